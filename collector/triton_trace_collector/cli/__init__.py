@@ -1,0 +1,1 @@
+"""The `triton-trace` command. Only this part of the collector may import the tracer."""

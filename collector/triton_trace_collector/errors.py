@@ -1,0 +1,21 @@
+"""Errors meant for users. Each message is one line that says what happened, to what, and what to do next."""
+
+
+class TraceError(Exception):
+    """The CLI prints it without a traceback, and the HTTP API answers with `status`."""
+
+    status = 400
+
+
+class NotFoundError(TraceError):
+    status = 404
+
+
+class TooLargeError(TraceError):
+    status = 413
+
+
+class UnavailableError(TraceError):
+    """A collector or store cannot be reached, or is overloaded."""
+
+    status = 503

@@ -1,0 +1,76 @@
+"""Launches and autotuning."""
+
+from typing import Any, Literal
+
+import msgspec
+
+Reading = Literal["exact", "busy", "idle"]
+
+
+class LaunchArgument(msgspec.Struct, kw_only=True):
+    name: str
+    dtype: str | None = None
+    shape: list[int] | None = None
+    strides: list[int] | None = None
+    alignment: int | None = None  # the largest power of two, up to 256, that divides the address
+    value: bool | int | float | str | None = None
+
+
+class Launch(msgspec.Struct, kw_only=True):
+    index: int
+    start_us: int
+    grid: list[int] = []
+    arguments: list[LaunchArgument] = []
+    gpu_time_us: float | None = None
+    reading: Reading | None = None
+    benchmark: bool = False
+
+
+class Bucket(msgspec.Struct, kw_only=True):
+    low_us: float
+    high_us: float
+    count: int
+
+
+class LaunchTimes(msgspec.Struct, kw_only=True):
+    """From the best kind of reading that exists: exact, then busy, then idle."""
+
+    reading: Reading
+    samples: int
+    mean_us: float
+    p50_us: float
+    p90_us: float
+    p99_us: float
+    histogram: list[Bucket]
+    idle_samples: int = 0  # left out in favour of better ones
+
+
+class LaunchWindow(msgspec.Struct, kw_only=True):
+    start_us: int
+    end_us: int
+    count: int
+    median_us: float | None = None
+    reading: Reading | None = None
+
+
+class AutotuneConfig(msgspec.Struct, kw_only=True):
+    index: int
+    config: dict[str, Any]
+    time_ms: float | None = None
+    failure: str | None = None
+    compile_id: str | None = None
+
+
+class Autotune(msgspec.Struct, kw_only=True):
+    id: str
+    kernel: str
+    tuner: str
+    key: str
+    job: str | None
+    rank: int | None
+    start_us: int
+    duration_ms: float
+    configs: list[AutotuneConfig]
+    winner: int | None = None
+    margin: float | None = None
+    cached: bool = False

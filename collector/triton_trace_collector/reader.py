@@ -1,0 +1,58 @@
+"""What analyses may read. Every store gives the same answers through it."""
+
+from collections.abc import Collection
+from typing import Protocol
+
+import msgspec
+
+from triton_trace_collector.model.compiles import Compile, CompileDetail, Inputs, PassesState, Status
+from triton_trace_collector.model.jobs import Drop, Job, Mark
+from triton_trace_collector.model.launches import Autotune, LaunchWindow
+from triton_trace_proto.recipe import ReplayResult
+
+
+class CompileFilter(msgspec.Struct, kw_only=True, frozen=True):
+    job: str | None = None
+    kernel: str | None = None  # a name or a glob
+    rank: int | None = None
+    status: Status | None = None
+    cache: str | None = None
+    target: str | None = None
+    hash: str | None = None
+    passes_state: PassesState | None = None
+    since_us: int | None = None
+    until_us: int | None = None
+    limit: int | None = None  # keeps the newest
+
+
+class Reader(Protocol):
+    def compiles(self, where: CompileFilter) -> list[Compile]:
+        """Oldest first."""
+
+    def resolve(self, reference: str) -> str:
+        """The compile that an id, a unique prefix or a kernel's name means. Raises TraceError if none or several."""
+
+    def detail(self, compile_id: str) -> CompileDetail:
+        """Everything but `reasons`, which is an analysis. Raises NotFoundError."""
+
+    def inputs(self, compile_ids: Collection[str]) -> dict[str, Inputs]: ...
+
+    def replays(self, recipe_ids: Collection[str]) -> dict[str, ReplayResult]:
+        """The best result of each recipe that has one."""
+
+    def replay_of(self, compile_id: str) -> ReplayResult | None:
+        """The result whose passes this compile shows: its own inline passes, else its recipe's."""
+
+    def attachment(self, digest: str) -> bytes:
+        """Decoded content, of a pack's member too. Raises NotFoundError."""
+
+    def jobs(self) -> list[Job]:
+        """Oldest first."""
+
+    def marks(self, job: str) -> list[Mark]: ...
+
+    def autotunes(self, *, job: str | None = None, id: str | None = None) -> list[Autotune]: ...
+
+    def launch_windows(self, compile_id: str) -> list[LaunchWindow]: ...
+
+    def drops(self, job: str | None = None) -> list[Drop]: ...

@@ -1,0 +1,94 @@
+"""IR without the folders that it was compiled from.
+
+Triton embeds source paths in every stage, so one kernel has other bytes on every rank that has its own folder. The
+portable form is the same for all of them: recipes and verification use it, and the exact bytes travel as a small
+delta against it. In MLIR each folder becomes its index in the compile's path table, as `/@0`. The table holds the
+folders as MLIR spells them, escapes included.
+"""
+
+import re
+import struct
+from collections.abc import Sequence
+
+from triton_trace_proto import ids
+
+MLIR_STAGES = frozenset({"source", "ttir", "glir", "ttgir"})
+CODE_STAGES = ("ptx", "amdgcn")
+BINARY_STAGES = ("cubin", "hsaco")
+
+_FILE_LOCATION = re.compile(rb'"(?<=[( ,\[]")([^"\n]*)(?=/[^"/\n]*":\d)')
+_LLVM_FOLDER = re.compile(rb'directory: "[^"\n]*"')
+_FILE_DIRECTIVE = re.compile(rb"\n[ \t]*\.file[ \t][^\n]*")
+_LOC_DIRECTIVE = re.compile(rb"\n[ \t]*\.loc[ \t][^\n]*")
+_PTX_DEBUG_SECTION = re.compile(rb"\n[ \t]*\.section[ \t]+\.debug_\w+\s*\{[^}]*\}")
+_AMDGCN_DEBUG_SECTION = re.compile(
+    rb"\n[ \t]*\.section[ \t]+\.debug_[^\n]*(?:\n(?![ \t]*\.(?:section|text|amdgpu_metadata)\b)[^\n]*)*"
+)
+# tl.device_assert puts the source path into the code itself.
+_PTX_ASSERT_FILE = re.compile(rb"(assertFile_\d+)\[\d+\] = \{[^}]*\}")
+_DEBUG_LABEL = re.compile(rb"\n(?:\$L__|\.L)(?:tmp|func_begin|func_end)\d+:[^\n]*")
+_COMMENT = {"ptx": re.compile(rb"//[^\n]*"), "amdgcn": re.compile(rb";[^\n]*")}
+
+
+def path_table(mlir: bytes) -> list[str]:
+    """The folders of an MLIR text's file locations, in order of appearance."""
+    return [folder.decode(errors="replace") for folder in dict.fromkeys(_FILE_LOCATION.findall(mlir)) if folder]
+
+
+def placeholders(count: int) -> list[str]:
+    """The path table of a portable text."""
+    return [f"/@{index}" for index in range(count)]
+
+
+def relocate(mlir: bytes, old: Sequence[str], new: Sequence[str]) -> bytes:
+    """An MLIR text with the folders of one path table replaced by those of another."""
+    moves = {a.encode(): b'"' + b.encode() for a, b in zip(old, new, strict=False) if a != b}
+    if not moves:
+        return mlir
+    pattern = re.compile(b'"(' + b"|".join(map(re.escape, moves)) + rb')(?=(?:/[^"/\n]*)?")')
+    return pattern.sub(lambda match: moves[match[1]], mlir)
+
+
+def portable(stage: str, content: bytes, paths: Sequence[str]) -> bytes:
+    """What is left of a stage's output without its folders. Only MLIR can be restored from it, by `relocate`."""
+    if stage in MLIR_STAGES:
+        return relocate(content, paths, placeholders(len(paths)))
+    if stage == "llir":
+        return _LLVM_FOLDER.sub(b'directory: ""', content)
+    if stage == "ptx":
+        return _PTX_ASSERT_FILE.sub(rb"\1", _FILE_DIRECTIVE.sub(b"", _PTX_DEBUG_SECTION.sub(b"", content)))
+    if stage == "amdgcn":
+        # Comments go too: each .loc has one that names its file.
+        return _COMMENT[stage].sub(b"", _FILE_DIRECTIVE.sub(b"", _AMDGCN_DEBUG_SECTION.sub(b"", content)))
+    if stage in BINARY_STAGES:
+        return _sections_without_paths(content)
+    return content
+
+
+def fingerprint(stage: str, code: bytes) -> str:
+    """Equal for two PTX or AMDGCN texts that differ at most in their folders."""
+    return ids.digest(portable(stage, code, ()))
+
+
+def instructions_fingerprint(stage: str, code: bytes) -> str:
+    """Equal for two PTX or AMDGCN texts that differ at most in line information."""
+    text = _COMMENT[stage].sub(b"", _DEBUG_LABEL.sub(b"", _LOC_DIRECTIVE.sub(b"", portable(stage, code, ()))))
+    return ids.digest(b" ".join(text.split()))
+
+
+def _sections_without_paths(elf: bytes) -> bytes:
+    """The sections of a 64-bit ELF file that do not depend on source paths, joined; any other file as it is."""
+    try:
+        table, entry_size, count, names_index = struct.unpack_from("<Q10xHHH", elf, 0x28)
+        sections = [struct.unpack_from("<II16xQQ", elf, table + index * entry_size) for index in range(count)]
+        names = sections[names_index][2]
+    except (struct.error, IndexError, OverflowError):
+        return elf
+    no_bits = 8
+    with_paths = re.compile(rb"[\w.]*\.debug_(?:line|info|str|line_str|str_offsets)\0|\.nv\.global\.init\0")
+    kept = b"".join(
+        elf[offset : offset + size]
+        for name, kind, offset, size in sections
+        if kind != no_bits and not with_paths.match(elf, names + name)
+    )
+    return kept if elf.startswith(b"\x7fELF\x02") and kept else elf
