@@ -1,0 +1,3 @@
+from triton_trace_collector.cli.main import main
+
+main()

@@ -1,0 +1,164 @@
+"""How commands print. Text from a trace stays text: it is never read as markup, and sends a terminal no escape."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TextIO
+
+import msgspec
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+    from rich.table import Table
+    from rich.text import Text
+
+# Control characters but tab and newline, marks that reorder text, and the surrogates of undecodable file names.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# In a pipe nothing is wrapped or cut, so that grep finds whole lines.
+_PIPE_WIDTH = 1_000_000
+
+Progress = Callable[[int, int | None], None]
+
+
+def clean(text: str) -> str:
+    return _UNSAFE.sub("\ufffd", text)
+
+
+def print_json(value: Any) -> None:
+    encoded = msgspec.json.encode(value)
+    print_bytes((msgspec.json.format(encoded, indent=2) if sys.stdout.isatty() else encoded) + b"\n")
+
+
+def print_bytes(content: bytes) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(content)
+    sys.stdout.buffer.flush()
+
+
+def show(*parts: RenderableType | None, page: bool = True) -> None:
+    """Prints each part on stdout, skipping None; through a pager if a terminal is too short for them."""
+    console = _console(sys.stdout)
+    text = _render(console, [part for part in parts if part is not None])
+    if page:
+        print_paged(text)
+    else:
+        print_bytes(text.encode(console.encoding, "replace"))
+
+
+def print_paged(text: str) -> None:
+    """`text` is printed as it is: `clean` whatever in it came from a trace."""
+    content = text.encode(sys.stdout.encoding, "replace")
+    pager = os.environ.get("PAGER", "less" if shutil.which("less") else "")
+    interactive = sys.stdout.isatty() and sys.stdin is not None and sys.stdin.isatty()
+    if not (pager and interactive and text.count("\n") >= shutil.get_terminal_size().lines):
+        print_bytes(content)
+        return
+    process = subprocess.Popen(pager, shell=True, stdin=subprocess.PIPE, env={"LESS": "FRX", **os.environ})
+    with contextlib.suppress(KeyboardInterrupt):
+        process.communicate(content)
+    while process.returncode is None:
+        with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C is the pager's, which still holds the terminal
+            process.wait()
+
+
+def note(message: str, style: str = "") -> None:
+    """A line on stderr: a hint, a warning, or what a command is waiting for."""
+    console = _console(sys.stderr)
+    sys.stderr.write(_render(console, [styled(message, style)], width=_PIPE_WIDTH))
+    sys.stderr.flush()
+
+
+def styled(text: str, style: str = "") -> Text:
+    from rich.text import Text
+
+    return Text(clean(text), style=style)
+
+
+def heading(title: str) -> Text:
+    return styled(f"\n{title}", "bold")
+
+
+def indented(part: RenderableType, by: int = 2) -> RenderableType:
+    from rich.padding import Padding
+
+    return Padding(part, (0, 0, 0, by), expand=False)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[RenderableType | int | None]]) -> Table:
+    """A column named `>name` is aligned right. One named `*name` wraps when the terminal is narrow; no other does."""
+    from rich.table import Table
+
+    result = Table(box=None, pad_edge=False, header_style="dim", show_header=any(name.strip(">*") for name in columns))
+    for name in columns:
+        wraps = name.startswith("*")
+        justify: Any = "right" if name.startswith(">") else "left"
+        result.add_column(
+            name.lstrip(">*"), justify=justify, no_wrap=not wraps, overflow="fold" if wraps else "ellipsis"
+        )
+    for row in rows:
+        result.add_row(*(_cell(cell) for cell in row))
+    return result
+
+
+def fields(pairs: Iterable[tuple[str, RenderableType | int | None]]) -> Table:
+    """Names and values in two columns, without those whose value is None or empty."""
+    return table(["", "*"], [(styled(name, "dim"), value) for name, value in pairs if value not in (None, "")])
+
+
+@contextlib.contextmanager
+def progress(description: str) -> Iterator[Progress]:
+    """A bar on stderr, if that is a terminal, which leaves no trace. Yields `update(done, total or None)`."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich import progress as bars
+
+    columns = (
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn("{task.completed:.0f}/{task.total:.0f}"),
+        bars.TimeElapsedColumn(),
+    )
+    with bars.Progress(*columns, console=_console(sys.stderr), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(clean(description), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total or None)
+
+
+def _cell(value: RenderableType | int | None) -> RenderableType:
+    if value is None:
+        return styled("-", "dim")
+    if isinstance(value, int):
+        return f"{value:,}"
+    return clean(value) if isinstance(value, str) else value
+
+
+def _console(stream: TextIO) -> Console:
+    from rich.console import Console
+
+    width = None if stream.isatty() else _PIPE_WIDTH
+    return Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
+
+
+def _render(console: Console, parts: Sequence[RenderableType], width: int | None = None) -> str:
+    from rich.color import ColorSystem
+    from rich.segment import Segment
+
+    colours = ColorSystem.EIGHT_BIT if console.color_system and not console.no_color else None
+    options = console.options.update_width(width) if width else console.options
+    lines = []
+    for part in parts:
+        for line in Segment.split_lines(console.render(part, options) if part else [Segment("\n")]):
+            while line and not line[-1].text.strip():
+                line.pop()
+            texts = [clean(segment.text) for segment in line]
+            texts[-1:] = [text.rstrip() for text in texts[-1:]]
+            spans = zip(line, texts, strict=True)
+            lines.append("".join(s.style.render(text, color_system=colours) if s.style else text for s, text in spans))
+    return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,97 @@
+"""Differences between IR texts, and places where a text occurs. Lines count from 1 and end at a newline only."""
+
+from typing import Literal
+
+import msgspec
+
+Language = Literal["mlir", "llvm", "ptx", "amdgcn"]
+
+
+class Version(msgspec.Struct, kw_only=True):
+    """One text of a compile. `ir(compile_id, stage=stage)` returns it, or `ir(compile_id, pass_index=pass_index)`."""
+
+    compile_id: str
+    stage: str
+    pass_index: int | None = None  # the text after this pass; None for the stage's own output
+    pass_name: str | None = None
+    digest: str  # of the attachment, which has the same lines but may name the folders of the replayed compile
+
+
+class Change(msgspec.Struct, gc=False):
+    """Lines `start` up to, not including, `end` of each original text. An empty range lies before line `start`."""
+
+    before_start: int
+    before_end: int
+    after_start: int
+    after_end: int
+
+
+class Diff(msgspec.Struct, kw_only=True):
+    """Between changes, lines pair off in order, once the `ignored` ones are left out."""
+
+    before: Version
+    after: Version
+    language: Language
+    changes: list[Change]
+    removed: int  # lines in changes, without the ignored ones
+    added: int
+    # (start, end) runs of lines that are never compared: location aliases, metadata, line directives, blanks.
+    ignored_before: list[tuple[int, int]] = []
+    ignored_after: list[tuple[int, int]] = []
+
+
+class Parting(msgspec.Struct, kw_only=True):
+    """Where the IR of two compiles first differs in more than numbering and locations."""
+
+    before: str  # the compiles' ids
+    after: str
+    # input: the front end's IR differs. pass: a pass made them differ. stage: something outside the known passes did.
+    # end: they agree until one of them stops. nowhere: they agree throughout.
+    at: Literal["input", "pass", "stage", "end", "nowhere"]
+    stage: str | None = None
+    pass_name: str | None = msgspec.field(default=None, name="pass")
+    before_pass: int | None = None  # its index in each compile; None where that compile does not run it
+    after_pass: int | None = None
+    summary: str  # the above as a sentence
+    diff: Diff | None = None
+
+
+class Match(msgspec.Struct, kw_only=True):
+    """The lines of one text that hold what was searched for."""
+
+    id: str  # the first compile with this text
+    kernel: str
+    compiles: int  # that have this text
+    stage: str
+    pass_index: int | None = None
+    pass_name: str | None = None
+    count: int  # of lines
+    lines: list[tuple[int, str]]  # the first few, with their numbers
+
+
+class Search(msgspec.Struct, kw_only=True):
+    job: str | None
+    matches: list[Match]
+    texts: int  # distinct texts that were searched
+    missing: int = 0  # texts that the store does not hold
+    complete: bool = True  # false when the search stopped at its limit
+
+
+class Turn(msgspec.Struct, kw_only=True):
+    """A step of a compile that changed how many lines hold a text."""
+
+    stage: str
+    pass_index: int | None = None  # None outside the passes: the front end, or a translation such as LLVM's to PTX
+    pass_name: str | None = None
+    count_before: int
+    count: int
+    line: int | None = None  # the first that holds it after this step
+    text: str | None = None
+
+
+class Introduction(msgspec.Struct, kw_only=True):
+    id: str
+    kernel: str
+    first: Turn | None  # where the text first appears; None if it never does
+    turns: list[Turn]
+    passes_known: bool  # without passes, only stages can be named

@@ -1,0 +1,44 @@
+"""Figures as people read them."""
+
+from datetime import datetime
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return "-"
+    if milliseconds < 0.9995:
+        return f"{milliseconds * 1000:.3g} µs" if milliseconds >= 0.001 else "0 µs"
+    if milliseconds < 999.5:
+        return f"{milliseconds:.3g} ms"
+    if milliseconds < 99_950:
+        return f"{milliseconds / 1000:.3g} s"
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"
+
+
+def size(count: int | None) -> str:
+    """Of a number of bytes."""
+    if count is None:
+        return "-"
+    value = float(count)
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if abs(value) < 1024 or unit == "GiB":
+            break
+        value /= 1024
+    return f"{value:,.0f} {unit}" if unit == "B" or abs(value) >= 100 else f"{value:.1f} {unit}"
+
+
+def moment(microseconds: int) -> str:
+    """Local time; with the date unless it is today's."""
+    when = datetime.fromtimestamp(microseconds / 1e6)
+    return f"{when:%H:%M:%S}" if when.date() == datetime.now().date() else f"{when:%Y-%m-%d %H:%M}"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 compile`, `2 launches`, `1,200 passes`."""
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'ch', 'sh')) else 's'}"
+
+
+def short_id(compile_id: str) -> str:
+    """Long enough to be unique among a million compiles."""
+    return compile_id[:12]
