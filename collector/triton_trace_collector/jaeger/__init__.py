@@ -1,0 +1,1 @@
+"""The APIs through which Jaeger and Grafana read the stored traces."""
