@@ -1,0 +1,54 @@
+"""Reads from a kernel's binary the figures that a real driver reports when it loads it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+
+_ELF_SECTION = struct.Struct("<IIQQQQ")
+_NV_INFO = 0x70000000
+_NV_SIZED_FORMAT = 4
+_NV_MIN_STACK_SIZE = 0x12
+_NV_REGISTER_COUNT = 0x2F
+_MSGPACK_INTEGER_BYTES = {0xCC: 1, 0xCD: 2, 0xCE: 4}
+
+
+def registers_and_spills(backend: str, binary: bytes) -> tuple[int | None, int | None]:
+    """Registers per thread, and local memory in 4-byte words (Triton's `n_spills`). None where the binary is silent."""
+    if backend == "cuda":
+        attributes = dict(_cubin_attributes(binary))
+        registers, local_bytes = attributes.get(_NV_REGISTER_COUNT), attributes.get(_NV_MIN_STACK_SIZE)
+    else:
+        registers = _hsaco_number(binary, b".vgpr_count")
+        local_bytes = _hsaco_number(binary, b".private_segment_fixed_size")
+    return registers, None if local_bytes is None else local_bytes // 4
+
+
+def _cubin_attributes(cubin: bytes) -> Iterator[tuple[int, int]]:
+    """The (symbol, value) attributes of the `.nv.info` sections, without the symbol: a cubin has one kernel."""
+    if not cubin.startswith(b"\x7fELF\x02"):
+        return
+    (table,) = struct.unpack_from("<Q", cubin, 0x28)
+    entry_size, entries = struct.unpack_from("<HH", cubin, 0x3A)
+    for index in range(entries):
+        _, kind, _, _, at, size = _ELF_SECTION.unpack_from(cubin, table + index * entry_size)
+        end = at + size
+        while kind == _NV_INFO and at < end:
+            layout, attribute, length = struct.unpack_from("<BBH", cubin, at)
+            at += 4
+            if layout == _NV_SIZED_FORMAT:
+                if length == 8:
+                    yield attribute, struct.unpack_from("<I", cubin, at + 4)[0]
+                at += length
+
+
+def _hsaco_number(hsaco: bytes, key: bytes) -> int | None:
+    """A value of the code object's metadata, which is a MessagePack map."""
+    at = hsaco.find(bytes([0xA0 + len(key)]) + key)
+    if at < 0:
+        return None
+    at += 1 + len(key)
+    if hsaco[at] < 0x80:
+        return hsaco[at]
+    width = _MSGPACK_INTEGER_BYTES.get(hsaco[at])
+    return int.from_bytes(hsaco[at + 1 : at + 1 + width], "big") if width else None

@@ -1,0 +1,195 @@
+"""A Triton driver that loads and launches nothing. Importing this module imports Triton."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+from collections import Counter
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import triton
+import triton.testing
+from triton.backends import backends
+from triton.backends.driver import DriverBase
+from triton.compiler import compiler
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITFunction
+
+from triton_trace.nogpu import timing
+from triton_trace.nogpu.binaries import registers_and_spills
+from triton_trace.nogpu.targets import Target, TargetError
+
+MAX_THREADS = 1024
+_BACKEND_NAMES = {"cuda": "nvidia", "hip": "amd"}
+
+launches: Counter[str] = Counter()
+"""How often each kernel would have been launched in this process."""
+
+
+class _Utils:
+    _handles = itertools.count(1)
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
+    def get_device_properties(self, device: object) -> dict[str, Any]:
+        target = self._target
+        return {
+            "arch": str(target.arch),
+            "max_shared_mem": target.shared_bytes,
+            "max_num_regs": target.registers_per_processor,
+            "max_threads_per_sm": target.threads_per_processor,
+            "multiprocessor_count": target.processors,
+            "warpSize": target.warp_size,
+            "sm_clock_rate": timing.UNMEASURED,
+            "mem_clock_rate": timing.UNMEASURED,
+            "mem_bus_width": timing.UNMEASURED,
+        }
+
+    def load_binary(self, name: str, binary: bytes, shared: int, device: object) -> tuple[int | None, ...]:
+        handle = next(self._handles)
+        return handle, handle, *registers_and_spills(self._target.backend, binary), MAX_THREADS
+
+    def unload_module(self, module: int) -> None:
+        pass
+
+    def set_printf_fifo_size(self, size: int) -> None:
+        pass
+
+
+class _Launcher:
+    def __init__(self, source: object, metadata: Any) -> None:
+        self._name = metadata.name
+
+    def __call__(self, *launch: Any) -> None:
+        description, enter_hook, exit_hook = launch[6:9]
+        if enter_hook is not None:
+            enter_hook(description)
+        launches[self._name] += 1
+        if exit_hook is not None:
+            exit_hook(description)
+
+
+class NoGpuDriver(DriverBase):  # type: ignore[misc]
+    launches_nothing = True
+    launcher_cls = _Launcher
+    launches = launches
+    installed_target: ClassVar[Target | None] = None
+
+    def __init__(self, target: Target | None = None) -> None:
+        # Triton and Inductor make drivers from the backend registry, with no argument.
+        target = target or self.installed_target
+        assert target is not None
+        self.target = target
+        self.utils = _Utils(target)
+        self._triton_target = target.for_triton()
+
+    @classmethod
+    def is_active(cls) -> bool:
+        return True
+
+    def get_current_target(self) -> Any:
+        return self._triton_target
+
+    def get_current_device(self) -> Any:
+        return 0
+
+    def set_current_device(self, device: object) -> None:
+        pass
+
+    def get_current_stream(self, device: object = None) -> int:
+        return 0
+
+    def get_device_capability(self, device: object = None) -> tuple[int, int]:
+        return self.target.capability
+
+    def get_active_torch_device(self) -> Any:
+        import torch
+
+        return torch.device("cpu")
+
+    def get_device_interface(self) -> Any:
+        return SimpleNamespace(
+            Event=timing.Event, synchronize=lambda device=None: None, current_device=self.get_current_device
+        )
+
+    def get_benchmarker(self) -> Callable[..., Any]:
+        return timing.benchmark
+
+    def get_empty_cache_for_benchmark(self) -> None:
+        pass
+
+    def clear_cache(self, cache: object) -> None:
+        pass
+
+    def map_python_to_cpp_type(self, ty: str) -> str:
+        module = __import__(f"triton.backends.{backend_name(self.target)}.driver", fromlist=["ty_to_cpp"])
+        return str(module.ty_to_cpp(ty))
+
+
+class _InactiveDriver(NoGpuDriver):
+    """Takes the other backends' places, since Triton insists on exactly one active driver."""
+
+    @classmethod
+    def is_active(cls) -> bool:
+        return False
+
+
+def backend_name(target: Target) -> str:
+    name = _BACKEND_NAMES[target.backend]
+    if name not in backends:
+        raise TargetError(f"cannot compile for {target}: Triton {triton.__version__} here has no {name} backend")
+    return name
+
+
+def install(target: Target) -> NoGpuDriver:
+    active_name = backend_name(target)
+    previous, NoGpuDriver.installed_target = NoGpuDriver.installed_target, target
+    for name in backends.keys() & _BACKEND_NAMES.values():
+        driver_class = NoGpuDriver if name == active_name else _InactiveDriver
+        backends[name] = type(backends[name])(backends[name].compiler, driver_class)
+    driver = NoGpuDriver()
+    triton.runtime.driver.set_active(driver)
+    if previous is None:
+        _measure_nothing()
+    elif previous != target:
+        _forget_kernels()
+    getattr(getattr(compiler, "max_shared_mem", None), "cache_clear", lambda: None)()
+    return driver
+
+
+def is_active() -> bool:
+    """False once the job has put a driver of its own in our place."""
+    return isinstance(triton.runtime.driver.active, NoGpuDriver)
+
+
+def _forget_kernels() -> None:
+    """Triton keeps a kernel's target and code by device number, which is 0 for each of our targets."""
+    for value in gc.get_objects():
+        if issubclass(type(value), JITFunction):
+            value.device_caches.clear()
+        elif issubclass(type(value), Autotuner):
+            value.cache.clear()
+
+
+def _measure_nothing() -> None:
+    def tune_without_disk_cache(tuner: Any, key: object, configs: object, benchmark: Callable[[], None]) -> bool:
+        # The cache may be shared with a real GPU, which must never take our winner for a measured one.
+        benchmark()
+        return False
+
+    _replace_while_active(Autotuner, "check_disk_cache", tune_without_disk_cache)
+    for name in dir(triton.testing):
+        if name.startswith("do_bench"):
+            _replace_while_active(triton.testing, name, timing.benchmark)
+
+
+def _replace_while_active(owner: object, name: str, replacement: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+
+    def either(*args: Any, **kwargs: Any) -> Any:
+        return (replacement if is_active() else original)(*args, **kwargs)
+
+    setattr(owner, name, either)
