@@ -1,9 +1,10 @@
 """What analyses may read. Every store gives the same answers through it."""
 
 from collections.abc import Collection
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from triton_trace_collector.model.compiles import Compile, CompileDetail, Inputs, PassesState, Status
 from triton_trace_collector.model.jobs import Drop, Job, Mark
@@ -42,6 +43,12 @@ class Reader(Protocol):
 
     def replay_of(self, compile_id: str) -> ReplayResult | None:
         """The result whose passes this compile shows: its own inline passes, else its recipe's."""
+
+    def attributes(self, compile_id: str) -> dict[str, Any]:
+        """Every attribute of the compile's own span, or of an interpreted launch's. Raises NotFoundError."""
+
+    def trace(self, trace_id: str) -> TracesData:
+        """A trace's spans as they were received, each once. Empty for an unknown trace."""
 
     def attachment(self, digest: str) -> bytes:
         """Decoded content, of a pack's member too. Raises NotFoundError."""

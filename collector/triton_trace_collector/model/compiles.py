@@ -43,6 +43,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     gpu_median_us: float | None = None  # from the best kind of reading; None when nothing was timed
     gpu_total_ms: float | None = None  # an estimate: the mean of those readings times `launches`
     gpu_reading: Literal["exact", "busy", "idle"] | None = None
+    heard_us: int | None = None  # while it is open: its last heartbeat, by the receiver's clock
 
 
 class Argument(msgspec.Struct, kw_only=True):

@@ -1,0 +1,1 @@
+"""Turns OTLP requests, attachments and outboxes into writes to a store."""

@@ -1,0 +1,24 @@
+"""How metrics and forwarding learn what the collector does."""
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from triton_trace_collector.store.records import Batch, Change
+
+
+class Observer:
+    """Subclasses override what they need. Calls come from many threads."""
+
+    def spans_stored(self, request: ExportTraceServiceRequest, batch: Batch, changes: list[Change]) -> None:
+        """Runs before the sender is answered: raising UnavailableError makes it send again.
+
+        `request` holds the accepted spans, with large inline IR already turned into attachments.
+        """
+
+    def spans_rejected(self, count: int) -> None: ...
+
+    def attachments_put(self, stored: int, stored_bytes: int, refused: int) -> None: ...
+
+    def request_answered(self, protocol: str, route: str, status: str, seconds: float) -> None:
+        """`protocol` is http or grpc. `route` is a route's pattern or a gRPC method, so it has few values."""
+
+    def close(self) -> None: ...
