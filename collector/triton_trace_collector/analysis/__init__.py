@@ -1,0 +1,1 @@
+"""Analyses: pure functions over what a Reader gives."""

@@ -1,0 +1,66 @@
+"""What changed between two jobs."""
+
+from typing import Literal
+
+import msgspec
+
+from triton_trace_collector.model.compiles import Reason, Status
+
+Metric = Literal["compile-time", "registers", "spills", "shared-memory", "launch-time"]
+
+
+class Measure(msgspec.Struct, kw_only=True):
+    """Times are medians, in ms for compiles and µs for launches. A side that was not measured is None."""
+
+    before: float | None = None
+    after: float | None = None
+
+
+class FirstDifference(msgspec.Struct, kw_only=True):
+    """Where the IR of two compiles first parts."""
+
+    stage: str
+    pass_name: str | None = msgspec.field(default=None, name="pass")  # None outside the MLIR passes
+    description: str = ""
+
+
+class KernelChange(msgspec.Struct, kw_only=True):
+    """One variant of a kernel, in both jobs."""
+
+    kernel: str
+    variant: str  # what tells it from the kernel's other variants; empty when it is the only one
+    before: str  # compile ids
+    after: str
+    status_before: Status
+    status_after: Status
+    measures: dict[Metric, Measure] = {}
+    identical_code: bool | None = None
+    inputs: list[Reason] = []  # what differs in what went in
+    first_difference: FirstDifference | None = None
+
+
+class Unmatched(msgspec.Struct, kw_only=True):
+    kernel: str
+    variant: str
+    compile_id: str
+    status: Status
+
+
+class Violation(msgspec.Struct, kw_only=True):
+    rule: str  # as given to --fail-on
+    kernel: str
+    message: str
+    compile_id: str
+
+
+class Comparison(msgspec.Struct, kw_only=True):
+    before: str  # job names
+    after: str
+    triton_before: list[str] = []  # versions
+    triton_after: list[str] = []
+    kernels: list[KernelChange] = []
+    added: list[Unmatched] = []
+    removed: list[Unmatched] = []
+    violations: list[Violation] = []
+    unchecked: list[str] = []  # rules that could not be applied, for lack of data
+    notes: list[str] = []

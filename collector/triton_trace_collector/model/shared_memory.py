@@ -1,0 +1,25 @@
+"""What a kernel keeps in shared memory."""
+
+import msgspec
+
+from triton_trace_collector.model.compiles import CodeLine
+
+
+class Buffer(msgspec.Struct, kw_only=True):
+    operation: str  # ttg.local_alloc, or an operation that takes scratch space, such as ttg.convert_layout
+    bytes: int | None  # None for scratch space, whose size the IR does not state
+    offset: int | None = None  # known once the passes are; buffers that never live together share an offset
+    shape: list[int] = []  # of one copy
+    dtype: str | None = None
+    copies: int = 1  # a pipelined loop keeps several
+    variable: str | None = None  # the user's name for the value
+    source: CodeLine | None = None
+
+
+class SharedMemory(msgspec.Struct, kw_only=True):
+    compile_id: str
+    total_bytes: int | None
+    limit_bytes: int | None = None  # the device's, known when the load was refused
+    buffers: list[Buffer] = []  # largest first
+    advice: str | None = None
+    note: str | None = None  # why the buffers are missing, or do not add up to the total
