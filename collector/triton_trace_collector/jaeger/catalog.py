@@ -1,0 +1,19 @@
+"""The services and operations that Jaeger's and Grafana's search forms offer."""
+
+from triton_trace_collector.jaeger.spans import SPAN_KINDS
+from triton_trace_collector.store.view import TraceView
+from triton_trace_proto.names import common
+
+# Jaeger tells a missing trace from a failure by these very words.
+NOT_FOUND = "trace not found"
+
+
+def services(view: TraceView) -> list[str]:
+    """Never empty: Grafana's test of a data source fails on a backend that has no service yet."""
+    return view.services() or [common.DEFAULT_SERVICE]
+
+
+def operations(view: TraceView, service: str, span_kind: str = "") -> list[tuple[str, str]]:
+    """The name and span kind of each."""
+    found = {(name, SPAN_KINDS.get(kind, "")) for name, kind in view.operations(service)}
+    return sorted(pair for pair in found if span_kind in ("", pair[1]))

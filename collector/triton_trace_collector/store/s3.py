@@ -1,0 +1,98 @@
+"""Blobs in an S3 bucket, or in any store that speaks its protocol."""
+
+import contextlib
+import os
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from urllib.parse import parse_qsl, urlsplit
+
+import obstore
+from obstore.exceptions import BaseError, NotFoundError
+from obstore.store import S3Store
+
+from triton_trace_collector.errors import TraceError, UnavailableError
+
+_FORM = "s3://BUCKET[/PREFIX][?endpoint=URL&region=NAME]"
+_PARALLEL_PUTS = 16
+_DELETE_BATCH = 1000
+# Under a folder of their own, since retention deletes every key that the index does not know.
+_FOLDER = "triton-trace-blobs"
+
+
+def open_blobs(url: str) -> "S3Blobs":
+    """Credentials come from AWS's usual variables, a web identity or the instance's role; never from the URL."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = urlsplit("")
+    options = dict(parse_qsl(parts.query))
+    if "@" in parts.netloc:
+        raise TraceError("--blobs takes no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead")
+    if parts.scheme != "s3" or not parts.netloc or options.keys() - {"endpoint", "region"}:
+        raise TraceError(f"--blobs must have the form {_FORM}")
+    blobs = S3Blobs(parts.netloc, parts.path.strip("/"), options.get("endpoint"), options.get("region"))
+    blobs.check()
+    return blobs
+
+
+class S3Blobs:
+    def __init__(self, bucket: str, prefix: str, endpoint: str | None, region: str | None) -> None:
+        variables = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+        endpoint = endpoint or next(filter(None, map(os.environ.get, variables)), None)
+        if endpoint and not endpoint.startswith(("http://", "https://")):
+            raise TraceError(f"the S3 endpoint {endpoint!r} must start with https:// or http://")
+        self._name = f"the bucket {bucket}" + (f" at {endpoint}" if endpoint else "")
+        config: obstore.store.S3Config = {}
+        if endpoint:
+            config["endpoint"] = endpoint.rstrip("/")
+        if region:
+            config["region"] = region
+        with self._failures():
+            self._store = S3Store(
+                bucket,
+                prefix=f"{prefix}/{_FOLDER}" if prefix else _FOLDER,
+                config=config,
+                client_options={"allow_http": bool(endpoint and endpoint.startswith("http://"))},
+                # Senders keep their data and retry, so a prompt 503 serves them better than a long wait here.
+                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
+            )
+        self._workers = ThreadPoolExecutor(_PARALLEL_PUTS, thread_name_prefix="s3")
+
+    def check(self) -> None:
+        """Fails now on a wrong bucket, endpoint or key. A missing bucket would otherwise read as missing blobs."""
+        with self._failures():
+            next(iter(obstore.list(self._store, chunk_size=1)), None)
+
+    def put(self, blobs: Mapping[str, bytes]) -> None:
+        with self._failures():
+            list(self._workers.map(lambda key: obstore.put(self._store, key, blobs[key], use_multipart=False), blobs))
+
+    def get(self, key: str) -> bytes | None:
+        with self._failures():
+            try:
+                return bytes(obstore.get(self._store, key).bytes())
+            except (FileNotFoundError, NotFoundError):
+                return None
+
+    def keys(self) -> Iterator[str]:
+        with self._failures():
+            for page in obstore.list(self._store, chunk_size=1000):
+                yield from (entry["path"] for entry in page)
+
+    def delete(self, keys: Collection[str]) -> None:
+        ordered = list(keys)
+        with self._failures():
+            for start in range(0, len(ordered), _DELETE_BATCH):
+                obstore.delete(self._store, ordered[start : start + _DELETE_BATCH])
+
+    def close(self) -> None:
+        self._workers.shutdown()
+
+    @contextlib.contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (BaseError, OSError) as error:
+            cause = " ".join(str(error).partition("\n\nDebug source")[0].split())[:400]
+            raise UnavailableError(f"cannot use {self._name}: {cause}") from None
