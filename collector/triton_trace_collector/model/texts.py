@@ -8,13 +8,13 @@ Language = Literal["mlir", "llvm", "ptx", "amdgcn"]
 
 
 class Version(msgspec.Struct, kw_only=True):
-    """One text of a compile. `ir(compile_id, stage=stage)` returns it, or `ir(compile_id, pass_index=pass_index)`."""
+    """One text of a compile."""
 
     compile_id: str
     stage: str
-    pass_index: int | None = None  # the text after this pass; None for the stage's own output
+    pass_index: int | None = None  # the text after this pass; None for a stage's output, and before the first pass
     pass_name: str | None = None
-    digest: str  # of the attachment, which has the same lines but may name the folders of the replayed compile
+    digest: str  # of the attachment; a pass's names the folders of the compile that was replayed
 
 
 class Change(msgspec.Struct, gc=False):
@@ -24,6 +24,12 @@ class Change(msgspec.Struct, gc=False):
     before_end: int
     after_start: int
     after_end: int
+
+
+class Hunk(msgspec.Struct):
+    """Changes with nearby lines, each as (sign, number before, number after, text). The sign is -, + or space."""
+
+    lines: list[tuple[str, int | None, int | None, str]]
 
 
 class Diff(msgspec.Struct, kw_only=True):
@@ -38,6 +44,7 @@ class Diff(msgspec.Struct, kw_only=True):
     # (start, end) runs of lines that are never compared: location aliases, metadata, line directives, blanks.
     ignored_before: list[tuple[int, int]] = []
     ignored_after: list[tuple[int, int]] = []
+    hunks: list[Hunk] = []  # only when a `context` was asked for
 
 
 class Parting(msgspec.Struct, kw_only=True):
@@ -57,7 +64,7 @@ class Parting(msgspec.Struct, kw_only=True):
 
 
 class Match(msgspec.Struct, kw_only=True):
-    """The lines of one text that hold what was searched for."""
+    """The lines of one text that hold what was searched for: a stage's output, or that of the pass that brought it."""
 
     id: str  # the first compile with this text
     kernel: str

@@ -1,0 +1,115 @@
+"""Pairs the lines of two listings that have one shape, keeping their order.
+
+This is the patience method with more evidence. Lowered IR has thousands of lines of one shape, among which a general
+diff picks any, and each wrong pick would show up as changed operands wherever its result is used.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from triton_trace_collector.analysis.diff.listing import Listing
+
+Run = tuple[int, int, int]  # first line in each listing, and length
+_Key = Callable[[int], Hashable]
+# Each level takes time in proportion to the text. What is still unpaired below the last counts as changed.
+_LEVELS = 10
+
+
+def align(a: Listing, b: Listing) -> list[Run]:
+    runs: list[Run] = []
+    _align(a, b, range(len(a.shapes)), range(len(b.shapes)), runs, _LEVELS)
+    return runs
+
+
+def _align(a: Listing, b: Listing, left: range, right: range, runs: list[Run], levels: int) -> None:
+    if not left or not right or not levels:
+        return
+    if len(left) == len(right) and a.shapes[left.start : left.stop] == b.shapes[right.start : right.stop]:
+        _add(runs, (left.start, right.start, len(left)))
+        return
+    head = _common(a.ancestries, b.ancestries, left, right)
+    _add(runs, (left.start, right.start, head))
+    left, right = left[head:], right[head:]
+    tail = _common(a.ancestries, b.ancestries, left[::-1], right[::-1])
+    left, right = left[: len(left) - tail], right[: len(right) - tail]
+    i, j = left.start, right.start
+    anchors = _anchors(a, b, left, right)
+    for run in anchors:
+        _align(a, b, range(i, run[0]), range(j, run[1]), runs, levels - 1)
+        _add(runs, run)
+        i, j = run[0] + run[2], run[1] + run[2]
+    if anchors:
+        _align(a, b, range(i, left.stop), range(j, right.stop), runs, levels - 1)
+    _add(runs, (left.stop, right.stop, tail))
+
+
+def _anchors(a: Listing, b: Listing, left: range, right: range) -> list[Run]:
+    shared = set(a.shapes[left.start : left.stop]).intersection(b.shapes[right.start : right.stop])
+    if not shared:
+        return []
+    keys: list[tuple[_Key, _Key]] = [
+        (a.ancestries.__getitem__, b.ancestries.__getitem__),
+        (a.parentage, b.parentage),
+        (a.shapes.__getitem__, b.shapes.__getitem__),
+    ]
+    pairs: dict[int, int] = {}
+    free_a, free_b = [i for i in left if a.shapes[i] in shared], [j for j in right if b.shapes[j] in shared]
+    for only_if_even in (True, False):
+        for key_a, key_b in keys:
+            if free_a and free_b:
+                _pair(_group(free_a, key_a), _group(free_b, key_b), only_if_even, pairs)
+                taken = set(pairs.values())
+                free_a, free_b = [i for i in free_a if i not in pairs], [j for j in free_b if j not in taken]
+        if pairs:
+            break
+    runs: list[Run] = []
+    for i, j in _longest_in_order(sorted(pairs.items())):
+        _add(runs, (i, j, 1))
+    return runs
+
+
+def _group(lines: Iterable[int], key: _Key) -> dict[Hashable, list[int]]:
+    groups = defaultdict(list)
+    for line in lines:
+        groups[key(line)].append(line)
+    return groups
+
+
+def _pair(
+    left: dict[Hashable, list[int]], right: dict[Hashable, list[int]], only_if_even: bool, pairs: dict[int, int]
+) -> None:
+    """Pairs lines of one key in their order, which is safe when neither side has more of them."""
+    for key, lines in left.items():
+        others = right.get(key)
+        if others and (len(lines) == len(others) or not only_if_even):
+            pairs.update(zip(lines, others, strict=False))
+
+
+def _longest_in_order(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    tops: list[int] = []
+    heights = []
+    for _, j in pairs:
+        height = bisect_left(tops, j)
+        tops[height : height + 1] = (j,)
+        heights.append(height)
+    chosen, wanted = [], len(tops) - 1
+    for pair, height in zip(reversed(pairs), reversed(heights), strict=True):
+        if height == wanted:
+            chosen.append(pair)
+            wanted -= 1
+    return chosen[::-1]
+
+
+def _common(a: Sequence[int], b: Sequence[int], left: range, right: range) -> int:
+    for count, (i, j) in enumerate(zip(left, right, strict=False)):
+        if a[i] != b[j]:
+            return count
+    return min(len(left), len(right))
+
+
+def _add(runs: list[Run], run: Run) -> None:
+    if runs and runs[-1][0] + runs[-1][2] == run[0] and runs[-1][1] + runs[-1][2] == run[1]:
+        runs[-1] = (runs[-1][0], runs[-1][1], runs[-1][2] + run[2])
+    elif run[2]:
+        runs.append(run)

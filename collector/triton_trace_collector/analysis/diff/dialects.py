@@ -1,0 +1,128 @@
+"""What a diff has to know about each language."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from triton_trace_collector.model.texts import Language
+
+HOLE = b"\0"  # stands for a name in a line's shape
+NAME = re.compile(rb"%([#^]?[\w$.-]+)")
+
+_STRING = re.compile(rb'("[^"\n]*")')
+# Inside a string these characters start no name and no comment. Valid text holds none of their stand-ins.
+_QUOTED = bytes.maketrans(b"%#^;!/", b"\x01\x02\x03\x04\x05\x06")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    # Keeps the number of lines, empties those that are noise, and leaves a `%` before each name and nowhere else.
+    # A name that starts with `#` is visible in the whole text, any other only in its function.
+    prepare: Callable[[bytes], bytes]
+    function: re.Pattern[bytes]  # matches the shape that opens a function
+    # Matches the holes that define a name. None where names are registers, which are written many times.
+    definitions: re.Pattern[bytes] | None
+
+
+def _protect_strings(text: bytes) -> bytes:
+    parts = _STRING.split(text)
+    parts[1::2] = [part.translate(_QUOTED) for part in parts[1::2]]
+    return b"".join(parts)
+
+
+def _empty_lines(match: re.Match[bytes]) -> bytes:
+    return b"\n" * match[0].count(b"\n")
+
+
+def _balanced(depth: int) -> bytes:
+    inner = b"|" + _balanced(depth - 1) if depth else b""
+    return rb'\([^()"\n]*(?:(?:"[^"\n]*"' + inner + rb')[^()"\n]*)*\)'
+
+
+# Starts at `loc`, not at the space before it: a regex that starts with a rare literal is searched much faster.
+MLIR_LOCATION = re.compile(rb"loc(?<= loc)" + _balanced(12))
+_MLIR_DEBUG_ALIAS = re.compile(rb"#(?<=\n#)(?:loc\d*|di_\w+) = [^\n]*")
+_MLIR_ALIAS = re.compile(rb"#(?=[A-Za-z_]\w*(?![\w.<]))")
+_MLIR_COMMENT = re.compile(rb"//[^\n]*")
+
+
+def _prepare_mlir(text: bytes) -> bytes:
+    text = MLIR_LOCATION.sub(b"\7", _MLIR_DEBUG_ALIAS.sub(b"", text)).replace(b" \7", b"")
+    text = _MLIR_COMMENT.sub(b"", _protect_strings(text))
+    return _MLIR_ALIAS.sub(b"%#", text).replace(b"^", b"%^")
+
+
+LLVM_LOCATION = re.compile(rb",? !dbg !\d+")
+_LLVM_NOISE = re.compile(rb"\n(?:!| *#dbg_)[^\n]*")
+_LLVM_COMMENT = re.compile(rb";[^\n]*")
+_LLVM_METADATA = re.compile(rb"!\d+")
+_LLVM_LABEL = re.compile(rb"\n(?=[\w$.-]+:)")
+
+
+def _prepare_llvm(text: bytes) -> bytes:
+    text = _LLVM_COMMENT.sub(b"", _protect_strings(_LLVM_NOISE.sub(b"\n", text)))
+    text = _LLVM_METADATA.sub(b"!", text).replace(b", !dbg !", b"").replace(b" !dbg !", b"")
+    return _LLVM_LABEL.sub(b"\n%", text).replace(b" #", b" %#")
+
+
+_LINE_DIRECTIVE = re.compile(
+    rb"\n(?:[ \t]*\.(?:loc[ \t]|file[ \t]|cfi_)|(?:\$L__|\.L)(?:tmp|func_begin|func_end)\d+:)[^\n]*"
+)
+_PTX_DEBUG_SECTION = re.compile(rb"\.section[ \t]+\.debug_\w+\s*\{[^}]*\}")
+_PTX_SPECIAL_REGISTER = re.compile(rb"%(?!(?:r|rd|rs|rq|p|f|fd|h|hh)\d)")
+_PTX_REGISTER_COUNT = re.compile(rb"<\d+>;")
+
+
+def _prepare_ptx(text: bytes) -> bytes:
+    text = _PTX_DEBUG_SECTION.sub(_empty_lines, _LINE_DIRECTIVE.sub(b"\n", text))
+    text = _PTX_SPECIAL_REGISTER.sub(b"\1", _MLIR_COMMENT.sub(b"", _protect_strings(text)))
+    return _PTX_REGISTER_COUNT.sub(b";", text).replace(b"$L__BB", b"%$L__BB")
+
+
+_AMDGCN_DEBUG_SECTION = re.compile(
+    rb"\.section[ \t]+\.debug_[^\n]*(?:\n(?![ \t]*\.(?:section|text|amdgpu_metadata)\b)[^\n]*)*"
+)
+_AMDGCN_REGISTERS = re.compile(rb"\b([vsa])(?:(\d+)\b|\[(\d{1,3}):(\d{1,3})\])")
+
+
+def _each_register(match: re.Match[bytes]) -> bytes:
+    kind, first, last = match[1], int(match[2] or match[3]), int(match[2] or match[4])
+    return kind + b"".join(b"%%%s%d" % (kind, number) for number in range(first, last + 1))
+
+
+def _prepare_amdgcn(text: bytes) -> bytes:
+    text = _AMDGCN_DEBUG_SECTION.sub(_empty_lines, _LINE_DIRECTIVE.sub(b"\n", text))
+    text = _LLVM_COMMENT.sub(b"", _protect_strings(text)).replace(b"%", b"\1")
+    return _AMDGCN_REGISTERS.sub(_each_register, text).replace(b".LBB", b"%.LBB")
+
+
+_NEVER = re.compile(rb"(?!)")
+
+DIALECTS: dict[Language, Dialect] = {
+    "mlir": Dialect(
+        _prepare_mlir,
+        re.compile(rb"\w+\.func "),
+        # Results, loop variables, arguments, and the label of a block.
+        re.compile(rb"\0(?=(?:(?::\d+)?, \0){0,64}(?::\d+)? = |:(?: |$))|^\0(?=\()"),
+    ),
+    "llvm": Dialect(
+        _prepare_llvm,
+        re.compile(rb"define "),
+        re.compile(rb"^\0|(?<=^attributes )\0|^define [^\n]*\)"),
+    ),
+    "ptx": Dialect(_prepare_ptx, re.compile(rb"(?:\.\w+ )?\.(?:entry|func) "), None),
+    "amdgcn": Dialect(_prepare_amdgcn, _NEVER, None),
+}
+
+
+def language_of(stage: str) -> Language:
+    """Of a stage's output. The text after a pass is MLIR in every stage."""
+    languages: dict[str, Language] = {"llir": "llvm", "ptx": "ptx", "amdgcn": "amdgcn"}
+    return languages.get(stage, "mlir")
+
+
+def without_locations(line: bytes, language: Language) -> bytes:
+    """A line for people to read."""
+    if language == "mlir":
+        return MLIR_LOCATION.sub(b"\7", line).replace(b" \7", b"")
+    return LLVM_LOCATION.sub(b"", line) if language == "llvm" else line

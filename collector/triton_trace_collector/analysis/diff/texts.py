@@ -1,0 +1,83 @@
+"""The diff of two stored texts."""
+
+import threading
+from collections import OrderedDict
+
+from triton_trace_collector.analysis import versions
+from triton_trace_collector.analysis.diff import changes, hunks
+from triton_trace_collector.analysis.diff.dialects import language_of
+from triton_trace_collector.analysis.diff.listing import Listing
+from triton_trace_collector.errors import TraceError
+from triton_trace_collector.model.texts import Diff, Language, Version
+from triton_trace_collector.reader import Reader
+
+# To step through the passes is to meet each text twice. A listing holds some 50 bytes for each name and line.
+_KEPT_ITEMS = 600_000
+_kept: OrderedDict[tuple[str, Language | None], Listing] = OrderedDict()
+_lock = threading.Lock()
+
+
+def diff(
+    reader: Reader,
+    id: str,
+    pass_index: int | None = None,
+    pass_name: str | None = None,
+    other: str | None = None,
+    stage: str | None = None,
+    exact: bool = False,
+    context: int | None = None,
+) -> Diff:
+    """What a pass did; with `other`, how two compiles differ after one pass or stage.
+
+    `exact` compares bytes. `context` also returns the changed lines, with that many around them.
+    """
+    reference = pass_name if pass_index is None else pass_index
+    if (reference is None) == (stage is None) or (stage and other is None):
+        raise TraceError("a diff needs one compile and a pass, or two compiles and either a pass or a stage")
+    first = reader.detail(reader.resolve(id))
+    second = first if other is None else reader.detail(reader.resolve(other))
+    if reference is None:
+        before, after = (versions.stage_version(detail, stage or "") for detail in (first, second))
+        return between(reader, before, after, exact, context)
+    step = versions.find_pass(first, reference)
+    after = versions.after_pass(first, step)
+    if other is None:
+        return between(reader, versions.before_pass(first, step), after, exact, context)
+    # Another target or Triton has the pass at another index.
+    turn = sum((earlier.stage, earlier.name) == (step.stage, step.name) for earlier in first.passes[: step.index])
+    twins = [twin for twin in second.passes if (twin.stage, twin.name) == (step.stage, step.name)]
+    if turn >= len(twins):
+        versions.find_pass(second, 0)
+        raise TraceError(f"{versions.label(second)} does not run pass {step.index} ({step.name}); compare a stage")
+    return between(reader, after, versions.after_pass(second, twins[turn]), exact, context)
+
+
+def between(reader: Reader, before: Version, after: Version, exact: bool = False, context: int | None = None) -> Diff:
+    language = _language(after)
+    found = changes.compare(*(_listing(reader, version, None if exact else language) for version in (before, after)))
+    result = Diff(before=before, after=after, language=language, **vars(found))
+    if context is not None and result.changes:
+        result.hunks = hunks.hunks(result, reader.attachment(before.digest), reader.attachment(after.digest), context)
+    return result
+
+
+def equivalent(reader: Reader, before: Version, after: Version) -> bool:
+    if before.digest == after.digest:
+        return True
+    return changes.equivalent(*(_listing(reader, version, _language(version)) for version in (before, after)))
+
+
+def _language(version: Version) -> Language:
+    return language_of(version.stage) if version.pass_index is None else "mlir"
+
+
+def _listing(reader: Reader, version: Version, language: Language | None) -> Listing:
+    key = version.digest, language
+    with _lock:
+        listing = _kept.pop(key, None)
+    listing = listing or Listing(reader.attachment(version.digest), language)
+    with _lock:
+        _kept[key] = listing
+        while len(_kept) > 4 or sum(len(kept.names) + kept.total for kept in _kept.values()) > _KEPT_ITEMS:
+            _kept.popitem(last=False)
+    return listing

@@ -1,0 +1,158 @@
+"""Where a text occurs in a job's IR, and which pass brought it in."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from triton_trace_collector.analysis import versions
+from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.texts import Introduction, Match, Search, Turn, Version
+from triton_trace_collector.reader import CompileFilter, Reader
+
+MAX_TEXT = 1000
+_SHOWN_LINES = 3
+_SHOWN_WIDTH = 400
+
+
+@dataclass(frozen=True)
+class _Found:
+    count: int
+    lines: list[tuple[int, str]]
+
+
+class _Finder:
+    """Reads each text once, however many passes and compiles share it."""
+
+    def __init__(self, reader: Reader, text: str, ignore_case: bool) -> None:
+        if not text.strip() or "\n" in text:
+            raise TraceError("give a text to search for, on one line")
+        if len(text) > MAX_TEXT:
+            raise TooLargeError(f"the text to search for has {len(text):,} characters; the limit is {MAX_TEXT:,}")
+        wanted = text.encode(errors="replace")
+        self._reader, self._ignore_case = reader, ignore_case
+        self._wanted = wanted.lower() if ignore_case else wanted
+        self.seen: dict[str, _Found | None] = {}
+
+    def find(self, version: Version) -> _Found | None:
+        """None for a text that was dropped or has not arrived."""
+        if version.digest not in self.seen:
+            try:
+                self.seen[version.digest] = self._scan(self._reader.attachment(version.digest))
+            except NotFoundError:
+                self.seen[version.digest] = None
+        return self.seen[version.digest]
+
+    def _scan(self, content: bytes) -> _Found:
+        haystack = content.lower() if self._ignore_case else content
+        count, lines, at = 0, [], haystack.find(self._wanted)
+        while at >= 0:
+            end = haystack.find(b"\n", at)
+            end = len(haystack) if end < 0 else end
+            count += 1
+            if count <= _SHOWN_LINES:
+                start = haystack.rfind(b"\n", 0, at) + 1
+                lines.append((haystack.count(b"\n", 0, start) + 1, _excerpt(content[start:end], at - start)))
+            at = haystack.find(self._wanted, end)
+        return _Found(count, lines)
+
+
+def search(
+    reader: Reader,
+    text: str,
+    job: str | None = None,
+    kernel: str | None = None,
+    stage: str | None = None,
+    passes: bool = True,
+    ignore_case: bool = False,
+    limit: int = 100,
+) -> Search:
+    """The stages of a job's compiles that hold `text`, and the first pass after which each compile does.
+
+    The default job is the newest. The search stops after `limit` distinct compiles with a match.
+    """
+    finder = _Finder(reader, text, ignore_case)
+    job = job or next((row.job for row in reader.compiles(CompileFilter(limit=1))), None)
+    rows = reader.compiles(CompileFilter(job=job, kernel=kernel))
+    if not rows:
+        which = "".join(f" {word} {name}" for word, name in (("of", kernel), ("in job", job)) if name)
+        raise NotFoundError(f"there is no compile{which} to search; `triton-trace ls` lists what was traced")
+    copies = Counter(map(_sameness, rows))
+    distinct = {_sameness(row): row for row in reversed(rows)}
+    matches: list[Match] = []
+    stages: dict[str, None] = {}
+    matched, complete = 0, True
+    for key, compiles in copies.items():
+        if matched >= limit:
+            complete = False
+            break
+        row, earlier, introduced_here = distinct[key], len(matches), False
+        for version in versions.history(reader.detail(row.id), passes):
+            stages[version.stage] = None
+            is_pass = version.pass_index is not None
+            if stage not in (None, version.stage) or (is_pass and introduced_here):
+                continue
+            found = finder.find(version)
+            if found and found.count:
+                introduced_here = True
+                matches.append(_match(row, compiles, version, found))
+        matched += len(matches) > earlier
+    if stage and complete and stage not in stages:
+        raise NotFoundError(f"no compile there has text for stage {stage}; they have {', '.join(stages) or 'none'}")
+    missing = sum(found is None for found in finder.seen.values())
+    return Search(job=job, matches=matches, texts=len(finder.seen) - missing, missing=missing, complete=complete)
+
+
+def introduced(reader: Reader, id: str, text: str, ignore_case: bool = False) -> Introduction:
+    """The steps of a compile that changed how many lines hold `text`. The first of them introduced it."""
+    finder = _Finder(reader, text, ignore_case)
+    detail = reader.detail(reader.resolve(id))
+    turns: list[Turn] = []
+    count, passes_known = 0, versions.has_own_passes(detail)
+    for version in versions.history(detail):
+        found = finder.find(version)
+        if found is None:
+            # Without this text, the next pass could be blamed for what this one did.
+            raise NotFoundError(
+                f"the IR after {version.pass_name or version.stage} of {versions.label(detail)} is not stored: "
+                "it was dropped or has not arrived; `triton-trace ls` shows drops"
+            )
+        if found.count != count:
+            line, excerpt = found.lines[0] if found.lines else (None, None)
+            turns.append(
+                Turn(
+                    stage=version.stage,
+                    pass_index=version.pass_index,
+                    pass_name=version.pass_name,
+                    count_before=count,
+                    count=found.count,
+                    line=line,
+                    text=excerpt,
+                )
+            )
+            count = found.count
+    first = turns[0] if turns else None
+    return Introduction(id=detail.id, kernel=detail.kernel, first=first, turns=turns, passes_known=passes_known)
+
+
+def _match(row: Compile, compiles: int, version: Version, found: _Found) -> Match:
+    return Match(
+        id=row.id,
+        kernel=row.kernel,
+        compiles=compiles,
+        stage=version.stage,
+        pass_index=version.pass_index,
+        pass_name=version.pass_name,
+        count=found.count,
+        lines=found.lines,
+    )
+
+
+def _sameness(row: Compile) -> tuple[str | None, ...]:
+    """Equal for compiles whose IR differs in its folders at most, as on the ranks of one job."""
+    return row.hash or row.id, row.recipe, row.instructions, row.status
+
+
+def _excerpt(line: bytes, at: int) -> str:
+    start = max(at - _SHOWN_WIDTH // 4, 0) if len(line) > _SHOWN_WIDTH else 0
+    end = start + _SHOWN_WIDTH
+    return "…" * (start > 0) + line[start:end].decode(errors="replace").strip() + "…" * (end < len(line))
