@@ -1,1 +1,25 @@
-"""The tracer."""
+"""Traces every Triton compile, with each pass's IR and its launch timings.
+
+This package is imported at interpreter start when TRITON_TRACE_ENABLE is set, so its names load on first use.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from triton_trace._asm import asm
+    from triton_trace.callbacks import on_compile
+    from triton_trace.runtime import disable, enable, flush, mark
+
+__version__ = "0.1.0"
+__all__ = ["asm", "disable", "enable", "flush", "mark", "on_compile"]
+
+_HOMES = {"asm": "_asm", "on_compile": "callbacks"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(__import__(f"{__name__}.{_HOMES.get(name, 'runtime')}", fromlist=[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

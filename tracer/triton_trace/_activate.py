@@ -1,1 +1,43 @@
-""
+"""Imported by triton_trace.pth at interpreter start. Until Triton is imported it does next to nothing."""
+
+import atexit
+import os
+import sys
+
+from triton_trace import identity, imports, values
+from triton_trace.guard import guarded, warn
+
+
+@guarded
+def _start() -> None:
+    from triton_trace import runtime
+
+    runtime.enable_from_environment()
+
+
+def _exit() -> None:
+    runtime = sys.modules.get("triton_trace.runtime")
+    if runtime is not None:
+        runtime.at_exit()
+
+
+@guarded
+def _activate() -> bool:
+    try:
+        wanted = values.switch(os.environ.get("TRITON_TRACE_ENABLE") or "0")
+    except ValueError as error:
+        message = f"TRITON_TRACE_ENABLE {error}; tracing is off"
+        imports.when_imported("triton", lambda _: warn(message))
+        return False
+    if target := os.environ.get("TRITON_TRACE_TARGET"):
+        from triton_trace import nogpu
+
+        nogpu.activate(target)
+    if wanted:
+        identity.share_job(os.environ)
+        atexit.register(_exit)  # registered first, so it runs after the job's own handlers, which may launch kernels
+        imports.when_imported("triton", lambda _: _start())
+    return wanted
+
+
+ENABLED = _activate()

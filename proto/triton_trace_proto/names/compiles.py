@@ -3,6 +3,7 @@
 # compile. A progress span and an interpreted launch have those of them that are known.
 STATUS = "triton.status"  # ok, failed or crashed
 CACHE = "triton.cache"  # hit or miss
+CACHE_LAYER = "triton.cache.layer"  # memory or inductor, for a hit that did not go through triton.compile
 CACHE_DIR = "triton.cache.dir"
 CACHE_FORCED = "triton.cache.forced"  # true under TRITON_ALWAYS_COMPILE
 HASH = "triton.kernel.hash"  # Triton's own; absent when the compile failed before it had one

@@ -1,0 +1,67 @@
+"""Triton's compiler and JIT, 3.4 to 3.9."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+from typing import Any
+
+from triton_trace_proto import ids
+
+
+def compiler_module() -> Any:
+    return sys.modules["triton.compiler.compiler"]
+
+
+def compile_function() -> types.FunctionType:
+    """Triton's own `compile`, also where another tool has bound the name to a wrapper."""
+    module = compiler_module()
+    for holder in (module, sys.modules["triton.compiler"], sys.modules["triton"]):
+        function = getattr(holder, "compile", None)
+        while function is not None:
+            if isinstance(function, types.FunctionType) and function.__globals__ is vars(module):
+                return function
+            function = getattr(function, "__wrapped__", None)
+    raise AttributeError("triton.compile is not Triton's own function")
+
+
+def backend_classes() -> list[type]:
+    return [backend.compiler for backend in sys.modules["triton.backends"].backends.values()]
+
+
+def jit_function_class() -> Any:
+    return sys.modules["triton.runtime.jit"].JITFunction
+
+
+def jit_callable_class() -> type:
+    """What a kernel can call. From 3.5 that includes constexpr functions."""
+    jit = sys.modules["triton.runtime.jit"]
+    return getattr(jit, "JITCallable", None) or jit.JITFunction  # type: ignore[no-any-return]
+
+
+def async_mode_class() -> Any:
+    """None before 3.5."""
+    return getattr(sys.modules.get("triton.runtime._async_compile"), "AsyncCompileMode", None)
+
+
+def packs_arguments_apart() -> bool:
+    """Before 3.5, JITFunction.run checks the options itself, with no method to wrap."""
+    return hasattr(jit_function_class(), "_pack_args")
+
+
+@functools.cache
+def triton_build() -> str:
+    """Triton caches its key, and has computed it by the time there is any kernel."""
+    key = getattr(sys.modules["triton.runtime.cache"], "triton_key", None) or compiler_module().triton_key  # 3.4
+    return ids.digest(key().encode())
+
+
+def definition_line(function: Any) -> int:
+    """The line of a JIT function's `def`. Triton has it ready only from 3.8."""
+    decorators = next((i for i, line in enumerate(function.raw_src) if line.lstrip().startswith("def ")), 0)
+    return int(function.starting_line_number) + decorators
+
+
+def is_gluon(source: Any) -> bool:
+    return getattr(getattr(source, "language", None), "name", None) == "GLUON"

@@ -1,0 +1,122 @@
+"""Keeps the tracer's own errors away from the job."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import time
+
+from triton_trace_proto import folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import ParamSpec, TypeVar
+
+    P = ParamSpec("P")
+    R = TypeVar("R")
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_MAX_LOG_BYTES = 256 << 10
+
+
+class _State:
+    folder: str | None = None
+    debug = False
+    warned = False
+    logged: frozenset[str] = frozenset()
+    unsupported: tuple[str, ...] = ()
+
+
+def configure(trace_folder: str | None, *, debugging: bool) -> None:
+    _State.folder, _State.debug = trace_folder, debugging
+
+
+def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
+    """Makes a function return None where it would raise. Ctrl-C and SystemExit pass."""
+
+    @functools.wraps(function)
+    def guard(*args: P.args, **kwargs: P.kwargs) -> R | None:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            fault(f"{function.__module__}.{function.__qualname__}", error)
+            return None
+
+    return guard
+
+
+def fault(place: str, error: BaseException) -> None:
+    """Reports an error that was kept from the job: one warning per process, and one entry per place in faults.log."""
+    with contextlib.suppress(Exception):
+        if place in _State.logged:
+            return
+        _State.logged |= {place}
+        import traceback
+
+        details = "".join(traceback.format_exception(error))
+        debug(f"fault in {place}\n{details}")
+        summary = f"{type(error).__name__}: {error}".splitlines()[0]
+        warn(f"tracing is incomplete ({summary}). The job is not affected; `triton-trace doctor` says more.")
+        _log(f"{time.strftime('%Y-%m-%d %H:%M:%S')} pid {os.getpid()} {place}: {summary}\n{details}\n")
+
+
+def warn(message: str) -> None:
+    """The first warning of a process is the only one."""
+    if _State.warned:
+        debug(message)
+    else:
+        _State.warned = True
+        _say(message)
+
+
+def debug(message: str) -> None:
+    if _State.debug:
+        _say(f"[{os.getpid()}] {message}")
+
+
+def unsupported(what: str) -> None:
+    """Notes something that cannot be traced on this version of Triton or torch."""
+    _State.unsupported += (what,)
+
+
+def warn_of_unsupported(versions: str) -> None:
+    missing, _State.unsupported = _State.unsupported, ()
+    if missing:
+        warn(f"with {versions}, these are not traced: {', '.join(missing)}. The rest is; try a newer triton-trace.")
+
+
+def hide_frames(error: BaseException) -> None:
+    """Takes our frames out of a passing exception, so that the job prints the traceback that it would untraced."""
+    kept = []
+    entry = error.__traceback__
+    while entry is not None:
+        if not is_ours(entry.tb_frame.f_code.co_filename):
+            kept.append(entry)
+        entry = entry.tb_next
+    for outer, inner in zip(kept, [*kept[1:], None], strict=False):
+        outer.tb_next = inner
+    error.__traceback__ = kept[0] if kept else None
+
+
+def is_ours(filename: str) -> bool:
+    return filename.startswith(_PACKAGE)
+
+
+def _say(message: str) -> None:
+    with contextlib.suppress(Exception):  # stderr may be closed, or None
+        sys.stderr.write(f"triton_trace: {message}\n")
+        sys.stderr.flush()
+
+
+def _log(entry: str) -> None:
+    if _State.folder is None:
+        return
+    folder.prepare(_State.folder)
+    path = folder.fault_log(_State.folder)
+    if os.path.exists(path) and os.path.getsize(path) > _MAX_LOG_BYTES:
+        os.replace(path, path + ".old")
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as log:
+        log.write(entry.encode(errors="replace"))

@@ -1,0 +1,33 @@
+"""Carries the caller over to the executor thread on which triton.AsyncCompileMode compiles."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from triton_trace.compat import compiler as compat
+from triton_trace.guard import hide_frames
+from triton_trace.hooks.patches import Function
+
+if TYPE_CHECKING:
+    from triton_trace.tracer import Tracer
+
+
+def install(tracer: Tracer) -> None:
+    def trace_submit(original: Function) -> Function:
+        def submit(mode: Any, key: Any, compile_fn: Function, *args: Any, **kwargs: Any) -> Any:
+            caller = tracer.compiles.caller()
+
+            def compile_for_caller() -> Any:
+                try:
+                    with tracer.compiles.on_behalf_of(caller):
+                        return compile_fn()
+                except BaseException as error:
+                    hide_frames(error)
+                    raise
+
+            return original(mode, key, compile_for_caller, *args, **kwargs)
+
+        return submit
+
+    if (mode := compat.async_mode_class()) is not None:
+        tracer.patches.wrap(mode, "submit", trace_submit)

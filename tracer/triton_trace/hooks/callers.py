@@ -1,0 +1,55 @@
+"""Who asked for a compile: the line in the job's code, and the span that the application has open."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+from triton_trace.guard import is_ours
+from triton_trace.journal import Attributes
+from triton_trace_proto.names import compiles as names
+
+_MACHINERY = frozenset(
+    {"triton", "torch", "jax", "jax_triton", "helion", "tritonparse", "triton_trace", *sys.stdlib_module_names}
+)
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}")
+
+
+class Caller(NamedTuple):
+    attributes: Attributes
+    links: list[tuple[str, str]]
+
+
+def caller() -> Caller:
+    return Caller(_call_site(), _links())
+
+
+def _call_site() -> Attributes:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and _is_machinery(frame):
+        frame = frame.f_back
+    if frame is None:
+        return {}
+    code = frame.f_code
+    return {names.CALL_FILE: code.co_filename, names.CALL_LINE: frame.f_lineno, names.CALL_FUNCTION: code.co_name}
+
+
+def _is_machinery(frame: FrameType) -> bool:
+    file, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
+    if package in sys.stdlib_module_names:  # unless the job has a module of the same name, such as `test`
+        return file.startswith((_STANDARD_LIBRARY, "<frozen"))
+    return package in _MACHINERY or is_ours(file)
+
+
+def _links() -> list[tuple[str, str]]:
+    links = []
+    get_current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
+    if get_current_span is not None and (context := get_current_span().get_span_context()).is_valid:
+        links.append((f"{context.trace_id:032x}", f"{context.span_id:016x}"))
+    if match := _TRACEPARENT.match(os.environ.get("TRACEPARENT", "").strip().lower()):
+        links.append((match[1], match[2]))
+    return list(dict.fromkeys(links))

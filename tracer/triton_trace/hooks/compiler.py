@@ -1,0 +1,204 @@
+"""Hooks `triton.compile`.
+
+Triton's own listener sees only successes, and its other hooks change cache keys, so none of them is used. Instead
+the function is diverted in place, and two things that it calls show what goes on inside: the cache manager, which
+gets the hash and each stage's output, and the backend's stages.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from triton_trace import guard
+from triton_trace.compat import compiler as compat
+from triton_trace.guard import guarded
+from triton_trace.hooks import facts
+from triton_trace.hooks.compiles import OpenCompile, stage_outputs
+from triton_trace.hooks.patches import Function
+from triton_trace.journal import Attributes
+from triton_trace_proto.names import compiles as names
+
+if TYPE_CHECKING:
+    from triton_trace.tracer import Tracer
+
+_NOTHING = object()
+
+
+class _Pipeline:
+    """Follows one call of triton.compile through its stages."""
+
+    def __init__(self, compile: OpenCompile) -> None:
+        self.compile = compile
+        self.source_stage = "source"
+        self.is_miss = False
+        self._overridden: list[str] = []
+        self._unsaved: object = _NOTHING
+
+    def watch(self, stages: dict[str, Function]) -> None:
+        self.is_miss = True
+        self.compile.start_stage(self.source_stage)
+        for name, stage in stages.items():
+            stages[name] = self._watched(name, stage)
+
+    def _watched(self, name: str, stage: Function) -> Function:
+        def run_stage(*args: Any, **kwargs: Any) -> Any:
+            self._record_unsaved()
+            self.compile.start_stage(name)
+            self._unsaved = result = stage(*args, **kwargs)
+            return result
+
+        return run_stage
+
+    @guarded
+    def saving(self, data: object, filename: str) -> object:
+        """Sees a file on its way into Triton's cache, and returns it as text, so that it is printed only once."""
+        stage = filename.rpartition(".")[2]
+        if stage == "json":
+            return data
+        if self._unsaved is not _NOTHING and self._unsaved is not data:
+            self._overridden.append(stage)
+        self._unsaved = _NOTHING
+        content = data if isinstance(data, (str, bytes)) else str(data)
+        self.compile.output({stage: content})
+        return content
+
+    @guarded
+    def _record_unsaved(self) -> None:
+        """Under TRITON_STORE_BINARY_ONLY. Text is there for free; printing a module would slow the job."""
+        result, self._unsaved = self._unsaved, _NOTHING
+        if isinstance(result, (str, bytes)) and self.compile.stage is not None:
+            self.compile.output({self.compile.stage: result})
+
+    @guarded
+    def results(self, kernel: Any) -> Attributes:
+        self.compile.output(
+            {stage: ir for stage, ir in stage_outputs(kernel.asm).items() if stage not in self.compile.ir}
+        )
+        return {
+            names.SHARED_BYTES: getattr(kernel.metadata, "shared", None),
+            names.OVERRIDDEN: self._overridden or None,
+        }
+
+
+class _WatchedCache:
+    def __init__(self, manager: Any, pipeline: _Pipeline) -> None:
+        self._manager, self._pipeline = manager, pipeline
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._manager, name)
+
+    def put(self, data: object, filename: str, *args: Any, **kwargs: Any) -> Any:
+        content = self._pipeline.saving(data, filename)
+        return self._manager.put(data if content is None else content, filename, *args, **kwargs)
+
+
+def install(tracer: Tracer) -> None:
+    compiles = tracer.compiles
+    pipelines: dict[OpenCompile | None, _Pipeline] = {}
+
+    def trace_compile(original: Function) -> Function:
+        def compile(*args: Any, **kwargs: Any) -> Any:
+            opened = _begin(tracer, args, kwargs)
+            with compiles.running(opened):
+                if opened is None:
+                    kernel = original(*args, **kwargs)
+                    compiles.bind(kernel, None)
+                    return kernel
+                pipeline = pipelines[opened] = _Pipeline(opened)
+                try:
+                    kernel = original(*args, **kwargs)
+                except BaseException as error:
+                    opened.finish(error)
+                    raise
+                finally:
+                    del pipelines[opened]
+            compiles.bind(kernel, opened)
+            opened.finish(hit=not pipeline.is_miss, attributes=pipeline.results(kernel))
+            return kernel
+
+        return compile
+
+    def trace_cache(original: Function) -> Function:
+        def get_cache_manager(key: str, *args: Any, **kwargs: Any) -> Any:
+            pipeline = pipelines.get(compiles.current())
+            if pipeline is None or pipeline.compile.hash is not None:
+                return original(key, *args, **kwargs)
+            _identify(pipeline, key)
+            return _WatchedCache(original(key, *args, **kwargs), pipeline)
+
+        return get_cache_manager
+
+    def trace_stages(original: Function) -> Function:
+        def add_stages(backend: Any, stages: dict[str, Function], *args: Any, **kwargs: Any) -> Any:
+            result = original(backend, stages, *args, **kwargs)
+            pipeline = pipelines.get(compiles.current())
+            if pipeline is not None and not pipeline.is_miss:
+                pipeline.watch(stages)
+            return result
+
+        return add_stages
+
+    # Without the stages, a hit could not be told from a miss: then compiles are not traced at all.
+    for backend in compat.backend_classes():
+        tracer.patches.wrap(backend, "add_stages", trace_stages)
+    tracer.patches.divert(compat.compile_function(), trace_compile)
+    if hasattr(compat.compiler_module(), "get_cache_manager"):
+        tracer.patches.wrap(compat.compiler_module(), "get_cache_manager", trace_cache)
+    else:
+        guard.unsupported("options and passes (triton.compile has no cache manager)")
+
+
+@guarded
+def _begin(tracer: Tracer, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> OpenCompile | None:
+    source = args[0] if args else kwargs.get("src")
+    target = args[1] if len(args) > 1 else kwargs.get("target")
+    function = getattr(source, "fn", None)
+    attributes: Attributes = {
+        names.FRONTEND: facts.frontend_of(source),
+        names.TARGET: facts.target_name(target) if hasattr(target, "arch") else None,
+    }
+    name = getattr(source, "name", None) if function is not None else _kernel_in_file(source)
+    return tracer.compiles.begin(str(name), function=function, source=source, attributes=attributes)
+
+
+def _kernel_in_file(path: object) -> str:
+    import re
+
+    try:
+        with open(str(path), "rb") as file:
+            match = re.search(rb'(?:tt\.func\s+(?:public\s+)?@"?|\.entry\s+)([\w$.]+)', file.read())
+    except (OSError, ValueError):  # Triton will say what is wrong with it
+        match = None
+    return match[1].decode() if match else os.path.basename(str(path))
+
+
+@guarded
+def _identify(pipeline: _Pipeline, hash: str) -> None:
+    """Reads what triton.compile has worked out, from its frame: doing that work again would double a hit's cost."""
+    module = vars(compat.compiler_module())
+    frame = sys._getframe()
+    while frame.f_globals is not module or guard.is_ours(frame.f_code.co_filename):
+        assert frame.f_back is not None
+        frame = frame.f_back
+    local = frame.f_locals
+    source, knobs = local["src"], module["knobs"]
+    function = getattr(source, "fn", None)
+    if function is None:
+        pipeline.source_stage = source.ext
+    pipeline.compile.identify(
+        hash=hash,
+        target=local["target"],
+        options=vars(local["options"]),
+        keyed_variables=local["env_vars"],
+        source_stage=pipeline.source_stage,
+        gluon=compat.is_gluon(source),
+        attributes={
+            names.TOOLCHAIN: str(local["backend"].hash()),
+            names.CACHE_DIR: knobs.cache.dir,
+            names.CACHE_FORCED: knobs.compilation.always_compile or None,
+            **(facts.argument_attributes(source) if function is None else facts.global_attributes(function)),
+        },
+    )

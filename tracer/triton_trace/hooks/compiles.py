@@ -1,0 +1,196 @@
+"""The compiles of this process: how hooks begin one, and find the one that a kernel came from."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from triton_trace.compat import compiler as compat
+from triton_trace.guard import guarded
+from triton_trace.hooks import callers, facts
+from triton_trace.hooks.open_compile import CompileRef, OpenCompile
+from triton_trace.journal import Attributes, Value
+from triton_trace_proto.names import compiles as names
+
+if TYPE_CHECKING:
+    from triton_trace.tracer import Tracer
+
+__all__ = ["CompileRef", "Compiles", "OpenCompile", "untraced"]
+
+_STAGE_ORDER = ("source", "ttir", "glir", "ttgir", "llir", "ptx", "amdgcn", "cubin", "hsaco")
+_WARPS = re.compile(r'"ttg\.num-warps" = (\d+)')
+
+
+class _Thread(threading.local):
+    current: OpenCompile | None = None
+    caller: callers.Caller | None = None
+    attributes: Mapping[str, Value] = {}
+    untraced = False
+
+
+_thread = _Thread()
+
+
+@contextlib.contextmanager
+def _setting(name: str, value: object) -> Iterator[None]:
+    before = getattr(_thread, name)
+    setattr(_thread, name, value)
+    try:
+        yield
+    finally:
+        setattr(_thread, name, before)
+
+
+def untraced() -> contextlib.AbstractContextManager[None]:
+    """Compiles that this thread makes inside are neither recorded nor shown to listeners."""
+    return _setting("untraced", value=True)
+
+
+class Compiles:
+    untraced = staticmethod(untraced)
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self.listeners: Sequence[Callable[[OpenCompile], object]] = ()  # the user's, through runtime.observe
+        self.end_listeners: list[Callable[[OpenCompile], object]] = []  # other hooks'
+        self.load_listeners: list[Callable[[Any, CompileRef], object]] = []
+        self.known: dict[str, CompileRef] = {}  # by id: those that this process made or adopted, and that succeeded
+        self._by_hash: dict[str, CompileRef] = {}
+        self._by_kernel: weakref.WeakKeyDictionary[Any, CompileRef | None] = weakref.WeakKeyDictionary()
+
+    @guarded
+    def begin(
+        self, kernel: str, *, function: Any = None, source: Any = None, attributes: Attributes | None = None
+    ) -> OpenCompile | None:
+        """None when nobody wants this compile. `function` is its JITFunction, and `source` its ASTSource."""
+        compile = OpenCompile(self._tracer, kernel)
+        if _thread.untraced or not (compile.recorded or self.listeners):
+            return None
+        settings = self._tracer.settings
+        fixed: Attributes = {
+            names.PASSES_MODE: settings.passes,
+            names.LAUNCHES_COUNTED: False if settings.timing == "off" else None,
+            **(attributes or {}),
+            **_thread.attributes,
+        }
+        compile.open(self.caller() or callers.Caller({}, []), fixed, function, source)
+        return compile
+
+    def current(self) -> OpenCompile | None:
+        """The compile that this thread is running."""
+        return _thread.current
+
+    def running(self, compile: OpenCompile | None) -> contextlib.AbstractContextManager[None]:
+        return _setting("current", compile)
+
+    def context(
+        self, attributes: Mapping[str, Value] | None = None, /, **more: Value
+    ) -> contextlib.AbstractContextManager[None]:
+        """Compiles that this thread begins inside get these attributes."""
+        return _setting("attributes", {**_thread.attributes, **(attributes or {}), **more})
+
+    @guarded
+    def caller(self) -> callers.Caller:
+        """Who is asking for a compile, with this thread's context, for `on_behalf_of`."""
+        found = _thread.caller or callers.caller()
+        return callers.Caller({**found.attributes, **_thread.attributes}, found.links)
+
+    def on_behalf_of(self, caller: callers.Caller | None) -> contextlib.AbstractContextManager[None]:
+        """For a compile on another thread, or in another process, than the code that asked for it."""
+        return _setting("caller", caller)
+
+    def ended(self, compile: OpenCompile) -> None:
+        if compile.recorded and compile.error is None:
+            self.adopt(compile.ref)
+        for listener in [*self.end_listeners, *self.listeners]:
+            _notify(listener, compile)
+
+    def adopt(self, ref: CompileRef) -> None:
+        """Makes a compile of another process, such as a worker, the one that this process's launches belong to."""
+        self.known[ref.id] = ref
+        if ref.hash is not None:
+            self._by_hash[ref.hash] = ref
+
+    def by_hash(self, hash: str) -> CompileRef | None:
+        return self._by_hash.get(hash)
+
+    @guarded
+    def bind(self, kernel: Any, compile: OpenCompile | None) -> None:
+        self._by_kernel[kernel] = compile.ref if compile is not None and compile.recorded else None
+
+    @guarded
+    def ref_of(self, kernel: Any) -> CompileRef | None:
+        """The compile of a CompiledKernel, recorded now if the kernel is older than tracing. None if it is not traced."""
+        if kernel not in self._by_kernel:
+            self._by_kernel[kernel] = self.by_hash(kernel.hash) or self.record_cached(
+                hash=kernel.hash, metadata=kernel.metadata._asdict(), ir=kernel.asm, source=kernel.src, layer="memory"
+            )
+        return self._by_kernel[kernel]
+
+    @guarded
+    def record_cached(
+        self,
+        *,
+        hash: str,
+        metadata: Mapping[str, Any],
+        ir: Mapping[str, str | bytes],
+        layer: str,
+        source: Any = None,
+        function: Any = None,
+        attributes: Attributes | None = None,
+    ) -> CompileRef | None:
+        """Records a cache hit for a kernel that came by without triton.compile: from "memory", or from "inductor".
+
+        `metadata` is Triton's for the kernel, and `ir` its files by stage.
+        """
+        function = function or getattr(source, "fn", None)
+        if not hasattr(function, "raw_src") or getattr(function, "fn", None) is None:
+            function = None  # Inductor strips kernels that it pickles
+        fixed: Attributes = {names.FRONTEND: facts.frontend_of(source), names.CACHE_LAYER: layer, **(attributes or {})}
+        name = getattr(source, "name", None) or metadata["name"]
+        compile = self.begin(name.lstrip("@"), function=function, source=source, attributes=fixed)
+        if compile is None:
+            return None
+        target = metadata["target"]
+        if isinstance(target, Mapping):
+            target = compat.compiler_module().GPUTarget(**target)
+        outputs = stage_outputs(ir)
+        compile.identify(
+            hash=hash,
+            target=target,
+            options=_options_in(metadata, target, outputs),
+            keyed_variables={key: value for key, value in metadata.items() if key.isupper() and isinstance(value, str)},
+            source_stage=next(iter(outputs), "source"),
+            gluon=compat.is_gluon(source) or "glir" in outputs or ("ttgir" in outputs and "ttir" not in outputs),
+            attributes=facts.global_attributes(function),
+        )
+        compile.output(outputs)
+        compile.finish(hit=True, attributes={names.SHARED_BYTES: metadata.get("shared")})
+        return compile.ref if compile.recorded else None
+
+    def after_fork(self) -> None:
+        self.known = {}
+
+
+def stage_outputs(ir: Mapping[str, str | bytes]) -> dict[str, str | bytes]:
+    """A kernel's files in the order of its stages, without what was derived later, such as SASS."""
+    others = [stage for stage in ir if stage not in (*_STAGE_ORDER, "sass", "json")]
+    return {stage: ir[stage] for stage in (*_STAGE_ORDER, *others) if stage in ir}
+
+
+def _options_in(metadata: Mapping[str, Any], target: Any, outputs: Mapping[str, str | bytes]) -> dict[str, Any]:
+    defaults = vars(compat.compiler_module().make_backend(target).parse_options({}))
+    options = {name: metadata[name] for name in defaults if name in metadata}
+    # Warp specialization overwrites num_warps in the metadata with the total.
+    if isinstance(ttgir := outputs.get("ttgir"), str) and (warps := _WARPS.search(ttgir)):
+        options["num_warps"] = int(warps[1])
+    return options
+
+
+@guarded
+def _notify(listener: Callable[[OpenCompile], object], compile: OpenCompile) -> None:
+    listener(compile)

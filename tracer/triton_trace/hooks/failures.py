@@ -1,0 +1,57 @@
+"""What an exception says about a failed compile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from triton_trace.hooks.sources import Function
+from triton_trace.journal import Attributes
+from triton_trace_proto.names import compiles as names
+
+_MAX_MESSAGE_CHARACTERS = 2000
+_MAX_DIAGNOSTICS_CHARACTERS = 64_000
+
+
+def error_attributes(error: BaseException, stage: str, functions: Sequence[Function] = ()) -> Attributes:
+    chain = _chain(error)
+    texts = [f"{type(each).__name__}: {each}" for each in chain]
+    attributes: Attributes = {
+        names.ERROR_TYPE: type(error).__name__,
+        names.ERROR_MESSAGE: _message(chain[-1])[:_MAX_MESSAGE_CHARACTERS],
+        names.ERROR_STAGE: stage,
+        names.ERROR_DIAGNOSTICS: "\n\ncaused by ".join(texts)[:_MAX_DIAGNOSTICS_CHARACTERS],
+    }
+    # A front-end error holds a function's text and a node in it. The innermost one in the user's code is the place.
+    by_text = {function.text: function for function in reversed(functions)}
+    for each in chain:
+        text, line = getattr(each, "src", None), getattr(getattr(each, "node", None), "lineno", None)
+        if isinstance(text, str) and text in by_text and isinstance(line, int):
+            attributes |= {names.ERROR_FILE: by_text[text].file, names.ERROR_LINE: by_text[text].line + line - 1}
+    if type(error).__name__ == "OutOfResources":
+        attributes |= {
+            names.RESOURCE_NAME: getattr(error, "name", None),
+            names.RESOURCE_REQUIRED: getattr(error, "required", None),
+            names.RESOURCE_LIMIT: getattr(error, "limit", None),
+        }
+    return attributes
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    """Outermost first. A plain __context__ is no cause: it may be any exception that the job was handling."""
+    chain = [error]
+    while True:
+        last = chain[-1]
+        cause = last.__cause__
+        # Triton's front end wraps an error as `raise CompilationError(…, repr(error)) from None`.
+        if cause is None and last.__context__ and getattr(last, "error_message", None) == repr(last.__context__):
+            cause = last.__context__
+        if cause is None or any(cause is each for each in chain):
+            return chain
+        chain.append(cause)
+
+
+def _message(error: BaseException) -> str:
+    if hasattr(error, "node") and getattr(error, "error_message", None):
+        return str(error.error_message)  # type: ignore[attr-defined]
+    text = error.args[0] if isinstance(error, KeyError) and error.args else error
+    return str(text).strip() or type(error).__name__

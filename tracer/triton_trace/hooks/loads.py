@@ -1,0 +1,86 @@
+"""Records the loading of a kernel onto the GPU, which is where OutOfResources is raised."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from triton_trace import clock
+from triton_trace.compat import compiler as compat
+from triton_trace.guard import guarded, hide_frames
+from triton_trace.hooks import failures
+from triton_trace.hooks.compiles import CompileRef
+from triton_trace.hooks.patches import Function
+from triton_trace.journal import Attributes, Span
+from triton_trace_proto import ids
+from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
+
+if TYPE_CHECKING:
+    from triton_trace.tracer import Tracer
+
+_BYTES_PER_REGISTER = 4
+
+
+def install(tracer: Tracer) -> None:
+    refused: weakref.WeakSet[Any] = weakref.WeakSet()  # Triton tries again at each launch
+
+    def trace_load(original: Function) -> Function:
+        def _init_handles(kernel: Any) -> Any:
+            if getattr(kernel, "module", None) is not None:  # Triton calls this at every launch
+                return original(kernel)
+            start = clock.now_ns()
+            try:
+                result = original(kernel)
+            except BaseException as error:
+                if kernel not in refused:
+                    refused.add(kernel)
+                    _loaded(tracer, kernel, start, error)
+                hide_frames(error)
+                raise
+            _loaded(tracer, kernel, start, None)
+            return result
+
+        return _init_handles
+
+    tracer.patches.wrap(compat.compiler_module().CompiledKernel, "_init_handles", trace_load)
+
+
+@guarded
+def record_load(tracer: Tracer, ref: CompileRef, start_ns: int, kernel: Any, error: BaseException | None) -> None:
+    """`kernel` is anything with Triton's `n_regs` and `n_spills`, and `shared` on it or on its metadata."""
+    end_ns = clock.now_ns()
+    attributes: Attributes = {
+        common.KIND: common.KIND_LOAD,
+        common.COMPILE_ID: ref.id,
+        common.KERNEL_NAME: ref.kernel,
+        names.SHARED_BYTES: getattr(getattr(kernel, "metadata", kernel), "shared", None),
+    }
+    if registers := getattr(kernel, "n_regs", None):  # the no-GPU driver knows none
+        attributes[names.REGISTERS] = registers
+        attributes[names.LOCAL_BYTES] = (getattr(kernel, "n_spills", None) or 0) * _BYTES_PER_REGISTER
+    message = None
+    if error is not None:
+        attributes |= failures.error_attributes(error, "load")
+        message = str(attributes[names.ERROR_MESSAGE])
+        if caller := tracer.compiles.caller():
+            attributes[names.ERROR_FILE] = caller.attributes.get(names.CALL_FILE)
+            attributes[names.ERROR_LINE] = caller.attributes.get(names.CALL_LINE)
+    if registers and (gpu := _gpu_name()):
+        tracer.describe_process({common.GPU: gpu})
+    span_id = ids.span_id(ref.id, "load", tracer.process_id, start_ns)
+    tracer.record_spans([Span("load", ref.id, span_id, ids.span_id(ref.id), start_ns, end_ns, attributes, (), message)])
+
+
+@guarded
+def _loaded(tracer: Tracer, kernel: Any, start_ns: int, error: BaseException | None) -> None:
+    if (ref := tracer.compiles.ref_of(kernel)) is not None:
+        record_load(tracer, ref, start_ns, kernel, error)
+        for listener in tracer.compiles.load_listeners if error is None else ():
+            listener(kernel, ref)
+
+
+def _gpu_name() -> str | None:
+    cuda = sys.modules.get("torch.cuda")
+    return str(cuda.get_device_name()) if cuda is not None and cuda.is_initialized() else None

@@ -1,0 +1,164 @@
+"""One compile, from its beginning to its end. Each step is journaled before the work that could kill the process."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from triton_trace import clock, guard
+from triton_trace.compat import compiler as compat
+from triton_trace.guard import guarded
+from triton_trace.hooks import facts, failures, sources, variables
+from triton_trace.hooks.callers import Caller
+from triton_trace.journal import Attributes
+from triton_trace_proto import ids
+from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
+
+if TYPE_CHECKING:
+    from triton_trace.tracer import Tracer
+
+
+class CompileRef(NamedTuple):
+    id: str
+    kernel: str
+    hash: str | None
+
+
+class OpenCompile:
+    """Its methods are guarded. Listeners get it when it has ended, and read its public attributes."""
+
+    def __init__(self, tracer: Tracer, kernel: str) -> None:
+        self._tracer = tracer
+        self.id = ids.new_trace_id()
+        self.kernel = kernel
+        self.recorded = tracer.recording and tracer.settings.traces(kernel)
+        self.hash: str | None = None
+        self.status = "running"
+        self.cache = "miss"
+        self.stage: str | None = None
+        self.options: dict[str, Any] = {}
+        self.ir: dict[str, str | bytes] = {}
+        self.error: BaseException | None = None
+        self.attributes: Attributes = {}
+        self.functions: list[sources.Function] = []
+        self.start_ns = self.end_ns = clock.now_ns()
+
+    @property
+    def ref(self) -> CompileRef:
+        return CompileRef(self.id, self.kernel, self.hash)
+
+    @guarded
+    def open(self, caller: Caller, attributes: Attributes, function: Any = None, source: Any = None) -> None:
+        """`function` is the kernel's JITFunction, and `source` its ASTSource, where there are such."""
+        described = self._python(function, source) or {}
+        self.attributes = {common.KERNEL_NAME: self.kernel, **described, **caller.attributes, **attributes}
+        if self.recorded:
+            self._tracer.describe_process()
+            record = {"type": "begin", "t": self.start_ns, "attributes": self.attributes, "links": caller.links}
+            self._record(record, [function.content() for function in self.functions])
+
+    @guarded
+    def annotate(self, attributes: Attributes) -> None:
+        self.attributes |= attributes
+        self._record({"type": "facts", "attributes": attributes})
+
+    @guarded
+    def identify(
+        self,
+        *,
+        hash: str | None,
+        target: Any,
+        options: Mapping[str, Any],
+        keyed_variables: Mapping[str, str],
+        source_stage: str = "source",
+        gluon: bool = False,
+        attributes: Attributes | None = None,
+    ) -> None:
+        """Records what makes the recipe. The output of `source_stage` is its input."""
+        self.hash, self.options = hash, dict(options)
+        tools = variables.present(variables.TOOLS)
+        environment = {**variables.present(variables.ALLOWED), **tools, **keyed_variables}
+        found: Attributes = {
+            names.HASH: hash,
+            names.TARGET: facts.target_name(target),
+            names.ENV_KEYED: sorted(keyed_variables),
+            **facts.option_attributes(options),
+            **{names.ENV_PREFIX + name: value for name, value in environment.items()},
+            **(attributes or {}),
+        }
+        self.attributes |= found
+        if self.recorded:
+            self._tracer.describe_process({common.TRITON_BUILD: compat.triton_build()})
+            recipe = {
+                "source_stage": source_stage,
+                "language": "gluon" if gluon else "triton",
+                "target": {"backend": target.backend, "arch": target.arch, "warp_size": target.warp_size},
+                "options": self.options,
+                "env": environment,
+                "tools": tools,
+            }
+            self._record({"type": "facts", "attributes": found, "recipe": recipe})
+
+    @guarded
+    def start_stage(self, name: str) -> None:
+        self.stage = name
+        self._record({"type": "stage", "t": clock.now_ns(), "name": name})
+
+    @guarded
+    def output(self, outputs: Mapping[str, str | bytes]) -> None:
+        """What stages made, by stage. The running stage's output ends it."""
+        self.ir |= outputs
+        if self.recorded and outputs:
+            blobs = [_as_bytes(content) for content in outputs.values()]
+            self._record({"type": "output", "t": clock.now_ns(), "stages": list(outputs)}, blobs)
+
+    @guarded
+    def record_pass_input(self, text: str | bytes) -> None:
+        self._record({"type": "pass"}, [_as_bytes(text)])
+
+    @guarded
+    def record_pass(self, name: str, options: str, duration_ns: int, text: str | bytes | None) -> None:
+        """`text` is None for a pass that failed."""
+        blobs = [] if text is None else [_as_bytes(text)]
+        self._record({"type": "pass", "name": name, "options": options, "ns": duration_ns}, blobs)
+
+    @guarded
+    def finish(
+        self, error: BaseException | None = None, *, hit: bool = False, attributes: Attributes | None = None
+    ) -> None:
+        self.end_ns, self.error = clock.now_ns(), error
+        self.status, self.cache = "ok" if error is None else "failed", "hit" if hit else "miss"
+        ending: Attributes = {names.STATUS: self.status, names.CACHE: self.cache, **(attributes or {})}
+        if error is not None:
+            ending |= self._failure(error) or {names.ERROR_TYPE: type(error).__name__}
+        self.attributes |= ending
+        self._record({"type": "end", "t": self.end_ns, "attributes": ending})
+        guard.debug(f"compile {self.id[:12]} of {self.kernel}: {self.status}, cache {self.cache}")
+        self._tracer.compiles.ended(self)
+
+    @guarded
+    def _python(self, function: Any, source: Any) -> Attributes:
+        if function is None:
+            return {}
+        self.functions = sources.functions_of(function, getattr(source, "constants", {}).values())
+        arguments = {} if source is None else facts.argument_attributes(source)
+        return {**facts.source_attributes(function, self.functions), **arguments}
+
+    @guarded
+    def _failure(self, error: BaseException) -> Attributes:
+        # Before its first stage, a compile checks its options, hashes the source and looks in the cache.
+        before_stages = "source" if self.options or hasattr(error, "node") else "options"
+        failure = failures.error_attributes(error, self.stage or before_stages, self.functions)
+        if failure[names.ERROR_STAGE] == "options":
+            place = {names.ERROR_FILE: names.CALL_FILE, names.ERROR_LINE: names.CALL_LINE}
+            failure |= {name: self.attributes.get(origin) for name, origin in place.items()}
+        return failure
+
+    def _record(self, fields: dict[str, Any], blobs: list[bytes] | None = None) -> None:
+        if self.recorded:
+            self._tracer.record({**fields, "id": self.id}, blobs or ())
+
+
+def _as_bytes(content: str | bytes) -> bytes:
+    return content if isinstance(content, bytes) else content.encode(errors="surrogateescape")

@@ -1,0 +1,76 @@
+"""A kernel's Python source, with that of every function that it calls."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from triton_trace.compat import compiler as compat
+from triton_trace_proto import ids
+
+_MAX_FUNCTIONS = 200
+
+
+class Function(NamedTuple):
+    name: str
+    file: str
+    line: int  # of its `def`
+    text: str
+
+    def content(self) -> bytes:
+        return self.text.encode(errors="replace")
+
+    def described(self) -> dict[str, object]:
+        return {"name": self.name, "file": self.file, "line": self.line, "digest": ids.digest(self.content())}
+
+
+def functions_of(kernel: Any, constants: Iterable[object] = ()) -> list[Function]:
+    """The kernel, then its callees, including those passed as `constants`. Triton's own are part of its build."""
+    jit_callable = compat.jit_callable_class()
+    triton_folder = os.path.dirname(sys.modules["triton"].__file__ or "") + os.sep
+    found = {id(kernel): kernel}
+    queue = [*_referenced(kernel), *constants]
+    while queue and len(found) < _MAX_FUNCTIONS:
+        value = queue.pop(0)
+        if type(value).__name__ == "constexpr":
+            value = vars(value).get("value")
+        # type(), not isinstance(): that would ask the job's lazy proxies for their __class__.
+        if issubclass(type(value), jit_callable) and id(value) not in found:
+            if not value.fn.__code__.co_filename.startswith(triton_folder):
+                found[id(value)] = value
+                queue += _referenced(value)
+    return [
+        Function(each.fn.__name__, each.fn.__code__.co_filename, compat.definition_line(each), each.src)
+        for each in found.values()
+    ]
+
+
+def _referenced(function: Any) -> Iterator[object]:
+    """What the names in a function may mean. Much cheaper than parsing it again, and it runs none of the job's code."""
+    python = function.fn
+    names = list(dict.fromkeys(_names(python.__code__)))
+    values = [python.__globals__[name] for name in names if name in python.__globals__]
+    for cell in python.__closure__ or ():
+        with contextlib.suppress(ValueError):  # the variable is not assigned yet
+            values.append(cell.cell_contents)
+    values += python.__defaults__ or ()
+    seen = set()
+    while values:
+        value = values.pop(0)
+        if not issubclass(type(value), (types.ModuleType, type)):
+            yield value
+        elif id(value) not in seen and not str(vars(value).get("__name__", "")).startswith("triton.language"):
+            seen.add(id(value))
+            members = vars(value)
+            values += [members[name] for name in names if name in members]
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names(constant)

@@ -1,0 +1,57 @@
+"""The journal's files.
+
+A journal is a folder of numbered segments and the file `alive`, which its process keeps locked. A segment is a series
+of records, the first of which describes the process, so that each segment can be read alone. A record is
+
+    MAGIC, format (1 byte), the lengths of its JSON and of its blobs, the CRC-32 of both, the CRC-32 of all that so far
+    JSON: an object with `type`, and `sizes` when there are blobs
+    the blobs, joined
+
+    process   resource, settings, origin    what holds for the records after it
+    begin     id, t, attributes, links      a compile begins; the blobs are the texts of its Python functions
+    facts     id, attributes, recipe?       more is known about it
+    stage     id, t, name                   a stage begins
+    output    id, t, stages                 the blobs are what those stages made
+    pass      id, name, options, ns         PASSES=inline; the blob is the IR after it, or with no name before the first
+    end       id, t, attributes
+    spans     spans, draft                  any other spans; a draft is sent only if nothing supersedes it
+    use       id                            the job runs this kernel
+
+All but `process` are numbered by `n`, dropped ones too, so a gap counts what was lost; the record after a gap gives
+the reason as `gap`. `process` has `next`, the number after the last record written. While records are being
+dropped, `alive` holds `[number after the last one dropped, reason]`: it is overwritten in place, even on a full disk.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+import zlib
+from collections.abc import Mapping, Sequence
+
+FORMAT = 1
+MAGIC = b"\xf5TTJ"  # \xf5 occurs in no UTF-8 text
+HEAD = struct.Struct("<4sBIII")
+HEAD_CHECK = struct.Struct("<I")
+HEAD_BYTES = HEAD.size + HEAD_CHECK.size
+ALIVE = "alive"
+ALIVE_BYTES = 128
+SEGMENT_SUFFIX = ".segment"
+
+_encode_json = json.JSONEncoder(separators=(",", ":"), default=repr).encode
+
+
+def encode(fields: Mapping[str, object], blobs: Sequence[bytes] = ()) -> list[bytes]:
+    """The parts of a record, to be written one after another."""
+    if blobs:
+        fields = {**fields, "sizes": [len(blob) for blob in blobs]}
+    text = _encode_json(fields).encode()
+    check = zlib.crc32(text)
+    for blob in blobs:
+        check = zlib.crc32(blob, check)
+    head = HEAD.pack(MAGIC, FORMAT, len(text), sum(map(len, blobs)), check)
+    return [head + HEAD_CHECK.pack(zlib.crc32(head)) + text, *blobs]
+
+
+def segment_name(number: int) -> str:
+    return f"{number:08d}{SEGMENT_SUFFIX}"

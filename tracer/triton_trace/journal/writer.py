@@ -1,0 +1,161 @@
+"""Appends records to this process's journal."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import threading
+import time
+from collections.abc import Mapping, Sequence
+
+from triton_trace import guard, locks
+from triton_trace.journal import format
+from triton_trace_proto import folder
+
+# Of MAX_DISK. The outbox has half, and the rest is slack for segments that other processes have begun.
+JOURNAL_SHARE = 0.4
+_SEGMENT_BYTES = 4 << 20
+_RETRY_SECONDS = 1.0
+_MAX_PARTS = 512  # below any system's IOV_MAX
+
+
+class _OverCapError(OSError):
+    pass
+
+
+class JournalWriter:
+    """A record that cannot be written is dropped and counted; the job never waits for the disk to recover."""
+
+    def __init__(self, spool: folder.Spool, max_disk: int) -> None:
+        self._spool = spool
+        self._budget = int(max_disk * JOURNAL_SHARE)
+        self._segment_bytes = min(_SEGMENT_BYTES, max_disk // 64)
+        self._lock = threading.RLock()  # a signal handler or a finalizer may record in the middle of a record
+        self._path = ""
+        self._alive: locks.OwnedFile | None = None
+        self._segment: locks.OwnedFile | None = None
+        self._segments = 0
+        self._room = 0
+        self._process: Mapping[str, object] = {}
+        self._written_process: Mapping[str, object] | None = None
+        self._made = 0
+        self._next = 0
+        self._gap: str | None = None
+        self._retry_at = 0.0
+
+    @property
+    def is_open(self) -> bool:
+        return self._alive is not None
+
+    def describe(self, process: Mapping[str, object]) -> None:
+        """Sets what holds for the records that follow."""
+        self._process = process
+
+    def append(self, fields: dict[str, object], blobs: Sequence[bytes] = ()) -> None:
+        with self._lock:
+            number, self._made = self._made, self._made + 1
+            gap, self._gap = self._gap, "an error in the tracer"  # stands if anything below raises
+            if gap and time.monotonic() < self._retry_at:
+                self._drop(gap)
+                return
+            try:
+                self._write(format.encode({**fields, "n": number, **({"gap": gap} if gap else {})}, blobs))
+            except OSError as error:
+                self._retry_at = time.monotonic() + (0 if isinstance(error, _OverCapError) else _RETRY_SECONDS)
+                self._close_segment()
+                reason = error.strerror or str(error)
+                self._drop(reason)
+                guard.warn(f"records are being dropped: {reason} ({self._spool.folder}). The job is not affected.")
+            else:
+                self._next, self._gap = number + 1, None
+
+    def close(self) -> None:
+        with self._lock:
+            self._close_segment()
+            if self._alive is not None:
+                self._alive.close()
+                self._alive = None
+
+    def _write(self, parts: list[bytes]) -> None:
+        if self._alive is None or not self._alive.links():
+            self._open_journal()  # again, when the folder was removed or the job closed our descriptors
+        size = sum(map(len, parts))
+        if self._segment is None or size > self._room or not self._segment.links():
+            self._open_segment(size)
+        if self._written_process is not self._process:
+            parts = [*format.encode({**self._process, "type": "process", "next": self._next}), *parts]
+        assert self._segment is not None
+        self._room -= _write_all(self._segment.fd, parts)
+        self._written_process = self._process
+
+    def _open_journal(self) -> None:
+        self.close()
+        folder.prepare(self._spool.folder)
+        folder.make_private(self._spool.journals)
+        name = f"{time.time_ns():020d}-{os.urandom(4).hex()}"
+        partial = os.path.join(self._spool.journals, f".{name}")
+        os.mkdir(partial, 0o700)
+        try:
+            self._alive = locks.create_locked(os.path.join(partial, format.ALIVE), b" " * format.ALIVE_BYTES)
+        except OSError:
+            os.rmdir(partial)
+            raise
+        self._path = os.path.join(self._spool.journals, name)
+        try:
+            os.rename(partial, self._path)
+        except OSError:
+            self.close()
+            raise
+
+    def _open_segment(self, first_record: int) -> None:
+        self._close_segment()
+        free = self._budget - _journal_bytes(self._spool.folder)
+        if first_record > free:
+            if free < self._segment_bytes:  # else only this one record is too large
+                raise OSError("TRITON_TRACE_MAX_DISK is reached")
+            raise _OverCapError("a record is larger than TRITON_TRACE_MAX_DISK allows")
+        self._segments += 1
+        path = os.path.join(self._path, format.segment_name(self._segments))
+        self._segment = locks.OwnedFile(path, os.O_WRONLY | os.O_APPEND)
+        self._room, self._written_process = min(self._segment_bytes, free), None
+
+    def _close_segment(self) -> None:
+        if self._segment is not None:
+            self._segment.close()
+            self._segment = None
+
+    def _drop(self, reason: str) -> None:
+        self._gap = reason
+        if self._alive is not None and self._alive.links():
+            with contextlib.suppress(OSError):
+                note = json.dumps([self._made, reason[:96]]).encode()
+                os.pwrite(self._alive.fd, note.ljust(format.ALIVE_BYTES), 0)
+
+
+def _write_all(fd: int, parts: list[bytes]) -> int:
+    size = sum(map(len, parts))
+    written = os.writev(fd, parts[:_MAX_PARTS])
+    if written < size:
+        rest = memoryview(b"".join(parts))[written:]
+        while rest:
+            rest = rest[os.write(fd, rest) :]
+    return size
+
+
+def _journal_bytes(trace_folder: str) -> int:
+    total = 0
+    for spool in folder.spools(trace_folder):
+        for journal in _entries(spool.journals):
+            for file in _entries(journal.path):
+                with contextlib.suppress(OSError):  # the sidecar removes segments all the time
+                    total += file.stat().st_size
+    return total
+
+
+def _entries(path: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(path) as entries:
+            return list(entries)
+    except OSError:
+        return []

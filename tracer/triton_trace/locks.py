@@ -1,0 +1,87 @@
+"""Liveness as a file lock, which ends with its process however that ends. A pid can be reused or be in another namespace."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+
+
+class OwnedFile:
+    """A descriptor that forked children drop, and that knows when the job has closed it and reused its number."""
+
+    def __init__(self, path: str, flags: int) -> None:
+        self.fd = os.open(path, flags | os.O_CREAT, 0o600)
+        status = os.fstat(self.fd)
+        self._identity = (status.st_dev, status.st_ino)
+        _open_files.add(self)
+
+    def links(self) -> int | None:
+        """How many names the file has; None when the descriptor is no longer ours."""
+        try:
+            status = os.fstat(self.fd)
+        except OSError:
+            return None
+        return status.st_nlink if (status.st_dev, status.st_ino) == self._identity else None
+
+    def close(self) -> None:
+        _open_files.discard(self)
+        if self.links() is not None:
+            with contextlib.suppress(OSError):
+                os.close(self.fd)
+        self.fd = -1
+
+
+_open_files: set[OwnedFile] = set()
+
+
+def _close_all() -> None:
+    for file in list(_open_files):
+        file.close()
+
+
+os.register_at_fork(after_in_child=_close_all)
+
+
+def try_lock(path: str) -> OwnedFile | None:
+    """Takes the lock, or returns None when another holds it."""
+    file = OwnedFile(path, os.O_RDWR)
+    try:
+        fcntl.flock(file.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        file.close()
+        if isinstance(error, BlockingIOError):
+            return None
+        raise
+    return file
+
+
+def create_locked(path: str, content: bytes) -> OwnedFile:
+    """Creates a file that is never seen unlocked, which would mean that its owner had died."""
+    partial = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.partial")
+    file = try_lock(partial)
+    if file is None:
+        raise FileExistsError(partial)
+    try:
+        os.write(file.fd, content)
+        os.rename(partial, path)
+    except OSError:
+        file.close()
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        raise
+    return file
+
+
+def is_locked(path: str) -> bool:
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    try:
+        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(fd)
+    return False

@@ -1,0 +1,184 @@
+"""Turns tracing on and off in this process."""
+
+from __future__ import annotations
+
+import atexit
+import importlib.util
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from triton_trace import clock, guard, hooks, identity
+from triton_trace.destination import otel_is_disabled
+from triton_trace.guard import guarded
+from triton_trace.journal import Span
+from triton_trace.settings import PREFIX, Settings, misspelled_variables
+from triton_trace.tracer import Tracer
+from triton_trace_proto import folder, ids
+from triton_trace_proto.names import common
+
+if TYPE_CHECKING:
+    from triton_trace.hooks.open_compile import OpenCompile
+
+    Listener = Callable[[OpenCompile], object]
+
+
+class _State:
+    lock = threading.RLock()
+    tracer: Tracer | None = None
+    keywords: Mapping[str, object] = {}
+    listeners: tuple[Listener, ...] = ()
+    declined = False  # disable() came before the import of Triton that TRITON_TRACE_ENABLE waits for
+    waited = False
+
+
+def enable(**settings: object) -> None:
+    """Traces every compile and launch from now on, in this process and in those that it starts.
+
+    Keywords override the TRITON_TRACE_ variables of the same name. Calling it again changes only the settings that
+    the call names. A bad keyword raises ValueError; a bad variable gets a warning and its default.
+    """
+    with _State.lock:
+        keywords = {**_State.keywords, **settings}
+        chosen, problems = Settings.lenient(keywords)
+        _State.keywords, _State.declined = keywords, False
+        _enable(chosen, problems)
+
+
+def disable() -> None:
+    """Stops tracing, and restores all that enable() replaced. What was recorded is still delivered."""
+    with _State.lock:
+        _State.keywords, _State.declined = {}, True
+        if _recorder() is not None:
+            _switch(None)
+
+
+def flush(timeout: float | None = None) -> bool:
+    """Waits until all that was recorded, replay included, is delivered. False if that fails or takes over `timeout`."""
+    return bool(_flush(timeout))
+
+
+def mark(name: str) -> None:
+    """Names this moment. `mark("warm")` ends warm-up: `triton-trace report` lists the compiles after it."""
+    _mark(name)
+
+
+def observe(listener: Listener) -> Callable[[], None]:
+    """Calls `listener` with each compile that ends, whether tracing is on or not. Returns a remover."""
+
+    def update(listeners: tuple[Listener, ...]) -> None:
+        _State.listeners = listeners
+        if _State.tracer is not None and (_State.tracer.recording or listeners):
+            _State.tracer.compiles.listeners = listeners
+        else:
+            _switch(None)
+
+    def remove() -> None:
+        with _State.lock:
+            update(tuple(other for other in _State.listeners if other is not listener))
+
+    with _State.lock:
+        update((*_State.listeners, listener))
+    return remove
+
+
+def current() -> Tracer | None:
+    return _State.tracer
+
+
+def enable_from_environment() -> None:
+    if not _State.declined and _recorder() is None:
+        enable()
+
+
+@guarded
+def at_exit() -> None:
+    tracer = _recorder()
+    if tracer is not None and not _State.waited:
+        _State.waited = True
+        tracer.end()
+        tracer.wait_for_delivery()
+
+
+def _recorder() -> Tracer | None:
+    return _State.tracer if _State.tracer is not None and _State.tracer.recording else None
+
+
+def _is_enabled_by_variable() -> bool:
+    return bool(getattr(sys.modules.get("triton_trace._activate"), "ENABLED", False))
+
+
+@guarded
+def _enable(settings: Settings, problems: list[str]) -> None:
+    tracer = _recorder()
+    if otel_is_disabled() or (tracer is not None and tracer.settings == settings):
+        return
+    guard.configure(settings.dir, debugging=settings.debug)
+    if problems := problems + misspelled_variables():
+        guard.warn("; ".join(problems) + ". Tracing goes on with the default.")
+    if "triton" not in sys.modules and importlib.util.find_spec("triton") is None:
+        guard.warn("Triton is not installed, so there is nothing to trace: run `pip install triton`.")
+    _switch(settings)
+    guard.debug(f"tracing with {settings}")
+
+
+@guarded
+def _switch(settings: Settings | None) -> None:
+    """Replaces the tracer: by one that records, by one that only serves listeners, or by none."""
+    previous, _State.tracer = _State.tracer, None
+    if previous is not None:
+        previous.close()
+    if settings is None and not _State.listeners:
+        return
+    inherited_job = identity.is_job_shared()
+    tracer = Tracer(settings or Settings(folder.default_folder()), recording=settings is not None)
+    tracer.compiles.listeners = _State.listeners
+    _State.tracer = tracer
+    if settings is not None:
+        if not inherited_job:
+            tracer.patches.on_undo(identity.unshare_job)
+        _export(tracer)
+        # With TRITON_TRACE_ENABLE there is a handler already, which runs later than this one would.
+        if not _is_enabled_by_variable():
+            atexit.register(at_exit)
+            tracer.patches.on_undo(lambda: atexit.unregister(at_exit))
+    hooks.install(tracer)
+
+
+def _export(tracer: Tracer) -> None:
+    """Children that are spawned, not forked, learn of enable() through the environment."""
+    variables = tracer.settings.as_environment()
+    for name, value in _State.keywords.items():
+        if value is not None:
+            tracer.patches.set_variable(PREFIX + name.upper(), variables[PREFIX + name.upper()])
+    if PREFIX + "DIR" in os.environ:  # made absolute, since a child may start elsewhere
+        tracer.patches.set_variable(PREFIX + "DIR", tracer.settings.dir)
+    tracer.patches.set_variable(PREFIX + "ENABLE", "1")
+
+
+@guarded
+def _flush(timeout: float | None) -> bool:
+    tracer = _recorder()
+    return tracer is None or tracer.flush(timeout)
+
+
+@guarded
+def _mark(name: str) -> None:
+    if _is_enabled_by_variable():  # Triton may not have been imported yet
+        enable_from_environment()
+    if (tracer := _recorder()) is not None:
+        trace, now = ids.new_trace_id(), clock.now_ns()
+        attributes = {common.KIND: common.KIND_MARK, common.MARK_NAME: str(name)}
+        tracer.record_spans([Span(f"mark {name}", trace, ids.span_id(trace), None, now, now, attributes)])
+
+
+@guarded
+def _after_fork() -> None:
+    _State.lock, _State.waited = threading.RLock(), False
+    if _State.tracer is not None:
+        _State.tracer.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

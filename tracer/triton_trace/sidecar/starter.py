@@ -1,0 +1,132 @@
+"""Starts the sidecar of a spool, unless it runs."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import time
+
+from triton_trace import guard, locks
+from triton_trace.destination import Destination
+from triton_trace.guard import guarded
+from triton_trace.settings import PREFIX, Settings
+from triton_trace_proto import folder
+
+LOCK_FD = 3
+CONFIGURATION = "_TRITON_TRACE_SIDECAR"  # in the environment, which unlike a command line is private
+_INTERPRETER = "_TRITON_TRACE_INTERPRETER"
+_CHECK_SECONDS = 2.0
+_MAX_CHECK_SECONDS = 300.0
+_BOOTSTRAP = (
+    "import sys; del sys.path[0]; import json, os; "
+    f"os.closerange({LOCK_FD + 1}, 1 << 20); c = json.loads(os.environ.pop({CONFIGURATION!r})); sys.path[:] = c['path']; "
+    "from triton_trace.sidecar.main import main; main(c)"
+)
+# These would have the sidecar trace, debug, profile or measure itself as it does the job.
+_DROPPED_VARIABLES = (PREFIX, "OTEL_", "COV_CORE_", "COVERAGE_", "DEBUGPY_", "PYDEVD_", "CUDA_INJECTION", "NSYS_")
+_KEPT_PYTHON_VARIABLES = ("PYTHONHOME", "PYTHONNOUSERSITE", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
+
+
+def lock_path(spool: folder.Spool) -> str:
+    return os.path.join(spool.path, "sidecar.lock")
+
+
+def log_path(spool: folder.Spool) -> str:
+    return os.path.join(spool.path, "sidecar.log")
+
+
+def interpreter_variables() -> dict[str, str]:
+    """Makes a job's sidecar run on this Python, for jobs whose own lacks the sidecar's libraries."""
+    return {_INTERPRETER: json.dumps([sys.executable, _import_path()])}
+
+
+class Starter:
+    def __init__(self, spool: folder.Spool, destination: Destination, settings: Settings) -> None:
+        self.spool = spool
+        self._destination = destination
+        self._settings = settings
+        self._check_at = 0.0
+        self._interval = _CHECK_SECONDS
+
+    def keep_running(self) -> None:
+        """Cheap enough for every record. A sidecar that keeps dying is started less and less often."""
+        now = time.monotonic()
+        if now >= self._check_at:
+            self._check_at = now + self._interval
+            self._interval = _CHECK_SECONDS if self.start() is False else min(self._interval * 2, _MAX_CHECK_SECONDS)
+
+    @guarded
+    def start(self) -> bool:
+        """True if it had to be started. The lock is taken here and handed over, so that eight ranks start only one."""
+        folder.make_private(self.spool.path)
+        lock = locks.try_lock(lock_path(self.spool))
+        if lock is None:
+            return False
+        try:
+            self._spawn(lock.fd)
+        finally:
+            lock.close()
+        guard.debug(f"started the sidecar of {self.spool.path}; its log is {log_path(self.spool)}")
+        return True
+
+    def _spawn(self, lock_fd: int) -> None:
+        inherited = os.environ.get(_INTERPRETER)
+        python, path = json.loads(inherited) if inherited else (sys.executable, _import_path())
+        configuration = {
+            "path": path,
+            "spool": self.spool.path,
+            "destination": self._destination._asdict(),
+            "max_disk": self._settings.max_disk,
+            "debug": self._settings.debug,
+        }
+        command = [python, "-c", _BOOTSTRAP, "triton-trace-sidecar"]
+        # Through a shell that leaves at once, so that the job has no child of ours to wait for or be told of.
+        detached = os.access("/bin/sh", os.X_OK)
+        if detached:
+            command = ["/bin/sh", "-c", '"$@" &', "sh", *command]
+        pid = os.posix_spawn(
+            command[0],
+            command,
+            {**_environment(), CONFIGURATION: json.dumps(configuration)},
+            file_actions=[
+                (
+                    os.POSIX_SPAWN_DUP2,
+                    lock_fd,
+                    LOCK_FD + (lock_fd == LOCK_FD),
+                ),  # onto itself, it might not be inherited
+                (os.POSIX_SPAWN_DUP2, LOCK_FD + (lock_fd == LOCK_FD), LOCK_FD),
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                (os.POSIX_SPAWN_OPEN, 1, log_path(self.spool), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600),
+                (os.POSIX_SPAWN_DUP2, 1, 2),
+            ],
+            # A group of its own, but no session: Linux would give a new session its own share of the CPU.
+            setpgroup=0,
+            setsigmask=(),
+            setsigdef=(signal.SIGTERM, signal.SIGCHLD),
+        )
+        if detached:
+            with contextlib.suppress(ChildProcessError):  # the job may reap children itself
+                os.waitpid(pid, 0)
+
+
+def _environment() -> dict[str, str]:
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name in _KEPT_PYTHON_VARIABLES or not name.startswith(("PYTHON", *_DROPPED_VARIABLES))
+    }
+    return kept | dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"), "")
+
+
+def _import_path() -> list[str]:
+    """The job's, but not its own folder, whose files may have the names of libraries."""
+    main_file = getattr(sys.modules.get("__main__"), "__file__", None)
+    own = {os.path.dirname(os.path.realpath(main_file))} if main_file else set()
+    with contextlib.suppress(OSError):
+        own.add(os.getcwd())
+    ours = [os.path.dirname(os.path.dirname(module.__file__ or "")) for module in (guard, folder)]
+    entries = [os.path.abspath(entry) for entry in sys.path if entry and isinstance(entry, str)]
+    return list(dict.fromkeys([entry for entry in entries if entry not in own or entry in ours] + ours))

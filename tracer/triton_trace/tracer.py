@@ -1,0 +1,138 @@
+"""The tracer of this process: what hooks record through."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+from triton_trace import identity, process
+from triton_trace.destination import Destination
+from triton_trace.guard import guarded
+from triton_trace.hooks.compiles import CompileRef, Compiles
+from triton_trace.hooks.patches import Patches
+from triton_trace.journal import Attributes, Span
+from triton_trace.journal.writer import JournalWriter
+from triton_trace.settings import Settings
+from triton_trace.sidecar import waiting
+from triton_trace.sidecar.starter import Starter
+
+
+class Tracer:
+    """With `recording` false it writes nothing, and serves on_compile alone."""
+
+    def __init__(self, settings: Settings, *, recording: bool = True) -> None:
+        self.settings = settings
+        self.recording = recording
+        self.patches = Patches()
+        self.compiles = Compiles(self)
+        self.destination = Destination.of(settings)
+        self._spool = self.destination.spool(settings.dir)
+        self._made_job = identity.share_job(os.environ) if recording else ""
+        self._learned: Attributes = {}
+        self._flush_callbacks: list[Callable[[], object]] = []
+        self._exit_callbacks: list[Callable[[], object]] = []
+        self._fork_callbacks: list[Callable[[], object]] = []
+        self._begin_process()
+
+    def on_flush(self, callback: Callable[[], object]) -> None:
+        self._flush_callbacks.append(callback)
+
+    def on_exit(self, callback: Callable[[], object]) -> None:
+        """For a clean exit, and for disable(). It is called once, while records can still be written."""
+        self._exit_callbacks.append(callback)
+
+    def on_fork(self, callback: Callable[[], object]) -> None:
+        """Called in a forked child, which has a new `process_id` and journal."""
+        self._fork_callbacks.append(callback)
+
+    def record_spans(self, spans: Sequence[Span], *, draft: bool = False) -> None:
+        if spans:
+            self.describe_process()
+            self.record({"type": "spans", "spans": spans, "draft": draft})
+
+    def record_use(self, ref: CompileRef) -> None:
+        self.record({"type": "use", "id": ref.id})
+
+    def record(self, fields: dict[str, object], blobs: Sequence[bytes] = ()) -> None:
+        if not self.recording:
+            return
+        if self._resource is None:
+            self.describe_process()
+        self._journal.append(fields, blobs)
+        if self._journal.is_open:
+            self._starter.keep_running()
+
+    def describe_process(self, learned: Attributes | None = None) -> None:
+        """Brings the resource up to date, with attributes that a hook has `learned`."""
+        if not self.recording:
+            return
+        self._learned |= learned or {}
+        resource = {**process.changing_resource(self.settings, self._made_job), **self._learned}
+        if resource == self._resource:
+            return
+        if self._resource is None:
+            self._watch_multiprocessing_exit()
+        self._resource = resource
+        triton_file = getattr(sys.modules.get("triton"), "__file__", None) or ""
+        self._journal.describe(
+            {
+                "resource": {**process.fixed_resource(self.settings, self.process_id), **resource},
+                "settings": {"inline_ir": self.settings.inline_ir, "max_disk": self.settings.max_disk},
+                "origin": {"python": sys.executable, "triton_path": os.path.dirname(os.path.dirname(triton_file))},
+            }
+        )
+
+    def flush(self, timeout: float | None) -> bool:
+        _call_all(self._flush_callbacks)
+        if not os.path.isdir(self._spool.path):
+            return self._resource is None  # nothing was recorded, or nothing could be
+        return waiting.wait(self._starter, "replay", timeout=timeout).done
+
+    def end(self) -> None:
+        """Writes the last records of this process. Only the first call does anything."""
+        if not self._ended:
+            self._ended = True
+            _call_all(self._exit_callbacks)
+
+    def wait_for_delivery(self) -> None:
+        if self._journal.is_open and self.destination.url is not None:
+            waiting.wait_at_exit(self._starter, self.settings.exit_wait)
+        elif self._journal.is_open:
+            self._starter.start()
+
+    def close(self) -> None:
+        try:
+            self.end()
+        finally:
+            self.patches.undo()
+            self.recording = False
+            self._journal.close()
+
+    def after_fork(self) -> None:
+        self._begin_process()
+        self.compiles.after_fork()
+        _call_all(self._fork_callbacks)
+
+    def _begin_process(self) -> None:
+        self.process_id = os.urandom(8).hex()
+        self._journal = JournalWriter(self._spool, self.settings.max_disk)
+        self._starter = Starter(self._spool, self.destination, self.settings)
+        self._resource: Attributes | None = None
+        self._ended = False
+
+    def _watch_multiprocessing_exit(self) -> None:
+        """Its children end with os._exit, which skips atexit but comes after their finalizers."""
+        multiprocessing, util = sys.modules.get("multiprocessing"), sys.modules.get("multiprocessing.util")
+        if multiprocessing and util and multiprocessing.parent_process() is not None:
+            util.Finalize(None, self.end, exitpriority=-100)
+
+
+def _call_all(callbacks: Sequence[Callable[[], object]]) -> None:
+    for callback in callbacks:
+        _call(callback)
+
+
+@guarded
+def _call(callback: Callable[[], object]) -> None:
+    callback()
