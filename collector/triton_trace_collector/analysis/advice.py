@@ -2,7 +2,8 @@
 
 import msgspec
 
-from triton_trace_collector.analysis.differences import UNSET, Variant, is_integer, parameter
+from triton_trace_collector.analysis.arguments import is_integer, parameter
+from triton_trace_collector.analysis.differences import UNSET, Variant
 from triton_trace_collector.model.compiles import Compile, Reason
 
 _FRONTENDS_WITH_JIT = (None, "jit", "gluon")
@@ -47,9 +48,9 @@ def advised(
 
 def _cure(reason: Reason, after: Variant, identical: bool | None) -> str | None:
     if after.compile.frontend == "inductor" and reason.kind == "source":
-        return "Inductor generated other code under this name. TORCH_LOGS=recompiles says whether the model was recompiled."
+        return "Inductor generated other code under this name. TORCH_LOGS=recompiles shows the model's recompiles."
     if reason.kind == "environment":
-        return f"{reason.name} is part of Triton's cache key, whatever its value. Set it alike in all runs that share a cache."
+        return f"{reason.name} is part of Triton's cache key. Set it alike in all runs that share a cache."
     if reason.kind == "version":
         return "No cache entry survives this change. Fill the cache with the versions that the job runs."
     if reason.kind == "source" and _moved(reason):
@@ -70,7 +71,7 @@ def _argument_cure(reason: Reason, name: str, after: Variant, identical: bool | 
                 " It made no difference to the code." if identical else ""
             )
         if identical:
-            return f"{name} made no difference to the code. Remove it, or pass it as a plain argument without tl.constexpr."
+            return f"{name} made no difference to the code. Remove it, or pass it without tl.constexpr."
         if identical is not None and all(
             (value or "").lstrip("-").isdigit() for value in (reason.before, reason.after)
         ):
@@ -85,7 +86,7 @@ def _argument_cure(reason: Reason, name: str, after: Variant, identical: bool | 
         )
     if reason.kind == "dtype":
         if is_integer(reason.before) and is_integer(reason.after) and "i64" in words and "u64" not in words:
-            return f"Triton widens an integer from 2**31 on. Declare `{name}: tl.int64` to compile one width for all values."
+            return f"Triton widens an integer from 2**31 on. Declare `{name}: tl.int64` to get one width for all."
         return None
     if reason.kind != "specialization":
         return None
@@ -96,7 +97,7 @@ def _argument_cure(reason: Reason, name: str, after: Variant, identical: bool | 
             f'or use @triton.jit(do_not_specialize_on_alignment=["{name}"]). {cost}'
         )
     if "2 GB" in words:
-        return f'Tensors within 2 GB get buffer operations. @triton.jit(do_not_specialize=["{name}"]) gives them up. {cost}'
+        return f'Use @triton.jit(do_not_specialize=["{name}"]), which gives up buffer operations on it. {cost}'
     if "divisible" in words or "equal to 1" in words:
         return f'Use @triton.jit(do_not_specialize=["{name}"]). {cost}'
     return None

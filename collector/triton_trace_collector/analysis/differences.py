@@ -11,13 +11,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from triton_trace_collector.model.compiles import Argument, Compile, Inputs, Reason, SourceFunction
+from triton_trace_collector.analysis.arguments import argument_differences
+from triton_trace_collector.model.compiles import Compile, Inputs, Reason, SourceFunction
 
-_DIVISIBILITY = "tt.divisibility"
-_POINTER_RANGE = "tt.pointer_range"
-_INTEGER = re.compile(r"[iu](8|16|32|64)")
 # Triton sets these from the target.
-_TARGET_OPTIONS = frozenset(
+TARGET_OPTIONS = frozenset(
     {
         "allowed_dot_input_precisions",
         "arch",
@@ -96,99 +94,14 @@ def distance(a: Facets, b: Facets) -> tuple[int, int]:
     respects = 0
     for key in differing:
         first, second = a.get(key), b.get(key)
-        both_tuples = isinstance(first, tuple) and isinstance(second, tuple)
-        respects += len(set(first) ^ set(second)) if both_tuples else 2  # type: ignore[call-overload]
+        respects += len(set(first) ^ set(second)) if isinstance(first, tuple) and isinstance(second, tuple) else 2
     return len(differing), respects
 
 
 def differences(before: Variant, after: Variant) -> list[Reason]:
     """Every cause, without advice. What merely follows from another cause is left out."""
-    return [*_arguments(before, after), *_options(before, after), *_source(before, after), *_setting(before, after)]
-
-
-def is_pointer(argument: Argument) -> bool:
-    return argument.type.startswith("*")
-
-
-def is_integer(type_name: str | None) -> bool:
-    return bool(type_name and _INTEGER.fullmatch(type_name))
-
-
-def _arguments(before: Variant, after: Variant) -> Iterator[Reason]:
-    earlier = {argument.name: argument for argument in before.inputs.arguments}
-    same_backend = _backend(before) == _backend(after)
-    for new in after.inputs.arguments:
-        old = earlier.get(new.name)
-        if old is not None and old != new:
-            yield from _argument(old, new, same_backend)
-    # A tuple is recorded element by element, so one of another length has other names.
-    old_lengths, new_lengths = _tuple_lengths(before.inputs), _tuple_lengths(after.inputs)
-    for name in sorted(old_lengths.keys() & new_lengths.keys()):
-        if old_lengths[name] != new_lengths[name]:
-            yield Reason(
-                kind="dtype", name=name, before=_tuple_words(old_lengths[name]), after=_tuple_words(new_lengths[name])
-            )
-
-
-def _tuple_lengths(inputs: Inputs) -> dict[str, int]:
-    """By parameter; 0 for one that is no tuple."""
-    lengths: dict[str, int] = {}
-    for argument in inputs.arguments:
-        name = parameter(argument.name)
-        lengths[name] = lengths.get(name, 0) + (name != argument.name)
-    return lengths
-
-
-def _tuple_words(length: int) -> str:
-    return f"a tuple of {length}" if length else "no tuple"
-
-
-def parameter(name: str) -> str:
-    """The kernel's parameter that holds an argument, which may be an element of a tuple."""
-    return re.split(r"[\[.]", name, maxsplit=1)[0]
-
-
-def _argument(old: Argument, new: Argument, same_backend: bool) -> Iterator[Reason]:
-    name = new.name
-    if old.type == new.type == "constexpr":
-        if old.value != new.value:
-            yield Reason(kind="constexpr", name=name, before=old.value, after=new.value)
-    elif _is_one(old) and is_integer(new.type):
-        yield Reason(kind="specialization", name=name, before="equal to 1", after="not equal to 1")
-    elif _is_one(new) and is_integer(old.type):
-        yield Reason(kind="specialization", name=name, before="not equal to 1", after="equal to 1")
-    elif "constexpr" in (old.type, new.type):
-        declared = old.declared_constexpr or new.declared_constexpr
-        yield Reason(
-            kind="constexpr" if declared else "dtype", name=name, before=_type_words(old), after=_type_words(new)
-        )
-    else:
-        if old.type != new.type:
-            yield Reason(kind="dtype", name=name, before=old.type, after=new.type)
-        if is_pointer(old) != is_pointer(new) or is_integer(old.type) != is_integer(new.type):
-            return
-        for key in sorted(old.attributes.keys() | new.attributes.keys()):
-            was, now = old.attributes.get(key), new.attributes.get(key)
-            if was != now and (same_backend or key != _POINTER_RANGE):
-                words = _attribute_words(new, key, was, now), _attribute_words(new, key, now, was)
-                yield Reason(kind="specialization", name=name, before=words[0], after=words[1])
-
-
-def _is_one(argument: Argument) -> bool:
-    return argument.type == "constexpr" and argument.value == "1" and not argument.declared_constexpr
-
-
-def _type_words(argument: Argument) -> str:
-    return str(argument.value) if argument.type == "constexpr" else argument.type
-
-
-def _attribute_words(argument: Argument, key: str, value: Any, other: Any) -> str:
-    if key == _POINTER_RANGE:
-        return "not known to be within 2 GB" if value is None else "within 2 GB"
-    if key != _DIVISIBILITY:
-        return f"no {key}" if value is None else f"{key} = {value}"
-    negation, by = ("not ", other) if value is None else ("", value)
-    return f"{negation}aligned to {by} bytes" if is_pointer(argument) else f"{negation}divisible by {by}"
+    arguments = argument_differences(before.inputs, after.inputs, same_backend=_backend(before) == _backend(after))
+    return [*arguments, *_options(before, after), *_source(before, after), *_setting(before, after)]
 
 
 def _options(before: Variant, after: Variant) -> Iterator[Reason]:
@@ -202,9 +115,9 @@ def _options(before: Variant, after: Variant) -> Iterator[Reason]:
     elif before.inputs.triton_build != after.inputs.triton_build:
         names &= TUNING_OPTIONS
     elif before.compile.target != after.compile.target:
-        names -= _TARGET_OPTIONS
+        names -= TARGET_OPTIONS
     elif old.get("arch") != new.get("arch"):
-        names -= _TARGET_OPTIONS - {"arch"}
+        names -= TARGET_OPTIONS - {"arch"}
     for name in sorted(names):
         if old.get(name) == new.get(name):
             continue
@@ -225,8 +138,6 @@ def _libraries(options: dict[str, Any]) -> str:
 
 def _source(before: Variant, after: Variant) -> Iterator[Reason]:
     old, new = _by_name(before.inputs.functions), _by_name(after.inputs.functions)
-    if before.inputs.triton_build != after.inputs.triton_build:
-        new = {name: function for name, function in new.items() if not is_tritons_own(function)}
     pairs = [(old[name], function) for name, function in new.items() if name in old]
     edited = [(a, b) for a, b in pairs if a.digest != b.digest]
     for a, b in edited:
@@ -247,10 +158,6 @@ def _source(before: Variant, after: Variant) -> Iterator[Reason]:
     for name, value in after.inputs.globals.items():
         if before.inputs.globals.get(name, value) != value:
             yield Reason(kind="constexpr", name=name, before=before.inputs.globals[name], after=value)
-
-
-def is_tritons_own(function: SourceFunction) -> bool:
-    return bool(re.search(r"/triton/(language|experimental)/", function.file))
 
 
 def _by_name(functions: list[SourceFunction]) -> dict[str, SourceFunction]:

@@ -5,9 +5,9 @@ import glob
 import msgspec
 
 from triton_trace_collector.analysis.advice import advised, identical_code, sentence
+from triton_trace_collector.analysis.configs import tuned_names
 from triton_trace_collector.analysis.differences import Variant, differences, distance
 from triton_trace_collector.model.compiles import Compile, CompileDetail, Reason
-from triton_trace_collector.model.launches import Autotune
 from triton_trace_collector.model.why import Why
 from triton_trace_collector.reader import CompileFilter, Reader
 
@@ -23,13 +23,6 @@ def why(reader: Reader, id: str) -> Why:
 
 def reasons(reader: Reader, detail: CompileDetail) -> list[Reason]:
     return _explain(reader, detail).reasons
-
-
-def tuned_names(autotune: Autotune) -> frozenset[str]:
-    """The arguments and options that an autotuner's configs set."""
-    return frozenset(
-        name for tried in autotune.configs for name in (*tried.config, *(tried.config.get("kwargs") or ()))
-    )
 
 
 def _explain(reader: Reader, detail: CompileDetail) -> Why:

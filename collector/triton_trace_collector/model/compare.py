@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from triton_trace_collector.model.compiles import Reason, Status
+from triton_trace_collector.model.texts import Parting
 
 Metric = Literal["compile-time", "registers", "spills", "shared-memory", "launch-time"]
 
@@ -16,14 +17,6 @@ class Measure(msgspec.Struct, kw_only=True):
     after: float | None = None
 
 
-class FirstDifference(msgspec.Struct, kw_only=True):
-    """Where the IR of two compiles first parts."""
-
-    stage: str
-    pass_name: str | None = msgspec.field(default=None, name="pass")  # None outside the MLIR passes
-    description: str = ""
-
-
 class KernelChange(msgspec.Struct, kw_only=True):
     """One variant of a kernel, in both jobs."""
 
@@ -33,10 +26,11 @@ class KernelChange(msgspec.Struct, kw_only=True):
     after: str
     status_before: Status
     status_after: Status
+    rejected: bool = False  # it failed in the later job, and its autotuner went on without it
     measures: dict[Metric, Measure] = {}
     identical_code: bool | None = None
     inputs: list[Reason] = []  # what differs in what went in
-    first_difference: FirstDifference | None = None
+    parting: Parting | None = None  # where the IR first parts, for code that differs
 
 
 class Unmatched(msgspec.Struct, kw_only=True):
@@ -44,6 +38,7 @@ class Unmatched(msgspec.Struct, kw_only=True):
     variant: str
     compile_id: str
     status: Status
+    rejected: bool = False
 
 
 class Violation(msgspec.Struct, kw_only=True):

@@ -1,0 +1,116 @@
+"""What changed between two jobs, kernel by kernel."""
+
+import statistics
+from collections.abc import Iterable
+from typing import get_args
+
+from triton_trace_collector.analysis.advice import identical_code
+from triton_trace_collector.analysis.compare import gate
+from triton_trace_collector.analysis.compare.matching import Side, match, sides
+from triton_trace_collector.analysis.diff.parting import parting
+from triton_trace_collector.analysis.differences import differences
+from triton_trace_collector.analysis.jobs import job_compiles
+from triton_trace_collector.errors import NotFoundError
+from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Unmatched
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.launches import Reading
+from triton_trace_collector.reader import Reader
+from triton_trace_collector.units import counted
+
+# Finding where two compiles part reads their pass IR, which is megabytes.
+_PARTINGS = 50
+
+
+def compare(reader: Reader, before: str, after: str, fail_on: str | None = None) -> Comparison:
+    """How each kernel changed from one job to another. `fail_on` holds rules, such as `spills,compile-time=20%`."""
+    rules = gate.parse(fail_on or "")
+    (old_job, old_rows), (new_job, new_rows) = job_compiles(reader, before), job_compiles(reader, after)
+    pairs, removed, added = match(sides(reader, old_rows), sides(reader, new_rows))
+    result = Comparison(
+        before=old_job,
+        after=new_job,
+        triton_before=sorted({row.triton_version for row in old_rows if row.triton_version}),
+        triton_after=sorted({row.triton_version for row in new_rows if row.triton_version}),
+        kernels=sorted((_change(old, new) for old, new in pairs), key=_worst_first),
+        added=list(map(_unmatched, added)),
+        removed=list(map(_unmatched, removed)),
+    )
+    parted = [change for change in result.kernels if not change.identical_code]
+    for change in parted[:_PARTINGS]:
+        try:
+            change.parting = parting(reader, change.before, change.after, with_diff=False)
+        except NotFoundError:
+            continue  # its IR was dropped or pruned
+    if len(parted) > _PARTINGS:
+        result.notes.append(
+            f"Where the IR parts is given for {_PARTINGS} kernels. `triton-trace diff ID ID` finds it for any."
+        )
+    if pending := sum(row.passes_state == "pending" for row in (*old_rows, *new_rows)):
+        result.notes.append(
+            f"Replay is pending for {counted(pending, 'compile')}, so their spills and passes are unknown. "
+            "`triton-trace flush` or `triton-trace replay` finishes it."
+        )
+    result.violations, result.unchecked = gate.check(rules, result)
+    return result
+
+
+def _change(old: Side, new: Side) -> KernelChange:
+    measures = {
+        metric: Measure(before=_measured(old.rows, metric), after=_measured(new.rows, metric)) for metric in _DIRECT
+    }
+    measures["launch-time"] = _launch_time(old.rows, new.rows)
+    return KernelChange(
+        kernel=new.variant.compile.kernel,
+        variant=new.label,
+        before=old.variant.compile.id,
+        after=new.variant.compile.id,
+        status_before=old.variant.compile.status,
+        status_after=new.variant.compile.status,
+        rejected=new.variant.compile.rejected,
+        measures=measures,
+        identical_code=identical_code(old.variant.compile, new.variant.compile),
+        inputs=differences(old.variant, new.variant),
+    )
+
+
+_DIRECT: dict[Metric, str] = {
+    "compile-time": "duration_ms",
+    "registers": "registers",
+    "spills": "spill_store_bytes",
+    "shared-memory": "shared_bytes",
+}
+
+
+def _measured(rows: list[Compile], metric: Metric) -> float | None:
+    if metric == "compile-time":  # neither a cache hit nor a failure is a compile's time
+        rows = [row for row in rows if row.cache == "miss" and row.status == "ok"]
+    return _median(getattr(row, _DIRECT[metric]) for row in rows)
+
+
+def _launch_time(old: list[Compile], new: list[Compile]) -> Measure:
+    """Readings of different kinds are microseconds apart, so only like is compared with like."""
+    best = Measure()
+    for reading in get_args(Reading):
+        before, after = (
+            _median(row.gpu_median_us for row in rows if row.gpu_reading == reading) for rows in (old, new)
+        )
+        if before is not None and after is not None:
+            return Measure(before=before, after=after)
+        if best == Measure():
+            best = Measure(before=before, after=after)
+    return best
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.median_low(known) if known else None
+
+
+def _worst_first(change: KernelChange) -> tuple[bool, float, str]:
+    growth = (gate.growth(measure) or 0 for metric, measure in change.measures.items() if metric != "compile-time")
+    return change.status_after == change.status_before, -max(growth), change.kernel
+
+
+def _unmatched(side: Side) -> Unmatched:
+    row = side.variant.compile
+    return Unmatched(kernel=row.kernel, variant=side.label, compile_id=row.id, status=row.status, rejected=row.rejected)

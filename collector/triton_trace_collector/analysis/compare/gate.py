@@ -1,0 +1,140 @@
+"""The rules of `compare --fail-on`."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import cast, get_args
+
+from triton_trace_collector.errors import TraceError
+from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Violation
+from triton_trace_collector.units import counted, duration
+
+METRICS: tuple[Metric, ...] = get_args(Metric)
+_EVENTS = ("failures", "code", "added", "removed")
+_ANY = "any"
+_SPELLINGS = {"spill": "spills", "shared": "shared-memory", "register": "registers", "failure": "failures"}
+# Times vary from run to run, so by default they may grow by a share, and in any case by an amount (ms, µs).
+_NOISE = {"compile-time": (0.25, 100.0), "launch-time": (0.10, 2.0)}
+_UNITS = {
+    "compile-time": {"ms": 1.0, "s": 1e3},
+    "launch-time": {"us": 1.0, "µs": 1.0, "ms": 1e3},
+    "registers": {"": 1.0},
+    "spills": {"": 1.0, "b": 1.0, "kb": 1024.0, "kib": 1024.0},
+    "shared-memory": {"": 1.0, "b": 1.0, "kb": 1024.0, "kib": 1024.0},
+}
+_RULE = re.compile(r"([a-z_-]+)\s*(?:[=:>]\s*\+?(\d{1,12}(?:\.\d{1,12})?)\s*(\S*))?")
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    name: str
+    share: float = 0.0  # growth within either of these is allowed
+    amount: float = 0.0
+    required: bool = True  # false for the parts of `any`, which apply where there is data
+
+
+def parse(text: str) -> list[Rule]:
+    rules = []
+    for part in filter(None, map(str.strip, text.split(","))):
+        if part.lower() == _ANY:
+            rules += [Rule(part, name, *_NOISE.get(name, (0, 0)), required=False) for name in (*METRICS, "failures")]
+        else:
+            rules.append(_rule(part))
+    # A rule that is spelled out replaces its part of `any`.
+    named = {rule.name for rule in rules if rule.required}
+    return [rule for rule in rules if rule.required or rule.name not in named]
+
+
+def _rule(text: str) -> Rule:
+    parts = _RULE.fullmatch(text.lower())
+    name = parts[1].replace("_", "-") if parts else ""
+    name = _SPELLINGS.get(name, name)
+    if parts is None or name not in (*METRICS, *_EVENTS):
+        known = ", ".join((*METRICS, *_EVENTS, _ANY))
+        raise TraceError(
+            f"--fail-on does not know {text!r}. Use {known}; a measure may have a limit, as in registers=8."
+        )
+    if parts[2] is None:
+        return Rule(text, name, *_NOISE.get(name, (0, 0)))
+    if name in _EVENTS:
+        raise TraceError(f"--fail-on {name} takes no limit.")
+    if parts[3] == "%":
+        return Rule(text, name, share=float(parts[2]) / 100)
+    if parts[3] not in _UNITS[name]:
+        units = ", ".join(unit or "no unit" for unit in _UNITS[name])
+        raise TraceError(f"--fail-on {text}: give the limit in % or with one of: {units}.")
+    return Rule(text, name, amount=float(parts[2]) * _UNITS[name][parts[3]])
+
+
+def check(rules: list[Rule], result: Comparison) -> tuple[list[Violation], list[str]]:
+    """What breaks a rule, and the rules that the data cannot decide: a gate must not pass for lack of data."""
+    violations = [violation for rule in rules for violation in _violations(rule, result)]
+    return violations, list(dict.fromkeys(filter(None, (_undecided(rule, result) for rule in rules))))
+
+
+def growth(measure: Measure) -> float | None:
+    """As a share of the earlier value."""
+    if measure.before is None or measure.after is None:
+        return None
+    if not measure.before:
+        return math.inf if measure.after else 0.0
+    return measure.after / measure.before - 1
+
+
+def figure(metric: Metric, value: float | None) -> str:
+    if value is None or metric == "compile-time":
+        return duration(value)
+    return duration(value / 1000) if metric == "launch-time" else f"{value:,.0f}"
+
+
+def _violations(rule: Rule, result: Comparison) -> Iterator[Violation]:
+    def violation(kernel: str, variant: str, compile_id: str, message: str) -> Violation:
+        subject = f"{kernel} ({variant})" if variant else kernel
+        return Violation(rule=rule.text, kernel=kernel, message=f"{subject} {message}", compile_id=compile_id)
+
+    for change in result.kernels:
+        if message := _breach(rule, change):
+            yield violation(change.kernel, change.variant, change.after, message)
+    for new in result.added:
+        if rule.name == "added":
+            yield violation(new.kernel, new.variant, new.compile_id, "is new")
+        elif rule.name == "failures" and new.status in ("failed", "crashed") and not new.rejected:
+            yield violation(new.kernel, new.variant, new.compile_id, f"is new, and {new.status}")
+    for old in result.removed if rule.name == "removed" else ():
+        yield violation(old.kernel, old.variant, old.compile_id, "is gone")
+
+
+def _breach(rule: Rule, change: KernelChange) -> str | None:
+    if rule.name == "failures":
+        broke = change.status_before == "ok" and change.status_after in ("failed", "crashed") and not change.rejected
+        return f"{change.status_after}, and did not before" if broke else None
+    if rule.name == "code":
+        return "has other code" if change.identical_code is False else None
+    metric = cast(Metric, rule.name)
+    measure = change.measures.get(metric, Measure())
+    if measure.before is None or measure.after is None:
+        return None
+    if measure.after - measure.before <= max(rule.amount, rule.share * measure.before):
+        return None
+    return f"grew in {metric} from {figure(metric, measure.before)} to {figure(metric, measure.after)}"
+
+
+def _undecided(rule: Rule, result: Comparison) -> str | None:
+    if rule.name in ("added", "removed"):
+        return None
+    if not result.kernels:
+        return f"{rule.text}: the jobs have no kernel in common"
+    if rule.name not in METRICS:
+        return None
+    made = [change for change in result.kernels if change.status_before == change.status_after == "ok"]
+    unknown = sum(growth(change.measures[cast(Metric, rule.name)]) is None for change in made)
+    if rule.name in _NOISE:
+        cause = "a cache hit has no compile time" if rule.name == "compile-time" else "no launch was timed in both"
+        return f"{rule.text}: {cause}" if rule.required and unknown == len(made) else None
+    return (
+        f"{rule.text}: {rule.name} unknown for {counted(unknown, 'kernel')}, for lack of a verified replay"
+        if unknown
+        else None
+    )

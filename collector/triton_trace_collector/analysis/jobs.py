@@ -1,0 +1,39 @@
+"""Finds the job that a user names, and groups its compiles."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.reader import CompileFilter, Reader
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+_LISTED = 5
+
+
+def job_compiles(reader: Reader, reference: str | None) -> tuple[str, list[Compile]]:
+    """The job with this name or unique prefix, or the newest job for None, and its compiles, oldest first."""
+    if reference and (rows := reader.compiles(CompileFilter(job=reference))):
+        return reference, rows
+    names = [job.name for job in sorted(reader.jobs(), key=lambda job: job.end_us)]
+    if not names:
+        raise NotFoundError("No job has been traced here yet. Run one with `triton-trace run -- COMMAND`.")
+    matches = names[-1:] if reference is None else [name for name in names if reference and name.startswith(reference)]
+    if not matches:
+        raise NotFoundError(f"No job is named {reference!r}. The newest are {_listed(names)}.")
+    if len(matches) > 1:
+        raise TraceError(f"Several jobs start with {reference!r}, such as {_listed(matches)}. Give a longer name.")
+    return matches[0], reader.compiles(CompileFilter(job=matches[0]))
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, reversed(names[-_LISTED:])))

@@ -1,0 +1,83 @@
+"""What autotuning cost, and where ranks chose differently."""
+
+from collections.abc import Iterator
+
+from triton_trace_collector.analysis import configs
+from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.report.view import JobView, few, rank_words
+from triton_trace_collector.model.launches import Autotune, AutotuneConfig
+from triton_trace_collector.model.report import Finding
+from triton_trace_collector.units import counted, duration
+
+Choice = tuple[Autotune, AutotuneConfig]
+
+
+def costs(view: JobView) -> Iterator[Finding]:
+    measured = (autotune for autotune in view.autotunes if not autotune.cached)
+    for kernel, group in grouped(measured, lambda autotune: autotune.kernel).items():
+        keys = len({autotune.key for autotune in group})
+        tried = max(len(autotune.configs) for autotune in group)
+        failed = {configs.words(c): c.failure for autotune in group for c in autotune.configs if c.failure}
+        chosen = [config.compile_id for config in map(configs.winner, group[:5]) if config and config.compile_id]
+        yield Finding(
+            kind="autotuning",
+            title=f"Autotuning {kernel}: {counted(tried, 'config')} for {counted(keys, 'key')}",
+            kernel=kernel,
+            seconds_lost=sum(autotune.duration_ms for autotune in group) / 1000,
+            count=sum(len(autotune.configs) for autotune in group),
+            details=few([f"skipped {config}: {failure.splitlines()[0]}" for config, failure in failed.items()]),
+            advice="@triton.autotune(cache_results=True) keeps the choices on disk for later runs."
+            if group[0].tuner == "triton"
+            else None,
+            compiles=chosen,
+        )
+
+
+def disagreements(view: JobView) -> Iterator[Finding]:
+    for (kernel, key), group in grouped(view.autotunes, lambda autotune: (autotune.kernel, autotune.key)).items():
+        # A rank that tuned twice, as after a restart, runs its last choice.
+        last = {tuning.rank: (tuning, config) for tuning in group if (config := configs.winner(tuning))}
+        camps = grouped(last.values(), lambda choice: configs.words(choice[1]))
+        # Tuners with other configs to choose from belong to other kernels of the same name.
+        menus = [set(map(configs.words, choices[0][0].configs)) for choices in camps.values()]
+        if len(camps) < 2 or not set.intersection(*menus):
+            continue
+        ordered = sorted(camps.values(), key=len, reverse=True)
+        gap = _gap(list(last.values()), set(camps))
+        yield Finding(
+            kind="autotune_disagreement",
+            title=f"Ranks disagree on the best config of {kernel}"
+            + (f", by {_percent(gap)}" if gap is not None else ""),
+            kernel=kernel,
+            name=key,
+            count=len(last),
+            details=[f"for the key {key}", *few([_camp(choices) for choices in ordered])],
+            advice="Other configs can round differently, so the ranks' results may differ."
+            + (" Give all ranks one of these:" if group[0].tuner == "triton" else ""),
+            snippet="\n".join(
+                f"{configs.python(choices[0][1])},  # {rank_words(tuning.rank for tuning, _ in choices)}"
+                for choices in ordered
+            ),
+            compiles=[choices[0][1].compile_id for choices in ordered[:5] if choices[0][1].compile_id],
+        )
+
+
+def _camp(choices: list[Choice]) -> str:
+    config = choices[0][1]
+    time = "" if config.time_ms is None else f" ({duration(config.time_ms)})"
+    return f"{rank_words(tuning.rank for tuning, _ in choices) or 'a process'} chose {configs.words(config)}{time}"
+
+
+def _gap(choices: list[Choice], winners: set[str]) -> float | None:
+    """The most that any rank, by its own times, would lose with another rank's choice."""
+    gaps = [
+        other.time_ms / own.time_ms - 1
+        for tuning, own in choices
+        for other in tuning.configs
+        if other is not own and own.time_ms and other.time_ms and configs.words(other) in winners
+    ]
+    return max(gaps, default=None)
+
+
+def _percent(fraction: float) -> str:
+    return f"{fraction * 100:.2g}%" if fraction < 0.995 else f"{fraction:.0%}"

@@ -1,0 +1,69 @@
+"""Compiles that failed, crashed, or have not ended."""
+
+from collections.abc import Iterator
+
+from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.report.view import JobView, examples, rank_words, seconds
+from triton_trace_collector.analysis.shared_memory import breakdown, is_out_of_shared_memory
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.report import Finding
+from triton_trace_collector.units import counted, duration
+
+_EXPLAINED = 10
+
+
+def failed(view: JobView) -> Iterator[Finding]:
+    rows = (row for row in view.everything if row.status in ("failed", "crashed") and not row.rejected)
+    groups = grouped(rows, lambda row: (row.kernel, row.status, row.stage)).values()
+    for place, group in enumerate(sorted(groups, key=seconds, reverse=True)):
+        first = group[0]
+        finding = Finding(
+            kind="failure",
+            title=f"{first.kernel} {first.status}{_where(group)}",
+            kernel=first.kernel,
+            name=first.stage,
+            seconds_lost=seconds(group),
+            count=len(group),
+            compiles=examples(group),
+        )
+        if place < _EXPLAINED:
+            _explain(view, first, finding)
+        yield finding
+
+
+def stuck(view: JobView) -> Iterator[Finding]:
+    rows = (row for row in view.rows if row.status in ("running", "lost"))
+    for (kernel, status, stage), group in grouped(rows, lambda row: (row.kernel, row.status, row.stage)).items():
+        age = duration(max(row.duration_ms for row in group))
+        state = f"has been compiling for {age}" if status == "running" else f"fell silent after {age}"
+        yield Finding(
+            kind="stuck",
+            title=f"{kernel} {state}{_where(group)}",
+            kernel=kernel,
+            name=stage,
+            seconds_lost=seconds(group),
+            count=len(group),
+            details=[f"Nothing has been heard of it from {group[0].host} since."] if status == "lost" else [],
+            compiles=examples(group),
+        )
+
+
+def _where(group: list[Compile]) -> str:
+    stage, ranks = group[0].stage, rank_words(row.rank for row in group)
+    return (
+        (f" {'at' if stage in ('load', 'options') else 'in'} {stage}" if stage else "")
+        + (f" on {ranks}" if ranks else "")
+        + (f" ({counted(len(group), 'compile')})" if len(group) > 1 else "")
+    )
+
+
+def _explain(view: JobView, row: Compile, finding: Finding) -> None:
+    detail = view.reader.detail(row.id)
+    if error := detail.error:
+        finding.details.append(f"{error.type}: {error.message.strip().partition(chr(10))[0]}")
+        if error.pass_name:
+            finding.details.append(f"in the pass {error.pass_name}")
+        if error.file:
+            finding.details.append(f"at {error.file}:{error.line}")
+        if is_out_of_shared_memory(detail):
+            finding.shared_memory = breakdown(view.reader, detail)

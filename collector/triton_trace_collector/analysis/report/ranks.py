@@ -1,0 +1,82 @@
+"""Work that was done more than once, and ranks that kept the others waiting."""
+
+import statistics
+from collections.abc import Iterator
+
+from triton_trace_collector.analysis.differences import Variant
+from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.report.view import JobView, examples, few, rank_words, seconds
+from triton_trace_collector.analysis.why import cache_reason
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.report import Finding
+from triton_trace_collector.units import counted, duration
+
+_STRAGGLER_RATIO = 1.5
+_STRAGGLER_SECONDS = 0.5
+
+
+def duplicates(view: JobView) -> Iterator[Finding]:
+    """One finding for the job, since one cure serves all its kernels."""
+    made = (
+        [row for row in rows if row.status == "ok" or row.stage == "load"]
+        for rows in view.misses_by_hash.values()
+        if len(rows) > 1
+    )
+    repeated = sorted((rows for rows in made if len(rows) > 1), key=lambda rows: seconds(rows[1:]), reverse=True)
+    if not repeated:
+        return
+    again = [row for rows in repeated for row in rows[1:]]
+    kernels = sorted(grouped(again, lambda row: row.kernel).items(), key=lambda item: seconds(item[1]), reverse=True)
+    ranks = {row.rank for rows in repeated for row in rows}
+    pair = repeated[0][:2]
+    inputs = view.reader.inputs([row.id for row in pair])
+    reason = cache_reason(*(Variant(row, inputs[row.id]) for row in pair))
+    what = f"kernel, {kernels[0][0]}" if len(kernels) == 1 else counted(len(kernels), "kernel")
+    who = counted(len(ranks), "rank") if len(ranks) > 1 else "The job"
+    yield Finding(
+        kind="duplicate",
+        title=f"{who} compiled the same {what}{'' if len(ranks) > 1 else ' more than once'}",
+        kernel=kernels[0][0] if len(kernels) == 1 else None,
+        seconds_lost=seconds(again),
+        count=len(again),
+        details=[
+            *few([f"{kernel}: {_repeats(rows)}" for kernel, rows in kernels]),
+            f"In the costliest case, {reason.after}.",
+        ],
+        advice=reason.advice,
+        compiles=examples([rows[1] for rows in repeated]),
+    )
+
+
+def _repeats(rows: list[Compile]) -> str:
+    return f"{counted(len(rows), 'repeated compile')}, {duration(seconds(rows) * 1000)}"
+
+
+def stragglers(view: JobView) -> Iterator[Finding]:
+    totals = {rank: seconds(rows) for rank, rows in view.by_rank.items() if rank is not None}
+    if len(totals) < 2:
+        return
+    typical = statistics.median_low(totals.values())
+    for rank, total in totals.items():
+        if total < max(typical * _STRAGGLER_RATIO, typical + _STRAGGLER_SECONDS):
+            continue
+        rows = sorted(view.by_rank[rank], key=lambda row: row.duration_ms, reverse=True)
+        misses = [row for row in rows if row.cache != "hit"]
+        alone = [row for row in misses if len(view.misses_by_hash.get(row.hash, ())) == 1]
+        details = [
+            f"It compiled for {duration(total * 1000)} on {rows[0].host}; the median rank for {duration(typical * 1000)}."
+        ]
+        if alone:
+            details.append(
+                f"No other rank made {counted(len(alone), 'compile')} of it ({duration(seconds(alone) * 1000)})."
+            )
+        details.append(f"Its longest: {rows[0].kernel}, {duration(rows[0].duration_ms)}.")
+        yield Finding(
+            kind="straggler",
+            title=f"{rank_words([rank]).capitalize()} straggles: {duration((total - typical) * 1000)} more in compiles",
+            name=str(rank),
+            seconds_lost=total - typical,
+            count=len(misses),
+            details=details,
+            compiles=examples(rows),
+        )

@@ -1,0 +1,155 @@
+"""Which argument, option or variable made each further variant of a kernel."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from triton_trace_collector.analysis.advice import advised, identical_code, sentence
+from triton_trace_collector.analysis.configs import tuned_names
+from triton_trace_collector.analysis.differences import Variant, differences, distance
+from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.report.view import JobView, examples, few, seconds
+from triton_trace_collector.analysis.why import unknown_reason
+from triton_trace_collector.model.compiles import Compile, Reason
+from triton_trace_collector.model.report import Finding
+from triton_trace_collector.units import counted
+
+# Reading and comparing inputs is the costly part of a report. Variants past this many are counted, not explained.
+_MAX_VARIANTS = 4000
+_MIN_PER_KERNEL = 8
+_RECENT = 8
+
+
+@dataclass(frozen=True)
+class Cause:
+    variant: Variant
+    reasons: list[Reason]
+    identical: bool | None
+
+
+@dataclass
+class Causes:
+    by_hash: dict[str | None, Cause] = field(default_factory=dict)
+    unexamined: dict[str, list[Compile]] = field(default_factory=dict)  # by kernel, a compile of each variant
+
+
+def causes(view: JobView) -> Causes:
+    found = Causes()
+    tuned: dict[str, frozenset[str]] = {}
+    for autotune in view.autotunes:
+        tuned[autotune.kernel] = tuned.get(autotune.kernel, frozenset()) | tuned_names(autotune)
+    kernels = _variants(view)
+    budget, quota = _MAX_VARIANTS, _quota([len(rows) for rows in kernels])
+    examined = []
+    for rows in kernels:
+        taken = min(quota, len(rows)) if budget > 0 else 1
+        budget -= taken
+        examined += [rows[:taken]] if taken > 1 else []
+        if rows[taken:]:
+            found.unexamined[rows[0].kernel] = rows[taken:]
+    inputs = view.reader.inputs([row.id for rows in examined for row in rows])
+    for rows in examined:
+        names = tuned.get(rows[0].kernel, frozenset())
+        for before, after in _nearest_pairs([Variant(row, inputs[row.id]) for row in rows if row.id in inputs]):
+            reasons = differences(before, after) or [unknown_reason(after)]
+            if after.compile.autotune:
+                # Trying configs is the autotuner's job, and is reported as such.
+                reasons = [reason for reason in reasons if reason.name not in names]
+            if reasons:
+                found.by_hash[after.compile.hash] = Cause(after, reasons, identical_code(before.compile, after.compile))
+    return found
+
+
+def recompiles(view: JobView, found: Causes) -> Iterator[Finding]:
+    missed = (cause for key, cause in found.by_hash.items() if key in view.misses_by_hash)
+    by_names = grouped(missed, lambda cause: (cause.variant.compile.kernel, _names(cause)))
+    for (kernel, names), group in by_names.items():
+        rows = [row for cause in group for row in view.misses_by_hash[cause.variant.compile.hash]]
+        identical = [cause.identical for cause in group]
+        same = None if None in identical else all(identical)
+        what = f"{counted(len(rows), 'compile')} of {'identical code for ' * bool(same)}{kernel}"
+        changes = Counter(", and ".join(map(sentence, cause.reasons)) for cause in group)
+        kinds = {(reason.kind, reason.name): reason for cause in group for reason in cause.reasons}
+        cures = (reason.advice for reason in advised(list(kinds.values()), group[-1].variant, same))
+        yield Finding(
+            kind="recompile",
+            title=f"{names} caused {what}",
+            kernel=kernel,
+            name=names,
+            seconds_lost=seconds(rows),
+            count=len(rows),
+            details=few(list(changes)),
+            advice=" ".join(dict.fromkeys(filter(None, cures))) or None,
+            compiles=examples(rows),
+        )
+    seen = grouped(by_names, lambda key: key[0])
+    for kernel, variants in found.unexamined.items():
+        rows = [row for first in variants if not first.autotune for row in view.misses_by_hash.get(first.hash, ())]
+        earlier = "; ".join(few([names for _, names in seen.get(kernel, [])]))
+        if rows:
+            yield Finding(
+                kind="recompile",
+                title=f"{counted(len(rows), 'further compile')} of {kernel}, in too many variants to examine each",
+                kernel=kernel,
+                seconds_lost=seconds(rows),
+                count=len(rows),
+                details=[f"Its earlier variants came from: {earlier}"] if earlier else [],
+                advice="`triton-trace why ID` explains any one of them.",
+                compiles=examples(rows),
+            )
+
+
+def _names(cause: Cause) -> str:
+    return ", ".join(dict.fromkeys(str(reason.name) for reason in cause.reasons))
+
+
+def _variants(view: JobView) -> list[list[Compile]]:
+    """For each kernel that was compiled again, the first compile of each variant. The costliest kernel comes first."""
+    kernels = []
+    for rows in view.by_kernel.values():
+        firsts: dict[str, Compile] = {}
+        for row in rows:
+            if row.hash and row.hash not in firsts:
+                firsts[row.hash] = row
+        first_hash = next(iter(firsts), None)
+        if cost := sum(row.duration_ms for row in rows if row.cache == "miss" and row.hash not in (first_hash, None)):
+            kernels.append((cost, list(firsts.values())))
+    return [variants for _, variants in sorted(kernels, key=lambda kernel: kernel[0], reverse=True)]
+
+
+def _quota(sizes: list[int]) -> int:
+    """The most variants per kernel that fit in the budget."""
+    budget = _MAX_VARIANTS
+    for place, size in enumerate(sorted(sizes)):
+        if size * (len(sizes) - place) > budget:
+            return max(budget // (len(sizes) - place), _MIN_PER_KERNEL)
+        budget -= size
+    return _MAX_VARIANTS
+
+
+def _nearest_pairs(variants: list[Variant]) -> Iterator[tuple[Variant, Variant]]:
+    """Each variant after the earlier one that differs least, in linear time.
+
+    One that differs in a single input is found by an index of each variant with one input left out. Failing that,
+    the first and the last few are tried.
+    """
+    whole = [variant.facets() for variant in variants]
+    constant = set(whole[0].items()).intersection(*(facets.items() for facets in whole[1:])) if whole else set()
+    varying = [dict(facets.items() - constant) for facets in whole]
+    keys = sorted({key for facets in varying for key in facets})
+    index: dict[Hashable, list[int]] = {}
+    for place, (variant, facets) in enumerate(zip(variants, varying, strict=True)):
+        values = tuple(map(facets.get, keys))
+        near: set[int] = set()
+        for skip in range(len(keys)):
+            others = index.setdefault((skip, values[:skip], values[skip + 1 :]), [])
+            near.update(others[:2], others[-2:])
+            others.append(place)
+        candidates = near or {*range(place)[:1], *range(place)[-_RECENT:]}
+        ranked = [
+            (distance(varying[other], facets), -other)
+            for other in candidates
+            if variant.is_same_kernel(variants[other])
+        ]
+        if ranked:
+            yield variants[-min(ranked)[1]], variant

@@ -1,0 +1,57 @@
+"""A job's findings."""
+
+from rich.console import Group, RenderableType
+
+from triton_trace_collector import units
+from triton_trace_collector.cli import output
+from triton_trace_collector.cli.views import shared_memory
+from triton_trace_collector.model.report import Finding, KernelTime, Report
+
+_NEXT = {"recompile": "why", "after_warm": "why", "duplicate": "why"}
+
+
+def render(report: Report) -> list[RenderableType]:
+    ranks = f" on {report.ranks:,} ranks" if report.ranks > 1 else ""
+    parts: list[RenderableType] = [
+        output.styled(f"Job {report.job}", "bold"),
+        output.styled(
+            f"{units.counted(report.compiles, 'compile')} of {units.counted(report.kernels, 'kernel')}{ranks}, "
+            f"{report.cache_hits:,} from the cache, in {units.duration(report.compile_seconds * 1000)}"
+            + (" (times are summed over ranks)" if ranks else "")
+        ),
+        "",
+    ]
+    if report.findings:
+        parts.append(output.table([">time lost", "*finding"], map(_finding, report.findings)))
+    else:
+        parts.append(output.styled("No findings.", "green"))
+    if report.omitted:
+        left = ", ".join(f"{kind.replace('_', ' ')} {count:,}" for kind, count in report.omitted.items())
+        parts.append(output.styled(f"Smaller findings that are not listed: {left}.", "dim"))
+    if report.gpu_time:
+        parts.append(output.heading("Most GPU time (estimated from sampled launches)"))
+        parts.append(output.table([">GPU time", ">launches", "compile", "*kernel"], map(_kernel, report.gpu_time)))
+    if report.notes:
+        parts += ["", *(output.styled(note, "yellow") for note in report.notes)]
+    return parts
+
+
+def _finding(finding: Finding) -> tuple[str | None, RenderableType]:
+    style = "bold red" if finding.kind in ("failure", "stuck") else "bold"
+    body: list[RenderableType] = [output.styled(finding.title, style), *map(output.styled, finding.details)]
+    if finding.shared_memory:
+        body += shared_memory.buffers(finding.shared_memory)
+    if finding.advice:
+        body.append(output.styled(finding.advice, "green"))
+    if finding.snippet:
+        body.append(output.indented(output.styled(finding.snippet, "cyan")))
+    if finding.compiles:
+        command = f"triton-trace {_NEXT.get(finding.kind, 'show')} {units.short_id(finding.compiles[0])}"
+        body.append(output.styled(command, "dim"))
+    lost = None if finding.seconds_lost is None else units.duration(finding.seconds_lost * 1000)
+    return lost, Group(*body, output.styled(" "))
+
+
+def _kernel(kernel: KernelTime) -> tuple[str, int, str, str]:
+    idle = " (read on an idle stream: includes the launches)" if kernel.reading == "idle" else ""
+    return units.duration(kernel.gpu_total_ms), kernel.launches, units.short_id(kernel.compile_id), kernel.kernel + idle

@@ -1,0 +1,45 @@
+"""Shared memory by buffer and source line."""
+
+import os
+
+from rich.console import RenderableType
+
+from triton_trace_collector.cli import output
+from triton_trace_collector.model.shared_memory import Buffer, SharedMemory
+
+_BUFFERS = 12
+
+
+def render(memory: SharedMemory) -> list[RenderableType]:
+    """A section of `show`."""
+    total = "unknown" if memory.total_bytes is None else f"{memory.total_bytes:,} bytes"
+    limit = "" if memory.limit_bytes is None else f", against a limit of {memory.limit_bytes:,}"
+    return [output.heading(f"Shared memory: {total}{limit}"), *map(output.indented, buffers(memory))]
+
+
+def buffers(memory: SharedMemory) -> list[RenderableType]:
+    parts: list[RenderableType] = []
+    if memory.buffers:
+        parts.append(output.table([">bytes", "buffer", "line", "*source"], map(_row, memory.buffers[:_BUFFERS])))
+    if memory.buffers[_BUFFERS:]:
+        parts.append(output.styled(f"and {len(memory.buffers) - _BUFFERS} smaller ones", "dim"))
+    if memory.note:
+        parts.append(output.styled(memory.note, "dim"))
+    if memory.advice:
+        parts.append(output.styled(memory.advice, "green"))
+    return parts
+
+
+def _row(buffer: Buffer) -> tuple[int | None, str, str | None, str]:
+    what = f"scratch for {buffer.operation}"
+    if buffer.dtype:
+        what = (
+            f"{buffer.copies} copies of " * (buffer.copies > 1) + f"{'x'.join(map(str, buffer.shape))} {buffer.dtype}"
+        )
+    source = buffer.source
+    return (
+        buffer.bytes,
+        what,
+        f"{os.path.basename(source.file)}:{source.line}" if source else None,
+        (source and source.text) or "",
+    )

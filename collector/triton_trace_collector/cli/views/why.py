@@ -1,0 +1,48 @@
+"""Why a kernel was compiled."""
+
+from rich.console import RenderableType
+
+from triton_trace_collector import units
+from triton_trace_collector.analysis.advice import sentence
+from triton_trace_collector.cli import output
+from triton_trace_collector.model.compiles import Compile, Reason
+from triton_trace_collector.model.why import Why
+
+
+def render(why: Why) -> list[RenderableType]:
+    row, earlier = why.compile, why.earlier
+    parts: list[RenderableType] = [
+        output.styled(f"{row.kernel} {units.short_id(row.id)}", "bold"),
+        output.styled(why.summary),
+    ]
+    if earlier is None:
+        return parts
+    code = {True: "identical to the earlier code", False: "differs from the earlier code", None: None}
+    facts = [
+        ("compared with", f"{units.short_id(earlier.id)}, {_relation(earlier, row)}"),
+        ("time lost", units.duration(why.seconds_lost * 1000) if why.seconds_lost else None),
+        ("new code", code[why.identical_code]),
+    ]
+    parts += ["", output.fields(facts)]
+    if changes := [reason for reason in why.reasons if reason.kind != "cache" and reason.before]:
+        rows = ((reason.kind, reason.name, reason.before, reason.after) for reason in changes)
+        parts += ["", output.table(["kind", "name", "*before", "*after"], rows)]
+    parts += _cures(why.reasons)
+    if why.variant_reasons:
+        needed = ", and ".join(map(sentence, why.variant_reasons))
+        parts += ["", output.styled(f"Its process needed this variant because {needed}."), *_cures(why.variant_reasons)]
+    return parts
+
+
+def _cures(reasons: list[Reason]) -> list[RenderableType]:
+    cures = dict.fromkeys(reason.advice for reason in reasons if reason.advice)
+    return ["", *(output.styled(cure, "green") for cure in cures)] if cures else []
+
+
+def _relation(earlier: Compile, row: Compile) -> str:
+    when = f"{units.duration((row.start_us - earlier.start_us) / 1000)} earlier"
+    if earlier.job != row.job:
+        return f"{when} in the job {earlier.job}"
+    if earlier.process == row.process:
+        return f"{when} in the same process"
+    return f"{when} in another process" if earlier.rank in (None, row.rank) else f"{when} on rank {earlier.rank}"
