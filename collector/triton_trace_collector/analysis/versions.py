@@ -6,6 +6,7 @@ from triton_trace_collector.model.compiles import CompileDetail, Pass
 from triton_trace_collector.model.texts import Version
 from triton_trace_proto.portable import BINARY_STAGES
 
+DIVERGED = "Replay diverged from the job's compile, so this IR may not be the job's."
 _NO_PASSES = {
     "pending": "its replay is still pending; run `triton-trace flush`, or `triton-trace replay` beside a collector",
     "off": "none were recorded (TRITON_TRACE_PASSES=off, or it ended before its first stage)",
@@ -44,7 +45,14 @@ def after_pass(detail: CompileDetail, step: Pass) -> Version:
             f"pass {step.index} ({step.name}) of {label(detail)} failed and left no IR; "
             f"`triton-trace ir {units.short_id(detail.id)} {earlier}` prints what it was given"
         )
-    return Version(compile_id=detail.id, stage=step.stage, pass_index=step.index, pass_name=step.name, digest=step.ir)
+    return Version(
+        compile_id=detail.id,
+        stage=step.stage,
+        pass_index=step.index,
+        pass_name=step.name,
+        digest=step.ir,
+        diverged=detail.passes_state == "diverged",
+    )
 
 
 def before_pass(detail: CompileDetail, step: Pass) -> Version:

@@ -15,6 +15,7 @@ class Version(msgspec.Struct, kw_only=True):
     pass_index: int | None = None  # the text after this pass; None for a stage's output, and before the first pass
     pass_name: str | None = None
     digest: str  # of the attachment; a pass's names the folders of the compile that was replayed
+    diverged: bool = False  # it is a pass's, from a replay that did not reach the job's code
 
 
 class Change(msgspec.Struct, gc=False):

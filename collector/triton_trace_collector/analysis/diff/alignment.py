@@ -50,7 +50,7 @@ def _anchors(a: Listing, b: Listing, left: range, right: range) -> list[Run]:
         return []
     keys: list[tuple[_Key, _Key]] = [
         (a.ancestries.__getitem__, b.ancestries.__getitem__),
-        (a.parentage, b.parentage),
+        (a.parentages.__getitem__, b.parentages.__getitem__),
         (a.shapes.__getitem__, b.shapes.__getitem__),
     ]
     pairs: dict[int, int] = {}

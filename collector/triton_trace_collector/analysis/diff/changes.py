@@ -1,7 +1,6 @@
 """The lines in which two texts differ. There are none only if one is the other with its names changed consistently."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress, pairwise
@@ -99,7 +98,7 @@ class _Renaming:
             return True
         if shape_a in self.new or shape_b in self.gone or _CONSTANT.match(shape_a):
             return False
-        return _operation(shape_a) == _operation(shape_b) or (self.opposite.get(i) == j and not _is_alias(a, i))
+        return _operation(shape_a) == _operation(shape_b) or (self.opposite.get(i) == j and i not in a.aliases)
 
 
 def _operation(shape: bytes) -> bytes:
@@ -107,19 +106,13 @@ def _operation(shape: bytes) -> bytes:
     return match[1] if match else shape
 
 
-def _is_alias(listing: Listing, line: int) -> bool:
-    first = listing.offsets[line]
-    defines_first = first < listing.offsets[line + 1] and listing.sites[first] == first
-    return defines_first and listing.names[first].startswith(b"#")
-
-
 def _moved_aliases(a: Listing, b: Listing, gaps: list[_Gap]) -> tuple[set[int], set[int]]:
     """Aliases are printed in the order of their numbers, so to renumber them is to move their definitions."""
-    left = [i for lines, _ in gaps for i in lines if _is_alias(a, i)]
-    right = [j for _, lines in gaps for j in lines if _is_alias(b, j)]
+    left = [i for lines, _ in gaps for i in lines if i in a.aliases]
+    right = [j for _, lines in gaps for j in lines if j in b.aliases]
     if not left or not right:
         return set(), set()
-    both = Counter(a.ancestries[i] for i in left) & Counter(b.ancestries[j] for j in right)
+    both = {a.ancestries[i] for i in left} & {b.ancestries[j] for j in right}
     return {i for i in left if a.ancestries[i] in both}, {j for j in right if b.ancestries[j] in both}
 
 

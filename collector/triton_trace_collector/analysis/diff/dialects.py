@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from triton_trace_collector.model.texts import Language
 
 HOLE = b"\0"  # stands for a name in a line's shape
+LOCATION = b"\7"  # stands for a location, until it is dropped with the space before it
 NAME = re.compile(rb"%([#^]?[\w$.-]+)")
 
 _STRING = re.compile(rb'("[^"\n]*")')
@@ -40,19 +41,19 @@ def _balanced(depth: int) -> bytes:
 
 
 # Starts at `loc`, not at the space before it: a regex that starts with a rare literal is searched much faster.
-MLIR_LOCATION = re.compile(rb"loc(?<= loc)" + _balanced(12))
-_MLIR_DEBUG_ALIAS = re.compile(rb"#(?<=\n#)(?:loc\d*|di_\w+) = [^\n]*")
+_MLIR_LOCATION = re.compile(rb"loc(?<= loc)" + _balanced(12))
+_MLIR_DEBUG_ALIAS = re.compile(rb"\n#(?:loc\d*|di_\w+) = [^\n]*")
 _MLIR_ALIAS = re.compile(rb"#(?=[A-Za-z_]\w*(?![\w.<]))")
 _MLIR_COMMENT = re.compile(rb"//[^\n]*")
 
 
 def _prepare_mlir(text: bytes) -> bytes:
-    text = MLIR_LOCATION.sub(b"\7", _MLIR_DEBUG_ALIAS.sub(b"", text)).replace(b" \7", b"")
+    text = _MLIR_LOCATION.sub(LOCATION, _MLIR_DEBUG_ALIAS.sub(b"\n", text))
     text = _MLIR_COMMENT.sub(b"", _protect_strings(text))
     return _MLIR_ALIAS.sub(b"%#", text).replace(b"^", b"%^")
 
 
-LLVM_LOCATION = re.compile(rb",? !dbg !\d+")
+_LLVM_LOCATION = re.compile(rb",? !dbg !\d+")
 _LLVM_NOISE = re.compile(rb"\n(?:!| *#dbg_)[^\n]*")
 _LLVM_COMMENT = re.compile(rb";[^\n]*")
 _LLVM_METADATA = re.compile(rb"!\d+")
@@ -103,12 +104,12 @@ DIALECTS: dict[Language, Dialect] = {
         _prepare_mlir,
         re.compile(rb"\w+\.func "),
         # Results, loop variables, arguments, and the label of a block.
-        re.compile(rb"\0(?=(?:(?::\d+)?, \0){0,64}(?::\d+)? = |:(?: |$))|^\0(?=\()"),
+        re.compile(rb"\0(?=(?:(?::\d+)?, \0){0,64}(?::\d+)? = |:(?: |$)|(?<=^\0)\()"),
     ),
     "llvm": Dialect(
         _prepare_llvm,
         re.compile(rb"define "),
-        re.compile(rb"^\0|(?<=^attributes )\0|^define [^\n]*\)"),
+        re.compile(rb"\A(?:\0|attributes \0|define [^\n]*\))"),
     ),
     "ptx": Dialect(_prepare_ptx, re.compile(rb"(?:\.\w+ )?\.(?:entry|func) "), None),
     "amdgcn": Dialect(_prepare_amdgcn, _NEVER, None),
@@ -124,5 +125,5 @@ def language_of(stage: str) -> Language:
 def without_locations(line: bytes, language: Language) -> bytes:
     """A line for people to read."""
     if language == "mlir":
-        return MLIR_LOCATION.sub(b"\7", line).replace(b" \7", b"")
-    return LLVM_LOCATION.sub(b"", line) if language == "llvm" else line
+        return _MLIR_LOCATION.sub(LOCATION, line).replace(b" " + LOCATION, b"")
+    return _LLVM_LOCATION.sub(b"", line) if language == "llvm" else line

@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_right
 from functools import cached_property
-from itertools import accumulate, chain, compress, pairwise
+from itertools import accumulate, chain, compress, pairwise, repeat
+from operator import sub
 
-from triton_trace_collector.analysis.diff.dialects import DIALECTS, HOLE, NAME, Dialect
+from triton_trace_collector.analysis.diff.dialects import DIALECTS, HOLE, LOCATION, NAME, Dialect
 from triton_trace_collector.model.texts import Language
 
 
@@ -20,6 +21,7 @@ class Listing:
         """With no language every byte counts."""
         text = text.removesuffix(b"\n")
         self.names: list[bytes] = []
+        self.aliases: set[int] = set()  # the lines that define a name for the whole text
         if language is None:
             self.shapes = text.split(b"\n") if text else []
             self.total = len(self.shapes)
@@ -33,13 +35,13 @@ class Listing:
         lines = list(map(bytes.strip, HOLE.join(parts[::2]).split(b"\n")))
         self.total = len(lines) - 1 if text else 0
         self.numbers = list(compress(range(len(lines)), lines))  # in the original text, from 1
-        distinct: dict[bytes, bytes] = {}
-        kept = list(filter(None, lines))
-        self.shapes = list(map(distinct.setdefault, kept, kept))
+        shapes = {line: line.replace(b" " + LOCATION, b"") for line in set(lines) if line}
+        self.shapes = list(map(shapes.__getitem__, filter(None, lines)))
+        distinct = set(shapes.values())
         defines = {shape: _defining_holes(shape, dialect.definitions) for shape in distinct}
         holes = list(map(defines.__getitem__, self.shapes))
         self.offsets = [0, *accumulate(map(len, holes))]
-        self.sites = self._find_sites(dialect, list(chain.from_iterable(holes)), set(distinct))
+        self.sites = self._find_sites(dialect, list(chain.from_iterable(holes)), distinct)
 
     def line_of(self, place: int) -> int:
         return bisect_right(self.offsets, place) - 1
@@ -56,15 +58,13 @@ class Listing:
             keys.append(key)
         return keys
 
-    def parentage(self, line: int) -> int:
-        """A hash of a line's shape and of those that define its operands. A change further up leaves it as it is."""
-        lines = self._lines_of_names
-        parents = [self.shapes[lines[site]] for site in self.sites[self.offsets[line] : self.offsets[line + 1]]]
-        return hash((self.shapes[line], *parents))
-
     @cached_property
-    def _lines_of_names(self) -> list[int]:
-        return [line for line, (start, end) in enumerate(pairwise(self.offsets)) for _ in range(end - start)]
+    def parentages(self) -> list[int]:
+        """For each line, a hash of its shape and of those that define its operands, and of nothing further up."""
+        starts, ends = self.offsets[:-1], self.offsets[1:]
+        owners = list(chain.from_iterable(map(repeat, self.shapes, map(sub, ends, starts))))
+        parents = tuple(map(owners.__getitem__, self.sites))
+        return list(map(hash, zip(self.shapes, map(parents.__getitem__, map(slice, starts, ends)), strict=True)))
 
     def _find_sites(self, dialect: Dialect, defining: list[bool], distinct: set[bytes]) -> list[int]:
         names = self.names
@@ -72,6 +72,7 @@ class Listing:
         starts = compress(self.offsets, map(openers.__contains__, self.shapes))
         defined = list(compress(range(len(names)), defining))
         everywhere = {names[place]: place for place in defined if names[place][0] == ord("#")}
+        self.aliases = set(map(self.line_of, everywhere.values()))
         sites: list[int] = []
         for start, end in pairwise([0, *starts, len(names)]):
             local, places = names[start:end], range(start, end)
