@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 from triton_trace.nogpu.targets import TARGETS, TargetError, parse_target
@@ -15,14 +16,17 @@ __all__ = ["TARGETS", "TargetError", "activate", "install", "parse_target"]
 def install(target: str = "cuda:90") -> NoGpuDriver:
     """Makes Triton compile for `target` from now on, and leaves torch as it is."""
     parsed = parse_target(target)
+    import triton  # noqa: F401  (first, since under activate() its import imports the driver)
+
     from triton_trace.nogpu import driver
 
     return driver.install(parsed)
 
 
-def activate(target: str) -> None:
-    """Installs the driver when Triton is imported."""
-    from triton_trace.imports import when_imported
+def activate(target: str = "cuda:90") -> None:
+    """What `triton-trace run --target` does: adapts Triton, torch.cuda and torch.compile, each once it is imported."""
+    from triton_trace.nogpu import activation
 
-    parse_target(target)
-    when_imported("triton", lambda *_: install(target))
+    parsed = parse_target(target)
+    os.environ["TRITON_TRACE_TARGET"] = str(parsed)  # for Inductor's workers
+    activation.activate(parsed)

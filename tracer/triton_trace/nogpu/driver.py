@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import itertools
 from collections import Counter
 from collections.abc import Callable
@@ -19,9 +20,8 @@ from triton.runtime.jit import JITFunction
 
 from triton_trace.nogpu import timing
 from triton_trace.nogpu.binaries import registers_and_spills
-from triton_trace.nogpu.targets import Target, TargetError
+from triton_trace.nogpu.targets import MAX_THREADS, Target, TargetError
 
-MAX_THREADS = 1024
 _BACKEND_NAMES = {"cuda": "nvidia", "hip": "amd"}
 
 launches: Counter[str] = Counter()
@@ -125,7 +125,7 @@ class NoGpuDriver(DriverBase):  # type: ignore[misc]
         pass
 
     def map_python_to_cpp_type(self, ty: str) -> str:
-        module = __import__(f"triton.backends.{backend_name(self.target)}.driver", fromlist=["ty_to_cpp"])
+        module = importlib.import_module(f"triton.backends.{backend_name(self.target)}.driver")
         return str(module.ty_to_cpp(ty))
 
 

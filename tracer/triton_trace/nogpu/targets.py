@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+MAX_THREADS = 1024
+"""Per program, on every target."""
 _KIB = 1024
 
 

@@ -1,0 +1,121 @@
+"""`triton_trace.on_compile`: each compile's IR, handed to the job's own code."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from triton_trace import runtime
+from triton_trace_proto.names import compiles as names
+
+if TYPE_CHECKING:
+    from triton_trace.hooks.open_compile import OpenCompile
+
+
+@dataclass(frozen=True)
+class CompileEvent:
+    """A compile that has ended. docs/on-compile.md describes the fields."""
+
+    kernel: str
+    status: str
+    cache: str
+    target: str | None
+    signature: str | None
+    duration_ms: float
+    hash: str | None = field(repr=False)
+    id: str | None = field(repr=False)
+    options: Mapping[str, Any] = field(repr=False)
+    ir: Mapping[str, Any] = field(repr=False)
+    error: BaseException | None = None
+    failed_stage: str | None = None
+
+
+Callback = Callable[[CompileEvent], object]
+
+
+class Subscription:
+    """Call it, or leave its `with` block, to stop the callbacks."""
+
+    def __init__(self, callback: Callback) -> None:
+        self.callback = callback
+        self._failures: set[type] = set()
+        self._thread = threading.local()
+        self._remove: Callable[[], None] | None = runtime.observe(self._deliver)
+
+    def __call__(self, event: CompileEvent | None = None) -> Any:
+        """With an event it calls the callback, so that a decorated function can still be called, or subscribed again."""
+        return self.remove() if event is None else self.callback(event)
+
+    def remove(self) -> None:
+        remove, self._remove = self._remove, None
+        if remove is not None:
+            remove()
+
+    def __enter__(self) -> Subscription:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+    def _deliver(self, compile: OpenCompile) -> None:
+        if getattr(self._thread, "inside", False):  # a callback that compiles would call itself without end
+            return
+        event = _event(compile)
+        self._thread.inside = True
+        try:
+            self.callback(event)
+        except Exception as error:
+            self._report(event, error)
+        finally:
+            self._thread.inside = False
+
+    def _report(self, event: CompileEvent, error: Exception) -> None:
+        """Not a warning, which `-W error` would turn into a failed compile."""
+        name = getattr(self.callback, "__qualname__", type(self.callback).__name__)
+        frames = error.__traceback__ and error.__traceback__.tb_next
+        first = type(error) not in self._failures
+        self._failures.add(type(error))
+        lines = traceback.format_exception(type(error), error, frames if first else None, chain=first)
+        with contextlib.suppress(Exception):  # stderr may be closed, or None
+            sys.stderr.write(
+                f"triton_trace: the on_compile callback {name} raised for {event.kernel}; the compile is not affected:"
+                + ("\n" if first else " ")
+                + "".join(lines)
+            )
+
+
+def on_compile(callback: Callback) -> Subscription:
+    """Calls `callback(event)` after each compile of this process, failures and cache hits included.
+
+    It needs no enable(). It also works as a decorator, and its result as a context manager.
+    """
+    if not callable(callback):
+        raise TypeError(f"on_compile() takes a function of one event, not {type(callback).__name__}")
+    return Subscription(callback)
+
+
+def _event(compile: OpenCompile) -> CompileEvent:
+    def text(name: str) -> str | None:
+        value = compile.attributes.get(name)
+        return value if isinstance(value, str) else None
+
+    return CompileEvent(
+        kernel=compile.kernel,
+        status=compile.status,
+        cache=compile.cache,
+        target=text(names.TARGET),
+        signature=text(names.SIGNATURE),
+        duration_ms=(compile.end_ns - compile.start_ns) / 1e6,
+        hash=compile.hash,
+        id=compile.id if compile.recorded else None,
+        options=MappingProxyType(dict(compile.options)),
+        ir=MappingProxyType(dict(compile.ir)),
+        error=compile.error,
+        failed_stage=text(names.ERROR_STAGE),
+    )

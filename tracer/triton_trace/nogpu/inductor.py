@@ -1,0 +1,140 @@
+"""Makes torch.compile turn CPU tensors' graphs into Triton kernels for the target. One function per torch module."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+from triton_trace.nogpu import timing
+from triton_trace.nogpu.binaries import registers_and_spills
+from triton_trace.nogpu.targets import MAX_THREADS, Target
+
+Current = Callable[[], Target]
+
+
+def _set_default(config: Any, name: str, value: object) -> None:
+    """Plain assignment holds for the assigning thread only."""
+    if name in config._config:
+        config._config[name].default = value
+
+
+def _configure(config: Any, current: Current) -> None:
+    _set_default(config, "cpu_backend", "triton")
+    # A real GPU that shares these caches must never take our winners for measured ones.
+    _set_default(config, "autotune_local_cache", False)
+    _set_default(config, "autotune_remote_cache", False)
+    _set_default(config, "shape_padding", False)
+
+
+def _tag_caches(config: Any, current: Current) -> None:
+    # Inductor's cache keys name the tensors' device, which is the CPU for every target.
+    _set_default(config, "cache_key_tag", f"no GPU, {current()}")
+
+
+def _have_triton(module: Any, current: Current) -> None:
+    module.has_triton = lambda: bool(module.has_triton_package())
+
+
+def _answer_device_queries(interfaces: Any, current: Current) -> None:
+    interfaces.CpuInterface.raise_if_triton_unavailable = staticmethod(lambda *_: None)
+    for name in ("exchange_device", "maybe_exchange_device", "get_raw_stream"):
+        setattr(interfaces.CudaInterface, name, staticmethod(lambda *_: 0))
+
+
+def _describe_target(hints: Any, current: Current) -> None:
+    def create(cls: Any, device: object) -> Any:
+        target = current()
+        known = {
+            "type": target.backend,
+            "index": 0,
+            "multi_processor_count": target.processors,
+            "cc": target.arch,
+            "major": target.capability[0],
+            "regs_per_multiprocessor": target.registers_per_processor,
+            "max_threads_per_multi_processor": target.threads_per_processor,
+            "max_threads_per_block": MAX_THREADS,
+            "warp_size": target.warp_size,
+        }
+        return cls(**{name: known[name] for name in cls._fields if name in known})
+
+    hints.DeviceProperties.create = classmethod(create)
+
+
+def _keep_driver(helpers: Any, current: Current) -> None:
+    helpers.set_driver_to_gpu = helpers.set_driver_to_cpu = lambda: None
+
+
+def _measure_nothing(benchmarking: Any, current: Current) -> None:
+    def benchmark(
+        self: object, fn: Callable[..., Any], fn_args: Any = None, fn_kwargs: Any = None, *_: Any, **__: Any
+    ) -> float:
+        fn(*(fn_args or ()), **(fn_kwargs or {}))
+        return timing.UNMEASURED
+
+    benchmarking.Benchmarker.benchmark = benchmark
+    type(benchmarking.benchmarker).benchmark_gpu = lambda self, fn, *_, **__: benchmark(self, fn)
+
+
+def _skip_cpu_probes(isa: Any, current: Current) -> None:
+    # Each probe runs the C++ compiler for seconds, for the sake of C++ kernels that are never made.
+    isa.VecISA.check_build = lambda *_: False
+
+
+class _StaticLauncher:
+    """Stands in for the C++ launcher with which Inductor bypasses Triton's driver."""
+
+    names: ClassVar[dict[int, str]] = {}
+    _handles = itertools.count(1)
+
+    @classmethod
+    def _load_kernel(cls, path: str, name: str, shared: int, device: int) -> tuple[int | None, ...]:
+        from triton.runtime import driver
+
+        active = driver.active
+        if shared > active.utils.get_device_properties(device)["max_shared_mem"]:
+            raise sys.modules["torch"].OutOfMemoryError(
+                f"out of resource: {name} needs {shared} bytes of shared memory"
+            )
+        handle = next(cls._handles)
+        cls.names[handle] = name
+        return handle, handle, *registers_and_spills(active.get_current_target().backend, Path(path).read_bytes())
+
+    @classmethod
+    def _unload_kernel(cls, handle: int) -> None:
+        pass
+
+    @classmethod
+    def _launch_kernel(cls, handle: int, *_: object) -> None:
+        from triton_trace.nogpu.driver import launches
+
+        launches[cls.names[handle]] += 1
+
+
+class _FastLauncher:
+    def __init__(self, handle: int, *_: object) -> None:
+        self._handle = handle
+
+    def __call__(self, *_: object) -> None:
+        sys.modules["torch"]._C._StaticCudaLauncher._launch_kernel(self._handle)
+
+
+def _launch_nothing(torch: Any, current: Current) -> None:
+    torch._C._StaticCudaLauncher = _StaticLauncher
+    torch._C._FastCudaLauncher = _FastLauncher
+
+
+ADAPTERS: dict[str, Callable[..., None]] = {
+    "torch": _launch_nothing,
+    "torch.compiler.config": _tag_caches,
+    "torch.utils._triton": _have_triton,
+    "torch._dynamo.device_interface": _answer_device_queries,
+    "torch._inductor.config": _configure,
+    "torch._inductor.cpu_vec_isa": _skip_cpu_probes,
+    "torch._inductor.runtime.benchmarking": _measure_nothing,
+    "torch._inductor.runtime.hints": _describe_target,
+    "torch._inductor.runtime.triton_helpers": _keep_driver,
+}
+"""What to do to each module, once it has been imported."""
