@@ -11,6 +11,7 @@ import struct
 from collections.abc import Sequence
 
 from triton_trace_proto import ids
+from triton_trace_proto.locations import unescape
 
 MLIR_STAGES = frozenset({"source", "ttir", "glir", "ttgir"})
 CODE_STAGES = ("ptx", "amdgcn")
@@ -47,6 +48,15 @@ def relocate(mlir: bytes, old: Sequence[str], new: Sequence[str]) -> bytes:
         return mlir
     pattern = re.compile(b'"(' + b"|".join(map(re.escape, moves)) + rb')(?=(?:/[^"/\n]*)?")')
     return pattern.sub(lambda match: moves[match[1]], mlir)
+
+
+def relocate_message(text: str, old: Sequence[str], new: Sequence[str]) -> str:
+    """The same for a diagnostic or a file's name, where paths stand without quotes or escapes."""
+    moves = {unescape(a): unescape(b) for a, b in zip(old, new, strict=False) if a != b and a}
+    if not moves:
+        return text
+    pattern = re.compile(r"(?<![\w/.-])(" + "|".join(map(re.escape, moves)) + r")(?=/[^/\n:\"]*(?:[:\"\n]|$))")
+    return pattern.sub(lambda match: moves[match[1]], text)
 
 
 def portable(stage: str, content: bytes, paths: Sequence[str]) -> bytes:

@@ -1,0 +1,114 @@
+"""Runs Triton's pass pipelines one pass at a time, with a stock wheel. Replay and PASSES=inline share it.
+
+Triton builds a pipeline by calling `add_*(manager, ...)`. Here each such call also fills a manager of its own, so the
+module can be printed between passes.
+"""
+
+import functools
+import os
+import re
+import types
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+# These report on a pipeline as a whole, and would report something else on its pieces.
+_WHOLE_PIPELINE_VARIABLES = ("TRITON_REPRODUCER_PATH", "MLIR_ENABLE_TIMING")
+_ANCHOR = re.compile(r"[\w.]+\((.*)\)", re.DOTALL)
+
+
+class Observer(Protocol):
+    """No method may raise."""
+
+    def clock_ns(self) -> int: ...
+
+    def pipeline_starts(self, module: Any) -> None: ...
+
+    def pass_starts(self, name: str, options: str) -> None: ...
+
+    def pass_ended(self, name: str, options: str, duration_ns: int, module: Any | None) -> None:
+        """`module` is None when the pass failed."""
+
+
+def install(
+    libtriton: Any, observer: Callable[[], Observer | None], replace: Callable[[Any, str, Any], object] = setattr
+) -> None:
+    """Splits each pipeline for which `observer()`, asked when the pipeline is made, gives one."""
+    whole = libtriton.ir.pass_manager
+
+    # A real manager that holds every pass, so that code which we did not wrap can use it as ever.
+    class SplitManager(whole):  # type: ignore[misc, valid-type]
+        def __init__(self, context: Any) -> None:
+            super().__init__(context)
+            self.context = context
+            self.observer = observer()
+            self.pieces: list[Any] = []
+            self.debug = False
+
+        def enable_debug(self) -> Any:
+            self.debug = True
+            return super().enable_debug()
+
+        def run(self, module: Any, *tag: Any, **named: Any) -> None:
+            if self.observer is None:
+                super().run(module, *tag, **named)
+                return
+            pipeline = _passes(self.get_pipeline_str())
+            steps = [(piece, passes) for piece in self.pieces if (passes := _passes(piece.get_pipeline_str()))]
+            complete = [one for _, passes in steps for one in passes] == pipeline
+            if not complete or any(os.environ.get(name, "0") not in ("", "0") for name in _WHOLE_PIPELINE_VARIABLES):
+                steps = [(super(), pipeline)]
+            elif self.debug:
+                for piece, _ in steps:
+                    piece.enable_debug()
+            self.observer.pipeline_starts(module)
+            for piece, passes in steps:
+                _run_step(self.observer, passes, module, functools.partial(piece.run, module, *tag, **named))
+
+    def also_alone(add: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(add)
+        def add_twice(manager: Any, *arguments: Any, **named: Any) -> Any:
+            result = add(manager, *arguments, **named)
+            if isinstance(manager, SplitManager) and manager.observer is not None:
+                manager.pieces.append(whole(manager.context))
+                add(manager.pieces[-1], *arguments, **named)
+            return result
+
+        return add_twice
+
+    for owner, name in list(_adders(libtriton)):
+        replace(owner, name, also_alone(getattr(owner, name)))
+    replace(libtriton.ir, "pass_manager", SplitManager)
+
+
+def _run_step(observer: Observer, passes: list[str], module: Any, run: Callable[[], None]) -> None:
+    name = ",".join(one.partition("{")[0] for one in passes)
+    options = " ".join(filter(None, (one.partition("{")[2][:-1].strip() for one in passes)))
+    observer.pass_starts(name, options)
+    start, result = observer.clock_ns(), None
+    try:
+        run()
+        result = module
+    finally:
+        observer.pass_ended(name, options, observer.clock_ns() - start, result)
+
+
+def _adders(module: types.ModuleType) -> Iterator[tuple[types.ModuleType, str]]:
+    """The functions whose first parameter is a pass manager. Their signatures are in their docstrings."""
+    for name, member in vars(module).items():
+        if isinstance(member, types.ModuleType):
+            if member.__name__.startswith(module.__name__ + "."):
+                yield from _adders(member)
+        elif callable(member) and re.match(r"\w+\(\w+: [\w.]*\bpass_manager\b", member.__doc__ or ""):
+            yield module, name
+
+
+def _passes(pipeline: str) -> list[str]:
+    """The passes of a textual pipeline with their options, without the operations that they are anchored on."""
+    found, depth, start = [], 0, 0
+    for match in re.finditer(r"[(){},]", pipeline + ","):
+        depth += (match[0] in "({") - (match[0] in ")}")
+        if match[0] == "," and depth == 0:
+            part, start = pipeline[start : match.start()].strip(), match.end()
+            nested = _ANCHOR.fullmatch(part)
+            found += _passes(nested[1]) if nested else [part] * bool(part)
+    return found

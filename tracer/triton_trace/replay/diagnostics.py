@@ -1,0 +1,96 @@
+"""Reads what the compiler and the assembler print."""
+
+import re
+from typing import NamedTuple
+
+from triton_trace_proto import locations
+
+_MAX_WARNINGS = 50
+_MAX_WARNING_CHARACTERS = 2000
+_MAX_DIAGNOSTICS_CHARACTERS = 16_000
+
+_NUMBER = r"(\d{1,9})"
+_PLACE = re.compile(rf"^(.{{1,4096}}?):{_NUMBER}:\d+: (error|note: called from)", re.MULTILINE)
+_NEW_MESSAGE = re.compile(r"(?:^|: )(?:error|warning|remark)\b ?:|^LLVM ERROR", re.IGNORECASE)
+_PTXAS_LINE = re.compile(rf"^ptxas [^\n]{{0,4096}}?, line {_NUMBER}; (?:error|fatal)", re.MULTILINE)
+_PTXAS_FILE = re.compile(r"^ptxas [^\n]{0,4096}?\.ptx, ")
+_PTXAS_NOTICE = re.compile(r"\bwarning {0,8}:|\(C\d+\)|Performance Loss|Advisory", re.IGNORECASE)
+
+
+class Resources(NamedTuple):
+    registers: int | None = None
+    spill_store_bytes: int | None = None
+    spill_load_bytes: int | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def ptxas_resources(log: str) -> Resources:
+    """From `ptxas -v`. Spills are summed over the kernel and the functions that it calls."""
+    registers = re.findall(rf"Used {_NUMBER} registers", log)
+    spills = re.findall(rf"\b{_NUMBER} bytes spill stores, {_NUMBER} bytes spill loads", _without_warnings(log))
+    notices = (_PTXAS_FILE.sub("ptxas ", line) for line in log.splitlines() if _PTXAS_NOTICE.search(line))
+    return Resources(
+        max(map(int, registers), default=None),
+        sum(int(stores) for stores, _ in spills) if spills else None,
+        sum(int(loads) for _, loads in spills) if spills else None,
+        tuple(" ".join(line.split()) for line in notices),
+    )
+
+
+def _without_warnings(log: str) -> str:
+    """--warn-on-spills repeats the figures."""
+    return "\n".join(line for line in log.splitlines() if not _PTXAS_NOTICE.search(line))
+
+
+def amdgcn_resources(amdgcn: str) -> Resources:
+    """From the kernel's metadata. A spilled vector register takes 4 bytes of each thread's scratch memory."""
+
+    def field(name: str) -> int | None:
+        match = re.search(rf"^[ -]{{0,8}}\.{name}: {{1,40}}{_NUMBER}$", amdgcn, re.MULTILINE)
+        return int(match[1]) if match else None
+
+    spilled = field("vgpr_spill_count")
+    spill_bytes = None if spilled is None else 4 * spilled
+    scalar = field("sgpr_spill_count")
+    warnings = (f"{scalar} scalar registers are spilled to vector registers",) if scalar else ()
+    return Resources(field("vgpr_count"), spill_bytes, spill_bytes, warnings)
+
+
+def warnings(log: str, more: tuple[str, ...] = ()) -> list[str]:
+    """The distinct messages of a log, each with the lines that belong to it."""
+    messages: list[list[str]] = []
+    for line in log.splitlines():
+        if line.strip():
+            if not messages or _NEW_MESSAGE.search(line):
+                messages.append([])
+            messages[-1].append(line.rstrip())
+    distinct = list(dict.fromkeys(text[:_MAX_WARNING_CHARACTERS] for text in [*more, *map("\n".join, messages)]))
+    if len(distinct) > _MAX_WARNINGS:
+        distinct[_MAX_WARNINGS:] = [f"and {len(distinct) - _MAX_WARNINGS} more messages"]
+    return distinct
+
+
+def failure_text(log: str) -> str:
+    """A failure's messages, without the copy of the module that MLIR prints as a reproducer."""
+    head, marker, tail = log.partition("\n{-#\n")
+    if marker:
+        # The module starts with its aliases, or with itself.
+        start = re.search(r"^(?:[#!][\w.]+ = |\"?(?:builtin\.)?module\b)", head, re.MULTILINE)
+        log = head[: start.start() if start else None] + tail.partition("#-}\n")[2]
+    log = log.strip()
+    if len(log) > _MAX_DIAGNOSTICS_CHARACTERS:
+        half = _MAX_DIAGNOSTICS_CHARACTERS // 2
+        log = f"{log[:half]}\n[{len(log) - 2 * half} characters left out]\n{log[-half:]}"
+    return log
+
+
+def failure_place(diagnostics: str, ptx: str | None) -> locations.Place | None:
+    """The user's line that the first error points to."""
+    if ptx is not None and (in_ptx := _PTXAS_LINE.search(diagnostics)):
+        return locations.users_place(locations.assembly_frames(ptx).get(int(in_ptx[1]), ()))
+    frames: list[locations.Place] = []
+    for file, line, kind in _PLACE.findall(diagnostics):
+        if kind == "error" and frames:
+            break
+        frames.append(locations.Place(file, int(line)))
+    return locations.users_place(frames)

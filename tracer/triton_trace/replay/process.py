@@ -1,0 +1,141 @@
+"""The sidecar's handle on the replay process."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from triton_trace.replay import child
+from triton_trace.replay.child import inputs, limits
+from triton_trace.replay.task import Origin
+from triton_trace_proto.folder import make_private
+
+_BOOTSTRAP = """\
+import importlib, sys, types
+sys.path = [entry for entry in sys.path if entry]
+package = sys.modules["triton_replay"] = types.ModuleType("triton_replay")
+package.__path__ = [sys.argv[1]]
+importlib.import_module("triton_replay.main").main(*sys.argv[2:])
+"""
+# What an interpreter needs to start. Nothing else is passed on: no debugging variable, folder or secret.
+_INHERITED = ("PATH", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX", "HOME", "LANG")
+_HIDDEN_GPUS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+
+
+class Installation(NamedTuple):
+    """An interpreter and its Triton."""
+
+    python: str
+    triton_path: str
+    plugins: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, origin: Origin | None) -> "Installation":
+        if origin is None:
+            holders = (entry for entry in sys.path if os.path.isfile(os.path.join(entry, "triton", "__init__.py")))
+            return cls(sys.executable, next(map(os.path.abspath, holders), ""))
+        plugins = tuple((name, origin.tools[name]) for name in inputs.PLUGIN_VARIABLES if name in origin.tools)
+        return cls(origin.python, origin.triton_path, plugins)
+
+
+class Build(NamedTuple):
+    version: str
+    digest: str
+
+    def __str__(self) -> str:
+        return f"Triton {self.version[:40]} (build {self.digest[:12]})"
+
+
+class ProcessEndedError(Exception):
+    pass
+
+
+class ReplayProcess:
+    def __init__(self, installation: Installation, scratch: Path, *, idle: bool) -> None:
+        self.installation = installation
+        self.idle = idle
+        self.build: Build | None = None  # known once it has imported Triton
+        self._received = b""
+        self._sample = (time.monotonic(), 0.0)
+        self._moved_at = time.monotonic()
+        self._starved = False
+        # Relative names in the IR are looked up in the working folder, so that stays empty.
+        make_private(str(scratch / "empty"))
+        env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        env |= dict.fromkeys(_HIDDEN_GPUS, "") | dict(installation.plugins)
+        env |= dict.fromkeys(("TRITON_HOME", "TRITON_CACHE_DIR", "TRITON_DUMP_DIR", "TMPDIR"), str(scratch))
+        env |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1", "PYTHONWARNINGS": "ignore"}
+        arguments = [os.path.dirname(child.__file__), installation.triton_path, "idle" if idle else "normal"]
+        self._process = subprocess.Popen(
+            [installation.python, "-c", _BOOTSTRAP, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=scratch / "empty",
+            env=env,
+            bufsize=0,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._replies = self._process.stdin, self._process.stdout
+
+    def send(self, request: dict[str, Any]) -> None:
+        try:
+            self._requests.write(json.dumps(request).encode() + b"\n")
+        except OSError:
+            raise ProcessEndedError from None
+
+    def receive(self) -> dict[str, Any] | None:
+        """The next answer, if it is there."""
+        while True:
+            line, whole, rest = self._received.partition(b"\n")
+            if whole:
+                self._received = rest
+                with contextlib.suppress(ValueError):  # A sitecustomize may print before we can stop it.
+                    if isinstance(reply := json.loads(line), dict):
+                        return reply
+            elif not self.wait(0):
+                return None
+            elif chunk := self._replies.read(1 << 16):
+                self._received += chunk
+            else:
+                raise ProcessEndedError
+
+    def wait(self, seconds: float) -> bool:
+        poll = select.poll()
+        poll.register(self._replies, select.POLLIN)
+        return bool(poll.poll(seconds * 1000))
+
+    def starved(self) -> bool:
+        """Whether other processes have lately left it little CPU."""
+        self._take_sample()
+        return self._starved
+
+    def still_seconds(self) -> float:
+        """How long it has neither run nor wanted to."""
+        self._take_sample()
+        return time.monotonic() - self._moved_at
+
+    def _take_sample(self) -> None:
+        now, (then, before) = time.monotonic(), self._sample
+        if now - then >= 0.5:
+            used = limits.usage(self._process.pid)
+            self._sample = (now, used.cpu_seconds)
+            self._starved = used.runnable and used.cpu_seconds - before < (now - then) / 3
+            if used.runnable or used.cpu_seconds != before:
+                self._moved_at = now
+
+    def close(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()  # It may not lead its group yet.
+        self._requests.close()
+        self._replies.close()
+        # At idle priority on a busy machine, even dying takes a while.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)

@@ -1,0 +1,221 @@
+"""The recipes that wait for replay on this host, most urgent first."""
+
+import contextlib
+import dataclasses
+import heapq
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+import zstandard
+
+from triton_trace.replay.pressure import Pressure
+from triton_trace.replay.replayer import Finished, Limits, Replayer, Unplayable
+from triton_trace.replay.task import FAILURE, Task
+from triton_trace_proto import folder
+from triton_trace_proto.outbox import write_durably
+from triton_trace_proto.recipe import Recipe, ReplayResult
+from triton_trace_proto.v1.attachments_pb2 import Attachment, ClaimRecipeResponse
+
+MAX_ATTEMPTS = 2
+LEASE_SECONDS = 60
+_CLAIM_BATCH = 200
+_RETRY_SECONDS = 5.0
+_HURRIED_RETRY_SECONDS = 0.5
+_REST_AFTER_SECONDS = 20.0
+_MIN_FREE_BYTES = 1 << 30
+_SUFFIX = ".1.task"
+
+
+class Output(Protocol):
+    def publish(self, task: Task, result: ReplayResult, attachments: list[Attachment]) -> None: ...
+
+
+class Claims(Protocol):
+    def claim(self, recipe_ids: Sequence[str], lease_seconds: int) -> ClaimRecipeResponse | None:
+        """None when the collector cannot be reached."""
+
+
+class _Saved(msgspec.Struct):
+    task: Task
+    recipe: Recipe
+    source: bytes  # compressed
+
+
+class ReplayQueue:
+    def __init__(
+        self,
+        spool: folder.Spool,
+        output: Output,
+        claims: Claims | None,
+        limits: Limits | None = None,
+        pressure: Pressure | None = None,
+    ) -> None:
+        self.hurry = False
+        self.unplayable: dict[str, str] = {}  # by recipe: what it needs that is not here
+        self._spool, self._output, self._claims = spool, output, claims
+        self._limits, self._pressure = limits or Limits(), pressure or Pressure()
+        self._replayer = Replayer(Path(spool.path, "scratch"))
+        self._urgency: dict[str, int] = {}  # in order of arrival; the tasks themselves stay on disk
+        self._leased: set[str] = set()  # to other workers, when last asked
+        self._running: _Saved | None = None
+        self._put_off_at = self._claimed_at = self._worked_at = float("-inf")
+        with contextlib.suppress(FileNotFoundError):
+            for path in sorted(Path(spool.recipes).glob("*" + _SUFFIX), key=os.path.getmtime):
+                if saved := self._load(path.name.removesuffix(_SUFFIX)):
+                    self._urgency[saved.task.recipe_id] = saved.task.urgency
+
+    def add(self, task: Task, recipe: Recipe, source: bytes) -> None:
+        """Durable when it returns. A recipe that is waiting or done is not added again."""
+        if task.recipe_id in self._urgency:
+            self.promote(task.recipe_id, task.urgency)
+        elif self._claims is not None or not self._marker(task.recipe_id).exists():
+            self._save(_Saved(task, recipe, zstandard.compress(source)))
+            self._urgency[task.recipe_id] = task.urgency
+
+    def promote(self, recipe_id: str, urgency: int) -> None:
+        if urgency < self._urgency.get(recipe_id, urgency):
+            self._reorder(recipe_id, urgency)
+
+    def demote(self, recipe_id: str, urgency: int) -> None:
+        if urgency > self._urgency.get(recipe_id, urgency):
+            self._reorder(recipe_id, urgency)
+
+    def pending(self) -> int:
+        return len(self._urgency)
+
+    def step(self) -> bool:
+        """Starts, watches or finishes a replay. True if one started or ended."""
+        self._replayer.hurry = self.hurry
+        now = time.monotonic()
+        if self._running is not None:
+            self._worked_at = now
+            return self._watch(self._running)
+        if now - self._worked_at > _REST_AFTER_SECONDS:
+            self._replayer.rest()
+        if not self._urgency or now - self._put_off_at < (_HURRIED_RETRY_SECONDS if self.hurry else _RETRY_SECONDS):
+            return False
+        if self._start_next():
+            return True
+        self._put_off_at = now
+        return False
+
+    def wait(self, seconds: float) -> None:
+        """Sleeps between steps, and wakes as soon as the replay has ended."""
+        if self._running is None:
+            time.sleep(seconds)
+        else:
+            self._replayer.wait(seconds)
+
+    def close(self) -> None:
+        """A replay that is under way is left for the next queue."""
+        self._running = None
+        self._replayer.close()
+
+    def _start_next(self) -> bool:
+        limits, free = self._limits, self._pressure.free_bytes()
+        waiting = [recipe_id for recipe_id in self._urgency if recipe_id not in self._leased]
+        if not waiting:
+            self._leased.clear()
+            return False
+        candidates = heapq.nsmallest(_CLAIM_BATCH, waiting, key=self._urgency.__getitem__)
+        if not self.hurry:
+            if free is not None and free < _MIN_FREE_BYTES:
+                self._replayer.rest()
+                return False
+            # Someone is probably looking at a failure, and its job has stopped anyway.
+            if self._pressure.throttled() and self._urgency[candidates[0]] != FAILURE:
+                return False
+        if free is not None:
+            memory_bytes = min(limits.memory_bytes, max(free, _MIN_FREE_BYTES) // 2)
+            limits = dataclasses.replace(limits, memory_bytes=memory_bytes)
+        granted = candidates[0]
+        if self._claims is not None:
+            if (response := self._claims.claim(candidates, LEASE_SECONDS)) is None:
+                return False
+            self._claimed_at, granted = time.monotonic(), response.granted
+            for recipe_id in set(response.done).intersection(candidates):
+                self._remove(recipe_id)
+            if granted not in self._urgency:
+                self._leased.update(recipe_id for recipe_id in candidates if recipe_id in self._urgency)
+                return True
+        elif self._marker(granted).exists():
+            self._remove(granted)
+            return True
+        if (saved := self._load(granted)) is None:
+            self._remove(granted)
+        else:
+            self._replayer.start(saved.task, saved.recipe, zstandard.decompress(saved.source), limits)
+            self._running = saved
+            self._watch(saved)
+        return True
+
+    def _watch(self, saved: _Saved) -> bool:
+        task = saved.task
+        if self._claims is not None and time.monotonic() - self._claimed_at > LEASE_SECONDS / 3:
+            self._claimed_at = time.monotonic()
+            self._claims.claim([task.recipe_id], LEASE_SECONDS)
+        try:
+            if (ended := self._replayer.poll()) is None:
+                return False
+            self._running = None
+            self._conclude(saved, ended)
+        except OSError:  # A full disk, say. The task is still there.
+            self.close()
+            self._put_off_at = time.monotonic()
+            raise
+        return True
+
+    def _conclude(self, saved: _Saved, ended: Finished | Unplayable) -> None:
+        task = saved.task
+        if isinstance(ended, Unplayable):
+            # It stays pending in the store, for `triton-trace replay` on a machine that has what it needs.
+            self.unplayable[task.recipe_id] = ended.reason
+        elif ended.may_retry and task.attempts + 1 < MAX_ATTEMPTS:
+            task.attempts += 1
+            self._save(saved)
+            self._urgency[task.recipe_id] = self._urgency.pop(task.recipe_id)
+            return
+        else:
+            self._output.publish(task, ended.result, ended.attachments)
+            if self._claims is None:
+                write_durably(self._marker(task.recipe_id), b"")
+        self._remove(task.recipe_id)
+
+    def _reorder(self, recipe_id: str, urgency: int) -> None:
+        self._urgency[recipe_id] = urgency
+        if saved := self._load(recipe_id):
+            saved.task.urgency = urgency
+            self._save(saved)
+
+    def _path(self, recipe_id: str) -> Path:
+        return Path(self._spool.recipes, recipe_id + _SUFFIX)
+
+    def _marker(self, recipe_id: str) -> Path:
+        return Path(self._spool.replayed, recipe_id)
+
+    def _save(self, saved: _Saved) -> None:
+        write_durably(self._path(saved.task.recipe_id), msgspec.msgpack.encode(saved))
+
+    def _load(self, recipe_id: str) -> _Saved | None:
+        path = self._path(recipe_id)
+        try:
+            saved = msgspec.msgpack.decode(path.read_bytes(), type=_Saved)
+            zstandard.decompress(saved.source)
+            ours = self._spool.host == folder.this_host() and path.stat().st_uid == os.getuid()
+        except FileNotFoundError:
+            return None
+        except (ValueError, msgspec.DecodeError, zstandard.ZstdError):
+            # The store has the recipe too, so `triton-trace replay` can still finish it.
+            path.unlink(missing_ok=True)
+            return None
+        if not ours:
+            saved.task.origin = None
+        return saved if saved.task.recipe_id == recipe_id else None
+
+    def _remove(self, recipe_id: str) -> None:
+        self._path(recipe_id).unlink(missing_ok=True)
+        self._urgency.pop(recipe_id, None)

@@ -1,0 +1,29 @@
+"""A recipe that waits for replay, with what is known about the compile that brought it."""
+
+from typing import Any
+
+import msgspec
+
+FAILURE, RUNS, OTHER, AUTOTUNE_LOSER = range(4)
+
+
+class Origin(msgspec.Struct, frozen=True, kw_only=True):
+    """Programs and files that the job used. Honoured only for this user's own journals on this host."""
+
+    python: str
+    triton_path: str  # the folder that holds the `triton` package
+    tools: dict[str, str] = {}  # by variable, such as TRITON_PTXAS_PATH
+    libraries: dict[str, str] = {}  # by name, as in the option extern_libs
+
+
+class Task(msgspec.Struct, kw_only=True):
+    recipe_id: str
+    compile_id: str
+    kernel: str
+    paths: list[str] = []
+    urgency: int = OTHER
+    window: tuple[int, int] = (0, 0)  # the compile's start and end, in ns
+    stage_windows: dict[str, tuple[int, int]] = {}
+    resource: dict[str, Any] = {}
+    origin: Origin | None = None  # None for a foreign recipe
+    attempts: int = 0
