@@ -1,0 +1,1 @@
+"""`serve --forward`: a copy of every span for another OTLP backend."""

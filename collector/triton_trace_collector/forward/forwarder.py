@@ -1,0 +1,153 @@
+"""Keeps spans in an outbox until the other backend has them."""
+
+import contextlib
+import logging
+import random
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from triton_trace_collector import otlp_limits, units
+from triton_trace_collector.collector import Collector
+from triton_trace_collector.errors import UnavailableError
+from triton_trace_collector.forward.backend import Backend
+from triton_trace_collector.forward.fitting import REQUEST_BYTES, Fitter
+from triton_trace_collector.ingest.observer import Observer
+from triton_trace_collector.store.records import Batch, Change
+from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, OutboxError
+
+OUTBOX_BYTES = 4 << 30
+OUTCOMES = ("sent", "refused", "trace_too_large")
+_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 0.25, 30.0, 600.0
+_TRIES_AFTER_FAILURE = 10
+
+_log = logging.getLogger(__name__)
+
+
+class _StoppedError(Exception):
+    pass
+
+
+class Forwarder(Observer):
+    def __init__(self, url: str, folder: str | Path, collector: Collector, outbox_bytes: int = OUTBOX_BYTES) -> None:
+        self._backend = Backend(url)
+        self._collector = collector
+        self._outbox = Outbox(Path(folder, "forward"))
+        self._fitter = Fitter()
+        self._lock = threading.Lock()
+        self._wake, self._stop = threading.Event(), threading.Event()
+        self._waiting = {message.path: _size(message) for message in self._outbox.messages()}
+        self.waiting_bytes = sum(self._waiting.values())
+        self.limit_bytes = outbox_bytes
+        self.spans = Counter(dict.fromkeys(OUTCOMES, 0))
+        self.trouble: str | None = None  # why the latest request did not get through
+        self._thread = threading.Thread(target=self._run, name="forward", daemon=True)
+        self._thread.start()
+
+    def spans_stored(self, request: ExportTraceServiceRequest, batch: Batch, changes: list[Change]) -> None:
+        if self.waiting_bytes >= self.limit_bytes:
+            raise UnavailableError(f"{units.size(self.waiting_bytes)} of spans already wait for --forward's backend")
+        fitted, left_out = self._fitter.fit(request, self._collector.base_url())
+        self._count("trace_too_large", left_out)
+        for part in otlp_limits.split(fitted.resource_spans, REQUEST_BYTES):
+            try:
+                message = self._outbox.put_spans(ExportTraceServiceRequest(resource_spans=part))
+            except OSError as error:
+                raise UnavailableError(f"cannot keep spans for --forward in {self._outbox.path}: {error}") from None
+            with self._lock:
+                self._waiting[message.path] = size = _size(message)
+                self.waiting_bytes += size
+            self._wake.set()
+
+    def close(self) -> None:
+        """What has not been sent stays in the outbox for the next start."""
+        self._stop.set()
+        self._wake.set()
+        self._thread.join(timeout=2)
+        self._backend.close()
+
+    def _run(self) -> None:
+        with contextlib.suppress(_StoppedError):
+            while not self._stop.is_set():
+                self._wake.clear()
+                try:
+                    for messages, request in self._requests(self._outbox.messages()):
+                        self._deliver(request)
+                        self._remove(messages)
+                except (OSError, NewerOutboxError) as error:
+                    self._note_trouble(str(error))
+                    self._pause(_LONGEST_PAUSE)
+                else:
+                    self._wake.wait()
+
+    def _requests(self, messages: list[Message]) -> Iterator[tuple[list[Message], ExportTraceServiceRequest]]:
+        """Small messages are joined, since one request is under way at a time."""
+        group: list[Message] = []
+        joined, size = ExportTraceServiceRequest(), 0
+        for message in messages:
+            try:
+                request = message.spans()
+            except (OutboxError, FileNotFoundError) as error:
+                _log.warning("not forwarded: %s", error)
+                self._remove([message])
+                continue
+            if group and size + request.ByteSize() > REQUEST_BYTES:
+                yield group, joined
+                group, joined, size = [], ExportTraceServiceRequest(), 0
+            group.append(message)
+            joined.MergeFrom(request)
+            size += request.ByteSize()
+        if group:
+            yield group, joined
+
+    def _deliver(self, request: ExportTraceServiceRequest) -> None:
+        spans = sum(1 for _ in otlp_limits.spans_of(request.resource_spans))
+        pause, failures = _FIRST_PAUSE, 0
+        while True:
+            self._pause(0)
+            answer = self._backend.send(request)
+            failures += answer.verdict == "failed"
+            if answer.verdict not in ("later", "failed") or failures >= _TRIES_AFTER_FAILURE:
+                break
+            self._note_trouble(answer.cause)
+            self._pause(max(min(answer.retry_after, _LONGEST_RETRY_AFTER), pause * random.uniform(0.8, 1.2)))
+            pause = min(pause * 2, _LONGEST_PAUSE)
+        self._note_trouble(None)
+        if answer.verdict == "too_large" and spans > 1:
+            for part in otlp_limits.split(request.resource_spans, request.ByteSize() // 2):
+                self._deliver(ExportTraceServiceRequest(resource_spans=part))
+            return
+        refused = min(answer.rejected_spans, spans) if answer.verdict == "accepted" else spans
+        if refused:
+            _log.warning("%s refused %s: %r", self._backend.name, units.counted(refused, "span"), answer.cause)
+        self._count("refused", refused)
+        self._count("sent", spans - refused)
+
+    def _remove(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            with self._lock:
+                message.remove()
+                self.waiting_bytes -= self._waiting.pop(message.path, 0)
+
+    def _note_trouble(self, cause: str | None) -> None:
+        if cause and not self.trouble:
+            _log.warning("cannot forward to %s: %s; spans wait in %s", self._backend.name, cause, self._outbox.path)
+        self.trouble = cause
+
+    def _pause(self, seconds: float) -> None:
+        if self._stop.wait(seconds):
+            raise _StoppedError
+
+    def _count(self, outcome: str, spans: int) -> None:
+        with self._lock:
+            self.spans[outcome] += spans
+
+
+def _size(message: Message) -> int:
+    try:
+        return message.path.stat().st_size
+    except FileNotFoundError:
+        return 0

@@ -1,0 +1,1 @@
+"""`GET /metrics`, for Prometheus. No label takes more values than a stated limit."""

@@ -1,0 +1,108 @@
+"""The connection to ClickHouse, and how values get into SQL."""
+
+import contextlib
+import logging
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import clickhouse_connect
+from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureError
+from urllib3.exceptions import HTTPError
+
+from triton_trace_collector.errors import TraceError, UnavailableError
+from triton_trace_collector.store.clickhouse.address import Address
+
+_LIST_ITEMS = 50_000
+_SETTINGS = {
+    "max_query_size": 64 << 20,
+    # The collector batches by itself, and a write must be readable when it returns.
+    "async_insert": 0,
+    # A block equal to an earlier one may be needed again, once retention has removed that.
+    "insert_deduplicate": 0,
+}
+_CLUSTER_SETTINGS = {"insert_quorum": "auto", "insert_quorum_timeout": 30_000, "allow_nondeterministic_mutations": 1}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: Mapping[str, str]
+    key: str
+    version: str | None  # of rows with one key, the one where this column is highest holds
+    granularity: int = 1024
+    indexes: Sequence[str] = ()
+
+
+def literal(value: str | bytes | int) -> str:
+    """Anything but a plain word goes as hex, so that no text can end its quotes."""
+    if isinstance(value, int):
+        return str(max(-(2**63), min(value, 2**63 - 1)))
+    if isinstance(value, str) and re.fullmatch(r"\w*", value, re.ASCII):
+        return f"'{value}'"
+    encoded = value.encode(errors="surrogatepass") if isinstance(value, str) else value
+    return f"x'{encoded.hex()}'" if encoded else "''"
+
+
+def listed(values: Iterable[str | bytes | int]) -> str:
+    return f"[{','.join(map(literal, values))}]"
+
+
+def in_lists(values: Collection[str]) -> Iterator[str]:
+    """Lists for `IN`, short enough for one query each. None for no values."""
+    ordered = sorted(set(values))
+    for start in range(0, len(ordered), _LIST_ITEMS):
+        yield listed(ordered[start : start + _LIST_ITEMS])
+
+
+class Database:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        # The driver logs each failure that it also raises.
+        logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)
+        settings = _SETTINGS | _CLUSTER_SETTINGS if address.cluster else _SETTINGS
+        try:
+            with self._failures():
+                self._client = clickhouse_connect.get_client(settings=dict(settings), **address.client_options)
+        except ImportError:
+            raise TraceError("--index chdb:// needs ClickHouse's embedded engine: pip install chdb") from None
+
+    def use(self) -> None:
+        """From here on, a table's name is one in our database."""
+        self._client.database = self.address.database
+
+    def select(self, sql: str, binary: Sequence[str] = ()) -> Sequence[Sequence[Any]]:
+        """The columns named in `binary` come as bytes."""
+        with self._failures():
+            return self._client.query(sql, column_formats=dict.fromkeys(binary, "bytes")).result_rows
+
+    def number(self, sql: str) -> int:
+        return int(self.select(sql)[0][0])
+
+    def run(self, sql: str) -> None:
+        with self._failures():
+            self._client.command(sql)
+
+    def insert(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+        if rows:
+            types = [declaration.partition(" CODEC")[0] for declaration in table.columns.values()]
+            with self._failures():
+                self._client.insert(table.name, rows, column_names=list(table.columns), column_type_names=types)
+
+    def catch_up(self, *tables: Table) -> None:
+        """Makes all that any collector has written to these tables readable on this replica."""
+        if self.address.cluster:
+            for table in tables:
+                self.run(f"SYSTEM SYNC REPLICA {table.name} LIGHTWEIGHT")
+
+    def close(self) -> None:
+        self._client.close()
+
+    @contextlib.contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (ClickHouseError, StreamFailureError, HTTPError, OSError) as error:
+            cause = " ".join(str(error).split())[:400]
+            raise UnavailableError(f"cannot use ClickHouse at {self.address.place}: {cause}") from None

@@ -1,0 +1,164 @@
+"""The `Index` interface on ClickHouse."""
+
+from collections.abc import Collection, Generator
+
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.jobs import Job
+from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.store import fold
+from triton_trace_collector.store.clickhouse import retention
+from triton_trace_collector.store.clickhouse.attachments import AttachmentRows
+from triton_trace_collector.store.clickhouse.batcher import Batcher
+from triton_trace_collector.store.clickhouse.claims import Claims
+from triton_trace_collector.store.clickhouse.compiles import CompileRows
+from triton_trace_collector.store.clickhouse.database import Database, in_lists, listed, literal
+from triton_trace_collector.store.clickhouse.schema import CHUNKS, FACTS, OPERATIONS, TRACES
+from triton_trace_collector.store.records import (
+    AttachmentRow,
+    Batch,
+    Change,
+    ChunkQuery,
+    Fact,
+    FactKind,
+    Removed,
+    Usage,
+)
+
+_FIRST_PAGE, _LARGEST_PAGE = 512, 16_384
+_REMEMBERED_OPERATIONS = 100_000
+
+
+class ClickHouseIndex:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._rows = CompileRows(database)
+        self._claims = Claims(database)
+        self._attachments = AttachmentRows(database)
+        self._batcher = Batcher(self._write_group)
+        self._written_operations: set[tuple[str, str, int]] = set()
+
+    def write(self, batch: Batch) -> list[Change]:
+        return self._batcher.submit(batch)
+
+    def facts(self, kind: FactKind, subjects: Collection[str] | None) -> list[Fact]:
+        sql = f"SELECT subject, slot, version, trace_id, data FROM facts FINAL WHERE kind = {literal(kind)}"
+        queries = [sql] if subjects is None else [f"{sql} AND subject IN {wanted}" for wanted in in_lists(subjects)]
+        return [Fact(kind, *row) for query in queries for row in self._database.select(query, binary=["data"])]
+
+    def chunks(self, trace_ids: Collection[str]) -> list[tuple[str, bytes, bytes]]:
+        return [
+            (trace_id, envelope, data)
+            for wanted in in_lists(trace_ids)
+            for trace_id, envelope, data in self._database.select(
+                "SELECT trace_id, envelope, data FROM chunks WHERE (last_start_us, trace_id) IN"
+                f" (SELECT last_start_us, trace_id FROM traces WHERE trace_id IN {wanted})",
+                binary=["envelope", "data"],
+            )
+        ]
+
+    def find_traces(self, query: ChunkQuery) -> Generator[str, None, None]:
+        comparisons = {
+            "service =": query.service,
+            "last_start_us >=": query.since_us,
+            "first_start_us <=": query.until_us,
+            "longest_us >=": query.min_duration_us,
+        }
+        conditions = [f"{left} {literal(value)}" for left, value in comparisons.items() if value is not None]
+        conditions += [f"has(terms, {literal(term)})" for term in query.terms]
+        conditions += [
+            f"(multiSearchAny(data, {listed(needles)}) OR multiSearchAny(envelope, {listed(needles)}))"
+            for needles in query.needles
+        ]
+        page, older = _FIRST_PAGE, "true"
+        while True:
+            rows = self._database.select(
+                f"SELECT trace_id, last_start_us FROM chunks WHERE {' AND '.join([older, *conditions])}"
+                f" ORDER BY last_start_us DESC LIMIT {page} WITH TIES"
+            )
+            yield from (trace_id for trace_id, _ in sorted(rows, key=lambda row: (row[1], row[0]), reverse=True))
+            if len(rows) < page:
+                return
+            page, older = min(page * 4, _LARGEST_PAGE), f"last_start_us < {rows[-1][1]}"
+
+    def operations(self) -> list[tuple[str, str, int]]:
+        rows = self._database.select("SELECT DISTINCT service, name, kind FROM operations")
+        return [(service, name, kind) for service, name, kind in rows]
+
+    def compiles(self, where: CompileFilter) -> list[Compile]:
+        return self._rows.matching(where)
+
+    def compiles_by_prefix(self, prefix: str, limit: int) -> list[Compile]:
+        return self._rows.by_prefix(prefix, limit)
+
+    def jobs(self) -> list[Job]:
+        return self._rows.jobs()
+
+    def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
+        return self._rows.pending(limit, build, now_us)
+
+    def claim(self, recipe_ids: list[str], worker: str, now_us: int, until_us: int) -> str | None:
+        return self._claims.claim(recipe_ids, worker, now_us, until_us)
+
+    def attachments(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
+        return self._attachments.find(digests)
+
+    def add_attachments(self, rows: Collection[AttachmentRow]) -> None:
+        self._attachments.add(rows)
+
+    def touch_attachments(self, digests: Collection[str], now_us: int) -> None:
+        self._attachments.touch(digests, now_us)
+
+    def remove_traces(self, before_us: int) -> Removed:
+        return retention.remove_traces(self._database, before_us)
+
+    def remove_attachments(self, before_us: int) -> int:
+        return retention.remove_attachments(self._database, before_us)
+
+    def received_cutoff(self, fraction: float) -> int:
+        return retention.received_cutoff(self._database, fraction)
+
+    def usage(self) -> Usage:
+        return retention.usage(self._database)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _write_group(self, batches: list[Batch]) -> list[list[Change]]:
+        # Receipts go first: retention finds everything else through them.
+        self._write_receipts(batches)
+        self._write_chunks(batches)
+        self._write_operations(batches)
+        facts = [fact for batch in batches for fact in batch.facts]
+        results: list[list[Change]] = [[] for _ in batches]
+        if facts:
+            self._database.insert(FACTS, [(f.kind, f.subject, f.slot, f.version, f.trace_id, f.data) for f in facts])
+            self._database.catch_up(FACTS)
+            # Observers want each change once, and do not care which request of the group brings it.
+            results[0] = self._rows.replace(fold.refold(facts, self.facts))
+        return results
+
+    def _write_receipts(self, batches: list[Batch]) -> None:
+        receipts = set()
+        for batch in batches:
+            receipts |= {(chunk.trace_id, chunk.last_start_us, batch.received_us) for chunk in batch.chunks}
+            others = {fact.trace_id for fact in batch.facts} - {chunk.trace_id for chunk in batch.chunks}
+            receipts |= {(trace_id, 0, batch.received_us) for trace_id in others}
+        self._database.insert(TRACES, list(receipts))
+
+    def _write_chunks(self, batches: list[Batch]) -> None:
+        rows = [
+            (
+                *(chunk.last_start_us, chunk.trace_id, chunk.key, chunk.service, chunk.envelope, chunk.data),
+                *(chunk.first_start_us, chunk.longest_us, list(chunk.terms), list(chunk.references)),
+            )
+            for batch in batches
+            for chunk in batch.chunks
+        ]
+        self._database.insert(CHUNKS, rows)
+
+    def _write_operations(self, batches: list[Batch]) -> None:
+        new = {operation for batch in batches for operation in batch.operations} - self._written_operations
+        self._database.insert(OPERATIONS, [(*operation, batches[0].received_us) for operation in new])
+        if len(self._written_operations) > _REMEMBERED_OPERATIONS:
+            self._written_operations.clear()
+        self._written_operations |= new

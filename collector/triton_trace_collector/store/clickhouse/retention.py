@@ -1,0 +1,88 @@
+"""Removal, and the figures that decide it.
+
+Each statement works out anew what has expired, and a table goes only after those that are found through it. So a
+trace that is written to meanwhile keeps what it still has, and a removal that was cut short is finished by the next.
+"""
+
+from triton_trace_collector.store.clickhouse.attachments import PREFERENCE
+from triton_trace_collector.store.clickhouse.database import Database, literal
+from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS, CHUNKS, COMPILES, TABLES, TRACES
+from triton_trace_collector.store.records import Removed, Usage
+
+_LAST_RECEIVED = "SELECT trace_id, max(received_us) AS last_us FROM traces GROUP BY trace_id"
+
+
+def remove_traces(database: Database, before_us: int) -> Removed:
+    database.catch_up(TRACES, COMPILES)
+    name, before = f"`{database.address.database}`", literal(before_us)
+    # Tables are named in full: the server runs a deletion's subqueries later, outside our session.
+    old = f"SELECT trace_id FROM {name}.traces GROUP BY trace_id HAVING max(received_us) < {before}"
+    in_use = f"SELECT left(assumeNotNull(recipe), 32) FROM {name}.compiles WHERE id NOT IN ({old})"
+    expired = f"SELECT trace_id FROM ({old}) WHERE trace_id NOT IN ({in_use})"
+    removed = Removed(traces=database.number(f"SELECT count() FROM ({expired})"))
+    if not removed.traces:
+        return removed
+    removed.compiles = database.number(f"SELECT uniqExact(id) FROM compiles_by_id WHERE id IN ({expired})")
+    results = f"SELECT DISTINCT subject FROM facts WHERE kind = 'result' AND trace_id IN ({expired})"
+    removed.recipes = [recipe for (recipe,) in database.select(results)]
+    for table, column in [
+        ("compiles_by_id", "id"),
+        ("compiles", "id"),
+        ("facts", "trace_id"),
+        ("chunks", "trace_id"),
+        ("traces", "trace_id"),
+    ]:
+        database.run(f"DELETE FROM {table} WHERE {column} IN ({expired})")
+    database.run(f"DELETE FROM claims WHERE until_us < {before}")
+    return removed
+
+
+def remove_attachments(database: Database, before_us: int) -> int:
+    database.catch_up(ATTACHMENTS, CHUNKS)
+    name, before = f"`{database.address.database}`", literal(before_us)
+    rows = f"{name}.attachments"
+    named = (
+        f"SELECT arrayJoin(digests) AS digest FROM {name}.chunks"
+        f" UNION ALL SELECT digest FROM {rows} WHERE touched_us >= {before}"
+    )
+    # A delta's base may be a member of a pack, so there are two generations of parents.
+    bases = f"SELECT parent FROM {rows} WHERE digest IN ({named})"
+    packs = f"SELECT parent FROM {rows} WHERE digest IN ({bases})"
+    unneeded = f"blob != '' AND digest NOT IN ({named}) AND digest NOT IN ({bases}) AND digest NOT IN ({packs})"
+    count = database.number(f"SELECT uniqExact(digest) FROM {rows} WHERE {unneeded}")
+    if count:
+        database.run(f"DELETE FROM attachments WHERE {unneeded}")
+    strays = f"blob = '' AND parent NOT IN (SELECT digest FROM {rows} WHERE blob != '')"
+    if database.number(f"SELECT count() FROM {rows} WHERE {strays}"):
+        database.run(f"DELETE FROM attachments WHERE {strays}")
+    return count
+
+
+def received_cutoff(database: Database, fraction: float) -> int:
+    traces = database.number("SELECT uniqExact(trace_id) FROM traces")
+    if not traces:
+        return 0
+    place = min(max(int(traces * fraction), 1), traces) - 1
+    return database.number(f"SELECT last_us FROM ({_LAST_RECEIVED}) ORDER BY last_us LIMIT 1 OFFSET {place}") + 1
+
+
+def usage(database: Database) -> Usage:
+    # Deleted rows stay on disk until their part is merged. Counting them would make retention by size remove too much.
+    live = dict(
+        map(tuple, database.select(" UNION ALL ".join(f"SELECT '{t.name}', count() FROM {t.name}" for t in TABLES)))
+    )
+    parts = database.select(
+        "SELECT table, sum(bytes_on_disk), sum(rows) FROM system.parts"
+        f" WHERE active AND database = {literal(database.address.database)} GROUP BY table"
+    )
+    [(attachments, attachment_bytes)] = database.select(
+        "SELECT count(), sum(size) FROM"
+        f" (SELECT argMin(stored_bytes, {PREFERENCE}) AS size FROM attachments WHERE blob != '' GROUP BY digest)"
+    )
+    return Usage(
+        traces=database.number("SELECT uniqExact(trace_id) FROM traces"),
+        compiles=database.number("SELECT count() FROM compiles_by_id FINAL"),
+        attachments=attachments,
+        index_bytes=sum(size * live.get(table, 0) // max(rows, 1) for table, size, rows in parts),
+        attachment_bytes=attachment_bytes,
+    )

@@ -1,0 +1,145 @@
+"""The tables. Each replaces rows by key, so that a repeated write changes nothing.
+
+Chunks and compiles are sorted by time, which is how they are listed and searched, and how they expire. Each has a
+second table that leads from an id to that time.
+"""
+
+import time
+
+from triton_trace_collector.store.clickhouse.address import Address
+from triton_trace_collector.store.clickhouse.database import Database, Table, literal
+from triton_trace_collector.store.formats import pending_migrations
+
+_PACKED = "String CODEC(ZSTD(1))"
+_WORD = "LowCardinality(String)"
+_OPTIONAL_WORD = "LowCardinality(Nullable(String))"
+
+CHUNKS = Table(
+    "chunks",
+    {
+        "last_start_us": "Int64",
+        "trace_id": "String",
+        "key": "Int64",
+        "service": _WORD,
+        "envelope": _PACKED,
+        "data": _PACKED,
+        "first_start_us": "Int64",
+        "longest_us": "Int64",
+        "terms": f"Array({_WORD})",
+        "digests": "Array(String) CODEC(ZSTD(1))",
+    },
+    key="last_start_us, trace_id, key",
+    version=None,
+    granularity=256,
+    indexes=["terms TYPE bloom_filter GRANULARITY 4"],
+)
+TRACES = Table(
+    "traces",
+    {"trace_id": "String", "last_start_us": "Int64", "received_us": "Int64"},
+    key="trace_id, last_start_us",
+    version="received_us",
+)
+FACTS = Table(
+    "facts",
+    {"kind": _WORD, "subject": "String", "slot": "String", "version": "Int64", "trace_id": "String", "data": _PACKED},
+    key="kind, subject, slot",
+    version="version",
+    granularity=256,
+)
+COMPILES = Table(
+    "compiles",
+    {
+        # Negated, since FINAL can stop early only when it reads forwards, and lists want the newest.
+        "minus_start_us": "Int64",
+        "id": "String",
+        "version": "Int64",
+        "superseded": "Bool",  # the compile has a row with another start
+        "job": _OPTIONAL_WORD,
+        "kernel": _WORD,
+        "rank": "Nullable(Int64)",
+        "status": _WORD,
+        "cache": _OPTIONAL_WORD,
+        "target": _OPTIONAL_WORD,
+        "hash": "Nullable(String)",
+        "passes_state": _WORD,
+        "recipe": "Nullable(String)",
+        "rejected": "Bool",
+        "duration_ms": "Float64",
+        "build": _WORD,
+        "urgency": "UInt8",
+        "data": _PACKED,
+    },
+    key="minus_start_us, id",
+    version="version",
+    indexes=["job TYPE bloom_filter GRANULARITY 4", "kernel TYPE bloom_filter GRANULARITY 4"],
+)
+COMPILES_BY_ID = Table(
+    "compiles_by_id",
+    {"id": "String", "version": "Int64", "data": _PACKED},
+    key="id",
+    version="version",
+    granularity=256,
+)
+OPERATIONS = Table(
+    "operations",
+    {"service": "String", "name": "String", "kind": "Int64", "received_us": "Int64"},
+    key="service, name, kind",
+    version="received_us",
+)
+ATTACHMENTS = Table(
+    "attachments",
+    {"digest": "String", "blob": "String", "parent": "String", "stored_bytes": "Int64", "touched_us": "Int64"},
+    key="digest, parent, blob",
+    version="touched_us",
+    granularity=256,
+    indexes=["parent TYPE bloom_filter GRANULARITY 4"],
+)
+CLAIMS = Table(
+    "claims",
+    {"recipe": "String", "attempt": "String", "worker": "String", "until_us": "Int64", "state": "UInt8"},
+    key="recipe, attempt",
+    version="state",
+)
+FORMATS = Table("formats", {"version": "UInt32", "applied_us": "Int64"}, key="version", version="applied_us")
+TABLES = (CHUNKS, TRACES, FACTS, COMPILES, COMPILES_BY_ID, OPERATIONS, ATTACHMENTS, CLAIMS)
+
+
+def prepare(database: Database) -> None:
+    """Collectors that start together may all do this, so every statement of a migration must bear repeating."""
+    address = database.address
+    # An account that was given a database need not have the right to create one.
+    if not database.number(f"SELECT count() FROM system.databases WHERE name = {literal(address.database)}"):
+        database.run(f"CREATE DATABASE IF NOT EXISTS `{address.database}`{_on_cluster(address)}")
+    database.use()
+    database.run(create_statement(FORMATS, address))
+    database.catch_up(FORMATS)
+    found = database.number("SELECT max(version) FROM formats")
+    migrations = [[create_statement(table, address) for table in TABLES]]
+    what = f"the database {address.database} at {address.place}"
+    for version, statements in enumerate(pending_migrations(what, found, migrations), start=found + 1):
+        for statement in statements:
+            database.run(statement)
+        database.insert(FORMATS, [(version, time.time_ns() // 1000)])
+
+
+def create_statement(table: Table, address: Address) -> str:
+    parts = [f"{name} {declaration}" for name, declaration in table.columns.items()]
+    parts += [f"INDEX by_{index.split()[0]} {index}" for index in table.indexes]
+    version = [table.version] if table.version else []
+    if address.cluster:
+        # No shard in the path: every server of the cluster holds all rows, since a fold reads what others wrote.
+        path = f"/clickhouse/triton_trace/{address.cluster}/{address.database}/{table.name}"
+        engine = f"ReplicatedReplacingMergeTree({', '.join([repr(path), repr('{replica}'), *version])})"
+    else:
+        engine = f"ReplacingMergeTree({''.join(version)})"
+    return (
+        f"CREATE TABLE IF NOT EXISTS `{address.database}`.{table.name}{_on_cluster(address)} ({', '.join(parts)}) "
+        f"ENGINE = {engine} ORDER BY ({table.key}) "
+        f"SETTINGS index_granularity = {table.granularity}, fsync_after_insert = 1, fsync_part_directory = 1, "
+        # Compressed blocks as small as granules, or reading one row by its key decompresses far more.
+        "max_compress_block_size = 262144, exclude_deleted_rows_for_part_size_in_merge = 1"
+    )
+
+
+def _on_cluster(address: Address) -> str:
+    return f" ON CLUSTER `{address.cluster}`" if address.cluster else ""
