@@ -1,0 +1,63 @@
+"""What each line of a compile became, from Python to machine code."""
+
+import msgspec
+
+
+class ProfileCounts(msgspec.Struct, kw_only=True):
+    """Nsight Compute's figures, summed over some instructions."""
+
+    samples: int = 0
+    executed: int | None = None  # by warps; None when the profile lacks the column
+    stalls: dict[str, int] = {}  # samples by reason, most first
+
+
+class OperationLine(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A TTGIR operation, and the instructions that it produced itself, those of its regions apart."""
+
+    stage: str
+    line: int  # in the compile's TTGIR, from 1
+    text: str
+    source_line: int | None
+    source_file: str | None
+    ptx: int  # 0 on AMD
+    machine: int | None  # None when the machine code could not be mapped
+    profile: ProfileCounts | None = None
+
+
+class Pane(msgspec.Struct, kw_only=True):
+    """One text. Entry i of each list is about its line i + 1; a list may end early, and 0 means none."""
+
+    stage: str  # python, ttir, glir, ttgir, llir, ptx, sass or amdgcn
+    digest: str  # of the text, an attachment
+    source: list[int] = []  # the Python line, as a place in LineMap.sources counted from 1
+    operation: list[int] = []  # the TTGIR operation, as its first line in the ttgir pane
+    # A python pane is one function, the kernel first: its name, its file, and that file's line at the top of the pane.
+    function: str | None = None
+    file: str | None = None
+    first_line: int = 1
+
+
+class SourceLine(msgspec.Struct, kw_only=True):
+    """A Python line. Code inlined from Triton's own library counts for the line that calls it."""
+
+    file: str
+    line: int
+    text: str | None = None
+    operations: int = 0
+    ptx: int = 0
+    machine: int | None = None
+    profile: ProfileCounts | None = None
+
+
+class LineMap(msgspec.Struct, kw_only=True):
+    id: str
+    kernel: str
+    panes: list[Pane] = []
+    sources: list[SourceLine] = []
+    operations: list[OperationLine] = []
+    machine_stage: str | None = None  # sass or amdgcn
+    # Totals. They include what belongs to no operation, such as the prologue and padding.
+    ptx: int = 0
+    machine: int | None = None
+    profile: ProfileCounts | None = None
+    notes: list[str] = []  # what is missing, and why
