@@ -1,0 +1,32 @@
+"""Triton's launchers and drivers, 3.4 to 3.9."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+# After the grid's three sizes, the stream, the function, two kinds of metadata and two hooks.
+FIRST_KERNEL_ARGUMENT = 9
+
+
+def launcher_slot(kernel_class: type) -> tuple[str, Callable[[Any], Any]]:
+    """The key of the launcher in a CompiledKernel's `__dict__`, and how Triton reads `run`."""
+    run = vars(kernel_class).get("run")
+    if isinstance(run, property) and run.fget is not None:
+        return "_run", run.fget
+    if "__getattribute__" in vars(kernel_class):  # 3.4 loads the kernel there, and sets a plain attribute
+        return "run", lambda kernel: kernel.__dict__.get("run")
+    raise AttributeError("CompiledKernel has no `run`")
+
+
+def launches_nothing() -> bool:
+    """True for the no-GPU driver and for mocks. It does not make Triton start a driver, which runs a C compiler."""
+    config = vars(sys.modules["triton.runtime.driver"].driver)
+    active = config.get("_active") or config.get("active")
+    if type(active).__name__ == "LazyProxy":  # 3.4
+        active = active._obj  # type: ignore[union-attr]
+    if active is None:
+        return False
+    is_real = isinstance(active, sys.modules["triton.backends.driver"].GPUDriver)
+    return bool(getattr(active, "launches_nothing", not is_real))

@@ -1,0 +1,151 @@
+"""Hooks `triton.autotune`. It only looks on: the configs, their order, the times and the choice are Triton's."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from triton_trace import clock
+from triton_trace.compat import compiler as compat
+from triton_trace.guard import guarded, hide_frames
+from triton_trace.hooks import facts
+from triton_trace.hooks.autotune.tuning import Trial, Tuning, describe_config
+from triton_trace.hooks.compiles import OpenCompile
+from triton_trace.hooks.launches import recorder_of
+from triton_trace.hooks.patches import Function
+from triton_trace.hooks.watching import Call, Steps, watch
+from triton_trace_proto.names import compiles as names
+
+if TYPE_CHECKING:
+    from triton_trace.tracer import Tracer
+
+
+@dataclass(slots=True)
+class _Open:
+    known_keys: int
+    tuning: Tuning = field(default_factory=Tuning)
+
+
+class _Thread(threading.local):
+    trial: Trial | None = None
+
+
+class _Hook:
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._recorder = recorder_of(tracer)
+        self._thread = _Thread()
+        self._open: dict[tuple[int, int], _Open] = {}  # by thread and autotuner
+
+    def trace_run(self, original: Function) -> Function:
+        opened, finish = self._open, self._finish
+
+        def run(*args: Any, **kwargs: Any) -> Any:  # every launch of a tuned kernel comes through here
+            try:
+                kernel = original(*args, **kwargs)
+            except BaseException as error:
+                if opened:
+                    finish(args[0], None)
+                hide_frames(error)
+                raise
+            if opened:
+                finish(args[0], kernel)
+            return kernel
+
+        return run
+
+    def bench(self, call: Call) -> Steps:
+        tuner = call.args[0]
+        tuning = self._tuning(tuner)
+        tuning.trials.append(trial := Trial(describe_config(call.kwargs["config"])))
+        post_hook, outer = tuner.post_hook, self._thread.trial
+
+        def see_error(*args: Any, **kwargs: Any) -> Any:  # _bench swallows the error, and tells only this hook
+            self._failed(trial, kwargs.get("exception"))
+            return post_hook(*args, **kwargs)
+
+        with self._recorder.benchmarking() as benchmark, self._tracer.compiles.context({names.AUTOTUNE_ID: tuning.id}):
+            tuner.post_hook, self._thread.trial = see_error, trial
+            try:
+                yield
+            finally:
+                tuner.post_hook, self._thread.trial = post_hook, outer
+        trial.end_ns = clock.now_ns()
+        trial.compile = trial.compile or benchmark.launched
+        self._failed(trial, call.error)
+        trial.set_time(call.result)
+
+    def check_disk_cache(self, call: Call) -> Steps:
+        tuner = call.args[0]
+        tuning = self._tuning(tuner)
+        yield
+        if call.error is None and not tuning.trials:
+            tuning.cached = True
+            for config, timing in tuner.configs_timings.items():
+                tuning.trial(describe_config(config)).set_time(timing)
+
+    def compiled(self, compile: OpenCompile) -> None:
+        if self._thread.trial is not None and compile.recorded:
+            self._thread.trial.compile = compile.ref
+
+    def _tuning(self, tuner: Any) -> Tuning:
+        return self._open.setdefault((threading.get_ident(), id(tuner)), _Open(len(tuner.cache))).tuning
+
+    @guarded
+    def _failed(self, trial: Trial, error: BaseException | None) -> None:
+        if error is None:
+            return
+        trial.set_error(error)
+        # A kernel that failed to load for an earlier key is not compiled again, and shows only in the traceback.
+        entry = error.__traceback__
+        while entry is not None and trial.compile is None:
+            if entry.tb_frame.f_code.co_name == "run":
+                kernel = entry.tb_frame.f_locals.get("kernel")
+                if isinstance(kernel, compat.compiler_module().CompiledKernel):
+                    trial.compile = self._tracer.compiles.ref_of(kernel)
+            entry = entry.tb_next
+
+    @guarded
+    def _finish(self, tuner: Any, kernel: Any) -> None:
+        opened = self._open.pop((threading.get_ident(), id(tuner)), None)
+        name = tuner.base_fn.__name__
+        if opened is None or not opened.tuning.trials or not self._tracer.settings.traces(name):
+            return
+        key, winner = "", None
+        if len(tuner.cache) > opened.known_keys:
+            values, config = next(reversed(tuner.cache.items()))
+            key, winner = _describe_key(tuner.keys, values), opened.tuning.trial(describe_config(config))
+            if winner.compile is None and isinstance(kernel, compat.compiler_module().CompiledKernel):
+                winner.compile = self._tracer.compiles.ref_of(kernel)
+        self._tracer.record_spans(opened.tuning.spans(tuner="triton", kernel=name, key=key, winner=winner))
+
+
+def _describe_key(names: list[str], values: tuple[Any, ...]) -> str:
+    """Triton's key is the values of the `key` arguments that were passed, and then every tensor's dtype."""
+    named = len(values) >= len(names) and not any(_is_dtype(value) for value in values[: len(names)])
+    labels = [f"{name}=" for name in names] if named else []
+    texts = [value if isinstance(value, str) else facts.text_of(value) for value in values]
+    return ", ".join((labels[i] if i < len(labels) else "") + text for i, text in enumerate(texts))
+
+
+def _is_dtype(value: object) -> bool:
+    return isinstance(value, str) and value.startswith("torch.")
+
+
+def install(tracer: Tracer) -> None:
+    autotuner = sys.modules["triton.runtime.autotuner"].Autotuner
+    hook = _Hook(tracer)
+    tracer.patches.wrap(autotuner, "run", hook.trace_run)
+    watch(tracer, autotuner, "_bench", hook.bench)
+    watch(tracer, autotuner, "check_disk_cache", hook.check_disk_cache)
+    tracer.compiles.end_listeners.append(hook.compiled)
+
+    def helion_search(_: Call) -> Steps:
+        with recorder_of(tracer).benchmarking():
+            yield
+
+    tracer.patches.when_imported(
+        "helion.autotuner.base_search", lambda module: watch(tracer, module.BaseSearch, "autotune", helion_search)
+    )

@@ -1,0 +1,119 @@
+"""Counts the launches of Inductor's generated launchers, each of which calls the `runner` in its globals.
+
+That runner is Triton's launcher, which counts already, or a static or fast one of torch's own.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from triton_trace import clock
+from triton_trace.guard import guarded, hide_frames
+from triton_trace.hooks import loads
+from triton_trace.hooks.compiles import CompileRef
+from triton_trace.hooks.inductor import restored
+from triton_trace.hooks.launches import recorder_of
+from triton_trace.hooks.launches.counting import Site, counting, original_of, stand_in
+from triton_trace.hooks.watching import Call, Steps, watch
+
+if TYPE_CHECKING:
+    from triton_trace.tracer import Tracer
+
+_FIRST_STATIC_ARGUMENT = 4  # after the grid's three sizes and the stream
+
+
+class Launchers:
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._recorder = recorder_of(tracer)
+        self._static: weakref.WeakKeyDictionary[Any, CompileRef | None] = weakref.WeakKeyDictionary()
+        self._changed: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def install(self, heuristics: Any) -> None:
+        self._tracer.patches.on_undo(self._restore)
+        watch(self._tracer, heuristics.TritonCompileResult, "make_launcher", self._make_plain)
+        watch(self._tracer, heuristics.StaticTritonCompileResult, "make_launcher", self._make_static)
+        if hasattr(heuristics.CachingAutotuner, "_build_fast_launcher"):  # from 2.13
+            watch(self._tracer, heuristics.CachingAutotuner, "_build_fast_launcher", self._make_fast)
+
+    def ref_of(self, kernel: Any, tuner: Any = None) -> CompileRef | None:
+        """Given its autotuner, a static kernel that this process has not seen is recorded as a cache hit."""
+        if hasattr(kernel, "asm"):
+            return self._tracer.compiles.ref_of(kernel)
+        if kernel not in self._static:
+            ref = self._tracer.compiles.by_hash(kernel.hash)
+            if ref is None and tuner is not None:
+                ref = restored.record(self._tracer, kernel, tuner)
+            self._static[kernel] = ref
+        return self._static[kernel]
+
+    def attach_later(self, tuner: Any, attached: Callable[[Any], object]) -> None:
+        """For launchers older than tracing. Each is recorded when it next runs, which keeps enable() quick."""
+        for launcher in {*tuner.launchers, getattr(tuner, "_cached_launcher", None)} - {None}:
+            self._attach_at_launch(weakref.ref(tuner), launcher, attached)
+
+    def _attach_at_launch(self, owner: weakref.ref[Any], launcher: Any, attached: Callable[[Any], object]) -> None:
+        scope = launcher.__globals__
+        original = original_of(scope["runner"])
+
+        @guarded
+        def attach() -> None:
+            scope["runner"], tuner = original, owner()
+            assert tuner is not None
+            if "bin" in scope:
+                scope["runner"] = scope["bin"].run
+            else:  # a fast launcher does not know its kernel, but the one that it was copied from does
+                slow = next((each for each in tuner.launchers if each.config is launcher.config), launcher)
+                self._count(launcher, kernel_of(slow), tuner)
+            attached(tuner)
+
+        def launch(*args: Any) -> Any:
+            attach()
+            try:
+                return (original if scope["runner"] is launch else scope["runner"])(*args)
+            except BaseException as error:
+                hide_frames(error)
+                raise
+
+        self._changed.add(launcher)
+        scope["runner"] = stand_in(launch, original)
+
+    def _make_plain(self, call: Call) -> Steps:
+        yield
+        if call.error is None:
+            self._changed.add(call.result)
+
+    def _make_static(self, call: Call) -> Steps:
+        kernel, start_ns = call.args[0].kernel, clock.now_ns()
+        is_loaded = getattr(kernel, "function", None) is not None
+        yield
+        if call.error is None:
+            self._count(call.result, kernel)
+        if not is_loaded and (ref := self.ref_of(kernel)) is not None:
+            loads.record_load(self._tracer, ref, start_ns, kernel, call.error)
+
+    def _make_fast(self, call: Call) -> Steps:
+        yield
+        if call.result is not None:
+            self._count(call.result, kernel_of(call.argument(1, "launcher")))
+
+    def _count(self, launcher: Any, kernel: Any, tuner: Any = None) -> None:
+        ref = self.ref_of(kernel, tuner)
+        if ref is None or self._tracer.settings.timing == "off":
+            return
+        passed = [name for index, name in enumerate(kernel.arg_names) if index not in kernel.full_constexprs]
+        site = Site(self._recorder.ledger.meter(ref, kernel.name), passed, _FIRST_STATIC_ARGUMENT)
+        self._changed.add(launcher)
+        launcher.__globals__["runner"] = counting(launcher.__globals__["runner"], self._recorder, site)
+
+    def _restore(self) -> None:
+        for launcher in list(self._changed):
+            launcher.__globals__["runner"] = original_of(launcher.__globals__["runner"])
+
+
+def kernel_of(launcher: Any) -> Any:
+    """A CompiledKernel, or torch's static kernel."""
+    scope = launcher.__globals__
+    return scope["bin"] if "bin" in scope else scope["runner"].__self__

@@ -1,0 +1,112 @@
+"""What torch.compile knows of a kernel: its graph, its direction, and the lines of the model that it computes."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import sys
+import threading
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from triton_trace import clock
+from triton_trace.hooks import facts
+from triton_trace.hooks.compiles import CompileRef
+from triton_trace.hooks.watching import Call, Steps, watch
+from triton_trace.journal import Attributes, Span
+from triton_trace_proto import ids
+from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
+
+if TYPE_CHECKING:
+    from triton_trace.tracer import Tracer
+
+_MOST_LINES = 32
+_LONGEST_LINE = 200
+_FRAME = re.compile(r'^\s*File "(.+)", line (\d+), in (.+)(?:\n(?!\s*File ")\s*(.*))?', re.MULTILINE)
+
+
+class _Line(NamedTuple):
+    file: str
+    line: int
+    function: str
+    text: str
+
+
+class _Thread(threading.local):
+    restoring: Any = None  # the graph that is being loaded from Inductor's cache
+
+
+class Origins:
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._thread = _Thread()
+        self._recorded: set[str] = set()
+        self._lines: dict[tuple[str | None, bool, str], set[_Line]] = {}  # kernel names repeat from graph to graph
+
+    def install_codegen(self, module: Any) -> None:
+        watch(self._tracer, module.TritonScheduling, "define_kernel", self._define)
+
+    def install_cache(self, module: Any) -> None:
+        watch(self._tracer, module.CompiledFxGraph, "after_deserialization", self._restore)
+
+    def record(self, tuner: Any, ref: CompileRef) -> None:
+        if ref.id in self._recorded:
+            return
+        self._recorded.add(ref.id)
+        if (graph := self._thread.restoring) is not None:  # the autotuner's own fields are those of an earlier job
+            compile_id, is_backward, lines = _current_compile_id(), bool(graph.fx_kwargs.get("is_backward")), None
+        else:
+            compile_id, is_backward = _text(tuner.compile_id), bool(tuner.is_backward)
+            lines = self._lines.get((compile_id, is_backward, tuner.inductor_meta.get("kernel_name")))
+        if compile_id is None and graph is None:
+            return  # a candidate of a template's autotuning, which belongs to no graph
+        attributes: Attributes = {
+            common.KIND: common.KIND_ORIGIN,
+            common.COMPILE_ID: ref.id,
+            common.KERNEL_NAME: ref.kernel,
+            names.HASH: ref.hash,
+            names.TORCH_COMPILE_ID: compile_id,
+            names.TORCH_DIRECTION: "backward" if is_backward else "forward",
+            names.MODEL_LINES: (lines and facts.as_json([line._asdict() for line in sorted(lines)])) or None,
+        }
+        span_id, now = ids.span_id(ref.id, "origin", self._tracer.process_id), clock.now_ns()
+        self._tracer.record_spans([Span("origin", ref.id, span_id, ids.span_id(ref.id), now, now, attributes)])
+
+    def _define(self, call: Call) -> Steps:
+        yield
+        if call.error is not None:
+            return
+        is_backward = bool(getattr(sys.modules["torch._inductor.virtualized"].V.graph, "is_backward", False))
+        lines = self._lines.setdefault((_current_compile_id(), is_backward, call.result), set())
+        nodes = sys.modules["torch._inductor.utils"].aggregate_origins(list(call.argument(2, "node_schedule")))
+        for node in nodes:
+            if len(lines) < _MOST_LINES and (line := _model_line(node.meta.get("stack_trace") or "")):
+                lines.add(line)
+
+    def _restore(self, call: Call) -> Steps:
+        outer, self._thread.restoring = self._thread.restoring, call.args[0]
+        try:
+            yield
+        finally:
+            self._thread.restoring = outer
+
+
+def _current_compile_id() -> str | None:
+    return _text(sys.modules["torch._guards"].CompileContext.current_compile_id())
+
+
+def _text(compile_id: object) -> str | None:
+    return None if compile_id is None else str(compile_id)
+
+
+@functools.lru_cache(maxsize=1024)
+def _model_line(stack_trace: str) -> _Line | None:
+    """The innermost frame outside torch itself: a line in `nn.Linear` would say little."""
+    inside_torch = os.path.dirname(sys.modules["torch"].__file__ or "") + os.sep
+    frames = _FRAME.findall(stack_trace)
+    own = [frame for frame in frames if not frame[0].startswith(inside_torch)] or frames
+    if not own:
+        return None
+    file, line, function, text = own[-1]
+    return _Line(file, int(line), function, text[:_LONGEST_LINE])

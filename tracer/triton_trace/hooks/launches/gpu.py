@@ -1,0 +1,142 @@
+"""The few calls of CUDA's or HIP's API that timing needs, on the library that the job has already loaded."""
+
+import abc
+import ctypes
+import os
+from collections.abc import Callable
+
+NOT_READY = 600  # in CUDA and in HIP
+_CAPTURE_MODE_RELAXED = 2
+
+_Pointer = ctypes.c_void_p
+
+
+class GpuError(Exception):
+    """A call that the driver refused. The job's own calls report whatever is wrong with the GPU."""
+
+
+class Relaxed:
+    def __init__(self, exchange: Callable[..., int]) -> None:
+        self._exchange = exchange
+        self._mode = ctypes.c_int(_CAPTURE_MODE_RELAXED)
+
+    def __enter__(self) -> None:
+        if status := self._exchange(self._mode):
+            raise GpuError(status)
+
+    def __exit__(self, *_: object) -> None:
+        self._exchange(self._mode)
+
+
+class Gpu(abc.ABC):
+    """HIP copies these calls from CUDA's driver API under another prefix."""
+
+    def __init__(self, library: ctypes.CDLL, prefix: str, create: str, destroy: str) -> None:
+        def function(name: str, *arguments: type) -> Callable[..., int]:
+            found = library[prefix + name]
+            found.argtypes = arguments
+            return found
+
+        to = ctypes.POINTER
+        self._capture_info = function("StreamGetCaptureInfo", _Pointer, to(ctypes.c_int), to(ctypes.c_uint64))
+        self._create = function(create, to(_Pointer), ctypes.c_uint)
+        self._destroy = function(destroy, _Pointer)
+        self._record = function("EventRecord", _Pointer, _Pointer)
+        self._query = function("EventQuery", _Pointer)
+        self._elapsed = function("EventElapsedTime", to(ctypes.c_float), _Pointer, _Pointer)
+        self._exchange = function("ThreadExchangeStreamCaptureMode", to(ctypes.c_int))
+
+    @abc.abstractmethod
+    def owner(self) -> int:
+        """What this thread's new events belong to. They can only be recorded on its streams."""
+
+    def _unsuccessful(self, status: int) -> None:
+        if status != NOT_READY:
+            raise GpuError(status)
+
+    def capture_id(self, stream: int) -> int | None:
+        """The graph capture that `stream` is part of."""
+        state, capture = ctypes.c_int(), ctypes.c_uint64()
+        if status := self._capture_info(stream, state, capture):
+            self._unsuccessful(status)
+        return capture.value if state.value else None
+
+    def create_event(self) -> int:
+        event = _Pointer()
+        if status := self._create(event, 0):
+            self._unsuccessful(status)
+        return event.value or 0
+
+    def destroy_event(self, event: int) -> None:
+        if status := self._destroy(event):
+            self._unsuccessful(status)
+
+    def record(self, event: int, stream: int) -> None:
+        if status := self._record(event, stream):
+            self._unsuccessful(status)
+
+    def reached(self, event: int) -> bool:
+        if status := self._query(event):
+            self._unsuccessful(status)
+        return not status
+
+    def elapsed_ns(self, start: int, end: int) -> int | None:
+        """None until the GPU has reached both events."""
+        milliseconds = ctypes.c_float()
+        if status := self._elapsed(milliseconds, start, end):
+            self._unsuccessful(status)
+            return None
+        return round(milliseconds.value * 1e6)
+
+    def relaxed(self) -> Relaxed:
+        """Without this, asking about any event invalidates a capture that another thread has open."""
+        return Relaxed(self._exchange)
+
+
+class Cuda(Gpu):
+    def __init__(self, library: ctypes.CDLL) -> None:
+        super().__init__(library, "cu", "EventCreate", "EventDestroy_v2")
+        self._context = library["cuCtxGetCurrent"]
+
+    def owner(self) -> int:
+        context = _Pointer()
+        if (status := self._context(ctypes.byref(context))) or not context.value:
+            raise GpuError(status)
+        return context.value
+
+
+class Hip(Gpu):
+    def __init__(self, library: ctypes.CDLL) -> None:
+        super().__init__(library, "hip", "EventCreateWithFlags", "EventDestroy")
+        self._device = library["hipGetDevice"]
+        self._take_error = library["hipGetLastError"]
+
+    def _unsuccessful(self, status: int) -> None:
+        # HIP keeps a thread's last error, even "not ready", and torch would report it after its next kernel.
+        self._take_error()
+        super()._unsuccessful(status)
+
+    def owner(self) -> int:
+        device = ctypes.c_int()
+        if status := self._device(ctypes.byref(device)):
+            self._unsuccessful(status)
+        return device.value
+
+
+def find() -> Gpu | None:
+    """Never loads a library: a second copy of HIP would not know the job's streams."""
+    if cuda := _loaded("libcuda.so.1"):
+        return Cuda(cuda)
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        paths = {line.split(maxsplit=5)[5].rstrip("\n") for line in maps if "/libamdhip64.so" in line}
+    if len(paths) == 1 and (hip := _loaded(paths.pop())):
+        return Hip(hip)
+    return None
+
+
+def _loaded(name: str) -> ctypes.CDLL | None:
+    # CDLL, not PyDLL: recording blocks on a full queue, and the GPU may be waiting for another Python thread.
+    try:
+        return ctypes.CDLL(name, mode=os.RTLD_NOLOAD)
+    except OSError:
+        return None

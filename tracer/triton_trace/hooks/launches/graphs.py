@@ -1,0 +1,52 @@
+"""Hooks torch's CUDA graphs, which torch.compile, vLLM and Triton's own benchmarks all capture with."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from triton_trace.guard import guarded, hide_frames
+from triton_trace.hooks.launches.captures import Capture
+from triton_trace.hooks.patches import Function
+from triton_trace.hooks.watching import Call, Steps, watch
+
+if TYPE_CHECKING:
+    from triton_trace.hooks.launches.recorder import Recorder
+    from triton_trace.tracer import Tracer
+
+
+def install(tracer: Tracer, recorder: Recorder, graph_class: type) -> None:
+    def begin(call: Call) -> Steps:
+        yield
+        if call.error is None:
+            recorder.open_capture(call.args[0], sys.modules["torch.cuda"].current_stream().cuda_stream)
+
+    def end(call: Call) -> Steps:
+        yield
+        with recorder.lock:
+            recorder.captures.close(call.args[0])
+
+    @guarded
+    def before_replay(graph: object) -> tuple[Capture, bool] | None:
+        capture = recorder.captures.of(graph)
+        return (capture, recorder.before_replay(capture)) if capture and capture.launches else None
+
+    after_replay = guarded(recorder.replayed)
+
+    def count_replay(original: Function) -> Function:
+        def replay(graph: Any) -> Any:
+            known = before_replay(graph)
+            try:
+                result = original(graph)
+            except BaseException as error:
+                hide_frames(error)
+                raise
+            if known:
+                after_replay(*known)
+            return result
+
+        return replay
+
+    watch(tracer, graph_class, "capture_begin", begin)
+    watch(tracer, graph_class, "capture_end", end)
+    tracer.patches.wrap(graph_class, "replay", count_replay)

@@ -1,0 +1,77 @@
+"""The `launches` trace of one window: a summary of each compile that was launched in it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from triton_trace import clock, journal
+from triton_trace.hooks.launches.meter import READINGS_BEST_FIRST, Meter
+from triton_trace_proto import ids
+from triton_trace_proto.names import common, launches
+
+# The first windows are short, so that a job that has just started can be looked at.
+_SECONDS = (5, 15, 40, 60)
+
+
+class Window:
+    def __init__(self, sequence: int = 0) -> None:
+        self._sequence = sequence
+        self._trace_id = ids.new_trace_id()
+        self._start_ns = clock.now_ns()
+
+    def is_over(self) -> bool:
+        return (clock.now_ns() - self._start_ns) / 1e9 >= _SECONDS[min(self._sequence, len(_SECONDS) - 1)]
+
+    def following(self) -> "Window":
+        return Window(self._sequence + 1)
+
+    def spans(self, meters: Iterable[Meter], *, final: bool = False) -> list[journal.Span]:
+        """A draft and the closed window have the same ids, so that the one supersedes the other."""
+        end_ns = clock.now_ns()
+        root = ids.span_id(self._trace_id)
+        summaries = [
+            journal.Span(
+                name=f"launches {meter.ref.kernel}",
+                trace_id=self._trace_id,
+                span_id=ids.span_id(self._trace_id, meter.ref.id),
+                parent_id=root,
+                start_ns=self._start_ns,
+                end_ns=end_ns,
+                attributes=self._summary(meter, final),
+                links=[(meter.ref.id, ids.span_id(meter.ref.id))],
+            )
+            for meter in meters
+        ]
+        if not summaries:
+            return []
+        window = journal.Span(
+            name="launches",
+            trace_id=self._trace_id,
+            span_id=root,
+            parent_id=None,
+            start_ns=self._start_ns,
+            end_ns=end_ns,
+            attributes={common.KIND: common.KIND_LAUNCHES, launches.SEQUENCE: self._sequence},
+        )
+        return [window, *summaries]
+
+    def _summary(self, meter: Meter, final: bool) -> dict[str, Any]:
+        total, in_benchmarks = meter.totals
+        attributes: dict[str, Any] = {
+            common.KIND: common.KIND_LAUNCH_SUMMARY,
+            common.COMPILE_ID: meter.ref.id,
+            common.KERNEL_NAME: meter.ref.kernel,
+            launches.SEQUENCE: self._sequence,
+            launches.COUNT: max(total - meter.reported[0], 0),
+            launches.TOTAL: total,
+            launches.GRAPH_TOTAL: meter.in_graphs,
+            launches.BENCHMARK_TOTAL: in_benchmarks,
+            launches.FINAL: final and meter.complete,
+        }
+        for reading, buckets in meter.histograms.items():
+            attributes[launches.HISTOGRAM_PREFIX + reading] = [n for pair in sorted(buckets.items()) for n in pair]
+        for reading in READINGS_BEST_FIRST:
+            if times := meter.window_readings.get(reading):
+                attributes[launches.READING] = reading
+                attributes[launches.WINDOW_MEDIAN_NS] = sorted(times)[len(times) // 2]
+                break
+        return attributes
