@@ -30,7 +30,10 @@ class Observer(Protocol):
 
 
 def install(
-    libtriton: Any, observer: Callable[[], Observer | None], replace: Callable[[Any, str, Any], object] = setattr
+    libtriton: Any,
+    observer: Callable[[], Observer | None],
+    replace: Callable[[Any, str, Any], object] = setattr,
+    on_error: Callable[[BaseException], object] = id,
 ) -> None:
     """Splits each pipeline for which `observer()`, asked when the pipeline is made, gives one."""
     whole = libtriton.ir.pass_manager
@@ -49,6 +52,13 @@ def install(
             return super().enable_debug()
 
         def run(self, module: Any, *tag: Any, **named: Any) -> None:
+            try:
+                self._run(module, *tag, **named)
+            except BaseException as error:
+                on_error(error)
+                raise
+
+        def _run(self, module: Any, *tag: Any, **named: Any) -> None:
             if self.observer is None:
                 super().run(module, *tag, **named)
                 return

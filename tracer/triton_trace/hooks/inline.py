@@ -1,0 +1,50 @@
+"""PASSES=inline: runs the job's own passes one at a time, and records the IR after each."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+from triton_trace.guard import guarded, hide_frames
+from triton_trace.replay.child import splitter
+
+if TYPE_CHECKING:
+    from triton_trace.hooks.open_compile import OpenCompile
+    from triton_trace.tracer import Tracer
+
+
+class _Recorder:
+    """Follows one pipeline."""
+
+    clock_ns = staticmethod(time.perf_counter_ns)
+
+    def __init__(self, compile: OpenCompile) -> None:
+        self._compile = compile
+        self._text = ""
+
+    @guarded
+    def pipeline_starts(self, module: Any) -> None:
+        self._text = str(module)
+        self._compile.record_pass_input(self._text)
+
+    def pass_starts(self, name: str, options: str) -> None:
+        pass
+
+    @guarded
+    def pass_ended(self, name: str, options: str, duration_ns: int, module: Any | None) -> None:
+        if module is None:
+            self._compile.record_pass(name, options, duration_ns, None)
+        else:
+            before, self._text = self._text, str(module)
+            self._compile.record_pass(name, options, duration_ns, "" if self._text == before else self._text)
+
+
+def install(tracer: Tracer) -> None:
+    @guarded
+    def observer() -> _Recorder | None:
+        compile = tracer.compiles.current()
+        # The front end runs small pipelines of its own, which are not the compile's passes.
+        return _Recorder(compile) if compile and compile.recorded and compile.stage not in (None, "source") else None
+
+    splitter.install(sys.modules["triton._C.libtriton"], observer, tracer.patches.replace, hide_frames)
