@@ -1,4 +1,4 @@
-"""Liveness as a file lock, which ends with its process however that ends. A pid can be reused or be in another namespace."""
+"""Liveness as a file lock, which ends with its process. A pid can be reused, or belong to another namespace."""
 
 from __future__ import annotations
 

@@ -19,6 +19,7 @@ ENV_KEYED = "triton.cache.variables"  # string[]: those of them that are part of
 TOOLCHAIN = "triton.toolchain"  # the backend's part of the cache key, such as the version of ptxas
 SOURCE_FUNCTIONS = "triton.source.functions"  # JSON: [{name, file, line, digest}], the kernel first, then its callees
 SOURCE_DIGESTS = "triton.source.digests"  # string[]: each function's text, from its `def`, which is at `line`
+SOURCE_BINDINGS = "triton.source.bindings"  # JSON, an entry per function: what the global names in its text mean
 SOURCE_GLOBALS = "triton.source.globals"  # JSON: {name: repr} of the globals that the kernel reads
 SOURCE_FIRST_LINE = "triton.source.first_line"  # the line number in Triton's cache key: the first decorator's
 CALL_FILE = "code.file.path"

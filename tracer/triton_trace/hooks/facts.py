@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from triton_trace.compat import compiler as compat
+from triton_trace.hooks import bindings
 from triton_trace.hooks.sources import Function
 from triton_trace.journal import Attributes
 from triton_trace_proto.names import compiles as names
@@ -37,12 +38,13 @@ def source_attributes(kernel: Any, functions: list[Function]) -> Attributes:
     return {
         names.SOURCE_FUNCTIONS: as_json(described),
         names.SOURCE_DIGESTS: [str(function["digest"]) for function in described],
+        names.SOURCE_BINDINGS: as_json(bindings.described([function.jit for function in functions])),
         names.SOURCE_FIRST_LINE: getattr(kernel, "starting_line_number", None),
     }
 
 
 def global_attributes(kernel: Any) -> Attributes:
-    """Triton knows these once it has hashed the kernel. Only what it accepts in a kernel is kept: others may be secrets."""
+    """Triton knows these once it has hashed the kernel. Only numbers and its own types are kept: no secrets."""
     used = {name: value for (name, _), (value, _) in getattr(kernel, "used_global_vals", {}).items()}
     kept = {
         name: text_of(value)

@@ -20,6 +20,7 @@ class Function(NamedTuple):
     file: str
     line: int  # of its `def`
     text: str
+    jit: Any  # Triton's object for it
 
     def content(self) -> bytes:
         return self.text.encode(errors="replace")
@@ -39,12 +40,12 @@ def functions_of(kernel: Any, constants: Iterable[object] = ()) -> list[Function
         if type(value).__name__ == "constexpr":
             value = vars(value).get("value")
         # type(), not isinstance(): that would ask the job's lazy proxies for their __class__.
-        if issubclass(type(value), jit_callable) and id(value) not in found:
-            if not value.fn.__code__.co_filename.startswith(triton_folder):
-                found[id(value)] = value
-                queue += _referenced(value)
+        is_new = issubclass(type(value), jit_callable) and id(value) not in found
+        if is_new and not value.fn.__code__.co_filename.startswith(triton_folder):
+            found[id(value)] = value
+            queue += _referenced(value)
     return [
-        Function(each.fn.__name__, each.fn.__code__.co_filename, compat.definition_line(each), each.src)
+        Function(each.fn.__name__, each.fn.__code__.co_filename, compat.definition_line(each), each.src, each)
         for each in found.values()
     ]
 

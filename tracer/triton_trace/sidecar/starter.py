@@ -21,8 +21,9 @@ _INTERPRETER = "_TRITON_TRACE_INTERPRETER"
 _CHECK_SECONDS = 2.0
 _MAX_CHECK_SECONDS = 300.0
 _BOOTSTRAP = (
-    "import sys; del sys.path[0]; import json, os; "
-    f"os.closerange({LOCK_FD + 1}, 1 << 20); c = json.loads(os.environ.pop({CONFIGURATION!r})); sys.path[:] = c['path']; "
+    "import sys; sys.path[:] = filter(None, sys.path); import json, os; "
+    f"os.closerange({LOCK_FD + 1}, 1 << 20); "
+    f"c = json.loads(os.environ.pop({CONFIGURATION!r})); sys.path[:] = c['path']; "
     "from triton_trace.sidecar.main import main; main(c)"
 )
 # These would have the sidecar trace, debug, profile or measure itself as it does the job.
@@ -36,6 +37,11 @@ def lock_path(spool: folder.Spool) -> str:
 
 def log_path(spool: folder.Spool) -> str:
     return os.path.join(spool.path, "sidecar.log")
+
+
+def destination_path(spool: folder.Spool) -> str:
+    """Says where the spool's outbox goes, without the credentials."""
+    return os.path.join(spool.path, "destination.json")
 
 
 def interpreter_variables() -> dict[str, str]:

@@ -38,14 +38,19 @@ def waiters_path(spool: folder.Spool) -> str:
 
 
 def wait(
-    starter: Starter, goal: Goal, *, timeout: float | None = None, report: Callable[[Progress], object] | None = None
+    starter: Starter,
+    goal: Goal,
+    *,
+    timeout: float | None = None,
+    until_stuck: bool = False,
+    report: Callable[[Progress], object] | None = None,
 ) -> Progress:
-    """Until the goal is reached or `timeout` has passed; without a timeout, until the work is stuck."""
+    """Until the goal is reached or `timeout` has passed; without one, or `until_stuck`, until the work is stuck."""
 
     def gives_up(progress: Progress, elapsed: float) -> bool:
         if report is not None:
             report(progress)
-        return progress.stuck if timeout is None else elapsed >= timeout
+        return progress.stuck if timeout is None else elapsed >= timeout or (until_stuck and progress.stuck)
 
     return _wait(starter, goal, gives_up)
 

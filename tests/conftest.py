@@ -1,0 +1,68 @@
+import os
+import resource
+
+import pytest
+
+from tests.support.jobs import Job
+from triton_trace import guard
+
+
+def pytest_configure():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # some tests abort the compiler
+    for name in [name for name in os.environ if name.startswith(("TRITON_TRACE_", "OTEL_"))]:
+        del os.environ[name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail every test that skips, except the GPU tests")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if not item.get_closest_marker("gpu") and not hasattr(report, "wasxfail"):
+        _refuse_skip(report, item.config)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    if "gpu" not in collector.path.parts:
+        _refuse_skip(report, collector.config)
+    return report
+
+
+def _refuse_skip(report, config):
+    if report.skipped and config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"no skips are allowed: {report.longrepr[-1]}"
+
+
+@pytest.fixture(autouse=True)
+def swallowed(monkeypatch):
+    """The errors that the guard kept from this test's own process. Any that are left fail the test."""
+    errors = []
+    monkeypatch.setattr(guard, "fault", lambda place, error: errors.append((place, error)))
+    yield errors
+    if errors:
+        raise AssertionError(f"the guard swallowed an error in {errors[0][0]}") from errors[0][1]
+
+
+@pytest.fixture
+def job(tmp_path):
+    with Job(tmp_path) as job:
+        yield job
+
+
+@pytest.fixture(scope="module")
+def make_job(tmp_path_factory):
+    """Makes jobs that last for a test module: `make_job(TRITON_TRACE_PASSES="off")`."""
+    jobs = []
+
+    def make(**arguments):
+        jobs.append(Job(tmp_path_factory.mktemp("job"), **arguments))
+        return jobs[-1]
+
+    yield make
+    for job in jobs:
+        job.close()

@@ -1,0 +1,169 @@
+"""Runs real programs under the tracer, each in its own folders, and reads what they left."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+
+import triton_trace_collector
+from tests.support.programs import ROOT, triton_path
+from triton_trace import locks
+from triton_trace.sidecar import control, starter
+from triton_trace_proto import folder
+
+# `make test-triton VERSION=3.6` sets this, for the tests that are marked `versions`.
+DEFAULT_VERSION = os.environ.get("TEST_TRITON_VERSION")
+_FOREIGN = ("TRITON_", "_TRITON_", "OTEL_", "TORCHELASTIC_", "SLURM_", "PYTEST_", "RANK", "TRACEPARENT", "PYTHONPATH")
+
+
+class Job:
+    """A scratch home for traced programs.
+
+        job.run("import triton ...", TRITON_TRACE_PASSES="off")   # a script's text, traced by the variable alone
+        job.flush()
+        with job.traces() as traces: ...
+        job.json("ls")                                            # the CLI, with --json
+
+    Variables given to the constructor hold for every program; a value of None unsets one. `close()` fails if the
+    tracer swallowed an error or left a sidecar behind.
+    """
+
+    def __init__(self, home, *, triton=DEFAULT_VERSION, **variables):
+        self.home = Path(home)
+        self.home.mkdir(parents=True, exist_ok=True)
+        self.dir = self.home / "trace"
+        self.cache = self.home / "cache"
+        self.expects_faults = False
+        self._scripts = 0
+        self._started = []
+        self.variables = {
+            "TRITON_TRACE_DIR": self.dir,
+            "TRITON_CACHE_DIR": self.cache,
+            "TORCHINDUCTOR_CACHE_DIR": self.home / "inductor",
+            "TRITON_DEFAULT_FP_FUSION": "1",  # Triton 3.9 warns on stderr without it
+            "PYTHONPATH": os.pathsep.join(filter(None, [triton_path(triton), str(ROOT)])),
+            **variables,
+        }
+
+    def environment(self, *, traced=True, **variables):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_FOREIGN)}
+        merged = {**inherited, "TRITON_TRACE_ENABLE": "1" if traced else None, **self.variables, **variables}
+        return {name: str(value) for name, value in merged.items() if value is not None}
+
+    def script(self, text, name=None):
+        self._scripts += 1
+        path = self.home / (name or f"script{self._scripts}.py")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return path
+
+    def start(self, program, *arguments, traced=True, **variables):
+        """`program` is a script's text, a script's Path, or a list of arguments for Python."""
+        if not isinstance(program, list):
+            program = [self.script(program) if isinstance(program, str) else program]
+        return self._start([*program, *arguments], self.environment(traced=traced, **variables), text=True)
+
+    def run(self, program, *arguments, traced=True, check=True, **variables):
+        return _finish(self.start(program, *arguments, traced=traced, **variables), check)
+
+    def cli(self, *arguments, check=True, text=True, **variables):
+        environment = self.environment(traced=False, **variables)
+        return _finish(self._start(["-m", "triton_trace_collector", *arguments], environment, text=text), check)
+
+    def json(self, *arguments, **variables):
+        return json.loads(self.cli(*arguments, "--json", **variables).stdout)
+
+    def flush(self, **variables):
+        """Finishes all pending work, replay included."""
+        program = (
+            "from triton_trace.settings import Settings; from triton_trace.sidecar import control; "
+            "result = control.drain(Settings.from_environment()); assert result.done, result"
+        )
+        self.run(["-c", program], traced=False, **variables)
+
+    @contextlib.contextmanager
+    def traces(self):
+        """The folder's traces, with all that was journaled so far."""
+        assert control.catch_up(str(self.dir)) is None
+        traces = triton_trace_collector.open(self.dir)
+        try:
+            yield traces
+        finally:
+            traces.transport.close()
+
+    def compiles(self, **filters):
+        with self.traces() as traces:
+            return traces.compiles(**filters)
+
+    def details(self, **filters):
+        with self.traces() as traces:
+            return [traces.show(compile.id) for compile in traces.compiles(**filters)]
+
+    def faults(self):
+        path = Path(folder.fault_log(str(self.dir)))
+        return path.read_text() if path.exists() else ""
+
+    def sidecars(self):
+        """The sidecars of this job's folder, found by the lock that each holds."""
+        held = {starter.lock_path(spool) for spool in folder.spools(str(self.dir))}
+        found = []
+        for process in psutil.process_iter(["cmdline"]):
+            with contextlib.suppress(OSError):
+                is_sidecar = "triton-trace-sidecar" in (process.info["cmdline"] or ())
+                if is_sidecar and os.readlink(f"/proc/{process.pid}/fd/{starter.LOCK_FD}") in held:
+                    found.append(process)
+        return found
+
+    def close(self):
+        for process in self._started:
+            if process.poll() is None:
+                process.kill()
+                process.communicate()
+        # One that still has work is right to stay, so it is told to stop. An idle one must leave by itself.
+        if any(each.recipes or (each.url and each.messages) for each in control.status(str(self.dir))):
+            for sidecar in self.sidecars():
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    sidecar.terminate()
+        try:
+            wait_until(self._is_at_rest, "the sidecar to leave")
+        finally:
+            for sidecar in self.sidecars():
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    sidecar.kill()
+        assert self.expects_faults or not self.faults(), self.faults()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def _is_at_rest(self):
+        return not any(locks.is_locked(starter.lock_path(spool)) for spool in folder.spools(str(self.dir)))
+
+    def _start(self, arguments, environment, *, text):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [sys.executable, *map(str, arguments)]
+        self._started.append(subprocess.Popen(command, env=environment, cwd=self.home, text=text, **pipes))
+        return self._started[-1]
+
+
+def wait_until(condition, what, seconds=120):
+    """Returns the first true value of `condition()`. The limit is generous: it is no test of speed."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.05)
+    return value
+
+
+def _finish(process, check):
+    stdout, stderr = process.communicate()
+    assert not check or process.returncode == 0, f"exit code {process.returncode}\n{stdout}\n{stderr}"
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)

@@ -1,0 +1,224 @@
+"""Turns the journals of a spool into outbox messages.
+
+It keeps no state on disk. A segment is removed once all that it told is in the outbox, so a sidecar that is killed
+leaves segments that the next one converts again, into spans with the same ids.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import time
+from collections import OrderedDict
+from typing import Protocol
+
+from triton_trace import clock, guard
+from triton_trace.journal import Span
+from triton_trace.journal.reader import Gap, JournalReader, NewerJournalError, Record
+from triton_trace.replay.task import RUNS, Task
+from triton_trace.sidecar.compile_spans import CompileSpans, Process, ReplayOrder
+from triton_trace.sidecar.compile_state import CompileState
+from triton_trace.sidecar.drops import dropped_span
+from triton_trace.sidecar.outlet import Outlet
+from triton_trace_proto import folder, ids
+from triton_trace_proto.names import compiles as names
+from triton_trace_proto.recipe import Recipe
+
+_RUNNING_AFTER_NS = 2 * 10**9
+_TURN_SECONDS = 1.0  # then the next journal gets its turn, so that one busy rank hides no other's hang
+_MAX_REMEMBERED_COMPILES = 50_000
+_LEFTOVER_SECONDS = 3600
+
+
+class Replays(Protocol):
+    def add(self, task: Task, recipe: Recipe, source: bytes) -> object: ...
+
+    def promote(self, recipe_id: str, urgency: int) -> object: ...
+
+
+class _Journal:
+    def __init__(self, path: str) -> None:
+        self.name = os.path.basename(path)
+        self.reader = JournalReader(path)
+        self.process = Process()
+        self.compiles: dict[str, CompileState] = {}
+        self.drafts: dict[str, tuple[Process, Span, int]] = {}
+        self.finished = False
+
+    def first_needed_segment(self) -> int:
+        open_since = [state.segment for state in self.compiles.values()]
+        return min([self.reader.segment, *open_since, *(segment for _, _, segment in self.drafts.values())])
+
+
+class Converter:
+    def __init__(
+        self,
+        spool: folder.Spool,
+        outlet: Outlet,
+        replays: Replays | None,
+        *,
+        ir_url: str | None = None,
+        removing: bool = True,
+    ) -> None:
+        """Without `removing` it leaves the spool as it is, for a folder that is read-only."""
+        self._spool = spool
+        self._outlet = outlet
+        self._replays = replays
+        self._removing = removing
+        self._spans = CompileSpans(outlet, ir_url)
+        self._journals: dict[str, _Journal] = {}
+        self._orders: list[ReplayOrder] = []
+        self._used: list[str] = []
+        self._recipe_of: OrderedDict[str, str] = OrderedDict()
+        self.refused: dict[str, str] = {}  # journals of a newer format, with the line that says so
+
+    @property
+    def has_journals(self) -> bool:
+        return any(name not in self.refused for name in self._names())
+
+    @property
+    def has_live_journals(self) -> bool:
+        return any(not journal.finished and name not in self.refused for name, journal in self._journals.items())
+
+    def convert(self) -> bool:
+        """Takes a turn on each journal. True if that reached the end of all. Raises OSError if the outbox fails."""
+        self._commit()
+        names = [name for name in self._names() if name not in self.refused]
+        self._journals = {
+            name: self._journals.get(name) or _Journal(os.path.join(self._spool.journals, name)) for name in names
+        }
+        caught_up = True
+        for journal in self._journals.values():
+            try:
+                caught_up &= journal.finished or self._turn(journal)
+            except NewerJournalError as error:
+                self.refused[journal.name] = str(error)
+        self._commit()
+        for journal in self._journals.values() if self._removing else ():
+            if journal.finished:
+                journal.reader.remove()
+            elif journal.name not in self.refused:
+                journal.reader.remove_before(journal.first_needed_segment())
+        return caught_up
+
+    def _turn(self, journal: _Journal) -> bool:
+        alive, now, deadline = journal.reader.is_alive(), clock.now_ns(), time.monotonic() + _TURN_SECONDS
+        for item in journal.reader.read(alive=alive):
+            if isinstance(item, Gap):
+                self._lost(journal, item)
+                continue
+            try:
+                self._apply(journal, item)
+            except Exception as error:
+                guard.fault("sidecar.converter", error)
+                self._lost(journal, Gap(item.fields.get("n", -1), 1, "it could not be converted"))
+            if self._outlet.is_full:
+                self._commit()
+            if time.monotonic() > deadline:
+                return False
+        if alive:
+            self._report_running(journal, now)
+        else:
+            self._bury(journal)
+        return True
+
+    def _apply(self, journal: _Journal, record: Record) -> None:
+        fields = record.fields
+        if fields["type"] == "process":
+            journal.process = Process(fields["resource"], fields["settings"], fields["origin"])
+            self._outlet.limit(journal.process.settings["max_disk"])
+        elif fields["type"] == "spans":
+            for span in (Span(*row) for row in fields["spans"]):
+                journal.drafts.pop(span.span_id, None)
+                if fields["draft"]:
+                    journal.drafts[span.span_id] = (journal.process, span, record.segment)
+                else:
+                    self._outlet.add_span(journal.process.resource, span)
+        elif fields["type"] == "use":
+            self._used.append(fields["id"])
+        elif fields["type"] == "begin":
+            journal.compiles[fields["id"]] = CompileState.begun(record)
+        # A compile that is not open lost its beginning, which is counted, or was converted before a restart.
+        elif state := journal.compiles.get(fields["id"]):
+            state.apply(record)
+            if fields["type"] == "end":
+                state.last_ns = fields["t"]
+                self._end(journal, journal.compiles.pop(state.id))
+
+    def _end(self, journal: _Journal, state: CompileState) -> None:
+        if (order := self._spans.add_ended(journal.process, state)) is not None:
+            self._orders.append(order)
+            self._recipe_of[state.id] = order.task.recipe_id
+            if len(self._recipe_of) > _MAX_REMEMBERED_COMPILES:
+                self._recipe_of.popitem(last=False)
+
+    def _lost(self, journal: _Journal, gap: Gap) -> None:
+        for state in journal.compiles.values():
+            state.uncertain = True
+        trace_id = ids.derived_trace_id(journal.name, "dropped", gap.first)
+        self._outlet.add_span(journal.process.resource, dropped_span(trace_id, "records", gap.reason, gap.count))
+
+    def _report_running(self, journal: _Journal, now: int) -> None:
+        if journal.compiles and journal.reader.unwritten() is not None:
+            return  # records are being dropped, so it may have ended
+        for state in journal.compiles.values():
+            if not state.uncertain:
+                state.last_ns = max(state.last_ns, now)
+                age = state.last_ns - state.start_ns
+                moment = (state.stage, age // (names.HEARTBEAT_SECONDS * 10**9))
+                if age >= _RUNNING_AFTER_NS and moment != state.reported:
+                    state.reported = moment
+                    _guarded_progress(self._spans, journal.process, state, moment[1])
+
+    def _bury(self, journal: _Journal) -> None:
+        for state in journal.compiles.values():
+            if state.uncertain:
+                _guarded_progress(self._spans, journal.process, state, -1)  # with no more to come, it shows as lost
+            else:
+                self._crashed(journal, state)
+        for process, span, _ in journal.drafts.values():
+            guard.guarded(self._outlet.add_span)(process.resource, span)
+        journal.compiles, journal.drafts, journal.finished = {}, {}, True
+
+    @guard.guarded
+    def _crashed(self, journal: _Journal, state: CompileState) -> None:
+        where = f"in stage {state.stage}" if state.stage else "before the first stage"
+        state.attributes |= {
+            names.STATUS: "crashed",
+            names.CACHE: "miss",
+            names.ERROR_TYPE: "ProcessDied",
+            names.ERROR_MESSAGE: f"the process ended {where}",
+            names.ERROR_STAGE: state.stage,
+        }
+        self._end(journal, state)
+
+    def _commit(self) -> None:
+        self._outlet.commit()
+        while self._orders and self._replays is not None:
+            self._replays.add(self._orders[0].task, self._orders[0].recipe, self._orders[0].source)
+            del self._orders[0]
+        for compile_id in self._used:
+            if self._replays is not None and compile_id in self._recipe_of:
+                self._replays.promote(self._recipe_of[compile_id], RUNS)
+        self._orders, self._used = [], []
+
+    def _names(self) -> list[str]:
+        try:
+            return sorted(name for name in os.listdir(self._spool.journals) if not name.startswith("."))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+
+@guard.guarded
+def _guarded_progress(spans: CompileSpans, process: Process, state: CompileState, heartbeat: int) -> None:
+    spans.add_progress(process, state, heartbeat)
+
+
+def remove_leftovers(spool: folder.Spool) -> None:
+    """Half-made files of processes that were killed: their names start with a dot."""
+    for parent in (spool.journals, spool.outbox):
+        with contextlib.suppress(OSError):
+            for entry in list(os.scandir(parent)):
+                if entry.name.startswith(".") and time.time() - entry.stat().st_mtime > _LEFTOVER_SECONDS:
+                    (shutil.rmtree if entry.is_dir() else os.unlink)(entry.path)

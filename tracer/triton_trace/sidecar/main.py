@@ -1,0 +1,170 @@
+"""The sidecar's loop."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from triton_trace import guard
+from triton_trace.destination import Destination
+from triton_trace.replay.queue import ReplayQueue
+from triton_trace.sidecar.converter import Converter, remove_leftovers
+from triton_trace.sidecar.drops import Drops
+from triton_trace.sidecar.outlet import Outlet
+from triton_trace.sidecar.replay_output import ReplayOutput
+from triton_trace.sidecar.starter import LOCK_FD, destination_path
+from triton_trace.sidecar.waiters import Waiter, Waiters
+from triton_trace.sidecar.waiting import Progress
+from triton_trace_proto import folder
+from triton_trace_proto.outbox import Outbox, write_durably
+
+if TYPE_CHECKING:
+    from triton_trace.sidecar.sender import Sender
+
+_TICK_SECONDS = 0.05
+_CONVERT_SECONDS = 0.5
+# With no job left, how long it goes on trying. The outbox then waits for `triton-trace flush` or the next job.
+_LINGER_SECONDS = 20.0
+_LINGER_FOR_REPLAY_SECONDS = 1800.0
+_FAILURES_UNTIL_STUCK = 3
+
+
+class Sidecar:
+    def __init__(self, spool: folder.Spool, destination: Destination, max_disk: int) -> None:
+        self._spool = spool
+        self._outbox = Outbox(spool.outbox)
+        drops = Drops(spool)
+        self._sender: Sender | None = None
+        if destination.url is not None:
+            from triton_trace.sidecar import sender
+
+            self._sender = sender.Sender(self._outbox, destination, drops)
+            threading.Thread(target=self._sender.run, daemon=True).start()
+        is_other_backend = destination.url is not None and not destination.is_collector
+        local_copy = Outbox(folder.Spool.of_this_host(spool.folder).outbox) if is_other_backend else None
+        self._outlet = Outlet(self._outbox, local_copy=local_copy, drops=drops, cap=(spool.folder, max_disk))
+        claims = self._sender if destination.is_collector else None
+        self._replays = ReplayQueue(spool, ReplayOutput(self._outlet, destination.ir_url), claims)
+        self._converter = Converter(spool, self._outlet, self._replays, ir_url=destination.ir_url)
+        self._waiters = Waiters(spool)
+        self._disk_problem: str | None = None
+        self._convert_at = 0.0
+        self._busy_at = self._replayed_at = time.monotonic()
+        self.stopping = False
+
+    def run(self) -> None:
+        remove_leftovers(self._spool)
+        try:
+            while os.fstat(LOCK_FD).st_nlink and not self._tick():  # else the folder was removed
+                self._replays.wait(_TICK_SECONDS)
+        finally:
+            self._replays.close()
+
+    def _tick(self) -> bool:
+        """True when it is time to leave."""
+        stopping, sender = self.stopping, self._sender
+        waiters = self._waiters.refresh(sender.failures if sender else 0)
+        arrived = [waiter for waiter in waiters if not waiter.converted]
+        if sender is not None and any(waiter.told is None and waiter.goal != "convert" for waiter in arrived):
+            sender.retry_now()
+        is_due = time.monotonic() >= self._convert_at
+        try:
+            if arrived or is_due or stopping:
+                self._convert(arrived)
+            self._replays.hurry = any(waiter.goal == "replay" for waiter in waiters)
+            for waiter in arrived:  # before a step of replay, which may take a moment
+                waiter.tell(self._progress(waiter))
+            if not stopping and self._replays.step():
+                self._replayed_at = time.monotonic()
+            self._disk_problem = None
+        except OSError as error:
+            self._disk_problem = f"cannot write to {self._spool.folder}: {error.strerror or error}"
+            guard.debug(self._disk_problem)
+            time.sleep(_CONVERT_SECONDS)
+        if sender is not None and self._outlet.take_written():
+            sender.notify()
+        for waiter in waiters:
+            waiter.tell(self._progress(waiter))
+        if waiters:
+            self._busy_at = time.monotonic()
+        return stopping or (not waiters and is_due and self._may_leave())
+
+    def _convert(self, arrived: list[Waiter]) -> None:
+        caught_up = self._converter.convert()
+        self._convert_at = time.monotonic() + (_CONVERT_SECONDS if caught_up else 0)
+        if self._converter.has_live_journals:
+            self._busy_at = time.monotonic()
+        if caught_up and arrived:
+            newest = max((message.written_ns for message in self._outbox.messages()), default=0)
+            for waiter in arrived:
+                waiter.converted, waiter.last_message_ns = True, newest
+
+    def _progress(self, waiter: Waiter) -> Progress:
+        sender = self._sender if waiter.goal != "convert" else None
+        recipes = self._replays.pending() if waiter.goal == "replay" else 0
+        waiting = self._outbox.messages() if sender else []
+        messages = sum(waiter.goal == "replay" or each.written_ns <= waiter.last_message_ns for each in waiting)
+        failures = sender.failures - waiter.failures_before if sender else 0
+        refusal = next(iter(self._converter.refused.values()), None)
+        idle = waiter.converted and not messages and not recipes and not (sender and self._outlet.drops.unreported)
+        problem = self._disk_problem or (sender.problem if sender and failures else None) or (refusal if idle else None)
+        return Progress(
+            done=idle and refusal is None,
+            messages=messages,
+            recipes=recipes,
+            answering=bool(sender and sender.answering),
+            problem=problem,
+            stuck=problem is not None
+            and not (sender and problem == sender.problem and failures < _FAILURES_UNTIL_STUCK),
+        )
+
+    def _may_leave(self) -> bool:
+        now, sender = time.monotonic(), self._sender
+        if self._disk_problem or (sender and sender.problem):
+            return now - self._busy_at > _LINGER_SECONDS and not (
+                self._replays.pending() and self._replays_locally(now)
+            )
+        if self._converter.has_journals or (sender and self._outbox.messages()):
+            return False
+        if self._replays.pending() and now - max(self._busy_at, self._replayed_at) < _LINGER_FOR_REPLAY_SECONDS:
+            return False
+        # A process that began just now saw the lock held and started no sidecar, so look once more without it.
+        fcntl.flock(LOCK_FD, fcntl.LOCK_UN)
+        if self._converter.has_journals or self._waiters.refresh(0):
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(LOCK_FD, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return False
+        return True
+
+    def _replays_locally(self, now: float) -> bool:
+        return now - self._replayed_at < _LINGER_SECONDS
+
+
+def main(configuration: dict[str, Any]) -> None:
+    os.umask(0o077)
+    os.chdir("/")
+    os.set_inheritable(LOCK_FD, False)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    spool = folder.Spool(configuration["spool"])
+    guard.configure(spool.folder, debugging=configuration["debug"])
+    fields = configuration["destination"]
+    destination = Destination(**{**fields, "headers": tuple(map(tuple, fields["headers"]))})
+    with contextlib.suppress(OSError):
+        public = {name: fields[name] for name in ("url", "is_collector", "grpc")}
+        write_durably(Path(destination_path(spool)), json.dumps(public).encode())
+    try:
+        sidecar = Sidecar(spool, destination, configuration["max_disk"])
+        signal.signal(signal.SIGTERM, lambda *_: setattr(sidecar, "stopping", True))
+        sidecar.run()
+    except Exception as error:
+        if os.fstat(LOCK_FD).st_nlink:
+            guard.fault("sidecar", error)
+        raise
+    os._exit(0)  # the sender's thread may be waiting for a destination that hangs

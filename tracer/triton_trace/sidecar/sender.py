@@ -1,0 +1,195 @@
+"""Sends the outbox. A message is removed only once it is acknowledged, or refused for good and counted."""
+
+from __future__ import annotations
+
+import os
+import random
+import threading
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from triton_trace import guard
+from triton_trace.destination import Destination
+from triton_trace.sidecar.client import CollectorClient, SendError
+from triton_trace.sidecar.drops import Drops, holds_only_counts
+from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, OutboxError
+from triton_trace_proto.v1.attachments_pb2 import Attachment, ClaimRecipeResponse
+
+if TYPE_CHECKING:
+    from triton_trace.sidecar.grpc_client import GrpcClient
+
+_MALFORMED = (400, 422)
+_TOO_LARGE = 413
+# These concern one message or one route, so the rest of the outbox is still tried.
+_PARTICULAR = (404, 405, 500, 501)
+_FIRST_PAUSE_SECONDS = 0.25
+_MAX_PAUSE_SECONDS = 15.0
+_IDLE_SECONDS = 5.0
+
+
+class Sender:
+    """`run` has a thread of its own, so that a destination that hangs holds up nothing else."""
+
+    def __init__(self, outbox: Outbox, destination: Destination, drops: Drops) -> None:
+        self._outbox = outbox
+        self._drops = drops
+        self._collector = CollectorClient(destination)
+        self._client: CollectorClient | GrpcClient = self._collector
+        if destination.grpc:
+            from triton_trace.sidecar import grpc_client
+
+            self._client = grpc_client.GrpcClient(destination)
+        self._worker = f"{os.uname().nodename}-{os.urandom(4).hex()}"
+        self._wake = threading.Event()
+        self._pause = _FIRST_PAUSE_SECONDS
+        self._retry_at = 0.0
+        self._told_to_wait_until = 0.0
+        self.answering = False
+        self.problem: str | None = None
+        self.failures = 0
+
+    def notify(self) -> None:
+        """There is a new message."""
+        self._wake.set()
+
+    def retry_now(self) -> None:
+        """Someone waits. The destination's own Retry-After still holds."""
+        self._pause, self._retry_at = _FIRST_PAUSE_SECONDS, 0.0
+        self._wake.set()
+
+    def claim(self, recipe_ids: Sequence[str], lease_seconds: int) -> ClaimRecipeResponse | None:
+        """None when the collector cannot be asked now."""
+        if not self.answering:
+            return None
+        try:
+            return self._collector.claim(recipe_ids, int(lease_seconds), self._worker)
+        except SendError as error:
+            self._failed(error)
+            return None
+
+    def run(self) -> None:
+        while True:
+            self._wake.clear()
+            pause = max(self._retry_at, self._told_to_wait_until) - time.monotonic()
+            if pause > 0:
+                self._wake.wait(pause)
+                continue
+            try:
+                self.send_all()
+            except Exception as error:
+                guard.fault("sidecar.sender", error)
+                self._failed(SendError(f"sending failed: {error}"))
+            if self.problem is None:
+                self._wake.wait(_IDLE_SECONDS)
+
+    def send_all(self) -> None:
+        """One attempt at every message. `problem` then says whether any is left."""
+        particular = None
+        try:
+            if not self.answering:
+                self._probe()
+            for message in self._outbox.messages():
+                try:
+                    self._send(message)
+                except SendError as error:
+                    if error.status not in _PARTICULAR:
+                        raise
+                    particular = error
+        except SendError as error:
+            particular = error
+        if particular is not None:
+            self._failed(particular)
+        else:
+            self.answering, self.problem, self._pause = True, None, _FIRST_PAUSE_SECONDS
+
+    def _probe(self) -> None:
+        try:
+            self._client.probe()
+        except SendError as error:
+            if error.status not in (*_MALFORMED, _TOO_LARGE):  # a backend may dislike an empty request
+                raise
+        self.answering, self.problem = True, None
+
+    def _failed(self, error: SendError) -> None:
+        guard.debug(str(error))
+        now = time.monotonic()
+        self.answering, self.problem, self.failures = False, str(error), self.failures + 1
+        self._told_to_wait_until = now + (error.retry_after or 0)
+        # With jitter, so that a fleet does not come back all at once.
+        self._retry_at = now + self._pause * random.uniform(0.7, 1.3)
+        self._pause = min(self._pause * 2, _MAX_PAUSE_SECONDS)
+        self._wake.set()
+
+    def _send(self, message: Message) -> None:
+        try:
+            if message.kind == "spans":
+                self._send_spans(message.spans())
+            else:
+                offered = message.attachments().attachments
+                missing = set(self._find_missing([each.digest for each in offered]))
+                what = "pass IR" if message.kind == "passes" else "attachments"
+                self._put([each for each in offered if each.digest in missing], what)
+        except FileNotFoundError:  # dropped for the disk cap
+            return
+        except NewerOutboxError as error:
+            raise SendError(str(error), 501) from None
+        except OutboxError:
+            self._drops.count("messages", "the outbox is damaged")
+        message.remove()
+
+    def _find_missing(self, digests: list[str]) -> list[str]:
+        try:
+            return self._collector.find_missing(digests)
+        except SendError as error:
+            if error.status not in (*_MALFORMED, _TOO_LARGE):
+                raise
+            return digests
+
+    def _send_spans(self, request: ExportTraceServiceRequest) -> None:
+        try:
+            partial = self._client.send_spans(request).partial_success
+        except SendError as error:
+            if error.status not in (*_MALFORMED, _TOO_LARGE):
+                raise
+            halves = _halves(request) if error.status == _TOO_LARGE else []
+            for half in halves:
+                self._send_spans(half)
+            if not halves:
+                self._drops.count_spans(request, str(error), refused=True)
+        else:
+            if partial.rejected_spans > 0 and not holds_only_counts(request):
+                self._drops.count(
+                    "spans", f"the destination refused them: {partial.error_message}", partial.rejected_spans
+                )
+
+    def _put(self, attachments: list[Attachment], what: str) -> None:
+        try:
+            for refusal in self._collector.put(attachments) if attachments else ():
+                self._drops.count(what, f"the collector refused it: {refusal.reason}")
+        except SendError as error:
+            if error.status == _TOO_LARGE and len(attachments) > 1:
+                self._put(attachments[: len(attachments) // 2], what)
+                self._put(attachments[len(attachments) // 2 :], what)
+            elif error.status in (*_MALFORMED, _TOO_LARGE):
+                self._drops.count(what, str(error), len(attachments))
+            else:
+                raise
+
+
+def _halves(request: ExportTraceServiceRequest) -> list[ExportTraceServiceRequest]:
+    """Two requests with half the spans each; none if there is only one span."""
+    total = sum(len(scope.spans) for group in request.resource_spans for scope in group.scope_spans)
+    if total < 2:
+        return []
+    first, second = ExportTraceServiceRequest(), ExportTraceServiceRequest()
+    for half, (low, high) in ((first, (0, total // 2)), (second, (total // 2, total))):
+        seen = 0
+        for group in request.resource_spans:
+            for scope in group.scope_spans:
+                if spans := scope.spans[max(low - seen, 0) : max(high - seen, 0)]:
+                    half.resource_spans.add(resource=group.resource).scope_spans.add(scope=scope.scope, spans=spans)
+                seen += len(scope.spans)
+    return [first, second]

@@ -1,0 +1,52 @@
+"""The sidecar's side of waiting.py: tells each waiter how far its work has come."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from dataclasses import dataclass
+
+from triton_trace import locks
+from triton_trace.sidecar.waiting import ANSWER_BYTES, Progress, waiters_path
+from triton_trace_proto import folder
+
+
+@dataclass
+class Waiter:
+    path: str
+    goal: str
+    failures_before: int
+    converted: bool = False
+    last_message_ns: int = 0  # it waits for no later message: a busy neighbour must not keep it waiting
+    told: Progress | None = None
+
+    def tell(self, progress: Progress) -> None:
+        if progress != self.told:
+            self.told = progress
+            problem = progress.problem and progress.problem.encode()[: ANSWER_BYTES // 3].decode(errors="ignore")
+            answer = json.dumps(progress._replace(problem=problem), ensure_ascii=False).encode()
+            with contextlib.suppress(FileNotFoundError), open(self.path, "r+b") as file:
+                file.write(answer.ljust(ANSWER_BYTES))
+
+
+class Waiters:
+    def __init__(self, spool: folder.Spool) -> None:
+        self._path = waiters_path(spool)
+        self._known: dict[str, Waiter] = {}
+
+    def refresh(self, failures: int) -> list[Waiter]:
+        """Those that wait now. `failures` is how often sending has failed so far."""
+        try:
+            names = [name for name in os.listdir(self._path) if not name.startswith(".")]
+        except FileNotFoundError:
+            names = []
+        known, self._known = self._known, {}
+        for name in names:
+            path = os.path.join(self._path, name)
+            if locks.is_locked(path):
+                self._known[name] = known.get(name) or Waiter(path, name.rpartition(".")[2], failures)
+            else:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)
+        return list(self._known.values())
