@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from triton_trace.settings import Settings
 
 import triton_trace_collector
+from triton_trace.settings import Settings, SettingsError
+from triton_trace.sidecar import control
+from triton_trace_collector.cli import output
+from triton_trace_collector.errors import TraceError
 
 if TYPE_CHECKING:
     from triton_trace_collector.traces import Traces
@@ -38,28 +41,56 @@ Job = Annotated[str | None, typer.Option("--job", metavar="JOB", help="Only this
 CompileId = Annotated[
     str, typer.Argument(metavar="ID", help="A compile's id, a unique prefix of it, or a kernel's name (its newest).")
 ]
+Replay = Annotated[bool, typer.Option("--replay/--no-replay", help="Wait for replay as well as for delivery.")]
+Target = Annotated[
+    str | None,
+    typer.Option("--target", metavar="TARGET", help="Compile for this GPU without one, such as cuda:90 or hip:gfx942."),
+]
+
+
+def job_settings(folder: str | None = None, endpoint: str | None = None, token: str | None = None) -> Settings:
+    """The TRITON_TRACE_ variables with these flags over them."""
+    chosen, problems = lenient_settings(folder, endpoint, token)
+    if problems:
+        raise TraceError(problems[0])
+    return chosen
 
 
 def settings(folder: str | None = None, endpoint: str | None = None, token: str | None = None) -> Settings:
-    """The TRITON_TRACE_ variables with these flags over them. Child processes inherit the result."""
-    for name, value in (("DIR", folder), ("ENDPOINT", endpoint), ("TOKEN", token)):
-        if value is not None:
-            os.environ[f"TRITON_TRACE_{name}"] = value
-    return Settings.from_environment()
+    """The same for a reader, to whom `--dir` alone means that folder even when TRITON_TRACE_ENDPOINT is set."""
+    chosen = job_settings(folder, endpoint, token)
+    return chosen._replace(endpoint=None) if folder and not endpoint else chosen
+
+
+def lenient_settings(folder: str | None, endpoint: str | None, token: str | None) -> tuple[Settings, list[str]]:
+    """A bad variable has its default, and a line in the list. A bad flag is an error."""
+    try:
+        return Settings.lenient({"dir": folder, "endpoint": endpoint, "token": token})
+    except SettingsError as error:
+        raise TraceError(f"--{error}") from None
+
+
+def checked_target(target: str | None) -> str | None:
+    from triton_trace import nogpu
+
+    try:
+        return None if target is None else str(nogpu.parse_target(target))
+    except nogpu.TargetError as error:
+        raise TraceError(str(error)) from None
+
+
+def reading(
+    folder: str | None = None, endpoint: str | None = None, token: str | None = None
+) -> AbstractContextManager[Traces]:
+    """The traces that a command reads."""
+    return opened(settings(folder, endpoint, token))
 
 
 @contextlib.contextmanager
-def reading(folder: str | None = None, endpoint: str | None = None, token: str | None = None) -> Iterator[Traces]:
-    """The traces that a command reads. `--dir` alone means that folder, even when TRITON_TRACE_ENDPOINT is set."""
-    chosen = settings(folder, endpoint, token)
-    if chosen.endpoint and (endpoint or not folder):
-        place = chosen.endpoint
-    else:
-        from triton_trace.sidecar import control
-
-        place = chosen.dir
-        control.catch_up(place)
-    traces = triton_trace_collector.open(place, token=chosen.token)
+def opened(chosen: Settings) -> Iterator[Traces]:
+    if not chosen.endpoint and (problem := control.catch_up(chosen.dir)):
+        output.note(f"The newest compiles may be missing: {problem}.", "yellow")
+    traces = triton_trace_collector.open(chosen.endpoint or chosen.dir, token=chosen.token)
     try:
         yield traces
     finally:

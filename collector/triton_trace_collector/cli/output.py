@@ -30,6 +30,16 @@ def clean(text: str) -> str:
     return _UNSAFE.sub("\ufffd", text)
 
 
+def width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPE_WIDTH
+
+
+def coloured() -> bool:
+    """Whether stdout takes colours. NO_COLOR and FORCE_COLOR have their say."""
+    console = _console(sys.stdout)
+    return bool(console.color_system) and not console.no_color
+
+
 def print_json(value: Any) -> None:
     encoded = msgspec.json.encode(value)
     print_bytes((msgspec.json.format(encoded, indent=2) if sys.stdout.isatty() else encoded) + b"\n")

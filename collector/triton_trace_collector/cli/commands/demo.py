@@ -1,0 +1,96 @@
+"""`triton-trace demo`."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import typer
+
+from triton_trace_collector import units
+from triton_trace_collector.analysis import advice
+from triton_trace_collector.cli import delivery, options, output
+from triton_trace_collector.cli.programs import launcher
+from triton_trace_collector.cli.views import compiles, detail
+from triton_trace_collector.errors import TraceError
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from triton_trace_collector.model.compiles import CompileDetail
+
+
+def demo(
+    target: options.Target = None,
+    json: options.Json = False,
+    folder: options.Dir = None,
+    endpoint: options.Endpoint = None,
+    token: options.Token = None,
+) -> None:
+    """Trace three real kernels, with or without a GPU, and say where to look next."""
+    settings = launcher.own_job(options.settings(folder, endpoint, token), "demo")
+    target = options.checked_target(target)
+    launcher.require_triton()
+    launcher.require_folder(settings.dir)
+    with output.progress("Compiling and launching three kernels"):
+        finished = launcher.launch("demo", settings, target)
+    result = delivery.finish(settings)
+    if not result.done:
+        raise TraceError(f"the demo's records were not delivered: {delivery.unfinished(result)}")
+    with options.opened(settings) as traces:
+        rows = traces.compiles(job=settings.job)
+        details = [traces.show(row.id) for row in rows]
+    if not rows:
+        raise TraceError("the demo ran, but no compile was recorded; `triton-trace doctor` names the broken link")
+    if json:
+        output.print_json(rows)
+        return
+    where = f" --endpoint {shlex.quote(endpoint)}" if endpoint else f" --dir {shlex.quote(folder)}" if folder else ""
+    output.show(
+        *finished.stdout.strip().splitlines()[-1:],
+        f"Job {settings.job} is in {settings.endpoint or settings.dir}.",
+        "",
+        compiles.table(rows, without=["job", "started", "target"]),
+        *_findings(details),
+        *detail.commands(_next_steps(details, where)),
+        page=False,
+    )
+
+
+def _findings(details: list[CompileDetail]) -> Iterator[RenderableType]:
+    steps = [(step, compile) for compile in details for step in compile.passes]
+    findings = [
+        f"{compile.kernel} was compiled again: {advice.sentence(reason)}"
+        for compile in details
+        for reason in compile.reasons
+        if reason.kind == "specialization"
+    ]
+    if steps:
+        changed = sum(step.changed for step, _ in steps)
+        slowest, its = max(steps, key=lambda pair: pair[0].duration_ms)
+        findings += [
+            f"{len(steps)} passes ran, and {changed} changed the IR. The IR after each is kept.",
+            f"The slowest pass was {slowest.name} on {its.kernel}: {units.duration(slowest.duration_ms)}.",
+        ]
+    if findings:
+        yield output.heading("Found")
+        yield from map(output.indented, findings)
+
+
+def _next_steps(details: list[CompileDetail], where: str) -> list[tuple[str, str]]:
+    matmuls = [compile for compile in details if compile.kernel == "matmul" and compile.status == "ok"] or details
+    winner = max(matmuls, key=lambda compile: compile.launches or 0)
+    id = units.short_id(winner.id)
+    pipeline = [step.index for step in winner.passes if step.changed and step.name.endswith("-pipeline")]
+    return [
+        (f"show {id}{where}", f"all about {winner.kernel}"),
+        *((f"diff {id} --pass {index}{where}", "what pipelining did") for index in pipeline[:1]),
+        (f"why add{where}", "why it was compiled twice"),
+        (f"ui{where}", "the same in a browser"),
+        (f"run{where} -- python train.py", "trace a job of your own"),
+    ]
+
+
+def register(app: typer.Typer) -> None:
+    app.command("demo")(demo)

@@ -1,0 +1,37 @@
+"""`triton-trace flush`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from triton_trace_collector.cli import delivery, options, output
+from triton_trace_collector.errors import TraceError
+
+
+def flush(
+    replay: options.Replay = True,
+    timeout: Annotated[
+        float | None,
+        typer.Option(
+            "--timeout", min=0, metavar="SECONDS", help="Keep trying this long. Default: until work is stuck."
+        ),
+    ] = None,
+    folder: options.Dir = None,
+    endpoint: options.Endpoint = None,
+    token: options.Token = None,
+) -> None:
+    """Finish all pending work in the trace folder, replay included.
+
+    Each job's records go where that job was told to send them. The exit code is 0 once all is delivered.
+    """
+    settings = options.job_settings(folder, endpoint, token)
+    result = delivery.finish(settings, replay=replay, others=True, timeout=timeout)
+    if not result.done:
+        raise TraceError(f"not all is delivered: {delivery.unfinished(result)}; nothing is lost, so flush again later")
+    if sys.stderr.isatty():
+        output.note(f"Nothing is pending in {settings.dir}.", "dim")
+
+
+def register(app: typer.Typer) -> None:
+    app.command("flush")(flush)

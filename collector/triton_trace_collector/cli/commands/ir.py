@@ -1,0 +1,53 @@
+"""`triton-trace ir`."""
+
+import base64
+import sys
+from typing import Annotated
+
+import typer
+
+from triton_trace_collector import units
+from triton_trace_collector.analysis import versions
+from triton_trace_collector.cli import options, output
+from triton_trace_collector.errors import TraceError
+from triton_trace_proto import ids
+from triton_trace_proto.portable import BINARY_STAGES
+
+
+def ir(
+    id: options.CompileId,
+    stage: Annotated[
+        str | None, typer.Option("--stage", metavar="STAGE", help="This stage's output, such as ttgir or ptx.")
+    ] = None,
+    pass_: Annotated[
+        str | None, typer.Option("--pass", metavar="PASS", help="The IR after this pass: its index or its name.")
+    ] = None,
+    json: options.Json = False,
+    folder: options.Dir = None,
+    endpoint: options.Endpoint = None,
+    token: options.Token = None,
+) -> None:
+    """Print the IR after a stage or a pass, byte for byte."""
+    with options.reading(folder, endpoint, token) as traces:
+        detail = traces.show(id)
+        if (stage is None) == (pass_ is None):
+            stages = ", ".join(known.name for known in detail.stages if known.ir) or "it has none"
+            raise TraceError(f"give either --stage ({stages}) or --pass with an index or a name")
+        index = None if pass_ is None else versions.after_pass(detail, versions.find_pass(detail, pass_)).pass_index
+        content = traces.ir(detail.id, stage=stage, pass_index=index)
+    if index is not None and detail.passes_state == "diverged":
+        output.note(versions.DIVERGED, "yellow")
+    binary = stage in BINARY_STAGES
+    if json:
+        body = {"base64": base64.b64encode(content).decode()} if binary else {"text": content.decode(errors="replace")}
+        output.print_json({"id": detail.id, "stage": stage, "pass": index, "digest": ids.digest(content), **body})
+    elif not sys.stdout.isatty():
+        output.print_bytes(content)
+    elif binary:
+        raise TraceError(f"{stage} is {units.size(len(content))} of binary; send it to a file with > kernel.{stage}")
+    else:
+        output.print_paged(output.clean(content.decode(errors="replace")).removesuffix("\n") + "\n")
+
+
+def register(app: typer.Typer) -> None:
+    app.command("ir")(ir)

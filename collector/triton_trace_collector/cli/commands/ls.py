@@ -1,0 +1,126 @@
+"""`triton-trace ls`."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any, get_args
+
+import typer
+
+from triton_trace_collector import units
+from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli.views import compiles
+from triton_trace_collector.errors import TraceError
+from triton_trace_collector.model.compiles import PassesState, Status
+
+if TYPE_CHECKING:
+    from triton_trace_collector.traces import Traces
+
+_PAGE = 100
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def _filter(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Filters")
+
+
+def ls(
+    job: Annotated[str | None, _filter("--job", "JOB", "Only this job.")] = None,
+    kernel: Annotated[str | None, _filter("--kernel", "GLOB", "A kernel's name, or a glob.")] = None,
+    rank: Annotated[int | None, _filter("--rank", "N", "Only this rank.")] = None,
+    status: Annotated[str | None, _filter("--status", "STATUS", f"One of {', '.join(get_args(Status))}.")] = None,
+    cache: Annotated[str | None, _filter("--cache", "CACHE", "hit or miss.")] = None,
+    target: Annotated[str | None, _filter("--target", "TARGET", "Such as cuda:90 or hip:gfx942.")] = None,
+    hash: Annotated[str | None, _filter("--hash", "HASH", "Triton's own hash of the kernel.")] = None,
+    passes: Annotated[str | None, _filter("--passes", "STATE", f"One of {', '.join(get_args(PassesState))}.")] = None,
+    since: Annotated[
+        str | None, _filter("--since", "WHEN", "An age such as 10m or 2d, or an ISO date and time.")
+    ] = None,
+    until: Annotated[str | None, _filter("--until", "WHEN", "The same, for the end.")] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option("--limit", "-n", min=1, metavar="N", help=f"The newest N. The table's default: {_PAGE}."),
+    ] = None,
+    page: Annotated[int, typer.Option("--page", min=1, metavar="N", help="The Nth page back from the newest.")] = 1,
+    jobs: Annotated[bool, typer.Option("--jobs", help="List jobs, not compiles.")] = False,
+    json: options.Json = False,
+    folder: options.Dir = None,
+    endpoint: options.Endpoint = None,
+    token: options.Token = None,
+) -> None:
+    """List compiles, oldest first."""
+    where: dict[str, Any] = {
+        "job": job,
+        "kernel": kernel,
+        "rank": rank,
+        "status": _choice("--status", status, get_args(Status)),
+        "cache": _choice("--cache", cache, ("hit", "miss")),
+        "target": target,
+        "hash": hash,
+        "passes_state": _choice("--passes", passes, get_args(PassesState)),
+        "since_us": _moment("--since", since),
+        "until_us": _moment("--until", until),
+    }
+    where = {name: value for name, value in where.items() if value is not None}
+    size = limit or (None if json and page == 1 else _PAGE)
+    settings = options.settings(folder, endpoint, token)
+    with options.opened(settings) as traces:
+        if jobs:
+            _list_jobs(traces, json)
+            return
+        rows = traces.compiles(**where, limit=size and size * page + 1)
+        older = size is not None and len(rows) > size * page
+        if size:
+            rows = rows[-size * page : -size * (page - 1) or None]
+        if json:
+            output.print_json(rows)
+        elif rows:
+            output.show(compiles.table(rows, without=["job"] if len({row.job for row in rows}) == 1 else []))
+            if older:
+                output.note(f"There are older compiles: add --page {page + 1}, or a larger --limit.", "dim")
+        elif where or page > 1:
+            output.note("No compile fits. `triton-trace ls --jobs` lists the jobs.")
+        else:
+            place = settings.endpoint or settings.dir
+            output.note(f"No compiles in {place} yet. Try `triton-trace demo`, or `triton-trace run -- python job.py`.")
+        for drop in traces.drops(job=job):
+            output.note(compiles.drop(drop), "yellow")
+
+
+def _list_jobs(traces: Traces, json: bool) -> None:
+    jobs = traces.jobs()
+    if json:
+        output.print_json(jobs)
+        return
+    rows = [
+        (j.name, units.moment(j.start_us), j.ranks, j.compiles, j.failed, j.running, units.duration(j.compile_ms))
+        for j in jobs
+    ]
+    output.show(output.table(["*job", "started", ">ranks", ">compiles", ">failed", ">running", ">compiling"], rows))
+
+
+def _choice(flag: str, value: str | None, choices: Sequence[str]) -> str | None:
+    if value is not None and value.lower() not in choices:
+        raise TraceError(f"{flag} takes one of {', '.join(choices)}, not {value}")
+    return value and value.lower()
+
+
+def _moment(flag: str, text: str | None) -> int | None:
+    if text is None:
+        return None
+    age = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([a-z]+)", text.strip().lower())
+    if age and age[2] in _SECONDS:
+        return max(int((time.time() - float(age[1]) * _SECONDS[age[2]]) * 1e6), 0)
+    try:
+        return int(datetime.fromisoformat(text.strip().replace("Z", "+00:00")).timestamp() * 1e6)
+    except (ValueError, OverflowError):
+        raise TraceError(
+            f"{flag} takes an age such as 10m or 2d, or a time such as 2026-01-31T14:00, not {text}"
+        ) from None
+
+
+def register(app: typer.Typer) -> None:
+    app.command("ls")(ls)

@@ -1,0 +1,83 @@
+"""`triton-trace show`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from triton_trace_collector.cli import options, output
+from triton_trace_collector.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from triton_trace_collector.model.compiles import CompileDetail
+    from triton_trace_collector.traces import Traces
+
+
+def show(
+    id: options.CompileId,
+    passes: Annotated[bool, typer.Option("--passes", help="List every pass.")] = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="Add all options, variables and buffers; cut no message short.")
+    ] = False,
+    json: options.Json = False,
+    folder: options.Dir = None,
+    endpoint: options.Endpoint = None,
+    token: options.Token = None,
+) -> None:
+    """Show one compile: its error, cause, stages, passes, resources and launches."""
+    with options.reading(folder, endpoint, token) as traces:
+        detail = traces.show(id)
+        if json:
+            output.print_json(detail)
+            return
+        parts = list(_sections(traces, detail, passes, full))
+    output.show(*parts)
+
+
+def _sections(traces: Traces, detail: CompileDetail, every_pass: bool, full: bool) -> Iterator[RenderableType]:
+    from triton_trace_collector.analysis.shared_memory import is_out_of_shared_memory
+    from triton_trace_collector.cli.views import detail as view
+    from triton_trace_collector.cli.views import launches, passes, shared_memory
+
+    yield from view.summary(detail, full)
+    if detail.error:
+        yield from view.error(detail, detail.error, _source_at_error(traces, detail), full)
+    if is_out_of_shared_memory(detail) or (full and detail.resources.shared_bytes):
+        yield from shared_memory.render(traces.shared_memory(detail.id))
+    yield from view.reasons(detail)
+    yield from view.torch_origin(detail)
+    yield from passes.stages(detail)
+    if detail.stages or detail.passes:
+        yield from passes.passes(detail, every_pass)
+    yield from view.resources(detail, full)
+    if detail.status == "ok":
+        yield from launches.launches(detail)
+    for tuning in traces.autotunes(id=detail.autotune) if detail.autotune else ():
+        yield from launches.autotune(tuning, detail.id)
+    yield from view.next_steps(detail)
+
+
+def _source_at_error(traces: Traces, detail: CompileDetail) -> list[tuple[int, str]]:
+    """From the trace, not from the file: that may have been edited since, or lie on another host."""
+    error = detail.error
+    if error is None or error.line is None:
+        return []
+    above = [function for function in detail.inputs.functions if function.file == error.file]
+    function = max((f for f in above if f.line <= error.line), key=lambda f: f.line, default=None)
+    if function is None:
+        return []
+    try:
+        text = traces.attachment(function.digest).decode(errors="replace")
+    except NotFoundError:
+        return []
+    lines = list(enumerate(text.rstrip().replace("\r\n", "\n").split("\n"), function.line))
+    at = error.line - function.line
+    return lines[max(at - 2, 0) : at + 2] if at < len(lines) else []
+
+
+def register(app: typer.Typer) -> None:
+    app.command("show")(show)

@@ -1,0 +1,53 @@
+"""Waits for the sidecar, with a progress bar."""
+
+import time
+
+from triton_trace.settings import Settings
+from triton_trace.sidecar import control
+from triton_trace.sidecar.waiting import Progress
+from triton_trace_collector import units
+from triton_trace_collector.cli import output
+
+
+class _SilentError(Exception):
+    """The destination has accepted nothing for too long."""
+
+
+def finish(
+    settings: Settings,
+    *,
+    replay: bool = True,
+    others: bool = False,
+    timeout: float | None = None,
+    patience: float | None = None,
+) -> Progress:
+    """Finishes the folder's pending work, or gives up after `patience` seconds in which the destination takes none."""
+    latest, most, heard = Progress(), 0, time.monotonic()
+    with output.progress("Replaying passes" if replay else "Delivering") as update:
+
+        def watch(progress: Progress) -> None:
+            nonlocal latest, most, heard
+            if progress != latest:
+                left = progress.recipes if replay else progress.messages
+                latest, most = progress, max(most, left)
+                update(most - left, most)
+            if progress.answering or not progress.messages:
+                heard = time.monotonic()
+            elif patience is not None and time.monotonic() - heard > patience:
+                raise _SilentError
+
+        try:
+            return control.drain(settings, replay=replay, progress=watch, timeout=timeout, others=others)
+        except _SilentError:
+            return latest._replace(problem=latest.problem or f"nothing answered for {patience:.0f} s")
+
+
+def unfinished(result: Progress) -> str:
+    """Why work is left, and how much."""
+    left = [
+        units.counted(count, noun)
+        for count, noun in ((result.messages, "message"), (result.recipes, "replay file"))
+        if count
+    ]
+    kept = f" (waiting: {', '.join(left)})" if left else ""
+    return f"{(result.problem or 'the time ran out').rstrip('.')}{kept}"

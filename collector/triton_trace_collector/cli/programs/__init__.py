@@ -1,0 +1,1 @@
+"""Jobs that `demo` and `doctor` trace. They run in a process of their own, which alone imports Triton."""

@@ -1,0 +1,63 @@
+"""A GPU if one can be used, and otherwise the no-GPU driver."""
+
+import ctypes
+import importlib.util
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from triton_trace import nogpu
+
+
+@dataclass(frozen=True)
+class _Placeholder:
+    """What Triton asks of a tensor when nothing is launched."""
+
+    shape: tuple[int, ...]
+    dtype: str
+
+    def data_ptr(self) -> int:
+        return 1 << 20
+
+
+class Device:
+    def __init__(self) -> None:
+        target = os.environ.get("TRITON_TRACE_TARGET")
+        obstacle = "--target was given" if target else _obstacle()
+        self.real = obstacle is None
+        if obstacle is None:
+            import torch
+
+            self.description = f"Ran on {torch.cuda.get_device_name()}."
+        else:
+            target = target or "cuda:90"
+            nogpu.install(target)
+            self.description = (
+                f"Compiled for {target} without a GPU ({obstacle}), so launches were counted but not run."
+            )
+
+    def tensor(self, *shape: int, dtype: str = "float32") -> Any:
+        if not self.real:
+            return _Placeholder(shape, dtype)
+        import torch
+
+        return torch.randn(*shape, dtype=getattr(torch, dtype), device="cuda")
+
+    def wait(self) -> None:
+        if self.real:
+            import torch
+
+            torch.cuda.synchronize()
+
+
+def _obstacle() -> str | None:
+    if not os.path.exists("/dev/kfd"):  # asked first because torch takes seconds to import
+        try:
+            ctypes.CDLL("libcuda.so.1")
+        except OSError:
+            return "none was found"
+    if importlib.util.find_spec("torch") is None:
+        return "using one needs torch"
+    import torch
+
+    return None if torch.cuda.is_available() else "torch sees none"

@@ -1,0 +1,161 @@
+"""One compile in full, the most urgent first."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from triton_trace_collector import units
+from triton_trace_collector.analysis import advice
+from triton_trace_collector.cli import output
+from triton_trace_collector.cli.views import compiles
+from triton_trace_collector.model.compiles import CodeLine, CompileDetail, Error
+
+_USUAL_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
+_SHOWN_LINES = 30
+_SHOWN_WIDTH = 1000
+
+
+def summary(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
+    yield Text.assemble(output.styled(detail.kernel, "bold"), "  ", compiles.status(detail))
+    options = detail.inputs.options
+    rank = None if detail.rank is None else f"rank {detail.rank}"
+    cache = detail.cache and f"cache {detail.cache}"
+    kernel = detail.inputs.functions[0] if detail.inputs.functions else None
+    pairs: list[tuple[str, str | Text | None]] = [
+        ("id", output.styled(detail.id, "cyan")),
+        ("job", _joined(detail.job, rank, detail.host and f"on {detail.host}")),
+        ("started", _joined(units.moment(detail.start_us), _progress(detail), cache)),
+        ("target", _joined(detail.target, detail.gpu, detail.triton_version and f"Triton {detail.triton_version}")),
+        ("signature", detail.signature),
+        (
+            "options",
+            _settings({name: options[name] for name in (options if full else _USUAL_OPTIONS) if name in options}),
+        ),
+        ("defined at", kernel and f"{kernel.file}:{kernel.line}"),
+        ("called at", detail.call_site and _place(detail.call_site)),
+        ("overridden", ", ".join(detail.overridden)),
+    ]
+    if full:
+        pairs += [
+            ("hash", detail.hash),
+            ("front end", detail.frontend),
+            ("command", " ".join(detail.command)),
+            ("variables", _settings(detail.inputs.environment)),
+            ("versions", _settings(detail.versions)),
+        ]
+    yield output.indented(output.fields(pairs))
+
+
+def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], full: bool) -> Iterator[RenderableType]:
+    """`source` is the numbered lines around the error's, where the trace holds them."""
+    yield output.heading("Error")
+    if detail.rejected:
+        yield output.indented("The autotuner tried this config and went on without it, so the job saw no error.")
+    yield output.indented(output.styled(_limited(f"{failure.type}: {failure.message}", full), "red"))
+    where = _joined(failure.stage and f"stage {failure.stage}", failure.pass_name and f"pass {failure.pass_name}")
+    if not failure.pass_name and detail.passes and detail.passes[-1].stage == failure.stage and detail.passes[-1].ir:
+        where += f", after pass {detail.passes[-1].index} ({detail.passes[-1].name})"
+    place = failure.file and f"{failure.file}:{failure.line}" if failure.line else failure.file
+    yield output.indented(output.fields([("in", where), ("at", place)]))
+    for number, text in source:
+        marked = number == failure.line
+        yield output.indented(
+            output.styled(f"{'>' if marked else ' '} {number:4} │ {text}", "bold" if marked else "dim")
+        )
+    if failure.diagnostics and failure.diagnostics.strip() != failure.message.strip():
+        yield output.heading("Diagnostics")
+        yield output.indented(_limited(failure.diagnostics, full))
+
+
+def reasons(detail: CompileDetail) -> Iterator[RenderableType]:
+    if detail.reasons:
+        yield output.heading("Why it was compiled")
+    for reason in detail.reasons:
+        yield output.indented(advice.sentence(reason))
+        if reason.advice:
+            yield output.indented(output.styled(reason.advice, "dim"), by=4)
+
+
+def resources(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
+    used = detail.resources
+    spills: Text | str | None = None if used.spill_store_bytes is None else "none"
+    if used.spill_store_bytes or used.spill_load_bytes:
+        loaded = "" if used.spill_load_bytes is None else f", {used.spill_load_bytes:,} bytes loaded"
+        spills = output.styled(f"{used.spill_store_bytes or 0:,} bytes stored{loaded}", "yellow")
+    pairs: list[tuple[str, Text | str | int | None]] = [
+        ("registers", used.registers),
+        ("spills", spills),
+        ("shared memory", None if used.shared_bytes is None else f"{used.shared_bytes:,} bytes"),
+        *(("warning", output.styled(_limited(warning, full), "yellow")) for warning in used.warnings),
+    ]
+    if any(value is not None for _, value in pairs):
+        yield output.heading("Resources")
+        yield output.indented(output.fields(pairs))
+
+
+def torch_origin(detail: CompileDetail) -> Iterator[RenderableType]:
+    origin = detail.torch
+    if origin is None:
+        return
+    lines = [("model", _place(line) + (f"\n  {line.text.strip()}" if line.text else "")) for line in origin.model_lines]
+    yield output.heading("From torch.compile")
+    yield output.indented(output.fields([("graph", _joined(origin.compile_id, origin.direction)), *lines]))
+
+
+def next_steps(detail: CompileDetail) -> Iterator[RenderableType]:
+    id = units.short_id(detail.id)
+    texts = [stage.name for stage in detail.stages if stage.ir and stage.name not in ("cubin", "hsaco")]
+    done = [step for step in detail.passes if step.ir]
+    steps = []
+    if detail.error:
+        if done and done[-1].ir == detail.error.last_ir:
+            steps.append((f"ir {id} --pass {done[-1].index}", "the last good IR"))
+        elif texts:
+            steps.append((f"ir {id} --stage {texts[-1]}", "the last good IR"))
+        steps.append((f"bundle {id}", "one file to attach to a bug report"))
+    elif texts:
+        steps.append((f"ir {id} --stage {'ttgir' if 'ttgir' in texts else texts[-1]}", "a stage's IR"))
+    if changed := [step for step in done if step.changed]:
+        telling = next((step for step in changed if step.name.endswith("-pipeline")), changed[-1])
+        steps += [(f"show {id} --passes", "every pass"), (f"diff {id} --pass {telling.index}", "what a pass did")]
+    if steps:
+        yield from commands(steps)
+
+
+def commands(steps: list[tuple[str, str]]) -> Iterator[RenderableType]:
+    """Arguments of `triton-trace` to try next, each with what it gives."""
+    yield output.heading("Next")
+    rows = [(f"triton-trace {arguments}", output.styled(f"# {gives}", "dim")) for arguments, gives in steps]
+    yield output.indented(output.table(["", "*"], rows))
+
+
+def _progress(detail: CompileDetail) -> str:
+    age = units.duration(detail.duration_ms)
+    stage = f", now in {detail.stage}" if detail.stage else ""
+    if detail.status == "running":
+        return f"running for {age}{stage}"
+    return f"last heard of {age} later" if detail.status == "lost" else f"took {age}"
+
+
+def _joined(*parts: str | None) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def _settings(values: dict[str, object] | dict[str, str]) -> str:
+    return " ".join(f"{name}={value}" for name, value in values.items())
+
+
+def _place(line: CodeLine) -> str:
+    return f"{line.file}:{line.line}" + (f" in {line.function}" if line.function else "")
+
+
+def _limited(text: str, full: bool) -> str:
+    """Keeps both ends: MLIR says what went wrong first, and Python last."""
+    lines = text.strip("\n").splitlines()
+    if full:
+        return "\n".join(lines)
+    if len(lines) > _SHOWN_LINES + 1:
+        half = _SHOWN_LINES // 2
+        lines[half:-half] = [f"… {len(lines) - _SHOWN_LINES:,} more lines; --full prints them"]
+    return "\n".join(line if len(line) <= _SHOWN_WIDTH else line[:_SHOWN_WIDTH] + "…" for line in lines)

@@ -1,0 +1,84 @@
+"""A compile's launches, and the autotuning that asked for it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+
+from triton_trace_collector import units
+from triton_trace_collector.cli import output
+from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.launches import Autotune, LaunchArgument, LaunchTimes
+
+_READINGS = {
+    "exact": "device times from CUPTI",
+    "busy": "events on a busy stream",
+    "idle": "events on an idle stream, which include the launch itself",
+}
+_SHOWN_CONFIGS = 12
+
+
+def launches(detail: CompileDetail) -> Iterator[RenderableType]:
+    if detail.launches is None:
+        count = "unknown: they were not counted"
+    else:
+        count = f"{detail.launches:,}" if detail.launches_complete else f"at least {detail.launches:,}"
+    if detail.benchmark_launches:
+        count += f", and {detail.benchmark_launches:,} more while autotuning"
+    pairs: list[tuple[str, str | None]] = [("count", count)]
+    if detail.launch_times:
+        pairs += _times(detail.launch_times, detail.gpu_total_ms)
+    elif detail.launches:
+        pairs.append(("GPU time", "not measured"))
+    first = min(detail.first_launches, key=lambda launch: (launch.benchmark, launch.index), default=None)
+    if first:
+        pairs.append(("first grid", " × ".join(map(str, first.grid))))
+        pairs.append(("arguments", ", ".join(map(_argument, first.arguments))))
+    yield output.heading("Launches")
+    yield output.indented(output.fields(pairs))
+
+
+def autotune(tuning: Autotune, compile_id: str) -> Iterator[RenderableType]:
+    verdict = "read from a cache" if tuning.cached else f"took {units.duration(tuning.duration_ms)}"
+    if tuning.margin is not None:
+        verdict += f"; the winner leads by {tuning.margin:.1%}"
+    yield output.heading("Autotuning")
+    yield output.indented(f"{units.counted(len(tuning.configs), 'config')} for key {tuning.key}, {verdict}")
+    ranked = sorted(tuning.configs, key=lambda c: (c.index != tuning.winner, c.time_ms is None, c.time_ms, c.index))
+    shown = [c for place, c in enumerate(ranked) if place < _SHOWN_CONFIGS or c.compile_id == compile_id]
+    rows = []
+    for config in shown:
+        remarks = ["winner"] * (config.index == tuning.winner) + ["this one"] * (config.compile_id == compile_id)
+        rows.append(
+            (
+                config.compile_id and output.styled(units.short_id(config.compile_id), "cyan"),
+                None if config.time_ms is None else units.duration(config.time_ms),
+                _config(config.config),
+                "; ".join(remarks + (config.failure or "").splitlines()[:1]),
+            )
+        )
+    yield output.indented(output.table(["compile", ">time", "*config", "*"], rows))
+    if len(shown) < len(ranked):
+        yield output.indented(output.styled(f"and {len(ranked) - len(shown):,} more", "dim"))
+
+
+def _times(times: LaunchTimes, total_ms: float | None) -> list[tuple[str, str | None]]:
+    median, p90, p99 = (units.duration(time / 1000) for time in (times.p50_us, times.p90_us, times.p99_us))
+    return [
+        ("GPU time", f"median {median}, p90 {p90}, p99 {p99}"),
+        ("in all", None if total_ms is None else f"about {units.duration(total_ms)}"),
+        ("from", f"{units.counted(times.samples, 'sample')}: {_READINGS[times.reading]}"),
+    ]
+
+
+def _argument(argument: LaunchArgument) -> str:
+    if argument.shape is not None:
+        return f"{argument.name}: {argument.dtype or ''}[{','.join(map(str, argument.shape))}]"
+    if argument.value is not None:
+        return f"{argument.name}={argument.value}"
+    return f"{argument.name}: {argument.dtype}" if argument.dtype else argument.name
+
+
+def _config(config: dict[str, Any]) -> str:
+    flat = {**config.get("kwargs", {}), **config}
+    return " ".join(f"{name}={value}" for name, value in flat.items() if name != "kwargs" and value is not None)
