@@ -15,7 +15,7 @@ from triton_trace_collector.analysis.arguments import argument_differences
 from triton_trace_collector.model.compiles import Compile, Inputs, Reason, SourceFunction
 
 # Triton sets these from the target.
-TARGET_OPTIONS = frozenset(
+_TARGET_OPTIONS = frozenset(
     {
         "allowed_dot_input_precisions",
         "arch",
@@ -30,7 +30,7 @@ TARGET_OPTIONS = frozenset(
 # What users tune. The other options have defaults that change with the Triton build and the backend.
 TUNING_OPTIONS = frozenset({"num_warps", "num_stages", "num_ctas", "maxnreg"})
 # Variables that reach the cache key through an option that they set.
-_OPTION_VARIABLES = {
+OPTION_VARIABLES = {
     "arch": "TRITON_OVERRIDE_ARCH",
     "debug": "TRITON_DEBUG",
     "enable_fp_fusion": "TRITON_DEFAULT_FP_FUSION",
@@ -104,6 +104,12 @@ def differences(before: Variant, after: Variant) -> list[Reason]:
     return [*arguments, *_options(before, after), *_source(before, after), *_setting(before, after)]
 
 
+def chosen_options(inputs: Inputs) -> dict[str, Any]:
+    """Without those that follow from the target, or that name files of the machine."""
+    derived = _TARGET_OPTIONS | {"extern_libs", "ir_override"}
+    return {name: value for name, value in inputs.options.items() if name not in derived}
+
+
 def _options(before: Variant, after: Variant) -> Iterator[Reason]:
     old, new = before.inputs.options, after.inputs.options
     names = old.keys() | new.keys()
@@ -115,13 +121,13 @@ def _options(before: Variant, after: Variant) -> Iterator[Reason]:
     elif before.inputs.triton_build != after.inputs.triton_build:
         names &= TUNING_OPTIONS
     elif before.compile.target != after.compile.target:
-        names -= TARGET_OPTIONS
+        names -= _TARGET_OPTIONS
     elif old.get("arch") != new.get("arch"):
-        names -= TARGET_OPTIONS - {"arch"}
+        names -= _TARGET_OPTIONS - {"arch"}
     for name in sorted(names):
         if old.get(name) == new.get(name):
             continue
-        variable = _OPTION_VARIABLES.get(name, "")
+        variable = OPTION_VARIABLES.get(name, "")
         if before.inputs.environment.get(variable) == after.inputs.environment.get(variable):
             # NVIDIA keys on the libraries' content, so their paths alone are no cause.
             if name != "extern_libs" or _libraries(old) != _libraries(new):

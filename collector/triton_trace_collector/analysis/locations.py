@@ -27,13 +27,13 @@ class Locations:
         while pending:
             alias, text, line = pending.pop()
             if not alias:
-                yield _unescaped(text), int(line) if line else None
+                yield unescaped(text), int(line) if line else None
             elif alias not in seen:
                 seen.add(alias)
                 pending += _PART.findall(self._aliases.get(alias, ""))[::-1]
 
 
-def _unescaped(text: str) -> str:
+def unescaped(text: str) -> str:
     raw = _ESCAPE.sub(
         lambda match: b"\\" if match[1] == b"\\" else bytes([int(match[1], 16)]), text.encode(errors="replace")
     )

@@ -1,7 +1,8 @@
-"""Bundles and exports."""
+"""Bundles."""
 
-from triton_trace_collector.queries.base import QuerySet
+from triton_trace_collector.bundle.build import bundle
+from triton_trace_collector.queries.base import QuerySet, query
 
 
 class Sharing(QuerySet):
-    pass
+    bundle = query("bundle", bundle)

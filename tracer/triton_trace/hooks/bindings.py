@@ -22,10 +22,12 @@ _MISSING = object()
 def described(functions: Sequence[Any]) -> list[dict[str, object]]:
     """For each JITFunction in turn, its entry of `names.SOURCE_BINDINGS`."""
     places = {id(function): place for place, function in enumerate(functions)}
-    return [
-        {"names": _bindings(function, places), **({"noinline": True} if getattr(function, "noinline", None) else {})}
-        for function in functions
-    ]
+    entries: list[dict[str, object]] = []
+    for function in functions:
+        entries.append({"names": _bindings(function, places), "type": type(function).__name__})
+        if getattr(function, "noinline", None):
+            entries[-1]["noinline"] = True
+    return entries
 
 
 @functools.lru_cache(maxsize=1024)
@@ -47,7 +49,7 @@ def _bindings(function: Any, places: dict[int, int]) -> dict[str, list[object]]:
         if value is _MISSING or (parts[0] in code.co_varnames and id(value) not in defaults):
             continue
         # vars(), not getattr(): that could run the job's code.
-        while _is_module(value) and not _is_tritons(value.__name__) and depth < len(parts):
+        while depth < len(parts) and _is_module(value) and not _comes_with_triton(value.__name__):
             value, depth = vars(value).get(parts[depth], _MISSING), depth + 1
         if value is not _MISSING and (name := ".".join(parts[:depth])) not in found:
             found[name] = _binding(value, places, is_default=id(value) in defaults)
@@ -77,6 +79,10 @@ def _binding(value: Any, places: dict[int, int], *, is_default: bool) -> list[ob
 
 def _is_module(value: object) -> bool:
     return issubclass(type(value), types.ModuleType)
+
+
+def _comes_with_triton(module: str) -> bool:
+    return _is_tritons(module) or module in sys.stdlib_module_names
 
 
 def _is_tritons(module: object) -> bool:

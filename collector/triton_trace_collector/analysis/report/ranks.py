@@ -63,9 +63,7 @@ def stragglers(view: JobView) -> Iterator[Finding]:
         rows = sorted(view.by_rank[rank], key=lambda row: row.duration_ms, reverse=True)
         misses = [row for row in rows if row.cache != "hit"]
         alone = [row for row in misses if len(view.misses_by_hash.get(row.hash, ())) == 1]
-        details = [
-            f"It compiled for {duration(total * 1000)} on {rows[0].host}; the median rank for {duration(typical * 1000)}."
-        ]
+        details = [f"{duration(total * 1000)} on {rows[0].host}, against {duration(typical * 1000)} on the median rank"]
         if alone:
             details.append(
                 f"No other rank made {counted(len(alone), 'compile')} of it ({duration(seconds(alone) * 1000)})."

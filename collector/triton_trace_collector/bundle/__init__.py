@@ -1,0 +1,1 @@
+"""A bundle: one compile in one file, to send to someone else."""

@@ -1,0 +1,110 @@
+"""A report in Markdown, ready to paste into an issue. Whatever came from the user sits in a code span or block."""
+
+import os
+import re
+import shlex
+
+from triton_trace_collector.analysis.arguments import argument_words
+from triton_trace_collector.analysis.differences import chosen_options
+from triton_trace_collector.bundle.record import Record
+from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.launches import LaunchArgument
+from triton_trace_collector.model.shared_memory import SharedMemory
+from triton_trace_collector.units import duration
+
+# GitHub takes 65,536 characters in an issue.
+_MAX_BLOCK = 8000
+_MAX_SCRIPT = 30_000
+
+
+def report(record: Record, script: str | None) -> str:
+    detail = record.detail
+    parts = [f"# {_code(detail.kernel)}: {_outcome(detail)}", _facts(detail)]
+    if error := detail.error:
+        parts += ["## Error", _block(f"{error.type}: {error.message}")]
+        if error.file:
+            parts.append(f"At {_code(f'{error.file}:{error.line}')}.")
+        if error.diagnostics and error.diagnostics.strip() != f"{error.type}: {error.message}":
+            parts.append(_block(error.diagnostics))
+    if record.shared_memory and record.shared_memory.buffers:
+        parts += ["## Shared memory", _block(_buffers(record.shared_memory))]
+    if detail.resources.warnings:
+        parts += ["## Warnings", _block("\n".join(detail.resources.warnings))]
+    parts += ["## Inputs", _block(_inputs(detail))]
+    if script:
+        parts += ["## To reproduce", "Run `python repro.py` from the attached bundle. It needs no GPU."]
+        parts += [_block(script, "python", _MAX_SCRIPT)] if len(script) <= _MAX_SCRIPT else []
+    parts.append("`triton-trace import BUNDLE` opens all that was recorded, and runs nothing.")
+    return "\n\n".join(parts) + "\n"
+
+
+def _outcome(detail: CompileDetail) -> str:
+    if detail.frontend == "interpreter":
+        return "an interpreted launch" + " failed" * (detail.status != "ok")
+    words = {"ok": "compiled", "running": "still compiling", "lost": "fell silent"}.get(detail.status, detail.status)
+    if detail.error and detail.error.pass_name:
+        return f"{words} in the pass {_code(detail.error.pass_name)}"
+    return f"{words} in {_code(detail.stage)}" if detail.stage and detail.status != "ok" else words
+
+
+def _facts(detail: CompileDetail) -> str:
+    used = detail.resources
+    facts = {
+        "Versions": ", ".join(f"{name} {version}" for name, version in detail.versions.items()),
+        "Target": detail.target,
+        "GPU": detail.gpu,
+        "Front end": detail.frontend,
+        "Command": shlex.join(detail.command),
+        "Time": duration(detail.duration_ms) + " (a cache hit)" * (detail.cache == "hit"),
+        "Registers": used.registers,
+        "Spill stores, bytes": used.spill_store_bytes,
+        "Shared memory, bytes": used.shared_bytes,
+        "Hash": detail.hash,
+    }
+    return "\n".join(f"- {name}: {_code(str(value))}" for name, value in facts.items() if value)
+
+
+def _inputs(detail: CompileDetail) -> str:
+    sections = {
+        "arguments": list(map(argument_words, detail.inputs.arguments)),
+        "options": [f"{name}={value}" for name, value in chosen_options(detail.inputs).items()],
+        "environment": [f"{name}={value}" for name, value in detail.inputs.environment.items()],
+    }
+    for launch in detail.first_launches[:1]:
+        sections["first launch"] = [f"grid {tuple(launch.grid)}", *map(_launch_argument, launch.arguments)]
+    return "\n".join(
+        f"{title}\n" + "\n".join(f"  {line}" for line in lines) for title, lines in sections.items() if lines
+    )
+
+
+def _launch_argument(argument: LaunchArgument) -> str:
+    if argument.dtype is None:
+        return f"{argument.name}={argument.value}"
+    return f"{argument.name}: {argument.dtype}, shape {argument.shape}, strides {argument.strides}, aligned to {argument.alignment}"
+
+
+def _buffers(memory: SharedMemory) -> str:
+    return "\n".join(
+        f"{buffer.bytes or '?':>8}  {buffer.operation}  "
+        + (
+            f"{os.path.basename(buffer.source.file)}:{buffer.source.line}  {buffer.source.text or ''}"
+            if buffer.source
+            else ""
+        )
+        for buffer in memory.buffers
+    )
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    ticks, line = _ticks(text, 1), " ".join(text.split())
+    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+
+
+def _block(text: str, language: str = "text", limit: int = _MAX_BLOCK) -> str:
+    if len(text) > limit:
+        text = f"{text[:limit]}\n[cut here; the bundle has all of it]"
+    return f"{_ticks(text, 3)}{language}\n{text.strip(chr(10))}\n{_ticks(text, 3)}"

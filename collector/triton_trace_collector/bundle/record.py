@@ -1,0 +1,99 @@
+"""Gathers all that a store knows of one compile."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from triton_trace_collector.analysis.shared_memory import breakdown, is_out_of_shared_memory
+from triton_trace_collector.analysis.why import reasons
+from triton_trace_collector.errors import NotFoundError
+from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.shared_memory import SharedMemory
+from triton_trace_collector.otlp_limits import spans_of
+from triton_trace_collector.reader import Reader
+from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
+from triton_trace_proto.pack import MAGIC, Pack
+from triton_trace_proto.recipe import Recipe
+
+# The collector draws these anew from the replay's result.
+_DRAWN = (common.KIND_PASS, common.KIND_PASS_GROUP, common.KIND_OUTSIDE_PASSES)
+# An address of the sender's collector, and a copy of an attachment.
+_NOT_SENT = (names.IR_URL, names.IR_TEXT)
+
+
+@dataclass
+class Record:
+    detail: CompileDetail
+    attributes: dict[str, Any]  # of the compile's span
+    shared_memory: SharedMemory | None  # when it ran out
+    spans: ExportTraceServiceRequest
+    attachments: dict[str, bytes]  # by digest
+    extras: dict[str, str]  # the digests of replay's further results, by role
+    left_out: list[str]
+
+
+def gather(reader: Reader, compile_id: str) -> Record:
+    detail = reader.detail(compile_id)
+    detail.reasons = reasons(reader, detail)
+    result = reader.replay_of(compile_id)
+    record = Record(
+        detail=detail,
+        attributes=reader.attributes(compile_id),
+        shared_memory=breakdown(reader, detail) if is_out_of_shared_memory(detail) else None,
+        spans=_spans(reader, compile_id),
+        attachments={},
+        extras=dict(result.extras) if result else {},
+        left_out=[],
+    )
+    in_pack: set[str] = set()
+    if result and result.pack and _fetch(reader, record, result.pack):
+        in_pack = set(Pack(record.attachments[result.pack]).sizes)
+    shown = [*(stage.ir for stage in detail.stages), detail.error and detail.error.last_ir, *record.extras.values()]
+    named = [digest for span in spans_of(record.spans.resource_spans) for digest in _references(span)]
+    wanted = dict.fromkeys(filter(None, [*shown, *(digest for digest in named if digest not in in_pack)]))
+    if missing := sum(not _fetch(reader, record, digest) for digest in wanted):
+        record.left_out.append(
+            f"Texts that the store does not hold ({missing}): they were dropped, pruned or not yet sent."
+        )
+    if detail.recipe in record.attachments:
+        with contextlib.suppress(msgspec.DecodeError):
+            _fetch(reader, record, msgspec.json.decode(record.attachments[detail.recipe], type=Recipe).source)
+    if detail.passes_state == "pending":
+        record.left_out.append("Each pass's IR: replay is pending. Run `triton-trace flush`, and bundle it again.")
+    return record
+
+
+def is_pack(content: bytes) -> bool:
+    return content.startswith(MAGIC)
+
+
+def _fetch(reader: Reader, record: Record, digest: str) -> bool:
+    if digest not in record.attachments:
+        with contextlib.suppress(NotFoundError):
+            record.attachments[digest] = reader.attachment(digest)
+    return digest in record.attachments
+
+
+def _spans(reader: Reader, compile_id: str) -> ExportTraceServiceRequest:
+    request = ExportTraceServiceRequest(resource_spans=reader.spans(compile_id).resource_spans)
+    for scope in (scope for resource in request.resource_spans for scope in resource.scope_spans):
+        for index, span in reversed(list(enumerate(scope.spans))):
+            if any(each.key == common.KIND and each.value.string_value in _DRAWN for each in span.attributes):
+                del scope.spans[index]
+    for span in spans_of(request.resource_spans):
+        for index, attribute in reversed(list(enumerate(span.attributes))):
+            if attribute.key in _NOT_SENT:
+                del span.attributes[index]
+    return request
+
+
+def _references(span: Span) -> Iterator[str]:
+    for attribute in span.attributes:
+        if attribute.key.endswith(common.REFERENCE_SUFFIXES):
+            yield from (value.string_value for value in (attribute.value, *attribute.value.array_value.values))

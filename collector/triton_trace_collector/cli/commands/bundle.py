@@ -1,0 +1,68 @@
+"""`triton-trace bundle`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from triton_trace_collector import units
+from triton_trace_collector.cli import options, output
+from triton_trace_collector.errors import TraceError
+
+
+def register(app: typer.Typer) -> None:
+    app.command("bundle")(bundle)
+
+
+def bundle(
+    id: options.CompileId,
+    file: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write it. Default: KERNEL-ID.zip.")
+    ] = None,
+    strip: Annotated[
+        bool,
+        typer.Option(
+            "--strip", "--strip-paths", help="Take folders and host names out of everything. Binaries are left out."
+        ),
+    ] = False,
+    json: options.Json = False,
+    folder: options.Dir = None,
+    endpoint: options.Endpoint = None,
+    token: options.Token = None,
+) -> None:
+    """Write one zip file to share a compile, and list what it holds.
+
+    It has the source, signature, options, environment, command, IR and error, a report to paste into an issue, and a
+    script that repeats the compile or its failure with Triton alone and no GPU.
+    """
+    import msgspec
+
+    from triton_trace_collector.bundle import archive
+
+    with options.reading(folder, endpoint, token) as traces:
+        data = traces.bundle(id, strip)
+    manifest = archive.parse(data, "The bundle").manifest
+    path = Path(os.path.expanduser(file or "."))
+    if path.is_dir():
+        path /= f"{archive.stem(manifest.kernel, manifest.compile_id)}.zip"
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise TraceError(f"Cannot write the bundle {path}: {error.strerror}.") from None
+    if json:
+        output.print_json({"path": output.clean(str(path)), **msgspec.to_builtins(manifest)})
+        return
+    rows = ((units.size(each.size), each.path, each.description) for each in manifest.files)
+    privacy = "It holds your kernel's source. " + (
+        "Folders and host names are stripped." if strip else "It names folders and hosts, which --strip takes out."
+    )
+    output.show(
+        output.styled(f"Wrote {path} ({units.size(len(data))})", "bold"),
+        output.indented(output.table([">", "", "*"], rows)),
+        output.heading("Left out") if manifest.left_out else None,
+        *(output.indented(output.styled(line)) for line in manifest.left_out),
+        "",
+        output.styled(privacy, "yellow"),
+        page=False,
+    )

@@ -1,0 +1,49 @@
+"""`triton-trace import`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from triton_trace_collector import units
+from triton_trace_collector.cli import options, output
+from triton_trace_collector.errors import NotFoundError
+
+
+def register(app: typer.Typer) -> None:
+    app.command("import")(import_)
+
+
+def import_(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A file that `triton-trace bundle` wrote.")],
+    json: options.Json = False,
+    folder: options.Dir = None,
+    endpoint: options.Endpoint = None,
+    token: options.Token = None,
+) -> None:
+    """Take in someone's bundle, so that every command works on its compile. Nothing in it is run or unpacked."""
+    from triton_trace_collector.bundle.archive import read_bundle
+
+    contents = read_bundle(os.path.expanduser(file))
+    manifest = contents.manifest
+    with options.reading(folder, endpoint, token) as traces:
+        try:
+            traces.show(manifest.compile_id)
+            is_known = True
+        except NotFoundError:
+            is_known = False
+        # A stripped copy must not take the place of the original.
+        if not (is_known and manifest.stripped):
+            traces.take_in(spans=contents.spans, attachments=contents.attachments)
+        detail = traces.show(manifest.compile_id)
+    if json:
+        output.print_json(detail)
+        return
+    short_id = units.short_id(detail.id)
+    output.show(
+        output.styled(
+            f"{'Already here:' if is_known else 'Imported'} {detail.kernel} {short_id} ({detail.status})", "bold"
+        ),
+        *(output.styled(f"Not in the bundle. {line}", "dim") for line in manifest.left_out),
+        output.styled(f"Next: triton-trace show {short_id}"),
+    )
