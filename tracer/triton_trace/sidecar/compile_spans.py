@@ -52,10 +52,9 @@ class CompileSpans:
 
     def add_ended(self, process: Process, state: CompileState) -> ReplayOrder | None:
         """For a compile that has its status. Returns what replay needs, if there is anything to replay."""
-        source_stage = state.recipe["source_stage"] if state.recipe else "source"
-        paths = portable.path_table(next(iter(state.outputs.values()), b""))
+        paths = _path_table(state)
         bases = {stage: portable.portable(stage, content, paths) for stage, content in state.outputs.items()}
-        order = self._order(process, state, paths, bases[source_stage]) if source_stage in bases else None
+        order = self._order(process, state, paths, bases)
         for text in state.functions:
             self._outlet.add_content(text)
         digests = {stage: self._outlet.add_content(content, bases[stage]) for stage, content in state.outputs.items()}
@@ -107,16 +106,22 @@ class CompileSpans:
         output.add_passes(process.resource, state.id, whole, state.stage_windows(root.end_ns), result)
 
     @guarded
-    def _order(self, process: Process, state: CompileState, paths: list[str], source: bytes) -> ReplayOrder | None:
+    def _order(
+        self, process: Process, state: CompileState, paths: list[str], bases: dict[str, bytes]
+    ) -> ReplayOrder | None:
         facts: Any = state.recipe
         if facts is None or state.attributes.get(names.PASSES_MODE) == "off":
             return None
-        if facts["source_stage"] not in portable.MLIR_STAGES:  # a PTX or LLVM file goes through no MLIR pass
+        # What the passes made before a stage that the user replaced did not lead to this compile's code.
+        overridden: Any = state.attributes.get(names.OVERRIDDEN) or ()
+        source_stage = [facts["source_stage"], *(stage for stage in overridden if stage in portable.MLIR_STAGES)][-1]
+        if source_stage not in bases or source_stage not in portable.MLIR_STAGES:  # as for a PTX file: it has no passes
             return None
+        source = bases[source_stage]
         recipe, origin = recipes.make_recipe(
             source=source,
             paths=paths,
-            source_stage=facts["source_stage"],
+            source_stage=source_stage,
             language=facts["language"],
             target=facts["target"],
             options=facts["options"],
@@ -146,6 +151,13 @@ class CompileSpans:
 
 def _identity(state: CompileState) -> Attributes:
     return {**state.attributes, common.COMPILE_ID: state.id}
+
+
+def _path_table(state: CompileState) -> list[str]:
+    """Later stages only lose locations, unless the user replaced one."""
+    overridden: Any = state.attributes.get(names.OVERRIDDEN) or ()
+    stages = [stage for stage in (*list(state.outputs)[:1], *overridden) if stage in portable.MLIR_STAGES]
+    return list(dict.fromkeys(path for stage in stages for path in portable.path_table(state.outputs.get(stage, b""))))
 
 
 def _fingerprints(outputs: dict[str, bytes]) -> Attributes:
