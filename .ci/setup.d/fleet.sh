@@ -2,12 +2,12 @@
 # The real programs that the tests of Jaeger, Grafana, S3 and deploy/ run against.
 set -euo pipefail
 
-wanted=(jaeger-query jaeger-all-in-one prometheus weed docker-compose shellcheck kube-apiserver kubectl etcd)
+wanted=(jaeger-query jaeger-all-in-one prometheus weed docker-compose shellcheck kube-apiserver kubectl etcd nginx)
 for program in "${wanted[@]}"; do
   if [ ! -x ".tools/conda/bin/$program" ]; then
     verb=$([ -d .tools/conda/conda-meta ] && echo install || echo create)
     micromamba "$verb" -q -y -p "$PWD/.tools/conda" -c conda-forge \
-      jaeger prometheus seaweedfs docker-compose shellcheck kubernetes-server kubernetes-client etcd
+      jaeger prometheus seaweedfs docker-compose shellcheck kubernetes-server kubernetes-client etcd nginx
     break
   fi
 done
