@@ -49,7 +49,7 @@ class Subscription:
         self._remove: Callable[[], None] | None = runtime.observe(self._deliver)
 
     def __call__(self, event: CompileEvent | None = None) -> Any:
-        """With an event it calls the callback, so that a decorated function can still be called, or subscribed again."""
+        """With an event it calls the callback, so that a decorated function can still be called."""
         return self.remove() if event is None else self.callback(event)
 
     def remove(self) -> None:

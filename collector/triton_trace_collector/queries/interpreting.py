@@ -1,7 +1,8 @@
 """Launches that ran in Triton's interpreter."""
 
-from triton_trace_collector.queries.base import QuerySet
+from triton_trace_collector.analysis import interpreted as analysis
+from triton_trace_collector.queries.base import QuerySet, query
 
 
 class Interpreting(QuerySet):
-    pass
+    interpreted = query("interpreted", analysis.interpreted)

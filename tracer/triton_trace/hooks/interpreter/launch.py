@@ -1,0 +1,178 @@
+"""One interpreted launch, and its span."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import operator
+import sys
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from triton_trace import clock
+from triton_trace.compat import interpreter as compat
+from triton_trace.guard import guarded
+from triton_trace.hooks import callers, facts, failures, sources, variables
+from triton_trace.hooks.interpreter import places
+from triton_trace.hooks.interpreter.accesses import Accesses
+from triton_trace.hooks.interpreter.values import Values
+from triton_trace.hooks.launches.children import describe_arguments
+from triton_trace.journal import Attributes, Span
+from triton_trace_proto import ids
+from triton_trace_proto.names import common, compiles, launches
+from triton_trace_proto.names import interpreter as names
+
+if TYPE_CHECKING:
+    from triton_trace.tracer import Tracer
+
+_DEATH: Attributes = {
+    compiles.STATUS: "crashed",
+    compiles.ERROR_TYPE: "ProcessDied",
+    compiles.ERROR_MESSAGE: "the process died during this launch",
+    compiles.ERROR_STAGE: names.STAGE,
+}
+
+
+@guarded
+def begin(
+    tracer: Tracer, executor: Any, args: tuple[Any, ...], kwargs: dict[str, Any], sent_sources: set[bytes]
+) -> Launch | None:
+    wanted = tracer.recording and tracer.settings.traces(executor.fn.__name__)
+    if not wanted or compat.is_warmup(kwargs, executor.arg_names):
+        return None
+    launch = Launch(tracer, executor, sent_sources)
+    launch.describe(args, kwargs)
+    return launch
+
+
+class Launch:
+    def __init__(self, tracer: Tracer, executor: Any, sent_sources: set[bytes]) -> None:
+        self.accesses = Accesses()
+        self.values = Values()
+        self._tracer, self._executor, self._sent_sources = tracer, executor, sent_sources
+        self._id = ids.new_trace_id()
+        self._start_ns = clock.now_ns()
+        self._programs = 0
+        self._functions: list[sources.Function] = []
+        caller = tracer.compiles.caller() or callers.Caller({}, [])
+        self._links = caller.links
+        self._attributes: Attributes = {
+            common.KIND: common.KIND_INTERPRETED,
+            common.COMPILE_ID: self._id,
+            common.KERNEL_NAME: executor.fn.__name__,
+            compiles.FRONTEND: "interpreter",
+            names.INTERPRETED: True,
+            **{compiles.ENV_PREFIX + name: value for name, value in variables.present(variables.ALLOWED).items()},
+            **caller.attributes,
+        }
+
+    @guarded
+    def describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        kernel = self._executor.fn
+        given = self._by_name(args, kwargs)
+        self._functions = places.functions_of(kernel, list(given.values()))
+        self._attributes |= {
+            launches.ARGUMENTS: facts.as_json(describe_arguments(list(given), list(given.values()))),
+            **facts.source_attributes(kernel, self._functions),
+            **facts.global_attributes(_with_globals(kernel)),
+            **facts.argument_attributes(_as_source(given, self._executor.constexprs)),
+        }
+
+    def name_tensors(self, args: list[Any], kwargs: dict[str, Any]) -> None:
+        """These are the interpreter's own views, on the host, whose addresses the kernel will see."""
+        for name, value in self._by_name(tuple(args), kwargs).items():
+            self.accesses.names |= {id(tensor): label for label, tensor in _tensors(name, value)}
+
+    def start(self, grid: tuple[Any, ...]) -> None:
+        with contextlib.suppress(TypeError):  # the interpreter is about to refuse it
+            self._attributes[launches.GRID] = list(map(operator.index, grid))
+        self._record(_DEATH, draft=True)
+
+    def enter(self, program: tuple[int, ...]) -> None:
+        self._programs += 1
+        self.values.program = program
+
+    def access(self, kind: str, pointers: Any, mask: Any) -> None:
+        if self.accesses.note(kind, pointers, mask, self.values.program):
+            self._record(_DEATH, draft=True)
+
+    @guarded
+    def finish(self, error: BaseException | None) -> None:
+        if error is None:
+            self._record({compiles.STATUS: "ok"})
+            return
+        ending = {compiles.STATUS: "failed", **failures.error_attributes(error, names.STAGE)}
+        if place := places.of_error(error):
+            ending |= {compiles.ERROR_FILE: place.file, compiles.ERROR_LINE: place.line}
+        self._record({**ending, names.PROGRAM: list(self.values.program) if self._programs else None})
+
+    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """As much as can be bound: a call with wrong arguments is the interpreter's to refuse."""
+        parameters = inspect.signature(self._executor.fn).parameters
+        defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+        given = defaults | kwargs | dict(zip(parameters, args, strict=False))
+        for index, (name, parameter) in enumerate(parameters.items()):
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                given = defaults | kwargs | dict(zip(parameters, args[:index], strict=False)) | {name: args[index:]}
+        return {name: given[name] for name in parameters if name in given}
+
+    def _record(self, ending: Attributes, *, draft: bool = False) -> None:
+        attributes = {
+            **self._attributes,
+            names.PROGRAMS: self._programs,
+            names.ACCESSES: facts.as_json(self.accesses.described()),
+            names.VALUES: facts.as_json(self.values.described()),
+            names.OUTSIDE: self.accesses.outside() or None,
+            **ending,
+        }
+        error = ending.get(compiles.ERROR_MESSAGE)
+        span = Span(
+            name=f"launch {self._executor.fn.__name__}",
+            trace_id=self._id,
+            span_id=ids.span_id(self._id),
+            parent_id=None,
+            start_ns=self._start_ns,
+            end_ns=clock.now_ns(),
+            attributes=attributes,
+            links=self._links,
+            error=None if error is None else str(error),
+        )
+        unsent = {function.content() for function in self._functions} - self._sent_sources
+        self._tracer.record_spans([span], draft=draft, attachments=list(unsent))
+        self._sent_sources |= unsent
+
+
+def _tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, tuple):
+        for index, element in enumerate(value):
+            yield from _tensors(f"{name}[{index}]", element)
+    elif hasattr(value, "data_ptr"):
+        yield name, value
+    elif hasattr(value, "block_shape") and hasattr(value, "base"):
+        yield name, value.base
+
+
+def _as_source(given: dict[str, Any], constexprs: list[str]) -> SimpleNamespace:
+    """The arguments as the compiler's ASTSource would hold them. The interpreter specializes none."""
+    signature = {name: "constexpr" if name in constexprs else _type_of(value) for name, value in given.items()}
+    parameters = [SimpleNamespace(name=name, is_constexpr=name in constexprs) for name in given]
+    constants = {(index,): given[name] for index, name in enumerate(given) if signature[name] == "constexpr"}
+    return SimpleNamespace(
+        fn=SimpleNamespace(arg_names=list(given), params=parameters), signature=signature, constants=constants
+    )
+
+
+def _type_of(value: object) -> Any:
+    try:
+        return sys.modules["triton.runtime.jit"].mangle_type(value)
+    except Exception:  # the interpreter takes any Python object, the compiler few
+        return "constexpr"
+
+
+def _with_globals(kernel: Any) -> SimpleNamespace:
+    """The globals that a kernel names, as a JITFunction would list them."""
+    used = {
+        (name, 0): (kernel.__globals__[name], None) for name in kernel.__code__.co_names if name in kernel.__globals__
+    }
+    return SimpleNamespace(used_global_vals=used)
