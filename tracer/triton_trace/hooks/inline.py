@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from triton_trace.guard import guarded, hide_frames
 from triton_trace.replay.child import splitter
@@ -24,19 +24,19 @@ class _Recorder:
         self._text = ""
 
     @guarded
-    def pipeline_starts(self, module: Any) -> None:
-        self._text = str(module)
+    def pipeline_starts(self, text: splitter.Text) -> None:
+        self._text = text()
         self._compile.record_pass_input(self._text)
 
     def pass_starts(self, name: str, options: str) -> None:
         pass
 
     @guarded
-    def pass_ended(self, name: str, options: str, duration_ns: int, module: Any | None) -> None:
-        if module is None:
+    def pass_ended(self, name: str, options: str, duration_ns: int, text: splitter.Text | None) -> None:
+        if text is None:
             self._compile.record_pass(name, options, duration_ns, None)
         else:
-            before, self._text = self._text, str(module)
+            before, self._text = self._text, text()
             self._compile.record_pass(name, options, duration_ns, "" if self._text == before else self._text)
 
 

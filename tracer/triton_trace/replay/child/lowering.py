@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import events, foreign, inputs, splitter
+from . import events, foreign, inputs, splitter, versions
 from .events import Events
 from .located import LocatedLowering
 
@@ -27,18 +27,17 @@ class _Passes:
 
     clock_ns = staticmethod(time.process_time_ns)
 
-    def pipeline_starts(self, module: Any) -> None:
-        self._report.send("pipeline", text=self._print(module))
+    def pipeline_starts(self, text: splitter.Text) -> None:
+        self._report.send("pipeline", text=self._print(text))
 
     def pass_starts(self, name: str, options: str) -> None:
         self._report.send("pass", name=name, options=options)
 
-    def pass_ended(self, name: str, options: str, duration_ns: int, module: Any | None) -> None:
-        text = None if module is None else self._print(module)
-        self._report.send("pass_ended", duration_ns=duration_ns, failed=module is None, text=text)
+    def pass_ended(self, name: str, options: str, duration_ns: int, text: splitter.Text | None) -> None:
+        self._report.send("pass_ended", duration_ns=duration_ns, failed=text is None, text=text and self._print(text))
 
-    def _print(self, module: Any) -> str | None:
-        start, before, self._text = self.clock_ns(), self._text, str(module)
+    def _print(self, text: splitter.Text) -> str | None:
+        start, before, self._text = self.clock_ns(), self._text, text()
         self._count += 1
         name = None if self._text == before else self._report.keep(f"pass-{self._count}", self._text)
         self.printing_ns += self.clock_ns() - start
@@ -140,8 +139,7 @@ def _read_source(ir: Any, backend: Any, path: str, stage: str) -> Any:
         with open(path, encoding="utf-8") as file:
             return file.read()
     context = ir.context()
-    if hasattr(context, "disable_multithreading"):
-        context.disable_multithreading()  # Before 3.6. Threads would not survive the fork for lines.
+    versions.use_one_thread(context)  # Threads would not survive the fork for lines.
     ir.load_dialects(context)
     backend.load_dialects(context)
     module = ir.parse_mlir_module(path, context)

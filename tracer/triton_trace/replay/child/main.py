@@ -5,7 +5,6 @@ when its input closes: that is how it dies with its parent, whatever it is doing
 """
 
 import contextlib
-import hashlib
 import json
 import os
 import select
@@ -15,7 +14,7 @@ import tempfile
 import traceback
 from typing import Any, NoReturn
 
-from . import events, limits, lowering
+from . import events, limits, lowering, versions
 
 _TICK_SECONDS = 0.1
 
@@ -50,11 +49,8 @@ def main(triton_path: str, priority: str) -> NoReturn:
 
 def _identify_triton() -> dict[str, str]:
     import triton
-    from triton.compiler import compiler
-    from triton.runtime import cache
 
-    key = getattr(cache, "triton_key", None) or compiler.triton_key  # It moved in 3.5.
-    return {"version": triton.__version__, "build": hashlib.sha256(key().encode()).hexdigest()}
+    return {"version": triton.__version__, "build": versions.triton_build()}
 
 
 def _supervise(request: dict[str, Any], replies: int) -> dict[str, Any]:

@@ -11,6 +11,10 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
+from . import versions
+
+Text = Callable[[], str]  # prints the module
+
 # These report on a pipeline as a whole, and would report something else on its pieces.
 _WHOLE_PIPELINE_VARIABLES = ("TRITON_REPRODUCER_PATH", "MLIR_ENABLE_TIMING")
 _ANCHOR = re.compile(r"[\w.]+\((.*)\)", re.DOTALL)
@@ -21,12 +25,12 @@ class Observer(Protocol):
 
     def clock_ns(self) -> int: ...
 
-    def pipeline_starts(self, module: Any) -> None: ...
+    def pipeline_starts(self, text: Text) -> None: ...
 
     def pass_starts(self, name: str, options: str) -> None: ...
 
-    def pass_ended(self, name: str, options: str, duration_ns: int, module: Any | None) -> None:
-        """`module` is None when the pass failed."""
+    def pass_ended(self, name: str, options: str, duration_ns: int, text: Text | None) -> None:
+        """`text` is None when the pass failed."""
 
 
 def install(
@@ -70,16 +74,18 @@ def install(
             elif self.debug:
                 for piece, _ in steps:
                     piece.enable_debug()
-            self.observer.pipeline_starts(module)
+            self.observer.pipeline_starts(module.str)
             for piece, passes in steps:
-                _run_step(self.observer, passes, module, functools.partial(piece.run, module, *tag, **named))
+                text = module.str_nodebug if _unprintable(passes) else module.str
+                _run_step(self.observer, passes, text, functools.partial(piece.run, module, *tag, **named))
 
     def also_alone(add: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(add)
         def add_twice(manager: Any, *arguments: Any, **named: Any) -> Any:
             result = add(manager, *arguments, **named)
             if isinstance(manager, SplitManager) and manager.observer is not None:
-                manager.pieces.append(whole(manager.context))
+                if not manager.pieces or not _unprintable(_passes(manager.pieces[-1].get_pipeline_str())):
+                    manager.pieces.append(whole(manager.context))
                 add(manager.pieces[-1], *arguments, **named)
             return result
 
@@ -90,16 +96,21 @@ def install(
     replace(libtriton.ir, "pass_manager", SplitManager)
 
 
-def _run_step(observer: Observer, passes: list[str], module: Any, run: Callable[[], None]) -> None:
+def _run_step(observer: Observer, passes: list[str], text: Text, run: Callable[[], None]) -> None:
     name = ",".join(one.partition("{")[0] for one in passes)
     options = " ".join(filter(None, (one.partition("{")[2][:-1].strip() for one in passes)))
     observer.pass_starts(name, options)
     start, result = observer.clock_ns(), None
     try:
         run()
-        result = module
+        result = text
     finally:
         observer.pass_ended(name, options, observer.clock_ns() - start, result)
+
+
+def _unprintable(passes: list[str]) -> bool:
+    """Whether the module's locations may not be touched after these passes, by the printer or by another manager."""
+    return "enable-line-info" in passes and versions.frees_debug_scopes()
 
 
 def _adders(module: types.ModuleType) -> Iterator[tuple[types.ModuleType, str]]:
