@@ -5,6 +5,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest
 WORKERS ?= auto
 TRITON := triton==3.9.0
+# The tests start hundreds of Python processes, which would each compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-triton test-long test-gpu lint format setup clean
 

@@ -11,6 +11,7 @@ def pytest_configure():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # some tests abort the compiler
     for name in [name for name in os.environ if name.startswith(("TRITON_TRACE_", "OTEL_"))]:
         del os.environ[name]
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of the many child processes compiles every module
 
 
 def pytest_addoption(parser):

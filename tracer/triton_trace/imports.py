@@ -52,7 +52,7 @@ class _Loader:
     """Stands in for a module's loader until the module runs."""
 
     def __init__(self, spec: ModuleSpec) -> None:
-        self._spec = spec
+        self._spec: Any = spec
         self._loader: Any = spec.loader
 
     def __getattr__(self, name: str) -> Any:

@@ -42,7 +42,7 @@ def changing_resource(settings: Settings, made_job: str) -> Attributes:
 
 def without_values(arguments: Sequence[str]) -> list[str]:
     """Flag names only: values are where passwords and private paths are."""
-    shown = []
+    shown: list[str] = []
     for position, argument in enumerate(arguments):
         name, equals, _ = argument.partition("=")
         if argument == "--":

@@ -21,6 +21,9 @@ from triton_trace.sidecar.starter import Starter
 class Tracer:
     """With `recording` false it writes nothing, and serves on_compile alone."""
 
+    _resource: Attributes | None  # the part that can change; None until the first record
+    _ended: bool
+
     def __init__(self, settings: Settings, *, recording: bool = True) -> None:
         self.settings = settings
         self.recording = recording
@@ -118,7 +121,7 @@ class Tracer:
         self.process_id = os.urandom(8).hex()
         self._journal = JournalWriter(self._spool, self.settings.max_disk)
         self._starter = Starter(self._spool, self.destination, self.settings)
-        self._resource: Attributes | None = None
+        self._resource = None
         self._ended = False
 
     def _watch_multiprocessing_exit(self) -> None:

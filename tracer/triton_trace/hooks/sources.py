@@ -34,7 +34,7 @@ def functions_of(kernel: Any, constants: Iterable[object] = ()) -> list[Function
     jit_callable = compat.jit_callable_class()
     triton_folder = os.path.dirname(sys.modules["triton"].__file__ or "") + os.sep
     found = {id(kernel): kernel}
-    queue = [*_referenced(kernel), *constants]
+    queue: list[Any] = [*_referenced(kernel), *constants]
     while queue and len(found) < _MAX_FUNCTIONS:
         value = queue.pop(0)
         if type(value).__name__ == "constexpr":
