@@ -80,7 +80,8 @@ def _inputs(detail: CompileDetail) -> str:
 def _launch_argument(argument: LaunchArgument) -> str:
     if argument.dtype is None:
         return f"{argument.name}={argument.value}"
-    return f"{argument.name}: {argument.dtype}, shape {argument.shape}, strides {argument.strides}, aligned to {argument.alignment}"
+    layout = f"shape {argument.shape}, strides {argument.strides}, aligned to {argument.alignment}"
+    return f"{argument.name}: {argument.dtype}, {layout}"
 
 
 def _buffers(memory: SharedMemory) -> str:

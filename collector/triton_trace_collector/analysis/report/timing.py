@@ -9,13 +9,13 @@ from triton_trace_collector.analysis.advice import sentence
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.report.recompiles import Causes
 from triton_trace_collector.analysis.report.view import JobView, examples, few, seconds
+from triton_trace_collector.analysis.warm_up import after_warm_up
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import Reading
 from triton_trace_collector.model.report import Finding, KernelTime
 from triton_trace_collector.units import counted, duration, size
 from triton_trace_proto.recipe import ReplayResult
 
-_WARM = "warm"
 _SLOW_MS = 100
 _SLOW_SHARE = 0.2
 _SLOWEST_VARIANTS = 100
@@ -23,7 +23,7 @@ _KERNELS = 10
 
 
 def after_warm(view: JobView, causes: Causes) -> Iterator[Finding]:
-    for kernel, rows in grouped(_late(view), lambda row: row.kernel).items():
+    for kernel, rows in grouped(after_warm_up(view.reader.marks(view.job), view.rows), lambda row: row.kernel).items():
         known = filter(None, map(causes.by_hash.get, dict.fromkeys(row.hash for row in rows)))
         details = few(list(dict.fromkeys(", and ".join(map(sentence, cause.reasons)) for cause in known)))
         if view.by_kernel[kernel][0] is rows[0]:
@@ -40,25 +40,6 @@ def after_warm(view: JobView, causes: Causes) -> Iterator[Finding]:
             advice='Run these variants before mark("warm").',
             compiles=examples(rows),
         )
-
-
-def _late(view: JobView) -> Iterator[Compile]:
-    """A process goes by its own mark, so a restarted rank warms up anew.
-
-    Inductor's workers make no marks and go by their rank's. A rank that makes none goes by the job's.
-    """
-    marks = sorted((mark for mark in view.reader.marks(view.job) if mark.name == _WARM), key=lambda mark: mark.time_us)
-    if not marks:
-        return
-    of_process = {mark.process: mark.time_us for mark in reversed(marks)}
-    of_rank = {mark.rank: of_process[mark.process] for mark in marks}
-    of_job = max(of_rank.values())
-    for row in view.rows:
-        warm = of_process.get(row.process)
-        if warm is None and (row.frontend == "inductor" or row.rank not in of_rank):
-            warm = of_rank.get(row.rank, of_job)
-        if warm is not None and row.start_us >= warm:
-            yield row
 
 
 def slow_passes(view: JobView) -> Iterator[Finding]:
