@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -94,5 +95,7 @@ class S3Blobs:
         try:
             yield
         except (BaseError, OSError) as error:
-            cause = " ".join(str(error).partition("\n\nDebug source")[0].split())[:400]
+            said = " ".join(str(error).partition("\n\nDebug source")[0].split())
+            answer = re.search(r"<Code>([^<]*)</Code>(?:.*?<Message>([^<]*)</Message>)?", said)
+            cause = (": ".join(filter(None, answer.groups())) if answer else said.rpartition(" - ")[2])[:300]
             raise UnavailableError(f"cannot use {self._name}: {cause}") from None

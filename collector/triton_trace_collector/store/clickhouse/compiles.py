@@ -9,10 +9,11 @@ import msgspec
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.store import fold
 from triton_trace_collector.store.clickhouse.claims import live_claims_sql
 from triton_trace_collector.store.clickhouse.database import Database, in_lists, literal
-from triton_trace_collector.store.clickhouse.schema import CLAIMS, COMPILES, COMPILES_BY_ID
-from triton_trace_collector.store.records import Change, Row
+from triton_trace_collector.store.clickhouse.schema import CLAIMS, COMPILES, COMPILES_BY_ID, FACTS
+from triton_trace_collector.store.records import Change, Fact, Row
 
 _EQUALS = ("job", "rank", "status", "cache", "target", "hash", "passes_state")
 _GLOB_PART = re.compile(r"\[([!^]?)(\]?[^\]]*)\]|.", re.DOTALL)
@@ -22,18 +23,29 @@ _decode = msgspec.msgpack.Decoder(Compile).decode
 
 
 class CompileRows:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, facts: fold.FactSource) -> None:
         self._database = database
+        self._facts = facts
 
-    def replace(self, rows: list[Row]) -> list[Change]:
+    def refold(self, written: Collection[Fact]) -> list[Change]:
+        rows = {row.compile.id: row for row in self._fold(written)}
         if not rows:
             return []
         self._database.catch_up(COMPILES_BY_ID)
-        stored = self._by_id([row.compile.id for row in rows])
+        stored = self._by_id(rows)
+        # A stored row is ahead when another collector saw more facts, or when retention has since removed some. A
+        # second fold sees all that the other saw, so its row may go ahead in both cases.
+        if behind := [key for key, row in rows.items() if key in stored and row.version < stored[key][0]]:
+            for key in behind:
+                del rows[key]
+            for row in self._fold([Fact("compile", key, "", 0, key, b"") for key in behind]):
+                version, before = stored[row.compile.id]
+                if row.compile != before:
+                    rows[row.compile.id] = msgspec.structs.replace(row, version=max(row.version, version + 1))
         listed, by_id, changes = [], [], []
-        for row in rows:
+        for row in rows.values():
             version, before = stored.get(row.compile.id, (-1, None))
-            if row.version < version or (row.version == version and row.compile == before):
+            if row.version == version and row.compile == before:
                 continue
             data = _encode(row.compile)
             listed.append(_listed(row, data))
@@ -71,8 +83,9 @@ class CompileRows:
 
     def jobs(self) -> list[Job]:
         rows = self._database.select(
-            "SELECT job, -max(minus_start_us) AS start_us, max(accurateCastOrDefault(round(duration_ms * 1000), 'Int64')"
-            " - minus_start_us), count(), greatest(uniqExact(rank), 1),"
+            "SELECT job, -max(minus_start_us) AS start_us,"
+            " max(accurateCastOrDefault(round(duration_ms * 1000), 'Int64') - minus_start_us),"
+            " count(), greatest(uniqExact(rank), 1),"
             " countIf(status IN ('failed', 'crashed') AND NOT rejected), sum(duration_ms)"
             f" FROM {_ROWS} AND job IS NOT NULL GROUP BY job ORDER BY start_us, job"
         )
@@ -95,11 +108,16 @@ class CompileRows:
         of_build = "" if build is None else f" AND build = {literal(build)}"
         chosen = self._database.select(
             f"SELECT tupleElement(min((urgency, -minus_start_us, id)) AS best, 3) FROM {_ROWS}"
-            f" AND passes_state = 'pending' AND recipe IS NOT NULL AND recipe NOT IN ({live_claims_sql(now_us)}){of_build}"
+            f" AND passes_state = 'pending' AND recipe IS NOT NULL{of_build}"
+            f" AND recipe NOT IN ({live_claims_sql(now_us)})"
             f" GROUP BY recipe ORDER BY best LIMIT {literal(limit)}"
         )
         found = self._by_id([compile_id for (compile_id,) in chosen])
         return [found[compile_id][1] for (compile_id,) in chosen if compile_id in found]
+
+    def _fold(self, written: Collection[Fact]) -> list[Row]:
+        self._database.catch_up(FACTS)
+        return fold.refold(written, self._facts)
 
     def _by_id(self, compile_ids: Collection[str]) -> dict[str, tuple[int, Compile]]:
         sql = "SELECT id, version, data FROM compiles_by_id FINAL WHERE id IN "

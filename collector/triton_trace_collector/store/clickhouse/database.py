@@ -104,5 +104,7 @@ class Database:
         try:
             yield
         except (ClickHouseError, StreamFailureError, HTTPError, OSError) as error:
-            cause = " ".join(str(error).split())[:400]
+            said = " ".join(str(error).split())
+            gist = re.search(r"DB::Exception: (.*?)(?: \(version | \(for url |$)|\[Errno -?\d+\] ([^\"')]*)", said)
+            cause = (gist[1] or gist[2] if gist else said)[:400]
             raise UnavailableError(f"cannot use ClickHouse at {self.address.place}: {cause}") from None

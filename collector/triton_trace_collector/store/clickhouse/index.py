@@ -1,11 +1,11 @@
 """The `Index` interface on ClickHouse."""
 
+import time
 from collections.abc import Collection, Generator
 
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.reader import CompileFilter
-from triton_trace_collector.store import fold
 from triton_trace_collector.store.clickhouse import retention
 from triton_trace_collector.store.clickhouse.attachments import AttachmentRows
 from triton_trace_collector.store.clickhouse.batcher import Batcher
@@ -25,17 +25,19 @@ from triton_trace_collector.store.records import (
 )
 
 _FIRST_PAGE, _LARGEST_PAGE = 512, 16_384
-_REMEMBERED_OPERATIONS = 100_000
+# Briefly, since any collector's retention may remove an operation that this one wrote.
+_REMEMBER_OPERATIONS_SECONDS = 60
 
 
 class ClickHouseIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._rows = CompileRows(database)
+        self._rows = CompileRows(database, self.facts)
         self._claims = Claims(database)
         self._attachments = AttachmentRows(database)
         self._batcher = Batcher(self._write_group)
         self._written_operations: set[tuple[str, str, int]] = set()
+        self._forget_operations_at = 0.0
 
     def write(self, batch: Batch) -> list[Change]:
         return self._batcher.submit(batch)
@@ -109,7 +111,9 @@ class ClickHouseIndex:
         self._attachments.touch(digests, now_us)
 
     def remove_traces(self, before_us: int) -> Removed:
-        return retention.remove_traces(self._database, before_us)
+        removed = retention.remove_traces(self._database, before_us)
+        self._forget_operations_at = 0.0
+        return removed
 
     def remove_attachments(self, before_us: int) -> int:
         return retention.remove_attachments(self._database, before_us)
@@ -132,9 +136,8 @@ class ClickHouseIndex:
         results: list[list[Change]] = [[] for _ in batches]
         if facts:
             self._database.insert(FACTS, [(f.kind, f.subject, f.slot, f.version, f.trace_id, f.data) for f in facts])
-            self._database.catch_up(FACTS)
             # Observers want each change once, and do not care which request of the group brings it.
-            results[0] = self._rows.replace(fold.refold(facts, self.facts))
+            results[0] = self._rows.refold(facts)
         return results
 
     def _write_receipts(self, batches: list[Batch]) -> None:
@@ -157,8 +160,8 @@ class ClickHouseIndex:
         self._database.insert(CHUNKS, rows)
 
     def _write_operations(self, batches: list[Batch]) -> None:
+        if (now := time.monotonic()) >= self._forget_operations_at:
+            self._written_operations, self._forget_operations_at = set(), now + _REMEMBER_OPERATIONS_SECONDS
         new = {operation for batch in batches for operation in batch.operations} - self._written_operations
         self._database.insert(OPERATIONS, [(*operation, batches[0].received_us) for operation in new])
-        if len(self._written_operations) > _REMEMBERED_OPERATIONS:
-            self._written_operations.clear()
         self._written_operations |= new

@@ -4,6 +4,7 @@ Each statement works out anew what has expired, and a table goes only after thos
 trace that is written to meanwhile keeps what it still has, and a removal that was cut short is finished by the next.
 """
 
+from triton_trace_collector.store import terms
 from triton_trace_collector.store.clickhouse.attachments import PREFERENCE
 from triton_trace_collector.store.clickhouse.database import Database, literal
 from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS, CHUNKS, COMPILES, TABLES, TRACES
@@ -23,7 +24,9 @@ def remove_traces(database: Database, before_us: int) -> Removed:
     if not removed.traces:
         return removed
     removed.compiles = database.number(f"SELECT uniqExact(id) FROM compiles_by_id WHERE id IN ({expired})")
-    results = f"SELECT DISTINCT subject FROM facts WHERE kind = 'result' AND trace_id IN ({expired})"
+    results = (
+        f"SELECT DISTINCT subject FROM facts WHERE kind = 'result' AND subject != trace_id AND trace_id IN ({expired})"
+    )
     removed.recipes = [recipe for (recipe,) in database.select(results)]
     for table, column in [
         ("compiles_by_id", "id"),
@@ -34,6 +37,12 @@ def remove_traces(database: Database, before_us: int) -> Removed:
     ]:
         database.run(f"DELETE FROM {table} WHERE {column} IN ({expired})")
     database.run(f"DELETE FROM claims WHERE until_us < {before}")
+    # Passes are drawn on reading, so a chunk need not have one among its terms.
+    database.run(
+        f"DELETE FROM operations WHERE received_us < {before} AND (service NOT IN (SELECT service FROM {name}.chunks)"
+        f" OR NOT startsWith(name, 'pass ') AND {literal(terms.operation(''))} || name"
+        f" NOT IN (SELECT DISTINCT arrayJoin(terms) FROM {name}.chunks))"
+    )
     return removed
 
 

@@ -116,7 +116,7 @@ def prepare(database: Database) -> None:
     found = database.number("SELECT max(version) FROM formats")
     migrations = [[create_statement(table, address) for table in TABLES]]
     what = f"the database {address.database} at {address.place}"
-    for version, statements in enumerate(pending_migrations(what, found, migrations), start=found + 1):
+    for version, statements in pending_migrations(what, found, migrations):
         for statement in statements:
             database.run(statement)
         database.insert(FORMATS, [(version, time.time_ns() // 1000)])
