@@ -28,9 +28,11 @@ def report(record: Record, script: str | None) -> str:
             parts.append(_block(error.diagnostics))
     if record.shared_memory and record.shared_memory.buffers:
         parts += ["## Shared memory", _block(_buffers(record.shared_memory))]
+    if record.interpreted and record.interpreted.findings:
+        parts += ["## What the interpreter saw", _block("\n".join(record.interpreted.findings))]
     if detail.resources.warnings:
         parts += ["## Warnings", _block("\n".join(detail.resources.warnings))]
-    parts += ["## Inputs", _block(_inputs(detail))]
+    parts += ["## Inputs", _block(_inputs(record))]
     if script:
         parts += ["## To reproduce", "Run `python repro.py` from the attached bundle. It needs no GPU."]
         parts += [_block(script, "python", _MAX_SCRIPT)] if len(script) <= _MAX_SCRIPT else []
@@ -64,13 +66,14 @@ def _facts(detail: CompileDetail) -> str:
     return "\n".join(f"- {name}: {_code(str(value))}" for name, value in facts.items() if value)
 
 
-def _inputs(detail: CompileDetail) -> str:
+def _inputs(record: Record) -> str:
+    detail = record.detail
     sections = {
         "arguments": list(map(argument_words, detail.inputs.arguments)),
         "options": [f"{name}={value}" for name, value in chosen_options(detail.inputs).items()],
         "environment": [f"{name}={value}" for name, value in detail.inputs.environment.items()],
     }
-    for launch in detail.first_launches[:1]:
+    if launch := record.interpreted or next(iter(detail.first_launches), None):
         sections["first launch"] = [f"grid {tuple(launch.grid)}", *map(_launch_argument, launch.arguments)]
     return "\n".join(
         f"{title}\n" + "\n".join(f"  {line}" for line in lines) for title, lines in sections.items() if lines

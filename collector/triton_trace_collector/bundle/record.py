@@ -9,22 +9,19 @@ import msgspec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from triton_trace_collector.analysis.interpreted import interpreted
 from triton_trace_collector.analysis.shared_memory import breakdown, is_out_of_shared_memory
 from triton_trace_collector.analysis.why import reasons
+from triton_trace_collector.bundle.spans import spans_for
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.interpreted import Interpreted
 from triton_trace_collector.model.shared_memory import SharedMemory
 from triton_trace_collector.otlp_limits import spans_of
 from triton_trace_collector.reader import Reader
 from triton_trace_proto.names import common
-from triton_trace_proto.names import compiles as names
 from triton_trace_proto.pack import MAGIC, Pack
 from triton_trace_proto.recipe import Recipe
-
-# The collector draws these anew from the replay's result.
-_DRAWN = (common.KIND_PASS, common.KIND_PASS_GROUP, common.KIND_OUTSIDE_PASSES)
-# An address of the sender's collector, and a copy of an attachment.
-_NOT_SENT = (names.IR_URL, names.IR_TEXT)
 
 
 @dataclass
@@ -32,6 +29,7 @@ class Record:
     detail: CompileDetail
     attributes: dict[str, Any]  # of the compile's span
     shared_memory: SharedMemory | None  # when it ran out
+    interpreted: Interpreted | None
     spans: ExportTraceServiceRequest
     attachments: dict[str, bytes]  # by digest
     extras: dict[str, str]  # the digests of replay's further results, by role
@@ -46,7 +44,8 @@ def gather(reader: Reader, compile_id: str) -> Record:
         detail=detail,
         attributes=reader.attributes(compile_id),
         shared_memory=breakdown(reader, detail) if is_out_of_shared_memory(detail) else None,
-        spans=_spans(reader, compile_id),
+        interpreted=interpreted(reader, compile_id) if detail.frontend == "interpreter" else None,
+        spans=spans_for(reader, detail),
         attachments={},
         extras=dict(result.extras) if result else {},
         left_out=[],
@@ -78,19 +77,6 @@ def _fetch(reader: Reader, record: Record, digest: str) -> bool:
         with contextlib.suppress(NotFoundError):
             record.attachments[digest] = reader.attachment(digest)
     return digest in record.attachments
-
-
-def _spans(reader: Reader, compile_id: str) -> ExportTraceServiceRequest:
-    request = ExportTraceServiceRequest(resource_spans=reader.spans(compile_id).resource_spans)
-    for scope in (scope for resource in request.resource_spans for scope in resource.scope_spans):
-        for index, span in reversed(list(enumerate(scope.spans))):
-            if any(each.key == common.KIND and each.value.string_value in _DRAWN for each in span.attributes):
-                del scope.spans[index]
-    for span in spans_of(request.resource_spans):
-        for index, attribute in reversed(list(enumerate(span.attributes))):
-            if attribute.key in _NOT_SENT:
-                del span.attributes[index]
-    return request
 
 
 def _references(span: Span) -> Iterator[str]:

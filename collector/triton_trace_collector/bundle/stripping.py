@@ -11,6 +11,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from triton_trace_collector.analysis.locations import unescaped
 from triton_trace_collector.bundle.masking import HOST, Mask
 from triton_trace_collector.bundle.record import Record, is_pack
+from triton_trace_collector.bundle.spans import remove
 from triton_trace_collector.otlp_limits import spans_of
 from triton_trace_proto import ids, portable
 from triton_trace_proto.names import common
@@ -53,9 +54,7 @@ class _Stripper:
         self._attachments()
         for resource in record.spans.resource_spans:
             attributes = resource.resource.attributes
-            for index in reversed(range(len(attributes))):
-                if not attributes[index].key.startswith(_KEPT_RESOURCES):
-                    del attributes[index]
+            remove(attributes, [not attribute.key.startswith(_KEPT_RESOURCES) for attribute in attributes])
             self._attributes(list(attributes))
         for span in spans_of(record.spans.resource_spans):
             span.status.message = self.mask.prose(span.status.message)
@@ -63,6 +62,7 @@ class _Stripper:
             self._attributes([attribute for part in parts for attribute in part.attributes])  # type: ignore[attr-defined]
         record.detail = self._struct(record.detail)
         record.shared_memory = record.shared_memory and self._struct(record.shared_memory)
+        record.interpreted = record.interpreted and self._struct(record.interpreted)
         record.attributes = {key: self._attribute_value(key, value) for key, value in record.attributes.items()}
         record.extras = self._walk(record.extras)
 

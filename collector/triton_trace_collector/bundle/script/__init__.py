@@ -4,11 +4,8 @@ Recorded text reaches the script only as a literal, as a checked identifier, or 
 """
 
 import ast
-import contextlib
 import re
 from typing import Any
-
-import msgspec
 
 from triton_trace_collector.analysis.arguments import parameter
 from triton_trace_collector.analysis.differences import OPTION_VARIABLES, chosen_options
@@ -17,6 +14,7 @@ from triton_trace_collector.bundle.script.definitions import Definitions
 from triton_trace_collector.bundle.script.launching import TENSOR, launch_values, nested
 from triton_trace_collector.bundle.script.values import GLUON, UnrepeatableError, assignment, literal
 from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.interpreted import Interpreted
 
 _COMPILER_VARIABLE = re.compile(r"(TRITON|MLIR|LLVM|AMDGCN|NVPTX|DISABLE|ALLOW|STORE|USE|PTXAS)_[A-Z0-9_]+")
 _NAMES_A_FILE = re.compile(r"PATH|PLUGIN|_DIR")
@@ -53,8 +51,8 @@ def write_script(record: Record, first_ir: str | None) -> str:
     """From the Python source where it can be written out, else from the file `first_ir`. Raises UnrepeatableError."""
     detail = record.detail
     try:
-        if detail.frontend == "interpreter":
-            return _interpreted(detail, Definitions(record))
+        if record.interpreted:
+            return _interpreted(detail, record.interpreted, Definitions(record))
         if detail.frontend == "file":
             raise UnrepeatableError("it was compiled from an IR file")
         return _from_python(record, Definitions(record))
@@ -128,10 +126,9 @@ def _from_ir(detail: CompileDetail, path: str, why: str) -> str:
     return _script(detail, None, body, remark=f"It starts from the IR in the bundle, since {why}.")
 
 
-def _interpreted(detail: CompileDetail, module: Definitions) -> str:
-    if not detail.first_launches:
-        raise UnrepeatableError("the arguments of its launch were not recorded")
-    launch = detail.first_launches[0]
+def _interpreted(detail: CompileDetail, launch: Interpreted, module: Definitions) -> str:
+    if not launch.grid:
+        raise UnrepeatableError("the launch failed before it had a grid")
     body = [
         "def repeat():",
         TENSOR,
@@ -168,10 +165,7 @@ def _target_and_options(detail: CompileDetail) -> list[str]:
 
 
 def _option(value: Any) -> Any:
-    """Options that are no scalars travel as JSON, and Triton wants tuples."""
-    if isinstance(value, str) and value.startswith("["):
-        with contextlib.suppress(msgspec.DecodeError):
-            value = msgspec.json.decode(value)
+    """JSON has turned Triton's tuples into lists."""
     return tuple(map(_option, value)) if isinstance(value, list) else value
 
 

@@ -28,12 +28,11 @@ def import_(
     manifest = contents.manifest
     with options.reading(folder, endpoint, token) as traces:
         try:
-            traces.show(manifest.compile_id)
-            is_known = True
+            known = traces.show(manifest.compile_id)
         except NotFoundError:
-            is_known = False
-        # A stripped copy must not take the place of the original.
-        if not (is_known and manifest.stripped):
+            known = None
+        # A later bundle may bring the passes. Nothing else, a stripped copy least of all, may replace what is here.
+        if known is None or (known.passes_state == "pending" and not manifest.stripped):
             traces.take_in(spans=contents.spans, attachments=contents.attachments)
         detail = traces.show(manifest.compile_id)
     if json:
@@ -42,7 +41,7 @@ def import_(
     short_id = units.short_id(detail.id)
     output.show(
         output.styled(
-            f"{'Already here:' if is_known else 'Imported'} {detail.kernel} {short_id} ({detail.status})", "bold"
+            f"{'Already here:' if known else 'Imported'} {detail.kernel} {short_id} ({detail.status})", "bold"
         ),
         *(output.styled(f"Not in the bundle. {line}", "dim") for line in manifest.left_out),
         output.styled(f"Next: triton-trace show {short_id}"),
