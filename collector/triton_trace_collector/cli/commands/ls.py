@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 import typer
 
 from triton_trace_collector import units
-from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli import drops, options, output
 from triton_trace_collector.cli.views import compiles
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import PassesState, Status
@@ -86,8 +86,8 @@ def ls(
         else:
             place = settings.endpoint or settings.dir
             output.note(f"No compiles in {place} yet. Try `triton-trace demo`, or `triton-trace run -- python job.py`.")
-        for drop in traces.drops(job=job):
-            output.note(compiles.drop(drop), "yellow")
+        for line in drops.describe(traces.drops(job=job), None if job else settings.dir):
+            output.note(line, "yellow")
 
 
 def _list_jobs(traces: Traces, json: bool) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
+import msgspec
 import typer
 
 from triton_trace_collector.cli import options, output
@@ -32,20 +33,29 @@ def show(
     with options.reading(folder, endpoint, token) as traces:
         detail = traces.show(id)
         if json:
-            output.print_json(detail)
+            output.print_json(_as_json(traces, detail))
             return
         parts = list(_sections(traces, detail, passes, full))
     output.show(*parts)
 
 
+def _as_json(traces: Traces, detail: CompileDetail) -> object:
+    if detail.frontend != "interpreter":
+        return detail
+    return {**msgspec.to_builtins(detail), "interpreted": traces.interpreted(detail.id)}
+
+
 def _sections(traces: Traces, detail: CompileDetail, every_pass: bool, full: bool) -> Iterator[RenderableType]:
     from triton_trace_collector.analysis.shared_memory import is_out_of_shared_memory
     from triton_trace_collector.cli.views import detail as view
-    from triton_trace_collector.cli.views import launches, passes, shared_memory
+    from triton_trace_collector.cli.views import interpreted, launches, passes, shared_memory
 
     yield from view.summary(detail, full)
     if detail.error:
         yield from view.error(detail, detail.error, _source_at_error(traces, detail), full)
+    if detail.frontend == "interpreter":
+        yield from interpreted.render(traces.interpreted(detail.id))
+        return
     if is_out_of_shared_memory(detail) or (full and detail.resources.shared_bytes):
         yield from shared_memory.render(traces.shared_memory(detail.id))
     yield from view.reasons(detail)

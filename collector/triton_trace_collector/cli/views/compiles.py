@@ -8,7 +8,6 @@ from rich.text import Text
 from triton_trace_collector import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.model.jobs import Drop
 
 _STATUS_STYLES = {"ok": "green", "failed": "red", "crashed": "bold red", "running": "cyan", "lost": "yellow"}
 _PASSES_STYLES = {"verified": "", "inline": "", "diverged": "yellow", "failed": "yellow"}
@@ -71,8 +70,3 @@ def table(rows: Sequence[Compile], without: Sequence[str] = ()) -> RenderableTyp
 def _shortened(name: str, room: int) -> str:
     """Keeps both ends: Inductor's long names differ in the number at their end."""
     return name if len(name) <= room else f"{name[: room - 6]}…{name[-5:]}"
-
-
-def drop(dropped: Drop) -> str:
-    job = f" of job {dropped.job}" if dropped.job else ""
-    return f"Dropped {dropped.count:,} {dropped.what}{job}: {dropped.reason}."
