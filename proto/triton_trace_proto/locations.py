@@ -23,7 +23,7 @@ _STRING = r'"([^"\\\n]*(?:\\.[^"\\\n]*)*)"'
 _TRITONS_OWN = re.compile(r"/triton/(?:language|experimental/gluon)/")
 _HEX_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _OCTAL_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
-_MLIR_ALIAS = re.compile(r"(#loc\w*) = loc\(")
+_MLIR_ALIAS = re.compile(r"^(#loc\w*) = loc\((.*)", re.MULTILINE)
 # A string that is never closed matches to the end, so that no text is scanned twice.
 _MLIR_TOKEN = re.compile(rf'"([^"\\]*(?:\\.[^"\\]*)*)"?(?::{_N})?|(#loc\w*)')
 _LLVM_NODE = re.compile(rf"!{_N} = (?:distinct )?!(DI\w+)\(")
@@ -36,7 +36,11 @@ _LOC_DIRECTIVE = re.compile(rf"\.loc\s+{_N}\s+{_N}\s+{_N}(?:.{{0,200}}inlined_at
 def users_place(frames: Iterable[Place]) -> Place | None:
     """The innermost frame outside Triton's own library: for `tl.sum`, the line that calls it."""
     known = [frame for frame in frames if frame.line]
-    return next((frame for frame in known if not _TRITONS_OWN.search(frame.file)), known[-1] if known else None)
+    return next((frame for frame in known if not is_tritons_own(frame.file)), known[-1] if known else None)
+
+
+def is_tritons_own(file: str) -> bool:
+    return _TRITONS_OWN.search(file) is not None
 
 
 def unescape(text: str, *, octal: bool = False) -> str:
@@ -49,32 +53,51 @@ def unescape(text: str, *, octal: bool = False) -> str:
     return escape.sub(character, text.encode(errors="replace")).decode(errors="replace") if "\\" in text else text
 
 
-def mlir_frames(text: str) -> dict[int, Frames]:
-    """An operation with regions has its location after its last line; all lines that open or close them get it."""
-    lines = text.split("\n")
-    aliases: dict[str, Frames] = {}
+def frames(stage: str, text: str) -> dict[int, Frames]:
+    if stage in ("ptx", "amdgcn"):
+        return assembly_frames(text)
+    return llvm_frames(text) if stage == "llir" else mlir_frames(text)
 
-    def read(location: str) -> Frames:
-        frames: list[Place] = []
+
+class MlirLocations:
+    """A location is what stands inside `loc(...)`: an alias, or an expression of files, names and call sites."""
+
+    def __init__(self, mlir: str) -> None:
+        self._places: dict[str, Frames] = {}
+        self._names: dict[str, str | None] = {}
+        for alias, location in _MLIR_ALIAS.findall(mlir):  # MLIR defines an alias before another uses it.
+            self._places[alias], self._names[alias] = self.places(location), self.name(location)
+
+    def places(self, location: str) -> Frames:
+        found: list[Place] = []
         for file, line, alias in _MLIR_TOKEN.findall(location):
-            frames += aliases.get(alias, ()) if alias else [Place(unescape(file), int(line))] if line else []
-            if len(frames) >= _MAX_FRAMES:
+            found += self._places.get(alias, ()) if alias else [Place(unescape(file), int(line))] if line else []
+            if len(found) >= _MAX_FRAMES:
                 break
-        return tuple(frames[:_MAX_FRAMES])
+        return tuple(found[:_MAX_FRAMES])
 
-    for line in lines:  # MLIR defines an alias before any other alias uses it.
-        if defined := _MLIR_ALIAS.match(line):
-            aliases[defined[1]] = read(line[defined.end() :])
+    def name(self, location: str) -> str | None:
+        """The variable that the value was assigned to, which Triton records from 3.5."""
+        tokens = _MLIR_TOKEN.findall(location)
+        names = (self._names.get(alias) if alias else unescape(text) for text, line, alias in tokens if not line)
+        return next(filter(None, names), None)
+
+
+def mlir_frames(text: str) -> dict[int, Frames]:
+    """An operation with regions has its location after its last brace. Its other lines, as far indented, get it too."""
+    known = MlirLocations(text)
     found: dict[int, Frames] = {}
-    opened: list[list[int]] = []
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if line.startswith(("#", "!", "^", "//")):
+    waiting: dict[int, list[int]] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        code = line.strip()
+        if not code or code.startswith(("#", "!", "^", "//")):
             continue
-        own = [*(opened.pop() if line.startswith("}") and opened else []), number] if line else []
-        if line.endswith("{"):
-            opened.append(own[-_MAX_FRAMES:] if len(own) <= _MAX_FRAMES else [own[0], number])
-        elif line.endswith(")") and (at := line.rfind(" loc(")) >= 0 and (frames := read(line[at:])):
-            found.update(dict.fromkeys(own, frames))
+        indent = len(line) - len(line.lstrip())
+        waiting.setdefault(indent, []).append(number)
+        if code.endswith(")") and (at := code.rfind(" loc(")) >= 0:
+            own = waiting.pop(indent)
+            if places := known.places(code[at:]):
+                found.update(dict.fromkeys(own if code.startswith("}") else [number], places))
     return found
 
 
@@ -86,7 +109,7 @@ def llvm_frames(text: str) -> dict[int, Frames]:
         if (node := _LLVM_NODE.match(line))
     }
 
-    def frames(node: str) -> Iterator[Place]:
+    def chain(node: str) -> Iterator[Place]:
         for _ in range(_MAX_FRAMES):
             if not (location := nodes.get(node)):
                 return
@@ -97,7 +120,7 @@ def llvm_frames(text: str) -> dict[int, Frames]:
             node = location.get("inlinedAt", "")
 
     uses = {number: use[1] for number, line in enumerate(lines, 1) if (use := _LLVM_USE.search(line))}
-    known = {node: tuple(frames(node)) for node in set(uses.values())}
+    known = {node: tuple(chain(node)) for node in set(uses.values())}
     return {number: known[node] for number, node in uses.items() if known[node]}
 
 

@@ -28,6 +28,7 @@ _AMDGCN_DEBUG_SECTION = re.compile(
 # tl.device_assert puts the source path into the code itself.
 _PTX_ASSERT_FILE = re.compile(rb"(assertFile_\d+)\[\d+\] = \{[^}]*\}")
 _DEBUG_LABEL = re.compile(rb"\n(?:\$L__|\.L)(?:tmp|func_begin|func_end)\d+:[^\n]*")
+_SECTION_WITH_PATHS = re.compile(rb"\.debug_(?:line|info|str|line_str|str_offsets)$|^\.nv\.global\.init$")
 _COMMENT = {"ptx": re.compile(rb"//[^\n]*"), "amdgcn": re.compile(rb";[^\n]*")}
 
 
@@ -71,7 +72,7 @@ def portable(stage: str, content: bytes, paths: Sequence[str]) -> bytes:
         # Comments go too: each .loc has one that names its file.
         return _COMMENT[stage].sub(b"", _FILE_DIRECTIVE.sub(b"", _AMDGCN_DEBUG_SECTION.sub(b"", content)))
     if stage in BINARY_STAGES:
-        return _sections_without_paths(content)
+        return b"".join(part for name, part in _sections(content) if not _SECTION_WITH_PATHS.search(name)) or content
     return content
 
 
@@ -86,19 +87,23 @@ def instructions_fingerprint(stage: str, code: bytes) -> str:
     return ids.digest(b" ".join(text.split()))
 
 
-def _sections_without_paths(elf: bytes) -> bytes:
-    """The sections of a 64-bit ELF file that do not depend on source paths, joined; any other file as it is."""
+def machine_fingerprint(binary: bytes) -> str | None:
+    """Equal for two cubin or hsaco files with the same instructions. None for any other file."""
+    code = b"".join(content for name, content in _sections(binary) if name.startswith(b".text"))
+    return ids.digest(code) if code else None
+
+
+def _sections(elf: bytes) -> list[tuple[bytes, bytes]]:
+    """The names and contents of a 64-bit ELF file's sections; none for any other file."""
     try:
         table, entry_size, count, names_index = struct.unpack_from("<Q10xHHH", elf, 0x28)
-        sections = [struct.unpack_from("<II16xQQ", elf, table + index * entry_size) for index in range(count)]
-        names = sections[names_index][2]
+        headers = [struct.unpack_from("<II16xQQ", elf, table + index * entry_size) for index in range(count)]
+        names = headers[names_index][2]
     except (struct.error, IndexError, OverflowError):
-        return elf
+        return []
     no_bits = 8
-    with_paths = re.compile(rb"[\w.]*\.debug_(?:line|info|str|line_str|str_offsets)\0|\.nv\.global\.init\0")
-    kept = b"".join(
-        elf[offset : offset + size]
-        for name, kind, offset, size in sections
-        if kind != no_bits and not with_paths.match(elf, names + name)
-    )
-    return kept if elf.startswith(b"\x7fELF\x02") and kept else elf
+    stored = [(names + name, offset, size) for name, kind, offset, size in headers if kind != no_bits]
+    # Sections may share their content, but not so much that a small file could fill the memory.
+    if not elf.startswith(b"\x7fELF\x02") or sum(size for _, _, size in stored) > 4 * len(elf):
+        return []
+    return [(elf[name : name + 64].partition(b"\0")[0], elf[offset : offset + size]) for name, offset, size in stored]

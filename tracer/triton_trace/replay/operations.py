@@ -1,7 +1,71 @@
 """Joins the two lowerings of a replay into the map from instructions to TTGIR operations."""
 
+import re
 from pathlib import Path
+
+import msgspec
+
+from triton_trace.replay.child.located import LOCATED, SNAPSHOT
+from triton_trace_proto import lines, locations, portable
+
+_PTX_LINE = re.compile(r'\s*//## File "[^"]*", line (\d{1,9})')
+_SASS_LINE = re.compile(r"\s*(/\*[0-9a-f]{4,}\*/)\s+(@\S+)?\s*(.*)")
+_LABEL = re.compile(r"(?!\.text\.)\S+:")
 
 
 def extras(folder: Path) -> dict[str, bytes]:
-    return {}
+    """The map and the SASS, as far as the replay got. What does not fit the real lowering is left out."""
+
+    def content(name: str) -> bytes:
+        return (folder / name).read_bytes() if (folder / name).exists() else b""
+
+    def text(name: str) -> str:
+        return content(name).decode(errors="replace")
+
+    ttgir = text(LOCATED + "ttgir")
+    module = locations.mlir_frames(ttgir).get(lines.module_line(ttgir))
+    real = {stage: lines.instructions(stage, text(stage)) for stage in ("llir", *portable.CODE_STAGES)}
+    listings = {}
+    for stage, wanted in real.items():
+        located = text(LOCATED + stage)
+        found = lines.instructions(stage, located)
+        if module and found and (shape := lines.shape(found)) == lines.shape(wanted):
+            frames = locations.frames(stage, located)
+            operations = [_operation(frames.get(each.line, ()), module[0].line) for each in found]
+            listings[stage] = lines.Listing(shape, operations)
+
+    binary = content("cubin") or content("hsaco")
+    machine = portable.machine_fingerprint(binary)
+    sass, ptx_lines = _read_disassembly(text("cubin.sass"))
+    ptx = real["ptx"]
+    if not any(ptx_lines) and "ptx" in listings and portable.machine_fingerprint(content(LOCATED + "cubin")) == machine:
+        sass, ptx_lines = _read_disassembly(text(LOCATED + "cubin.sass"))
+        ptx = lines.instructions("ptx", text(LOCATED + "ptx"))
+    at_line = {line: index for index, each in enumerate(ptx, 1) for line in range(each.line, each.last_line + 1)}
+    count = len(lines.without_padding(lines.instructions("sass", sass))) if any(ptx_lines) else 0
+    made = lines.OperationMap(
+        ttgir=lines.shape(lines.instructions("ttgir", ttgir)) if module else None,
+        stages=listings,
+        machine=machine,
+        sass=[at_line.get(line, 0) for line in ptx_lines[:count]],
+    )
+    return {lines.MAP_ROLE: msgspec.json.encode(made), **({lines.SASS_ROLE: sass.encode()} if sass else {})}
+
+
+def _operation(frames: locations.Frames, module_line: int) -> int:
+    lines_in_ttgir = (frame.line for frame in frames if frame.file.endswith(SNAPSHOT) and frame.line > module_line)
+    return next(lines_in_ttgir, module_line) - module_line
+
+
+def _read_disassembly(listing: str) -> tuple[str, list[int]]:
+    """nvdisasm's labels and instructions, and the PTX line of each instruction."""
+    kept, ptx_lines, current = [], [], 0
+    for line in listing.split("\n"):
+        if noted := _PTX_LINE.match(line):
+            current = int(noted[1])
+        elif instruction := _SASS_LINE.match(line):
+            kept.append(f"    {instruction[1]} {instruction[2] or '':>6} {instruction[3]}\n")
+            ptx_lines.append(current)
+        elif _LABEL.fullmatch(line):
+            kept.append(line + "\n")
+    return "".join(kept), ptx_lines

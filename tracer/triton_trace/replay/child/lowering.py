@@ -13,7 +13,7 @@ from .events import Events
 from .located import LocatedLowering
 
 _MLIR_STAGES = ("source", "ttir", "glir", "ttgir")
-_KEPT_STAGES = ("llir", "ptx", "amdgcn", "cubin")
+_KEPT_STAGES = ("llir", "ptx", "amdgcn", "cubin", "hsaco")
 
 
 class _Passes:

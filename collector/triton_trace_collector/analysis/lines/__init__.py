@@ -1,0 +1,1 @@
+"""Lines from Python to machine code, and Nsight Compute's samples on them."""

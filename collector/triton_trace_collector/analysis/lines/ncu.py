@@ -1,0 +1,129 @@
+"""Reads the CSV export of Nsight Compute's source page."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from triton_trace_collector.errors import TooLargeError, TraceError
+from triton_trace_collector.model.lines import ProfileCounts
+
+MAX_BYTES = 64 << 20
+EXPORT = "`ncu --import REPORT --page source --csv`"
+# As the versions of Nsight Compute name the column, the best first.
+_SAMPLES = (
+    "warp stall sampling (all samples)",
+    "warp stall sampling (all cycles)",
+    "sampling data (all)",
+    "# samples",
+    "smsp__pcsamp_sample_buffer",
+)
+_EXECUTED = ("instructions executed", "inst_executed")
+_STALL = re.compile(r"(?:stall_|smsp__pcsamp_warps_issue_stalled_)(\w{1,40})(?<!_not_issued)")
+_HEADER = re.compile(r'(?:^|[,;\t|]) {0,9}"?address {0,9}"? {0,9}([,;\t|])', re.IGNORECASE | re.MULTILINE)
+_ADDRESS = re.compile(r"0x[0-9a-f]{1,16}|(?=[a-f]*\d)[0-9a-f]{4,16}")
+# Counts are whole numbers, so a mark before three digits can only separate thousands.
+_COUNT = re.compile(r"(\d{1,18}|[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(?:\2\d{3}){0,4})(?:[.,]0{1,2})?", re.ASCII)
+_NOTHING = ("", "-", "n/a")
+
+
+class Row(NamedTuple):
+    line: int
+    instruction: str
+    counts: ProfileCounts
+
+
+@dataclass
+class Launch:
+    kernel: str | None
+    rows: dict[int, Row] = field(default_factory=dict)  # by address
+
+
+class _Columns(NamedTuple):
+    names: list[str]
+    address: int
+    instruction: int
+    samples: int | None
+    executed: int | None
+    stalls: dict[str, int]
+
+
+def launches(content: bytes) -> list[Launch]:
+    """Each profiled launch. With `--print-source cuda,sass`, a launch has a table per source file."""
+    found: list[Launch] = []
+    columns: _Columns | None = None
+    kernel = file = None
+    files: set[str | None] = set()
+    for line, cells in _rows(content):
+        names = [" ".join(cell.lower().split()) for cell in cells[:8]]
+        title = [cell for cell in cells[:8] if cell]
+        if "address" in names or ("source" in names and "line no" in names):
+            columns = _columns(cells)
+            if not found or file is None or file in files or kernel != found[-1].kernel:
+                found.append(Launch(kernel))
+                files = set()
+            files.add(file)
+        elif len(title) == 2 and title[0].lower() in ("kernel name", "function name"):
+            kernel = title[1]
+        elif len(title) == 2 and title[0].lower() in ("file path", "file name"):
+            file = title[1]
+        elif columns is not None and len(cells) > max(columns.address, columns.instruction):
+            address = "".join(cells[columns.address].lower().split())
+            if _ADDRESS.fullmatch(address):
+                found[-1].rows.setdefault(int(address, 16), _row(line, cells, columns))
+    if not (found := [launch for launch in found if launch.rows]):
+        raise _not_a_profile()
+    return found
+
+
+def _rows(content: bytes) -> Iterator[tuple[int, list[str]]]:
+    if len(content) > MAX_BYTES:
+        raise TooLargeError(f"a profile may have {MAX_BYTES >> 20} MiB; export fewer launches, with `--launch-count`")
+    text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
+    if (header := _HEADER.search(text)) is None:
+        raise _not_a_profile()
+    # Line by line, so that a stray quote in the program's own output, which ncu may print first, swallows no row.
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            cells = next(csv.reader([line], delimiter=header[1], skipinitialspace=True), [])
+        except csv.Error as error:
+            raise TraceError(f"line {number} of the profile is not CSV: {error}") from None
+        yield number, [cell.strip() for cell in cells]
+
+
+def _columns(cells: list[str]) -> _Columns | None:
+    names = [" ".join(cell.lower().split()) for cell in cells]
+    sources = [index for index, name in enumerate(names) if name in ("source", "sass")]
+    if "address" not in names or not sources:
+        return None
+    samples, executed = (next((names.index(n) for n in known if n in names), None) for known in (_SAMPLES, _EXECUTED))
+    stalls = {stall[1]: index for index, name in enumerate(names) if (stall := _STALL.fullmatch(name))}
+    return _Columns(cells, names.index("address"), sources[-1], samples, executed, stalls)
+
+
+def _row(line: int, cells: list[str], columns: _Columns) -> Row:
+    def count(index: int) -> int:
+        if index >= len(cells):
+            raise TraceError(f"line {line} of the profile is cut short; export it again with {EXPORT}")
+        if cells[index] == "0" or cells[index].lower() in _NOTHING:
+            return 0
+        if (number := _COUNT.fullmatch(cells[index])) is None:
+            raise TraceError(
+                f"line {line} of the profile has {cells[index][:40]!r} under {columns.names[index][:60]!r}, "
+                f"where a count belongs; export it with {EXPORT}"
+            )
+        return int(re.sub(r"\D", "", number[1]))
+
+    if columns.samples is None:
+        raise TraceError("the profile has no samples; take it with `ncu --set full` or `ncu --section SourceCounters`")
+    stalls = {reason: samples for reason, index in columns.stalls.items() if (samples := count(index))}
+    executed = None if columns.executed is None else count(columns.executed)
+    counts = ProfileCounts(samples=count(columns.samples), executed=executed, stalls=stalls)
+    return Row(line, cells[columns.instruction], counts)
+
+
+def _not_a_profile() -> TraceError:
+    return TraceError(f"the profile has no SASS instructions with addresses, as CSV; export it with {EXPORT}")

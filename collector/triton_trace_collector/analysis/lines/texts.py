@@ -1,0 +1,145 @@
+"""A compile's texts, each instruction with the TTGIR operation that replay found for it."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from triton_trace_collector.errors import NotFoundError
+from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.reader import Reader
+from triton_trace_proto import lines, locations, portable
+from triton_trace_proto.recipe import ReplayResult
+
+_SHOWN = ("ttir", "glir", "ttgir", "llir", "ptx", "amdgcn")
+_NAMES = {"llir": "LLVM IR", "ptx": "PTX", "amdgcn": "AMDGCN"}
+_NO_REPLAY = {
+    "pending": "its replay is still pending; `triton-trace flush` or `triton-trace replay` finishes it",
+    "inline": "it ran with TRITON_TRACE_PASSES=inline, and only replay makes that map",
+    "off": "it was not replayed",
+    "failed": "its replay did not finish",
+}
+
+
+@dataclass
+class Text:
+    stage: str
+    digest: str
+    content: str
+    instructions: list[lines.Instruction]
+    frames: dict[int, locations.Frames]
+    operations: list[int] | None = None  # for each instruction, a line of the TTGIR or 0; None when unknown
+
+
+@dataclass
+class Texts:
+    by_stage: dict[str, Text] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    ptx_operations: list[int] | None = None  # known also where the job kept no PTX
+    machine_operations: list[int] | None = None
+    problem: str | None = None  # why no instruction has an operation
+
+
+def load(reader: Reader, detail: CompileDetail) -> Texts:
+    """What replay found is used only where it fits the job's own text or binary."""
+    texts = Texts()
+    digests = {stage.name: stage.ir for stage in detail.stages if stage.ir}
+    result = reader.replay_of(detail.id)
+    last_ttgir = next((step.ir for step in reversed(detail.passes) if step.stage == "ttgir"), None)
+    if "ttgir" not in digests and last_ttgir and detail.status == "ok":
+        digests["ttgir"] = last_ttgir
+        texts.notes.append("The job's cache held no TTGIR, so this one is replay's.")
+    for stage in _SHOWN:
+        if stage in digests and (text := _read(reader, texts, stage, digests[stage])):
+            texts.by_stage[stage] = text
+    found = _operation_map(reader, result)
+    if result is not None and found is not None:
+        binary = next((_content(reader, digests[stage]) for stage in portable.BINARY_STAGES if stage in digests), None)
+        same_binary = found.machine is not None and portable.machine_fingerprint(binary or b"") == found.machine
+        _apply(texts, found, same_binary)
+        if lines.SASS_ROLE in result.extras and same_binary:
+            _add_sass(reader, texts, found, result.extras[lines.SASS_ROLE])
+        elif lines.SASS_ROLE in result.extras:
+            texts.notes.append("There is no SASS: replay's machine instructions could not be shown to equal the job's.")
+        elif "cubin" in digests:
+            texts.notes.append("There is no SASS: nvdisasm could not read the binary.")
+    if texts.ptx_operations is None and texts.machine_operations is None:
+        texts.problem = _problem(detail, found)
+        texts.notes.append(f"Instructions are not mapped to TTGIR operations: {texts.problem}.")
+    return texts
+
+
+def _problem(detail: CompileDetail, found: lines.OperationMap | None) -> str:
+    if detail.frontend == "interpreter":
+        return "an interpreted launch compiles nothing"
+    if not any(stage.ir for stage in detail.stages if stage.name in portable.BINARY_STAGES):
+        return "it is still compiling" if detail.status == "running" else "it made no machine code"
+    if found is None:
+        return _NO_REPLAY.get(detail.passes_state, "replay left no map, or the map was dropped")
+    if found.ttgir is None:
+        return "replay had no TTGIR to start from, or was stopped before it had lowered it again"
+    if detail.passes_state == "diverged":
+        return "replay did not reach the job's code"
+    return "with TTGIR locations the compiler made other instructions, as it does for device_assert on AMD"
+
+
+def _apply(texts: Texts, found: lines.OperationMap, same_binary: bool) -> None:
+    ttgir = texts.by_stage.get("ttgir")
+    if ttgir is None or lines.shape(ttgir.instructions) != found.ttgir:
+        return
+    module, starts = lines.module_line(ttgir.content), {operation.line for operation in ttgir.instructions}
+    for stage, listing in found.stages.items():
+        operations = [module + offset if module + offset in starts else 0 for offset in listing.operations]
+        if (text := texts.by_stage.get(stage)) is not None:
+            if (lines.shape(text.instructions), len(text.instructions)) != (listing.shape, len(operations)):
+                continue
+            text.operations = operations
+        elif not same_binary:
+            continue
+        if stage == "ptx":
+            texts.ptx_operations = operations
+        elif stage == "amdgcn":
+            texts.machine_operations = operations
+    if texts.ptx_operations is not None or texts.machine_operations is not None:
+        unmapped = (text.stage for text in texts.by_stage.values() if text.stage in _NAMES and text.operations is None)
+        texts.notes += [f"The {_NAMES[stage]} is not mapped to operations: replay's differs." for stage in unmapped]
+
+
+def _add_sass(reader: Reader, texts: Texts, found: lines.OperationMap, digest: str) -> None:
+    if (sass := _read(reader, texts, "sass", digest)) is None:
+        return
+    texts.by_stage["sass"] = sass
+    sass.instructions = list(lines.without_padding(sass.instructions))
+    if len(found.sass) != len(sass.instructions):
+        texts.notes.append("The SASS is not mapped: the binary has no line information.")
+        return
+    if ptx := texts.by_stage.get("ptx"):
+        frames = {index: ptx.frames.get(each.line, ()) for index, each in enumerate(ptx.instructions, 1)}
+        sass.frames = {each.line: frames.get(at, ()) for each, at in zip(sass.instructions, found.sass, strict=True)}
+    if texts.ptx_operations is not None:
+        operations = dict(enumerate(texts.ptx_operations, 1))
+        texts.machine_operations = sass.operations = [operations.get(at, 0) for at in found.sass]
+
+
+def _operation_map(reader: Reader, result: ReplayResult | None) -> lines.OperationMap | None:
+    if result is None or lines.MAP_ROLE not in result.extras:
+        return None
+    try:
+        found = msgspec.json.decode(_content(reader, result.extras[lines.MAP_ROLE]) or b"", type=lines.OperationMap)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    return found if found.format == lines.OperationMap().format else None
+
+
+def _read(reader: Reader, texts: Texts, stage: str, digest: str) -> Text | None:
+    if (content := _content(reader, digest)) is None:
+        texts.notes.append(f"The text of {stage} has not arrived, or was dropped.")
+        return None
+    text = content.decode(errors="replace")
+    return Text(stage, digest, text, lines.instructions(stage, text), locations.frames(stage, text))
+
+
+def _content(reader: Reader, digest: str) -> bytes | None:
+    try:
+        return reader.attachment(digest)
+    except NotFoundError:
+        return None
