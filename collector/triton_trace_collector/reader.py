@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from triton_trace_collector.model.compiles import Compile, CompileDetail, Inputs, PassesState, Status
+from triton_trace_collector.model.compiles import Compile, CompileDetail, Inputs, PassesState, PendingRecipe, Status
 from triton_trace_collector.model.jobs import Drop, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
 from triton_trace_proto.recipe import ReplayResult
@@ -36,7 +36,8 @@ class Reader(Protocol):
     def detail(self, compile_id: str) -> CompileDetail:
         """Everything but `reasons`, which is an analysis. Raises NotFoundError."""
 
-    def inputs(self, compile_ids: Collection[str]) -> dict[str, Inputs]: ...
+    def inputs(self, compile_ids: Collection[str]) -> dict[str, Inputs]:
+        """Compiles with equal inputs may share one object."""
 
     def replays(self, recipe_ids: Collection[str]) -> dict[str, ReplayResult]:
         """The best result of each recipe that has one."""
@@ -47,8 +48,14 @@ class Reader(Protocol):
     def attributes(self, compile_id: str) -> dict[str, Any]:
         """Every attribute of the compile's own span, or of an interpreted launch's. Raises NotFoundError."""
 
-    def trace(self, trace_id: str) -> TracesData:
-        """A trace's spans as they were received, each once. Empty for an unknown trace."""
+    def spans(self, compile_id: str) -> TracesData:
+        """Every stored span that is about the compile, in whichever trace: what another store needs to show it."""
+
+    def compile_with(self, digest: str) -> str | None:
+        """A compile that has this attachment as a stage, a pass or its source; the newest that is quick to find."""
+
+    def pending_recipes(self, limit: int, triton_build: str | None = None) -> list[PendingRecipe]:
+        """Recipes with no result and no live lease, most urgent first."""
 
     def attachment(self, digest: str) -> bytes:
         """Decoded content, of a pack's member too. Raises NotFoundError."""

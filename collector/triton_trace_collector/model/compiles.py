@@ -39,6 +39,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     registers: int | None = None
     spill_store_bytes: int | None = None
     shared_bytes: int | None = None
+    warnings: int = 0  # how many the compiler and the assembler printed
     benchmark_launches: int = 0
     gpu_median_us: float | None = None  # from the best kind of reading; None when nothing was timed
     gpu_total_ms: float | None = None  # an estimate: the mean of those readings times `launches`
@@ -160,3 +161,14 @@ class CompileDetail(Compile, kw_only=True):
     first_launches: list[Launch] = []
     launch_times: LaunchTimes | None = None
     torch: TorchOrigin | None = None
+
+
+class PendingRecipe(msgspec.Struct, kw_only=True):
+    """A recipe that waits for replay, with the facts of one of its compiles."""
+
+    recipe_id: str
+    compile_id: str
+    kernel: str
+    paths: list[str]
+    triton_version: str
+    triton_build: str

@@ -6,15 +6,24 @@ travels as the body of a POST. A result is `bytes`, or anything that msgspec can
 
 import functools
 import inspect
+import re
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+
+from triton_trace_collector.errors import TraceError
 from triton_trace_collector.reader import Reader
+from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -24,9 +33,25 @@ class Query:
     signature: inspect.Signature  # without that Reader
     types: dict[str, Any]  # of each parameter, and of "return"
 
+    @property
+    def body(self) -> str | None:
+        """The parameter that travels as the body."""
+        return next((name for name in self.signature.parameters if self.types[name] in (bytes, bytes | None)), None)
+
+    def run(self, reader: Reader, arguments: dict[str, Any]) -> Any:
+        for name, value in arguments.items():
+            if isinstance(value, int) and abs(value) >= 1 << 63:
+                raise TraceError(f"{name} is too large: it must fit in 64 bits")
+            if isinstance(value, str) and _SURROGATE.search(value):
+                raise TraceError(f"{name} is not valid UTF-8")
+        return self.function(reader, **arguments)
+
 
 class Transport(Protocol):
     def call(self, query: Query, arguments: dict[str, Any]) -> Any: ...
+
+    def send(self, message: ExportTraceServiceRequest | PutRequest) -> list[str]:
+        """Stores spans or attachments, and returns why any were refused."""
 
     def close(self) -> None: ...
 
@@ -50,3 +75,10 @@ def query(name: str, function: Callable[Concatenate[Reader, P], R]) -> Callable[
         return typing.cast(R, self.transport.call(described, dict(signature.bind(*args, **kwargs).arguments)))
 
     return method
+
+
+def refusals(response: ExportTraceServiceResponse | PutResponse) -> list[str]:
+    if isinstance(response, PutResponse):
+        return [f"the attachment {refusal.digest[:12]} was refused: {refusal.reason}" for refusal in response.refused]
+    partial = response.partial_success
+    return [f"{partial.rejected_spans} spans were refused: {partial.error_message}"] if partial.rejected_spans else []

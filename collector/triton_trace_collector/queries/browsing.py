@@ -1,7 +1,143 @@
 """Lists and shows what is stored."""
 
-from triton_trace_collector.queries.base import QuerySet
+import typing
+
+from triton_trace_collector import units
+from triton_trace_collector.analysis import why
+from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.model.compiles import Compile, CompileDetail, PassesState, PendingRecipe, Status
+from triton_trace_collector.model.jobs import Drop, Job, Mark
+from triton_trace_collector.model.launches import Autotune, LaunchWindow
+from triton_trace_collector.queries.base import QuerySet, query
+from triton_trace_collector.reader import CompileFilter, Reader
+from triton_trace_proto import portable
+
+MAX_PENDING_RECIPES = 1000
+
+
+def compiles(
+    reader: Reader,
+    *,
+    job: str | None = None,
+    kernel: str | None = None,
+    rank: int | None = None,
+    status: Status | None = None,
+    cache: str | None = None,
+    target: str | None = None,
+    hash: str | None = None,
+    passes_state: PassesState | None = None,
+    since_us: int | None = None,
+    until_us: int | None = None,
+    limit: int | None = None,
+) -> list[Compile]:
+    """Compiles, oldest first. `kernel` may be a glob, and `limit` keeps the newest."""
+    _check_choice("status", status, typing.get_args(Status))
+    _check_choice("passes_state", passes_state, typing.get_args(PassesState))
+    _check_choice("cache", cache, ("hit", "miss"))
+    if limit is not None and limit < 0:
+        raise TraceError(f"limit is {limit}, but must not be negative")
+    return reader.compiles(
+        CompileFilter(
+            job=job,
+            kernel=kernel,
+            rank=rank,
+            status=status,
+            cache=cache,
+            target=target,
+            hash=hash,
+            passes_state=passes_state,
+            since_us=since_us,
+            until_us=until_us,
+            limit=limit,
+        )
+    )
+
+
+def show(reader: Reader, id: str) -> CompileDetail:
+    """One compile in full. `id` may be a unique prefix, or a kernel's name for its newest compile."""
+    detail = reader.detail(reader.resolve(id))
+    detail.reasons = why.reasons(reader, detail)
+    return detail
+
+
+def ir(reader: Reader, id: str, stage: str | None = None, pass_index: int | None = None) -> bytes:
+    """A stage's output byte for byte, or the text after a pass. With neither, the last stage that is text."""
+    if stage is not None and pass_index is not None:
+        raise TraceError("give a stage or a pass, not both")
+    detail = reader.detail(reader.resolve(id))
+    name = f"{detail.kernel} {units.short_id(detail.id)}"
+    if pass_index is not None:
+        return _pass_ir(reader, detail, pass_index, name)
+    made = {one.name: one.ir for one in detail.stages if one.ir}
+    if stage is None:
+        stage = next((one for one in reversed(made) if one not in portable.BINARY_STAGES), None)
+    if stage is None or not made:
+        raise NotFoundError(f"{name} has no IR")
+    if stage not in made:
+        raise NotFoundError(f"{name} has no IR of the stage {stage[:100]!r}; it has {', '.join(made)}")
+    return reader.attachment(made[stage])
+
+
+def attachment(reader: Reader, digest: str) -> bytes:
+    """The content with this SHA-256."""
+    return reader.attachment(digest)
+
+
+def jobs(reader: Reader) -> list[Job]:
+    """Jobs, oldest first."""
+    return reader.jobs()
+
+
+def autotunes(reader: Reader, job: str | None = None, id: str | None = None) -> list[Autotune]:
+    """Autotunings, oldest first: all, a job's, or those that `id` is or took part in."""
+    return reader.autotunes(job=job, id=id)
+
+
+def launch_windows(reader: Reader, id: str) -> list[LaunchWindow]:
+    """A compile's launches over time, one window per process and minute."""
+    return reader.launch_windows(reader.resolve(id))
+
+
+def marks(reader: Reader, job: str) -> list[Mark]:
+    """The moments that the job named with `mark()`."""
+    return reader.marks(job)
+
+
+def drops(reader: Reader, job: str | None = None) -> list[Drop]:
+    """What could not be kept, by reason."""
+    return reader.drops(job)
+
+
+def pending_recipes(reader: Reader, limit: int = 100, triton_build: str | None = None) -> list[PendingRecipe]:
+    """Recipes that have no result and that no worker holds, most urgent first."""
+    return reader.pending_recipes(min(max(limit, 0), MAX_PENDING_RECIPES), triton_build)
+
+
+def _check_choice(name: str, value: str | None, choices: tuple[str, ...]) -> None:
+    if value is not None and value not in choices:
+        raise TraceError(f"{name} is {value!r}, but must be one of {', '.join(choices)}")
+
+
+def _pass_ir(reader: Reader, detail: CompileDetail, index: int, name: str) -> bytes:
+    if not detail.passes:
+        raise NotFoundError(f"{name} has no passes: {detail.passes_note or 'it ended before the first'}")
+    if not 0 <= index < len(detail.passes):
+        raise NotFoundError(f"{name} has no pass {index}; its passes are 0 to {len(detail.passes) - 1}")
+    step, result = detail.passes[index], reader.replay_of(detail.id)
+    if step.ir is None:
+        before = f"pass {index - 1}" if index else "the first stage"
+        raise NotFoundError(f"pass {index} ({step.name}) of {name} failed and left no IR; {before} has its input")
+    return portable.relocate(reader.attachment(step.ir), result.paths if result else [], detail.paths)
 
 
 class Browsing(QuerySet):
-    pass
+    compiles = query("compiles", compiles)
+    show = query("show", show)
+    ir = query("ir", ir)
+    attachment = query("attachment", attachment)
+    jobs = query("jobs", jobs)
+    autotunes = query("autotunes", autotunes)
+    launch_windows = query("launch_windows", launch_windows)
+    marks = query("marks", marks)
+    drops = query("drops", drops)
+    pending_recipes = query("pending_recipes", pending_recipes)

@@ -1,0 +1,247 @@
+"""What each kind of our spans says, as facts (see store/statements.py)."""
+
+import builtins
+import re
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+
+from triton_trace_collector.ingest.inputs import read_inputs
+from triton_trace_collector.model.compiles import CodeLine
+from triton_trace_collector.model.jobs import Drop, Mark
+from triton_trace_collector.model.launches import LaunchWindow, Reading
+from triton_trace_collector.store import statements
+from triton_trace_collector.store.attributes import MAX_COUNT, Attributes, as_count, from_json
+from triton_trace_collector.store.fold import awaited_by
+from triton_trace_collector.store.launch_times import READINGS, reading_of
+from triton_trace_collector.store.records import Fact, FactKind
+from triton_trace_collector.store.spans import duration_ms, is_id, service_of
+from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
+from triton_trace_proto.names import launches as launch_names
+from triton_trace_proto.recipe import ReplayResult
+
+_ENDED = 1 << 47  # above the version of any progress span
+_MAX_BUCKET = 2048  # 2**64 ns
+_INTERRUPTIONS = (
+    *("KeyboardInterrupt", "SystemExit", "MemoryError"),
+    *(name for name, value in vars(builtins).items() if isinstance(value, type) and issubclass(value, OSError)),
+)
+_OUTCOME_RANK = {"gave_up": 0, "crashed": 1, "failed": 2, "ok": 3}
+
+
+@dataclass(frozen=True)
+class Process:
+    """The resource of a span."""
+
+    service: str
+    id: str | None
+    job: str | None
+    rank: int | None
+    host: str | None
+    triton_version: str | None
+    build: str | None
+
+    @classmethod
+    def of(cls, resource: Resource) -> "Process":
+        known = Attributes(resource.attributes)
+        return cls(
+            service_of(resource),
+            known.text(common.PROCESS_ID),
+            known.text(common.JOB),
+            known.count(common.RANK),
+            known.text(common.HOST_NAME),
+            known.text(common.TRITON_VERSION),
+            known.text(common.TRITON_BUILD),
+        )
+
+
+class ChunkFacts:
+    """Gathers the facts of one chunk's spans."""
+
+    def __init__(self, trace_id: str, process: Process, heard_us: int) -> None:
+        self.references: set[str] = set()  # beyond those that are attributes
+        self.passes: set[str] = set()
+        self._facts: list[Fact] = []
+        self._launches: list[statements.FirstLaunch] = []
+        self._trace_id = trace_id
+        self._process = process
+        self._heard_us = heard_us
+
+    def add(self, span: Span) -> None:
+        attributes = Attributes(span.attributes)
+        read = _READERS.get(attributes.text(common.KIND) or "")
+        if read is not None:
+            read(self, span, attributes)
+
+    def finish(self) -> list[Fact]:
+        if self._launches:
+            data = statements.encode(statements.FirstLaunches(self._launches))
+            self._state("compile", self._trace_id, f"launches/{zlib.crc32(data):x}", data)
+        return self._facts
+
+    def _state(self, kind: FactKind, subject: str, slot: str, data: bytes, rank: int = 0) -> None:
+        # The checksum settles which of two different statements of equal rank holds, whichever came first.
+        self._facts.append(Fact(kind, subject, slot, rank << 32 | zlib.crc32(data), self._trace_id, data))
+
+    def _compile(self, span: Span, known: Attributes) -> None:
+        kind, process = known[common.KIND], self._process
+        running, interpreted = kind == common.KIND_PROGRESS, kind == common.KIND_INTERPRETED
+        status = known.get(names.STATUS)
+        if status not in ("ok", "failed", "crashed"):
+            status = "failed" if span.status.code == Status.STATUS_CODE_ERROR else "ok"
+        recipe, autotune = known.text(names.RECIPE_ID), known.text(names.AUTOTUNE_ID)
+        head = statements.Head(
+            kernel=known.text(common.KERNEL_NAME) or span.name.removeprefix("compile "),
+            hash=known.text(names.HASH),
+            status="running" if running else status,
+            cache=None if interpreted else "hit" if known.get(names.CACHE) == "hit" else "miss",
+            target=known.text(names.TARGET),
+            job=process.job,
+            rank=process.rank,
+            host=process.host,
+            process=process.id,
+            triton_version=process.triton_version,
+            build=process.build or "",
+            start_us=span.start_time_unix_nano // 1000,
+            duration_ms=duration_ms(span),
+            frontend="interpreter" if interpreted else known.text(names.FRONTEND),
+            stage=known.text(names.STAGE if running else names.ERROR_STAGE),
+            recipe=recipe if is_id(recipe, 64) else None,
+            code=known.text(names.CODE_FINGERPRINT),
+            instructions=known.text(names.INSTRUCTIONS_FINGERPRINT),
+            autotune=autotune if is_id(autotune, 32) else None,
+            shared_bytes=known.count(names.SHARED_BYTES),
+            passes_off=known.get(names.PASSES_MODE) == "off",
+            counted=known.flag(names.LAUNCHES_COUNTED, default=True),
+            interpreted=interpreted,
+            interrupted=known.get(names.ERROR_TYPE) in _INTERRUPTIONS,
+            heard_us=self._heard_us if running else None,
+        )
+        data, compile_id = statements.encode(head), self._trace_id
+        version = min(int(head.duration_ms * 1000), _ENDED - 1) if running else _ENDED + zlib.crc32(data)
+        inputs = msgspec.json.encode(read_inputs(known, process.build))
+        self._facts.append(Fact("compile", compile_id, "", version, compile_id, data))
+        self._facts.append(Fact("inputs", compile_id, "", version, compile_id, inputs))
+        self._facts += [Fact("user", subject, compile_id, 0, compile_id, b"") for subject in awaited_by(head)]
+        self._origin(span, known)
+
+    def _load(self, span: Span, known: Attributes) -> None:
+        failed = span.status.code == Status.STATUS_CODE_ERROR or known.text(names.ERROR_TYPE) is not None
+        loaded = statements.Loaded(failed, known.count(names.REGISTERS), known.count(names.SHARED_BYTES))
+        self._state("compile", self._trace_id, "load", statements.encode(loaded), rank=failed)
+
+    def _origin(self, span: Span, known: Attributes) -> None:
+        lines, kernel_hash = known.json(names.MODEL_LINES, list[CodeLine]), known.text(names.HASH)
+        if lines and kernel_hash:
+            newest = span.start_time_unix_nano // 1_000_000
+            self._facts.append(Fact("origin", kernel_hash, "", newest, self._trace_id, msgspec.json.encode(lines)))
+
+    def _replay(self, span: Span, known: Attributes) -> None:
+        text, recipe = known.text(names.REPLAY_RESULT), known.text(names.RECIPE_ID)
+        result = from_json(text, ReplayResult)
+        if text is None or result is None or not (recipe is None or is_id(recipe, 64)):
+            return
+        replayed = statements.Replayed(
+            result.outcome,
+            result.code_fingerprint,
+            result.error.stage if result.error else None,
+            as_count(result.registers),
+            as_count(result.spill_store_bytes),
+            len(result.warnings),
+        )
+        data = text.encode()
+        version = _OUTCOME_RANK[result.outcome] << 32 | zlib.crc32(data)
+        subject = recipe or self._trace_id
+        self._facts.append(Fact("result", subject, "", version, self._trace_id, data))
+        kind: FactKind = "outcome" if recipe else "compile"
+        self._facts.append(Fact(kind, subject, "replay", version, self._trace_id, statements.encode(replayed)))
+        self.references.update(digest for digest in [result.pack, *result.extras.values()] if is_id(digest, 64))
+        self.passes.update(step.name for step in result.passes)
+
+    def _launch(self, span: Span, known: Attributes) -> None:
+        benchmark, time_ns = known.flag(launch_names.BENCHMARK), known.count(launch_names.GPU_TIME_NS)
+        self._launches.append(statements.FirstLaunch(span.span_id, benchmark, time_ns, reading_of(known)))
+
+    def _launch_summary(self, span: Span, known: Attributes) -> None:
+        compile_id = known.text(common.COMPILE_ID)
+        if not is_id(compile_id, 32):
+            return
+        totals = statements.Totals(
+            known.count(launch_names.TOTAL) or 0,
+            known.count(launch_names.BENCHMARK_TOTAL) or 0,
+            known.flag(launch_names.FINAL),
+            {reading: pairs for reading in READINGS if (pairs := _histogram(known, reading))},
+            self._trace_id,
+        )
+        version = (known.count(launch_names.SEQUENCE) or 0) * 2 + totals.final
+        slot = f"totals/{self._process.id}"
+        self._facts.append(Fact("compile", compile_id, slot, version, compile_id, statements.encode(totals)))
+        if count := known.count(launch_names.COUNT):
+            median_ns, start_us = known.number(launch_names.WINDOW_MEDIAN_NS), span.start_time_unix_nano // 1000
+            window = LaunchWindow(
+                start_us=start_us,
+                end_us=max(span.end_time_unix_nano // 1000, start_us),
+                count=count,
+                median_us=None if median_ns is None else median_ns / 1000,
+                reading=reading_of(known),
+            )
+            self._state("window", compile_id, self._slot(span), msgspec.json.encode(window))
+
+    def _autotune(self, span: Span, known: Attributes) -> None:
+        self._state("autotune", self._process.job or "", self._trace_id, b"")
+        if known.count(launch_names.WINNER) is not None:
+            self._state("outcome", self._trace_id, "", statements.encode(statements.Tuned()))
+
+    def _autotune_config(self, span: Span, known: Attributes) -> None:
+        if compile_id := known.text(common.COMPILE_ID):
+            self._state("autotune", statements.tuned_compile(compile_id), self._trace_id, b"")
+
+    def _mark(self, span: Span, known: Attributes) -> None:
+        name, process = known.text(common.MARK_NAME) or span.name, self._process
+        time_us = span.start_time_unix_nano // 1000
+        mark = Mark(name=name, time_us=time_us, job=process.job, rank=process.rank, process=process.id)
+        self._state("mark", process.job or "", self._slot(span), msgspec.json.encode(mark))
+
+    def _dropped(self, span: Span, known: Attributes) -> None:
+        drop = Drop(
+            what=known.text(common.DROPPED_WHAT) or "records",
+            reason=known.text(common.DROPPED_REASON) or "unknown",
+            count=known.count(common.DROPPED_COUNT) or 0,
+            job=self._process.job,
+        )
+        self._state("drop", drop.job or "", self._slot(span), msgspec.json.encode(drop))
+
+    def _slot(self, span: Span) -> str:
+        return self._trace_id + span.span_id.hex()
+
+
+def _histogram(known: Attributes, reading: Reading) -> list[int]:
+    pairs = known.array(launch_names.HISTOGRAM_PREFIX + reading, int)
+    whole = pairs and len(pairs) % 2 == 0 and min(pairs) >= 0
+    return pairs if whole and max(pairs[::2]) <= _MAX_BUCKET and max(pairs) <= MAX_COUNT else []
+
+
+_READERS: dict[str, Callable[[ChunkFacts, Span, Attributes], None]] = {
+    common.KIND_COMPILE: ChunkFacts._compile,
+    common.KIND_PROGRESS: ChunkFacts._compile,
+    common.KIND_INTERPRETED: ChunkFacts._compile,
+    common.KIND_LOAD: ChunkFacts._load,
+    common.KIND_ORIGIN: ChunkFacts._origin,
+    common.KIND_REPLAY: ChunkFacts._replay,
+    common.KIND_LAUNCH: ChunkFacts._launch,
+    common.KIND_LAUNCH_SUMMARY: ChunkFacts._launch_summary,
+    common.KIND_AUTOTUNE: ChunkFacts._autotune,
+    common.KIND_AUTOTUNE_CONFIG: ChunkFacts._autotune_config,
+    common.KIND_MARK: ChunkFacts._mark,
+    common.KIND_DROPPED: ChunkFacts._dropped,
+}
+
+# Finds, in a serialized span, a kind that states facts. Most spans have none, and their attributes are never decoded.
+may_state_facts = re.compile(
+    re.escape(common.KIND.encode()) + rb"\x12.\n.(?:" + "|".join(_READERS).encode() + rb")", re.DOTALL
+).search

@@ -1,0 +1,36 @@
+"""Takes large IR out of spans: one 5 MB tag makes Jaeger fail on the whole trace."""
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from triton_trace_collector import limits
+from triton_trace_proto import attachments
+from triton_trace_proto.names import compiles as names
+from triton_trace_proto.v1.attachments_pb2 import Attachment
+
+TEXT_DIGEST = "triton.ir.text.digest"
+
+
+def extract(request: ExportTraceServiceRequest) -> list[Attachment]:
+    """Replaces each long `triton.ir.text` by a digest, and returns the attachments that hold the texts."""
+    if names.IR_TEXT.encode() not in request.SerializeToString():
+        return []
+    spans = (span for group in request.resource_spans for scope in group.scope_spans for span in scope.spans)
+    return [attachment for span in spans if (attachment := _extract_from(span))]
+
+
+def _extract_from(span: Span) -> Attachment | None:
+    pairs = {pair.key: (place, pair.value) for place, pair in enumerate(span.attributes)}
+    if names.IR_TEXT not in pairs:
+        return None
+    place, value = pairs[names.IR_TEXT]
+    text = value.string_value.encode()
+    if len(text) <= limits.INLINE_IR_BYTES:
+        return None
+    attachment = attachments.whole(text)
+    if names.IR_DIGEST not in pairs:
+        span.attributes.add(key=names.IR_DIGEST).value.string_value = attachment.digest
+    elif pairs[names.IR_DIGEST][1].string_value != attachment.digest:  # the text was cut, so it is not that IR
+        span.attributes.add(key=TEXT_DIGEST).value.string_value = attachment.digest
+    del span.attributes[place]
+    return attachment

@@ -1,0 +1,62 @@
+"""Takes outbox messages into a store."""
+
+import contextlib
+from collections.abc import Iterable
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from triton_trace_collector.collector import Collector
+from triton_trace_collector.errors import TraceError
+from triton_trace_proto import ids
+from triton_trace_proto.names import common
+from triton_trace_proto.outbox import Message, NewerOutboxError, OutboxError
+from triton_trace_proto.v1.attachments_pb2 import Refusal
+
+
+def take_in(collector: Collector, message: Message) -> bool:
+    """Stores a message, or counts what of it is lost. False if it is damaged."""
+    try:
+        if message.kind == "spans":
+            collector.export(message.spans(), heard_us=message.written_ns // 1000)
+        else:
+            _count_refusals(collector, message, collector.put(message.attachments().attachments).refused)
+    except FileNotFoundError:
+        pass  # the sidecar dropped it to stay under its disk cap, and counts that itself
+    except NewerOutboxError as error:
+        raise TraceError(str(error)) from None
+    except OutboxError:
+        collector.export(_dropped(message, "outbox messages", "damaged on disk", 1))
+        return False
+    return True
+
+
+def set_aside(message: Message) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        message.path.rename(f"{message.path}.damaged")
+
+
+def _count_refusals(collector: Collector, message: Message, refused: Iterable[Refusal]) -> None:
+    if count := len(list(refused)):
+        collector.export(_dropped(message, "attachments", "refused by the store", count))
+
+
+def _dropped(message: Message, what: str, reason: str, count: int) -> ExportTraceServiceRequest:
+    request, trace_id = ExportTraceServiceRequest(), ids.derived_trace_id("dropped", message.path.name)
+    group = request.resource_spans.add()
+    group.resource.attributes.add(key=common.SERVICE_NAME).value.string_value = common.DEFAULT_SERVICE
+    time_ns = min(message.written_ns, 1 << 63)
+    span = group.scope_spans.add().spans.add(
+        name="dropped",
+        trace_id=bytes.fromhex(trace_id),
+        span_id=bytes.fromhex(ids.span_id(trace_id)),
+        start_time_unix_nano=time_ns,
+        end_time_unix_nano=time_ns,
+    )
+    for key, text in {
+        common.KIND: common.KIND_DROPPED,
+        common.DROPPED_WHAT: what,
+        common.DROPPED_REASON: reason,
+    }.items():
+        span.attributes.add(key=key).value.string_value = text
+    span.attributes.add(key=common.DROPPED_COUNT).value.int_value = count
+    return request

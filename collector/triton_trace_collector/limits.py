@@ -1,0 +1,14 @@
+"""The collector's stated limits. docs/collector.md lists them."""
+
+SPANS_BODY_BYTES = 16 << 20  # before and after decompression
+ATTACHMENTS_BODY_BYTES = 64 << 20  # also of a query's body
+GRPC_MESSAGE_BYTES = 32 << 20
+SPANS_PER_REQUEST = 100_000
+DIGESTS_PER_REQUEST = 50_000
+JSON_NESTING = 64  # messages; protobuf's own parser stops at 100
+QUERY_STRING_BYTES = 16 << 10
+SEARCH_RESULTS = 1500
+SEARCH_TAGS = 16
+SEARCH_SECONDS = 20
+INLINE_IR_BYTES = 64 << 10  # a longer `triton.ir.text` becomes an attachment
+BODY_SECONDS = 60

@@ -1,0 +1,17 @@
+"""Addresses that the server and its clients agree on."""
+
+import ipaddress
+
+SPANS = "/v1/traces"
+QUERIES = "/api/v1/"
+HEALTH = "/healthz"
+TRACE_SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
+ATTACHMENT_SERVICE = "triton_trace.v1.AttachmentService"
+PROTOBUF = "application/x-protobuf"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower().rstrip(".") == "localhost"

@@ -1,0 +1,137 @@
+"""Attachments by digest, over an index and a blob store. A blob is an `Attachment` message, as it was sent."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from google.protobuf.message import DecodeError
+
+from triton_trace_collector import clock
+from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.store.interfaces import Store
+from triton_trace_collector.store.records import AttachmentRow
+from triton_trace_collector.store.spans import is_id
+from triton_trace_proto import attachments
+from triton_trace_proto.attachments import AttachmentError
+from triton_trace_proto.pack import Pack, PackError
+from triton_trace_proto.v1.attachments_pb2 import ENCODING_DELTA, ENCODING_PACK, Attachment, Refusal
+
+# A blob's key holds the period in which it was put. A blob is deleted only well after its period, so a sender that
+# puts the attachment again meanwhile writes another key, and no lock is needed between collectors.
+BLOB_PERIOD_US = 600_000_000
+_CACHED_PACKS = 4
+
+
+class DamagedError(TraceError):
+    status = 500
+
+
+@dataclass
+class PutResult:
+    stored: int = 0
+    stored_bytes: int = 0
+    refused: list[Refusal] = field(default_factory=list)
+
+
+class Attachments:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # One content may be 256 MiB, whatever the size of its request.
+        self._checking = threading.Lock()
+        self._pack = functools.lru_cache(_CACHED_PACKS)(lambda digest: Pack(self.read(digest)))
+
+    def missing(self, digests: Collection[str]) -> list[str]:
+        """Those that are there count as used from now, since the asker will not send them."""
+        held = self._hold(digests)
+        return [digest for digest in dict.fromkeys(digests) if digest not in held]
+
+    def put(self, sent: Sequence[Attachment]) -> PutResult:
+        now_us, result = clock.now_us(), PutResult()
+        held = self._hold([digest for attachment in sent for digest in (attachment.digest, attachment.base)])
+        accepted: dict[str, Attachment] = {}
+        rows: list[AttachmentRow] = []
+        blobs: dict[str, bytes] = {}
+        for attachment in sent:
+            digest = attachment.digest
+            try:
+                with self._checking:
+                    checked, members = self._check(attachment, held, accepted)
+            except AttachmentError as error:
+                result.refused.append(Refusal(digest=digest[:64], reason=str(error)))
+                continue
+            if digest not in held and digest not in accepted:
+                accepted[digest] = checked
+                base = checked.base if checked.encoding == ENCODING_DELTA else ""
+                key = "-".join(filter(None, [digest, base[:16], str(now_us // BLOB_PERIOD_US)]))
+                blobs[key] = checked.SerializeToString()
+                rows.append(AttachmentRow(digest, key, base, len(blobs[key]), now_us))
+            rows += [AttachmentRow(member, "", digest, 0, now_us) for member in members]
+        if blobs:
+            self._store.blobs.put(blobs)
+        if rows:
+            self._store.index.add_attachments(rows)
+        result.stored, result.stored_bytes = len(blobs), sum(map(len, blobs.values()))
+        return result
+
+    def read(self, digest: str) -> bytes:
+        """The content, checked against its digest."""
+        row = self.row(digest)
+        if row is None:
+            raise NotFoundError(
+                f"there is no attachment {digest[:64]!r}: it has not arrived yet, was dropped, or has been pruned"
+            )
+        try:
+            if not row.blob:
+                return self._pack(row.parent).read(digest)
+            data = self._store.blobs.get(row.blob)
+            if data is None:
+                raise AttachmentError("its blob is missing")
+            stored = Attachment.FromString(data)
+            stored.digest = digest
+            return attachments.decode(stored, self.read(row.parent) if row.parent else None)
+        except (AttachmentError, PackError, DecodeError) as error:
+            raise DamagedError(f"the stored attachment {digest[:12]} is damaged: {error}") from None
+
+    def row(self, digest: str) -> AttachmentRow | None:
+        return self._store.index.attachments([digest]).get(digest) if is_id(digest, 64) else None
+
+    def _hold(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
+        index, now_us = self._store.index, clock.now_us()
+        rows = index.attachments({digest for digest in digests if is_id(digest, 64)})
+        stale = [digest for digest, row in rows.items() if row.touched_us < now_us - BLOB_PERIOD_US]
+        if stale:
+            index.touch_attachments(stale, now_us)
+            for digest in set(stale) - set(index.attachments(stale)):  # pruned between the two
+                del rows[digest]
+        return rows
+
+    def _check(
+        self, attachment: Attachment, held: dict[str, AttachmentRow], accepted: dict[str, Attachment]
+    ) -> tuple[Attachment, Collection[str]]:
+        """The attachment as it is to be stored, and its members."""
+        if not is_id(attachment.digest, 64):
+            raise AttachmentError("its digest is not a SHA-256 in lower-case hex")
+        base, on_delta = None, False
+        if attachment.encoding == ENCODING_DELTA:
+            if earlier := accepted.get(attachment.base):
+                if earlier.encoding == ENCODING_DELTA:
+                    raise AttachmentError("its base is itself a delta")
+                base = attachments.decode(earlier)
+            elif row := held.get(attachment.base):
+                on_delta = bool(row.blob and row.parent)
+                with contextlib.suppress(NotFoundError, DamagedError):
+                    base = self.read(attachment.base)
+        content = attachments.decode(attachment, base)
+        if attachment.encoding == ENCODING_PACK:
+            return attachment, attachments.checked_members(content)
+        # The sender cannot know that another sent this base as a delta, and chains of deltas are not kept.
+        return attachments.whole(content) if on_delta else attachment, ()
+
+
+def put_before(key: str, time_us: int) -> bool:
+    """Whether this is the key of a blob of ours whose period was over by then."""
+    digest, _, rest = key.partition("-")
+    period = rest.rpartition("-")[2]
+    return is_id(digest, 64) and period.isdecimal() and (int(period) + 1) * BLOB_PERIOD_US <= time_us

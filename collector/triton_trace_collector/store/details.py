@@ -1,0 +1,204 @@
+"""A compile in full, from its row, its trace and its replay's result."""
+
+import msgspec
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
+
+from triton_trace_collector.model.compiles import (
+    CodeLine,
+    Compile,
+    CompileDetail,
+    Error,
+    Pass,
+    Resources,
+    Stage,
+    TorchOrigin,
+)
+from triton_trace_collector.model.launches import Launch, LaunchArgument
+from triton_trace_collector.store.attributes import Attributes
+from triton_trace_collector.store.fold import has_own_figures
+from triton_trace_collector.store.launch_times import reading_of
+from triton_trace_collector.store.spans import duration_ms, each_span, kind_of
+from triton_trace_proto import portable
+from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
+from triton_trace_proto.names import launches as launch_names
+from triton_trace_proto.recipe import ReplayResult
+
+_VERSIONS = {
+    "triton": common.TRITON_VERSION,
+    "torch": common.TORCH_VERSION,
+    "python": common.PYTHON_VERSION,
+    "triton-trace": common.TRACER_VERSION,
+}
+
+
+class CompileTrace:
+    """The spans of a compile's trace, by what they are."""
+
+    def __init__(self, trace: TracesData) -> None:
+        self._kinds: dict[str, list[Span]] = {}
+        self._resources = {}
+        for resource, _, span in each_span(trace):
+            self._kinds.setdefault(kind_of(span), []).append(span)
+            self._resources[span.span_id] = resource
+        ended = self.of(common.KIND_COMPILE) + self.of(common.KIND_INTERPRETED)
+        self.is_open = not ended
+        self.root = ended[0] if ended else max(self.of(common.KIND_PROGRESS), key=duration_ms, default=Span())
+        self.attributes = Attributes(self.root.attributes)
+
+    def of(self, kind: str) -> list[Span]:
+        return self._kinds.get(kind, [])
+
+    def resource(self) -> Attributes:
+        resource = self._resources.get(self.root.span_id)
+        merged = Attributes(resource.attributes if resource else ())
+        # A process learns its GPU only when it first uses it.
+        for span in self.of(common.KIND_LOAD) + self.of(common.KIND_LAUNCH):
+            if merged.text(common.GPU) is None:
+                merged[common.GPU] = Attributes(self._resources[span.span_id].attributes).text(common.GPU)
+        return merged
+
+
+def describe(row: Compile, trace: CompileTrace, result: ReplayResult | None) -> CompileDetail:
+    known, process = trace.attributes, trace.resource()
+    detail = CompileDetail(
+        **msgspec.structs.asdict(row),
+        stages=_stages(trace),
+        resources=Resources(registers=row.registers, shared_bytes=row.shared_bytes),
+        signature=known.text(names.SIGNATURE),
+        command=process.array(common.COMMAND, str),
+        versions={name: version for name, key in _VERSIONS.items() if (version := process.text(key))},
+        gpu=process.text(common.GPU),
+        paths=known.array(names.PATHS, str),
+        overridden=known.array(names.OVERRIDDEN, str),
+        first_launches=sorted(map(_launch, trace.of(common.KIND_LAUNCH)), key=lambda one: (one.start_us, one.index)),
+        torch=_torch_origin(trace),
+    )
+    if (file := known.text(names.CALL_FILE)) and (line := known.count(names.CALL_LINE)) is not None:
+        detail.call_site = CodeLine(file=file, line=line, function=known.text(names.CALL_FUNCTION))
+    if row.status in ("failed", "crashed"):
+        detail.error = _error(row, trace, detail.stages)
+    if result is not None:
+        _add_passes(detail, result)
+    detail.passes_note = _passes_note(detail, known, result)
+    return detail
+
+
+def _stages(trace: CompileTrace) -> list[Stage]:
+    known = trace.attributes
+    stages: dict[str, Stage] = {}
+    sizes = known.array(names.IR_SIZES, int)
+    listed = zip(known.array(names.IR_STAGES, str), known.array(names.IR_DIGESTS, str), strict=False)
+    for place, (name, digest) in enumerate(listed):
+        stages[name] = Stage(name=name, duration_ms=None, ir=digest or None, size=(sizes[place:] or [None])[0])
+    for span in trace.of(common.KIND_STAGE):
+        own = Attributes(span.attributes)
+        if name := own.text(names.STAGE) or "":
+            ran = Stage(name=name, duration_ms=None, ir=own.text(names.IR_DIGEST), size=own.count(names.IR_SIZE))
+            stages.setdefault(name, ran).duration_ms = duration_ms(span)
+    return list(stages.values())
+
+
+def _error(row: Compile, trace: CompileTrace, stages: list[Stage]) -> Error:
+    span = trace.root
+    if row.stage == "load":
+        loads = trace.of(common.KIND_LOAD)
+        span = next(
+            (
+                s
+                for s in loads
+                if s.status.code == Status.STATUS_CODE_ERROR or names.ERROR_TYPE in Attributes(s.attributes)
+            ),
+            span,
+        )
+    known = Attributes(span.attributes)
+    return Error(
+        type=known.text(names.ERROR_TYPE) or "unknown",
+        message=known.text(names.ERROR_MESSAGE) or span.status.message,
+        stage=row.stage,
+        diagnostics=known.text(names.ERROR_DIAGNOSTICS),
+        file=known.text(names.ERROR_FILE),
+        line=known.count(names.ERROR_LINE),
+        last_ir=next((s.ir for s in reversed(stages) if s.ir and s.name not in portable.BINARY_STAGES), None),
+        resource=known.text(names.RESOURCE_NAME),
+        required=known.count(names.RESOURCE_REQUIRED),
+        limit=known.count(names.RESOURCE_LIMIT),
+    )
+
+
+def _add_passes(detail: CompileDetail, result: ReplayResult) -> None:
+    def here(text: str) -> str:
+        return portable.relocate_message(text, result.paths, detail.paths)
+
+    detail.passes = [Pass(index=index, **msgspec.structs.asdict(step)) for index, step in enumerate(result.passes)]
+    if detail.passes:
+        detail.passes_input, detail.passes_timing = result.input_ir, result.timing
+    if not has_own_figures(detail):
+        return
+    detail.resources.spill_store_bytes = result.spill_store_bytes
+    detail.resources.spill_load_bytes = result.spill_load_bytes
+    detail.resources.warnings = [here(warning) for warning in result.warnings]
+    error, found = detail.error, result.error
+    if error is None or found is None or error.stage == "load":
+        return
+    error.pass_name = found.pass_name
+    if detail.status == "crashed":  # the job could say nothing of its own end
+        error.type, error.message = found.type, here(found.message)
+    if found.diagnostics and here(found.diagnostics).strip() not in (error.diagnostics or ""):
+        error.diagnostics = "\n\n".join(filter(None, [here(found.diagnostics).rstrip(), error.diagnostics]))
+    if found.file:
+        error.file, error.line = here(found.file), found.line
+    good = [step for step in detail.passes if step.ir]
+    if found.pass_name or (good and good[-1].stage == error.stage):
+        error.last_ir = good[-1].ir if good else result.input_ir or error.last_ir
+
+
+def _passes_note(detail: CompileDetail, known: Attributes, result: ReplayResult | None) -> str | None:
+    state = detail.passes_state
+    ending = f"{result.error.type}: {result.error.message}".splitlines()[0] if result and result.error else None
+    if state == "off":
+        if detail.frontend == "interpreter":
+            return "an interpreted launch compiles nothing"
+        if known.get(names.PASSES_MODE) == "off":
+            return "the job ran with TRITON_TRACE_PASSES=off"
+        return "there is no IR to replay"
+    if state == "pending":
+        return "not replayed yet: `triton-trace flush` or `triton-trace replay` does it"
+    if state == "failed":
+        return f"replay gave up ({ending})" if ending else "replay gave up"
+    if state == "unverified":
+        if detail.status == "ok":
+            return "the job left no PTX or AMDGCN to compare the replay with"
+        return "the job's compile did not reach an end of its own to compare the replay with"
+    if state == "diverged":
+        if detail.overridden:
+            return f"the job replaced its {' and '.join(detail.overridden)} with a file"
+        if ending:
+            return f"the replay ended otherwise than the job, with {ending}"
+        same_end = detail.status == "ok" or detail.stage == "load"
+        return "the replay made other code than the job" if same_end else "the replay did not fail as the job did"
+    return None
+
+
+def _launch(span: Span) -> Launch:
+    known = Attributes(span.attributes)
+    time_ns = known.count(launch_names.GPU_TIME_NS)
+    return Launch(
+        index=known.count(launch_names.INDEX) or 0,
+        start_us=span.start_time_unix_nano // 1000,
+        grid=known.array(launch_names.GRID, int),
+        arguments=known.json(launch_names.ARGUMENTS, list[LaunchArgument]) or [],
+        gpu_time_us=None if time_ns is None else time_ns / 1000,
+        reading=None if time_ns is None else reading_of(known),
+        benchmark=known.flag(launch_names.BENCHMARK),
+    )
+
+
+def _torch_origin(trace: CompileTrace) -> TorchOrigin | None:
+    known = Attributes(pair for span in [trace.root, *trace.of(common.KIND_ORIGIN)] for pair in span.attributes)
+    origin = TorchOrigin(
+        compile_id=known.text(names.TORCH_COMPILE_ID),
+        direction=known.text(names.TORCH_DIRECTION),
+        model_lines=known.json(names.MODEL_LINES, list[CodeLine]) or [],
+    )
+    return None if origin == TorchOrigin() else origin

@@ -1,0 +1,100 @@
+"""Turns a stored trace into the one that readers see."""
+
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
+
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.store.attributes import Attributes
+from triton_trace_collector.store.details import CompileTrace
+from triton_trace_collector.store.spans import each_span, kind_of
+from triton_trace_proto import ids, timeline
+from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
+from triton_trace_proto.recipe import ReplayResult
+
+PASS_KINDS = (common.KIND_PASS, common.KIND_PASS_GROUP, common.KIND_OUTSIDE_PASSES)
+PASSES_STATE = "triton.passes.state"
+
+
+def draw(trace: TracesData, row: Compile | None, result: ReplayResult | None, base_url: str) -> TracesData:
+    """In place. A trace that is no compile's only gets its links, and no span ends before it starts."""
+    ir_url = f"{base_url}/ir/"
+    for _, _, span in each_span(trace):
+        span.end_time_unix_nano = max(span.end_time_unix_nano, span.start_time_unix_nano)
+        for pair in span.attributes:
+            if pair.key == names.IR_DIGEST and pair.value.string_value:
+                _set(span, names.IR_URL, ir_url + pair.value.string_value)
+                break
+    parts = CompileTrace(trace)
+    if row is None or not parts.root.span_id:
+        return trace
+    root = parts.root
+    home = next(scope for _, scope, span in each_span(trace) if span.span_id == root.span_id)
+    if parts.is_open:
+        _stand_in_for_compile(root, row)
+    if row.frontend != "interpreter":
+        _set(root, PASSES_STATE, row.passes_state)
+    if row.stage == "load":
+        _set(root, names.STATUS, row.status)
+    drawn = _passes(row, parts, result, ir_url) if result else []
+    hidden = (common.KIND_PROGRESS, *((common.KIND_REPLAY, *PASS_KINDS) if result else ()))
+    for group in reversed(range(len(trace.resource_spans))):
+        spans = trace.resource_spans[group].scope_spans[0].spans
+        for place in reversed(range(len(spans))):
+            if kind_of(spans[place]) in hidden:
+                del spans[place]
+        if not spans:
+            del trace.resource_spans[group]
+    home.spans.extend(drawn)
+    return trace
+
+
+def _stand_in_for_compile(progress: Span, row: Compile) -> None:
+    progress.name = f"compile {row.kernel}"
+    progress.span_id = progress.parent_span_id or progress.span_id
+    progress.parent_span_id = b""
+    _set(progress, common.KIND, common.KIND_COMPILE)
+    _set(progress, names.STATUS, row.status)
+
+
+def _passes(row: Compile, parts: CompileTrace, result: ReplayResult, ir_url: str) -> list[Span]:
+    stages = {
+        name: span for span in parts.of(common.KIND_STAGE) if (name := Attributes(span.attributes).text(names.STAGE))
+    }
+    windows = {name: _window(span) for name, span in stages.items()}
+    # A sender may have given its spans other ids than those that the timeline derives.
+    parents = {ids.stage_span_id(row.id, name): span.span_id for name, span in stages.items()}
+    parents[ids.span_id(row.id)] = parts.root.span_id
+    spans = []
+    for placed in timeline.place_passes(row.id, _window(parts.root), windows, result, ir_url):
+        span = Span(
+            trace_id=parts.root.trace_id,
+            span_id=bytes.fromhex(placed.span_id),
+            parent_span_id=parents.get(placed.parent_id) or bytes.fromhex(placed.parent_id),
+            name=placed.name,
+            kind=Span.SPAN_KIND_INTERNAL,
+            start_time_unix_nano=placed.start_ns,
+            end_time_unix_nano=placed.end_ns,
+            attributes=[KeyValue(key=key, value=_value(value)) for key, value in placed.attributes.items()],
+        )
+        if placed.error is not None:
+            span.status.code, span.status.message = Status.STATUS_CODE_ERROR, placed.error
+        spans.append(span)
+    return spans
+
+
+def _window(span: Span) -> timeline.Window:
+    return span.start_time_unix_nano, span.end_time_unix_nano
+
+
+def _value(value: str | int | float | bool) -> AnyValue:
+    if isinstance(value, str):
+        return AnyValue(string_value=value)
+    if isinstance(value, bool):
+        return AnyValue(bool_value=value)
+    return AnyValue(int_value=value) if isinstance(value, int) else AnyValue(double_value=value)
+
+
+def _set(span: Span, key: str, text: str) -> None:
+    pair = next((pair for pair in span.attributes if pair.key == key), None) or span.attributes.add(key=key)
+    pair.value.string_value = text

@@ -1,0 +1,156 @@
+"""A compile's row, as a function of the set of its facts: neither their order nor repeats can change it."""
+
+from collections.abc import Callable, Collection, Iterable
+
+from triton_trace_collector.model.compiles import Compile, PassesState
+from triton_trace_collector.store import statements
+from triton_trace_collector.store.launch_times import launch_times
+from triton_trace_collector.store.records import Fact, FactKind, Row
+from triton_trace_collector.store.statements import FirstLaunch, FirstLaunches, Head, Loaded, Replayed, Totals
+
+FactSource = Callable[[FactKind, Collection[str]], list[Fact]]
+
+
+class Parts:
+    """All that is known about one compile."""
+
+    def __init__(self, facts: Iterable[Fact] = ()) -> None:
+        self.head: Head | None = None
+        self.loaded: Loaded | None = None
+        self.inline: Replayed | None = None
+        self.first_launches: dict[bytes, FirstLaunch] = {}
+        self.totals: list[Totals] = []
+        self.version = 0
+        for fact in facts:
+            self.add(fact)
+
+    def add(self, fact: Fact) -> None:
+        self.version += fact.version + 1
+        part = statements.decode.decode(fact.data)
+        if isinstance(part, Head):
+            self.head = part
+        elif isinstance(part, Totals):
+            self.totals.append(part)
+        elif isinstance(part, Loaded):
+            self.loaded = part
+        elif isinstance(part, FirstLaunches):
+            self.first_launches.update({launch.span_id: launch for launch in part.launches})
+        elif isinstance(part, Replayed):
+            self.inline = part
+
+
+def refold(written: Collection[Fact], facts: FactSource) -> list[Row]:
+    """The row of every compile that these facts, which `facts` already returns, bear on."""
+    compile_ids = {fact.subject for fact in written if fact.kind == "compile"}
+    decided = {fact.subject for fact in written if fact.kind == "outcome"}
+    if decided:
+        compile_ids.update(user.slot for user in facts("user", decided))
+    if not compile_ids:
+        return []
+    compiles = {compile_id: Parts() for compile_id in compile_ids}
+    for fact in facts("compile", compile_ids):
+        compiles[fact.subject].add(fact)
+    heads = [(compile_id, parts.head, parts) for compile_id, parts in compiles.items() if parts.head]
+    awaited = {subject for _, head, _ in heads for subject in awaited_by(head)}
+    outcomes = {fact.subject: fact for fact in facts("outcome", awaited)} if awaited else {}
+    return [_fold(compile_id, head, parts, outcomes) for compile_id, head, parts in heads]
+
+
+def awaited_by(head: Head) -> list[str]:
+    """The subjects whose outcome changes this compile's row."""
+    subjects = [head.recipe] if head.recipe else []
+    return [*subjects, head.autotune] if head.autotune else subjects
+
+
+def has_own_figures(row: Compile) -> bool:
+    """Whether the registers, spills and warnings that came with the compile's passes are the job's own."""
+    return row.passes_state in ("verified", "inline") or (row.passes_state == "unverified" and row.status == "ok")
+
+
+def _fold(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fact]) -> Row:
+    version = parts.version
+    replayed, tuned = parts.inline, False
+    for subject in awaited_by(head):
+        if fact := outcomes.get(subject):
+            version += fact.version + 1
+            outcome = statements.decode.decode(fact.data)
+            if not isinstance(outcome, Replayed):
+                tuned = True
+            elif replayed is None:
+                replayed = outcome
+    loaded = parts.loaded
+    load_failed = head.status == "ok" and loaded is not None and loaded.failed
+    status = "failed" if load_failed else head.status
+    launches, complete = _launches(head, parts, failed=status in ("failed", "crashed"))
+    row = Compile(
+        id=compile_id,
+        trace_id=compile_id,
+        kernel=head.kernel,
+        hash=head.hash,
+        status=status,
+        cache=head.cache,
+        target=head.target,
+        job=head.job,
+        rank=head.rank,
+        duration_ms=head.duration_ms,
+        launches=launches,
+        launches_complete=complete,
+        passes_state="inline" if parts.inline else _passes_state(head, replayed),
+        start_us=head.start_us,
+        host=head.host,
+        process=head.process,
+        frontend=head.frontend,
+        stage="load" if load_failed else head.stage,
+        recipe=head.recipe,
+        instructions=head.instructions,
+        triton_version=head.triton_version,
+        autotune=head.autotune,
+        rejected=status == "failed" and tuned,
+        shared_bytes=head.shared_bytes,
+        benchmark_launches=sum(process.benchmark for process in parts.totals),
+        heard_us=head.heard_us,
+    )
+    if replayed and has_own_figures(row):
+        row.registers, row.spill_store_bytes = replayed.registers, replayed.spill_store_bytes
+        row.warnings = replayed.warnings
+    if loaded:
+        row.registers = loaded.registers or row.registers
+        row.shared_bytes = loaded.shared_bytes if row.shared_bytes is None else row.shared_bytes
+    if launches and (times := launch_times(parts.totals, parts.first_launches.values(), buckets=False)):
+        row.gpu_median_us, row.gpu_reading = times.p50_us, times.reading
+        row.gpu_total_ms = times.mean_us * launches / 1000
+    urgent = status in ("failed", "crashed") and not row.rejected
+    return Row(row, version, head.build, 0 if urgent else 1 if launches or not head.autotune else 2)
+
+
+def _launches(head: Head, parts: Parts, *, failed: bool) -> tuple[int | None, bool | None]:
+    if head.interpreted:
+        return 1, True
+    if not head.counted:
+        return None, None
+    seen = sum(not launch.benchmark for launch in parts.first_launches.values())
+    total = sum(process.total for process in parts.totals)
+    if failed and not seen and not total:
+        return 0, True
+    return max(total, seen), total >= seen and bool(parts.totals) and all(process.final for process in parts.totals)
+
+
+def _passes_state(head: Head, replayed: Replayed | None) -> PassesState:
+    if head.passes_off or (head.recipe is None and head.status != "running"):
+        return "off"
+    if replayed is None:
+        return "pending"
+    if replayed.outcome == "gave_up":
+        return "failed"
+    if head.code and replayed.code and head.code != replayed.code:
+        return "diverged"
+    if head.status == "ok":
+        if replayed.outcome != "ok":
+            return "diverged"
+        return "verified" if head.code and replayed.code else "unverified"
+    if replayed.outcome == head.status and replayed.error_stage == head.stage:
+        return "verified"
+    # Stopped from outside, or not over yet: the job has no end of its own to compare with.
+    if head.status == "running" or (replayed.outcome == "ok" and (head.status == "crashed" or head.interrupted)):
+        return "unverified"
+    return "diverged"

@@ -1,0 +1,245 @@
+"""The Reader of a store, on any engine."""
+
+import contextlib
+import functools
+import glob
+from collections import Counter
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import msgspec
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, TracesData
+
+from triton_trace_collector import clock, units
+from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
+from triton_trace_collector.model.jobs import Drop, Job, Mark
+from triton_trace_collector.model.launches import Autotune, LaunchWindow
+from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.store import statements
+from triton_trace_collector.store.attachments import BLOB_PERIOD_US, Attachments
+from triton_trace_collector.store.attributes import Attributes, from_json
+from triton_trace_collector.store.autotunes import read_autotune
+from triton_trace_collector.store.details import CompileTrace, describe
+from triton_trace_collector.store.fold import Parts
+from triton_trace_collector.store.interfaces import Index
+from triton_trace_collector.store.launch_times import launch_times
+from triton_trace_collector.store.records import ChunkQuery, FactKind
+from triton_trace_collector.store.spans import is_id, kind_of, load_traces
+from triton_trace_proto import ids
+from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
+from triton_trace_proto.recipe import ReplayResult
+
+T = TypeVar("T")
+_SHOWN_MATCHES = 3
+_AUTOTUNES_AT_ONCE = 500
+
+
+class StoreReader:
+    def __init__(self, index: Index, attachments: Attachments) -> None:
+        self._index = index
+        self._attachments = attachments
+
+    def compiles(self, where: CompileFilter) -> list[Compile]:
+        if where.status not in ("running", "lost"):
+            return _aged(self._index.compiles(where))
+        still_open = _aged(self._index.compiles(msgspec.structs.replace(where, status="running", limit=None)))
+        rows = [row for row in still_open if row.status == where.status]
+        return rows if where.limit is None else rows[max(len(rows) - where.limit, 0) :]
+
+    def resolve(self, reference: str) -> str:
+        prefix = reference.lower()
+        could_be_id = 0 < len(prefix) <= 32 and is_id(prefix, len(prefix))
+        matches = self._index.compiles_by_prefix(prefix, _SHOWN_MATCHES + 1) if could_be_id else []
+        if matches and len(prefix) == 32:
+            return prefix
+        # A name such as `add` is hex too. It means the kernel, whatever ids happen to start with.
+        for row in self._index.compiles(CompileFilter(kernel=reference, limit=1)):
+            if row.kernel == reference:
+                return row.id
+        if glob.escape(reference) != reference:
+            for row in self._index.compiles(CompileFilter(kernel=glob.escape(reference), limit=1)):
+                return row.id
+        if len(matches) > 1:
+            shown = ", ".join(f"{units.short_id(row.id)} ({row.kernel})" for row in matches[:_SHOWN_MATCHES])
+            more = " and more" if len(matches) > _SHOWN_MATCHES else ""
+            raise TraceError(f"{reference!r} could be {shown}{more}: give more of the id")
+        if not matches:
+            raise _unknown(reference)
+        return matches[0].id
+
+    def row(self, compile_id: str) -> Compile | None:
+        rows = self._index.compiles_by_prefix(compile_id, 1) if is_id(compile_id, 32) else []
+        return _aged(rows)[0] if rows else None
+
+    def detail(self, compile_id: str) -> CompileDetail:
+        row = self._known_row(compile_id)
+        detail = describe(row, self._trace(compile_id), self.replay_for(row))
+        detail.inputs = self.inputs([compile_id]).get(compile_id) or Inputs()
+        parts = Parts(self._index.facts("compile", [compile_id]))
+        if row.gpu_reading:
+            detail.launch_times = launch_times(parts.totals, parts.first_launches.values(), buckets=True)
+        if row.hash and (detail.torch or row.frontend == "inductor"):
+            origin = detail.torch or TorchOrigin()
+            for lines in [] if origin.model_lines else self._listed("origin", [row.hash], list[CodeLine]):
+                origin.model_lines, detail.torch = lines, origin
+        return detail
+
+    def attributes(self, compile_id: str) -> dict[str, Any]:
+        return dict(self._trace(self._known_row(compile_id).id).attributes)
+
+    def spans(self, compile_id: str) -> TracesData:
+        row, facts = self._known_row(compile_id), self._index.facts
+        whole = {compile_id, *(fact.slot for fact in facts("autotune", [statements.tuned_compile(compile_id)]))}
+        whole.update(filter(None, [row.autotune, row.recipe and ids.recipe_trace_id(row.recipe)]))
+        summaries = {totals.trace_id for totals in Parts(facts("compile", [compile_id])).totals}
+        summaries.update(fact.trace_id for fact in facts("window", [compile_id]))
+        origins = {fact.trace_id for fact in facts("origin", [row.hash])} if row.hash else set()
+        found = TracesData()
+        for trace_id, trace in sorted(load_traces(self._index, whole | summaries | origins).items()):
+            for group in trace.resource_spans:
+                if trace_id not in whole:
+                    _keep_only(group.scope_spans[0], compile_id, common.KIND_ORIGIN if trace_id in origins else None)
+                if group.scope_spans[0].spans:
+                    found.resource_spans.append(group)
+        return found
+
+    def inputs(self, compile_ids: Collection[str]) -> dict[str, Inputs]:
+        decode = functools.cache(lambda data: from_json(data, Inputs) or Inputs())
+        return {fact.subject: decode(fact.data) for fact in self._index.facts("inputs", compile_ids)}
+
+    def replays(self, recipe_ids: Collection[str]) -> dict[str, ReplayResult]:
+        facts = self._index.facts("result", recipe_ids)
+        return {fact.subject: result for fact in facts if (result := from_json(fact.data, ReplayResult))}
+
+    def replay_of(self, compile_id: str) -> ReplayResult | None:
+        row = self.row(compile_id)
+        return None if row is None else self.replay_for(row)
+
+    def replay_for(self, row: Compile) -> ReplayResult | None:
+        subject = passes_subject(row)
+        return self.replays([subject]).get(subject) if subject else None
+
+    def pending_recipes(self, limit: int, triton_build: str | None = None) -> list[PendingRecipe]:
+        rows = self._index.pending_recipes(limit, triton_build, clock.now_us())
+        traces = load_traces(self._index, [row.id for row in rows])
+        return [
+            PendingRecipe(
+                recipe_id=row.recipe,
+                compile_id=row.id,
+                kernel=row.kernel,
+                paths=trace.attributes.array(names.PATHS, str),
+                triton_version=row.triton_version or "",
+                triton_build=trace.resource().text(common.TRITON_BUILD) or "",
+            )
+            for row in rows
+            if row.recipe and (trace := CompileTrace(traces.get(row.id) or TracesData()))
+        ]
+
+    def attachment(self, digest: str) -> bytes:
+        return self._attachments.read(digest)
+
+    def compile_with(self, digest: str) -> str | None:
+        held = self._attachments.row(digest)
+        if held is None:
+            return None
+        needles = [digest.encode(), *([] if held.blob else [held.parent.encode()])]
+        # Spans mostly start shortly before their attachments come, so a short scan from there usually ends it.
+        for until_us in (held.touched_us + BLOB_PERIOD_US, None):
+            query = ChunkQuery(needles=[needles], until_us=until_us)
+            with contextlib.closing(self._index.find_traces(query)) as trace_ids:
+                for trace_id in trace_ids:
+                    if found := self._compile_of_trace(trace_id):
+                        return found
+        return None
+
+    def jobs(self) -> list[Job]:
+        jobs = self._index.jobs()
+        running = Counter(row.job for row in self.compiles(CompileFilter(status="running")))
+        for job in jobs:
+            job.running = running[job.name]
+        return jobs
+
+    def marks(self, job: str) -> list[Mark]:
+        return sorted(self._listed("mark", [job], Mark), key=lambda mark: (mark.time_us, mark.process or "", mark.name))
+
+    def autotunes(self, *, job: str | None = None, id: str | None = None) -> list[Autotune]:
+        """`id` is that of an autotuning, or of a compile that took part in some."""
+        if id is None:
+            trace_ids = {fact.slot for fact in self._index.facts("autotune", None if job is None else [job])}
+        else:
+            trace_ids = {fact.slot for fact in self._index.facts("autotune", [statements.tuned_compile(id)])}
+            trace_ids.update([id] if is_id(id, 32) else [])
+        ordered, found = sorted(trace_ids), []
+        for start in range(0, len(ordered), _AUTOTUNES_AT_ONCE):
+            traces = load_traces(self._index, ordered[start : start + _AUTOTUNES_AT_ONCE]).values()
+            found += [one for one in map(read_autotune, traces) if one and job in (None, one.job)]
+        return sorted(found, key=lambda one: (one.start_us, one.id))
+
+    def launch_windows(self, compile_id: str) -> list[LaunchWindow]:
+        windows = self._listed("window", [compile_id], LaunchWindow)
+        return sorted(windows, key=lambda window: (window.start_us, window.end_us, window.count))
+
+    def drops(self, job: str | None = None) -> list[Drop]:
+        counts: Counter[tuple[str, str, str]] = Counter()
+        for drop in self._listed("drop", None if job is None else [job], Drop):
+            counts[drop.job or "", drop.what, drop.reason] += drop.count
+        return [
+            Drop(what=what, reason=reason, count=count, job=name or None)
+            for (name, what, reason), count in sorted(counts.items())
+        ]
+
+    def _listed(self, kind: FactKind, subjects: list[str] | None, of: type[T]) -> list[T]:
+        return [msgspec.json.decode(fact.data, type=of) for fact in self._index.facts(kind, subjects)]
+
+    def _known_row(self, compile_id: str) -> Compile:
+        row = self.row(compile_id)
+        if row is None:
+            raise _unknown(compile_id)
+        return row
+
+    def _trace(self, compile_id: str) -> CompileTrace:
+        return CompileTrace(load_traces(self._index, [compile_id]).get(compile_id) or TracesData())
+
+    def _compile_of_trace(self, trace_id: str) -> str | None:
+        if self.row(trace_id):
+            return trace_id
+        for _, _, data in self._index.chunks([trace_id]):
+            for span in ScopeSpans.FromString(data).spans:
+                recipe = Attributes(span.attributes).text(names.RECIPE_ID)
+                users = sorted(fact.slot for fact in self._index.facts("user", [recipe])) if recipe else []
+                if recipe and users:
+                    result = self.replays([recipe]).get(recipe)
+                    return result.compile_id if result and result.compile_id in users else users[0]
+        return None
+
+
+def passes_subject(row: Compile) -> str | None:
+    """The subject of the result whose passes a compile shows."""
+    if row.passes_state in ("off", "pending"):
+        return None
+    return row.id if row.passes_state == "inline" else row.recipe
+
+
+def _aged(rows: list[Compile]) -> list[Compile]:
+    now_us = clock.now_us()
+    for row in rows:
+        if row.heard_us is not None:
+            silence_ms = max(now_us - row.heard_us, 0) / 1000
+            if silence_ms > names.LOST_AFTER_SECONDS * 1000:
+                row.status = "lost"
+            else:
+                row.duration_ms += silence_ms
+    return rows
+
+
+def _keep_only(scope: ScopeSpans, compile_id: str, kind: str | None) -> None:
+    for place, span in reversed(list(enumerate(scope.spans))):
+        about_it = any(p.key == common.COMPILE_ID and p.value.string_value == compile_id for p in span.attributes)
+        if not about_it and kind_of(span) != kind:
+            del scope.spans[place]
+
+
+def _unknown(reference: str) -> NotFoundError:
+    return NotFoundError(f"no compile has the id or kernel name {reference[:200]!r}: `triton-trace ls` lists them")

@@ -1,0 +1,119 @@
+"""A search for traces, as Jaeger means it: one span must match all of it, with its resource's and events' tags."""
+
+import contextlib
+import struct
+from collections.abc import Iterator
+
+import msgspec
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status, TracesData
+
+from triton_trace_collector.store import terms
+from triton_trace_collector.store.attributes import plain
+from triton_trace_collector.store.records import ChunkQuery
+from triton_trace_collector.store.spans import each_span, service_of
+from triton_trace_proto.names import compiles as names
+
+_SPAN_KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
+_STATUS_CODES = {Status.STATUS_CODE_OK: "OK", Status.STATUS_CODE_ERROR: "ERROR"}
+# Tags that Jaeger makes from a span's fields, or that reading adds: no stored attribute need have their key.
+_DERIVED = ("span.kind", "otel.", "event", "w3c.tracestate", names.IR_URL)
+
+
+class TraceSearch(msgspec.Struct, kw_only=True):
+    service: str | None = None
+    operation: str | None = None
+    tags: dict[str, str] = {}
+    since_us: int | None = None  # both bound the span's start
+    until_us: int | None = None
+    min_duration_us: int | None = None
+    max_duration_us: int | None = None
+    limit: int = 20
+
+    def chunk_query(self) -> ChunkQuery:
+        """Finds every chunk with a span that matches as it is stored."""
+        query = ChunkQuery(
+            service=self.service or None,
+            since_us=self.since_us,
+            until_us=self.until_us,
+            min_duration_us=self.min_duration_us,
+        )
+        for key, value in self.tags.items():
+            if key == "error":
+                query.terms += [terms.ERROR] if value == "true" else []
+            elif not key.startswith(_DERIVED):
+                encodings = list(_encodings(key, value))
+                term = terms.tag(key, value) if len(encodings) == 1 else None
+                if term:
+                    query.terms.append(term)
+                else:
+                    query.needles.append(encodings)
+        if self.operation:
+            query.terms.append(terms.operation(self.operation))
+        return query
+
+    def matches(self, trace: TracesData) -> bool:
+        return any(self._span_matches(*entry) for entry in each_span(trace))
+
+    def _span_matches(self, resource: Resource, scope: ScopeSpans, span: Span) -> bool:
+        duration_us = (span.end_time_unix_nano - span.start_time_unix_nano) // 1000
+        if (
+            (self.operation and span.name != self.operation)
+            or not _within(span.start_time_unix_nano // 1000, self.since_us, self.until_us)
+            or not _within(duration_us, self.min_duration_us, self.max_duration_us or None)
+            or (self.service and service_of(resource) != self.service)
+        ):
+            return False
+        if not self.tags:
+            return True
+        found = {key for key, value in _field_tags(scope, span) if self.tags.get(key) == value}
+        for pairs in (
+            span.attributes,
+            resource.attributes,
+            scope.scope.attributes,
+            *(e.attributes for e in span.events),
+        ):
+            found.update(p.key for p in pairs if p.key in self.tags and reads_as(plain(p.value), self.tags[p.key]))
+        return len(found) == len(self.tags)
+
+
+def reads_as(value: object, text: str) -> bool:
+    if isinstance(value, str):
+        return value == text
+    if isinstance(value, float):
+        with contextlib.suppress(ValueError):
+            return value == float(text) or f"{value:.10g}" == text
+    return msgspec.json.encode(value).decode() == text
+
+
+def _within(value: int, low: int | None, high: int | None) -> bool:
+    return (low is None or value >= low) and (high is None or value <= high)
+
+
+def _field_tags(scope: ScopeSpans, span: Span) -> Iterator[tuple[str, str | None]]:
+    yield "error", "true" if span.status.code == Status.STATUS_CODE_ERROR else None
+    yield "span.kind", _SPAN_KINDS.get(span.kind)
+    yield "otel.status_code", _STATUS_CODES.get(span.status.code)
+    yield "otel.status_description", span.status.message or None
+    yield "w3c.tracestate", span.trace_state or None
+    for prefix in ("otel.scope", "otel.library"):
+        yield f"{prefix}.name", scope.scope.name or None
+        yield f"{prefix}.version", scope.scope.version or None
+    yield from (("event", event.name) for event in span.events)
+
+
+def _encodings(key: str, text: str) -> Iterator[bytes]:
+    """How an attribute that reads as this text may begin on the wire."""
+    values = [AnyValue(string_value=text)]
+    if text in ("true", "false"):
+        values.append(AnyValue(bool_value=text == "true"))
+    with contextlib.suppress(ValueError):
+        values.append(AnyValue(int_value=int(text)))
+    yield from (KeyValue(key=key, value=value).SerializeToString() for value in values)
+    key_only = KeyValue(key=key).SerializeToString()
+    if text.startswith(("[", "{")):
+        yield key_only
+    with contextlib.suppress(ValueError):
+        # Jaeger shows ten digits of a double, so only its type can be looked for.
+        yield KeyValue(key=key, value=AnyValue(double_value=float(text))).SerializeToString()[: -struct.calcsize("d")]

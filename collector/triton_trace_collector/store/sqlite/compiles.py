@@ -1,0 +1,127 @@
+"""The `compiles` table: one row for each compile."""
+
+import sqlite3
+from typing import Any
+
+import msgspec
+
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.jobs import Job
+from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.store.records import Change, Row
+from triton_trace_collector.store.sqlite.database import select_in
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Compile).decode
+_COLUMNS = (
+    *("start_us", "job", "kernel", "rank", "status", "cache", "target", "hash", "passes_state", "recipe"),
+    *("build", "urgency", "alarm", "duration_us", "data"),
+)
+_INSERT = f"INSERT INTO compiles ({', '.join(_COLUMNS)}, id) VALUES ({'?, ' * len(_COLUMNS)}?)"
+_UPDATE = f"UPDATE compiles SET {' = ?, '.join(_COLUMNS)} = ? WHERE id = ?"
+
+
+def write(connection: sqlite3.Connection, rows: list[Row]) -> list[Change]:
+    stored = dict(select_in(connection, "SELECT id, data FROM compiles WHERE id IN ({})", [r.compile.id for r in rows]))
+    changes = []
+    inserts, updates, small_updates = list[Any](), list[Any](), list[Any]()
+    # In order of time, so that a job's rows lie in the order in which they are listed.
+    for row in sorted(rows, key=lambda row: row.compile.start_us):
+        after, data, old = row.compile, _encode(row.compile), stored.get(row.compile.id)
+        if data == old:
+            continue
+        before = None if old is None else _decode(old)
+        changes.append(Change(before, after))
+        columns = _columns(after, row)
+        if before is None:
+            inserts.append((*columns, data, after.id))
+        elif columns == _columns(before, row):  # as for most launch counts: no index changes
+            small_updates.append((row.urgency, data, after.id))
+        else:
+            updates.append((*columns, data, after.id))
+    connection.executemany(_INSERT, inserts)
+    connection.executemany(_UPDATE, updates)
+    connection.executemany("UPDATE compiles SET urgency = ?, data = ? WHERE id = ?", small_updates)
+    return changes
+
+
+def select(connection: sqlite3.Connection, where: CompileFilter) -> list[Compile]:
+    conditions, parameters = ["1"], list[Any]()
+    for column in ("job", "rank", "status", "cache", "target", "hash", "passes_state"):
+        if (value := getattr(where, column)) is not None:
+            conditions.append(f"{column} = ?")
+            parameters.append(value)
+    for condition, bound in [("start_us >= ?", where.since_us), ("start_us <= ?", where.until_us)]:
+        if bound is not None:
+            conditions.append(condition)
+            parameters.append(bound)
+    is_glob = where.kernel is not None and not set("*?[").isdisjoint(where.kernel)
+    if where.kernel is not None:
+        conditions.append("(kernel = ? OR kernel GLOB ?)" if is_glob else "kernel = ?")
+        parameters += [where.kernel, where.kernel.replace("[!", "[^")] if is_glob else [where.kernel]
+    # The planner has no statistics, so the index that narrows most is named here.
+    index = "compiles_by_time" if where.job is None else "compiles_by_job"
+    if where.hash is not None:
+        index = "compiles_by_hash"
+    elif where.status not in (None, "ok"):
+        index = "compiles_not_ok"
+        conditions.append("status != 'ok'")
+    elif where.kernel is not None and not is_glob:
+        index = "compiles_by_kernel"
+    elif where.passes_state not in (None, "verified") and where.job is None:
+        index = "compiles_not_verified"
+        conditions.append("passes_state != 'verified'")
+    sql = f"SELECT data FROM compiles INDEXED BY {index} WHERE {' AND '.join(conditions)}"
+    if where.limit is None:
+        return _decoded(connection.execute(f"{sql} ORDER BY start_us, id", parameters))
+    return _decoded(connection.execute(f"{sql} ORDER BY start_us DESC, id DESC LIMIT ?", [*parameters, where.limit]))[
+        ::-1
+    ]
+
+
+def by_prefix(connection: sqlite3.Connection, prefix: str, limit: int) -> list[Compile]:
+    sql = "SELECT data FROM compiles WHERE id >= ? AND id < ? ORDER BY id LIMIT ?"
+    return _decoded(connection.execute(sql, [prefix, prefix + "g", limit]))
+
+
+def pending(connection: sqlite3.Connection, limit: int, build: str | None, now_us: int) -> list[Compile]:
+    sql = """
+        SELECT data FROM (
+            SELECT rowid AS chosen, min(urgency) AS urgency, start_us FROM compiles INDEXED BY compiles_not_verified
+            WHERE passes_state != 'verified' AND passes_state = 'pending' AND recipe IS NOT NULL
+                AND build = ifnull(?, build) AND recipe NOT IN (SELECT recipe FROM leases WHERE until_us > ?)
+            GROUP BY recipe ORDER BY 2, 3 LIMIT ?
+        ) AS best JOIN compiles ON compiles.rowid = chosen ORDER BY best.urgency, best.start_us"""
+    return _decoded(connection.execute(sql, [build, now_us, limit]))
+
+
+def jobs(connection: sqlite3.Connection) -> list[Job]:
+    sql = """
+        SELECT job, min(start_us), max(end_us), sum(compiles), max(sum(rank >= 0), 1), sum(failed), total(duration_us)
+        FROM job_ranks WHERE compiles > 0 GROUP BY job ORDER BY 2, 1"""
+    return [
+        Job(
+            name=name,
+            start_us=start,
+            end_us=end,
+            compiles=n,
+            ranks=ranks,
+            failed=failed,
+            running=0,
+            compile_ms=us / 1e3,
+        )
+        for name, start, end, n, ranks, failed, us in connection.execute(sql)
+    ]
+
+
+def _decoded(cursor: sqlite3.Cursor) -> list[Compile]:
+    return [_decode(data) for (data,) in cursor]
+
+
+def _columns(shown: Compile, row: Row) -> tuple[Any, ...]:
+    return (
+        *(shown.start_us, shown.job, shown.kernel, shown.rank, shown.status, shown.cache, shown.target, shown.hash),
+        *(shown.passes_state, shown.recipe, row.build, row.urgency),
+        shown.status in ("failed", "crashed") and not shown.rejected,
+        round(shown.duration_ms * 1000),
+    )

@@ -1,0 +1,132 @@
+"""Retention in SQLite. Long scans run on a reader; each short write checks again what may have changed since."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+
+from triton_trace_collector.store.records import Removed
+from triton_trace_collector.store.sqlite.database import Database, select_in
+
+_STEP = 2000
+_DIGEST_BYTES = 32
+
+
+def remove_traces(database: Database, before_us: int) -> Removed:
+    removed = Removed()
+    with database.scratch() as scan:
+        scan.execute("CREATE TEMP TABLE old (trace_id TEXT, fact INTEGER, recipe TEXT)")
+        scan.execute(
+            "INSERT INTO old SELECT lower(hex(trace_id)), NULL, NULL FROM chunks WHERE received_us < ?", [before_us]
+        )
+        scan.execute(
+            """INSERT INTO old SELECT trace_id, rowid, CASE WHEN kind = 'result' AND subject != trace_id THEN subject END
+            FROM facts WHERE received_us < ?""",
+            [before_us],
+        )
+        # Recipes come last, once the compiles that used them are gone.
+        traces = scan.execute("SELECT trace_id, group_concat(fact), max(recipe) FROM old GROUP BY 1 ORDER BY 3")
+        while step := traces.fetchmany(_STEP):
+            with database.writing() as connection:
+                for trace_id, facts, recipe in step:
+                    if not _is_kept(connection, trace_id, recipe, before_us):
+                        _remove_trace(connection, trace_id, facts or "", recipe, removed)
+    with database.writing() as connection:
+        connection.execute("DELETE FROM leases WHERE until_us < ?", [before_us])
+        if removed.traces:
+            _remove_leftovers(connection)
+    database.reclaim()
+    return removed
+
+
+def received_cutoff(database: Database, fraction: float) -> int:
+    """Counts chunks, not traces: that needs no grouping, and follows size more closely."""
+    ((count,),) = database.query("SELECT count(*) FROM chunks")
+    place = min(int(count * fraction), count - 1)
+    rows = database.query("SELECT trace_id FROM chunks ORDER BY received_us LIMIT 1 OFFSET ?", [place])
+    if not rows:
+        return 0
+    sql = """SELECT max(received_us) FROM (SELECT received_us FROM chunks WHERE trace_id = ?
+        UNION ALL SELECT received_us FROM facts WHERE subject = ? AND kind = 'compile')"""
+    return int(database.query(sql, [rows[0][0], rows[0][0].hex()])[0][0]) + 1
+
+
+def remove_attachments(database: Database, before_us: int) -> int:
+    removed = 0
+    with database.scratch() as scan:
+        scan.execute("CREATE TEMP TABLE needed (digest BLOB PRIMARY KEY) WITHOUT ROWID")
+        scan.execute("BEGIN")
+        (last_chunk,) = scan.execute("SELECT ifnull(max(id), 0) FROM chunks").fetchone()
+        marks = ((digest,) for digest in _digests(scan.execute("SELECT refs FROM chunks WHERE refs != x''")))
+        scan.executemany("INSERT OR IGNORE INTO needed VALUES (?)", marks)
+        scan.execute("INSERT OR IGNORE INTO needed SELECT digest FROM attachments WHERE touched_us >= ?", [before_us])
+        for _ in range(2):  # a delta's base may be a member of a pack
+            scan.execute("INSERT OR IGNORE INTO needed SELECT parent FROM attachments WHERE digest IN needed")
+        # An attachment goes in one transaction with all that depends on it, so that no row ever lacks its parent.
+        scan.execute(
+            """CREATE TEMP TABLE unused AS SELECT digest, parent FROM attachments
+            WHERE digest NOT IN needed AND NOT (blob = '' AND parent IN needed)"""
+        )
+        scan.execute("COMMIT")
+        unused = scan.execute("SELECT digest, parent FROM unused").fetchall()
+    if unused:
+        with database.writing() as connection:
+            removed = _remove_unused(connection, unused, last_chunk, before_us)
+        database.reclaim()
+    return removed
+
+
+def _remove_unused(
+    connection: sqlite3.Connection, unused: list[tuple[bytes, bytes]], last_chunk: int, before_us: int
+) -> int:
+    wanted = set(_digests(connection.execute("SELECT refs FROM chunks WHERE id > ?", [last_chunk])))
+    touched = connection.execute("SELECT digest FROM attachments WHERE touched_us >= ?", [before_us])
+    wanted.update(digest for (digest,) in touched)
+    for _ in range(2):
+        parents = select_in(connection, "SELECT parent FROM attachments WHERE digest IN ({})", wanted)
+        wanted.update(parent for (parent,) in parents)
+    wanted.discard(b"")
+    gone = [(digest, parent) for digest, parent in unused if digest not in wanted and parent not in wanted]
+    count = connection.executemany(
+        "DELETE FROM attachments WHERE digest = ? AND parent = ? AND blob != ''", gone
+    ).rowcount
+    connection.executemany("DELETE FROM attachments WHERE digest = ? AND parent = ?", gone)
+    return count
+
+
+def _digests(rows: Iterable[tuple[bytes]]) -> Iterator[bytes]:
+    for (references,) in rows:
+        for start in range(0, len(references), _DIGEST_BYTES):
+            yield references[start : start + _DIGEST_BYTES]
+
+
+def _is_kept(connection: sqlite3.Connection, trace_id: str, recipe: str | None, before_us: int) -> bool:
+    sql = """SELECT EXISTS (SELECT 1 FROM chunks WHERE trace_id = :raw AND received_us >= :before)
+        OR EXISTS (SELECT 1 FROM facts WHERE subject = :id AND kind = 'compile' AND received_us >= :before)
+        OR EXISTS (SELECT 1 FROM facts WHERE subject = :recipe AND kind = 'user')"""
+    values = {"raw": bytes.fromhex(trace_id), "id": trace_id, "recipe": recipe, "before": before_us}
+    return bool(connection.execute(sql, values).fetchone()[0])
+
+
+def _remove_trace(
+    connection: sqlite3.Connection, trace_id: str, facts: str, recipe: str | None, tally: Removed
+) -> None:
+    tally.traces += connection.execute("DELETE FROM chunks WHERE trace_id = ?", [bytes.fromhex(trace_id)]).rowcount > 0
+    tally.compiles += connection.execute("DELETE FROM compiles WHERE id = ?", [trace_id]).rowcount
+    # Another trace may have taken over a slot, or its rowid, since the scan.
+    owned = [(int(fact), trace_id) for fact in facts.split(",") if fact]
+    connection.executemany("DELETE FROM facts WHERE rowid = ? AND trace_id = ?", owned)
+    if recipe:
+        tally.recipes.append(recipe)
+
+
+def _remove_leftovers(connection: sqlite3.Connection) -> None:
+    for statement in [
+        "DELETE FROM envelopes WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE envelope = envelopes.id)",
+        "DELETE FROM shapes WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE shape = shapes.id)",
+        "DELETE FROM terms WHERE shape NOT IN shapes",
+        """DELETE FROM operations WHERE NOT EXISTS (SELECT 1 FROM terms WHERE term = 'service=' || service)
+            OR name NOT GLOB 'pass *' AND NOT EXISTS (SELECT 1 FROM terms WHERE term = 'operation=' || name)""",
+        "DELETE FROM job_ranks WHERE compiles = 0",
+        """UPDATE job_ranks SET start_us = max(start_us,
+            (SELECT min(start_us) FROM compiles INDEXED BY compiles_by_job WHERE job = job_ranks.job))""",
+    ]:
+        connection.execute(statement)

@@ -1,0 +1,106 @@
+"""What facts hold. These are part of the stored format: add fields only at the end, with a default.
+
+kind      subject            slot                data
+compile   compile            (a part's own)      a Part
+inputs    compile                                Inputs, as JSON
+outcome   recipe, autotune                       Replayed, Tuned
+user      recipe, autotune   compile             nothing: that compile's row depends on the subject's outcome
+result    recipe, compile                        ReplayResult, as JSON
+origin    kernel hash                            the model's lines, as JSON
+window    compile            span                LaunchWindow, as JSON
+autotune  job, and `compile:` + id   autotune    nothing: the autotuning's trace has the rest
+mark      job                span                Mark, as JSON
+drop      job                span                Drop, as JSON
+"""
+
+from typing import Literal
+
+import msgspec
+
+from triton_trace_collector.model.compiles import Status
+from triton_trace_collector.model.launches import Reading
+
+
+class _Stated(msgspec.Struct, array_like=True, gc=False):
+    pass
+
+
+class Head(_Stated, tag="head"):
+    """From the compile's own span or, until that comes, from its latest progress span."""
+
+    kernel: str
+    hash: str | None
+    status: Status
+    cache: Literal["miss", "hit"] | None
+    target: str | None
+    job: str | None
+    rank: int | None
+    host: str | None
+    process: str | None
+    triton_version: str | None
+    build: str
+    start_us: int
+    duration_ms: float
+    frontend: str | None
+    stage: str | None
+    recipe: str | None
+    code: str | None
+    instructions: str | None
+    autotune: str | None
+    shared_bytes: int | None
+    passes_off: bool
+    counted: bool
+    interpreted: bool
+    interrupted: bool  # it failed through no fault of the compiler's
+    heard_us: int | None
+
+
+class Loaded(_Stated, tag="load"):
+    failed: bool
+    registers: int | None
+    shared_bytes: int | None
+
+
+class FirstLaunch(_Stated, tag="launch"):
+    span_id: bytes
+    benchmark: bool
+    gpu_time_ns: int | None
+    reading: Reading | None
+
+
+class FirstLaunches(_Stated, tag="launches"):
+    launches: list[FirstLaunch]
+
+
+class Totals(_Stated, tag="totals"):
+    """One process's launches so far."""
+
+    total: int
+    benchmark: int
+    final: bool
+    histograms: dict[Reading, list[int]]
+    trace_id: str  # of the summary
+
+
+class Replayed(_Stated, tag="replayed"):
+    outcome: str
+    code: str | None
+    error_stage: str | None
+    registers: int | None
+    spill_store_bytes: int | None
+    warnings: int
+
+
+class Tuned(_Stated, tag="tuned"):
+    """The autotuner found a winner."""
+
+
+Part = Head | Loaded | FirstLaunches | Totals | Replayed | Tuned
+
+encode = msgspec.msgpack.Encoder().encode
+decode: "msgspec.msgpack.Decoder[Part]" = msgspec.msgpack.Decoder(Part)
+
+
+def tuned_compile(compile_id: str) -> str:
+    """The subject under which a compile's autotunings are found."""
+    return f"compile:{compile_id}"

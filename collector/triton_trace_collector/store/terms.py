@@ -1,0 +1,43 @@
+"""What a chunk is filed under, found in its bytes: decoding every attribute would halve the rate of ingest.
+
+A term may be there by mistake, since a search checks each trace that it finds. None may be missing.
+"""
+
+import re
+
+from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
+
+ERROR = "error"
+_KEYS = (common.KERNEL_NAME, names.STATUS)
+_MAX_VALUE_BYTES = 125  # the longest whose lengths take one byte each on the wire
+_PAIRS = [
+    (key, re.compile(re.escape(key.encode()) + rb"\x12[\x03-\x7f]\n([\x01-\x7d][^\x00-\x1f]{1,125})")) for key in _KEYS
+]
+_DIGEST = re.compile(rb"\n@([0-9a-f]{64})")
+
+
+def operation(name: str) -> str:
+    return f"operation={name}"
+
+
+def tag(key: str, value: str) -> str | None:
+    """The term of a string attribute, if it has one."""
+    filed = key in _KEYS and value.isprintable() and 0 < len(value.encode()) <= _MAX_VALUE_BYTES
+    return f"{key}={value}" if filed else None
+
+
+def tags_in(data: bytes) -> set[str]:
+    found = {
+        f"{key}={match[1 : 1 + match[0]].decode(errors='replace')}"
+        for key, pattern in _PAIRS
+        for match in set(pattern.findall(data))
+    }
+    if b"\n\x05error\x12" in data:
+        found.add(ERROR)
+    return found
+
+
+def digests_in(data: bytes) -> set[str]:
+    """Every string value that has the form of a digest. One that names no attachment keeps none."""
+    return set(map(bytes.decode, _DIGEST.findall(data)))

@@ -1,0 +1,1 @@
+"""How a query reaches its store: in this process, or through a collector."""

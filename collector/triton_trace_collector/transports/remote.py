@@ -1,0 +1,111 @@
+"""Queries on a collector, over its HTTP API."""
+
+import os
+import ssl
+import time
+from typing import Any
+
+import httpx
+import msgspec
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+
+from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError, UnavailableError
+from triton_trace_collector.queries.base import Query, refusals
+from triton_trace_collector.server import paths
+from triton_trace_collector.store.attributes import from_json
+from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
+
+_TIMEOUT = httpx.Timeout(120, connect=5)
+_ATTEMPTS = 3
+_MAX_PAUSE_SECONDS = 2
+_ERRORS = {404: NotFoundError, 413: TooLargeError, 429: UnavailableError, 503: UnavailableError}
+
+
+class RemoteTransport:
+    def __init__(self, url: str, token: str | None) -> None:
+        self._has_token = bool(token)
+        if token and not (token.isascii() and token.isprintable()):
+            raise TraceError("the token must hold printable ASCII characters only")
+        try:
+            address = httpx.URL(url.strip().rstrip("/").removesuffix(paths.SPANS))
+            self.url = str(address.copy_with(userinfo=b""))
+            self._client = httpx.Client(
+                base_url=address,
+                headers={"Authorization": f"Bearer {token.strip()}"} if token else {},
+                timeout=_TIMEOUT,
+                verify=_trusted() if address.scheme == "https" else False,  # loading certificates takes 20 ms
+                trust_env=not paths.is_loopback(address.host),  # a proxy would reach its own loopback
+            )
+        except httpx.InvalidURL as error:
+            raise TraceError(f"the collector's address must look like http://host:4318: {error}") from None
+
+    def call(self, query: Query, arguments: dict[str, Any]) -> Any:
+        given = {name: value for name, value in arguments.items() if value is not None}
+        body = given.pop(query.body, b"") if query.body else None
+        answer = self._request(paths.QUERIES + query.name, given, body, "application/octet-stream")
+        if query.types["return"] is bytes:
+            return answer
+        try:
+            return msgspec.json.decode(answer, type=query.types["return"])
+        except msgspec.DecodeError as error:
+            raise self._foreign(error) from None
+
+    def send(self, message: ExportTraceServiceRequest | PutRequest) -> list[str]:
+        is_put = isinstance(message, PutRequest)
+        path = f"/{paths.ATTACHMENT_SERVICE}/Put" if is_put else paths.SPANS
+        answer = self._request(path, {}, message.SerializeToString(), paths.PROTOBUF)
+        try:
+            return refusals(PutResponse.FromString(answer) if is_put else ExportTraceServiceResponse.FromString(answer))
+        except DecodeError as error:
+            raise self._foreign(error) from None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _request(self, path: str, parameters: dict[str, Any], body: bytes | None, media_type: str) -> bytes:
+        headers = {"Accept": "application/json"} | ({} if body is None else {"Content-Type": media_type})
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                method = "GET" if body is None else "POST"
+                response = self._client.request(method, path, params=parameters, content=body, headers=headers)
+            except (httpx.InvalidURL, UnicodeError) as error:
+                raise TraceError(f"the query cannot be sent: {error}") from None
+            except httpx.HTTPError as error:
+                raise UnavailableError(
+                    f"the collector at {self.url} does not answer ({error or type(error).__name__}): "
+                    "check TRITON_TRACE_ENDPOINT, or start it with `triton-trace serve`"
+                ) from None
+            pause = response.headers.get("retry-after", "")
+            if not (attempts_left and pause.isdecimal()):
+                break
+            time.sleep(min(int(pause), _MAX_PAUSE_SECONDS))
+        if response.status_code == 200:
+            return response.content
+        raise self._refusal(response)
+
+    def _refusal(self, response: httpx.Response) -> TraceError:
+        status = response.status_code
+        if status == 401:
+            problem = "does not accept this token" if self._has_token else "needs a token"
+            return TraceError(f"the collector at {self.url} {problem}: set TRITON_TRACE_TOKEN to its full-access token")
+        message = (from_json(response.content, dict[str, Any]) or {}).get("error")
+        if not isinstance(message, str):
+            return self._foreign(f"HTTP status {status}")
+        return _ERRORS.get(status, TraceError)(message)
+
+    def _foreign(self, cause: object) -> TraceError:
+        return TraceError(f"{self.url} does not answer as a triton-trace collector of this version would ({cause})")
+
+
+def _trusted() -> ssl.SSLContext:
+    """The system's authorities, or the one that jobs are told to trust."""
+    variables = ("OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE", "OTEL_EXPORTER_OTLP_CERTIFICATE")
+    file = next(filter(None, map(os.environ.get, variables)), None)
+    try:
+        return ssl.create_default_context(cafile=file)
+    except OSError as error:
+        raise TraceError(f"the certificate {file} cannot be read: {error}") from None
