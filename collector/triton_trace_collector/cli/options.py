@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import triton_trace_collector
 from triton_trace.settings import Settings, SettingsError
 from triton_trace.sidecar import control
 from triton_trace_collector.cli import output
 from triton_trace_collector.errors import TraceError
+from triton_trace_proto.folder import spools
 
 if TYPE_CHECKING:
     from triton_trace_collector.traces import Traces
@@ -22,7 +24,9 @@ _WHERE = "Where the traces are"
 
 Dir = Annotated[
     str | None,
-    typer.Option("--dir", metavar="DIR", help="The trace folder. Default: TRITON_TRACE_DIR.", rich_help_panel=_WHERE),
+    typer.Option(
+        "--dir", metavar="DIR", help="The trace folder, or a bundle. Default: TRITON_TRACE_DIR.", rich_help_panel=_WHERE
+    ),
 ]
 Endpoint = Annotated[
     str | None,
@@ -82,16 +86,20 @@ def checked_target(target: str | None) -> str | None:
 def reading(
     folder: str | None = None, endpoint: str | None = None, token: str | None = None
 ) -> AbstractContextManager[Traces]:
-    """The traces that a command reads."""
-    return opened(settings(folder, endpoint, token))
+    """The traces that a command reads. A folder that `--dir` names must exist; the usual one may not yet."""
+    return opened(settings(folder, endpoint, token), must_exist=bool(folder))
 
 
 @contextlib.contextmanager
-def opened(chosen: Settings) -> Iterator[Traces]:
-    if not chosen.endpoint and (problem := control.catch_up(chosen.dir)):
-        output.note(f"The newest compiles may be missing: {problem}.", "yellow")
-    traces = triton_trace_collector.open(chosen.endpoint or chosen.dir, token=chosen.token)
-    try:
-        yield traces
-    finally:
-        traces.transport.close()
+def opened(chosen: Settings, must_exist: bool = False) -> Iterator[Traces]:
+    from triton_trace_collector.traces import open_traces
+
+    with contextlib.ExitStack() as stack:
+        scratch = None
+        if not chosen.endpoint:
+            if not all(os.access(spool.path, os.W_OK) for spool in spools(chosen.dir)):
+                scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="triton-trace-"))
+            if problem := control.catch_up(chosen.dir, scratch):
+                output.note(f"The newest compiles may be missing: {problem}.", "yellow")
+        place = chosen.endpoint or chosen.dir
+        yield stack.enter_context(open_traces(place, token=chosen.token, extra_outbox=scratch, create=not must_exist))

@@ -27,12 +27,9 @@ def ir(
     endpoint: options.Endpoint = None,
     token: options.Token = None,
 ) -> None:
-    """Print the IR after a stage or a pass, byte for byte."""
+    """Print the IR after a stage or a pass, byte for byte. With neither, print the last text: PTX or AMDGCN."""
     with options.reading(folder, endpoint, token) as traces:
         detail = traces.show(id)
-        if (stage is None) == (pass_ is None):
-            stages = ", ".join(known.name for known in detail.stages if known.ir) or "it has none"
-            raise TraceError(f"give either --stage ({stages}) or --pass with an index or a name")
         index = None if pass_ is None else versions.after_pass(detail, versions.find_pass(detail, pass_)).pass_index
         content = traces.ir(detail.id, stage=stage, pass_index=index)
     if index is not None and detail.passes_state == "diverged":

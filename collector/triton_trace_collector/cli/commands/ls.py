@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
@@ -56,18 +55,18 @@ def ls(
         "job": job,
         "kernel": kernel,
         "rank": rank,
-        "status": _choice("--status", status, get_args(Status)),
-        "cache": _choice("--cache", cache, ("hit", "miss")),
+        "status": status and status.lower(),
+        "cache": cache and cache.lower(),
         "target": target,
         "hash": hash,
-        "passes_state": _choice("--passes", passes, get_args(PassesState)),
+        "passes_state": passes and passes.lower(),
         "since_us": _moment("--since", since),
         "until_us": _moment("--until", until),
     }
     where = {name: value for name, value in where.items() if value is not None}
     size = limit or (None if json and page == 1 else _PAGE)
     settings = options.settings(folder, endpoint, token)
-    with options.opened(settings) as traces:
+    with options.opened(settings, must_exist=bool(folder)) as traces:
         if jobs:
             _list_jobs(traces, json)
             return
@@ -100,12 +99,6 @@ def _list_jobs(traces: Traces, json: bool) -> None:
         for j in jobs
     ]
     output.show(output.table(["*job", "started", ">ranks", ">compiles", ">failed", ">running", ">compiling"], rows))
-
-
-def _choice(flag: str, value: str | None, choices: Sequence[str]) -> str | None:
-    if value is not None and value.lower() not in choices:
-        raise TraceError(f"{flag} takes one of {', '.join(choices)}, not {value}")
-    return value and value.lower()
 
 
 def _moment(flag: str, text: str | None) -> int | None:

@@ -113,9 +113,9 @@ class Path:
 
     def _job(self) -> str:
         finished = launcher.launch("probe", self.settings, self._target)
-        if warnings := [line for line in finished.stderr.splitlines() if line.startswith("triton_trace: ")]:
-            if not self.settings.debug:
-                raise _Caution(warnings[0].removeprefix("triton_trace: "))
+        warnings = [line for line in finished.stderr.splitlines() if line.startswith("triton_trace: ")]
+        if warnings and not self.settings.debug:
+            raise _Caution(warnings[0].removeprefix("triton_trace: "))
         return finished.stdout.strip().rpartition("\n")[2]
 
     def _delivery(self) -> str:
