@@ -6,9 +6,8 @@ import contextlib
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from triton_trace import runtime
@@ -16,6 +15,18 @@ from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
     from triton_trace.hooks.open_compile import OpenCompile
+
+
+@dataclass(frozen=True)
+class CompileFailure:
+    """Not the exception itself, which would keep the compiler's frames and modules alive as long as the event."""
+
+    type: str
+    message: str
+    stage: str | None
+    file: str | None
+    line: int | None
+    diagnostics: str | None = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -30,10 +41,9 @@ class CompileEvent:
     duration_ms: float
     hash: str | None = field(repr=False)
     id: str | None = field(repr=False)
-    options: Mapping[str, Any] = field(repr=False)
-    ir: Mapping[str, Any] = field(repr=False)
-    error: BaseException | None = None
-    failed_stage: str | None = None
+    options: dict[str, Any] = field(repr=False)
+    ir: dict[str, Any] = field(repr=False)
+    error: CompileFailure | None = None
 
 
 Callback = Callable[[CompileEvent], object]
@@ -101,21 +111,25 @@ def on_compile(callback: Callback) -> Subscription:
 
 
 def _event(compile: OpenCompile) -> CompileEvent:
-    def text(name: str) -> str | None:
-        value = compile.attributes.get(name)
-        return value if isinstance(value, str) else None
-
+    known: dict[str, Any] = compile.attributes
+    failure = CompileFailure(
+        type=type(compile.error).__name__,
+        message=known.get(names.ERROR_MESSAGE, ""),
+        stage=known.get(names.ERROR_STAGE),
+        file=known.get(names.ERROR_FILE),
+        line=known.get(names.ERROR_LINE),
+        diagnostics=known.get(names.ERROR_DIAGNOSTICS),
+    )
     return CompileEvent(
         kernel=compile.kernel,
         status=compile.status,
         cache=compile.cache,
-        target=text(names.TARGET),
-        signature=text(names.SIGNATURE),
+        target=known.get(names.TARGET),
+        signature=known.get(names.SIGNATURE),
         duration_ms=(compile.end_ns - compile.start_ns) / 1e6,
         hash=compile.hash,
         id=compile.id if compile.recorded else None,
-        options=MappingProxyType(dict(compile.options)),
-        ir=MappingProxyType(dict(compile.ir)),
-        error=compile.error,
-        failed_stage=text(names.ERROR_STAGE),
+        options=dict(compile.options),
+        ir=dict(compile.ir),
+        error=None if compile.error is None else failure,
     )
