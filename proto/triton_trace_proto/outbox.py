@@ -82,16 +82,39 @@ class Outbox:
         return [Message(self.path / match[0], match[3], int(match[1]), int(match[2])) for match in matches]
 
     def put_spans(self, request: ExportTraceServiceRequest) -> Message:
-        return self._put("spans", gzip.compress(request.SerializeToString(), compresslevel=5, mtime=0))
+        return self._put("spans", _compressed(request))
+
+    def split(self, message: Message, parts: list[ExportTraceServiceRequest]) -> list[Message]:
+        """Replaces a message of spans by smaller ones, which keep its place in the order."""
+        written: list[Message] = []
+        try:
+            for part in parts:
+                written.append(self._put("spans", _compressed(part), message.written_ns))
+            message.remove()
+        except OSError:
+            for each in written:
+                each.remove()
+            raise
+        return written
 
     def put_attachments(self, request: PutRequest, *, pass_ir: bool = False) -> Message:
         return self._put("passes" if pass_ir else "attachments", request.SerializeToString())
 
-    def _put(self, kind: Kind, data: bytes) -> Message:
-        self._last_ns = written_ns = max(time.time_ns(), self._last_ns + 1)
+    def _put(self, kind: Kind, data: bytes, written_ns: int | None = None) -> Message:
+        if written_ns is None:
+            self._last_ns = written_ns = max(time.time_ns(), self._last_ns + 1)
         path = self.path / f"{written_ns:020d}-{os.urandom(4).hex()}.{FORMAT}.{kind}"
-        write_durably(path, data)
+        try:
+            write_durably(path, data)
+        except OSError:
+            with contextlib.suppress(OSError):  # the caller will put it again
+                path.unlink()
+            raise
         return Message(path, kind, written_ns, FORMAT)
+
+
+def _compressed(request: ExportTraceServiceRequest) -> bytes:
+    return gzip.compress(request.SerializeToString(), compresslevel=5, mtime=0)
 
 
 def write_durably(path: Path, data: bytes) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -13,9 +14,9 @@ import psutil
 
 import triton_trace_collector
 from tests.support.programs import ROOT, triton_path
-from triton_trace import locks
 from triton_trace.sidecar import control, starter
 from triton_trace_proto import folder
+from triton_trace_proto.outbox import Outbox
 
 # `make test-triton VERSION=3.6` sets this, for the tests that are marked `versions`.
 DEFAULT_VERSION = os.environ.get("TEST_TRITON_VERSION")
@@ -105,6 +106,11 @@ class Job:
         with self.traces() as traces:
             return [traces.show(compile.id) for compile in traces.compiles(**filters)]
 
+    def outbox_spans(self):
+        """The OTLP spans that wait in the folder's outboxes, each with its resource. Reading the folder takes them."""
+        messages = [each for spool in folder.spools(str(self.dir)) for each in Outbox(spool.outbox).messages()]
+        return [pair for message in messages if message.kind == "spans" for pair in spans_of(message.spans())]
+
     def faults(self):
         path = Path(folder.fault_log(str(self.dir)))
         return path.read_text() if path.exists() else ""
@@ -120,22 +126,23 @@ class Job:
                     found.append(process)
         return found
 
+    def stop_sidecars(self, *, kill=False):
+        sidecars = self.sidecars()
+        for sidecar in sidecars:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                sidecar.kill() if kill else sidecar.terminate()
+        pids = {sidecar.pid for sidecar in sidecars}
+        wait_until(lambda: not pids & {sidecar.pid for sidecar in self.sidecars()}, "the sidecar to stop")
+
     def close(self):
         for process in self._started:
             if process.poll() is None:
                 process.kill()
                 process.communicate()
-        # One that still has work is right to stay, so it is told to stop. An idle one must leave by itself.
-        if any(each.recipes or (each.url and each.messages) for each in control.status(str(self.dir))):
-            for sidecar in self.sidecars():
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    sidecar.terminate()
         try:
             wait_until(self._is_at_rest, "the sidecar to leave")
         finally:
-            for sidecar in self.sidecars():
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    sidecar.kill()
+            self.stop_sidecars(kill=True)
         assert self.expects_faults or not self.faults(), self.faults()
 
     def __enter__(self):
@@ -145,13 +152,27 @@ class Job:
         self.close()
 
     def _is_at_rest(self):
-        return not any(locks.is_locked(starter.lock_path(spool)) for spool in folder.spools(str(self.dir)))
+        spools = control.status(str(self.dir))
+        # One that still has work is right to stay, so it is told to stop. An idle one must leave by itself.
+        if any(each.sidecar_runs and (each.recipes or (each.url and each.messages)) for each in spools):
+            self.stop_sidecars()
+        return not any(each.sidecar_runs for each in spools)
 
     def _start(self, arguments, environment, *, text):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [sys.executable, *map(str, arguments)]
         self._started.append(subprocess.Popen(command, env=environment, cwd=self.home, text=text, **pipes))
         return self._started[-1]
+
+
+def spans_of(request):
+    groups = request.resource_spans
+    return [(group.resource, span) for group in groups for scope in group.scope_spans for span in scope.spans]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def wait_until(condition, what, seconds=120):

@@ -15,6 +15,11 @@ def _start() -> None:
     runtime.enable_from_environment()
 
 
+def _warn_later(message: str) -> None:
+    """Processes that never import Triton have nothing to be warned of."""
+    imports.when_imported("triton", lambda _: warn(message))
+
+
 def _exit() -> None:
     runtime = sys.modules.get("triton_trace.runtime")
     if runtime is not None:
@@ -26,13 +31,15 @@ def _activate() -> bool:
     try:
         wanted = values.switch(os.environ.get("TRITON_TRACE_ENABLE") or "0")
     except ValueError as error:
-        message = f"TRITON_TRACE_ENABLE {error}; tracing is off"
-        imports.when_imported("triton", lambda _: warn(message))
+        _warn_later(f"TRITON_TRACE_ENABLE {error}; tracing is off")
         return False
     if target := os.environ.get("TRITON_TRACE_TARGET"):
         from triton_trace import nogpu
 
-        nogpu.activate(target)
+        try:
+            nogpu.activate(target)
+        except nogpu.TargetError as error:
+            _warn_later(f"TRITON_TRACE_TARGET is ignored: {error}")
     if wanted:
         identity.share_job(os.environ)
         atexit.register(_exit)  # registered first, so it runs after the job's own handlers, which may launch kernels

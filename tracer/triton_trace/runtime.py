@@ -44,6 +44,7 @@ def enable(**settings: object) -> None:
         keywords = {**_State.keywords, **settings}
         chosen, problems = Settings.lenient(keywords)
         _State.keywords, _State.declined = keywords, False
+        guard.configure(chosen.dir, debugging=chosen.debug)
         _enable(chosen, problems)
 
 
@@ -115,10 +116,9 @@ def _enable(settings: Settings, problems: list[str]) -> None:
     tracer = _recorder()
     if otel_is_disabled() or (tracer is not None and tracer.settings == settings):
         return
-    guard.configure(settings.dir, debugging=settings.debug)
     if problems := problems + misspelled_variables():
         guard.warn("; ".join(problems) + ". Tracing goes on with the default.")
-    if "triton" not in sys.modules and importlib.util.find_spec("triton") is None:
+    if sys.modules.get("triton") is None and importlib.util.find_spec("triton") is None:
         guard.warn("Triton is not installed, so there is nothing to trace: run `pip install triton`.")
     _switch(settings)
     guard.debug(f"tracing with {settings}")

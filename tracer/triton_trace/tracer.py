@@ -49,10 +49,11 @@ class Tracer:
         """Called in a forked child, which has a new `process_id` and journal."""
         self._fork_callbacks.append(callback)
 
-    def record_spans(self, spans: Sequence[Span], *, draft: bool = False) -> None:
+    def record_spans(self, spans: Sequence[Span], *, draft: bool = False, attachments: Sequence[bytes] = ()) -> None:
+        """A draft is sent only if the process dies before a span with its id supersedes it."""
         if spans:
             self.describe_process()
-            self.record({"type": "spans", "spans": spans, "draft": draft})
+            self.record({"type": "spans", "spans": spans, "draft": draft}, attachments)
 
     def record_use(self, ref: CompileRef) -> None:
         self.record({"type": "use", "id": ref.id})

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import linecache
 import sys
 import types
 from typing import Any
@@ -59,8 +61,16 @@ def triton_build() -> str:
 
 def definition_line(function: Any) -> int:
     """The line of a JIT function's `def`. Triton has it ready only from 3.8."""
-    decorators = next((i for i, line in enumerate(function.raw_src) if line.lstrip().startswith("def ")), 0)
-    return int(function.starting_line_number) + decorators
+    first = int(function.starting_line_number)
+    lines = (
+        getattr(function, "raw_src", None) or linecache.getlines(function.fn.__code__.co_filename)[first - 1 :]
+    )  # 3.4
+    return first + next((index for index, line in enumerate(lines) if line.lstrip().startswith("def ")), 0)
+
+
+def skips_loading_when_loaded() -> bool:
+    """Whether `_init_handles` begins, as in every known version, by returning if `self.module` is set."""
+    return inspect.unwrap(compiler_module().CompiledKernel._init_handles).__code__.co_names[:1] == ("module",)
 
 
 def is_gluon(source: Any) -> bool:

@@ -148,7 +148,7 @@ class Compiles:
         `metadata` is Triton's for the kernel, and `ir` its files by stage.
         """
         function = function or getattr(source, "fn", None)
-        if not hasattr(function, "raw_src") or getattr(function, "fn", None) is None:
+        if getattr(function, "fn", None) is None:
             function = None  # Inductor strips kernels that it pickles
         fixed: Attributes = {names.FRONTEND: facts.frontend_of(source), names.CACHE_LAYER: layer, **(attributes or {})}
         name = getattr(source, "name", None) or metadata["name"]

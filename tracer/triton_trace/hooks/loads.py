@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from triton_trace import clock
 from triton_trace.compat import compiler as compat
-from triton_trace.guard import guarded, hide_frames
+from triton_trace.guard import guarded, hide_frames, unsupported
 from triton_trace.hooks import failures
 from triton_trace.hooks.compiles import CompileRef
 from triton_trace.hooks.patches import Function
@@ -28,8 +28,8 @@ def install(tracer: Tracer) -> None:
 
     def trace_load(original: Function) -> Function:
         def _init_handles(kernel: Any) -> Any:
-            if getattr(kernel, "module", None) is not None:  # Triton calls this at every launch
-                return original(kernel)
+            if kernel.module is not None:  # Triton calls this at every launch, so it must cost no more than its own
+                return None
             start = clock.now_ns()
             try:
                 result = original(kernel)
@@ -44,7 +44,10 @@ def install(tracer: Tracer) -> None:
 
         return _init_handles
 
-    tracer.patches.wrap(compat.compiler_module().CompiledKernel, "_init_handles", trace_load)
+    if compat.skips_loading_when_loaded():
+        tracer.patches.wrap(compat.compiler_module().CompiledKernel, "_init_handles", trace_load)
+    else:
+        unsupported("loads")
 
 
 @guarded

@@ -34,7 +34,7 @@ def functions_of(kernel: Any, constants: Iterable[object] = ()) -> list[Function
     jit_callable = compat.jit_callable_class()
     triton_folder = os.path.dirname(sys.modules["triton"].__file__ or "") + os.sep
     found = {id(kernel): kernel}
-    queue: list[Any] = [*_referenced(kernel), *constants]
+    queue: list[Any] = [*referenced(kernel.fn), *constants]
     while queue and len(found) < _MAX_FUNCTIONS:
         value = queue.pop(0)
         if type(value).__name__ == "constexpr":
@@ -43,16 +43,15 @@ def functions_of(kernel: Any, constants: Iterable[object] = ()) -> list[Function
         is_new = issubclass(type(value), jit_callable) and id(value) not in found
         if is_new and not value.fn.__code__.co_filename.startswith(triton_folder):
             found[id(value)] = value
-            queue += _referenced(value)
+            queue += referenced(value.fn)
     return [
         Function(each.fn.__name__, each.fn.__code__.co_filename, compat.definition_line(each), each.src, each)
         for each in found.values()
     ]
 
 
-def _referenced(function: Any) -> Iterator[object]:
+def referenced(python: types.FunctionType) -> Iterator[object]:
     """What the names in a function may mean. Much cheaper than parsing it again, and it runs none of the job's code."""
-    python = function.fn
     names = list(dict.fromkeys(_names(python.__code__)))
     values = [python.__globals__[name] for name in names if name in python.__globals__]
     for cell in python.__closure__ or ():

@@ -14,7 +14,7 @@ of records, the first of which describes the process, so that each segment can b
     output    id, t, stages                 the blobs are what those stages made
     pass      id, name, options, ns         PASSES=inline; the blob is the IR after it, or with no name before the first
     end       id, t, attributes
-    spans     spans, draft                  any other spans; a draft is sent only if nothing supersedes it
+    spans     spans, draft                  any other spans, with attachments; a draft is sent unless superseded
     use       id                            the job runs this kernel
 
 All but `process` are numbered by `n`, dropped ones too, so a gap counts what was lost; the record after a gap gives

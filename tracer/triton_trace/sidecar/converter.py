@@ -129,6 +129,8 @@ class Converter:
             journal.process = Process(fields["resource"], fields["settings"], fields["origin"])
             self._outlet.limit(journal.process.settings["max_disk"])
         elif fields["type"] == "spans":
+            for content in record.blobs:
+                self._outlet.add_content(content)
             for span in (Span(*row) for row in fields["spans"]):
                 journal.drafts.pop(span.span_id, None)
                 if fields["draft"]:

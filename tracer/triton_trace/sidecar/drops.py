@@ -17,8 +17,9 @@ from triton_trace import clock, guard
 from triton_trace.journal import Attributes, Span
 from triton_trace_proto import folder, ids
 from triton_trace_proto.names import common
-from triton_trace_proto.outbox import Message, write_durably
+from triton_trace_proto.outbox import Message, OutboxError, write_durably
 
+DAMAGED = "the outbox is damaged"
 _MAX_REASON_CHARACTERS = 200
 
 
@@ -61,12 +62,19 @@ class Drops:
             self._unreported[what, reason, job] += count
             self._untallied[what, reason] += count
 
-    def count_message(self, message: Message, reason: str) -> None:
-        if message.kind == "spans":
-            self.count_spans(message.spans(), reason)
+    def discard(self, message: Message, reason: str, *, refused: bool = False) -> None:
+        """Removes a message and counts what it held. Raises FileNotFoundError if it is gone already."""
+        try:
+            content = message.spans() if message.kind == "spans" else len(message.attachments().attachments)
+        except OutboxError:
+            message.path.unlink()
+            self.count("messages", DAMAGED)
+            return
+        message.path.unlink()  # first, so that one which stays is not counted again and again
+        if isinstance(content, int):
+            self.count(what_is_in(message), reason, content)
         else:
-            what = "pass IR" if message.kind == "passes" else "attachments"
-            self.count(what, reason, len(message.attachments().attachments))
+            self.count_spans(content, reason, refused=refused)
 
     def count_spans(self, request: ExportTraceServiceRequest, reason: str, *, refused: bool = False) -> None:
         """Counts among the spans are carried over, unless the destination `refused` them: it would do so for ever."""
@@ -96,6 +104,10 @@ class Drops:
             ({**host, common.JOB: job}, dropped_span(ids.new_trace_id(), what, reason, count))
             for (what, reason, job), count in unreported.items()
         ]
+
+
+def what_is_in(message: Message) -> str:
+    return "pass IR" if message.kind == "passes" else message.kind
 
 
 def holds_only_counts(request: ExportTraceServiceRequest) -> bool:

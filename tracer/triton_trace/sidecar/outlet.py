@@ -13,7 +13,7 @@ from triton_trace.journal import Span, Value
 from triton_trace.sidecar import encoding
 from triton_trace.sidecar.drops import Drops
 from triton_trace_proto import attachments, folder, ids
-from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, OutboxError
+from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox
 from triton_trace_proto.v1.attachments_pb2 import ENCODING_PACK, Attachment, PutRequest
 
 OUTBOX_SHARE = 0.5  # of MAX_DISK; journals have most of the rest
@@ -153,12 +153,9 @@ class Outlet:
     def _drop(self, message: Message) -> int:
         try:
             size = message.path.stat().st_size
-            self.drops.count_message(message, _OVER_CAP)
+            self.drops.discard(message, _OVER_CAP)
         except (FileNotFoundError, NewerOutboxError):  # delivered meanwhile, or not ours to judge
             return 0
-        except OutboxError:
-            self.drops.count("messages", "the outbox is damaged")
-        message.remove()
         self._remembered = set()
         return size
 

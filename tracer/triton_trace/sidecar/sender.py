@@ -14,7 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from triton_trace import guard
 from triton_trace.destination import Destination
 from triton_trace.sidecar.client import CollectorClient, SendError
-from triton_trace.sidecar.drops import Drops, holds_only_counts
+from triton_trace.sidecar.drops import DAMAGED, Drops, holds_only_counts, what_is_in
 from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, OutboxError
 from triton_trace_proto.v1.attachments_pb2 import Attachment, ClaimRecipeResponse
 
@@ -126,19 +126,20 @@ class Sender:
     def _send(self, message: Message) -> None:
         try:
             if message.kind == "spans":
-                self._send_spans(message.spans())
+                self._send_spans(message)
             else:
                 offered = message.attachments().attachments
                 missing = set(self._find_missing([each.digest for each in offered]))
-                what = "pass IR" if message.kind == "passes" else "attachments"
-                self._put([each for each in offered if each.digest in missing], what)
+                refusals = self._put([each for each in offered if each.digest in missing])
+                message.remove()
+                for reason in refusals:
+                    self._drops.count(what_is_in(message), reason)
         except FileNotFoundError:  # dropped for the disk cap
             return
         except NewerOutboxError as error:
             raise SendError(str(error), 501) from None
         except OutboxError:
-            self._drops.count("messages", "the outbox is damaged")
-        message.remove()
+            self._drops.discard(message, DAMAGED)
 
     def _find_missing(self, digests: list[str]) -> list[str]:
         try:
@@ -148,35 +149,35 @@ class Sender:
                 raise
             return digests
 
-    def _send_spans(self, request: ExportTraceServiceRequest) -> None:
+    def _send_spans(self, message: Message) -> None:
+        request = message.spans()
         try:
             partial = self._client.send_spans(request).partial_success
         except SendError as error:
-            if error.status not in (*_MALFORMED, _TOO_LARGE):
-                raise
-            halves = _halves(request) if error.status == _TOO_LARGE else []
-            for half in halves:
-                self._send_spans(half)
-            if not halves:
-                self._drops.count_spans(request, str(error), refused=True)
-        else:
-            if partial.rejected_spans > 0 and not holds_only_counts(request):
-                self._drops.count(
-                    "spans", f"the destination refused them: {partial.error_message}", partial.rejected_spans
-                )
-
-    def _put(self, attachments: list[Attachment], what: str) -> None:
-        try:
-            for refusal in self._collector.put(attachments) if attachments else ():
-                self._drops.count(what, f"the collector refused it: {refusal.reason}")
-        except SendError as error:
-            if error.status == _TOO_LARGE and len(attachments) > 1:
-                self._put(attachments[: len(attachments) // 2], what)
-                self._put(attachments[len(attachments) // 2 :], what)
+            if error.status == _TOO_LARGE and (halves := _halves(request)):
+                for half in self._outbox.split(message, halves):
+                    self._send_spans(half)
             elif error.status in (*_MALFORMED, _TOO_LARGE):
-                self._drops.count(what, str(error), len(attachments))
+                self._drops.discard(message, str(error), refused=True)
             else:
                 raise
+        else:
+            message.remove()
+            if partial.rejected_spans > 0 and not holds_only_counts(request):
+                reason = f"the destination refused them: {partial.error_message}"
+                self._drops.count("spans", reason, partial.rejected_spans)
+
+    def _put(self, attachments: list[Attachment]) -> list[str]:
+        """Returns the reason for each that was refused for good."""
+        try:
+            refused = self._collector.put(attachments) if attachments else []
+        except SendError as error:
+            if error.status == _TOO_LARGE and (middle := len(attachments) // 2):
+                return self._put(attachments[:middle]) + self._put(attachments[middle:])
+            if error.status in (*_MALFORMED, _TOO_LARGE):
+                return [str(error)] * len(attachments)
+            raise
+        return [f"the collector refused it: {refusal.reason}" for refusal in refused]
 
 
 def _halves(request: ExportTraceServiceRequest) -> list[ExportTraceServiceRequest]:

@@ -1,0 +1,162 @@
+"""Records made = stored + waiting + counted as dropped, whatever fails."""
+
+import contextlib
+import errno
+import itertools
+import os
+import random
+import time
+
+import pytest
+
+from tests.support.jobs import spans_of, wait_until
+from tests.support.scripted_backend import ScriptedBackend
+from triton_trace import guard
+from triton_trace.destination import Destination
+from triton_trace.journal import Span, writer
+from triton_trace.sidecar.converter import Converter
+from triton_trace.sidecar.drops import Drops
+from triton_trace.sidecar.outlet import Outlet
+from triton_trace.sidecar.sender import Sender
+from triton_trace_proto import ids
+from triton_trace_proto.folder import Spool
+from triton_trace_proto.outbox import Outbox
+
+CALLS = ("writev", "write", "fsync", "rename", "replace", "mkdir", "unlink")
+
+
+class Pipeline:
+    """A writer, a converter and an outbox in this process, so that a test can fail any system call of theirs."""
+
+    def __init__(self, home, max_disk=1 << 30):
+        self.spool = Spool.of_this_host(str(home))
+        self.outbox = Outbox(self.spool.outbox)
+        self.max_disk, self.made = max_disk, 0
+        self.drops = Drops()
+        self.writer = writer.JournalWriter(self.spool, max_disk)
+        self.writer.describe({"resource": {}, "settings": {"max_disk": max_disk}, "origin": {}})
+        self.restart()
+
+    def restart(self):
+        outlet = Outlet(self.outbox, drops=self.drops, cap=(self.spool.folder, self.max_disk))
+        self.converter = Converter(self.spool, outlet, None)
+
+    def record(self, padding=""):
+        trace = ids.new_trace_id()
+        span = Span(str(self.made), trace, ids.span_id(trace), None, 1, 2, {"padding": padding})
+        self.made += 1
+        self.writer.append({"type": "spans", "spans": [span], "draft": False})
+
+    def convert(self):
+        with contextlib.suppress(OSError):
+            self.converter.convert()
+
+    def waiting(self):
+        return [pair for message in self.outbox.messages() for pair in spans_of(message.spans())]
+
+
+def account(pairs):
+    """How many records there are among these spans, and how many they say were dropped. A repeat has the same id."""
+    spans = {span.span_id: span for _, span in pairs}.values()
+    names = [span.name for span in spans if span.name != "dropped"]
+    assert len(names) == len(set(names))
+    counts = [each.value.int_value for span in spans for each in span.attributes if each.key == "triton.dropped.count"]
+    return len(names), sum(counts)
+
+
+@contextlib.contextmanager
+def failing(should_fail):
+    def breakable(name, real):
+        def call(*args, **kwargs):
+            if should_fail():
+                if name == "writev":  # a full disk takes a part first
+                    real(args[0], [args[1][0][:30]])
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            return real(*args, **kwargs)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in CALLS:
+            patch.setattr(os, name, breakable(name, getattr(os, name)))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _no_pause_after_a_failure(monkeypatch):
+    monkeypatch.setattr(writer, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(guard, "warn", lambda message: None)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_fail_the_nth_write_sync_and_rename_for_every_n(tmp_path, restarts):
+    for n in itertools.count():
+        pipeline, calls = Pipeline(tmp_path / str(n)), itertools.count()
+        with failing(lambda: next(calls) == n):  # noqa: B023
+            for _ in range(3):
+                pipeline.record()
+                pipeline.record()
+                pipeline.convert()
+                if restarts:
+                    pipeline.restart()
+            pipeline.writer.close()
+            pipeline.convert()
+        pipeline.converter.convert()
+        stored, dropped = account(pipeline.waiting())
+        assert (stored + dropped, dropped <= 1, pipeline.converter.has_journals) == (6, True, False), n
+        if next(calls) <= n:
+            break
+    assert n > 20
+
+
+@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(6, 500))])
+def test_random_faults_everywhere(tmp_path, seed):
+    chance = random.Random(seed)
+    pipeline = Pipeline(tmp_path, max_disk=chance.choice([60_000, 200_000, 1 << 30]))
+
+    def answer(request):
+        statuses = [200, 200, 200, 401, 429, 500, 503]
+        holds_counts = any(span.name == "dropped" for _, span in request.spans)
+        return chance.choice(statuses if holds_counts else [*statuses, 400, 413])
+
+    with ScriptedBackend(answer) as backend:
+        sender = Sender(pipeline.outbox, Destination(backend.url + "/v1/traces"), pipeline.drops)
+        pipeline.record()
+        with failing(lambda: chance.random() < 0.05):
+            for _ in range(300):
+                pipeline.record(chance.randbytes(chance.choice([10, 1000])).hex())
+                if chance.random() < 0.1:
+                    pipeline.convert()
+                if chance.random() < 0.03:
+                    with contextlib.suppress(OSError):
+                        sender.send_all()
+                assert sum(file.stat().st_size for file in tmp_path.rglob("*") if file.is_file()) <= pipeline.max_disk
+        pipeline.writer.close()
+        pipeline.converter.convert()
+    stored, dropped = account(backend.accepted + pipeline.waiting())
+    assert stored + dropped == pipeline.made
+    assert min(stored, dropped) > 0
+
+
+@pytest.mark.parametrize("kills", [8, pytest.param(200, marks=pytest.mark.long)])
+def test_killing_the_sidecar_loses_nothing(job, kills):
+    chance = random.Random(0)
+    program = """
+        import select, sys, triton_trace
+        made = 0
+        while not select.select([sys.stdin], [], [], 0.005)[0]:
+            triton_trace.mark(made := made + 1)
+            if made % 20 == 0:
+                triton_trace.flush(timeout=0)
+        print(made)
+    """
+    with ScriptedBackend() as backend:
+        process = job.start(program, TRITON_TRACE_ENDPOINT=backend.url)
+        for _ in range(kills):
+            seen = len(backend.requests)
+            wait_until(lambda: len(backend.requests) > seen, "a sidecar at work")  # noqa: B023
+            time.sleep(chance.random() * 0.1)
+            job.stop_sidecars(kill=True)
+        made = int(process.communicate("")[0])
+        job.flush()
+    assert account(backend.accepted) == (made, 0)

@@ -1,0 +1,177 @@
+"""Spans reach their own destination, once, whatever it answers in between."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
+
+from tests.support.jobs import spans_of, wait_until
+from tests.support.scripted_backend import HANG, ScriptedBackend
+from triton_trace.settings import Settings
+from triton_trace.sidecar import control, waiting
+from triton_trace.sidecar.waiting import Progress
+
+MARKS = "import sys, triton_trace; [triton_trace.mark(name) for name in sys.argv[1:]]; print('ran')"
+COMPILE = "from tests.support import kernels; kernels.compile_ahead('add')"
+
+
+def attributes(holder):
+    return {each.key: getattr(each.value, each.value.WhichOneof("value")) for each in holder.attributes}
+
+
+def drain(job, backend=None, **settings):
+    return control.drain(Settings(str(job.dir), backend and backend.url, **settings))
+
+
+@pytest.mark.parametrize("answer", [401, 404, 429, 500, 503, HANG])
+def test_a_collector_in_trouble_costs_the_job_nothing_and_loses_nothing(job, answer):
+    with ScriptedBackend(lambda request: answer) as backend:
+        # Were the exit to wait this long for such a collector, the test would time out.
+        result = job.run(MARKS, "a", "b", TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_EXIT_WAIT="10h")
+        assert (result.stdout, result.stderr) == ("ran\n", "")
+        stuck = drain(job, backend)
+        assert (stuck.done, stuck.messages) == (False, 1)
+        assert ("does not answer" if answer == HANG else f"answered {answer}") in stuck.problem
+        backend.answer = lambda request: 200
+        assert control.drain(Settings(str(job.dir), backend.url), timeout=60).done
+    assert backend.names() == ["mark a", "mark b"]
+
+
+def test_the_exit_waits_for_a_collector_that_answers_and_no_longer_than_it_may(monkeypatch):
+    def waits(progress, elapsed):
+        monkeypatch.setattr(waiting, "_wait", lambda starter, goal, gives_up: asked.append(gives_up))
+        asked = []
+        waiting.wait_at_exit(None, 5.0)
+        return not asked[0](progress, elapsed)
+
+    assert [waits(Progress(), elapsed) for elapsed in (0.9, 1.0)] == [True, False]
+    assert [waits(Progress(answering=True), elapsed) for elapsed in (4.9, 5.0)] == [True, False]
+    assert not waits(Progress(problem="refused"), 0.0)
+
+
+def test_retry_after_is_honoured(job):
+    answers = iter([200, (429, {"retry-after": 2}, b"")])
+    with ScriptedBackend(lambda request: next(answers, 200)) as backend:
+        job.run(MARKS, "a", TRITON_TRACE_ENDPOINT=backend.url)
+        assert drain(job, backend).done
+    assert backend.requests[2].time - backend.requests[1].time >= 2
+    assert backend.names() == ["mark a"]
+
+
+def test_too_large_is_split_and_what_is_refused_for_good_is_counted(job):
+    def answer(request):
+        names = [span.name for _, span in request.spans]
+        return 413 if len(names) > 2 or "mark huge" in names else 200
+
+    with ScriptedBackend(answer) as backend:
+        job.run(MARKS, *"abc", "huge", *"def", TRITON_TRACE_ENDPOINT=backend.url)
+        assert drain(job, backend).done
+    assert backend.names() == [*(f"mark {name}" for name in "abcdef"), "dropped"]
+    dropped = attributes(backend.accepted[-1][1])
+    assert (dropped["triton.dropped.count"], "413" in dropped["triton.dropped.reason"]) == (1, True)
+    assert [(what, count) for each in control.status(str(job.dir)) for what, _, count in each.drops] == [("spans", 1)]
+
+
+def test_partial_success_is_counted_once(job):
+    partial = {"partial_success": {"rejected_spans": 1, "error_message": "too old"}}
+    reply = trace_service_pb2.ExportTraceServiceResponse(**partial).SerializeToString()
+    with ScriptedBackend(lambda request: (200, {}, reply)) as backend:
+        job.run(MARKS, "a", TRITON_TRACE_ENDPOINT=backend.url)
+        assert drain(job, backend).done
+    assert backend.names() == ["mark a", "dropped"]
+    assert "too old" in attributes(backend.accepted[1][1])["triton.dropped.reason"]
+
+
+def test_a_web_page_is_not_taken_for_an_acknowledgement(job):
+    with ScriptedBackend(lambda request: (200, {"content-type": "text/html"}, b"<p>Welcome")) as backend:
+        job.run(MARKS, "a", TRITON_TRACE_ENDPOINT=backend.url)
+        stuck = drain(job, backend)
+    assert (stuck.done, stuck.messages, "not in OTLP" in stuck.problem) == (False, 1, True)
+
+
+def test_jobs_in_one_folder_never_send_each_others_data(job):
+    with ScriptedBackend(lambda request: 503) as one, ScriptedBackend(lambda request: 503) as two:
+        for backend, token in ((one, "alice"), (one, "bob"), (two, "alice")):
+            name = f"{token}@{backend.url}"
+            job.run(MARKS, name, TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_TOKEN=token, TRITON_TRACE_EXIT_WAIT=0)
+        job.run(MARKS, "local", TRITON_TRACE_JOB="local")
+        one.answer = two.answer = lambda request: 200
+        wait_until(lambda: len(one.accepted + two.accepted) == 3, "delivery")
+    for backend in (one, two):
+        for request in backend.requests:
+            token = request.headers["authorization"].removeprefix("Bearer ")
+            assert {span.name for _, span in request.spans} <= {f"mark {token}@{backend.url}"}
+    assert [span.name for _, span in job.outbox_spans()] == ["mark local"]
+
+
+def test_flush_knows_the_endpoint_of_an_outbox_but_never_its_token(job):
+    with ScriptedBackend(lambda request: 503) as backend:
+        job.run(MARKS, "open", TRITON_TRACE_ENDPOINT=backend.url)
+        job.run(MARKS, "guarded", TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_TOKEN="s3cret")
+        wait_until(lambda: len(job.outbox_spans()) == 2, "conversion")
+        job.stop_sidecars()
+        backend.answer = lambda request: 200
+        assert "needs the token" in drain(job).problem
+        assert backend.names() == ["mark open"]
+        assert drain(job, backend, token="s3cret").done
+    assert backend.names() == ["mark open", "mark guarded"]
+
+
+def test_another_backend_gets_the_spans_and_the_ir_stays_in_the_folder(job):
+    parent = "00-" + "ab" * 16 + "-" + "cd" * 8 + "-01"
+    with ScriptedBackend() as backend:
+        otel = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": backend.url,
+            "OTEL_EXPORTER_OTLP_HEADERS": "api-key=k",
+            "OTEL_SERVICE_NAME": "trainer",
+            "OTEL_RESOURCE_ATTRIBUTES": "team=ml%20infra",
+        }
+        job.run(f"{COMPILE}; kernels.compile_ahead('add')", TRACEPARENT=parent, **otel)
+        job.flush(**otel)
+    assert {(each.path, each.headers["api-key"]) for each in backend.requests} == {("/v1/traces", "k")}
+    assert {(attributes(r)["service.name"], attributes(r)["team"]) for r, _ in backend.accepted} == {
+        ("trainer", "ml infra")
+    }
+    spans = {span.span_id: span for _, span in backend.accepted}
+    assert len(spans) == len(backend.accepted)
+    miss, hit = (span for span in spans.values() if span.name == "compile add")
+    passes = [span for span in spans.values() if span.name.startswith("pass ")]
+    assert {span.trace_id for span in passes} == {miss.trace_id}
+    for span in passes:
+        stage = spans[span.parent_span_id]
+        assert stage.name == f"stage {attributes(span)['triton.stage']}"
+        assert (
+            stage.start_time_unix_nano
+            <= span.start_time_unix_nano
+            <= span.end_time_unix_nano
+            <= stage.end_time_unix_nano
+        )
+    application, replay = hit.links
+    assert (application.trace_id.hex(), spans[replay.span_id].links[0].span_id) == ("ab" * 16, miss.span_id)
+    assert len(json.loads(attributes(spans[replay.span_id])["triton.replay.result"])["passes"]) == len(passes) > 40
+    with job.traces() as traces:
+        assert b"tt.func" in traces.ir(hit.trace_id.hex(), pass_index=0)
+
+
+def test_another_backend_over_grpc(job):
+    received = []
+
+    class Service(trace_service_pb2_grpc.TraceServiceServicer):
+        def Export(self, request, context):
+            received.extend((span.name, dict(context.invocation_metadata())["key"]) for _, span in spans_of(request))
+            return trace_service_pb2.ExportTraceServiceResponse()
+
+    with ThreadPoolExecutor(1) as pool:
+        server = grpc.server(pool)
+        trace_service_pb2_grpc.add_TraceServiceServicer_to_server(Service(), server)
+        otel = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}",
+            "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+            "OTEL_EXPORTER_OTLP_TRACES_HEADERS": "key=k",
+        }
+        server.start()
+        job.run("import triton_trace; triton_trace.mark('a'); assert triton_trace.flush()", **otel)
+        server.stop(0).wait()
+    assert received == [("mark a", "k")]

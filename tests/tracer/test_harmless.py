@@ -1,0 +1,136 @@
+"""A traced job does what it does untraced."""
+
+import json
+import os
+import signal
+
+import pytest
+
+PROGRAM = """
+import hashlib, json, os, random, sys, traceback
+random.seed(42)
+import triton
+import triton.language as tl
+from tests.support import kernels
+from triton_trace import nogpu
+
+@triton.jit
+def broken(X):
+    tl.store(X, undefined)
+
+nogpu.install("cuda:86")
+for target in ("cuda:90", "hip:gfx942", "cuda:90"):
+    kernel = kernels.compile_ahead("add", target)
+    print(kernel.hash, {stage: hashlib.sha256(str(ir).encode()).hexdigest() for stage, ir in sorted(kernel.asm.items())})
+    print(random.random())
+print(kernels.launch("add").hash, random.random())
+kernel = kernels.compile_ahead("add", "cuda:86")
+kernel.metadata = kernel.metadata._replace(shared=1 << 20)
+for attempt in (
+    lambda: broken[(1,)](kernels.Tensor(4)),
+    lambda: kernels.launch("add", num_warps=3),
+    lambda: kernels.launch("add", no_such_option=1),
+    lambda: triton.compile("missing.ttir"),
+    lambda: kernel[(1, 1, 1)],
+):
+    try:
+        attempt()
+    except Exception:
+        traceback.print_exc()
+try:
+    print("has a child:", os.waitpid(-1, os.WNOHANG))
+except ChildProcessError:
+    pass
+sockets = [name for name in os.listdir("/proc/self/fd") if "socket" in os.path.realpath(f"/proc/self/fd/{name}")]
+print(sockets, sorted(os.listdir(os.environ["TRITON_CACHE_DIR"])))
+with open(sys.argv[1], "w") as file:
+    json.dump(sorted({name.partition(".")[0] for name in sys.modules} - sys.stdlib_module_names), file)
+sys.exit(7)
+"""
+
+
+@pytest.mark.versions
+def test_same_keys_code_output_errors_exit_code_and_random_sequence(job):
+    script = job.script(PROGRAM)
+    plain = job.run(script, "plain.json", traced=False, check=False, TRITON_CACHE_DIR=job.home / "plain")
+    traced = job.run(script, "traced.json", check=False)
+    assert (plain.returncode, plain.stderr.count("Traceback")) == (7, 5), plain.stderr
+    assert (traced.returncode, traced.stdout, traced.stderr) == (plain.returncode, plain.stdout, plain.stderr)
+    modules = [set(json.loads((job.home / name).read_text())) for name in ("plain.json", "traced.json")]
+    assert modules[1] - modules[0] <= {"triton_trace", "triton_trace_proto"}
+    assert [(each.status, each.stage) for each in job.compiles() if each.status != "ok"] == [
+        ("failed", stage) for stage in ("load", "source", "options", "options", "options")
+    ]
+
+
+def test_a_process_that_never_imports_triton_is_left_alone(job):
+    result = job.run("import sys; print([name for name in ('json', 'triton_trace.runtime') if name in sys.modules])")
+    assert (result.stdout, result.stderr, job.dir.exists()) == ("[]\n", "", False)
+
+
+def test_bad_variables_give_one_warning_and_the_job_is_traced(job):
+    bad = {"TRITON_TRACE_PASSES": "all", "TRITON_TRACE_EXIT_WAIT": "soon", "TRITON_TRACE_ENDPOINT": "ftp://x"}
+    result = job.run("import triton_trace; triton_trace.mark('warm'); print('ran')", TRITON_TRACE_JOB="j", **bad)
+    (warning,) = result.stderr.splitlines()
+    assert result.stdout == "ran\n"
+    assert all(name in warning for name in bad)
+    with job.traces() as traces:
+        assert [mark.name for mark in traces.marks("j")] == ["warm"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "warning"),
+    [
+        ({"TRITON_TRACE_ENABLE": "please"}, "TRITON_TRACE_ENABLE is 'please'"),
+        ({"TRITON_TRACE_ENABLE": "0"}, ""),
+        ({"OTEL_SDK_DISABLED": "true"}, ""),
+    ],
+)
+def test_switched_off(job, variables, warning):
+    result = job.run("import triton, triton_trace; triton_trace.mark('x'); assert triton_trace.flush()", **variables)
+    assert (warning in result.stderr, len(result.stderr.splitlines())) == (True, 1 if warning else 0)
+    assert not job.dir.exists()
+
+
+def test_enable_without_triton_says_what_to_do(job):
+    program = "import sys; sys.modules['triton'] = None; import triton_trace; triton_trace.enable()"
+    (line,) = job.run(program, traced=False).stderr.splitlines()
+    assert "pip install triton" in line
+
+
+def test_ctrl_c_stops_a_compile(job):
+    result = job.run(
+        """
+        import os, signal, triton
+        from tests.support import kernels
+        from triton_trace.journal import format
+
+        def interrupt(*args, encode=format.encode):
+            if args[0].get("name") == "ttgir":
+                os.kill(os.getpid(), signal.SIGINT)
+            return encode(*args)
+
+        format.encode = interrupt
+        kernels.compile_ahead("add")
+        """,
+        check=False,
+        TRITON_TRACE_PASSES="off",
+    )
+    assert result.returncode == -signal.SIGINT
+    assert result.stderr.endswith("KeyboardInterrupt\n")
+    assert [each.error.type for each in job.details()] == ["KeyboardInterrupt"]
+
+
+def test_the_sidecar_holds_none_of_the_jobs_pipes(job):
+    """With a dead collector the sidecar outlives the job, yet every pipe ends when the job does."""
+    program = """
+        import os, sys, triton_trace
+        extra = os.dup(1)
+        os.set_inheritable(extra, True)
+        triton_trace.mark("x")
+        print(os.getpgrp())
+    """
+    result = job.run(program, TRITON_TRACE_ENDPOINT="127.0.0.1:1")
+    (sidecar,) = job.sidecars()
+    assert os.getpgid(sidecar.pid) != int(result.stdout)
+    assert sidecar.environ()["CUDA_VISIBLE_DEVICES"] == ""
