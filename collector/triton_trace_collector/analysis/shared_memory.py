@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Iterator
 
-from triton_trace_collector.analysis.locations import Locations
 from triton_trace_collector.analysis.sources import Sources
 from triton_trace_collector.analysis.versions import has_own_passes
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.shared_memory import Buffer, SharedMemory
 from triton_trace_collector.reader import Reader
+from triton_trace_proto.locations import MlirLocations
 
 _ALLOCATING_PASS = re.compile(r"allocate-(\w+-)?shared-memory")
 _OPERATION = re.compile(r'\s*(?:%([^ =]*)(?:, %[^ =]*)* = )?"?([\w.]+)')
@@ -53,7 +53,7 @@ def breakdown(reader: Reader, detail: CompileDetail) -> SharedMemory:
 
 
 def _buffers(text: str, sources: Sources, detail: CompileDetail) -> Iterator[Buffer]:
-    locations = Locations(text)
+    locations = MlirLocations(text)
     lines = text.split("\n")
     for number, line in enumerate(lines):
         if not ("allocation.offset" in line or _ALLOC in line):

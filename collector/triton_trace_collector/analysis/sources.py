@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CodeLine, SourceFunction
 from triton_trace_collector.reader import Reader
+from triton_trace_proto.locations import is_tritons_own
 
 
 class Sources:
@@ -22,15 +23,15 @@ class Sources:
         for file, line in places:
             for function in self._functions:
                 if os.path.basename(function.file) == os.path.basename(file):
-                    lines = self._lines(function)
+                    lines = self.lines_of(function)
                     if 0 <= line - function.line < len(lines):
                         text = lines[line - function.line].strip()
                         return CodeLine(file=function.file, line=line, function=function.name, text=text)
-            if fallback is None and "/triton/language/" not in file:
+            if fallback is None and not is_tritons_own(file):
                 fallback = CodeLine(file=file, line=line)
         return fallback
 
-    def _lines(self, function: SourceFunction) -> list[str]:
+    def lines_of(self, function: SourceFunction) -> list[str]:
         if function.digest not in self._texts:
             try:
                 self._texts[function.digest] = (

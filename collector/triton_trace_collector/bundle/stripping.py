@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-from triton_trace_collector.analysis.locations import unescaped
 from triton_trace_collector.bundle.masking import HOST, Mask
 from triton_trace_collector.bundle.record import Record, is_pack
 from triton_trace_collector.bundle.spans import remove
 from triton_trace_collector.otlp_limits import spans_of
 from triton_trace_proto import ids, portable
+from triton_trace_proto.locations import unescape
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.pack import Pack, PackWriter
@@ -158,7 +158,7 @@ def _strings(value: AnyValue) -> Iterator[AnyValue]:
 def _folders(record: Record) -> Iterator[str]:
     """Those that are known to be folders, and so are found even with spaces or escapes in their names."""
     detail = record.detail
-    yield from map(unescaped, detail.paths)
+    yield from map(unescape, detail.paths)
     lines = [detail.call_site, *(detail.torch.model_lines if detail.torch else ())]
     files = [*(function.file for function in detail.inputs.functions), *(line.file for line in lines if line)]
     files += [*detail.command, *detail.inputs.environment.values(), (detail.error and detail.error.file) or ""]
@@ -169,4 +169,4 @@ def _folders(record: Record) -> Iterator[str]:
     for span in spans_of(record.spans.resource_spans):
         for attribute in span.attributes:
             if attribute.key == names.REPLAY_RESULT:
-                yield from map(unescaped, msgspec.json.decode(attribute.value.string_value).get("paths", ()))
+                yield from map(unescape, msgspec.json.decode(attribute.value.string_value).get("paths", ()))
