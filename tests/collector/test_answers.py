@@ -1,0 +1,195 @@
+"""`why`, `report` and `compare` on situations that are scripted. tests/e2e runs them on the real compiler."""
+
+import pytest
+
+from tests.support.memory import MemoryReader
+from triton_trace_collector.analysis.compare import compare
+from triton_trace_collector.analysis.report import report
+from triton_trace_collector.analysis.why import why
+from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.model.compiles import Inputs
+
+
+@pytest.fixture
+def reader():
+    return MemoryReader()
+
+
+def of_kind(reader, kind):
+    return [finding for finding in report(reader).findings if finding.kind == kind]
+
+
+def test_why_takes_the_compile_that_differs_least_and_this_jobs_first(reader):
+    reader.add(constants={"A": 2, "B": 2}, job="earlier")
+    near = reader.add(constants={"A": 1, "B": 2})
+    reader.add(constants={"A": 3, "B": 3})
+    asked = reader.add(constants={"A": 2, "B": 2})
+    reader.add(constants={"A": 2, "B": 2})
+    answer = why(reader, asked.id)
+    assert (answer.earlier.id, [reason.name for reason in answer.reasons]) == (near.id, ["A"])
+
+
+@pytest.mark.parametrize(
+    ("earlier", "words", "is_advised"),
+    [
+        ({"status": "failed", "stage": "ttgir"}, "the earlier compile failed, and Triton caches no failure", False),
+        ({"rank": 3, "duration_ms": 60_000.0}, "rank 3 had not finished compiling it", True),
+        ({"host": "other"}, "the cache folder /cache on h did not have it", True),
+        ({}, "the cache folder /cache no longer had it", True),
+    ],
+)
+def test_why_the_same_compile_missed_the_cache(reader, earlier, words, is_advised):
+    reader.add(**earlier)
+    (reason,) = why(reader, reader.add().id).reasons
+    assert (reason.kind, reason.after, bool(reason.advice)) == ("cache", words, is_advised)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"options": {"debug": True}, "environment": {"TRITON_DEBUG": "1"}}, ("environment", "TRITON_DEBUG", "1")),
+        ({"options": {"debug": True}}, ("option", "debug", "True")),
+        ({"toolchain": "Cuda compilation tools,\nV12.9.86\n-90"}, ("version", "ptxas", "V12.9.86")),
+        ({"triton_build": "b" * 64, "options": {"novel": 1}}, ("version", "triton", "3.9.0 (build bbbbbbbb)")),
+    ],
+)
+def test_why_names_the_cause_and_not_what_follows_from_it(reader, change, cause):
+    usual = {"options": {"debug": False}, "toolchain": "V12.8.93", "triton_build": "a" * 64}
+    reader.add(inputs=Inputs(**usual), triton_version="3.9.0")
+    asked = reader.add(inputs=Inputs(**usual | change), hash="other", triton_version="3.9.0")
+    assert [(reason.kind, reason.name, reason.after) for reason in why(reader, asked.id).reasons] == [cause]
+
+
+def test_why_admits_a_cause_that_was_not_recorded(reader):
+    reader.add()
+    assert "not recorded" in why(reader, reader.add(hash="other").id).summary
+
+
+def test_why_gives_inductor_no_advice_for_the_decorator(reader):
+    reader.add(constants={"A": 1}, frontend="inductor", instructions="same")
+    asked = reader.add(constants={"A": 2}, frontend="inductor", instructions="same")
+    assert why(reader, asked.id).reasons[0].advice is None
+
+
+def test_report_blames_each_argument_of_a_grid_of_variants(reader):
+    for rows in range(30):
+        for columns in range(3):
+            reader.add(constants={"ROWS": rows, "COLUMNS": columns})
+    found = {finding.name: finding.seconds_lost for finding in of_kind(reader, "recompile")}
+    assert found.keys() == {"ROWS", "COLUMNS"}
+    assert sum(found.values()) == 89
+
+
+def test_report_reads_a_bounded_number_of_inputs_and_still_counts_all_the_time(reader):
+    for bucket in range(6000):
+        reader.add(constants={"BUCKET": bucket})
+    examined, rest = of_kind(reader, "recompile")
+    assert reader.inputs_read == 4000
+    assert (examined.name, examined.seconds_lost + rest.seconds_lost) == ("BUCKET", 5999)
+    assert "BUCKET" in rest.details[0]
+
+
+def test_report_finds_the_rank_that_straggles(reader):
+    for rank in range(8):
+        reader.add(rank=rank, duration_ms=9000.0 if rank == 5 else 1000.0 + rank)
+    (finding,) = of_kind(reader, "straggler")
+    assert (finding.name, finding.seconds_lost) == ("5", pytest.approx(9 - 1.003))
+
+
+def test_warm_up_ends_for_each_process_by_its_own_mark(reader):
+    reader.mark("other", rank=0)
+    reader.add("early", rank=0)
+    reader.mark("warm", rank=0)
+    reader.add("still_warming", rank=1)
+    reader.mark("warm", rank=1)
+    reader.add("late", rank=0)
+    reader.add("in_a_worker", rank=0, process="worker", frontend="inductor")
+    reader.add("rank_without_marks", rank=2)
+    reader.add("restarted", rank=1, process="again")
+    assert {finding.kernel for finding in of_kind(reader, "after_warm")} == {
+        "late",
+        "in_a_worker",
+        "rank_without_marks",
+    }
+
+
+def test_report_lists_kernels_by_gpu_time_and_marks_idle_readings(reader):
+    reader.add("small", gpu_total_ms=5.0, gpu_reading="exact")
+    reader.add("large", gpu_total_ms=4.0, gpu_reading="busy", launches=10)
+    reader.add("large", {"A": 1}, gpu_total_ms=3.0, gpu_reading="idle", launches=5)
+    reader.add("untimed")
+    listed = [(each.kernel, each.gpu_total_ms, each.launches, each.reading) for each in report(reader).gpu_time]
+    assert listed == [("large", 7.0, 15, "idle"), ("small", 5.0, 1, "exact")]
+
+
+def test_report_says_what_it_left_out_or_could_not_see(reader):
+    for kernel in range(13):
+        reader.add(f"k{kernel}", spill_store_bytes=8)
+    reader.add(passes_state="pending")
+    result = report(reader)
+    assert (len(result.findings), result.omitted) == (10, {"spill": 3})
+    assert result.notes[0].startswith("Replay is pending for 1 compile")
+
+
+def test_a_job_is_named_in_full_or_by_a_unique_prefix(reader):
+    with pytest.raises(NotFoundError, match="No job has been traced"):
+        report(reader)
+    for job in ("train", "train-2", "serve"):
+        reader.add(job=job)
+    assert [report(reader, name).job for name in ("train", "train-", None)] == ["train", "train-2", "serve"]
+    with pytest.raises(TraceError, match="Several jobs start with 't'"):
+        report(reader, "t")
+
+
+BASE = {"registers": 100, "spill_store_bytes": 0, "shared_bytes": 1024, "instructions": "a"}
+TIMED = {"gpu_median_us": 100.0, "gpu_reading": "busy"}
+
+
+@pytest.mark.parametrize(
+    ("change", "rule", "verdict"),
+    [
+        ({}, "any,code,added,removed", "pass"),
+        ({"registers": 108}, "registers", "broken"),
+        ({"registers": 108}, "registers=8", "pass"),
+        ({"registers": 108}, " Registers = 5% ", "broken"),
+        ({"registers": 108}, "any,registers=8", "pass"),
+        ({"registers": 90}, "any", "pass"),
+        ({"spill_store_bytes": 4}, "spills=500%", "broken"),
+        ({"spill_store_bytes": None}, "spills", "undecided"),
+        ({"spill_store_bytes": None}, "any", "undecided"),
+        ({"shared_bytes": 2048}, "shared_memory=1KiB", "pass"),
+        ({"duration_ms": 1200.0}, "compile-time", "pass"),
+        ({"duration_ms": 1300.0}, "compile-time", "broken"),
+        ({"duration_ms": 1300.0}, "compile-time=0.5s", "pass"),
+        ({"cache": "hit"}, "compile-time", "undecided"),
+        ({"cache": "hit"}, "any", "pass"),
+        ({"gpu_median_us": 115.0}, "launch-time", "broken"),
+        ({"gpu_median_us": 115.0, "gpu_reading": "idle"}, "launch-time", "undecided"),
+        ({"status": "crashed"}, "failures", "broken"),
+        ({"status": "failed", "rejected": True}, "failures", "pass"),
+        ({"instructions": "b"}, "code", "broken"),
+        ({"kernel": "renamed"}, "added", "broken"),
+        ({"kernel": "renamed"}, "removed", "broken"),
+        ({"kernel": "renamed"}, "spills", "undecided"),
+    ],
+)
+def test_the_gate(reader, change, rule, verdict):
+    reader.add(job="a", **BASE, **TIMED)
+    reader.add(job="b", **BASE | TIMED | change)
+    result = compare(reader, "a", "b", rule)
+    assert ("broken" if result.violations else "undecided" if result.unchecked else "pass") == verdict
+
+
+@pytest.mark.parametrize("rule", ["speed", "registers=many", "compile-time=20", "code=1", "spills=-1"])
+def test_a_bad_rule_is_refused_before_any_job_is_read(reader, rule):
+    with pytest.raises(TraceError, match="--fail-on"):
+        compare(reader, "a", "b", rule)
+
+
+def test_a_failure_on_one_rank_does_not_hide_behind_the_others(reader):
+    reader.add(job="a")
+    for rank in range(3):
+        reader.add(job="b", rank=rank, status="failed" if rank == 1 else "ok")
+    assert [violation.message for violation in compare(reader, "a", "b", "failures").violations] == [
+        "k failed, and did not before"
+    ]
