@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 # After the grid's three sizes, the stream, the function, two kinds of metadata and two hooks.
 FIRST_KERNEL_ARGUMENT = 9
 
 
-def launcher_slot(kernel_class: type) -> tuple[str, Callable[[Any], Any]]:
-    """The key of the launcher in a CompiledKernel's `__dict__`, and how Triton reads `run`."""
+class Slot(NamedTuple):
+    """Where a CompiledKernel keeps its launcher. `read` does what Triton does for `kernel.run`."""
+
+    name: str
+    read: Callable[[Any], Any]
+    write: Callable[[Any, Any], None]
+
+
+def launcher_slot(kernel_class: type) -> Slot:
     run = vars(kernel_class).get("run")
     if isinstance(run, property) and run.fget is not None:
-        return "_run", run.fget
+        return Slot("_run", run.fget, lambda kernel, launcher: setattr(kernel, "_run", launcher))
     if "__getattribute__" in vars(kernel_class):  # 3.4 loads the kernel there, and sets a plain attribute
-        return "run", lambda kernel: kernel.__dict__.get("run")
+        return Slot(
+            "run", lambda kernel: vars(kernel).get("run"), lambda kernel, launcher: vars(kernel).update(run=launcher)
+        )
     raise AttributeError("CompiledKernel has no `run`")
 
 
@@ -25,7 +34,7 @@ def launches_nothing() -> bool:
     config = vars(sys.modules["triton.runtime.driver"].driver)
     active = config.get("_active") or config.get("active")
     if type(active).__name__ == "LazyProxy":  # 3.4
-        active = active._obj  # type: ignore[union-attr]
+        active = active._obj
     if active is None:
         return False
     is_real = isinstance(active, sys.modules["triton.backends.driver"].GPUDriver)

@@ -83,5 +83,5 @@ def _describe(choice: Any) -> dict[str, Any]:
     """A template's description reads `BLOCK_M=64, num_warps=4, …`. A library call has only its name."""
     pairs = (item.partition("=") for item in str(getattr(choice, "description", "")).split(", "))
     kwargs = {name: int(value) if value.isdecimal() else value for name, equals, value in pairs if equals}
-    options = {name: kwargs.pop(name) for name in ("num_warps", "num_stages") if name in kwargs}
+    options: dict[str, Any] = {name: kwargs.pop(name) for name in ("num_warps", "num_stages") if name in kwargs}
     return {"choice": str(choice.name), "kwargs": kwargs, **options}

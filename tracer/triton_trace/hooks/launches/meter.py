@@ -80,3 +80,10 @@ class Meter:
     def add_reading(self, reading: Reading, nanoseconds: int) -> None:
         self.histograms.setdefault(reading, Counter())[histogram.bucket(nanoseconds)] += 1
         self.window_readings.setdefault(reading, []).append(nanoseconds)
+
+
+def unlimited() -> Meter:
+    """For a kernel that is not traced: its launches never run out of permits, and nobody reads them."""
+    meter = Meter(CompileRef("", "", None), "")
+    meter.permits = itertools.repeat(True)
+    return meter

@@ -1,0 +1,32 @@
+"""Launch times on a real GPU, against CUPTI's. These need the GPU to themselves."""
+
+import statistics
+
+import pytest
+
+pytestmark = pytest.mark.gpu
+
+
+def test_sampled_times_on_a_busy_stream_and_an_idle_one(job):
+    found = job.program("timing", traced=False)
+    compiles = job.by_scale()
+    rows = [(cupti, compiles[int(scale)]) for scale, cupti in found["medians"].items()]
+    for cupti, compile in rows:
+        first = statistics.median(launch.gpu_time_us for launch in compile.first_launches)
+        print(f"CUPTI {cupti:.1f} µs, sampled {compile.gpu_median_us:.1f} µs, first launches {first:.1f} µs")
+    for cupti, compile in rows:
+        assert compile.gpu_reading == "busy"
+        assert compile.gpu_median_us == pytest.approx(cupti, rel=0.05, abs=4)
+    idle = compiles[found["idle"]]
+    print([(launch.reading, launch.gpu_time_us) for launch in idle.first_launches])
+    assert {launch.reading for launch in idle.first_launches} == {"idle"}
+
+
+def test_exact_times_tell_compiles_of_one_name_apart_and_see_into_graphs(job):
+    found = job.program("exact", needs=["cupti"], TRITON_TRACE_TIMING="exact")
+    compiles = job.by_scale()
+    for scale, cupti in found["medians"].items():
+        times = compiles[int(scale)].launch_times
+        print(f"torch.profiler {cupti:.1f} µs, exact {times.p50_us:.1f} µs from {times.samples} readings")
+        assert times.reading == "exact"
+        assert times.p50_us == pytest.approx(cupti, rel=0.05, abs=1)

@@ -1,0 +1,78 @@
+"""TIMING=exact, against a stand-in for CUPTI. tests/gpu runs it against the real one."""
+
+import json
+
+import pytest
+
+from tests.support import fake_gpu
+from tests.support.launching import by_id, program
+
+JOB = """
+import types
+gpu = fake_gpu.install(sys.argv[1])
+Graph, seen = fake_gpu.install_graphs(gpu), {}
+profiler = sys.modules["torch.autograd.profiler"] = types.ModuleType("torch.autograd.profiler")
+profiler._prepare_profiler = lambda: seen.update({"on for the profiler": cupti.enabled or bool(cupti.records)})
+for id in range(1, 7):
+    launch(id)
+
+def lasting(microseconds, id, times=1):
+    gpu.kernel_ns = microseconds * 1000
+    launch(id, times)
+
+triton_trace.enable(timing="exact", job="without")
+lasting(0, 1, 3)
+
+cupti = fake_gpu.Cupti(gpu)
+triton_trace.enable(job="with")
+from triton_trace.hooks.launches import exact
+exact._WINDOW_SECONDS = exact._PAUSE_SECONDS = 3600
+for _ in range(10):
+    lasting(10, 1)
+    lasting(20, 2)
+graph = Graph()
+graph.capture_begin()
+lasting(30, 3, 2)
+graph.capture_end()
+for _ in range(5):
+    graph.replay()
+lasting(0, 4, 5000)
+seen["windows"], seen["on at the end"] = cupti.windows, cupti.enabled
+
+lasting(50, 5, 2)
+profiler._prepare_profiler()
+lasting(0, 6, 5)
+seen["windows at last"] = cupti.windows
+print(json.dumps(seen))
+"""
+
+
+@pytest.fixture(scope="module")
+def run(make_job):
+    job = make_job(TRITON_TRACE_PASSES="off")
+    result = job.run(program(JOB), fake_gpu.build(job.home, "cuda"), traced=False)
+    return by_id(job, job="with"), json.loads(result.stdout), by_id(job, job="without"), result.stderr
+
+
+def test_compiles_of_one_name_get_their_own_times_in_graphs_too(run):
+    for id, microseconds in {1: 10, 2: 20, 3: 30}.items():
+        times = run[0][id].launch_times
+        assert (times.reading, times.samples, run[0][id].launches) == ("exact", 10, 10)
+        assert times.p50_us == pytest.approx(microseconds, rel=0.025)
+    assert [launch.gpu_time_us for launch in run[0][2].first_launches] == [20] * 10
+
+
+def test_a_window_is_short(run):
+    assert (run[1]["windows"], run[1]["on at the end"], run[0][4].launches) == (1, False, 5000)
+
+
+def test_it_gives_way_to_a_profiler_and_events_take_over(run):
+    assert (run[1]["on for the profiler"], run[1]["windows at last"]) == (False, 2)
+    assert run[0][5].gpu_reading == "exact"
+    assert (run[0][6].gpu_reading, run[0][6].launches) == ("idle", 5)
+
+
+def test_without_the_package_one_line_says_what_to_install(run):
+    (line,) = run[3].splitlines()
+    assert "pip install cupti-python" in line
+    assert run[2][1].gpu_reading == "idle"
