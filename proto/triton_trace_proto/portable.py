@@ -3,7 +3,7 @@
 Triton embeds source paths in every stage, so one kernel has other bytes on every rank that has its own folder. The
 portable form is the same for all of them: recipes and verification use it, and the exact bytes travel as a small
 delta against it. In MLIR each folder becomes its index in the compile's path table, as `/@0`. The table holds the
-folders as MLIR spells them, escapes included.
+folders as MLIR spells them, escapes included; the root folder is the empty string.
 """
 
 import re
@@ -20,21 +20,32 @@ BINARY_STAGES = ("cubin", "hsaco")
 _FILE_LOCATION = re.compile(rb'"(?<=[( ,\[]")([^"\n]*)(?=/[^"/\n]*":\d)')
 _LLVM_FOLDER = re.compile(rb'directory: "[^"\n]*"')
 _FILE_DIRECTIVE = re.compile(rb"\n[ \t]*\.file[ \t][^\n]*")
-_LOC_DIRECTIVE = re.compile(rb"\n[ \t]*\.loc[ \t][^\n]*")
-_PTX_DEBUG_SECTION = re.compile(rb"\n[ \t]*\.section[ \t]+\.debug_\w+\s*\{[^}]*\}")
-_AMDGCN_DEBUG_SECTION = re.compile(
-    rb"\n[ \t]*\.section[ \t]+\.debug_[^\n]*(?:\n(?![ \t]*\.(?:section|text|amdgpu_metadata)\b)[^\n]*)*"
-)
 # tl.device_assert puts the source path into the code itself.
-_PTX_ASSERT_FILE = re.compile(rb"(assertFile_\d+)\[\d+\] = \{[^}]*\}")
-_DEBUG_LABEL = re.compile(rb"\n(?:\$L__|\.L)(?:tmp|func_begin|func_end)\d+:[^\n]*")
-_SECTION_WITH_PATHS = re.compile(rb"\.debug_(?:line|info|str|line_str|str_offsets)$|^\.nv\.global\.init$")
+_LLVM_ASSERT_FILE = re.compile(rb'(@assertFile_\d+ = [a-z_ ]*(?:addrspace\(\d\) [a-z ]*)?)\[\d+ x i8\] c"[^"\n]*"')
+_PTX_ASSERT_FILE = re.compile(rb"(assertFile_\d+)\[\d+\] = \{[\d, ]*\}")
+# In DWARF: the folder, and the offsets that its length shifts.
+_DWARF_FOLDER = {
+    "ptx": re.compile(
+        rb"\n\.b8 \d+ +// DW_AT_comp_dir(?:\n\.b8 \d+(?=\n))*|0x[0-9a-f]+:0x[0-9a-f]+"
+        rb"|\n\.b32 \d+ +(?=// (?:DW_AT_abstract_origin|Length of Unit))"
+    ),
+    "amdgcn": re.compile(rb'\n\t\.asci[iz]\t"[^\n/]*/[^\n]*|; string offset=\d+'),
+}
+_DEBUG_SECTION = {
+    "ptx": re.compile(rb"\n[ \t]*\.section[ \t]+\.debug_.*", re.DOTALL),  # They come last.
+    "amdgcn": re.compile(
+        rb"\n[ \t]*\.section[ \t]+\.debug_[^\n]*(?:\n(?![ \t]*\.(?:section|text|amdgpu_metadata)\b)[^\n]*)*"
+    ),
+}
 _COMMENT = {"ptx": re.compile(rb"//[^\n]*"), "amdgcn": re.compile(rb";[^\n]*")}
+_COMPILER_VERSION = re.compile(rb"\n[ \t]*\.ident[ \t][^\n]*")  # added under TRITON_KERNEL_DUMP
+_LINE_INFORMATION = re.compile(rb"\n(?:[ \t]*\.(?:loc|cfi_\w+)\b|(?:\$L__|\.L)(?:tmp|func_begin|func_end)\d+:)[^\n]*")
+_SECTION_WITH_PATHS = re.compile(rb"\.debug_(?:line|info|str|line_str|str_offsets)$|\.symtab$|\.nv\.global\.init$")
 
 
 def path_table(mlir: bytes) -> list[str]:
     """The folders of an MLIR text's file locations, in order of appearance."""
-    return [folder.decode(errors="replace") for folder in dict.fromkeys(_FILE_LOCATION.findall(mlir)) if folder]
+    return [folder.decode(errors="replace") for folder in dict.fromkeys(_FILE_LOCATION.findall(mlir))]
 
 
 def placeholders(count: int) -> list[str]:
@@ -47,16 +58,18 @@ def relocate(mlir: bytes, old: Sequence[str], new: Sequence[str]) -> bytes:
     moves = {a.encode(): b'"' + b.encode() for a, b in zip(old, new, strict=False) if a != b}
     if not moves:
         return mlir
-    pattern = re.compile(b'"(' + b"|".join(map(re.escape, moves)) + rb')(?=(?:/[^"/\n]*)?")')
-    return pattern.sub(lambda match: moves[match[1]], mlir)
+    # In a location, and in LLVM's debug information. Any other string is the user's, or has its length in its type.
+    folders = b"|".join(map(re.escape, moves))
+    pattern = re.compile(b'"(?:(' + folders + rb')(?=/[^"/\n]*":\d)|(?<=" in ")(' + folders + b')(?=">))')
+    return pattern.sub(lambda match: moves[match[match.lastindex or 0]], mlir)
 
 
 def relocate_message(text: str, old: Sequence[str], new: Sequence[str]) -> str:
     """The same for a diagnostic or a file's name, where paths stand without quotes or escapes."""
-    moves = {unescape(a): unescape(b) for a, b in zip(old, new, strict=False) if a != b and a}
+    moves = {unescape(a): unescape(b) for a, b in zip(old, new, strict=False) if a != b}
     if not moves:
         return text
-    pattern = re.compile(r"(?<![\w/.-])(" + "|".join(map(re.escape, moves)) + r")(?=/[^/\n:\"]*(?:[:\"\n]|$))")
+    pattern = re.compile(r'(?<![^\s"(])(' + "|".join(map(re.escape, moves)) + r')(?=/[^/\n:"]+(?:[:"\n]|$))')
     return pattern.sub(lambda match: moves[match[1]], text)
 
 
@@ -65,32 +78,45 @@ def portable(stage: str, content: bytes, paths: Sequence[str]) -> bytes:
     if stage in MLIR_STAGES:
         return relocate(content, paths, placeholders(len(paths)))
     if stage == "llir":
-        return _LLVM_FOLDER.sub(b'directory: ""', content)
-    if stage == "ptx":
-        return _PTX_ASSERT_FILE.sub(rb"\1", _FILE_DIRECTIVE.sub(b"", _PTX_DEBUG_SECTION.sub(b"", content)))
-    if stage == "amdgcn":
-        # Comments go too: each .loc has one that names its file.
-        return _COMMENT[stage].sub(b"", _FILE_DIRECTIVE.sub(b"", _AMDGCN_DEBUG_SECTION.sub(b"", content)))
+        return _LLVM_ASSERT_FILE.sub(rb'\1[2 x i8] c"/\\00"', _LLVM_FOLDER.sub(b'directory: ""', content))
+    if stage in CODE_STAGES:
+        return _DWARF_FOLDER[stage].sub(b"", _without_files(content))
     if stage in BINARY_STAGES:
-        return b"".join(part for name, part in _sections(content) if not _SECTION_WITH_PATHS.search(name)) or content
+        return b"".join(_portable_section(name, part) for name, part in _sections(content)) or content
     return content
 
 
 def fingerprint(stage: str, code: bytes) -> str:
-    """Equal for two PTX or AMDGCN texts that differ at most in their folders."""
-    return ids.digest(portable(stage, code, ()))
+    """Equal for two PTX or AMDGCN texts that differ at most in their folders and comments."""
+    return ids.digest(b" ".join(_code(stage, code).split()))
 
 
 def instructions_fingerprint(stage: str, code: bytes) -> str:
     """Equal for two PTX or AMDGCN texts that differ at most in line information."""
-    text = _COMMENT[stage].sub(b"", _DEBUG_LABEL.sub(b"", _LOC_DIRECTIVE.sub(b"", portable(stage, code, ()))))
-    return ids.digest(b" ".join(text.split()))
+    return ids.digest(b" ".join(_LINE_INFORMATION.sub(b"", _code(stage, code)).split()))
 
 
 def machine_fingerprint(binary: bytes) -> str | None:
     """Equal for two cubin or hsaco files with the same instructions. None for any other file."""
     code = b"".join(content for name, content in _sections(binary) if name.startswith(b".text"))
     return ids.digest(code) if code else None
+
+
+def _without_files(code: bytes) -> bytes:
+    return _PTX_ASSERT_FILE.sub(rb"\1", _FILE_DIRECTIVE.sub(b"", code))
+
+
+def _code(stage: str, code: bytes) -> bytes:
+    return _COMMENT[stage].sub(b"", _COMPILER_VERSION.sub(b"", _without_files(_DEBUG_SECTION[stage].sub(b"", code))))
+
+
+def _portable_section(name: bytes, content: bytes) -> bytes:
+    if b".nv_debug_ptx_txt" in name:
+        # The PTX again, with a NUL after each line and its directives blanked.
+        return _PTX_ASSERT_FILE.sub(rb"\1", content.partition(b".section\t.debug_")[0])
+    if name == b".debug_line" and content[4:6] in (b"\2\0", b"\3\0", b"\4\0"):
+        return content[10 + int.from_bytes(content[6:10], "little") :]  # The header names the files.
+    return b"" if _SECTION_WITH_PATHS.search(name) else content
 
 
 def _sections(elf: bytes) -> list[tuple[bytes, bytes]]:

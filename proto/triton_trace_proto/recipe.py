@@ -3,7 +3,7 @@
 Both are JSON rather than protobuf: a recipe's id is the digest of its bytes, and protobuf has no canonical encoding.
 """
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 
@@ -11,7 +11,9 @@ import msgspec
 class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     """All that decides a compile after the front end. It names no path, so equal compiles anywhere share one."""
 
-    format: int = 1
+    FORMAT: ClassVar[int] = 1
+
+    format: int = FORMAT
     source: str  # digest of the portable text of the first IR
     source_stage: str  # "source" for the front end's IR, else the stage of the IR file that was compiled
     language: Literal["triton", "gluon"]

@@ -51,6 +51,10 @@ class Build(NamedTuple):
     def __str__(self) -> str:
         return f"Triton {self.version[:40]} (build {self.digest[:12]})"
 
+    def needed_instead_of(self, found: "Build | str") -> str:
+        """`found` is the build that is here, or why there is none."""
+        return f"needs {self}, and " + (f"this is {found}" if isinstance(found, Build) else found)
+
 
 class ProcessEndedError(Exception):
     pass

@@ -21,7 +21,7 @@ from triton_trace_proto.recipe import Recipe, ReplayResult
 from triton_trace_proto.v1.attachments_pb2 import Attachment, ClaimRecipeResponse
 
 MAX_ATTEMPTS = 2
-LEASE_SECONDS = 60
+LEASE_SECONDS = 30
 _CLAIM_BATCH = 200
 _RETRY_SECONDS = 5.0
 _HURRIED_RETRY_SECONDS = 0.5
@@ -55,10 +55,10 @@ class ReplayQueue:
         pressure: Pressure | None = None,
     ) -> None:
         self.hurry = False
-        self.unplayable: dict[str, str] = {}  # by recipe: what it needs that is not here
+        self.unplayable: dict[str, str] = {}  # by recipe: why it is left for another machine
         self._spool, self._output, self._claims = spool, output, claims
         self._limits, self._pressure = limits or Limits(), pressure or Pressure()
-        self._replayer = Replayer(Path(spool.path, "scratch"))
+        self.replayer = Replayer(Path(spool.path, "scratch"))
         self._urgency: dict[str, int] = {}  # in order of arrival; the tasks themselves stay on disk
         self._leased: set[str] = set()  # to other workers, when last asked
         self._running: _Saved | None = None
@@ -89,13 +89,13 @@ class ReplayQueue:
 
     def step(self) -> bool:
         """Starts, watches or finishes a replay. True if one started or ended."""
-        self._replayer.hurry = self.hurry
+        self.replayer.hurry = self.hurry
         now = time.monotonic()
         if self._running is not None:
             self._worked_at = now
             return self._watch(self._running)
         if now - self._worked_at > _REST_AFTER_SECONDS:
-            self._replayer.rest()
+            self.replayer.rest()
         if not self._urgency or now - self._put_off_at < (_HURRIED_RETRY_SECONDS if self.hurry else _RETRY_SECONDS):
             return False
         if self._start_next():
@@ -108,12 +108,18 @@ class ReplayQueue:
         if self._running is None:
             time.sleep(seconds)
         else:
-            self._replayer.wait(seconds)
+            self.replayer.wait(seconds)
 
     def close(self) -> None:
         """A replay that is under way is left for the next queue."""
-        self._running = None
-        self._replayer.close()
+        running, self._running = self._running, None
+        self.replayer.close()
+        if running is not None:
+            self._release(running.task.recipe_id)
+
+    def _release(self, recipe_id: str) -> None:
+        if self._claims is not None:
+            self._claims.claim([recipe_id], 1)
 
     def _start_next(self) -> bool:
         limits, free = self._limits, self._pressure.free_bytes()
@@ -124,7 +130,7 @@ class ReplayQueue:
         candidates = heapq.nsmallest(_CLAIM_BATCH, waiting, key=self._urgency.__getitem__)
         if not self.hurry:
             if free is not None and free < _MIN_FREE_BYTES:
-                self._replayer.rest()
+                self.replayer.rest()
                 return False
             # Someone is probably looking at a failure, and its job has stopped anyway.
             if self._pressure.throttled() and self._urgency[candidates[0]] != FAILURE:
@@ -148,7 +154,7 @@ class ReplayQueue:
         if (saved := self._load(granted)) is None:
             self._remove(granted)
         else:
-            self._replayer.start(saved.task, saved.recipe, zstandard.decompress(saved.source), limits)
+            self.replayer.start(saved.task, saved.recipe, zstandard.decompress(saved.source), limits)
             self._running = saved
             self._watch(saved)
         return True
@@ -159,7 +165,7 @@ class ReplayQueue:
             self._claimed_at = time.monotonic()
             self._claims.claim([task.recipe_id], LEASE_SECONDS)
         try:
-            if (ended := self._replayer.poll()) is None:
+            if (ended := self.replayer.poll()) is None:
                 return False
             self._running = None
             self._conclude(saved, ended)
@@ -174,6 +180,7 @@ class ReplayQueue:
         if isinstance(ended, Unplayable):
             # It stays pending in the store, for `triton-trace replay` on a machine that has what it needs.
             self.unplayable[task.recipe_id] = ended.reason
+            self._release(task.recipe_id)
         elif ended.may_retry and task.attempts + 1 < MAX_ATTEMPTS:
             task.attempts += 1
             self._save(saved)

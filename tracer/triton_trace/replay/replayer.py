@@ -40,9 +40,9 @@ class Finished:
 
 @dataclass(frozen=True)
 class Unplayable:
-    """This machine lacks what the recipe needs."""
+    """The recipe is left for another machine, or for the job's own sidecar."""
 
-    reason: str
+    reason: str  # continues "the recipe ..."
 
 
 @dataclass
@@ -152,7 +152,7 @@ class Replayer:
         if run.trusted:
             run.trusted = False  # The job's installation is gone or has changed. Ours may fit.
         else:
-            return Unplayable(f"{wanted}, and " + (f"this is {build}" if isinstance(build, Build) else build))
+            return Unplayable(wanted.needed_instead_of(build))
         return None
 
     def _send(self, run: _Run) -> None:
@@ -194,7 +194,7 @@ class Replayer:
             return Finished(*report.result("ok"))
         if ending["event"] == "failed":
             return Finished(*report.result("failed", ending["type"], ending["message"]))
-        if ending["event"] == "missing":
+        if ending["event"] == "unplayable":
             return Unplayable(ending["message"])
         if ending["event"] is not None:
             return self._give_up(report, ending["message"], may_retry=ending["event"] == "broken")

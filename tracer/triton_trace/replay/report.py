@@ -74,7 +74,7 @@ class Report:
             self._assembler_log += event["message"]
         elif kind in ("stage_ended", "failed"):
             self._stages.append(StageResult(name=stage, duration_ms=round(event["duration_ns"] / 1e6, 3)))
-        if kind in ("done", "failed", "missing", "refused", "broken"):
+        if kind in ("done", "failed", "unplayable", "unreadable", "broken"):
             self.ending = event
 
     def _take_text(self, name: str) -> bytes:

@@ -49,13 +49,13 @@ def replay(request: dict[str, Any]) -> None:
     try:
         _replay(request, report)
     except foreign.MissingError as error:
-        report.send("missing", message=str(error))
+        report.send("unplayable", message=f"needs {error}")
     except foreign.RefusedError as error:
-        report.send("refused", message=f"replay refuses this recipe from elsewhere: {error}")
+        report.send("unplayable", message=f"can be replayed only by its own job's sidecar, since {error}")
     except (OSError, MemoryError) as error:
         report.send("broken", message=f"{type(error).__name__}: {error}")
     except Exception as error:
-        report.send("refused", message=f"this Triton cannot read the recipe: {type(error).__name__}: {error}")
+        report.send("unreadable", message=f"this Triton cannot read the recipe: {type(error).__name__}: {error}")
 
 
 def _replay(request: dict[str, Any], report: Events) -> None:
