@@ -12,3 +12,8 @@ SEARCH_TAGS = 16
 SEARCH_SECONDS = 20
 INLINE_IR_BYTES = 64 << 10  # a longer `triton.ir.text` becomes an attachment
 BODY_SECONDS = 60
+
+# What may be in hand at once. Past it, the answer is 429.
+BODIES_MEMORY_BYTES = 160 << 20
+BODY_MINIMUM_BYTES = 512 << 10  # what the smallest request counts as
+OPEN_READS = 64

@@ -23,6 +23,9 @@ class Policy(msgspec.Struct, frozen=True):
     max_age_seconds: float | None = 30 * 86400
     max_bytes: int | None = 20 << 30
 
+    def is_exceeded_by(self, usage: Usage) -> bool:
+        return self.max_bytes is not None and _size(usage) > self.max_bytes
+
 
 class Pruned(msgspec.Struct, kw_only=True):
     traces: int = 0
@@ -51,11 +54,11 @@ def prune(store: Store, policy: Policy, folder: str | None = None) -> Pruned:
     if policy.max_age_seconds is not None:
         cutoff_us = max(now_us - int(policy.max_age_seconds * 1e6), 0)
         remove(cutoff_us, min(cutoff_us, settled_us))
-    if policy.max_bytes is not None and _size(pruned.kept) > policy.max_bytes:
+    if policy.max_bytes is not None and policy.is_exceeded_by(pruned.kept):
         remove(0, settled_us)
         boost = 0.0
         for _ in range(_MAX_ROUNDS):
-            if _size(pruned.kept) <= policy.max_bytes or not pruned.kept.traces:
+            if not (policy.is_exceeded_by(pruned.kept) and pruned.kept.traces):
                 break
             excess = 1 - policy.max_bytes / _size(pruned.kept)
             remove(index.received_cutoff(min(excess + boost, 1.0)), settled_us)

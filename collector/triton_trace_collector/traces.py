@@ -7,7 +7,7 @@ from types import TracebackType
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from triton_trace_collector.errors import NotFoundError, TraceError
-from triton_trace_collector.queries.base import Transport
+from triton_trace_collector.queries.base import QUERIES, Query, Transport
 from triton_trace_collector.queries.browsing import Browsing
 from triton_trace_collector.queries.interpreting import Interpreting
 from triton_trace_collector.queries.lines import Lines
@@ -86,3 +86,8 @@ def _open_bundle(path: str) -> Traces:
         traces.close()
         raise
     return traces
+
+
+def all_queries() -> list[Query]:
+    """Those that `Traces` has, and so the HTTP API."""
+    return list(QUERIES.values())

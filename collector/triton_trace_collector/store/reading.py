@@ -25,8 +25,7 @@ from triton_trace_collector.store.fold import Parts
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.launch_times import launch_times
 from triton_trace_collector.store.records import ChunkQuery, FactKind
-from triton_trace_collector.store.spans import is_id, kind_of, load_traces
-from triton_trace_proto import ids
+from triton_trace_collector.store.spans import is_id, load_traces
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recipe import ReplayResult
@@ -75,7 +74,7 @@ class StoreReader:
 
     def detail(self, compile_id: str) -> CompileDetail:
         row = self._known_row(compile_id)
-        detail = describe(row, self._trace(compile_id), self.replay_for(row))
+        detail = describe(row, CompileTrace(self.trace(compile_id)), self.replay_for(row))
         detail.inputs = self.inputs([compile_id]).get(compile_id) or Inputs()
         parts = Parts(self._index.facts("compile", [compile_id]))
         if row.gpu_reading:
@@ -87,23 +86,10 @@ class StoreReader:
         return detail
 
     def attributes(self, compile_id: str) -> dict[str, Any]:
-        return dict(self._trace(self._known_row(compile_id).id).attributes)
+        return dict(CompileTrace(self.trace(self._known_row(compile_id).id)).attributes)
 
-    def spans(self, compile_id: str) -> TracesData:
-        row, facts = self._known_row(compile_id), self._index.facts
-        whole = {compile_id, *(fact.slot for fact in facts("autotune", [statements.tuned_compile(compile_id)]))}
-        whole.update(filter(None, [row.autotune, row.recipe and ids.recipe_trace_id(row.recipe)]))
-        summaries = {totals.trace_id for totals in Parts(facts("compile", [compile_id])).totals}
-        summaries.update(fact.trace_id for fact in facts("window", [compile_id]))
-        origins = {fact.trace_id for fact in facts("origin", [row.hash])} if row.hash else set()
-        found = TracesData()
-        for trace_id, trace in sorted(load_traces(self._index, whole | summaries | origins).items()):
-            for group in trace.resource_spans:
-                if trace_id not in whole:
-                    _keep_only(group.scope_spans[0], compile_id, common.KIND_ORIGIN if trace_id in origins else None)
-                if group.scope_spans[0].spans:
-                    found.resource_spans.append(group)
-        return found
+    def trace(self, trace_id: str) -> TracesData:
+        return load_traces(self._index, [trace_id] if is_id(trace_id, 32) else []).get(trace_id) or TracesData()
 
     def inputs(self, compile_ids: Collection[str]) -> dict[str, Inputs]:
         decode = functools.cache(lambda data: from_json(data, Inputs) or Inputs())
@@ -199,9 +185,6 @@ class StoreReader:
             raise _unknown(compile_id)
         return row
 
-    def _trace(self, compile_id: str) -> CompileTrace:
-        return CompileTrace(load_traces(self._index, [compile_id]).get(compile_id) or TracesData())
-
     def _compile_of_trace(self, trace_id: str) -> str | None:
         if self.row(trace_id):
             return trace_id
@@ -232,13 +215,6 @@ def _aged(rows: list[Compile]) -> list[Compile]:
             else:
                 row.duration_ms += silence_ms
     return rows
-
-
-def _keep_only(scope: ScopeSpans, compile_id: str, kind: str | None) -> None:
-    for place, span in reversed(list(enumerate(scope.spans))):
-        about_it = any(p.key == common.COMPILE_ID and p.value.string_value == compile_id for p in span.attributes)
-        if not about_it and kind_of(span) != kind:
-            del scope.spans[place]
 
 
 def _unknown(reference: str) -> NotFoundError:

@@ -18,7 +18,7 @@ from triton_trace_collector.store import drawing
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.reading import StoreReader, passes_subject
 from triton_trace_collector.store.search import TraceSearch, reads_as
-from triton_trace_collector.store.spans import each_span, is_id, load_traces
+from triton_trace_collector.store.spans import each_span
 from triton_trace_proto import timeline
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -35,8 +35,8 @@ class TraceView:
         self._reader = reader
 
     def get(self, trace_id: str, base_url: str) -> TracesData | None:
-        trace = load_traces(self._index, [trace_id]).get(trace_id) if is_id(trace_id, 32) else None
-        if trace is None:
+        trace = self._reader.trace(trace_id)
+        if not trace.resource_spans:
             return None
         row = self._reader.row(trace_id)
         return drawing.draw(trace, row, self._reader.replay_for(row) if row else None, base_url)

@@ -45,7 +45,7 @@ class RemoteTransport:
 
     def call(self, query: Query, arguments: dict[str, Any]) -> Any:
         given = {name: value for name, value in arguments.items() if value is not None}
-        body = given.pop(query.body, b"") if query.body else None
+        body = given.pop(query.body, None) if query.body else None
         answer = self._request(paths.QUERIES + query.name, given, body, "application/octet-stream")
         if query.types["return"] is bytes:
             return answer

@@ -72,7 +72,8 @@ class SqliteIndex:
 
     def claim(self, recipe_ids: list[str], worker: str, now_us: int, until_us: int) -> str | None:
         sql = """INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (recipe) DO UPDATE
-            SET worker = excluded.worker, until_us = excluded.until_us WHERE worker = excluded.worker OR until_us <= ?"""
+            SET worker = excluded.worker, until_us = excluded.until_us
+            WHERE worker = excluded.worker OR until_us <= ?"""
         with self._database.writing() as connection:
             for recipe in recipe_ids:
                 if connection.execute(sql, [recipe, worker, until_us, now_us]).rowcount:

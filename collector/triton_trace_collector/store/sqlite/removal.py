@@ -18,7 +18,8 @@ def remove_traces(database: Database, before_us: int) -> Removed:
             "INSERT INTO old SELECT lower(hex(trace_id)), NULL, NULL FROM chunks WHERE received_us < ?", [before_us]
         )
         scan.execute(
-            """INSERT INTO old SELECT trace_id, rowid, CASE WHEN kind = 'result' AND subject != trace_id THEN subject END
+            """INSERT INTO old
+            SELECT trace_id, rowid, CASE WHEN kind = 'result' AND subject != trace_id THEN subject END
             FROM facts WHERE received_us < ?""",
             [before_us],
         )

@@ -1,0 +1,94 @@
+"""Options that `serve` and `prune` share: which store, and how much of it to keep."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from triton_trace import values
+from triton_trace_collector import units
+from triton_trace_collector.errors import TraceError
+
+if TYPE_CHECKING:
+    from triton_trace_collector.retention import Policy
+
+T = TypeVar("T")
+_PANEL = "Store"
+_DAYS = {"d": 1, "day": 1, "days": 1, "w": 7, "week": 7, "weeks": 7}
+_NO_LIMIT = ("off", "none", "never")
+
+Index = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="Keep the index in ClickHouse: `clickhouse://…`.", rich_help_panel=_PANEL),
+]
+Blobs = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="Keep attachments in S3: `s3://bucket/prefix`.", rich_help_panel=_PANEL),
+]
+MaxAge = Annotated[
+    str | None,
+    typer.Option(
+        metavar="AGE",
+        help="Remove traces last added to this long ago, such as `12h` or `7d`, or `off`. Default: 30d.",
+        rich_help_panel=_PANEL,
+    ),
+]
+MaxSize = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SIZE",
+        help="Remove the oldest traces past this size, such as `500MB`, or `off`. Default: 20GiB; off with --index.",
+        rich_help_panel=_PANEL,
+    ),
+]
+
+
+def policy(max_age: str | None, max_size: str | None, default: Policy) -> Policy:
+    from triton_trace_collector.retention import Policy
+
+    return Policy(
+        _limit("--max-age", max_age, _age_seconds, default.max_age_seconds),
+        _limit("--max-size", max_size, values.size, default.max_bytes),
+    )
+
+
+def default_policy(index: str | None) -> Policy:
+    from triton_trace_collector.retention import Policy
+
+    return Policy(max_bytes=None) if index else Policy()
+
+
+def described(kept: Policy) -> str:
+    age = kept.max_age_seconds
+    limits = [] if age is None else [f"{age / 86400:g} d" if age >= 86400 else units.duration(age * 1000)]
+    limits += [] if kept.max_bytes is None else [units.size(kept.max_bytes)]
+    return f"at most {' and '.join(limits)}" if limits else "everything"
+
+
+def parsed(flag: str, text: str, parse: Callable[[str], T]) -> T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise TraceError(f"{flag} {error}") from None
+
+
+def _limit(flag: str, text: str | None, parse: Callable[[str], T], default: T | None) -> T | None:
+    if text is None:
+        return default
+    return None if text.strip().lower() in _NO_LIMIT else parsed(flag, text, parse)
+
+
+def _age_seconds(text: str) -> float:
+    long = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *([a-z]+)", text.strip().lower())
+    if long and long[2] in _DAYS:
+        return float(long[1]) * _DAYS[long[2]] * 86400
+    try:
+        # A bare 30 is more likely meant as days than as seconds, and guessing wrong would empty the store.
+        if text.strip() == "0" or text.strip()[-1:].isalpha():
+            return values.seconds(text)
+    except ValueError:
+        pass
+    raise ValueError(f"is {text!r}, but must be a time with its unit, such as 12h or 7d, or off")

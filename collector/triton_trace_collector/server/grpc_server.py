@@ -1,0 +1,110 @@
+"""The gRPC server: OTLP, the attachment service, and Jaeger's storage services."""
+
+import contextlib
+import functools
+import logging
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+
+from triton_trace_collector import limits
+from triton_trace_collector.collector import Collector
+from triton_trace_collector.errors import TraceError
+from triton_trace_collector.jaeger import grpc as jaeger
+from triton_trace_collector.server import services
+from triton_trace_collector.server.access import Access, bearer
+from triton_trace_collector.server.admission import Admission
+
+_log = logging.getLogger("triton_trace_collector")
+_THREADS = 6  # a message is received only once its call has a thread, so this bounds their memory
+_OPEN_CALLS = 2048
+_CODES = {
+    400: grpc.StatusCode.INVALID_ARGUMENT,
+    401: grpc.StatusCode.UNAUTHENTICATED,
+    403: grpc.StatusCode.PERMISSION_DENIED,
+    404: grpc.StatusCode.NOT_FOUND,
+    413: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    429: grpc.StatusCode.UNAVAILABLE,  # OTLP senders do not retry a plain RESOURCE_EXHAUSTED
+    503: grpc.StatusCode.UNAVAILABLE,
+}
+
+
+def make_server(collector: Collector, access: Access, bodies: Admission) -> grpc.Server:
+    def answer(method: services.Method, body: bytes, context: grpc.ServicerContext) -> bytes:
+        with bodies.holding(limits.BODY_MINIMUM_BYTES + len(body) * method.expansion):
+            return method.run(collector, method.parse(body)).SerializeToString()
+
+    ours = [
+        grpc.method_handlers_generic_handler(
+            method.service, {method.name: grpc.unary_unary_rpc_method_handler(functools.partial(answer, method))}
+        )
+        for method in (services.EXPORT, *services.ATTACHMENT_METHODS)
+    ]
+    return grpc.server(
+        ThreadPoolExecutor(_THREADS, "grpc"),
+        handlers=[*ours, *jaeger.handlers(collector)],
+        interceptors=[_Gate(collector, access)],
+        maximum_concurrent_rpcs=_OPEN_CALLS,
+        # With SO_REUSEPORT, a second collector would share a port that is in use, and take half of its calls.
+        options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", limits.GRPC_MESSAGE_BYTES)],
+    )
+
+
+class _Gate(grpc.ServerInterceptor):
+    """Access, errors and metrics, for every method of every service."""
+
+    def __init__(self, collector: Collector, access: Access) -> None:
+        self._collector = collector
+        self._access = access
+
+    def intercept_service(
+        self, continuation: Callable[[grpc.HandlerCallDetails], Any], details: grpc.HandlerCallDetails
+    ) -> Any:
+        handler = continuation(details)
+        if handler is None:
+            return None
+        metadata = {key: value for key, value in details.invocation_metadata if isinstance(value, str)}
+        try:
+            # Jaeger 1 passes its caller's token on as `bearer.token`.
+            self._access.check(details.method, bearer(metadata.get("authorization")) or metadata.get("bearer.token"))
+        except TraceError as error:
+            # As a streaming handler, it answers without receiving the message.
+            return grpc.stream_stream_rpc_method_handler(functools.partial(self._refuse, details.method, error))
+
+        def unary(request: Any, context: grpc.ServicerContext) -> Any:
+            with self._answering(details.method, context):
+                return handler.unary_unary(request, context)
+
+        def streaming(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
+            with self._answering(details.method, context):
+                yield from handler.unary_stream(request, context)
+
+        if handler.response_streaming:
+            return grpc.unary_stream_rpc_method_handler(
+                streaming, handler.request_deserializer, handler.response_serializer
+            )
+        return grpc.unary_unary_rpc_method_handler(unary, handler.request_deserializer, handler.response_serializer)
+
+    def _refuse(self, method: str, error: TraceError, requests: Any, context: grpc.ServicerContext) -> Any:
+        with self._answering(method, context):
+            raise error
+
+    @contextlib.contextmanager
+    def _answering(self, method: str, context: Any) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        except TraceError as error:
+            context.abort(_CODES.get(error.status, grpc.StatusCode.INTERNAL), str(error))
+        except Exception as error:
+            if context.code() is not None:  # the method itself aborted the call
+                raise
+            _log.exception("%s failed", method)
+            context.abort(grpc.StatusCode.INTERNAL, f"the collector failed with {type(error).__name__}")
+        finally:
+            status = (context.code() or grpc.StatusCode.OK).name
+            for observer in self._collector.observers:
+                observer.request_answered("grpc", method, status, time.perf_counter() - began)

@@ -1,0 +1,82 @@
+"""`/api/v1/<query>`, `/ir/<digest>` and `/healthz`."""
+
+import inspect
+from typing import Any
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from triton_trace_collector import limits
+from triton_trace_collector.collector import Collector
+from triton_trace_collector.errors import TraceError
+from triton_trace_collector.queries.base import Query
+from triton_trace_collector.server import paths
+from triton_trace_collector.server.admission import Admission
+from triton_trace_collector.server.bodies import read_body
+from triton_trace_collector.server.replies import json_reply
+from triton_trace_collector.traces import all_queries
+from triton_trace_collector.viewer import routes as viewer
+
+_BINARY = "application/octet-stream"
+_SNIFFED_BYTES = 4096
+
+
+def routes(collector: Collector, admission: Admission) -> list[Route]:
+    def ir(request: Request) -> Response:
+        digest = request.path_params["digest"].lower()
+        if viewer.wants_page(request) and collector.attachments.row(digest) is None:
+            response = viewer.app_page(request)
+            response.status_code = 404
+            return response
+        content = collector.attachments.read(digest)
+        is_text = b"\0" not in content[:_SNIFFED_BYTES] and not content.startswith(b"TTPACK")
+        if is_text and viewer.wants_page(request):
+            return viewer.app_page(request)
+        headers = {"Vary": "Accept", "Cache-Control": "private, max-age=86400"}
+        if is_text:
+            return PlainTextResponse(content, headers=headers)
+        headers["Content-Disposition"] = f'attachment; filename="{digest[:12]}.bin"'
+        return Response(content, headers=headers, media_type=_BINARY)
+
+    async def health(request: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    queries = [_query_route(collector, admission, query) for query in all_queries()]
+    return [Route(paths.HEALTH, health), Route("/ir/{digest}", ir), *queries]
+
+
+def _query_route(collector: Collector, admission: Admission, query: Query) -> Route:
+    def answer(arguments: dict[str, Any]) -> Response:
+        result = query.run(collector.reader, arguments)
+        return Response(result, media_type=_BINARY) if isinstance(result, bytes) else json_reply(result)
+
+    async def endpoint(request: Request) -> Response:
+        arguments = {name: _argument(query, name, text) for name, text in request.query_params.items()}
+        with admission.holding(0) as add:
+            if query.body and request.method == "POST":
+                arguments[query.body] = await read_body(request, limits.ATTACHMENTS_BODY_BYTES, add)
+            for name, parameter in query.signature.parameters.items():
+                if name not in arguments and parameter.default is inspect.Parameter.empty:
+                    raise TraceError(
+                        f"{query.name} needs {'a body' if name == query.body else f'the parameter {name}'}"
+                    )
+            return await run_in_threadpool(answer, arguments)
+
+    return Route(paths.QUERIES + query.name, endpoint, methods=["GET", "POST"] if query.body else ["GET"])
+
+
+def _argument(query: Query, name: str, text: str) -> Any:
+    known = [parameter for parameter in query.signature.parameters if parameter != query.body]
+    if name not in known:
+        raise TraceError(f"{query.name} has no parameter {name[:60]!r}; it takes {', '.join(known) or 'none'}")
+    try:
+        # Strictly first, or a job that is named `null` would mean no job.
+        return msgspec.convert(text, query.types[name])
+    except msgspec.ValidationError:
+        try:
+            return msgspec.convert(text, query.types[name], strict=False)
+        except msgspec.ValidationError as error:
+            raise TraceError(f"{name} is {text[:60]!r}, which {query.name} does not take: {error!s:.100}") from None

@@ -1,0 +1,141 @@
+"""Runs a collector until it is told to stop."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import uvicorn
+
+from triton_trace_collector import limits
+from triton_trace_collector.collector import Collector
+from triton_trace_collector.errors import TraceError
+from triton_trace_collector.forward.forwarder import Forwarder
+from triton_trace_collector.metrics.observer import Metrics
+from triton_trace_collector.retention import Policy
+from triton_trace_collector.server import chores, grpc_server, listening, paths
+from triton_trace_collector.server.access import Access
+from triton_trace_collector.server.admission import Admission
+from triton_trace_collector.server.http import Application
+from triton_trace_collector.trace_folder import TraceFolder
+
+_TAKE_IN_SECONDS = 0.5
+_STOP_SECONDS = 5
+_KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's, which would otherwise reuse a connection as it closes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    host: str = "127.0.0.1"
+    port: int = 4318  # 0 for any that is free
+    grpc_port: int | None = 4317
+    token: str | None = field(default=None, repr=False)
+    write_token: str | None = field(default=None, repr=False)
+    allow_open: bool = False
+    tls: listening.Tls | None = None
+    public_url: str | None = None
+    index: str | None = field(default=None, repr=False)
+    blobs: str | None = None
+    forward: str | None = None
+    retention: Policy | None = None
+
+
+@dataclass(frozen=True)
+class Addresses:
+    url: str
+    grpc: str | None
+
+
+def serve(
+    folder: TraceFolder,
+    options: Options,
+    on_ready: Callable[[Addresses], None],
+    catch_up: Callable[[], object] | None = None,
+) -> None:
+    """Returns after SIGINT or SIGTERM. `catch_up` runs before each look at the folder's outboxes."""
+    address, tls = listening.resolve(options.host), options.tls
+    access = _access(options, address)
+    if tls:
+        tls.check()
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(listening.listen(address, options.port, "--port"))
+        if options.grpc_port:  # gRPC itself would print its own account of a port in use
+            listening.listen(address, options.grpc_port, "--grpc-port").close()
+        collector = Collector(folder.open_store(options.index, options.blobs), options.public_url)
+        stack.callback(collector.close)
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+        collector.bound_url = f"{'https' if tls else 'http'}://{listening.authority(shown, listener.getsockname()[1])}"
+        forwarder = Forwarder(options.forward, folder.path, collector) if options.forward else None
+        metrics = Metrics(collector, forwarder)
+        collector.observers += [metrics, forwarder] if forwarder else [metrics]
+
+        bodies, grpc_address = Admission(limits.BODIES_MEMORY_BYTES), None
+        if options.grpc_port is not None:
+            rpc = grpc_server.make_server(collector, access, bodies)
+            grpc_address = listening.authority(shown, listening.listen_grpc(rpc, address, options.grpc_port, tls))
+            rpc.start()
+            stack.callback(lambda: rpc.stop(_STOP_SECONDS).wait())
+
+        def take_in() -> None:
+            if catch_up:
+                catch_up()
+            folder.take_in(collector)
+
+        stack.enter_context(chores.repeating("taking in the outbox", _TAKE_IN_SECONDS, take_in))
+        if options.retention:
+            if not options.index:
+                folder.set_policy(options.retention)
+            stack.enter_context(chores.retaining(folder, collector, options.retention))
+        server = _http_server(Application(collector, access, bodies, metrics.routes()), tls)
+        with _stopping_on_signals(server):
+            on_ready(Addresses(collector.bound_url, grpc_address))
+            server.run([listener])
+
+
+def _access(options: Options, address: str) -> Access:
+    if options.write_token and options.write_token == options.token:
+        raise TraceError("the write token equals the full-access token, so jobs could read: choose another")
+    if options.write_token and not options.token:
+        raise TraceError("--write-token needs a full-access token beside it: set TRITON_TRACE_TOKEN")
+    if not paths.is_loopback(address):
+        if not (options.token or options.allow_open):
+            raise TraceError(
+                f"listening on {address} would let anyone on the network read your kernels and write traces: "
+                "set TRITON_TRACE_TOKEN, or pass --allow-open"
+            )
+        return Access(options.token, options.write_token)
+    names = {options.host.lower(), urlsplit(options.public_url or "").hostname}
+    return Access(options.token, options.write_token, frozenset(filter(None, names)))
+
+
+def _http_server(application: Application, tls: listening.Tls | None) -> uvicorn.Server:
+    config = uvicorn.Config(
+        application,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_STOP_SECONDS,
+        h11_max_incomplete_event_size=limits.QUERY_STRING_BYTES * 4,
+        ssl_certfile=tls.certificate if tls else None,
+        ssl_keyfile=tls.key if tls else None,
+    )
+    return uvicorn.Server(config)
+
+
+@contextlib.contextmanager
+def _stopping_on_signals(server: uvicorn.Server) -> Iterator[None]:
+    """uvicorn raises a signal again once it has stopped, which would end the process before the store is closed."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda *_: setattr(server, "should_exit", True)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

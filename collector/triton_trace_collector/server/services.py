@@ -1,0 +1,98 @@
+"""The OTLP trace service and the attachment service, which HTTP and gRPC serve alike."""
+
+from collections.abc import Callable, Sized
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+
+from triton_trace_collector import limits
+from triton_trace_collector.collector import Collector
+from triton_trace_collector.errors import TooLargeError, TraceError
+from triton_trace_collector.queries import browsing
+from triton_trace_collector.server import paths
+from triton_trace_proto.v1 import attachments_pb2 as wire
+
+_DEFAULT_LEASE_SECONDS = 300
+_MAX_LEASE_SECONDS = 86400
+_DEFAULT_PENDING = 100
+
+
+@dataclass(frozen=True)
+class Method:
+    service: str
+    name: str
+    request: type[Message]
+    run: Callable[[Collector, Any], Message]
+    max_bytes: int = limits.SPANS_BODY_BYTES
+    expansion: int = 6  # about how many bytes of memory a byte of its request takes while it is handled
+
+    def parse(self, body: bytes) -> Message:
+        if len(body) > self.max_bytes:
+            raise too_large(self.max_bytes)
+        try:
+            return self.request.FromString(body)
+        except DecodeError:
+            name = self.request.__name__
+            raise TraceError(f"the body is not a protobuf {name}, or it nests deeper than 100 levels") from None
+
+
+def too_large(limit: int) -> TooLargeError:
+    shown = f"{limit >> 20} MiB" if limit >= 1 << 20 else f"{limit >> 10} KiB"
+    return TooLargeError(f"the body is larger than {shown}, before or after decompression: send less at a time")
+
+
+def _export(collector: Collector, request: ExportTraceServiceRequest) -> ExportTraceServiceResponse:
+    spans = sum(len(scope.spans) for group in request.resource_spans for scope in group.scope_spans)
+    if spans > limits.SPANS_PER_REQUEST:
+        raise TooLargeError(f"a request may hold {limits.SPANS_PER_REQUEST:,} spans, and this has {spans:,}")
+    return collector.export(request)
+
+
+def _find_missing(collector: Collector, request: wire.FindMissingRequest) -> wire.FindMissingResponse:
+    _check_count(request.digests, "digests")
+    return wire.FindMissingResponse(digests=collector.attachments.missing(request.digests))
+
+
+def _put(collector: Collector, request: wire.PutRequest) -> wire.PutResponse:
+    _check_count(request.attachments, "attachments")
+    return collector.put(request.attachments)
+
+
+def _get(collector: Collector, request: wire.GetRequest) -> wire.GetResponse:
+    return wire.GetResponse(content=collector.attachments.read(request.digest))
+
+
+def _claim(collector: Collector, request: wire.ClaimRecipeRequest) -> wire.ClaimRecipeResponse:
+    _check_count(request.recipe_ids, "recipes")
+    if not request.worker:
+        raise TraceError("a claim must name its worker")
+    seconds = min(request.lease_seconds or _DEFAULT_LEASE_SECONDS, _MAX_LEASE_SECONDS)
+    return collector.claim(request.recipe_ids, request.worker, seconds)
+
+
+def _list_pending(collector: Collector, request: wire.ListPendingRecipesRequest) -> wire.ListPendingRecipesResponse:
+    pending = browsing.pending_recipes(
+        collector.reader, request.limit or _DEFAULT_PENDING, request.triton_build or None
+    )
+    return wire.ListPendingRecipesResponse(recipes=[wire.PendingRecipe(**msgspec.structs.asdict(p)) for p in pending])
+
+
+def _check_count(items: Sized, what: str) -> None:
+    if len(items) > limits.DIGESTS_PER_REQUEST:
+        raise TooLargeError(f"a request may hold {limits.DIGESTS_PER_REQUEST:,} {what}, and this has {len(items):,}")
+
+
+EXPORT = Method(paths.TRACE_SERVICE, "Export", ExportTraceServiceRequest, _export)
+ATTACHMENT_METHODS = [
+    Method(paths.ATTACHMENT_SERVICE, "FindMissing", wire.FindMissingRequest, _find_missing),
+    Method(paths.ATTACHMENT_SERVICE, "Put", wire.PutRequest, _put, limits.ATTACHMENTS_BODY_BYTES, expansion=4),
+    Method(paths.ATTACHMENT_SERVICE, "Get", wire.GetRequest, _get),
+    Method(paths.ATTACHMENT_SERVICE, "ClaimRecipe", wire.ClaimRecipeRequest, _claim),
+    Method(paths.ATTACHMENT_SERVICE, "ListPendingRecipes", wire.ListPendingRecipesRequest, _list_pending),
+]
