@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from triton_trace_collector.analysis import versions
+from triton_trace_collector.analysis.jobs import job_compiles
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.texts import Introduction, Match, Search, Turn, Version
@@ -71,11 +72,9 @@ def search(
     The default job is the newest. The search stops after `limit` distinct compiles with a match.
     """
     finder = _Finder(reader, text, ignore_case)
-    job = job or next((row.job for row in reader.compiles(CompileFilter(limit=1))), None)
-    rows = reader.compiles(CompileFilter(job=job, kernel=kernel))
-    if not rows:
-        which = "".join(f" {word} {name}" for word, name in (("of", kernel), ("in job", job)) if name)
-        raise NotFoundError(f"there is no compile{which} to search; `triton-trace ls` lists what was traced")
+    job, rows = job_compiles(reader, job)
+    if kernel and not (rows := reader.compiles(CompileFilter(job=job, kernel=kernel))):
+        raise NotFoundError(f"job {job} compiled no kernel named {kernel}; `triton-trace ls` lists what it did")
     copies = Counter(map(_sameness, rows))
     distinct = {_sameness(row): row for row in reversed(rows)}
     matches: list[Match] = []

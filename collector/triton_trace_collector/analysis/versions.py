@@ -94,7 +94,11 @@ def find_pass(detail: CompileDetail, reference: int | str) -> Pass:
         if not 0 <= int(reference) < len(passes):
             raise NotFoundError(f"{label(detail)} has passes 0 to {len(passes) - 1}, not {reference}; {listing}")
         return passes[int(reference)]
-    found = [step for step in passes if step.name == reference] or [step for step in passes if reference in step.name]
+    found = (
+        [step for step in passes if step.name == reference]
+        or [step for step in passes if step.name.endswith(f"-{reference}")]
+        or [step for step in passes if reference in step.name]
+    )
     if not found:
         raise NotFoundError(f"{label(detail)} has no pass named {reference}; {listing}")
     if len(found) > 1:

@@ -61,7 +61,7 @@ def _sections(traces: Traces, detail: CompileDetail, every_pass: bool, full: boo
     yield from view.reasons(detail)
     yield from view.torch_origin(detail)
     yield from passes.stages(detail)
-    if detail.stages or detail.passes:
+    if detail.passes or any(stage.ir for stage in detail.stages):
         yield from passes.passes(detail, every_pass)
     yield from view.resources(detail, full)
     if detail.status == "ok":

@@ -1,6 +1,7 @@
 """One compile in full, the most urgent first."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -52,7 +53,8 @@ def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], 
     yield output.heading("Error")
     if detail.rejected:
         yield output.indented("The autotuner tried this config and went on without it, so the job saw no error.")
-    yield output.indented(output.styled(_limited(f"{failure.type}: {failure.message}", full), "red"))
+    headline = f"{failure.type}: {failure.message}"
+    yield output.indented(output.styled(_limited(headline, full), "red"))
     where = _joined(failure.stage and f"stage {failure.stage}", failure.pass_name and f"pass {failure.pass_name}")
     if not failure.pass_name and detail.passes and detail.passes[-1].stage == failure.stage and detail.passes[-1].ir:
         where += f", after pass {detail.passes[-1].index} ({detail.passes[-1].name})"
@@ -63,7 +65,7 @@ def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], 
         yield output.indented(
             output.styled(f"{'>' if marked else ' '} {number:4} │ {text}", "bold" if marked else "dim")
         )
-    if failure.diagnostics and failure.diagnostics.strip() != failure.message.strip():
+    if failure.diagnostics and failure.diagnostics.strip() not in headline:
         yield output.heading("Diagnostics")
         yield output.indented(_limited(failure.diagnostics, full))
 
@@ -71,10 +73,10 @@ def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], 
 def reasons(detail: CompileDetail) -> Iterator[RenderableType]:
     if detail.reasons:
         yield output.heading("Why it was compiled")
-    for reason in detail.reasons:
-        yield output.indented(advice.sentence(reason))
-        if reason.advice:
-            yield output.indented(output.styled(reason.advice, "dim"), by=4)
+    for cure, alike in groupby(detail.reasons, key=lambda reason: reason.advice):
+        yield from (output.indented(advice.sentence(reason)) for reason in alike)
+        if cure:
+            yield output.indented(output.styled(cure, "dim"), by=4)
 
 
 def resources(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:

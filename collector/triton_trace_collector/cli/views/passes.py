@@ -29,7 +29,7 @@ def stages(detail: CompileDetail) -> Iterator[RenderableType]:
         (
             output.styled(stage.name, "" if stage.ir else "red"),
             None if stage.size is None else units.size(stage.size),
-            None if stage.duration_ms is None else units.duration(stage.duration_ms),
+            units.duration(stage.duration_ms) if stage.duration_ms else None,
             _bar(stage.duration_ms or 0, longest),
         )
         for stage in detail.stages

@@ -1,0 +1,128 @@
+"""`run` stands in for its command, and `flush` finishes what it could not."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.environments import bare_python, lend_triton
+from tests.support.jobs import wait_until
+from tests.support.programs import ROOT
+from tests.support.scripted_backend import HANG, ScriptedBackend
+from tests.support.terminal import Cli, on_terminal, read_until
+
+RUN = ["-m", "triton_trace_collector", "run"]
+LAUNCH = "from tests.support import kernels; kernels.launch('add')"
+MARK = "import triton_trace; triton_trace.enable(); triton_trace.mark('here')"
+
+
+def test_the_command_has_the_streams_and_the_exit_code(job):
+    process = job.start([*RUN, "sh", "-c", 'cat; echo "$1" >&2; yes | head -0; exit 7', "sh", "--help"], traced=False)
+    assert process.communicate("typed") == ("typed", "--help\n")
+    assert process.returncode == 7
+    assert job.cli("run", "--", "sh", "-c", "kill -9 $$", check=False).returncode == 137
+
+
+def test_what_cannot_start(job):
+    cli = Cli(job)
+    assert "'no-such-program': No such file" in cli.refusal("run", "--", "no-such-program", code=127)
+    assert "Permission denied" in cli.refusal("run", "--", job.script("x"), code=126)
+    assert "cuda:90" in cli.refusal("run", "--target", "h100?", "--", "true")
+    assert "COMMAND" in cli.refusal("run", code=2)
+
+
+def test_a_bad_variable_or_folder_does_not_stop_the_job(job):
+    result = job.cli("run", "--", "echo", "ran", TRITON_TRACE_PASSES="all", TRITON_TRACE_DIR="/dev/null/traces")
+    assert result.stdout == "ran\n"
+    [line] = result.stderr.splitlines()
+    assert "TRITON_TRACE_PASSES" in line
+
+
+def test_signals_reach_the_command(job):
+    script = 'trap "echo usr1" USR1; trap "echo term; exit 5" TERM; echo ready; while :; do sleep 0.05; done'
+    process = job.start([*RUN, "--", "sh", "-c", script], traced=False)
+    for sent, expected in ((None, "ready"), (signal.SIGUSR1, "usr1"), (signal.SIGTERM, "term")):
+        if sent:
+            process.send_signal(sent)
+        assert process.stdout.readline() == f"{expected}\n"
+    assert process.communicate() == ("", "")
+    assert process.returncode == 5
+
+
+def test_ctrl_c_arrives_once(job):
+    """The terminal signals the whole group, so a command that has left the group hears only what `run` forwards."""
+    program = """
+        import os, signal
+        wanted = {signal.SIGINT, signal.SIGTERM}
+        signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+        print("ready", flush=True)
+        print("sender", signal.sigwaitinfo(wanted).si_pid, flush=True)
+        os.setpgid(0, 0)
+        print("left", flush=True)
+        raise SystemExit(signal.sigwaitinfo(wanted).si_signo)
+    """
+    with on_terminal(job, "run", sys.executable, job.script(program)) as (process, terminal):
+        read_until(terminal, "ready")
+        terminal.write(b"\x03")
+        assert "sender 0" in read_until(terminal, "left")
+        terminal.write(b"\x03")
+        read_until(terminal, "^C")
+        process.terminate()
+        assert "Traceback" not in read_until(terminal)
+        assert process.wait() == signal.SIGTERM
+
+
+def test_children_share_a_job_and_replay_is_waited_for(job):
+    both = f'"$0" -c "{LAUNCH}"; cd /; "$0" -c "{LAUNCH}"'
+    result = job.cli("run", "--target", "cuda:80", "--dir", "trace", "--", "sh", "-c", both, sys.executable)
+    assert (result.stdout, result.stderr) == ("", "")
+    rows = job.compiles()
+    assert [(row.target, row.cache, row.passes_state, row.launches) for row in rows] == [
+        ("cuda:80", "miss", "verified", 1),
+        ("cuda:80", "hit", "verified", 1),
+    ]
+    assert rows[0].job == rows[1].job
+
+
+@pytest.fixture(scope="module")
+def other_python(tmp_path_factory):
+    """An interpreter that has Triton, and nothing of ours or of what we depend on."""
+    python = bare_python(tmp_path_factory.mktemp("other"))
+    return python, lend_triton(python)
+
+
+def test_another_interpreter_keeps_its_sitecustomize_and_its_path(job, other_python):
+    job.script("import builtins; builtins.customized = __name__", "mine/sitecustomize.py")
+    report = "import sys, sitecustomize; print(customized, sitecustomize.__file__, sys.path)"
+    path = {"PYTHONPATH": os.pathsep.join([str(job.home / "mine"), str(ROOT)])}
+    untraced = subprocess.run([other_python[0], "-c", report], env=job.environment(**path), capture_output=True)
+    result = job.cli("run", "--target", "cuda:90", "--", other_python[0], "-c", f"{LAUNCH}; {report}", **path)
+    assert (result.stdout, result.stderr) == (untraced.stdout.decode(), "")
+    assert [(row.kernel, row.passes_state) for row in job.compiles()] == [("add", "verified")]
+
+
+def test_python_without_site(job, other_python):
+    python, site = other_python
+    path = os.pathsep.join([str(site), str(ROOT)])
+    result = job.cli("run", "--target", "cuda:90", "--job", "bare", python, "-S", "-c", LAUNCH, PYTHONPATH=path)
+    assert result.stderr == ""
+    assert [(row.kernel, row.job, row.passes_state) for row in job.compiles()] == [("add", "bare", "verified")]
+
+
+@pytest.mark.parametrize("answer", [503, HANG])
+def test_a_dead_backend_holds_neither_run_nor_the_records(job, answer):
+    with ScriptedBackend(lambda request: answer) as backend:
+        job.variables["OTEL_EXPORTER_OTLP_ENDPOINT"] = backend.url
+        result = job.cli("run", "--", sys.executable, "-c", f"{MARK}; exit(3)", check=False)
+        assert (result.returncode, result.stdout) == (3, "")
+        [line] = result.stderr.splitlines()
+        assert "triton-trace flush" in line
+        assert "not all is delivered" in Cli(job).refusal("flush", "--timeout", "0.5")
+        backend.answer = lambda request: 200
+        for sidecar in job.sidecars():  # it may still be waiting for the answer that never comes
+            sidecar.kill()
+        wait_until(lambda: not job.sidecars(), "the sidecar to end")
+        assert Cli(job)("flush").stdout == ""
+        assert len(backend.accepted) == 1
