@@ -136,7 +136,7 @@ class Process:
         return ids.derived_trace_id(self.name, self._made)
 
     def compile(self, kernel="add", variant=0, *, cache="miss", status="ok", stage=None, attributes=()):
-        """Compiles of one kernel and variant share a recipe. One that is not `ok` ends in `stage`; `running` ones too."""
+        """Compiles of one kernel and variant share a recipe. One that is not `ok` has got as far as `stage`."""
         compile_id, start_ns = self.new_id(), self.now_ns
         made = STAGES[: STAGES.index(stage)] if stage else STAGES
         stages = {name: ir_text(kernel, variant, name, self.folder) for name in made}
