@@ -5,16 +5,14 @@ from __future__ import annotations
 import contextlib
 import inspect
 import operator
-import sys
 from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from triton_trace import clock
 from triton_trace.compat import interpreter as compat
 from triton_trace.guard import guarded
 from triton_trace.hooks import callers, facts, failures, sources, variables
-from triton_trace.hooks.interpreter import places
+from triton_trace.hooks.interpreter import kernels, places
 from triton_trace.hooks.interpreter.accesses import Accesses
 from triton_trace.hooks.interpreter.values import Values
 from triton_trace.hooks.launches.children import describe_arguments
@@ -71,12 +69,12 @@ class Launch:
     def describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         kernel = self._executor.fn
         given = self._by_name(args, kwargs)
-        self._functions = places.functions_of(kernel, list(given.values()))
+        self._functions = kernels.functions_of(kernel, list(given.values()))
         self._attributes |= {
             launches.ARGUMENTS: facts.as_json(describe_arguments(list(given), list(given.values()))),
             **facts.source_attributes(kernel, self._functions),
-            **facts.global_attributes(_with_globals(kernel)),
-            **facts.argument_attributes(_as_source(given, self._executor.constexprs)),
+            **facts.global_attributes(kernels.with_globals(kernel)),
+            **facts.argument_attributes(kernels.as_source(given, self._executor.constexprs)),
         }
 
     def name_tensors(self, args: list[Any], kwargs: dict[str, Any]) -> None:
@@ -151,28 +149,3 @@ def _tensors(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, value
     elif hasattr(value, "block_shape") and hasattr(value, "base"):
         yield name, value.base
-
-
-def _as_source(given: dict[str, Any], constexprs: list[str]) -> SimpleNamespace:
-    """The arguments as the compiler's ASTSource would hold them. The interpreter specializes none."""
-    signature = {name: "constexpr" if name in constexprs else _type_of(value) for name, value in given.items()}
-    parameters = [SimpleNamespace(name=name, is_constexpr=name in constexprs) for name in given]
-    constants = {(index,): given[name] for index, name in enumerate(given) if signature[name] == "constexpr"}
-    return SimpleNamespace(
-        fn=SimpleNamespace(arg_names=list(given), params=parameters), signature=signature, constants=constants
-    )
-
-
-def _type_of(value: object) -> Any:
-    try:
-        return sys.modules["triton.runtime.jit"].mangle_type(value)
-    except Exception:  # the interpreter takes any Python object, the compiler few
-        return "constexpr"
-
-
-def _with_globals(kernel: Any) -> SimpleNamespace:
-    """The globals that a kernel names, as a JITFunction would list them."""
-    used = {
-        (name, 0): (kernel.__globals__[name], None) for name in kernel.__code__.co_names if name in kernel.__globals__
-    }
-    return SimpleNamespace(used_global_vals=used)
