@@ -48,8 +48,8 @@ class Reader(Protocol):
     def attributes(self, compile_id: str) -> dict[str, Any]:
         """Every attribute of the compile's own span, or of an interpreted launch's. Raises NotFoundError."""
 
-    def trace(self, trace_id: str) -> TracesData:
-        """A trace's spans as they were received, each once. Empty for an unknown trace."""
+    def spans(self, compile_id: str) -> TracesData:
+        """Every stored span that is about the compile, in whichever trace: what another store needs to show it."""
 
     def compile_with(self, digest: str) -> str | None:
         """A compile that has this attachment as a stage, a pass or its source; the newest that is quick to find."""

@@ -176,6 +176,7 @@ class ChunkFacts:
             known.count(launch_names.BENCHMARK_TOTAL) or 0,
             known.flag(launch_names.FINAL),
             {reading: pairs for reading in READINGS if (pairs := _histogram(known, reading))},
+            self._trace_id,
         )
         version = (known.count(launch_names.SEQUENCE) or 0) * 2 + totals.final
         slot = f"totals/{self._process.id}"

@@ -25,7 +25,7 @@ from triton_trace_collector.store.fold import Parts
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.launch_times import launch_times
 from triton_trace_collector.store.records import ChunkQuery, FactKind
-from triton_trace_collector.store.spans import is_id, load_traces
+from triton_trace_collector.store.spans import is_id, kind_of, load_traces
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recipe import ReplayResult
@@ -90,6 +90,22 @@ class StoreReader:
 
     def trace(self, trace_id: str) -> TracesData:
         return load_traces(self._index, [trace_id] if is_id(trace_id, 32) else []).get(trace_id) or TracesData()
+
+    def spans(self, compile_id: str) -> TracesData:
+        row, facts = self._known_row(compile_id), self._index.facts
+        whole = {compile_id, *(fact.slot for fact in facts("autotune", [statements.tuned_compile(compile_id)]))}
+        whole.update(filter(None, [row.autotune, row.recipe and ids.recipe_trace_id(row.recipe)]))
+        summaries = {totals.trace_id for totals in Parts(facts("compile", [compile_id])).totals}
+        summaries.update(fact.trace_id for fact in facts("window", [compile_id]))
+        origins = {fact.trace_id for fact in facts("origin", [row.hash])} if row.hash else set()
+        found = TracesData()
+        for trace_id, trace in sorted(load_traces(self._index, whole | summaries | origins).items()):
+            for group in trace.resource_spans:
+                if trace_id not in whole:
+                    _keep_only(group.scope_spans[0], compile_id, common.KIND_ORIGIN if trace_id in origins else None)
+                if group.scope_spans[0].spans:
+                    found.resource_spans.append(group)
+        return found
 
     def inputs(self, compile_ids: Collection[str]) -> dict[str, Inputs]:
         decode = functools.cache(lambda data: from_json(data, Inputs) or Inputs())
@@ -215,6 +231,13 @@ def _aged(rows: list[Compile]) -> list[Compile]:
             else:
                 row.duration_ms += silence_ms
     return rows
+
+
+def _keep_only(scope: ScopeSpans, compile_id: str, kind: str | None) -> None:
+    for place, span in reversed(list(enumerate(scope.spans))):
+        about_it = any(p.key == common.COMPILE_ID and p.value.string_value == compile_id for p in span.attributes)
+        if not about_it and kind_of(span) != kind:
+            del scope.spans[place]
 
 
 def _unknown(reference: str) -> NotFoundError:

@@ -79,6 +79,7 @@ class Totals(_Stated, tag="totals"):
     benchmark: int
     final: bool
     histograms: dict[Reading, list[int]]
+    trace_id: str  # of the summary
 
 
 class Replayed(_Stated, tag="replayed"):
