@@ -70,6 +70,7 @@ def workload(traced):
 def run(name, traced=True, **fault):
     if (child := os.fork()) == 0:
         broken.update(fault)
+        guard._State.warned[0] = 0
         os.environ["TRITON_CACHE_DIR"] += name
         for fd, suffix in ((1, "out"), (2, "err")):
             os.dup2(os.open(f"{name}.{suffix}", os.O_WRONLY | os.O_CREAT), fd)

@@ -21,7 +21,7 @@ def broken(X):
 nogpu.install("cuda:86")
 for target in ("cuda:90", "hip:gfx942", "cuda:90"):
     kernel = kernels.compile_ahead("add", target)
-    print(kernel.hash, {stage: hashlib.sha256(str(ir).encode()).hexdigest() for stage, ir in sorted(kernel.asm.items())})
+    print(kernel.hash, [hashlib.sha256(str(ir).encode()).hexdigest() for _, ir in sorted(kernel.asm.items())])
     print(random.random())
 print(kernels.launch("add").hash, random.random())
 kernel = kernels.compile_ahead("add", "cuda:86")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import mmap
 import os
 import sys
 import time
@@ -25,7 +26,7 @@ _MAX_LOG_BYTES = 256 << 10
 class _State:
     folder: str | None = None
     debug = False
-    warned = False
+    warned = mmap.mmap(-1, 1)  # shared with forked children: a pool of workers must not warn once each
     logged: frozenset[str] = frozenset()
     unsupported: tuple[str, ...] = ()
 
@@ -64,11 +65,11 @@ def fault(place: str, error: BaseException) -> None:
 
 
 def warn(message: str) -> None:
-    """The first warning of a process is the only one."""
-    if _State.warned:
+    """The first warning of a process and its forks is the only one."""
+    if _State.warned[0]:
         debug(message)
     else:
-        _State.warned = True
+        _State.warned[0] = 1
         _say(message)
 
 

@@ -67,11 +67,16 @@ class Tracer:
         if self._journal.is_open:
             self._starter.keep_running()
 
-    def describe_process(self, learned: Attributes | None = None) -> None:
-        """Brings the resource up to date, with attributes that a hook has `learned`."""
+    def learn(self, name: str, value: str) -> None:
+        """Adds a resource attribute that only a hook can know."""
+        if self._learned.get(name) != value:
+            self._learned[name] = value
+            self.describe_process()
+
+    def describe_process(self) -> None:
+        """Brings the resource up to date."""
         if not self.recording:
             return
-        self._learned |= learned or {}
         resource = {**process.changing_resource(self.settings, self._made_job), **self._learned}
         if resource == self._resource:
             return

@@ -37,8 +37,6 @@ def _install_later(tracer: Tracer, trigger: str, names: list[str]) -> None:
 
 @guard.guarded
 def _install(tracer: Tracer, name: str) -> None:
-    if importlib.util.find_spec(f"{__name__}.{name}") is None:  # TEMPORARY
-        return
     hook = importlib.import_module(f"{__name__}.{name}")
     try:
         hook.install(tracer)

@@ -8,6 +8,7 @@ gets the hash and each stage's output, and the backend's stages.
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -160,13 +161,11 @@ def _begin(tracer: Tracer, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> 
         names.FRONTEND: facts.frontend_of(source),
         names.TARGET: facts.target_name(target) if hasattr(target, "arch") else None,
     }
-    name = getattr(source, "name", None) if function is not None else _kernel_in_file(source)
+    name = getattr(source, "name", None) if not isinstance(source, (str, os.PathLike)) else _kernel_in_file(source)
     return tracer.compiles.begin(str(name), function=function, source=source, attributes=attributes)
 
 
 def _kernel_in_file(path: object) -> str:
-    import re
-
     try:
         with open(str(path), "rb") as file:
             match = re.search(rb'(?:tt\.func\s+(?:public\s+)?@"?|\.entry\s+)([\w$.]+)', file.read())
