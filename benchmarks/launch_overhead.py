@@ -4,7 +4,10 @@
     python benchmarks/launch_overhead.py --step     # the training step; needs a GPU
 
 Each tool has a process of its own, since profilers leave the driver slower for good. The processes take turns, and
-in its turn one times a block with its tool off and a block with it on. The ratios of those pairs are what is shown.
+in its turn one times blocks with its tool off and on. The ratios of those pairs are what is shown.
+
+triton_trace is enabled once, as in a job, since each enable() starts a sidecar. Its "off" blocks run through
+Triton's and Inductor's own launchers, with none of its code on the way.
 """
 
 import argparse
@@ -33,12 +36,44 @@ def has_gpu():
 
 
 @contextlib.contextmanager
-def ours(timing):
-    import triton_trace
-
-    triton_trace.enable(timing=timing)
+def swapped(entries):
+    """Sets `mapping[key] = value` for each entry, for a while."""
+    before = [mapping[key] for mapping, key, _ in entries]
+    for mapping, key, value in entries:
+        mapping[key] = value
     yield
-    triton_trace.disable()
+    for (mapping, key, _), value in zip(entries, before, strict=True):
+        mapping[key] = value
+
+
+def enable_and_bypass(timing, work, step):
+    """Enables triton_trace for good, and returns a context in which `work` does not pass through it."""
+    from triton.compiler import CompiledKernel
+
+    import triton_trace
+    from tests.support import kernels
+    from triton_trace.hooks.launches.counting import original_of
+
+    untouched = type(
+        "Untouched", (CompiledKernel,), {name: vars(CompiledKernel)[name] for name in ("run", "_init_handles")}
+    )
+    triton_trace.enable(timing=timing)
+    for _ in range(200 if step else 5000):  # past the first launches, which are all timed
+        work()
+    triton_trace.flush()
+    if step:
+        from torch._inductor.codecache import PyCodeCache
+
+        values = [value for module in PyCodeCache.modules for value in vars(module).values()]
+        tuners = {value for value in values if type(value).__name__ == "CachingAutotuner"}
+        launchers = {each for tuner in tuners for each in (*tuner.launchers, getattr(tuner, "_cached_launcher", None))}
+        scopes = [launcher.__globals__ for launcher in launchers - {None}]
+        entries = [(scope, "runner", original_of(scope["runner"])) for scope in scopes]
+        assert any(scope["runner"] is not original for scope, _, original in entries)
+    else:
+        ((cache, *_),) = kernels.add.device_caches.values()
+        entries = [(cache, key, untouched(each.src, each.metadata_group, each.hash)) for key, each in cache.items()]
+    return lambda: swapped(entries)
 
 
 @contextlib.contextmanager
@@ -70,13 +105,14 @@ def torch_profiler():
 
 TOOLS = {
     "untraced": contextlib.nullcontext,
-    "triton_trace": lambda: ours("sampled"),
-    "triton_trace, count": lambda: ours("count"),
+    "triton_trace": contextlib.nullcontext,
+    "triton_trace, count": contextlib.nullcontext,
     "torch.profiler": torch_profiler,
     "Proton": proton,
     "tritonparse": tritonparse,
 }
-CHEAP = ("untraced", "triton_trace", "triton_trace, count")
+TIMING = {"triton_trace": "sampled", "triton_trace, count": "count"}
+CHEAP = ("untraced", *TIMING)
 
 
 def launch_function():
@@ -109,9 +145,9 @@ def serve(tool, step):
         work, wait = step_function() if step else launch_function()
         work()
         wait()
-    warm_up, calls = (40, 60) if step else (500, 5000)
-    if tool not in CHEAP:
-        warm_up, calls = (5, 30) if step else (50, 1000)
+    off = enable_and_bypass(TIMING[tool], work, step) if tool in TIMING else contextlib.nullcontext
+    warm_up, calls = (1, 10) if step else (20, 250)
+    repeats = 1 if tool not in CHEAP else 2 if step else 8
 
     def block(context):
         with context:
@@ -125,9 +161,12 @@ def serve(tool, step):
             return (time.perf_counter() - start) / calls * 1e6
 
     print("ready", flush=True)
-    for turn, _ in enumerate(sys.stdin):
-        order = [("off", contextlib.nullcontext), ("on", TOOLS[tool])][:: -1 if turn % 2 else 1]
-        print(json.dumps({name: block(context()) for name, context in order}), flush=True)
+    for _ in sys.stdin:
+        block(off())  # the core and the GPU have been idle
+        times = {"off": [], "on": []}
+        for name in ("off", "on", "on", "off") * repeats:  # short blocks in this order cancel the machine's drift
+            times[name].append(block(TOOLS[tool]() if name == "on" else off()))
+        print(json.dumps({name: statistics.mean(each) for name, each in times.items()}), flush=True)
 
 
 def available(step):
@@ -152,7 +191,7 @@ def measure(tools, step, rounds, scratch):
         workers = {tool: worker for tool, worker in workers.items() if "ready\n" in iter(worker.stdout.readline, "")}
         for turn in range(rounds):
             for tool, worker in workers.items():
-                if worker.poll() is None and (tool in CHEAP or turn % 4 == 0):
+                if worker.poll() is None and (tool in CHEAP or turn % 3 == 0):
                     print(file=worker.stdin, flush=True)
                     pairs[tool] += [json.loads(line)] if (line := worker.stdout.readline()) else []
     return pairs
@@ -169,7 +208,7 @@ def main():
         return serve(arguments.worker, arguments.step)
     if arguments.step and not has_gpu():
         sys.exit("--step needs a GPU")
-    tools, rounds = arguments.tools or available(arguments.step), arguments.rounds or (16 if arguments.step else 60)
+    tools, rounds = arguments.tools or available(arguments.step), arguments.rounds or (18 if arguments.step else 45)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         pairs = measure(tools, arguments.step, rounds, scratch)
     print("on a GPU" if has_gpu() else "on the no-GPU driver, whose bare launch lacks the driver's share")

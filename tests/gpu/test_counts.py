@@ -59,7 +59,13 @@ def test_max_autotune_candidates_are_counted_apart(job):
 
 def test_helion(job):
     assert job.program("helion_add", needs=["helion"])["sums"] == [2.0 * (1 << 22)] * 5
-    assert job.launches_by_kernel() == {"_helion_add": 5}
+    compiles = job.compiles(kernel="_helion_add")
+    assert [compile.launches for compile in compiles if compile.launches] == [5]
+    with job.traces() as traces:
+        (tuning,) = traces.autotunes()
+    assert (tuning.kernel, tuning.configs[0].config["kwargs"]["block_sizes"]) in [
+        ("_helion_add", [n]) for n in (16, 1024)
+    ]
 
 
 @pytest.mark.parametrize("timing", ["sampled", "exact"])

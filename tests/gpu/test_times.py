@@ -30,3 +30,13 @@ def test_exact_times_tell_compiles_of_one_name_apart_and_see_into_graphs(job):
         print(f"torch.profiler {cupti:.1f} µs, exact {times.p50_us:.1f} µs from {times.samples} readings")
         assert times.reading == "exact"
         assert times.p50_us == pytest.approx(cupti, rel=0.05, abs=1)
+
+
+def test_the_demos_times_agree_with_torch_profiler(job):
+    shown = [compile for compile in job.json("demo") if compile["launches"]]
+    measured = job.program("demo_profiled", traced=False)["medians"]
+    assert [compile["kernel"] for compile in shown] == [name for name, _ in measured]
+    for compile, (name, microseconds) in zip(shown, measured, strict=True):
+        print(f"{name}: torch.profiler {microseconds:.1f} µs, demo {compile['gpu_median_us']:.1f} µs")
+    assert all(microseconds > 100 for _, microseconds in measured)
+    assert [compile["gpu_median_us"] for compile in shown] == pytest.approx([us for _, us in measured], rel=0.1)

@@ -33,7 +33,7 @@ def places():
             for owner in [module, *classes]:
                 for function in list(vars(owner).values()):
                     function = inspect.unwrap(function) if inspect.isfunction(function) else None
-                    if function and function.__module__ == module.__name__ and function.__code__.co_filename == module.__file__:
+                    if function and function.__code__.co_filename == module.__file__:
                         yield function.__code__
 
 def fail_at(code, error):

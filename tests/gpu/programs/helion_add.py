@@ -12,5 +12,6 @@ def add(x, y):
     return out
 
 
-x = torch.ones(1 << 22, device="cuda")
-report(sums=[add(x, x).sum().item() for _ in range(5)])
+if __name__ == "__main__":  # Helion benchmarks in a spawned process
+    x = torch.ones(1 << 22, device="cuda")
+    report(sums=[add(x, x).sum().item() for _ in range(5)])

@@ -11,6 +11,7 @@ from triton_trace import clock
 from triton_trace.compat import compiler as compat
 from triton_trace.guard import guarded, hide_frames
 from triton_trace.hooks import facts
+from triton_trace.hooks.autotune import helion
 from triton_trace.hooks.autotune.tuning import Trial, Tuning, describe_config
 from triton_trace.hooks.compiles import OpenCompile
 from triton_trace.hooks.launches import recorder_of
@@ -141,11 +142,4 @@ def install(tracer: Tracer) -> None:
     watch(tracer, autotuner, "_bench", hook.bench)
     watch(tracer, autotuner, "check_disk_cache", hook.check_disk_cache)
     tracer.compiles.end_listeners.append(hook.compiled)
-
-    def helion_search(_: Call) -> Steps:
-        with recorder_of(tracer).benchmarking():
-            yield
-
-    tracer.patches.when_imported(
-        "helion.autotuner.base_search", lambda module: watch(tracer, module.BaseSearch, "autotune", helion_search)
-    )
+    helion.install(tracer)

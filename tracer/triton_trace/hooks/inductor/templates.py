@@ -28,15 +28,11 @@ class Templates:
         watch(self._tracer, module.AlgorithmSelectorCache, "log_results", self._finish)
 
     def install_fusion(self, module: Any) -> None:
-        watch(self._tracer, module.TritonScheduling, "benchmark_codegened_module", self._count_apart)
-        watch(self._tracer, module.TritonScheduling, "benchmark_combo_kernel", self._count_apart)
+        watch(self._tracer, module.TritonScheduling, "benchmark_codegened_module", self._recorder.count_apart)
+        watch(self._tracer, module.TritonScheduling, "benchmark_combo_kernel", self._recorder.count_apart)
 
     def install_multi_kernel(self, module: Any) -> None:
-        watch(self._tracer, module.MultiKernelCall, "benchmark_sub_kernels", self._count_apart)
-
-    def _count_apart(self, _: Call) -> Steps:
-        with self._recorder.benchmarking():
-            yield
+        watch(self._tracer, module.MultiKernelCall, "benchmark_sub_kernels", self._recorder.count_apart)
 
     def _begin(self, call: Call) -> Steps:
         tuning = Tuning()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from triton_trace.hooks.launches import graphs, kernels
+from triton_trace.hooks.launches.exact import ExactTimer
 from triton_trace.hooks.launches.recorder import Recorder
-from triton_trace.hooks.watching import Call, Steps, watch
+from triton_trace.hooks.watching import Call, Steps, Watcher, watch
 
 if TYPE_CHECKING:
     from triton_trace.tracer import Tracer
@@ -33,14 +35,15 @@ def install(tracer: Tracer) -> None:
     if tracer.settings.timing != "exact":
         return
 
-    def give_way(_: Call) -> Steps:
-        with recorder.lock:
-            if recorder.exact is not None:
-                recorder.exact.give_way()
-        yield
+    def before(action: Callable[[ExactTimer], None]) -> Watcher:
+        def watcher(_: Call) -> Steps:
+            with recorder.lock:
+                assert recorder.exact is not None
+                action(recorder.exact)
+            yield
 
-    def watch_proton(module: Any) -> None:
-        watch(tracer, module.libproton, "start", give_way)
+        return watcher
 
+    give_way, detach = before(ExactTimer.give_way), before(ExactTimer.detach)
     when_imported("torch.autograd.profiler", lambda module: watch(tracer, module, "_prepare_profiler", give_way))
-    when_imported("triton.profiler.profile", watch_proton)
+    when_imported("triton.profiler.profile", lambda module: watch(tracer, module.libproton, "start", detach))

@@ -87,6 +87,17 @@ class ExactTimer:
             self._cupti.activity_flush_all(_FLUSH_FORCED)
         self._given_way = True
 
+    def detach(self) -> None:
+        """Proton loads a CUPTI of its own, which the driver refuses while ours is attached."""
+        was_ours = self._cupti is not None and not self._given_way
+        torch_cuda = sys.modules.get("torch.cuda")
+        if was_ours and torch_cuda is not None:
+            self.close()
+            torch_cuda.synchronize()  # CUPTI demands it of those who finalize
+        self.give_way()
+        if was_ours:
+            self._cupti.finalize()
+
     def collect(self, *, last: bool) -> list[Timing]:
         self._close_if_over()
         if last:

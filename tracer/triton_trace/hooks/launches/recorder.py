@@ -23,6 +23,7 @@ from triton_trace.hooks.launches.ticker import Ticker
 if TYPE_CHECKING:
     from triton_trace.hooks.compiles import CompileRef
     from triton_trace.hooks.launches.counting import Site
+    from triton_trace.hooks.watching import Call, Steps
     from triton_trace.tracer import Tracer
 
 # A sample costs the job some tens of microseconds, so at this rate, for all kernels together, about 0.1%.
@@ -129,6 +130,11 @@ class Recorder:
         finally:
             self._thread.benchmark = outer
             self._count_benchmarks(-1)
+
+    def count_apart(self, _: Call) -> Steps:
+        """Watches a function that does nothing but benchmark."""
+        with self.benchmarking():
+            yield
 
     def open_capture(self, graph: object, stream: int) -> None:
         with self.lock:
