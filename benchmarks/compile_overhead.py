@@ -77,9 +77,8 @@ def main():
                 base, added = compare(name, hit=hit, rounds=rounds, block=20 if hit else 3)
                 middle, spread = statistics.median(added), f"{min(added):+.2f} to {max(added):+.2f}"
                 label = f"{'cache hit' if hit else 'compile'}, {name}"
-                print(
-                    f"{label:22}{base:8.2f} ms{middle:7.2f} ms{spread:>18}{1 + middle / base:8.3f}{base / 100 + 2:7.2f} ms"
-                )
+                ratio, allowed = 1 + middle / base, base / 100 + 2
+                print(f"{label:22}{base:8.2f} ms{middle:7.2f} ms{spread:>18}{ratio:8.3f}{allowed:7.2f} ms")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ from triton_trace.sidecar.starter import Starter
 Starter.start = lambda self: False
 kernel = kernels.compile_ahead("add")
 count, size = map(int, sys.argv[1:])
-padding = "".join(f"  %pad{i} = arith.addi %pad{i // 2}, %pad{i // 3} : i32 loc(#loc{i % 9})\\n" for i in range(size // 62))
+lines = (f"  %pad{i} = arith.addi %pad{i // 2}, %pad{i // 3} : i32 loc(#loc{i % 9})\\n" for i in range(size // 62))
+padding = "".join(lines)
 triton_trace.enable(max_disk="20GB")
 for index in range(count):
     ir = {stage: text + f"// {index}\\n" if isinstance(text, str) else text for stage, text in kernel.asm.items()}

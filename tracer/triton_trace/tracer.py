@@ -67,16 +67,11 @@ class Tracer:
         if self._journal.is_open:
             self._starter.keep_running()
 
-    def learn(self, name: str, value: str) -> None:
-        """Adds a resource attribute that only a hook can know."""
-        if self._learned.get(name) != value:
-            self._learned[name] = value
-            self.describe_process()
-
-    def describe_process(self) -> None:
-        """Brings the resource up to date."""
-        if not self.recording:
+    def describe_process(self, learned: Attributes | None = None) -> None:
+        """Brings the resource up to date. With `learned`, only if a hook has found something new."""
+        if not self.recording or (learned and learned.items() <= self._learned.items()):
             return
+        self._learned |= learned or {}
         resource = {**process.changing_resource(self.settings, self._made_job), **self._learned}
         if resource == self._resource:
             return

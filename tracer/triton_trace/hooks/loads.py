@@ -71,7 +71,7 @@ def record_load(tracer: Tracer, ref: CompileRef, start_ns: int, kernel: Any, err
             attributes[names.ERROR_FILE] = caller.attributes.get(names.CALL_FILE)
             attributes[names.ERROR_LINE] = caller.attributes.get(names.CALL_LINE)
     if registers and (gpu := _gpu_name()):
-        tracer.learn(common.GPU, gpu)
+        tracer.describe_process({common.GPU: gpu})
     span_id = ids.span_id(ref.id, "load", tracer.process_id, start_ns)
     tracer.record_spans([Span("load", ref.id, span_id, ids.span_id(ref.id), start_ns, end_ns, attributes, (), message)])
 

@@ -89,7 +89,7 @@ class OpenCompile:
         }
         self.attributes |= found
         if self.recorded:
-            self._tracer.learn(common.TRITON_BUILD, compat.triton_build())
+            self._tracer.describe_process({common.TRITON_BUILD: compat.triton_build()})
             recipe = {
                 "source_stage": source_stage,
                 "language": "gluon" if gluon else "triton",
