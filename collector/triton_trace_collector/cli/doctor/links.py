@@ -1,6 +1,7 @@
 """Sends a probe compile along the whole path. Each link says what it saw, or raises TraceError to say how it broke."""
 
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -113,9 +114,9 @@ class Path:
 
     def _job(self) -> str:
         finished = launcher.launch("probe", self.settings, self._target)
-        warnings = [line for line in finished.stderr.splitlines() if line.startswith("triton_trace: ")]
-        if warnings and not self.settings.debug:
-            raise _Caution(warnings[0].removeprefix("triton_trace: "))
+        warning = re.search(r"^triton_trace: (?!\[\d+\])(.*)", finished.stderr, re.MULTILINE)  # not a DEBUG line
+        if warning and not any(known in warning[1] for known in misspelled_variables()):
+            raise _Caution(warning[1])
         return finished.stdout.strip().rpartition("\n")[2]
 
     def _delivery(self) -> str:

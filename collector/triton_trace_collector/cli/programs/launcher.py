@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -48,6 +49,7 @@ def launch(program: str, settings: Settings, target: str | None) -> subprocess.C
             errors="replace",
         )
     if finished.returncode:
-        last_words = (finished.stderr.strip().splitlines() or [f"exit code {finished.returncode}"])[-1]
+        raised = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", finished.stderr, re.MULTILINE)
+        last_words = (raised or finished.stderr.strip().splitlines() or [f"exit code {finished.returncode}"])[-1]
         raise TraceError(f"the {program} job failed: {last_words}")
     return finished
