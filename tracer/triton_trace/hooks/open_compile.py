@@ -78,7 +78,8 @@ class OpenCompile:
         """Records what makes the recipe. The output of `source_stage` is its input."""
         self.hash, self.options = hash, dict(options)
         tools = variables.present(variables.TOOLS)
-        environment = {**variables.present(variables.ALLOWED), **tools, **keyed_variables}
+        # As the user spelled them: Triton turns 0 into "false".
+        environment = {**keyed_variables, **variables.present((*variables.ALLOWED, *keyed_variables)), **tools}
         found: Attributes = {
             names.HASH: hash,
             names.TARGET: facts.target_name(target),
@@ -95,7 +96,7 @@ class OpenCompile:
                 "language": "gluon" if gluon else "triton",
                 "target": {"backend": target.backend, "arch": target.arch, "warp_size": target.warp_size},
                 "options": self.options,
-                "env": environment,
+                "env": {**environment, **keyed_variables},
                 "tools": tools,
             }
             self._record({"type": "facts", "attributes": found, "recipe": recipe})
