@@ -26,6 +26,7 @@ from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.launch_times import launch_times
 from triton_trace_collector.store.records import ChunkQuery, FactKind
 from triton_trace_collector.store.spans import is_id, kind_of, load_traces
+from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recipe import ReplayResult
