@@ -1,5 +1,7 @@
 import os
 import resource
+import threading
+import time
 
 import pytest
 
@@ -47,6 +49,27 @@ def swallowed(monkeypatch):
     yield errors
     if errors:
         raise AssertionError(f"the guard swallowed an error in {errors[0][0]}") from errors[0][1]
+
+
+@pytest.fixture(autouse=True)
+def _nothing_leaks(tmp_path_factory):
+    """Fails a test that leaves a thread running, or a file in its scratch folders open."""
+    scratch = str(tmp_path_factory.getbasetemp())
+
+    def held():
+        links = [os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]
+        threads = [each for each in threading.enumerate() if not isinstance(each, threading._DummyThread)]
+        return {*threads, *(link for link in links if link.startswith(scratch) and is_own(link))}
+
+    def is_own(path):  # a fixture of the module may open more of its files during any test
+        return os.path.relpath(path, scratch).startswith("test_")
+
+    before = held()
+    yield
+    deadline = time.monotonic() + 5
+    while leaked := held() - before:
+        assert time.monotonic() < deadline, f"the test leaked {leaked}"
+        time.sleep(0.05)
 
 
 @pytest.fixture
