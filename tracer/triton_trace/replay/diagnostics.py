@@ -12,8 +12,8 @@ _MAX_DIAGNOSTICS_CHARACTERS = 16_000
 _NUMBER = r"(\d{1,9})"
 _PLACE = re.compile(rf"^(.{{1,4096}}?):{_NUMBER}:\d+: (error|note: called from)", re.MULTILINE)
 _NEW_MESSAGE = re.compile(r"(?:^|: )(?:error|warning|remark)\b ?:|^LLVM ERROR", re.IGNORECASE)
-_PTXAS_LINE = re.compile(rf"^ptxas [^\n]{{0,4096}}?, line {_NUMBER}; (?:error|fatal)", re.MULTILINE)
-_PTXAS_FILE = re.compile(r"^ptxas [^\n]{0,4096}?\.ptx, ")
+_PTXAS_LINE = re.compile(rf"^ptxas[^\n]{{0,4096}}?, line {_NUMBER}; (?:error|fatal)", re.MULTILINE)
+_PTXAS_FILE = re.compile(r"^(ptxas\S{0,20}) [^\n]{0,4096}?\.ptx, ")
 _PTXAS_NOTICE = re.compile(r"\bwarning {0,8}:|\(C\d+\)|Performance Loss|Advisory", re.IGNORECASE)
 
 
@@ -28,7 +28,7 @@ def ptxas_resources(log: str) -> Resources:
     """From `ptxas -v`. Spills are summed over the kernel and the functions that it calls."""
     registers = re.findall(rf"Used {_NUMBER} registers", log)
     spills = re.findall(rf"\b{_NUMBER} bytes spill stores, {_NUMBER} bytes spill loads", _without_warnings(log))
-    notices = (_PTXAS_FILE.sub("ptxas ", line) for line in log.splitlines() if _PTXAS_NOTICE.search(line))
+    notices = (_PTXAS_FILE.sub(r"\1 ", line) for line in log.splitlines() if _PTXAS_NOTICE.search(line))
     return Resources(
         max(map(int, registers), default=None),
         sum(int(stores) for stores, _ in spills) if spills else None,
@@ -82,6 +82,12 @@ def failure_text(log: str) -> str:
         half = _MAX_DIAGNOSTICS_CHARACTERS // 2
         log = f"{log[:half]}\n[{len(log) - 2 * half} characters left out]\n{log[-half:]}"
     return log
+
+
+def last_words(diagnostics: str) -> str:
+    """What a compiler said before it ended the process, on one line."""
+    said = re.split(r"^(?:PLEASE submit|Stack dump)", diagnostics, maxsplit=1, flags=re.MULTILINE)[0]
+    return "; ".join([line.strip() for line in said.splitlines() if line.strip()][-3:])[:_MAX_WARNING_CHARACTERS]
 
 
 def failure_place(diagnostics: str, ptx: str | None) -> locations.Place | None:

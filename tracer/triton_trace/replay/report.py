@@ -1,7 +1,6 @@
 """Reads what a replay reports while it runs, and makes its result."""
 
 import json
-import re
 import signal
 import time
 from collections.abc import Sequence
@@ -71,7 +70,7 @@ class Report:
                 self._passes.add(stage, self._pass["name"], self._pass["options"], event["duration_ns"], text)
                 self._pass, self._log_start = None, event["log_size"]
         elif kind == "assembler":
-            self._assembler_log += event["message"]
+            self._assembler_log += event["message"].replace(f"{self._folder}/", "")
         elif kind in ("stage_ended", "failed"):
             self._stages.append(StageResult(name=stage, duration_ms=round(event["duration_ns"] / 1e6, 3)))
         if kind in ("done", "failed", "unplayable", "unreadable", "broken"):
@@ -126,8 +125,8 @@ class Report:
         if self._pass is not None:
             duration_ns = self._pass.get("duration_ns", 0)
             self._passes.add_failed(self._stage or "", self._pass["name"], self._pass["options"], duration_ns)
-        if outcome == "crashed" and (said := re.search(r"^.*(?:ERROR|[Ee]rror|Assertion|what\(\)).*", text, re.M)):
-            message = said[0].strip()
+        if outcome == "crashed":
+            message = diagnostics.last_words(text) or message
         return ReplayError(
             type=kind,
             message=diagnostics.failure_text(message),
