@@ -105,6 +105,13 @@ def test_a_sidecar_that_cannot_start(job):
     assert [span.name for _, span in job.outbox_spans()] == ["mark a"]
 
 
+def test_a_program_that_embeds_python_is_not_run_as_the_sidecar(job):
+    server = job.script("#!/bin/sh\ntouch $0.ran\n", "server")
+    server.chmod(0o700)
+    assert job.run(f"import sys; sys.executable = {str(server)!r}; {MARK}").stdout == "True\n"
+    assert not server.with_suffix(".ran").exists()
+
+
 def test_files_in_the_jobs_folder_do_not_replace_the_sidecars_libraries(job):
     for name in ("msgspec", "gzip"):
         job.script("raise SystemExit('the job has a module of this name')", f"{name}.py")

@@ -40,6 +40,13 @@ def changing_resource(settings: Settings, made_job: str) -> Attributes:
     }
 
 
+def interpreter() -> str:
+    """This Python as a program. In a server that embeds it, sys.executable is the server, or empty."""
+    if os.path.basename(sys.executable or "").startswith("python"):
+        return sys.executable
+    return os.path.join(sys.exec_prefix, "bin", f"python{sys.version_info.major}.{sys.version_info.minor}")
+
+
 def without_values(arguments: Sequence[str]) -> list[str]:
     """Flag names only: values are where passwords and private paths are."""
     shown: list[str] = []
@@ -60,7 +67,11 @@ def _command(*, with_values: bool) -> list[str]:
     program, *arguments = getattr(sys, "argv", None) or [""]
     spec = getattr(sys.modules.get("__main__"), "__spec__", None)
     start = ["-m", spec.name.removesuffix(".__main__")] if spec and spec.name != "__main__" else [program]
-    return [os.path.basename(sys.executable), *start, *(arguments if with_values else without_values(arguments))]
+    return [
+        os.path.basename(sys.executable or "python"),
+        *start,
+        *(arguments if with_values else without_values(arguments)),
+    ]
 
 
 def _version(module: str) -> str | None:

@@ -83,7 +83,10 @@ class Tracer:
             {
                 "resource": {**process.fixed_resource(self.settings, self.process_id), **resource},
                 "settings": {"inline_ir": self.settings.inline_ir, "max_disk": self.settings.max_disk},
-                "origin": {"python": sys.executable, "triton_path": os.path.dirname(os.path.dirname(triton_file))},
+                "origin": {
+                    "python": process.interpreter(),
+                    "triton_path": os.path.dirname(os.path.dirname(triton_file)),
+                },
             }
         )
 

@@ -136,7 +136,10 @@ class Outlet:
             return True
         budget = self.cap[1] * OUTBOX_SHARE
         if self._used + size > budget or time.monotonic() > self._measure_at:
-            self._used, self._measure_at = _outbox_bytes(self.cap[0]), time.monotonic() + _MEASURE_SECONDS
+            began = time.monotonic()
+            self._used = _outbox_bytes(self.cap[0])
+            # An outbox that nobody reads has many files: measuring it may take 1% of the time.
+            self._measure_at = began + max(_MEASURE_SECONDS, (time.monotonic() - began) * 100)
         if size <= budget < self._used + size:
             kinds = ("passes", "attachments", "spans")
             waiting = [message for outbox in self._span_outboxes for message in outbox.messages()]

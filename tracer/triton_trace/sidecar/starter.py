@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 
-from triton_trace import guard, locks
+from triton_trace import guard, locks, process
 from triton_trace.destination import Destination
 from triton_trace.guard import guarded
 from triton_trace.settings import PREFIX, Settings
@@ -46,7 +46,7 @@ def destination_path(spool: folder.Spool) -> str:
 
 def interpreter_variables() -> dict[str, str]:
     """Makes a job's sidecar run on this Python, for jobs whose own lacks the sidecar's libraries."""
-    return {_INTERPRETER: json.dumps([sys.executable, _import_path()])}
+    return {_INTERPRETER: json.dumps([process.interpreter(), _import_path()])}
 
 
 class Starter:
@@ -80,7 +80,7 @@ class Starter:
 
     def _spawn(self, lock_fd: int) -> None:
         inherited = os.environ.get(_INTERPRETER)
-        python, path = json.loads(inherited) if inherited else (sys.executable, _import_path())
+        python, path = json.loads(inherited) if inherited else (process.interpreter(), _import_path())
         configuration = {
             "path": path,
             "spool": self.spool.path,
