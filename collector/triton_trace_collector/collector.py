@@ -35,14 +35,17 @@ class Collector:
     def export(self, request: ExportTraceServiceRequest, heard_us: int | None = None) -> ExportTraceServiceResponse:
         """Stores spans durably, and may change `request`. `heard_us` is when they were sent, if that is not now."""
         response, now_us = ExportTraceServiceResponse(), clock.now_us()
-        if rejected := batches.remove_invalid(request):
-            response.partial_success.rejected_spans = rejected
+        if texts := inline_ir.extract(request):
+            self.put(texts)
+        heard_us = min(heard_us or now_us, now_us)
+        try:
+            batch = batches.to_batch(request, now_us, heard_us)
+        except batches.InvalidSpansError:
+            response.partial_success.rejected_spans = rejected = batches.remove_invalid(request)
             response.partial_success.error_message = "a trace id must be 16 bytes and a span id 8, not all zero"
             for observer in self.observers:
                 observer.spans_rejected(rejected)
-        if texts := inline_ir.extract(request):
-            self.put(texts)
-        batch = batches.to_batch(request, now_us, min(heard_us or now_us, now_us))
+            batch = batches.to_batch(request, now_us, heard_us)
         if batch.chunks:
             changes = self.store.index.write(batch)
             for observer in self.observers:

@@ -7,6 +7,10 @@ class TraceError(Exception):
     status = 400
 
 
+class ForbiddenError(TraceError):
+    status = 403
+
+
 class NotFoundError(TraceError):
     status = 404
 

@@ -1,18 +1,24 @@
-"""Turns an OTLP request into a batch for the index. Every span passes through here, so the loop is kept lean."""
+"""Turns an OTLP request into a batch for the index. Every span passes through here, so the loops are kept lean."""
 
 import hashlib
-from collections.abc import Sequence
+import itertools
+import operator
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
+from triton_trace_collector.ingest import wire
 from triton_trace_collector.ingest.facts import ChunkFacts, Process, may_state_facts
 from triton_trace_collector.store import terms
 from triton_trace_collector.store.records import Batch, Chunk
 
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
-# A span's status ends with its code, and only the 6 bytes of its flags can follow.
-_STATUS_ERROR, _STATUS_WITHIN = b"\x18\x02", -8
+_ids = operator.attrgetter("trace_id", "span_id", "parent_span_id")
+_outline = operator.attrgetter("name", "kind", "start_time_unix_nano", "end_time_unix_nano", "status")
+
+
+class InvalidSpansError(Exception):
+    """`remove_invalid` mends the request. Such requests are rare, so no other pays for a look beforehand."""
 
 
 def remove_invalid(request: ExportTraceServiceRequest) -> int:
@@ -20,12 +26,10 @@ def remove_invalid(request: ExportTraceServiceRequest) -> int:
     removed = 0
     for group in request.resource_spans:
         for scope in group.scope_spans:
-            valid = [span for span in scope.spans if _is_valid(span.trace_id, span.span_id, span.parent_span_id)]
-            if len(valid) < len(scope.spans):
-                removed += len(scope.spans) - len(valid)
-                kept = ScopeSpans(spans=valid)
-                del scope.spans[:]
-                scope.spans.extend(kept.spans)
+            kept = ScopeSpans(spans=[span for span in scope.spans if _is_valid(*_ids(span))])
+            removed += len(scope.spans) - len(kept.spans)
+            del scope.spans[:]
+            scope.spans.extend(kept.spans)
     return removed
 
 
@@ -40,11 +44,17 @@ def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int
                 schema_url=group.schema_url,
                 scope_spans=[ScopeSpans(scope=scope.scope, schema_url=scope.schema_url)],
             ).SerializeToString()
-            traces: dict[bytes, list[Span]] = {}
-            for span in scope.spans:
-                traces.setdefault(span.trace_id, []).append(span)
-            for trace_id, spans in traces.items():
-                _add_chunk(batch, trace_id.hex(), spans, envelope, process, heard_us)
+            encoded = scope.SerializeToString()
+            traces: dict[bytes, list[tuple[wire.Span, bytes]]] = {}
+            for entry in zip(
+                wire.Spans.FromString(encoded).spans, wire.RawSpans.FromString(encoded).spans, strict=True
+            ):
+                trace_id, span_id, parent_id = _ids(entry[0])
+                if not _is_valid(trace_id, span_id, parent_id):
+                    raise InvalidSpansError
+                traces.setdefault(trace_id, []).append(entry)
+            for trace_id, entries in traces.items():
+                _add_chunk(batch, trace_id.hex(), entries, envelope, process, heard_us)
     return batch
 
 
@@ -54,28 +64,30 @@ def _is_valid(trace_id: bytes, span_id: bytes, parent_id: bytes) -> bool:
 
 
 def _add_chunk(
-    batch: Batch, trace_id: str, spans: Sequence[Span], envelope: bytes, process: Process, heard_us: int
+    batch: Batch,
+    trace_id: str,
+    entries: list[tuple[wire.Span, bytes]],
+    envelope: bytes,
+    process: Process,
+    heard_us: int,
 ) -> None:
-    stated = ChunkFacts(trace_id, process, heard_us)
-    service, failed = process.service, False
-    for span in spans:
-        raw = span.SerializeToString()
+    stated, service = ChunkFacts(trace_id, process, heard_us), process.service
+    spans, raws = zip(*entries, strict=True)
+    for span, raw in entries:
         if may_state_facts(raw):
             stated.add(span)
-        failed = failed or _STATUS_ERROR in raw[_STATUS_WITHIN:]
-    data = ScopeSpans(spans=spans).SerializeToString()
-    operations = {(service, span.name, span.kind) for span in spans}
-    starts = [span.start_time_unix_nano for span in spans]
-    longest_ns = max(span.end_time_unix_nano - start for span, start in zip(spans, starts, strict=True))
+    data = wire.RawSpans(spans=raws).SerializeToString()
+    names, kinds, starts, ends, statuses = zip(*map(_outline, spans), strict=True)
     filed = terms.tags_in(data)
-    filed.update(terms.operation(name) for _, name, _ in operations)
-    if failed:
+    filed.update(map(terms.operation, set(names)))
+    if any(statuses) and any(map(wire.has_failed, spans)):
         filed.add(terms.ERROR)
     key = int.from_bytes(hashlib.sha256(envelope + data).digest()[:8], "big", signed=True)
     references = frozenset(terms.digests_in(data) | stated.references)
-    times = min(starts) // 1000, max(starts) // 1000, max(longest_ns, 0) // 1000
+    times = min(starts) // 1000, max(starts) // 1000, max(0, *map(operator.sub, ends, starts)) // 1000
     batch.chunks.append(Chunk(trace_id, key, service, envelope, data, *times, frozenset(filed), references))
     batch.facts += stated.finish()
-    batch.operations |= operations
-    batch.operations.update((service, f"pass {name}", Span.SPAN_KIND_INTERNAL) for name in stated.passes)
+    batch.operations.update(zip(itertools.repeat(service), names, kinds))
+    if stated.passes:
+        batch.operations.update((service, f"pass {name}", Span.SPAN_KIND_INTERNAL) for name in stated.passes)
     batch.spans += len(spans)

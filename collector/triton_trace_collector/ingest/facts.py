@@ -8,14 +8,15 @@ from dataclasses import dataclass
 
 import msgspec
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
-from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from triton_trace_collector.ingest.inputs import read_inputs
+from triton_trace_collector.ingest import wire
+from triton_trace_collector.ingest.inputs import encoded_inputs
+from triton_trace_collector.ingest.wire import Span
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.jobs import Drop, Mark
 from triton_trace_collector.model.launches import LaunchWindow, Reading
 from triton_trace_collector.store import statements
-from triton_trace_collector.store.attributes import MAX_COUNT, Attributes, as_count, from_json
+from triton_trace_collector.store.attributes import MAX_COUNT, Attributes, from_json
 from triton_trace_collector.store.fold import awaited_by
 from triton_trace_collector.store.launch_times import READINGS, reading_of
 from triton_trace_collector.store.records import Fact, FactKind
@@ -48,7 +49,7 @@ class Process:
 
     @classmethod
     def of(cls, resource: Resource) -> "Process":
-        known = Attributes(resource.attributes)
+        known = Attributes.of(resource.attributes)
         return cls(
             service_of(resource),
             known.text(common.PROCESS_ID),
@@ -73,7 +74,7 @@ class ChunkFacts:
         self._heard_us = heard_us
 
     def add(self, span: Span) -> None:
-        attributes = Attributes(span.attributes)
+        attributes = wire.attributes_of(span.attributes)
         read = _READERS.get(attributes.text(common.KIND) or "")
         if read is not None:
             read(self, span, attributes)
@@ -93,7 +94,7 @@ class ChunkFacts:
         running, interpreted = kind == common.KIND_PROGRESS, kind == common.KIND_INTERPRETED
         status = known.get(names.STATUS)
         if status not in ("ok", "failed", "crashed"):
-            status = "failed" if span.status.code == Status.STATUS_CODE_ERROR else "ok"
+            status = "failed" if wire.has_failed(span) else "ok"
         recipe, autotune = known.text(names.RECIPE_ID), known.text(names.AUTOTUNE_ID)
         head = statements.Head(
             kernel=known.text(common.KERNEL_NAME) or span.name.removeprefix("compile "),
@@ -124,14 +125,14 @@ class ChunkFacts:
         )
         data, compile_id = statements.encode(head), self._trace_id
         version = min(int(head.duration_ms * 1000), _ENDED - 1) if running else _ENDED + zlib.crc32(data)
-        inputs = msgspec.json.encode(read_inputs(known, process.build))
+        inputs = encoded_inputs(span.attributes, known, process.build)
         self._facts.append(Fact("compile", compile_id, "", version, compile_id, data))
         self._facts.append(Fact("inputs", compile_id, "", version, compile_id, inputs))
         self._facts += [Fact("user", subject, compile_id, 0, compile_id, b"") for subject in awaited_by(head)]
         self._origin(span, known)
 
     def _load(self, span: Span, known: Attributes) -> None:
-        failed = span.status.code == Status.STATUS_CODE_ERROR or known.text(names.ERROR_TYPE) is not None
+        failed = wire.has_failed(span) or known.text(names.ERROR_TYPE) is not None
         loaded = statements.Loaded(failed, known.count(names.REGISTERS), known.count(names.SHARED_BYTES))
         self._state("compile", self._trace_id, "load", statements.encode(loaded), rank=failed)
 
@@ -150,8 +151,8 @@ class ChunkFacts:
             result.outcome,
             result.code_fingerprint,
             result.error.stage if result.error else None,
-            as_count(result.registers),
-            as_count(result.spill_store_bytes),
+            _figure(result.registers),
+            _figure(result.spill_store_bytes),
             len(result.warnings),
         )
         data = text.encode()
@@ -220,8 +221,13 @@ class ChunkFacts:
         return self._trace_id + span.span_id.hex()
 
 
+def _figure(value: int | None) -> int | None:
+    return value if value is not None and 0 <= value <= MAX_COUNT else None
+
+
 def _histogram(known: Attributes, reading: Reading) -> list[int]:
-    pairs = known.array(launch_names.HISTOGRAM_PREFIX + reading, int)
+    key = launch_names.HISTOGRAM_PREFIX + reading
+    pairs = known.array(key, int) if key in known else []
     whole = pairs and len(pairs) % 2 == 0 and min(pairs) >= 0
     return pairs if whole and max(pairs[::2]) <= _MAX_BUCKET and max(pairs) <= MAX_COUNT else []
 

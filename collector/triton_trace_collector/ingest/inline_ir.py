@@ -8,12 +8,13 @@ from triton_trace_proto import attachments
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.v1.attachments_pb2 import Attachment
 
+_KEY = names.IR_TEXT.encode()
 TEXT_DIGEST = "triton.ir.text.digest"
 
 
 def extract(request: ExportTraceServiceRequest) -> list[Attachment]:
     """Replaces each long `triton.ir.text` by a digest, and returns the attachments that hold the texts."""
-    if names.IR_TEXT.encode() not in request.SerializeToString():
+    if _KEY not in request.SerializeToString():
         return []
     spans = (span for group in request.resource_spans for scope in group.scope_spans for span in scope.spans)
     return [attachment for span in spans if (attachment := _extract_from(span))]

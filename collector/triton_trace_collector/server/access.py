@@ -4,7 +4,7 @@ import hmac
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from triton_trace_collector.errors import TraceError
+from triton_trace_collector.errors import ForbiddenError, TraceError
 from triton_trace_collector.server import paths
 
 # All that a job needs. The write token allows nothing else, so a job's credential reads no source or IR.
@@ -19,10 +19,6 @@ WRITES = frozenset(
 
 class UnauthenticatedError(TraceError):
     status = 401
-
-
-class ForbiddenError(TraceError):
-    status = 403
 
 
 @dataclass(frozen=True)

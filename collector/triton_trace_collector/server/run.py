@@ -1,6 +1,7 @@
 """Runs a collector until it is told to stop."""
 
 import contextlib
+import gc
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -90,6 +91,7 @@ def serve(
             stack.enter_context(chores.retaining(folder, collector, options.retention))
         server = _http_server(Application(collector, access, bodies, metrics.routes()), tls)
         with _stopping_on_signals(server):
+            gc.freeze()  # or each full collection walks all that was imported
             on_ready(Addresses(collector.bound_url, grpc_address))
             server.run([listener])
 

@@ -29,20 +29,18 @@ def from_json(text: str | bytes | None, kind: type[T]) -> T | None:
         return None
 
 
-def as_count(value: object) -> int | None:
-    return value if type(value) is int and 0 <= value <= MAX_COUNT else None
-
-
 class Attributes(dict[str, Any]):
-    def __init__(self, pairs: Iterable[KeyValue] = ()) -> None:
-        super().__init__({pair.key: plain(pair.value) for pair in pairs})
+    @classmethod
+    def of(cls, pairs: Iterable[KeyValue]) -> "Attributes":
+        return cls({pair.key: plain(pair.value) for pair in pairs})
 
     def text(self, key: str) -> str | None:
         value = self.get(key)
         return value if type(value) is str and value else None
 
     def count(self, key: str) -> int | None:
-        return as_count(self.get(key))
+        value = self.get(key)
+        return value if type(value) is int and 0 <= value <= MAX_COUNT else None
 
     def number(self, key: str) -> float | None:
         value: Any = self.get(key)
@@ -54,7 +52,7 @@ class Attributes(dict[str, Any]):
 
     def array(self, key: str, kind: type[T]) -> list[T]:
         value = self.get(key)
-        return value if type(value) is list and all(type(item) is kind for item in value) else []
+        return value if type(value) is list and set(map(type, value)) <= {kind} else []
 
     def json(self, key: str, kind: type[T]) -> T | None:
         return from_json(self.text(key), kind)

@@ -17,7 +17,7 @@ def read_autotune(trace: TracesData) -> Autotune | None:
     configs = [_config(span) for kind, _, span in spans if kind == common.KIND_AUTOTUNE_CONFIG]
     for kind, resource, span in spans:
         if kind == common.KIND_AUTOTUNE:
-            known, process = Attributes(span.attributes), Attributes(resource.attributes)
+            known, process = Attributes.of(span.attributes), Attributes.of(resource.attributes)
             return Autotune(
                 id=span.trace_id.hex(),
                 kernel=known.text(common.KERNEL_NAME) or span.name,
@@ -36,7 +36,7 @@ def read_autotune(trace: TracesData) -> Autotune | None:
 
 
 def _config(span: Span) -> AutotuneConfig:
-    known = Attributes(span.attributes)
+    known = Attributes.of(span.attributes)
     return AutotuneConfig(
         index=known.count(names.CONFIG_INDEX) or 0,
         config=known.json(names.CONFIG, dict[str, Any]) or {},

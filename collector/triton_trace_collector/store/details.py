@@ -44,18 +44,18 @@ class CompileTrace:
         ended = self.of(common.KIND_COMPILE) + self.of(common.KIND_INTERPRETED)
         self.is_open = not ended
         self.root = ended[0] if ended else max(self.of(common.KIND_PROGRESS), key=duration_ms, default=Span())
-        self.attributes = Attributes(self.root.attributes)
+        self.attributes = Attributes.of(self.root.attributes)
 
     def of(self, kind: str) -> list[Span]:
         return self._kinds.get(kind, [])
 
     def resource(self) -> Attributes:
         resource = self._resources.get(self.root.span_id)
-        merged = Attributes(resource.attributes if resource else ())
+        merged = Attributes.of(resource.attributes if resource else ())
         # A process learns its GPU only when it first uses it.
         for span in self.of(common.KIND_LOAD) + self.of(common.KIND_LAUNCH):
             if merged.text(common.GPU) is None:
-                merged[common.GPU] = Attributes(self._resources[span.span_id].attributes).text(common.GPU)
+                merged[common.GPU] = Attributes.of(self._resources[span.span_id].attributes).text(common.GPU)
         return merged
 
 
@@ -92,7 +92,7 @@ def _stages(trace: CompileTrace) -> list[Stage]:
     for place, (name, digest) in enumerate(listed):
         stages[name] = Stage(name=name, duration_ms=None, ir=digest or None, size=(sizes[place:] or [None])[0])
     for span in trace.of(common.KIND_STAGE):
-        own = Attributes(span.attributes)
+        own = Attributes.of(span.attributes)
         if name := own.text(names.STAGE) or "":
             ran = Stage(name=name, duration_ms=None, ir=own.text(names.IR_DIGEST), size=own.count(names.IR_SIZE))
             stages.setdefault(name, ran).duration_ms = duration_ms(span)
@@ -107,11 +107,11 @@ def _error(row: Compile, trace: CompileTrace, stages: list[Stage]) -> Error:
             (
                 s
                 for s in loads
-                if s.status.code == Status.STATUS_CODE_ERROR or names.ERROR_TYPE in Attributes(s.attributes)
+                if s.status.code == Status.STATUS_CODE_ERROR or names.ERROR_TYPE in Attributes.of(s.attributes)
             ),
             span,
         )
-    known = Attributes(span.attributes)
+    known = Attributes.of(span.attributes)
     return Error(
         type=known.text(names.ERROR_TYPE) or "unknown",
         message=known.text(names.ERROR_MESSAGE) or span.status.message,
@@ -181,7 +181,7 @@ def _passes_note(detail: CompileDetail, known: Attributes, result: ReplayResult 
 
 
 def _launch(span: Span) -> Launch:
-    known = Attributes(span.attributes)
+    known = Attributes.of(span.attributes)
     time_ns = known.count(launch_names.GPU_TIME_NS)
     return Launch(
         index=known.count(launch_names.INDEX) or 0,
@@ -195,7 +195,7 @@ def _launch(span: Span) -> Launch:
 
 
 def _torch_origin(trace: CompileTrace) -> TorchOrigin | None:
-    known = Attributes(pair for span in [trace.root, *trace.of(common.KIND_ORIGIN)] for pair in span.attributes)
+    known = Attributes.of(pair for span in [trace.root, *trace.of(common.KIND_ORIGIN)] for pair in span.attributes)
     origin = TorchOrigin(
         compile_id=known.text(names.TORCH_COMPILE_ID),
         direction=known.text(names.TORCH_DIRECTION),

@@ -59,7 +59,7 @@ def _stand_in_for_compile(progress: Span, row: Compile) -> None:
 
 def _passes(row: Compile, parts: CompileTrace, result: ReplayResult, ir_url: str) -> list[Span]:
     stages = {
-        name: span for span in parts.of(common.KIND_STAGE) if (name := Attributes(span.attributes).text(names.STAGE))
+        name: span for span in parts.of(common.KIND_STAGE) if (name := Attributes.of(span.attributes).text(names.STAGE))
     }
     windows = {name: _window(span) for name, span in stages.items()}
     # A sender may have given its spans other ids than those that the timeline derives.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from triton_trace_collector.model.compiles import Compile, PassesState
 from triton_trace_collector.store import statements
-from triton_trace_collector.store.launch_times import launch_times
+from triton_trace_collector.store.launch_times import Readings
 from triton_trace_collector.store.records import Fact, FactKind, Row
 from triton_trace_collector.store.statements import FirstLaunch, FirstLaunches, Head, Loaded, Replayed, Totals
 
@@ -116,9 +116,9 @@ def _fold(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fact]) 
     if loaded:
         row.registers = loaded.registers or row.registers
         row.shared_bytes = loaded.shared_bytes if row.shared_bytes is None else row.shared_bytes
-    if launches and (times := launch_times(parts.totals, parts.first_launches.values(), buckets=False)):
-        row.gpu_median_us, row.gpu_reading = times.p50_us, times.reading
-        row.gpu_total_ms = times.mean_us * launches / 1000
+    if launches and (readings := Readings.best(parts.totals, parts.first_launches.values())):
+        row.gpu_median_us, row.gpu_reading = readings.percentile_us(0.5), readings.reading
+        row.gpu_total_ms = readings.mean_us() * launches / 1000
     urgent = status in ("failed", "crashed") and not row.rejected
     return Row(row, version, head.build, 0 if urgent else 1 if launches or not head.autotune else 2)
 

@@ -1,6 +1,9 @@
 """GPU times of a compile's launches, merged over its processes."""
 
-from collections import Counter
+import bisect
+import functools
+import itertools
+import operator
 from collections.abc import Collection
 
 from triton_trace_collector.model.launches import Bucket, LaunchTimes, Reading
@@ -17,51 +20,63 @@ def reading_of(known: Attributes) -> Reading | None:
     return reading if reading in READINGS else None
 
 
-def launch_times(totals: Collection[Totals], first: Collection[FirstLaunch], *, buckets: bool) -> LaunchTimes | None:
+def launch_times(totals: Collection[Totals], first: Collection[FirstLaunch]) -> LaunchTimes | None:
     """The summaries include the first launches, which stand in only for a kind of reading that no summary has yet."""
-    for reading in READINGS:
-        counts = _counts(totals, first, reading)
-        if counts:
-            break
-    else:
+    readings = Readings.best(totals, first)
+    if readings is None:
         return None
-    ordered = sorted(counts.items())
-    samples = counts.total()
-    p50, p90, p99 = (_percentile_us(ordered, samples * share) for share in (0.5, 0.9, 0.99))
+    idle = None if readings.reading == "idle" else Readings.of("idle", totals, first)
     return LaunchTimes(
-        reading=reading,
-        samples=samples,
-        mean_us=sum(histogram.middle_ns(index) * count for index, count in ordered) / samples / 1000,
-        p50_us=p50,
-        p90_us=p90,
-        p99_us=p99,
-        histogram=[_bucket(index, count) for index, count in ordered] if buckets else [],
-        idle_samples=0 if reading == "idle" else _counts(totals, first, "idle").total(),
+        reading=readings.reading,
+        samples=readings.samples,
+        mean_us=readings.mean_us(),
+        p50_us=readings.percentile_us(0.5),
+        p90_us=readings.percentile_us(0.9),
+        p99_us=readings.percentile_us(0.99),
+        histogram=list(map(_bucket, readings.buckets, readings.counts)),
+        idle_samples=idle.samples if idle else 0,
     )
 
 
-def _counts(totals: Collection[Totals], first: Collection[FirstLaunch], reading: Reading) -> Counter[int]:
-    counts: Counter[int] = Counter()
-    for process in totals:
-        pairs = process.histograms.get(reading)
-        if pairs:
-            for index, count in zip(pairs[::2], pairs[1::2], strict=True):
-                if count:
-                    counts[index] += count
-    if not counts:
-        for launch in first:
-            if launch.reading == reading and launch.gpu_time_ns is not None and not launch.benchmark:
-                counts[histogram.bucket(launch.gpu_time_ns)] += 1
-    return counts
+class Readings:
+    """A histogram of one kind of reading."""
+
+    def __init__(self, reading: Reading, pairs: list[int]) -> None:
+        merged = dict.fromkeys(sorted(pairs[::2]), 0)
+        for bucket, count in zip(pairs[::2], pairs[1::2], strict=True):
+            merged[bucket] += count
+        self.reading, self.buckets, self.counts = reading, list(merged), list(merged.values())
+        self.samples = sum(self.counts)
+
+    @classmethod
+    def of(cls, reading: Reading, totals: Collection[Totals], first: Collection[FirstLaunch]) -> "Readings | None":
+        pairs: list[int] = []
+        for process in totals:
+            pairs += process.histograms.get(reading, ())
+        if not pairs:
+            for launch in first:
+                if launch.reading == reading and launch.gpu_time_ns is not None and not launch.benchmark:
+                    pairs += histogram.bucket(launch.gpu_time_ns), 1
+        return cls(reading, pairs) if any(pairs[1::2]) else None
+
+    @classmethod
+    def best(cls, totals: Collection[Totals], first: Collection[FirstLaunch]) -> "Readings | None":
+        for reading in READINGS:
+            if readings := cls.of(reading, totals, first):
+                return readings
+        return None
+
+    def mean_us(self) -> float:
+        return float(sum(map(operator.mul, map(_middle_us, self.buckets), self.counts))) / self.samples
+
+    def percentile_us(self, share: float) -> float:
+        place = bisect.bisect_left(list(itertools.accumulate(self.counts)), self.samples * share)
+        return _middle_us(self.buckets[place])
 
 
-def _percentile_us(ordered: list[tuple[int, int]], rank: float) -> float:
-    seen = 0
-    for index, count in ordered:
-        seen += count
-        if seen >= rank:
-            return histogram.middle_ns(index) / 1000
-    raise AssertionError("the rank is past the samples")
+@functools.cache
+def _middle_us(bucket: int) -> float:
+    return histogram.middle_ns(bucket) / 1000
 
 
 def _bucket(index: int, count: int) -> Bucket:

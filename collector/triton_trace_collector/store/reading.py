@@ -79,7 +79,7 @@ class StoreReader:
         detail.inputs = self.inputs([compile_id]).get(compile_id) or Inputs()
         parts = Parts(self._index.facts("compile", [compile_id]))
         if row.gpu_reading:
-            detail.launch_times = launch_times(parts.totals, parts.first_launches.values(), buckets=True)
+            detail.launch_times = launch_times(parts.totals, parts.first_launches.values())
         if row.hash and (detail.torch or row.frontend == "inductor"):
             origin = detail.torch or TorchOrigin()
             for lines in [] if origin.model_lines else self._listed("origin", [row.hash], list[CodeLine]):
@@ -207,7 +207,7 @@ class StoreReader:
             return trace_id
         for _, _, data in self._index.chunks([trace_id]):
             for span in ScopeSpans.FromString(data).spans:
-                recipe = Attributes(span.attributes).text(names.RECIPE_ID)
+                recipe = Attributes.of(span.attributes).text(names.RECIPE_ID)
                 users = sorted(fact.slot for fact in self._index.facts("user", [recipe])) if recipe else []
                 if recipe and users:
                     result = self.replays([recipe]).get(recipe)

@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError, UnavailableError
+from triton_trace_collector.errors import ForbiddenError, NotFoundError, TooLargeError, TraceError, UnavailableError
 from triton_trace_collector.queries.base import Query, refusals
 from triton_trace_collector.server import paths
 from triton_trace_collector.store.attributes import from_json
@@ -22,7 +22,7 @@ from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
 _TIMEOUT = httpx.Timeout(120, connect=5)
 _ATTEMPTS = 3
 _MAX_PAUSE_SECONDS = 2
-_ERRORS = {404: NotFoundError, 413: TooLargeError, 429: UnavailableError, 503: UnavailableError}
+_ERRORS = {403: ForbiddenError, 404: NotFoundError, 413: TooLargeError, 429: UnavailableError, 503: UnavailableError}
 
 
 class RemoteTransport:

@@ -121,7 +121,7 @@ def _remove_trace(
 
 def _remove_leftovers(connection: sqlite3.Connection) -> None:
     for statement in [
-        "DELETE FROM envelopes WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE envelope = envelopes.id)",
+        "DELETE FROM envelopes WHERE id NOT IN (SELECT DISTINCT envelope FROM chunks)",
         "DELETE FROM shapes WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE shape = shapes.id)",
         "DELETE FROM terms WHERE shape NOT IN shapes",
         """DELETE FROM operations WHERE NOT EXISTS (SELECT 1 FROM terms WHERE term = 'service=' || service)

@@ -23,7 +23,6 @@ _FORMAT_1 = [
         UNIQUE (trace_id, key))""",
     "CREATE INDEX chunks_by_time ON chunks (last_start_us, shape, envelope, longest_us, first_start_us)",
     "CREATE INDEX chunks_by_shape ON chunks (shape, last_start_us)",
-    "CREATE INDEX chunks_by_envelope ON chunks (envelope, last_start_us)",
     "CREATE TABLE operations (service TEXT, name TEXT, kind INTEGER, PRIMARY KEY (service, name, kind)) WITHOUT ROWID",
     """CREATE TABLE facts (
         kind TEXT NOT NULL, subject TEXT NOT NULL, slot TEXT NOT NULL, version INTEGER NOT NULL,

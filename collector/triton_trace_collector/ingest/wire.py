@@ -1,0 +1,105 @@
+"""Other views of OTLP's bytes, which leave most of the decoding to protobuf's C parser or to a cache.
+
+Reading an attribute through the generated classes takes over a microsecond, and a compile has seventy. Here each is
+one `bytes` object, and most have been seen before, from another rank.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Status
+
+from triton_trace_collector.store.attributes import Attributes, plain
+
+K = TypeVar("K")
+V = TypeVar("V")
+_CACHE_BYTES = 8 << 20
+_ENTRY_BYTES = 200
+_ERROR_CODE = Status(code=Status.STATUS_CODE_ERROR).SerializeToString()
+
+# Field numbers are OTLP's. `*` marks a repeated field.
+_MESSAGES = {
+    "RawSpans": {"spans": (2, "*bytes")},
+    "Spans": {"spans": (2, "*Span")},
+    "Span": {
+        "trace_id": (1, "bytes"),
+        "span_id": (2, "bytes"),
+        "parent_span_id": (4, "bytes"),
+        "name": (5, "string"),
+        "kind": (6, "int32"),
+        "start_time_unix_nano": (7, "fixed64"),
+        "end_time_unix_nano": (8, "fixed64"),
+        "attributes": (9, "*bytes"),
+        "status": (15, "bytes"),
+    },
+    "Pair": {"key": (1, "string"), "value": (2, "Value")},
+    "Value": {"text": (1, "string"), "number": (3, "int64"), "array": (5, "Array")},
+    # Occurrences of a message field that is not repeated are merged, so all elements land in one `Elements`.
+    "Array": {"elements": (1, "Elements")},
+    "Elements": {"texts": (1, "*string"), "numbers": (3, "*int64"), "flags": (2, "*bool"), "reals": (4, "*double")},
+}
+
+
+def _classes() -> dict[str, Any]:
+    file = FileDescriptorProto(name="wire.proto", syntax="proto3")
+    for name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=name)
+        for field_name, (number, kind) in fields.items():
+            field: Any = message.field.add(name=field_name, number=number)
+            field.label = FieldDescriptorProto.Label.Value("LABEL_REPEATED" if "*" in kind else "LABEL_OPTIONAL")
+            kind = kind.lstrip("*")
+            if kind in _MESSAGES:
+                field.type, field.type_name = FieldDescriptorProto.TYPE_MESSAGE, f".{kind}"
+            else:
+                field.type = FieldDescriptorProto.Type.Value(f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(file.SerializeToString())
+    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _MESSAGES}
+
+
+_CLASSES = _classes()
+RawSpans, Spans, _Pair = _CLASSES["RawSpans"], _CLASSES["Spans"], _CLASSES["Pair"]
+Span = Any  # a member of `Spans.spans`
+
+
+class Memo(dict[K, V], Generic[K, V]):
+    """A cache whose hits run no Python. It starts afresh when it is full."""
+
+    def __init__(self, compute: Callable[[K], V], size: Callable[[K], int]) -> None:
+        self._compute, self._size, self._bytes = compute, size, 0
+
+    def __missing__(self, key: K) -> V:
+        self._bytes += self._size(key) + _ENTRY_BYTES
+        if self._bytes > _CACHE_BYTES:
+            self.clear()
+            self._bytes = 0
+            return self._compute(key)
+        self[key] = value = self._compute(key)
+        return value
+
+
+def _decode(raw: bytes) -> tuple[str, Any]:
+    pair = _Pair.FromString(raw)
+    value = pair.value
+    if simple := value.text or value.number:
+        return pair.key, simple
+    elements = value.array.elements
+    texts, numbers = elements.texts, elements.numbers
+    if bool(texts) != bool(numbers) and not elements.flags and not elements.reals:
+        return pair.key, (texts or numbers)[:]
+    return pair.key, plain(KeyValue.FromString(raw).value)
+
+
+decode_pair = Memo(_decode, len).__getitem__
+
+
+def has_failed(span: Span) -> bool:
+    return bool(span.status.endswith(_ERROR_CODE))  # the code is a status's last field
+
+
+def attributes_of(pairs: Iterable[bytes]) -> Attributes:
+    """Its lists are shared, and must not be changed."""
+    return Attributes(map(decode_pair, pairs))
