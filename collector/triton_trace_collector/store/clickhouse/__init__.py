@@ -5,6 +5,8 @@ from triton_trace_collector.store.clickhouse.database import Database
 from triton_trace_collector.store.clickhouse.index import ClickHouseIndex
 from triton_trace_collector.store.clickhouse.schema import prepare
 
+__all__ = ["ClickHouseIndex", "Database", "open_index", "parse_address"]
+
 
 def open_index(url: str) -> ClickHouseIndex:
     """Creates the database and its tables where they are missing."""

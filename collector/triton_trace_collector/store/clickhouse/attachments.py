@@ -9,9 +9,8 @@ from triton_trace_collector.store.clickhouse.database import Database, in_lists
 from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS
 from triton_trace_collector.store.records import AttachmentRow
 
-# Every collector must choose the same row for good, since the sweep deletes the blobs of the others. Content that
-# stands alone comes first, so that the base of a delta is never read as a delta.
-PREFERENCE = "(blob = '', parent != '', blob, parent)"
+# Content that stands alone comes first, then a pack's member, so that the base of a delta is never read as a delta.
+_PREFERENCE = "parent != '', blob != '', blob, parent"
 
 
 class AttachmentRows:
@@ -40,7 +39,7 @@ class AttachmentRows:
 
     def _chosen(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
         found: dict[str, AttachmentRow] = {}
-        for row in self._select("digest", digests, f" ORDER BY {PREFERENCE}"):
+        for row in self._select("digest", digests, f" ORDER BY {_PREFERENCE}"):
             chosen = found.setdefault(row.digest, row)
             chosen.touched_us = max(chosen.touched_us, row.touched_us)
         return found

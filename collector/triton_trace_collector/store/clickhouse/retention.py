@@ -5,11 +5,12 @@ trace that is written to meanwhile keeps what it still has, and a removal that w
 """
 
 from triton_trace_collector.store import terms
-from triton_trace_collector.store.clickhouse.attachments import PREFERENCE
 from triton_trace_collector.store.clickhouse.database import Database, literal
 from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS, CHUNKS, COMPILES, TABLES, TRACES
 from triton_trace_collector.store.records import Removed, Usage
 
+# In a megabyte of memory: exact for tens of thousands, and within 0.1% beyond.
+_DISTINCT = "uniqCombined64(20)"
 _LAST_RECEIVED = "SELECT trace_id, max(received_us) AS last_us FROM traces GROUP BY trace_id"
 
 
@@ -85,11 +86,10 @@ def usage(database: Database) -> Usage:
         f" WHERE active AND database = {literal(database.address.database)} GROUP BY table"
     )
     [(attachments, attachment_bytes)] = database.select(
-        "SELECT count(), sum(size) FROM"
-        f" (SELECT argMin(stored_bytes, {PREFERENCE}) AS size FROM attachments WHERE blob != '' GROUP BY digest)"
+        f"SELECT {_DISTINCT}(digest), sum(stored_bytes) FROM attachments FINAL WHERE blob != ''"
     )
     return Usage(
-        traces=database.number("SELECT uniqExact(trace_id) FROM traces"),
+        traces=database.number(f"SELECT {_DISTINCT}(trace_id) FROM traces"),
         compiles=database.number("SELECT count() FROM compiles_by_id FINAL"),
         attachments=attachments,
         index_bytes=sum(size * live.get(table, 0) // max(rows, 1) for table, size, rows in parts),
