@@ -12,6 +12,9 @@ from triton_trace_collector.model.compiles import CompileDetail, Pass
 from triton_trace_collector.model.texts import Parting, Version
 from triton_trace_collector.reader import Reader
 
+# The front end's IR is full of dead code and differs in every release. This stage ends when that is cleared away.
+_TIDY_STAGE = "ttir"
+
 
 @dataclass(frozen=True)
 class _Point:
@@ -26,7 +29,7 @@ class _Point:
 def parting(
     reader: Reader, before: str, after: str, with_diff: bool = True, exact: bool = False, context: int | None = None
 ) -> Parting:
-    """The first difference that lasts. One that later passes undo is the answer only if there is no other."""
+    """The first difference in their IR. One that is gone by the end of ttir counts only if there is no other."""
     a, b = (reader.detail(reader.resolve(reference)) for reference in (before, after))
     points = list(_points(a, b))
     if not points:
@@ -37,24 +40,20 @@ def parting(
             return point.before.digest == point.after.digest
         return texts.equivalent(reader, point.before, point.after)
 
-    first = next((index for index, point in enumerate(points) if not agree(point)), None)
+    first = next((point for point in points if not agree(point)), None)
     if first is None:
         return _without_difference(a, b, points[-1])
-    outputs = [index for index in range(first + 1, len(points)) if points[index].passes is None]
-    rejoined = next((index for index in reversed(outputs) if agree(points[index])), None)
-    lasting, remark = first, ""
-    if rejoined is not None:
-        lasting = next((index for index in range(rejoined + 1, len(points)) if not agree(points[index])), first)
-        remark = (
-            f" The difference does not last: their {points[rejoined].stage} is the same."
-            if lasting == first
-            else f" An earlier difference, in {points[first].stage}, is gone by the end of {points[rejoined].stage}."
-        )
-    point = points[lasting]
-    result = _at_pass(a, b, point, *point.passes) if point.passes else _at_stage(a, b, point)
+    outputs = [point for point in points[points.index(first) + 1 :] if point.passes is None]
+    remark = ""
+    if outputs and agree(outputs[-1]):
+        remark = f" The difference does not last: their {outputs[-1].stage} is the same."
+    elif tidy := next((point for point in outputs if point.stage == _TIDY_STAGE and agree(point)), None):
+        remark = f" An earlier difference, in {first.stage}, is gone by the end of {tidy.stage}."
+        first = next(point for point in points[points.index(tidy) + 1 :] if not agree(point))
+    result = _at_pass(a, b, first.stage, *first.passes) if first.passes else _at_stage(a, b, first.stage)
     result.summary += remark
     if with_diff:
-        result.diff = texts.between(reader, point.before, point.after, exact, context)
+        result.diff = texts.between(reader, first.before, first.after, exact, context)
     return result
 
 
@@ -72,54 +71,55 @@ def _pass_points(a: CompileDetail, b: CompileDetail, stage: str) -> Iterator[_Po
     left, right = ([step for step in detail.passes if step.stage == stage] for detail in (a, b))
     if not left or not right:
         return
-    matcher = SequenceMatcher(None, [step.name for step in left], [step.name for step in right], autojunk=False)
-    for tag, i, end_i, j, end_j in matcher.get_opcodes():
-        ends = (
-            zip(range(i + 1, end_i + 1), range(j + 1, end_j + 1), strict=True) if tag == "equal" else [(end_i, end_j)]
-        )
-        for stop_i, stop_j in ends:
-            before, after = _text_after(a, left, stop_i), _text_after(b, right, stop_j)
-            if before is None or after is None:
-                return
-            if any(step.changed for step in (*left[i:stop_i], *right[j:stop_j])):
-                yield _Point(stage, before, after, (left[i:stop_i], right[j:stop_j]))
-            i, j = stop_i, stop_j
+    # Nothing after a pass that failed has anything to be compared with.
+    failed = any(steps[-1].ir is None for steps in (left, right))
+    i = j = 0
+    for next_i, next_j in _meetings(left, right, to_the_end=not failed):
+        ran = left[i:next_i], right[j:next_j]
+        if any(step.ir is None for steps in ran for step in steps):
+            return
+        if any(step.changed for steps in ran for step in steps):
+            yield _Point(stage, _text_after(a, left, next_i), _text_after(b, right, next_j), ran)
+        i, j = next_i, next_j
 
 
-def _text_after(detail: CompileDetail, steps: list[Pass], count: int) -> Version | None:
-    """None from the pass that failed on, where the other compile's further passes have nothing to be compared with."""
-    if count and steps[count - 1].ir is None:
-        return None
+def _meetings(left: list[Pass], right: list[Pass], to_the_end: bool) -> Iterator[tuple[int, int]]:
+    """How many of its passes each has run whenever the two have come equally far."""
+    if all(x.name == y.name for x, y in zip(left, right, strict=False)):
+        yield from ((count, count) for count in range(1, min(len(left), len(right)) + 1))
+    else:
+        # Only passes that did something are matched: an idle one that moved would pull the others out of step.
+        busy_a, busy_b = ([i for i, step in enumerate(steps) if step.changed] for steps in (left, right))
+        matcher = SequenceMatcher(None, [left[i].name for i in busy_a], [right[j].name for j in busy_b], autojunk=False)
+        for i, j, length in matcher.get_matching_blocks():
+            for x, y in zip(busy_a[i : i + length], busy_b[j : j + length], strict=True):
+                yield from ((x, y), (x + 1, y + 1))
+    if to_the_end:
+        yield len(left), len(right)
+
+
+def _text_after(detail: CompileDetail, steps: list[Pass], count: int) -> Version:
     return versions.after_pass(detail, steps[count - 1]) if count else versions.before_pass(detail, steps[0])
 
 
-def _at_pass(a: CompileDetail, b: CompileDetail, point: _Point, left: list[Pass], right: list[Pass]) -> Parting:
-    if left and right and left[0].name == right[0].name:
-        in_a, in_b = left[0], right[0]
-        number = (
-            str(in_a.index) if in_a.index == in_b.index else f"{in_a.index} of the first and {in_b.index} of the second"
-        )
-        summary = f"They part at {in_a.name} (pass {number}), in stage {point.stage}."
-        return _parting(a, b, point, in_a.name, in_a.index, in_b.index, summary)
-    only_a, only_b = (next((step for step in steps if step.changed), None) for steps in (left, right))
-    runs = [
-        f"only the {which} runs {step.name} (pass {step.index})"
-        for which, step in (("first", only_a), ("second", only_b))
-        if step
-    ]
-    summary = f"They part in stage {point.stage}, where {' and '.join(runs)}."
-    name = next(step.name for step in (only_b, only_a) if step)
-    return _parting(a, b, point, name, only_a and only_a.index, only_b and only_b.index, summary)
-
-
-def _parting(
-    a: CompileDetail, b: CompileDetail, point: _Point, name: str, in_a: int | None, in_b: int | None, summary: str
-) -> Parting:
+def _at_pass(a: CompileDetail, b: CompileDetail, stage: str, left: list[Pass], right: list[Pass]) -> Parting:
+    busy_a, busy_b = ([step for step in steps if step.changed] for steps in (left, right))
+    name = (busy_b or busy_a)[0].name
+    in_a, in_b = (
+        next((step.index for step in steps if step.name == name), None) for steps in (busy_a + left, busy_b + right)
+    )
+    if in_a is not None and in_b is not None:
+        number = in_a if in_a == in_b else f"{in_a} of the first and {in_b} of the second"
+        summary = f"They part at {name} (pass {number}), in stage {stage}."
+    else:
+        sides = (("first", busy_a), ("second", busy_b))
+        acts = [f"{busy[0].name} (pass {busy[0].index}) changes only the {which}" for which, busy in sides if busy]
+        summary = f"They part in stage {stage}, where {' and '.join(acts)}."
     return Parting(
         before=a.id,
         after=b.id,
         at="pass",
-        stage=point.stage,
+        stage=stage,
         pass_name=name,
         before_pass=in_a,
         after_pass=in_b,
@@ -127,8 +127,7 @@ def _parting(
     )
 
 
-def _at_stage(a: CompileDetail, b: CompileDetail, point: _Point) -> Parting:
-    stage = point.stage
+def _at_stage(a: CompileDetail, b: CompileDetail, stage: str) -> Parting:
     if stage == a.stages[0].name == b.stages[0].name:
         summary = f"They part before the first pass: their {stage} IR differs."
         return Parting(before=a.id, after=b.id, at="input", stage=stage, summary=summary)
@@ -144,7 +143,7 @@ def _at_stage(a: CompileDetail, b: CompileDetail, point: _Point) -> Parting:
 def _without_difference(a: CompileDetail, b: CompileDetail, last: _Point) -> Parting:
     stopped = [detail for detail in (a, b) if detail.status != "ok" and detail.stage != "load"]
     if not stopped and list(versions.stage_versions(a))[-1:] == list(versions.stage_versions(b))[-1:]:
-        summary = f"They do not part: up to and with {last.stage}, their IR differs in numbering and locations at most."
+        summary = f"They do not part: through {last.stage}, their IR differs in numbering and locations at most."
         return Parting(before=a.id, after=b.id, at="nowhere", summary=summary)
     ends = " and ".join(_ending(detail) for detail in stopped) or "they go on to different stages"
     error = stopped[0].error if stopped else None
@@ -153,7 +152,7 @@ def _without_difference(a: CompileDetail, b: CompileDetail, last: _Point) -> Par
         after=b.id,
         at="end",
         stage=stopped[0].stage if stopped else last.stage,
-        pass_name=error and error.pass_name,
+        pass_name=error.pass_name if error else None,
         summary=f"Their IR is the same until {ends}.",
     )
 

@@ -39,7 +39,7 @@ def doctor(
     for check in history.checks(settings, collector_answers=broken is None or broken.link != "collector"):
         record(check)
     if json:
-        output.print_json(Diagnosis(broken is None, broken and broken.link, checks))
+        output.print_json(Diagnosis(broken is None, broken.link if broken else None, checks))
     if broken:
         raise TraceError(f"the broken link is {broken.link}: {broken.detail}")
 

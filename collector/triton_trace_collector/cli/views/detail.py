@@ -33,8 +33,8 @@ def summary(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
             "options",
             _settings({name: options[name] for name in (options if full else _USUAL_OPTIONS) if name in options}),
         ),
-        ("defined at", kernel and f"{kernel.file}:{kernel.line}"),
-        ("called at", detail.call_site and _place(detail.call_site)),
+        ("defined at", f"{kernel.file}:{kernel.line}" if kernel else None),
+        ("called at", _place(detail.call_site) if detail.call_site else None),
         ("overridden", ", ".join(detail.overridden)),
     ]
     if full:
