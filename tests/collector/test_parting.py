@@ -64,6 +64,8 @@ class Scripted:
         ("s a=1 b!", "s a=1 b=2 c=3", ("end", "b", None, None)),
         ("s idle a=1 b!", "s a=1 b=2 c=3", ("end", "b", None, None)),
         ("s a=1 b!", "s a=2 b=3", ("pass", "a", 0, 0)),
+        ("s new=7 b!", "s b=2 c=3", ("pass", "new", 0, None)),
+        ("s a!", "s a!", ("end", "a", None, None)),
         ("s a=1", "t a=2", ("input", None, None, None)),
     ],
 )

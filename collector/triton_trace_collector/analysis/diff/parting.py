@@ -71,19 +71,17 @@ def _pass_points(a: CompileDetail, b: CompileDetail, stage: str) -> Iterator[_Po
     left, right = ([step for step in detail.passes if step.stage == stage] for detail in (a, b))
     if not left or not right:
         return
-    # Nothing after a pass that failed has anything to be compared with.
-    failed = any(steps[-1].ir is None for steps in (left, right))
+    first_a, first_b = left[0].index, right[0].index
+    left, right = _before_failure(left, right), _before_failure(right, left)
     i = j = 0
-    for next_i, next_j in _meetings(left, right, to_the_end=not failed):
+    for next_i, next_j in _meetings(left, right):
         ran = left[i:next_i], right[j:next_j]
-        if any(step.ir is None for steps in ran for step in steps):
-            return
         if any(step.changed for steps in ran for step in steps):
-            yield _Point(stage, _text_after(a, left, next_i), _text_after(b, right, next_j), ran)
+            yield _Point(stage, _text_after(a, ran[0], first_a + i), _text_after(b, ran[1], first_b + j), ran)
         i, j = next_i, next_j
 
 
-def _meetings(left: list[Pass], right: list[Pass], to_the_end: bool) -> Iterator[tuple[int, int]]:
+def _meetings(left: list[Pass], right: list[Pass]) -> Iterator[tuple[int, int]]:
     """How many of its passes each has run whenever the two have come equally far."""
     if all(x.name == y.name for x, y in zip(left, right, strict=False)):
         yield from ((count, count) for count in range(1, min(len(left), len(right)) + 1))
@@ -94,12 +92,24 @@ def _meetings(left: list[Pass], right: list[Pass], to_the_end: bool) -> Iterator
         for i, j, length in matcher.get_matching_blocks():
             for x, y in zip(busy_a[i : i + length], busy_b[j : j + length], strict=True):
                 yield from ((x, y), (x + 1, y + 1))
-    if to_the_end:
-        yield len(left), len(right)
+    yield len(left), len(right)
 
 
-def _text_after(detail: CompileDetail, steps: list[Pass], count: int) -> Version:
-    return versions.after_pass(detail, steps[count - 1]) if count else versions.before_pass(detail, steps[0])
+def _before_failure(steps: list[Pass], others: list[Pass]) -> list[Pass]:
+    """Without the pass at which either compile failed, and those after it, which have nothing to be compared with."""
+    if others[-1].ir is None:
+        turn = sum(step.name == others[-1].name for step in others[:-1])
+        twins = [place for place, step in enumerate(steps) if step.name == others[-1].name]
+        steps = steps[: twins[turn] if turn < len(twins) else len(others) - 1]
+    return [step for step in steps if step.ir]
+
+
+def _text_after(detail: CompileDetail, ran: list[Pass], start: int) -> Version:
+    """Named for the last pass that made it."""
+    busy = [step for step in ran if step.changed]
+    if busy or start == len(detail.passes):
+        return versions.after_pass(detail, (busy or detail.passes)[-1])
+    return versions.before_pass(detail, detail.passes[start])
 
 
 def _at_pass(a: CompileDetail, b: CompileDetail, stage: str, left: list[Pass], right: list[Pass]) -> Parting:
