@@ -102,4 +102,6 @@ def opened(chosen: Settings, must_exist: bool = False) -> Iterator[Traces]:
             if problem := control.catch_up(chosen.dir, scratch):
                 output.note(f"The newest compiles may be missing: {problem}.", "yellow")
         place = chosen.endpoint or chosen.dir
-        yield stack.enter_context(open_traces(place, token=chosen.token, extra_outbox=scratch, create=not must_exist))
+        yield stack.enter_context(
+            open_traces(place, token=chosen.token, extra_outbox=scratch, create=not must_exist, caught_up=True)
+        )
