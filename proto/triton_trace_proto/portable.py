@@ -40,6 +40,7 @@ _DEBUG_SECTION = {
 _COMMENT = {"ptx": re.compile(rb"//[^\n]*"), "amdgcn": re.compile(rb";[^\n]*")}
 _COMPILER_VERSION = re.compile(rb"\n[ \t]*\.ident[ \t][^\n]*")  # added under TRITON_KERNEL_DUMP
 _LINE_INFORMATION = re.compile(rb"\n(?:[ \t]*\.(?:loc|cfi_\w+)\b|(?:\$L__|\.L)(?:tmp|func_begin|func_end)\d+:)[^\n]*")
+_PTX_SECTION = b".nv_debug_ptx_txt"
 _SECTION_WITH_PATHS = re.compile(rb"\.debug_(?:line|info|str|line_str|str_offsets)$|\.symtab$|\.nv\.global\.init$")
 
 
@@ -98,8 +99,16 @@ def instructions_fingerprint(stage: str, code: bytes) -> str:
 
 def machine_fingerprint(binary: bytes) -> str | None:
     """Equal for two cubin or hsaco files with the same instructions. None for any other file."""
-    code = b"".join(content for name, content in _sections(binary) if name.startswith(b".text"))
-    return ids.digest(code) if code else None
+    return ids.digest(code) if (code := machine_code(binary)) else None
+
+
+def machine_code(binary: bytes) -> bytes:
+    return b"".join(content for name, content in _sections(binary) if name.startswith(b".text"))
+
+
+def embedded_ptx(cubin: bytes) -> bytes:
+    """The portable form of the PTX that a cubin's line information refers to."""
+    return b"".join(_portable_section(name, content) for name, content in _sections(cubin) if _PTX_SECTION in name)
 
 
 def _without_files(code: bytes) -> bytes:
@@ -111,7 +120,7 @@ def _code(stage: str, code: bytes) -> bytes:
 
 
 def _portable_section(name: bytes, content: bytes) -> bytes:
-    if b".nv_debug_ptx_txt" in name:
+    if _PTX_SECTION in name:
         # The PTX again, with a NUL after each line and its directives blanked.
         return _PTX_ASSERT_FILE.sub(rb"\1", content.partition(b".section\t.debug_")[0])
     if name == b".debug_line" and content[4:6] in (b"\2\0", b"\3\0", b"\4\0"):

@@ -135,6 +135,14 @@ class Worker:
                 self._take(each)
                 self._taken.add(each.recipe_id)
 
+    def _cubin(self, pending: PendingRecipe) -> bytes:
+        try:
+            return self._traces.ir(pending.compile_id, stage="cubin")
+        except UnavailableError:
+            raise
+        except TraceError:  # It has none.
+            return b""
+
     def _take(self, pending: PendingRecipe) -> None:
         try:
             recipe = msgspec.json.decode(self._traces.attachment(pending.recipe_id), type=Recipe)
@@ -147,7 +155,7 @@ class Worker:
                     kernel=pending.kernel,
                     paths=pending.paths,
                 )
-                self._queue.add(task, recipe, self._traces.attachment(recipe.source))
+                self._queue.add(task, recipe, self._traces.attachment(recipe.source), self._cubin(pending))
                 return
         except NotFoundError:
             problem = "has not arrived whole, or was dropped"

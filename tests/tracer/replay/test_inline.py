@@ -24,17 +24,17 @@ FAILING = """
 """
 
 
-def test_inline_passes_equal_the_dump_and_change_nothing(job):
+def test_inline_passes_follow_the_dump_and_change_nothing(job):
     dumping = {"MLIR_ENABLE_DUMP": "1", "TRITON_ALWAYS_COMPILE": "1"}
     script = job.script(PROGRAM)
     untraced = job.run(script, traced=False, **dumping)
     traced = job.run(script, TRITON_TRACE_PASSES="inline", **dumping)
     assert (traced.stdout, traced.stderr) == (untraced.stdout, untraced.stderr)
-    dumped = re.findall(r"IR Dump Before \S+ \(?([\w-]+).*'builtin.module' operation", untraced.stderr)
+    dumped = iter(re.findall(r"IR Dump Before \S+ \(?([\w-]+)", untraced.stderr))  # with nested passes
     with job.traces() as traces:
         details = [traces.show(each.id) for each in traces.compiles()]
         assert [(each.passes_state, each.passes_timing) for each in details] == [("inline", "wall")] * 2
-        assert [step.name for each in details for step in each.passes] == dumped
+        assert all(step.name in dumped for each in details for step in each.passes) and not list(dumped)
         for each in details:
             last = max(step.index for step in each.passes if step.stage == "ttgir")
             assert traces.ir(each.id, pass_index=last) == traces.ir(each.id, stage="ttgir")

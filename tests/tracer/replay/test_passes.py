@@ -1,10 +1,12 @@
 """Replayed passes are the compiler's own: MLIR_ENABLE_DUMP is the reference."""
 
 import re
+from collections import deque
 
 import pytest
 
 from tests.support import kernels
+from triton_trace_proto import locations
 
 CORPUS = ["-m", "tests.support.kernels"]
 DUMPED = """
@@ -12,7 +14,7 @@ DUMPED = """
     from tests.support import kernels
     for target in kernels.TARGETS:
         os.write(2, f"@@@ {target}\\n".encode())
-        kernels.compile_ahead("gemm", target)
+        kernels.compile_ahead("gemm" if target == "cuda:90" else "softmax", target)
 """
 LIGER = """
     from triton_trace import nogpu
@@ -28,8 +30,16 @@ LIGER = """
     LigerGELUMulFunction.apply(tensor(4, 256), tensor(4, 256)).sum().backward()
 """
 # These run pipelines of their own, whose passes the dump lists too.
-NESTING = {"inline", "gluon-inline", "tritongpu-automatic-warp-specialization", "tritongpu-optimize-partition-warps"}
-HEADER = re.compile(r"^// -----// IR Dump Before \S+ \(?([\w-]+).*\n", re.MULTILINE)
+NESTING = {
+    "inline",
+    "gluon-inline",
+    "convert-warp-specialize-to-llvm",
+    "tritongpu-automatic-warp-specialization",
+    "tritongpu-optimize-dot-operands",
+    "tritongpu-optimize-partition-warps",
+    "tritongpu-pipeline",
+}
+HEADER = re.compile(r"^// -----// (?:IR Dump Before \S+ \(?([\w-]+))?.*\n", re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +57,10 @@ def traces(corpus):
 
 
 def without_value_names(text):
-    return re.sub(r"%[\w$.-]+", "%", text).strip()
+    """Names are in locations too, so each line is given with its files and lines instead."""
+    places = locations.mlir_frames(text)
+    lines = [re.sub(r"%[\w$.-]+| loc\(.*", "", line) for line in text.split("\n")]
+    return [(line, set(places.get(at, ()))) for at, line in enumerate(lines, 1) if line and not line.startswith("#loc")]
 
 
 @pytest.mark.versions
@@ -74,16 +87,17 @@ def test_passes_and_their_ir_are_those_of_mlirs_own_dump(corpus, traces):
     _, *parts = re.split(r"^@@@ (\S+)\n", printed, flags=re.MULTILINE)
     assert tuple(parts[::2]) == kernels.TARGETS
     for target, dump in zip(parts[::2], parts[1::2], strict=True):
-        [compile] = traces.compiles(kernel="gemm", target=target)
+        [compile] = traces.compiles(kernel="gemm" if target == "cuda:90" else "softmax", target=target)
         detail = traces.show(compile.id)
         _, *pieces = HEADER.split(dump)
-        dumped = list(zip(pieces[::2], map(without_value_names, pieces[1::2]), strict=True))
+        dumped = deque(zip(pieces[::2], map(without_value_names, pieces[1::2]), strict=True))
         before, previous = traces.attachment(detail.passes_input), None
         for step in detail.passes:
             expected = (step.name, without_value_names(before.decode()))
             while previous in NESTING and dumped and dumped[0] != expected:
-                dumped.pop(0)
-            assert dumped and dumped.pop(0) == expected, f"{target}, pass {step.index}, {step.name}"
+                dumped.popleft()
+            same = dumped and dumped.popleft() == expected  # apart, or pytest would diff megabytes
+            assert same, f"{target}, pass {step.index}, {step.name}"
             before, previous = traces.ir(compile.id, pass_index=step.index), step.name
         assert not dumped
 

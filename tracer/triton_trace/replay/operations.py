@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from triton_trace.replay.child.events import JOBS_CUBIN
 from triton_trace.replay.child.located import LOCATED, SNAPSHOT
 from triton_trace_proto import lines, locations, portable
 
@@ -34,9 +35,10 @@ def extras(folder: Path) -> dict[str, bytes]:
             operations = [_operation(frames.get(each.line, ()), module[0].line) for each in found]
             listings[stage] = lines.Listing(shape, operations)
 
-    binary = content("cubin") or content("hsaco")
-    machine = portable.machine_fingerprint(binary)
-    sass, ptx_lines = _read_disassembly(text("cubin.sass"))
+    from_same_ptx = portable.embedded_ptx(content(JOBS_CUBIN)) == portable.embedded_ptx(content("cubin"))
+    cubin = JOBS_CUBIN if from_same_ptx and text(JOBS_CUBIN + ".sass") else "cubin"
+    machine = portable.machine_fingerprint(content(cubin) or content("hsaco"))
+    sass, ptx_lines = _read_disassembly(text(cubin + ".sass"))
     ptx = real["ptx"]
     if not any(ptx_lines) and "ptx" in listings and portable.machine_fingerprint(content(LOCATED + "cubin")) == machine:
         sass, ptx_lines = _read_disassembly(text(LOCATED + "cubin.sass"))

@@ -42,7 +42,11 @@ class Claims(Protocol):
 class _Saved(msgspec.Struct):
     task: Task
     recipe: Recipe
-    source: bytes  # compressed
+    source: bytes  # compressed, as is the next
+    cubin: bytes
+
+    def contents(self) -> tuple[bytes, bytes]:
+        return zstandard.decompress(self.source), zstandard.decompress(self.cubin)
 
 
 class ReplayQueue:
@@ -68,12 +72,15 @@ class ReplayQueue:
                 if saved := self._load(path.name.removesuffix(_SUFFIX)):
                     self._urgency[saved.task.recipe_id] = saved.task.urgency
 
-    def add(self, task: Task, recipe: Recipe, source: bytes) -> None:
-        """Durable when it returns. A recipe that is waiting or done is not added again."""
+    def add(self, task: Task, recipe: Recipe, source: bytes, cubin: bytes = b"") -> None:
+        """Durable when it returns. A recipe that is waiting or done is not added again.
+
+        The job's `cubin` is disassembled if ptxas does not make the same instructions twice.
+        """
         if task.recipe_id in self._urgency:
             self.promote(task.recipe_id, task.urgency)
         elif self._claims is not None or not self._marker(task.recipe_id).exists():
-            self._save(_Saved(task, recipe, zstandard.compress(source)))
+            self._save(_Saved(task, recipe, zstandard.compress(source), zstandard.compress(cubin)))
             self._urgency[task.recipe_id] = task.urgency
 
     def promote(self, recipe_id: str, urgency: int) -> None:
@@ -154,7 +161,7 @@ class ReplayQueue:
         if (saved := self._load(granted)) is None:
             self._remove(granted)
         else:
-            self.replayer.start(saved.task, saved.recipe, zstandard.decompress(saved.source), limits)
+            self.replayer.start(saved.task, saved.recipe, *saved.contents(), limits)
             self._running = saved
             self._watch(saved)
         return True
@@ -211,7 +218,7 @@ class ReplayQueue:
         path = self._path(recipe_id)
         try:
             saved = msgspec.msgpack.decode(path.read_bytes(), type=_Saved)
-            zstandard.decompress(saved.source)
+            saved.contents()
             ours = self._spool.host == folder.this_host() and path.stat().st_uid == os.getuid()
         except FileNotFoundError:
             return None

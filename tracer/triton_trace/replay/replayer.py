@@ -50,6 +50,7 @@ class _Run:
     task: Task
     recipe: Recipe
     source: bytes
+    cubin: bytes
     limits: Limits
     trusted: bool
     report: Report | None = None  # once the request is sent
@@ -65,8 +66,8 @@ class Replayer:
         self._run: _Run | None = None
         self._misfits: dict[tuple[Installation, Build], Build | str] = {}  # what was there instead
 
-    def start(self, task: Task, recipe: Recipe, source: bytes, limits: Limits) -> None:
-        self._run = _Run(task, recipe, source, limits, trusted=task.origin is not None)
+    def start(self, task: Task, recipe: Recipe, source: bytes, cubin: bytes, limits: Limits) -> None:
+        self._run = _Run(task, recipe, source, cubin, limits, trusted=task.origin is not None)
         if self._process is not None and self._process.idle and self.hurry:
             self.rest()
 
@@ -166,6 +167,9 @@ class Replayer:
         shutil.rmtree(self._folder, ignore_errors=True)
         make_private(str(self._folder))
         (self._folder / events.SOURCE).write_bytes(portable.relocate(run.source, placeholders, paths))
+        if code := portable.machine_code(run.cubin):
+            (self._folder / events.JOBS_CUBIN).write_bytes(run.cubin)
+            (self._folder / events.JOBS_CODE).write_bytes(code)
         run.report = Report(self._folder, task, paths)
         self._process.send(
             {

@@ -62,7 +62,7 @@ class _PythonLines:
         panes = []
         for function in detail.inputs.functions:
             if not locations.is_tritons_own(function.file):
-                count = len(self._sources._lines(function))
+                count = len(self._sources.lines_of(function))
                 source = [self._numbers.get((function.file, function.line + at), 0) for at in range(count)]
                 if count:
                     name, file, line = function.name, function.file, function.line

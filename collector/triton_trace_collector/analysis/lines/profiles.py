@@ -66,7 +66,8 @@ def _compare(code: Sequence[lines.Instruction], needed: int, launch: ncu.Launch)
 def _same(ours: str, theirs: str) -> bool:
     symbol = _SYMBOL.search(ours)
     expected, found = _tokens(ours[: symbol.start()] if symbol else ours), _tokens(theirs)
-    return expected == (found[: len(expected)] if symbol else found)
+    # Nsight Compute prints the operands of LDGSTS in another order than nvdisasm.
+    return expected == found[: len(expected)] if symbol else sorted(expected) == sorted(found)
 
 
 def _tokens(instruction: str) -> list[str]:

@@ -12,12 +12,6 @@ from triton_trace_proto.recipe import ReplayResult
 
 _SHOWN = ("ttir", "glir", "ttgir", "llir", "ptx", "amdgcn")
 _NAMES = {"llir": "LLVM IR", "ptx": "PTX", "amdgcn": "AMDGCN"}
-_NO_REPLAY = {
-    "pending": "its replay is still pending; `triton-trace flush` or `triton-trace replay` finishes it",
-    "inline": "it ran with TRITON_TRACE_PASSES=inline, and only replay makes that map",
-    "off": "it was not replayed",
-    "failed": "its replay did not finish",
-}
 
 
 @dataclass
@@ -43,7 +37,8 @@ def load(reader: Reader, detail: CompileDetail) -> Texts:
     """What replay found is used only where it fits the job's own text or binary."""
     texts = Texts()
     digests = {stage.name: stage.ir for stage in detail.stages if stage.ir}
-    result = reader.replay_of(detail.id)
+    # Not `replay_of`: inline passes come with no map, and their recipe is replayed all the same.
+    result = reader.replays([detail.recipe]).get(detail.recipe) if detail.recipe else None
     last_ttgir = next((step.ir for step in reversed(detail.passes) if step.stage == "ttgir"), None)
     if "ttgir" not in digests and last_ttgir and detail.status == "ok":
         digests["ttgir"] = last_ttgir
@@ -63,18 +58,22 @@ def load(reader: Reader, detail: CompileDetail) -> Texts:
         elif "cubin" in digests:
             texts.notes.append("There is no SASS: nvdisasm could not read the binary.")
     if texts.ptx_operations is None and texts.machine_operations is None:
-        texts.problem = _problem(detail, found)
+        texts.problem = _problem(detail, result, found)
         texts.notes.append(f"Instructions are not mapped to TTGIR operations: {texts.problem}.")
     return texts
 
 
-def _problem(detail: CompileDetail, found: lines.OperationMap | None) -> str:
+def _problem(detail: CompileDetail, result: ReplayResult | None, found: lines.OperationMap | None) -> str:
     if detail.frontend == "interpreter":
         return "an interpreted launch compiles nothing"
     if not any(stage.ir for stage in detail.stages if stage.name in portable.BINARY_STAGES):
         return "it is still compiling" if detail.status == "running" else "it made no machine code"
+    if detail.recipe is None or detail.passes_state == "off":
+        return "it is not replayed, as under TRITON_TRACE_PASSES=off"
+    if result is None:
+        return "its replay is still pending; `triton-trace flush` or `triton-trace replay` finishes it"
     if found is None:
-        return _NO_REPLAY.get(detail.passes_state, "replay left no map, or the map was dropped")
+        return "the map has not arrived, or was dropped" if result.outcome == "ok" else "its replay did not finish"
     if found.ttgir is None:
         return "replay had no TTGIR to start from, or was stopped before it had lowered it again"
     if detail.passes_state == "diverged":

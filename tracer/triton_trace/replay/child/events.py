@@ -10,6 +10,8 @@ from typing import Any
 EVENTS = "events"
 LOG = "log"  # all that was printed on fd 2
 SOURCE = "input"
+JOBS_CUBIN = "job.cubin"
+JOBS_CODE = "job.code"  # its instructions alone
 
 
 class Events:
@@ -23,9 +25,10 @@ class Events:
             raise OSError("the disk is full")
 
     def keep(self, name: str, content: str | bytes) -> str:
-        """Writes a file for the reader of the events, and returns its name."""
-        with open(self.path(name), "wb") as file:
+        """Writes a file for the reader of the events, whole or not at all, and returns its name."""
+        with open(self.path("partial"), "wb") as file:
             file.write(content if isinstance(content, bytes) else content.encode(errors="replace"))
+        os.replace(self.path("partial"), self.path(name))
         return name
 
     def path(self, name: str) -> str:

@@ -3,9 +3,10 @@
 import os
 import subprocess
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from .events import Events
+from .events import JOBS_CODE, JOBS_CUBIN, Events
 
 SNAPSHOT = "operations.ttgir"
 LOCATED = "located."  # prefix of the files of the second lowering
@@ -46,6 +47,10 @@ class LocatedLowering:
 def _lower(module: Any, stages: list[str], lower: Callable[[str, Any], Any], report: Events) -> None:
     has_sass = "cubin" in stages
     traced = has_sass and _disassemble(report, "cubin")
+    # For Blackwell, some versions of ptxas give other instructions each time.
+    code = Path(report.path(JOBS_CODE))
+    if traced and code.exists() and code.read_bytes() not in Path(report.path("cubin")).read_bytes():
+        _disassemble(report, JOBS_CUBIN)
     os.environ.pop("TRITON_DISABLE_LINE_INFO", None)
     module.create_location_snapshot(report.path(SNAPSHOT))
     report.keep(LOCATED + "ttgir", str(module))
@@ -55,7 +60,6 @@ def _lower(module: Any, stages: list[str], lower: Callable[[str, Any], Any], rep
         report.keep(LOCATED + stage, module)
     if has_sass and not traced:
         _disassemble(report, LOCATED + "cubin")
-    report.send("located")
 
 
 def _disassemble(report: Events, cubin: str) -> bool:
