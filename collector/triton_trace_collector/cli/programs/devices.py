@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import math
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +12,16 @@ from triton_trace import nogpu
 
 @dataclass(frozen=True)
 class _Placeholder:
-    """What Triton asks of a tensor when nothing is launched."""
+    """What Triton and the tracer ask of a tensor when nothing is launched."""
 
     shape: tuple[int, ...]
     dtype: str
 
     def data_ptr(self) -> int:
         return 1 << 20
+
+    def stride(self) -> tuple[int, ...]:
+        return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
 
 
 class Device:
