@@ -112,8 +112,10 @@ def test_messages(mask, text, masked):
 def test_code_keeps_its_meaning(mask):
     source = b'y = add(a /b/c, "/home/x/y.bin")  # from gpu-7\n'
     assert mask.python(source) == b'y = add(a /b/c, "/dir3/y.bin")  # from host\n'
-    ir = b'%add = loc("/home/ann lee/zo\\C3\\AB/k.py":1:2) "/@0/k.py" directory: "/srv"\n.file 1 "/home/ann lee/zo\\303\\253"'
-    assert mask.ir(ir) == b'%add = loc("/dir1/k.py":1:2) "/@0/k.py" directory: "/dir4"\n.file 1 "/dir1"'
+    mlir = b'%add = loc("/home/ann lee/zo\\C3\\AB/k.py":1:2) "/@0/k.py"'
+    assert mask.ir(mlir) == b'%add = loc("/dir1/k.py":1:2) "/@0/k.py"'
+    assert mask.ir(b'directory: "/srv"') == b'directory: "/dir4"'
+    assert mask.ir(b'.file 1 "/home/ann lee/zo\\303\\253"') == b'.file 1 "/dir1"'
 
 
 def test_ptx_keeps_the_length_of_strings_that_it_spells_as_numbers(mask):

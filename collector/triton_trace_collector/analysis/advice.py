@@ -70,11 +70,10 @@ def _argument_cure(reason: Reason, name: str, after: Variant, identical: bool | 
             return f"The global {name} is part of Triton's cache key." + (
                 " It made no difference to the code." if identical else ""
             )
+        is_number = all((value or "").lstrip("-").isdigit() for value in (reason.before, reason.after))
         if identical:
-            return f"{name} made no difference to the code. Remove it, or pass it without tl.constexpr."
-        if identical is not None and all(
-            (value or "").lstrip("-").isdigit() for value in (reason.before, reason.after)
-        ):
+            return f"{name} made no difference to the code. Remove it{', or pass it without tl.constexpr' * is_number}."
+        if identical is not None and is_number:
             return f"Each value of {name} is a compile. If it follows the input's size, round it up to a few values."
         return None
     if parameter(name) != name:

@@ -38,6 +38,7 @@ OPTION_VARIABLES = {
     "instrumentation_mode": "TRITON_INSTRUMENTATION_MODE",
     "ptx_options": "PTXAS_OPTIONS",
 }
+_SWITCHES = {"1": "true", "on": "true", "true": "true", "0": "false", "off": "false", "false": "false"}
 UNSET = "unset"
 
 Facets = dict[tuple[str, str], Hashable]
@@ -68,7 +69,7 @@ class Variant:
         for name, value in inputs.options.items():
             found["option", name] = str(value)
         for name in inputs.cache_variables:
-            found["variable", name] = inputs.environment.get(name)
+            found["variable", name] = _keyed(inputs, name)
         for name, function in _by_name(inputs.functions).items():
             found["function", name] = (function.digest, function.line)
         for name, value in inputs.globals.items():
@@ -82,10 +83,13 @@ class Variant:
         mine, theirs = self.inputs.functions[0], other.inputs.functions[0]
         if mine.digest == theirs.digest:
             return True
-        if [a.name for a in self.inputs.arguments] == [a.name for a in other.inputs.arguments]:
-            return True
-        # Within a process a file is not edited, so there it holds two functions.
-        return self.compile.process != other.compile.process and _file_name(mine) == _file_name(theirs)
+        names, others = ({argument.name for argument in each.inputs.arguments} for each in (self, other))
+        if mine.file == theirs.file:
+            # Within a process a file is not edited, so there it holds two functions. Or they are generated.
+            return self.compile.process != other.compile.process or mine.line == theirs.line
+        # A copy of the project, or a notebook's cell that ran again, has another path.
+        alike = _file_name(mine) == _file_name(theirs) and len(names & others) > len(names ^ others)
+        return alike or names == others
 
 
 def distance(a: Facets, b: Facets) -> tuple[int, int]:
@@ -184,7 +188,7 @@ def _file_name(function: SourceFunction) -> str:
 def _setting(before: Variant, after: Variant) -> Iterator[Reason]:
     old, new = before.inputs, after.inputs
     for name in sorted({*old.cache_variables, *new.cache_variables}):
-        if old.environment.get(name) != new.environment.get(name):
+        if _keyed(old, name) != _keyed(new, name):
             yield _variable(name, before, after)
     if before.compile.target != after.compile.target:
         yield Reason(kind="target", name="target", before=before.compile.target, after=after.compile.target)
@@ -201,6 +205,12 @@ def _setting(before: Variant, after: Variant) -> Iterator[Reason]:
     ):
         name = "ptxas" if _backend(after) == "cuda" else "toolchain"
         yield Reason(kind="version", name=name, before=_release(old.toolchain), after=_release(new.toolchain))
+
+
+def _keyed(inputs: Inputs, name: str) -> str | None:
+    """A variable as Triton keys on it: all spellings of a switch are one, but off is not the same as unset."""
+    value = inputs.environment.get(name)
+    return value and _SWITCHES.get(value.lower(), value)
 
 
 def _variable(name: str, before: Variant, after: Variant) -> Reason:

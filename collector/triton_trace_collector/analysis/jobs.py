@@ -1,5 +1,6 @@
 """Finds the job that a user names, and groups its compiles."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 _LISTED = 5
+_PROBE = re.compile(r"doctor-\d{8}-\d{6}-[0-9a-f]{4}")  # the job that `triton-trace doctor` sends
 
 
 def job_compiles(reader: Reader, reference: str | None) -> tuple[str, list[Compile]]:
@@ -20,7 +22,10 @@ def job_compiles(reader: Reader, reference: str | None) -> tuple[str, list[Compi
     names = [job.name for job in sorted(reader.jobs(), key=lambda job: job.end_us)]
     if not names:
         raise NotFoundError("No job has been traced here yet. Run one with `triton-trace run -- COMMAND`.")
-    matches = names[-1:] if reference is None else [name for name in names if reference and name.startswith(reference)]
+    if reference is None:
+        matches = ([name for name in names if not _PROBE.fullmatch(name)] or names)[-1:]
+    else:
+        matches = [name for name in names if reference and name.startswith(reference)]
     if not matches:
         raise NotFoundError(f"No job is named {reference!r}. The newest are {_listed(names)}.")
     if len(matches) > 1:

@@ -45,7 +45,7 @@ def gather(reader: Reader, compile_id: str) -> Record:
         attributes=reader.attributes(compile_id),
         shared_memory=breakdown(reader, detail) if is_out_of_shared_memory(detail) else None,
         interpreted=interpreted(reader, compile_id) if detail.frontend == "interpreter" else None,
-        spans=spans_for(reader, detail),
+        spans=spans_for(reader, compile_id),
         attachments={},
         extras=dict(result.extras) if result else {},
         left_out=[],

@@ -20,8 +20,8 @@ _MISSING = object()
 
 
 def described(functions: Sequence[Any]) -> list[dict[str, object]]:
-    """For each JITFunction in turn, its entry of `names.SOURCE_BINDINGS`."""
-    places = {id(function): place for place, function in enumerate(functions)}
+    """For each JITFunction in turn, or whatever has its `fn` and `src`, its entry of `names.SOURCE_BINDINGS`."""
+    places = {id(function.fn): place for place, function in enumerate(functions)}
     entries: list[dict[str, object]] = []
     for function in functions:
         entries.append({"names": _bindings(function, places), "type": type(function).__name__})
@@ -60,8 +60,8 @@ def _binding(value: Any, places: dict[int, int], *, is_default: bool) -> list[ob
     from triton_trace.hooks.facts import text_of
 
     kind = type(value)
-    if id(value) in places:
-        return ["function", places[id(value)]]
+    if _is_tritons(kind.__module__) and (wrapped := id(getattr(value, "__dict__", {}).get("fn"))) in places:
+        return ["function", places[wrapped]]
     if _is_module(value):
         return ["module", value.__name__]
     if _is_tritons(kind.__module__) and kind.__name__ == "constexpr":

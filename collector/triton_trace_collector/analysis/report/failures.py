@@ -63,6 +63,7 @@ def _explain(view: JobView, row: Compile, finding: Finding) -> None:
         finding.details.append(f"{error.type}: {error.message.strip().partition(chr(10))[0]}")
         if error.pass_name:
             finding.details.append(f"in the pass {error.pass_name}")
+            finding.details += (error.diagnostics or "").strip().splitlines()[:1]
         if error.file:
             finding.details.append(f"at {error.file}:{error.line}")
         if is_out_of_shared_memory(detail):

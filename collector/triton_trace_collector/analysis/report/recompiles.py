@@ -67,13 +67,12 @@ def recompiles(view: JobView, found: Causes) -> Iterator[Finding]:
         rows = [row for cause in group for row in view.misses_by_hash[cause.variant.compile.hash]]
         identical = [cause.identical for cause in group]
         same = None if None in identical else all(identical)
-        what = f"{counted(len(rows), 'compile')} of {'identical code for ' * bool(same)}{kernel}"
         changes = Counter(", and ".join(map(sentence, cause.reasons)) for cause in group)
         kinds = {(reason.kind, reason.name): reason for cause in group for reason in cause.reasons}
         cures = (reason.advice for reason in advised(list(kinds.values()), group[-1].variant, same))
         yield Finding(
             kind="recompile",
-            title=f"{names} caused {what}",
+            title=f"{kernel}: {names} caused {counted(len(rows), 'compile')}{' of identical code' * bool(same)}",
             kernel=kernel,
             name=names,
             seconds_lost=seconds(rows),
@@ -89,7 +88,7 @@ def recompiles(view: JobView, found: Causes) -> Iterator[Finding]:
         if rows:
             yield Finding(
                 kind="recompile",
-                title=f"{counted(len(rows), 'further compile')} of {kernel}, in too many variants to examine each",
+                title=f"{kernel}: {counted(len(rows), 'further compile')}, in too many variants to examine each",
                 kernel=kernel,
                 seconds_lost=seconds(rows),
                 count=len(rows),
@@ -100,7 +99,10 @@ def recompiles(view: JobView, found: Causes) -> Iterator[Finding]:
 
 
 def _names(cause: Cause) -> str:
-    return ", ".join(dict.fromkeys(str(reason.name) for reason in cause.reasons))
+    names = (
+        f"the source of {reason.name}" if reason.kind == "source" else str(reason.name) for reason in cause.reasons
+    )
+    return ", ".join(dict.fromkeys(names))
 
 
 def _variants(view: JobView) -> list[list[Compile]]:
