@@ -73,7 +73,7 @@ if os.fork() == 0:
 os.wait()
 """
     output = job.run(PRELUDE + program, traced=False).stdout
-    (recorded,) = job.compiles()
+    (recorded,) = job.compiles(kernel="add")
     assert output.splitlines() == ["add 1 None", f"add 2 {recorded.id}", "add 4 None"]
 
 

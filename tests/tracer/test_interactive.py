@@ -1,0 +1,154 @@
+"""Tracing inside a real notebook kernel, and under a real debugger."""
+
+import json
+import socket
+import sys
+
+import pytest
+
+from tests.support.jobs import wait_until
+
+KERNEL_CELL = """
+@triton.jit
+def fill(x_ptr, BLOCK: tl.constexpr):
+    tl.store(x_ptr + tl.arange(0, BLOCK), {value})
+
+fill[(1,)](Tensor(), BLOCK=32);
+"""
+
+
+class Notebook:
+    def __init__(self, client):
+        self.client = client
+
+    def run(self, cell):
+        """All that the cell showed."""
+        shown = []
+
+        def collect(message):
+            content = message["content"]
+            shown.append(content.get("text") or "\n".join(content.get("traceback", ())))
+
+        self.client.execute_interactive(cell, output_hook=collect, timeout=300)
+        return "".join(shown)
+
+
+@pytest.fixture
+def notebook(job):
+    pytest.importorskip("ipykernel", reason="ipykernel is not installed; .ci/setup.d/frontends.sh installs it")
+    from jupyter_client import BlockingKernelClient, write_connection_file
+
+    path, _ = write_connection_file(str(job.home / "kernel.json"), ip="127.0.0.1", key=b"test")
+    kernel = job.start(["-m", "ipykernel_launcher", "-f", path], traced=False, IPYTHONDIR=job.home / "ipython")
+    client = BlockingKernelClient(connection_file=path)
+    client.load_connection_file()
+    client.start_channels()
+    try:
+        client.wait_for_ready(timeout=120)
+        yield Notebook(client)
+        client.shutdown()
+        kernel.communicate(timeout=60)  # ends only if nothing that it started holds its pipes
+    finally:
+        client.stop_channels()
+
+
+def test_a_notebook_traces_its_cells_and_reads_them_back(notebook):
+    setup = """
+import triton, triton.language as tl, triton_trace, triton_trace_collector
+from tests.support.kernels import Tensor
+from triton_trace import nogpu
+nogpu.install("cuda:90");
+"""
+    assert notebook.run(setup + KERNEL_CELL.format(value=1.0)) == ""
+    assert notebook.run("triton_trace.enable()\nfill[(1,)](Tensor(), BLOCK=32);") == ""
+    assert notebook.run("triton_trace.enable()\n" + KERNEL_CELL.format(value=2.0)) == ""
+    traceback = notebook.run("fill[(1,)](Tensor(), BLOCK=33)")
+    assert "CompilationError" in traceback and "triton_trace" not in traceback
+    assert notebook.run("print('.entry fill' in triton_trace.asm(fill, tl.float16, BLOCK=64))") == "True\n"
+    read = """
+assert triton_trace.flush()
+traces = triton_trace_collector.open()
+for row in traces.compiles():
+    detail = traces.show(row.id)
+    source = traces.attachment(detail.inputs.functions[0].digest).decode()
+    print(row.status, row.cache, row.launches, row.passes_state, source.split()[-1], detail.error and detail.error.line)
+"""
+    assert notebook.run(read).splitlines() == [
+        "ok hit 1 verified 1.0) None",
+        "ok miss 1 verified 2.0) None",
+        "failed miss 0 off 2.0) 5",
+    ]
+
+
+class Debugger:
+    """As much of the Debug Adapter Protocol as it takes to stop at a breakpoint."""
+
+    def __init__(self, stream):
+        self.stream = stream
+        self.events = []
+        self._sequence = 0
+
+    def send(self, command, **arguments):
+        self._sequence += 1
+        body = json.dumps({"seq": self._sequence, "type": "request", "command": command, "arguments": arguments})
+        self.stream.write(f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
+        self.stream.flush()
+
+    def receive(self, name):
+        """The body of the next event of this name, or of the next response to this command."""
+        while True:
+            length = int(self.stream.readline().partition(b":")[2])
+            self.stream.readline()
+            message = json.loads(self.stream.read(length))
+            self.events.append(message.get("event"))
+            assert message.get("success", True), message
+            if name in (message.get("event"), message.get("command")):
+                return message.get("body")
+
+    def ask(self, command, **arguments):
+        self.send(command, **arguments)
+        return self.receive(command)
+
+
+def test_under_debugpy_breakpoints_work_and_the_sidecar_is_not_debugged(job):
+    pytest.importorskip("debugpy", reason="debugpy is not installed; .ci/setup.d/frontends.sh installs it")
+    script = job.script(
+        """
+        import triton_trace
+        from tests.support import kernels
+        from triton_trace import nogpu
+        nogpu.install("cuda:90")
+        kernels.launch("add")
+        assert triton_trace.flush(timeout=200)
+        """
+    )
+    import triton
+
+    compiler = sys.modules[triton.compile.__module__].__file__
+    with open(compiler) as file:
+        line = next(number for number, text in enumerate(file, 1) if "backend.add_stages(" in text)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = probe.getsockname()
+    options = ["-Xfrozen_modules=off", "-m", "debugpy", "--listen", "{}:{}".format(*address), "--wait-for-client"]
+    process = job.start([*options, script])
+    # The debugger's adapter holds the job's pipes until both are closed.
+    with socket.socket() as connection, connection.makefile("rwb") as stream:
+        wait_until(lambda: connection.connect_ex(address) == 0, "debugpy to listen")
+        connection.settimeout(300)
+        debugger = Debugger(stream)
+        debugger.ask("initialize", adapterID="test", linesStartAt1=True, pathFormat="path")
+        debugger.send("attach", justMyCode=False, subProcess=True)
+        debugger.receive("initialized")
+        debugger.ask("setBreakpoints", source={"path": compiler}, breakpoints=[{"line": line}])
+        debugger.send("configurationDone")
+        thread = debugger.receive("stopped")["threadId"]
+        frames = debugger.ask("stackTrace", threadId=thread)["stackFrames"]
+        assert debugger.ask("evaluate", expression="src.name", frameId=frames[0]["id"])["result"] == "'add'"
+        debugger.send("continue", threadId=thread)
+        debugger.receive("terminated")
+        debugger.send("disconnect")
+    output = process.communicate(timeout=120)
+    assert process.returncode == 0, output
+    assert "debugpyAttach" not in debugger.events, "the debugger was offered a child process"
+    (detail,) = job.details()
+    assert (detail.passes_state, detail.launches, detail.call_site.function) == ("verified", 1, "launch")
