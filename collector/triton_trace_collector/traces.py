@@ -7,6 +7,7 @@ from types import TracebackType
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.ingest.journals import Journals
 from triton_trace_collector.queries.base import QUERIES, Query, Transport
 from triton_trace_collector.queries.browsing import Browsing
 from triton_trace_collector.queries.interpreting import Interpreting
@@ -52,8 +53,9 @@ def open_traces(
     token: str | None = None,
     extra_outbox: str | None = None,
     create: bool = False,
+    caught_up: bool = False,
 ) -> Traces:
-    """A folder that is named must exist, unless `create` is set."""
+    """A folder that is named must exist, unless `create` is set. `caught_up`: the caller converts its journals."""
     chosen = None if dir_or_url is None else os.fspath(dir_or_url)
     where = chosen or _endpoint_variable() or os.environ.get("TRITON_TRACE_DIR", "").strip() or layout.default_folder()
     if where.lower().startswith(("http://", "https://")):
@@ -65,7 +67,10 @@ def open_traces(
         return _open_bundle(path)
     if chosen and not create and not os.path.exists(path):
         raise NotFoundError(f"there is no folder or bundle {chosen!r}; a collector's address starts with http://")
-    return Traces(LocalTransport(TraceFolder(path, extra_outbox)))
+    if caught_up or extra_outbox:
+        return Traces(LocalTransport(TraceFolder(path, extra_outbox)))
+    journals = Journals(path)
+    return Traces(LocalTransport(TraceFolder(path, journals.outbox), journals))
 
 
 def _endpoint_variable() -> str:

@@ -48,7 +48,13 @@ def any_value(value):
 
 
 def pairs(attributes):
-    return [KeyValue(key=key, value=any_value(value)) for key, value in attributes.items() if value is not None]
+    hashable = ((key, tuple(value) if type(value) is list else value) for key, value in attributes.items())
+    return [_pair(key, value) for key, value in hashable if value is not None]
+
+
+@functools.lru_cache(1 << 14, typed=True)
+def _pair(key, value):
+    return KeyValue(key=key, value=any_value(value))
 
 
 def request_of(spans, resource):
@@ -323,3 +329,28 @@ def _facts(kernel, variant):
         names.PASSES_MODE: "replay",
         names.SHARED_BYTES: 1024,
     }
+
+
+def eventful_job(job="train"):
+    """Two ranks with one of everything. Returns their processes."""
+    ranks = [Process(job, rank) for rank in range(2)]
+    for rank, process in enumerate(ranks):
+        open_before = process._made
+        process.compile("gemm", status="running", stage="ttir")
+        process._made, process.now_ns = open_before, START_NS
+        gemm = process.compile("gemm", cache="hit" if rank else "miss")
+        process.load(gemm)
+        process.launch(gemm, gpu_us=30)
+        process.summary(gemm, 5, sequence=0, final=False, busy=[30])
+        process.summary(gemm, 9, sequence=1, count=4, busy=[30, 40])
+        if rank == 0:
+            process.replay(gemm, "gave_up")
+            process.replay(gemm, warnings=["slow"])
+            process.replay(process.compile("broken", status="failed", stage="ttgir"), "failed", stage="ttgir")
+            tuning = process.new_id()
+            configs = [process.compile("tuned", variant, attributes={names.AUTOTUNE_ID: tuning}) for variant in (0, 1)]
+            process.load(configs[1], fails=True)
+            process.autotune(tuning, configs)
+            process.dropped("pass IR", "disk cap", 3)
+        process.mark("warm")
+    return ranks

@@ -63,6 +63,7 @@ class ChunkQuery(msgspec.Struct, kw_only=True):
     service: str | None = None
     terms: list[str] = []  # each is among its terms
     needles: list[list[bytes]] = []  # of each list, one occurs in its data or its envelope
+    resource_needles: list[list[bytes]] = []  # a hint: those of `needles` that need be looked for in envelopes only
     since_us: int | None = None  # last_start_us >= since_us
     until_us: int | None = None  # first_start_us <= until_us
     min_duration_us: int | None = None  # longest_us >= min_duration_us

@@ -13,12 +13,14 @@ from triton_trace_collector.store import terms
 from triton_trace_collector.store.attributes import plain
 from triton_trace_collector.store.records import ChunkQuery
 from triton_trace_collector.store.spans import each_span, service_of
+from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
 _SPAN_KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
 _STATUS_CODES = {Status.STATUS_CODE_OK: "OK", Status.STATUS_CODE_ERROR: "ERROR"}
 # Tags that Jaeger makes from a span's fields, or that reading adds: no stored attribute need have their key.
 _DERIVED = ("span.kind", "otel.", "event", "w3c.tracestate", names.IR_URL)
+_OF_RESOURCE = (common.JOB, common.RANK, common.PROCESS_ID, common.TRITON_VERSION, common.TRITON_BUILD, common.GPU)
 
 
 class TraceSearch(msgspec.Struct, kw_only=True):
@@ -49,6 +51,7 @@ class TraceSearch(msgspec.Struct, kw_only=True):
                     query.terms.append(term)
                 else:
                     query.needles.append(encodings)
+                    query.resource_needles += [encodings] if key in _OF_RESOURCE else []
         if self.operation:
             query.terms.append(terms.operation(self.operation))
         return query
@@ -67,7 +70,7 @@ class TraceSearch(msgspec.Struct, kw_only=True):
             return False
         if not self.tags:
             return True
-        found = {key for key, value in _field_tags(scope, span) if self.tags.get(key) == value}
+        found = {key for key, value in _field_tags(scope, span) if value is not None and self.tags.get(key) == value}
         for pairs in (
             span.attributes,
             resource.attributes,

@@ -6,17 +6,21 @@ from typing import Any
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from triton_trace_collector.collector import Collector
+from triton_trace_collector.ingest.journals import Journals
 from triton_trace_collector.queries.base import Query, refusals
 from triton_trace_collector.trace_folder import TraceFolder
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
 
 class LocalTransport:
-    def __init__(self, folder: TraceFolder) -> None:
+    def __init__(self, folder: TraceFolder, journals: Journals | None = None) -> None:
+        self._journals = journals
         self.folder = folder
         self.collector = Collector(folder.open_store())
 
     def call(self, query: Query, arguments: dict[str, Any]) -> Any:
+        if self._journals:
+            self._journals.convert()
         # Only a folder that is in use is pruned: merely opening one that was put aside must not empty it.
         if self.folder.take_in(self.collector):
             self.folder.prune_if_due(self.collector.store)
@@ -29,6 +33,8 @@ class LocalTransport:
 
     def close(self) -> None:
         self.collector.close()
+        if self._journals:
+            self._journals.close()
 
 
 class ScratchTransport(LocalTransport):

@@ -13,8 +13,8 @@ import zstandard
 from triton_trace_collector.store.records import Batch, ChunkQuery
 from triton_trace_collector.store.sqlite.database import select_in
 
-# Up to this many shapes or envelopes, each has its own cursor and SQLite merges them. More make a scan by time cheaper.
-_FEW = 400
+# Up to this many shapes, each has its own cursor and SQLite merges them. More make a scan by time cheaper.
+_FEW = 64
 
 
 class _Codec(threading.local):
@@ -31,9 +31,16 @@ def add_functions(connection: sqlite3.Connection) -> None:
 
 
 def write(connection: sqlite3.Connection, batch: Batch) -> None:
-    envelopes = {envelope: _address(envelope) for envelope in {chunk.envelope for chunk in batch.chunks}}
+    starts: dict[bytes, list[int]] = {}
+    for chunk in batch.chunks:
+        starts.setdefault(chunk.envelope, []).append(chunk.last_start_us)
+    envelopes = {envelope: _address(envelope) for envelope in starts}
     shapes = {key: _shape(*key) for key in {(chunk.service, chunk.terms) for chunk in batch.chunks}}
-    connection.executemany("INSERT OR IGNORE INTO envelopes (data, id) VALUES (?, ?)", envelopes.items())
+    connection.executemany(
+        """INSERT INTO envelopes VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+        SET earliest_us = min(earliest_us, excluded.earliest_us), latest_us = max(latest_us, excluded.latest_us)""",
+        [(envelopes[envelope], min(times), max(times), envelope) for envelope, times in starts.items()],
+    )
     known = {shape for (shape,) in select_in(connection, "SELECT id FROM shapes WHERE id IN ({})", shapes.values())}
     for (service, terms), shape in shapes.items():
         if shape not in known:
@@ -71,41 +78,54 @@ def read(connection: sqlite3.Connection, trace_ids: Collection[str]) -> list[tup
 
 def find(connection: sqlite3.Connection, query: ChunkQuery) -> Generator[str, None, None]:
     conditions, parameters = ["1"], list[Any]()
-    for condition, bound in [
-        ("last_start_us >= ?", query.since_us),
-        ("first_start_us <= ?", query.until_us),
-        ("longest_us >= ?", query.min_duration_us),
-    ]:
-        if bound is not None:
+
+    def require(condition: str, *values: Any) -> None:
+        if None not in values:
             conditions.append(condition)
-            parameters.append(bound)
+            parameters.extend(values)
+
+    require("last_start_us >= ?", query.since_us)
+    require("first_start_us <= ?", query.until_us)
+    require("longest_us >= ?", query.min_duration_us)
     terms = query.terms if query.service is None else [*query.terms, _service_term(query.service)]
-    narrowing = {"shape": _shapes_with(connection, terms)} if terms else {}
-    for needles in query.needles:
+    shapes = _few_shapes(connection, terms)
+    for term in terms if shapes is None else ():
+        require("EXISTS (SELECT 1 FROM terms WHERE term = ? AND terms.shape = chunks.shape)", term)
+    for needles in sorted(query.needles, key=lambda needles: needles not in query.resource_needles):
         either = " OR ".join(["instr({0}, ?)"] * len(needles))
-        sql = f"SELECT id FROM envelopes WHERE {either.format('data')}"
-        envelopes = {envelope for (envelope,) in connection.execute(sql, needles)}
-        conditions.append(f"(+envelope IN ({_listed(envelopes)}) OR {either.format('unpack(data)')})")
-        parameters += needles
-    conditions[1:1] = [f"+{column} IN ({_listed(values)})" for column, values in narrowing.items()]
+        sql = f"SELECT id, earliest_us, latest_us FROM envelopes WHERE {either.format('data')}"
+        envelopes = connection.execute(sql, needles).fetchall()
+        in_envelope = f"envelope IN ({_listed([envelope for envelope, _, _ in envelopes])})"
+        if needles not in query.resource_needles:
+            require(f"({in_envelope} OR {either.format('unpack(data)')})", *needles)
+        elif envelopes:
+            window = min(earliest for _, earliest, _ in envelopes), max(latest for _, _, latest in envelopes)
+            require(f"last_start_us BETWEEN ? AND ? AND {in_envelope}", *window)
+        else:
+            return
     select = f"SELECT trace_id, last_start_us FROM chunks INDEXED BY {{}} WHERE {' AND '.join(conditions)}"
-    shapes = narrowing.get("shape")
-    if shapes is not None and not shapes:
-        return
-    if shapes is not None and len(shapes) <= _FEW // (len(parameters) + 1):
+    if shapes is None:
+        sql = select.format("chunks_by_time")
+    elif shapes:
         sql = " UNION ALL ".join(f"{select.format('chunks_by_shape')} AND shape = {shape}" for shape in shapes)
         parameters *= len(shapes)
     else:
-        sql = select.format("chunks_by_time")
+        return
     with contextlib.closing(connection.execute(f"{sql} ORDER BY last_start_us DESC", parameters)) as cursor:
         for trace_id, _ in cursor:
             yield trace_id.hex()
 
 
-def _shapes_with(connection: sqlite3.Connection, terms: list[str]) -> set[int]:
-    joins = "".join(f" JOIN terms t{n} ON t{n}.shape = t0.shape AND t{n}.term = ?" for n in range(1, len(terms)))
-    sql = f"SELECT t0.shape FROM terms t0{joins.replace('JOIN', 'CROSS JOIN')} WHERE t0.term = ?"
-    return {shape for (shape,) in connection.execute(sql, [*terms[1:], terms[0]])}
+def _few_shapes(connection: sqlite3.Connection, terms: list[str]) -> set[int] | None:
+    """The shapes that have all of the terms, if one of the terms leads to few."""
+    for term in terms:
+        rows = connection.execute("SELECT shape FROM terms WHERE term = ? LIMIT ?", [term, _FEW + 1]).fetchall()
+        if len(rows) <= _FEW:
+            for other in terms:
+                sql = "SELECT shape FROM terms WHERE term = ? AND shape IN ({})"
+                rows = select_in(connection, sql, [shape for (shape,) in rows], other)
+            return {shape for (shape,) in rows}
+    return None
 
 
 def _listed(numbers: Collection[int]) -> str:

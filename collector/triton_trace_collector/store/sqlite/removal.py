@@ -63,11 +63,11 @@ def remove_attachments(database: Database, before_us: int) -> int:
             scan.execute("INSERT OR IGNORE INTO needed SELECT parent FROM attachments WHERE digest IN needed")
         # An attachment goes in one transaction with all that depends on it, so that no row ever lacks its parent.
         scan.execute(
-            """CREATE TEMP TABLE unused AS SELECT digest, parent FROM attachments
+            """CREATE TEMP TABLE unused AS SELECT digest, parent, blob = '' AS is_member FROM attachments
             WHERE digest NOT IN needed AND NOT (blob = '' AND parent IN needed)"""
         )
         scan.execute("COMMIT")
-        unused = scan.execute("SELECT digest, parent FROM unused").fetchall()
+        unused = scan.execute("SELECT * FROM unused").fetchall()
     if unused:
         with database.writing() as connection:
             removed = _remove_unused(connection, unused, last_chunk, before_us)
@@ -76,7 +76,7 @@ def remove_attachments(database: Database, before_us: int) -> int:
 
 
 def _remove_unused(
-    connection: sqlite3.Connection, unused: list[tuple[bytes, bytes]], last_chunk: int, before_us: int
+    connection: sqlite3.Connection, unused: list[tuple[bytes, bytes, bool]], last_chunk: int, before_us: int
 ) -> int:
     wanted = set(_digests(connection.execute("SELECT refs FROM chunks WHERE id > ?", [last_chunk])))
     touched = connection.execute("SELECT digest FROM attachments WHERE touched_us >= ?", [before_us])
@@ -85,12 +85,9 @@ def _remove_unused(
         parents = select_in(connection, "SELECT parent FROM attachments WHERE digest IN ({})", wanted)
         wanted.update(parent for (parent,) in parents)
     wanted.discard(b"")
-    gone = [(digest, parent) for digest, parent in unused if digest not in wanted and parent not in wanted]
-    count = connection.executemany(
-        "DELETE FROM attachments WHERE digest = ? AND parent = ? AND blob != ''", gone
-    ).rowcount
-    connection.executemany("DELETE FROM attachments WHERE digest = ? AND parent = ?", gone)
-    return count
+    gone = [row for row in unused if row[0] not in wanted and not (row[2] and row[1] in wanted)]
+    connection.executemany("DELETE FROM attachments WHERE digest = ? AND parent = ?", [row[:2] for row in gone])
+    return sum(not is_member for _, _, is_member in gone)
 
 
 def _digests(rows: Iterable[tuple[bytes]]) -> Iterator[bytes]:

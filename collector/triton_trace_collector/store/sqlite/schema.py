@@ -13,7 +13,7 @@ _ADD_ROW, _SUBTRACT_ROW = _COUNT_ROW.format("new", "+"), _COUNT_ROW.format("old"
 
 _FORMAT_1 = [
     # Envelopes and shapes (sets of terms) are addressed by a hash of their content, so a write never looks one up.
-    "CREATE TABLE envelopes (id INTEGER PRIMARY KEY, data BLOB NOT NULL)",
+    "CREATE TABLE envelopes (id INTEGER PRIMARY KEY, earliest_us INTEGER, latest_us INTEGER, data BLOB NOT NULL)",
     "CREATE TABLE shapes (id INTEGER PRIMARY KEY)",
     "CREATE TABLE terms (term TEXT, shape INTEGER, PRIMARY KEY (term, shape)) WITHOUT ROWID",
     """CREATE TABLE chunks (
