@@ -80,7 +80,9 @@ class CollectorClient:
         self._pool.clear()
 
     def _call(self, method: str, request: Message, answer: type[M], timeout: float = TIMEOUT_SECONDS) -> M:
-        return self._post(f"{self.url}/triton_trace.v1.AttachmentService/{method}", request, answer, timeout=timeout)
+        url = f"{self.url}/triton_trace.v1.AttachmentService/{method}"
+        # Small requests are mostly hex digests and near-equal deltas; large ones are compressed already.
+        return self._post(url, request, answer, compress=request.ByteSize() < 1 << 20, timeout=timeout)
 
     def _post(
         self, url: str, request: Message, answer: type[M], *, compress: bool = False, timeout: float = TIMEOUT_SECONDS

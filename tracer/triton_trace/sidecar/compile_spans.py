@@ -9,6 +9,7 @@ from triton_trace.guard import guarded
 from triton_trace.journal import Attributes, Span
 from triton_trace.replay import inline, recipes
 from triton_trace.replay.task import AUTOTUNE_LOSER, FAILURE, OTHER, Origin, Task
+from triton_trace.sidecar.bases import base_of
 from triton_trace.sidecar.compile_state import CompileState
 from triton_trace.sidecar.outlet import Outlet
 from triton_trace.sidecar.replay_output import ReplayOutput
@@ -32,6 +33,7 @@ class ReplayOrder:
     task: Task
     recipe: Recipe
     source: bytes
+    cubin: bytes
 
 
 class CompileSpans:
@@ -53,11 +55,13 @@ class CompileSpans:
     def add_ended(self, process: Process, state: CompileState) -> ReplayOrder | None:
         """For a compile that has its status. Returns what replay needs, if there is anything to replay."""
         paths = _path_table(state)
-        bases = {stage: portable.portable(stage, content, paths) for stage, content in state.outputs.items()}
-        order = self._order(process, state, paths, bases)
+        order = self._order(process, state, paths)
         for text in state.functions:
             self._outlet.add_content(text)
-        digests = {stage: self._outlet.add_content(content, bases[stage]) for stage, content in state.outputs.items()}
+        digests = {
+            stage: self._outlet.add_content(content, base_of(stage, content, paths))
+            for stage, content in state.outputs.items()
+        }
         attributes: Attributes = {
             **_identity(state),
             common.KIND: common.KIND_COMPILE,
@@ -106,18 +110,18 @@ class CompileSpans:
         output.add_passes(process.resource, state.id, whole, state.stage_windows(root.end_ns), result)
 
     @guarded
-    def _order(
-        self, process: Process, state: CompileState, paths: list[str], bases: dict[str, bytes]
-    ) -> ReplayOrder | None:
+    def _order(self, process: Process, state: CompileState, paths: list[str]) -> ReplayOrder | None:
         facts: Any = state.recipe
         if facts is None or state.attributes.get(names.PASSES_MODE) == "off":
             return None
         # What the passes made before a stage that the user replaced did not lead to this compile's code.
         overridden: Any = state.attributes.get(names.OVERRIDDEN) or ()
         source_stage = [facts["source_stage"], *(stage for stage in overridden if stage in portable.MLIR_STAGES)][-1]
-        if source_stage not in bases or source_stage not in portable.MLIR_STAGES:  # as for a PTX file: it has no passes
+        if (
+            source_stage not in state.outputs or source_stage not in portable.MLIR_STAGES
+        ):  # as for a PTX file: it has no passes
             return None
-        source = bases[source_stage]
+        source = portable.portable(source_stage, state.outputs[source_stage], paths)
         recipe, origin = recipes.make_recipe(
             source=source,
             paths=paths,
@@ -146,7 +150,7 @@ class CompileSpans:
             resource={name: value for name, value in process.resource.items() if value is not None},
             origin=origin,
         )
-        return ReplayOrder(task, recipe, source)
+        return ReplayOrder(task, recipe, source, state.outputs.get("cubin", b""))
 
 
 def _identity(state: CompileState) -> Attributes:

@@ -59,7 +59,7 @@ def drain(
             left = None if deadline is None else max(deadline - time.monotonic(), 0.0)
             starter = Starter(spool, destination, settings)
             outcome = waiting.wait(starter, "replay" if replay else "deliver", timeout=left, report=progress)
-        result = result if outcome.done else outcome
+        result = result._replace(note=result.note or outcome.note) if outcome.done else outcome
     return result
 
 

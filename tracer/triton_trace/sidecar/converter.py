@@ -32,7 +32,7 @@ _LEFTOVER_SECONDS = 3600
 
 
 class Replays(Protocol):
-    def add(self, task: Task, recipe: Recipe, source: bytes) -> object: ...
+    def add(self, task: Task, recipe: Recipe, source: bytes, cubin: bytes) -> object: ...
 
     def promote(self, recipe_id: str, urgency: int) -> object: ...
 
@@ -198,7 +198,8 @@ class Converter:
     def _commit(self) -> None:
         self._outlet.commit()
         while self._orders and self._replays is not None:
-            self._replays.add(self._orders[0].task, self._orders[0].recipe, self._orders[0].source)
+            order = self._orders[0]
+            self._replays.add(order.task, order.recipe, order.source, order.cubin)
             del self._orders[0]
         for compile_id in self._used:
             if self._replays is not None and compile_id in self._recipe_of:

@@ -121,9 +121,14 @@ class Sidecar:
             recipes=recipes,
             answering=bool(sender and sender.answering),
             problem=problem,
+            note=self._unplayable_note(),
             stuck=problem is not None
             and not (sender and problem == sender.problem and failures < _FAILURES_UNTIL_STUCK),
         )
+
+    def _unplayable_note(self) -> str | None:
+        reasons = list(self._replays.unplayable.values())
+        return f"left for `triton-trace replay`: {len(reasons)} in all; one recipe {reasons[0]}" if reasons else None
 
     def _may_leave(self) -> bool:
         now, sender = time.monotonic(), self._sender

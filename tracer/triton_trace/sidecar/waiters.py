@@ -24,10 +24,14 @@ class Waiter:
     def tell(self, progress: Progress) -> None:
         if progress != self.told:
             self.told = progress
-            problem = progress.problem and progress.problem.encode()[: ANSWER_BYTES // 3].decode(errors="ignore")
-            answer = json.dumps(progress._replace(problem=problem), ensure_ascii=False).encode()
+            shortened = progress._replace(problem=_short(progress.problem), note=_short(progress.note))
+            answer = json.dumps(shortened, ensure_ascii=False).encode()
             with contextlib.suppress(FileNotFoundError), open(self.path, "r+b") as file:
                 file.write(answer.ljust(ANSWER_BYTES))
+
+
+def _short(text: str | None) -> str | None:
+    return text and text.encode(errors="replace")[: ANSWER_BYTES // 5].decode(errors="ignore")
 
 
 class Waiters:

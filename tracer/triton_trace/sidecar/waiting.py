@@ -18,7 +18,7 @@ from triton_trace_proto import folder
 
 # convert: journals have become outbox messages. deliver: those are acknowledged too. replay: and no recipe waits.
 Goal = Literal["convert", "deliver", "replay"]
-ANSWER_BYTES = 1024
+ANSWER_BYTES = 2048
 _POLL_SECONDS = 0.01
 _SILENCE_SECONDS = 1.0
 _MAX_STARTS = 3
@@ -31,6 +31,7 @@ class Progress(NamedTuple):
     answering: bool = False  # the destination accepted the latest request
     problem: str | None = None  # why the work does not advance
     stuck: bool = False  # it has failed repeatedly since this wait began, or in a way that waiting will not mend
+    note: str | None = None  # about recipes that were left for a machine that has what they need
 
 
 def waiters_path(spool: folder.Spool) -> str:

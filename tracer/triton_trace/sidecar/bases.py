@@ -1,0 +1,27 @@
+"""Chooses what a stage's output is sent as a delta against: something that every rank has in common."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from triton_trace_proto import portable
+
+# In these, the paths decide lengths and offsets all over, which a base without them would leave to the delta.
+_BLANKED_STAGES = ("ttir", "glir", "ttgir", "ptx", "cubin")
+
+
+def base_of(stage: str, content: bytes, paths: Sequence[str]) -> bytes:
+    """The content with its folders blanked, which ranks whose folders are equally long share, or its portable form."""
+    if stage not in _BLANKED_STAGES or any("\\" in path for path in paths):  # each stage spells escapes its own way
+        return portable.portable(stage, content, paths)
+    for path in sorted(paths, key=len, reverse=True):
+        folder = path.encode()
+        blank = folder[:1] + b"_" * (len(folder) - 1)
+        content = content.replace(folder, blank)
+        if stage == "ptx":
+            content = content.replace(_as_ptx_data(folder), _as_ptx_data(blank))
+    return content
+
+
+def _as_ptx_data(text: bytes) -> bytes:
+    return b"".join(b".b8 %d\n" % byte for byte in text)
