@@ -135,8 +135,12 @@ def assembly_frames(text: str) -> dict[int, Frames]:
     found: dict[int, Frames] = {}
     seen: dict[tuple[str, ...], Frames] = {}
     current: Frames = ()
+    in_inline_assembly = False
     for number, line in enumerate(lines, 1):
-        if loc := _LOC_DIRECTIVE.match(line):
+        if line in ("// begin inline asm", "// end inline asm"):
+            # From Triton 3.9, LLVM counts the source line up with each line of the assembly, into unrelated code.
+            in_inline_assembly = "begin" in line
+        elif not in_inline_assembly and (loc := _LOC_DIRECTIVE.match(line)):
             callers = seen.get(loc.groups()[3:], (Place(files.get(loc[4], ""), int(loc[5])),)) if loc[4] else ()
             current = (Place(files.get(loc[1], ""), int(loc[2])), *callers)[:_MAX_FRAMES]
             seen[loc.groups()[:3]] = current

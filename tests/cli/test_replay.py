@@ -1,0 +1,95 @@
+"""`triton-trace replay`, on a folder and beside a collector."""
+
+import contextlib
+import signal
+
+import pytest
+
+from tests.support.collector import Collector
+from tests.support.jobs import wait_until
+from triton_trace import locks
+from triton_trace.sidecar import starter
+from triton_trace_proto import folder
+from triton_trace_proto.outbox import Outbox
+
+PROGRAM = """
+    import sys
+    from tests.support import kernels
+    kernels.compile_ahead("add", "hip:gfx942", BLOCK=int(sys.argv[1]))
+"""
+# Turns journals into messages with no replay, as when a container ends and takes its sidecar along.
+CONVERT = """
+    import os
+    from triton_trace.sidecar.converter import Converter
+    from triton_trace.sidecar.drops import Drops
+    from triton_trace.sidecar.outlet import Outlet
+    from triton_trace_proto import folder, outbox
+
+    [spool] = folder.spools(os.environ["TRITON_TRACE_DIR"])
+    converter = Converter(spool, Outlet(outbox.Outbox(spool.outbox), drops=Drops()), None)
+    while not converter.convert():
+        pass
+"""
+
+
+@pytest.fixture(scope="module")
+def left_undone(make_job):
+    """The messages of three compiles that nobody replayed. The last is Triton 3.6's."""
+    messages = []
+    for version, block in ((None, 64), (None, 128), ("3.6", 64)):
+        job = make_job(triton=version)
+        spool = folder.Spool.of_this_host(str(job.dir))
+        folder.make_private(spool.path)
+        with contextlib.closing(locks.try_lock(starter.lock_path(spool))):
+            job.run(PROGRAM, block)
+            job.run(CONVERT, traced=False)
+        found = Outbox(spool.outbox).messages()
+        spans = [each.spans() for each in found if each.kind == "spans"]
+        messages.append({"spans": spans, "attachments": [each.attachments() for each in found if each.kind != "spans"]})
+    return messages
+
+
+def states(traces):
+    return [each.passes_state for each in traces.compiles()]
+
+
+def test_a_folder_is_finished_as_far_as_this_triton_can_and_the_other_build_is_named(make_job, left_undone):
+    job = make_job(triton=None)
+    job.dir.mkdir()
+    with job.traces() as traces:
+        for messages in left_undone:
+            traces.take_in(**messages)
+        needed = traces.show(traces.compiles()[2].id).inputs.triton_build
+    done = job.cli("replay", check=False)
+    assert done.stdout.count("add: 64 passes\n") == 2
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert f"1 recipe left: it needs Triton 3.6.0 (build {needed[:12]}), and this is Triton 3.9" in done.stderr
+    with job.traces() as traces:
+        assert states(traces) == ["verified", "verified", "pending"]
+    make_job(triton="3.6").cli("replay", "--dir", job.dir)
+    with job.traces() as traces:
+        assert states(traces) == ["verified"] * 3
+        assert any(each.machine for each in traces.lines(traces.compiles()[2].id))
+    assert "No recipe is waiting" in job.cli("replay").stderr
+
+
+def test_a_standing_worker_takes_recipes_as_they_arrive_and_outlives_the_collector(make_job, left_undone, tmp_path):
+    job = make_job(triton=None, TMPDIR=tmp_path)
+    with Collector(tmp_path / "collector", token="secret") as collector:
+        command = ["-m", "triton_trace_collector", "replay", "--endpoint", collector.url]
+        refused = job.run(command, traced=False, check=False)
+        assert (refused.returncode, refused.stderr.count("\n")) == (1, 1) and "token" in refused.stderr
+        worker = job.start([*command, "--follow"], traced=False, TRITON_TRACE_TOKEN="secret")
+        collector.send(**left_undone[0])
+        assert "add: 64 passes" in worker.stdout.readline()
+        with collector.traces() as traces:
+            wait_until(lambda: states(traces) == ["verified"], "the first replay")
+        collector.kill()
+        assert any("trying again" in line for line in worker.stderr)
+        collector.start().send(**left_undone[1])
+        with collector.traces() as traces:
+            wait_until(lambda: states(traces) == ["verified"] * 2, "the second replay")
+        worker.send_signal(signal.SIGTERM)
+        worker.communicate()
+    assert worker.returncode == 0
+    assert not list(tmp_path.glob("triton-trace-replay-*"))
