@@ -81,11 +81,11 @@ def test_report_blames_each_argument_of_a_grid_of_variants(reader):
 
 
 def test_report_reads_a_bounded_number_of_inputs_and_still_counts_all_the_time(reader):
-    for bucket in range(6000):
+    for bucket in range(3000):
         reader.add(constants={"BUCKET": bucket})
     examined, rest = of_kind(reader, "recompile")
-    assert reader.inputs_read == 4000
-    assert (examined.name, examined.seconds_lost + rest.seconds_lost) == ("BUCKET", 5999)
+    assert reader.inputs_read == 2000
+    assert (examined.name, examined.seconds_lost + rest.seconds_lost) == ("BUCKET", 2999)
     assert "BUCKET" in rest.details[0]
 
 

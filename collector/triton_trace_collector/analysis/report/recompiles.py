@@ -15,7 +15,7 @@ from triton_trace_collector.model.report import Finding
 from triton_trace_collector.units import counted
 
 # Reading and comparing inputs is the costly part of a report. Variants past this many are counted, not explained.
-_MAX_VARIANTS = 4000
+_MAX_VARIANTS = 2000
 _MIN_PER_KERNEL = 8
 _RECENT = 8
 
@@ -30,7 +30,7 @@ class Cause:
 @dataclass
 class Causes:
     by_hash: dict[str | None, Cause] = field(default_factory=dict)
-    unexamined: dict[str, list[Compile]] = field(default_factory=dict)  # by kernel, a compile of each variant
+    unexamined: dict[str, list[Compile]] = field(default_factory=dict)  # by kernel, the cache misses
 
 
 def causes(view: JobView) -> Causes:
@@ -45,8 +45,13 @@ def causes(view: JobView) -> Causes:
         taken = min(quota, len(rows)) if budget > 0 else 1
         budget -= taken
         examined += [rows[:taken]] if taken > 1 else []
-        if rows[taken:]:
-            found.unexamined[rows[0].kernel] = rows[taken:]
+        if taken < len(rows):
+            known = {None, *(row.hash for row in rows[:taken])}
+            found.unexamined[rows[0].kernel] = [
+                row
+                for row in view.by_kernel[rows[0].kernel]
+                if row.cache == "miss" and row.hash not in known and not row.autotune
+            ]
     inputs = view.reader.inputs([row.id for rows in examined for row in rows])
     for rows in examined:
         names = tuned.get(rows[0].kernel, frozenset())
@@ -82,8 +87,7 @@ def recompiles(view: JobView, found: Causes) -> Iterator[Finding]:
             compiles=examples(rows),
         )
     seen = grouped(by_names, lambda key: key[0])
-    for kernel, variants in found.unexamined.items():
-        rows = [row for first in variants if not first.autotune for row in view.misses_by_hash.get(first.hash, ())]
+    for kernel, rows in found.unexamined.items():
         earlier = "; ".join(few([names for _, names in seen.get(kernel, [])]))
         if rows:
             yield Finding(

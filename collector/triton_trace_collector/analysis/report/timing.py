@@ -44,7 +44,7 @@ def after_warm(view: JobView, causes: Causes) -> Iterator[Finding]:
 
 def slow_passes(view: JobView) -> Iterator[Finding]:
     found: dict[tuple[str, str], Finding] = {}
-    for rows in heapq.nlargest(_SLOWEST_VARIANTS, view.misses_by_hash.values(), key=seconds):
+    for rows in heapq.nlargest(_SLOWEST_VARIANTS, view.misses_by_hash.values(), key=_rough_cost):
         first = next((row for row in rows if row.passes_state in ("verified", "inline", "unverified")), None)
         result = view.reader.replay_of(first.id) if first and first.duration_ms >= _SLOW_MS else None
         if first is None or result is None:
@@ -63,6 +63,10 @@ def slow_passes(view: JobView) -> Iterator[Finding]:
             finding.seconds_lost = (finding.seconds_lost or 0) + lost
             finding.count += len(rows)
     yield from found.values()
+
+
+def _rough_cost(rows: list[Compile]) -> float:
+    return rows[0].duration_ms * len(rows)
 
 
 def _slow_pass(row: Compile, result: ReplayResult, name: str, milliseconds: float) -> Finding:

@@ -84,9 +84,7 @@ def _from_python(record: Record, module: Definitions) -> str:
         assignment("signature", signature),
         assignment("constexprs", by_name),
         assignment("attributes", attributes),
-        f"    source = {source}(globals()[{module.kernel!r}], signature, constexprs, attributes)"
-        if module.kernel in ("signature", "constexprs", "attributes", "source", "target", "options", "compiled")
-        else f"    source = {source}({module.kernel}, signature, constexprs, attributes)",
+        f"    source = {source}({module.kernel}, signature, constexprs, attributes)",
         *_compile(detail),
     ]
     launch = next((launch for launch in detail.first_launches if launch.arguments), None)
@@ -107,9 +105,9 @@ def _from_python(record: Record, module: Definitions) -> str:
         "    torch.zeros(1, device=device).item()  # waits for the kernel",
         '    print("Launched.")',
     ]
-    main = 'kernel = repeat()\n    if "--launch" in sys.argv:\n        launch(kernel)'
+    main = 'launch(repeat()) if "--launch" in sys.argv else repeat()'
     usage = "With --launch it also runs the kernel on new tensors like the job's, which needs torch and that GPU."
-    return _script(detail, module, body, main=main.replace("kernel", "_compiled"), remark=usage)
+    return _script(detail, module, body, main=main, remark=usage)
 
 
 def _from_ir(detail: CompileDetail, path: str, why: str) -> str:
@@ -134,7 +132,7 @@ def _interpreted(detail: CompileDetail, launch: Interpreted, module: Definitions
         TENSOR,
         '    device = "cpu"',
         assignment("arguments", launch_values(detail.inputs.arguments, launch.arguments, module.value)),
-        f"    globals()[{module.kernel!r}][{literal(tuple(launch.grid))}](**arguments)",
+        f"    {module.kernel}[{literal(tuple(launch.grid))}](**arguments)",
         '    print("Launched.")',
     ]
     return _script(

@@ -12,7 +12,11 @@ from triton_trace_proto.names import compiles as names
 
 _IMPORTABLE = re.compile(r"triton(\.\w+)*|builtins|collections|copy|functools|itertools|math|operator|typing")
 _DECORATORS = {"GluonJITFunction": f"{GLUON}.jit", "ConstexprFunction": "triton.constexpr_function"}
-_RESERVED = ("os", "sys", "types", "repeat", "launch")
+# The script's own names.
+_RESERVED = (
+    *("os", "sys", "types", "repeat", "launch", "signature", "constexprs", "attributes", "source", "target"),
+    *("options", "compiled", "arguments", "tensor", "device"),
+)
 
 
 class _Entry(msgspec.Struct):
