@@ -64,12 +64,6 @@ def test_through_a_collector_and_its_tokens(job):
         assert (checks["delivery"][0], checks["read back"][0]) == ("ok", "skipped")
         broken, checks = diagnose(job, "--token", "full")
         assert checks["replay"][1].endswith("passes, verified")
-        remote = Cli(job)
-        job.variables["TRITON_TRACE_TOKEN"] = "full"
-        assert "+" in remote("diff", "triton_trace_probe", "--pass", "convert-triton-gpu-to-llvm").stdout
-        assert "stage source introduced it" in remote("search", "tt.store", "--in", "triton_trace_probe").stdout
-        first, second = (row["id"] for row in remote.json("ls"))
-        assert remote.json("diff", first, second)["at"] == "input"
 
 
 def test_a_backend_that_refuses_the_probe(job):

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.support.collector import Collector
 from tests.support.terminal import Cli, screen
 
 HOSTILE = "[red]x[/red] \x1b]0;title\x07 :smile:"
@@ -234,6 +235,16 @@ def test_usage_errors_and_bad_settings(cli):
     assert "triton-trace --help" in cli.refusal("nope", code=2)
     assert "TRITON_TRACE_MAX_DISK" in cli.refusal("ls", TRITON_TRACE_MAX_DISK="plenty")
     assert re.fullmatch(r"triton-trace \d[\w.]+\n", cli("--version").stdout)
+
+
+def test_a_collector_gives_the_same_answers(cli, ids):
+    asked = ["ls", "show gemm", "ir gemm --pass 8", "diff gemm --pass 8", "search tt.dot", "search tt.dot --in gemm"]
+    asked = [*map(str.split, asked), ["diff", ids["add"], ids["two_warps"]]]
+    expected = [cli.json(*arguments) for arguments in asked]
+    with Collector(cli.job.home / "collector", "--dir", cli.job.dir, token="secret") as collector:
+        remote = {"TRITON_TRACE_ENDPOINT": collector.url, "TRITON_TRACE_DIR": cli.job.home / "elsewhere"}
+        assert [cli.json(*arguments, "--token", "secret", **remote) for arguments in asked] == expected
+        assert "TRITON_TRACE_TOKEN" in cli.refusal("ls", **remote)
 
 
 def test_an_empty_folder_says_what_to_do(cli, tmp_path):

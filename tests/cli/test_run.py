@@ -25,11 +25,19 @@ def test_the_command_has_the_streams_and_the_exit_code(job):
     assert job.cli("run", "--", "sh", "-c", "kill -9 $$", check=False).returncode == 137
 
 
+@pytest.mark.parametrize("redirection", [">&- 2>&- <&-", "2>/dev/full"])
+def test_streams_that_cannot_be_used_leave_the_exit_code(job, redirection):
+    script = f'"$@" sh -c "exit 7" {redirection}'
+    environment = job.environment(TRITON_TRACE_PASSES="something to warn of")
+    assert subprocess.run(["sh", "-c", script, "sh", sys.executable, *RUN], env=environment).returncode == 7
+
+
 def test_what_cannot_start(job):
     cli = Cli(job)
     assert "'no-such-program': No such file" in cli.refusal("run", "--", "no-such-program", code=127)
     assert "Permission denied" in cli.refusal("run", "--", job.script("x"), code=126)
     assert "cuda:90" in cli.refusal("run", "--target", "h100?", "--", "true")
+    assert "no folder" in cli.refusal("flush", "--dir", job.home / "misspelled")
     assert "COMMAND" in cli.refusal("run", code=2)
 
 

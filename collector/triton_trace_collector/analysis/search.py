@@ -11,6 +11,7 @@ from triton_trace_collector.model.texts import Introduction, Match, Search, Turn
 from triton_trace_collector.reader import CompileFilter, Reader
 
 MAX_TEXT = 1000
+MAX_BYTES = 2 << 30  # of IR in one search, which holds a thread of the collector
 _SHOWN_LINES = 3
 _SHOWN_WIDTH = 400
 
@@ -32,6 +33,7 @@ class _Finder:
         wanted = text.encode(errors="replace")
         self._reader, self._ignore_case = reader, ignore_case
         self._wanted = wanted.lower() if ignore_case else wanted
+        self.bytes = 0
         self.seen: dict[str, _Found | None] = {}
 
     def find(self, version: Version) -> _Found | None:
@@ -44,6 +46,7 @@ class _Finder:
         return self.seen[version.digest]
 
     def _scan(self, content: bytes) -> _Found:
+        self.bytes += len(content)
         haystack = content.lower() if self._ignore_case else content
         count, lines, at = 0, [], haystack.find(self._wanted)
         while at >= 0:
@@ -69,7 +72,7 @@ def search(
 ) -> Search:
     """The stages of a job's compiles that hold `text`, and the first pass after which each compile does.
 
-    The default job is the newest. The search stops after `limit` distinct compiles with a match.
+    The default job is the newest. The search stops after `limit` distinct compiles with a match, or MAX_BYTES of IR.
     """
     finder = _Finder(reader, text, ignore_case)
     job, rows = job_compiles(reader, job)
@@ -81,7 +84,7 @@ def search(
     stages: dict[str, None] = {}
     matched, complete = 0, True
     for key, compiles in copies.items():
-        if matched >= limit:
+        if matched >= limit or finder.bytes >= MAX_BYTES:
             complete = False
             break
         row, earlier, introduced_here = distinct[key], len(matches), False

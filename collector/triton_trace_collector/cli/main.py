@@ -69,6 +69,8 @@ def _arrange(app: typer.Typer) -> None:
 
 
 def main() -> NoReturn:
+    # None when the caller closed them.
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     arguments = sys.argv[1:] or ["--help"]
     try:
         status = build_app(arguments[0])(arguments, prog_name=PROGRAM, standalone_mode=False)
@@ -76,19 +78,19 @@ def main() -> NoReturn:
     except (KeyboardInterrupt, typer.Abort):
         status = 128 + signal.SIGINT
     except BrokenPipeError:
-        # Python flushes stdout once more as it exits, and would report the same error.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        output.discard(sys.stdout)
         status = 128 + signal.SIGPIPE
     except TraceError as error:
         status = _fail(str(error))
     except OSError as error:
-        status = _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        status = _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
     except Exception as error:
         # Typer's usage errors come from Click in some versions and from a private copy of it in others.
         if not hasattr(error, "format_message"):
             raise
         command = getattr(getattr(error, "ctx", None), "command_path", PROGRAM)
-        _fail(f"{error.format_message().rstrip('.')}. See `{command} --help`.")
+        message = error.format_message().rstrip(".")
+        _fail(f"{message}{'' if message.endswith(('?', '?)')) else '.'} See `{command} --help`.")
         status = 2
     sys.exit(status if isinstance(status, int) else 0)
 

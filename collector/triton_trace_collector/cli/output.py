@@ -80,8 +80,16 @@ def print_paged(text: str) -> None:
 def note(message: str, style: str = "") -> None:
     """A line on stderr: a hint, a warning, or what a command is waiting for."""
     console = _console(sys.stderr)
-    sys.stderr.write(_render(console, [styled(message, style)], width=_PIPE_WIDTH))
-    sys.stderr.flush()
+    try:
+        sys.stderr.write(_render(console, [styled(message, style)], width=_PIPE_WIDTH))
+        sys.stderr.flush()
+    except OSError:  # no one reads it any more, which is no reason for another exit code
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Python flushes its streams once more as it exits, and would fail at that too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def styled(text: str, style: str = "") -> Text:

@@ -1,5 +1,6 @@
 """`triton-trace flush`."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -26,10 +27,14 @@ def flush(
     Each job's records go where that job was told to send them. The exit code is 0 once all is delivered.
     """
     settings = options.job_settings(folder, endpoint, token)
+    if folder and not os.path.isdir(settings.dir):
+        raise TraceError(f"there is no folder {folder!r}")
     result = delivery.finish(settings, replay=replay, others=True, timeout=timeout)
+    if result.note:
+        output.note(result.note, "yellow")
     if not result.done:
         raise TraceError(f"not all is delivered: {delivery.unfinished(result)}; nothing is lost, so flush again later")
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and not result.note:
         output.note(f"Nothing is pending in {settings.dir}.", "dim")
 
 

@@ -58,6 +58,8 @@ def _deliver(settings: Settings, replay: bool) -> None:
     else:
         if not result.done:
             _say(f"{delivery.unfinished(result)}; {later}")
+        elif result.note:
+            _say(result.note)
         elif sys.stderr.isatty():
             output.note("triton-trace: `triton-trace ls` lists the compiles, and `triton-trace ui` opens them.", "dim")
 

@@ -57,7 +57,9 @@ def _say_what_was_searched(found: Search) -> None:
     if found.missing:
         output.note(f"{units.counted(found.missing, 'text')} not searched: dropped, or not yet delivered.", "yellow")
     if not found.complete:
-        output.note("Stopped at the limit; raise --limit, or narrow the search with --kernel.", "yellow")
+        output.note(
+            "Stopped early, at --limit or after 2 GiB of IR; narrow the search with --kernel or --no-passes.", "yellow"
+        )
 
 
 def register(app: typer.Typer) -> None:

@@ -16,6 +16,8 @@ _NARROWEST_KERNEL = 20
 
 
 def status(row: Compile) -> Text:
+    if row.frontend == "interpreter" and row.status == "ok":
+        return output.styled("ok (interpreted)", "green")
     if row.rejected:
         return output.styled("rejected", "dim")
     where = f" in {row.stage}" if row.stage and row.status != "ok" else ""
@@ -24,6 +26,10 @@ def status(row: Compile) -> Text:
 
 def passes_state(row: Compile) -> Text:
     return output.styled(row.passes_state, _PASSES_STYLES.get(row.passes_state, "dim"))
+
+
+def target(row: Compile) -> str | None:
+    return "interpreter" if row.frontend == "interpreter" else row.target
 
 
 def launches(row: Compile) -> str | None:
@@ -43,7 +49,7 @@ _COLUMNS: dict[str, Callable[[Compile], Text | str | None]] = {
     "job": lambda row: row.job,
     "rank": lambda row: None if row.rank is None else str(row.rank),
     "kernel": lambda row: row.kernel,
-    "target": lambda row: "interpreter" if row.frontend == "interpreter" else row.target,
+    "target": target,
     "status": status,
     "cache": lambda row: row.cache,
     ">took": lambda row: units.duration(row.duration_ms),

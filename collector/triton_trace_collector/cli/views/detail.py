@@ -27,7 +27,10 @@ def summary(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
         ("id", output.styled(detail.id, "cyan")),
         ("job", _joined(detail.job, rank, detail.host and f"on {detail.host}")),
         ("started", _joined(units.moment(detail.start_us), _progress(detail), cache)),
-        ("target", _joined(detail.target, detail.gpu, detail.triton_version and f"Triton {detail.triton_version}")),
+        (
+            "target",
+            _joined(compiles.target(detail), detail.gpu, detail.triton_version and f"Triton {detail.triton_version}"),
+        ),
         ("signature", detail.signature),
         (
             "options",
@@ -119,7 +122,7 @@ def next_steps(detail: CompileDetail) -> Iterator[RenderableType]:
     elif texts:
         steps.append((f"ir {id} --stage {'ttgir' if 'ttgir' in texts else texts[-1]}", "a stage's IR"))
     if changed := [step for step in done if step.changed]:
-        telling = next((step for step in changed if step.name.endswith("-pipeline")), changed[-1])
+        telling = max(changed, key=lambda step: (step.name.endswith("-pipeline"), step.stage == "ttgir", -step.index))
         steps += [(f"show {id} --passes", "every pass"), (f"diff {id} --pass {telling.index}", "what a pass did")]
     if steps:
         yield from commands(steps)

@@ -34,6 +34,10 @@ def stages(detail: CompileDetail) -> Iterator[RenderableType]:
         )
         for stage in detail.stages
     ]
+    rest = detail.duration_ms - sum(stage.duration_ms or 0 for stage in detail.stages)
+    if longest and detail.status == "ok" and rest > 0.2 * detail.duration_ms:
+        # A process's first compile also loads the backend and hashes all of Triton.
+        rows.append((output.styled("outside them", "dim"), "", units.duration(rest), output.styled("")))
     columns = ["stage", ">IR", ">took", ""] if longest else ["stage", ">IR"]
     yield output.heading("Stages")
     yield output.indented(output.table(columns, [row[: len(columns)] for row in rows]))
