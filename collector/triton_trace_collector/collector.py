@@ -35,17 +35,12 @@ class Collector:
     def export(self, request: ExportTraceServiceRequest, heard_us: int | None = None) -> ExportTraceServiceResponse:
         """Stores spans durably, and may change `request`. `heard_us` is when they were sent, if that is not now."""
         response, now_us = ExportTraceServiceResponse(), clock.now_us()
-        if texts := inline_ir.extract(request):
-            self.put(texts)
         heard_us = min(heard_us or now_us, now_us)
         try:
-            batch = batches.to_batch(request, now_us, heard_us)
-        except batches.InvalidSpansError:
-            response.partial_success.rejected_spans = rejected = batches.remove_invalid(request)
-            response.partial_success.error_message = "a trace id must be 16 bytes and a span id 8, not all zero"
-            for observer in self.observers:
-                observer.spans_rejected(rejected)
-            batch = batches.to_batch(request, now_us, heard_us)
+            batch = batches.to_batch(request, now_us, heard_us, mended=False)
+        except batches.NeedsMendingError:
+            self._mend(request, response)
+            batch = batches.to_batch(request, now_us, heard_us, mended=True)
         if batch.chunks:
             changes = self.store.index.write(batch)
             for observer in self.observers:
@@ -70,3 +65,12 @@ class Collector:
         for observer in self.observers:
             observer.close()
         self.store.close()
+
+    def _mend(self, request: ExportTraceServiceRequest, response: ExportTraceServiceResponse) -> None:
+        if rejected := batches.remove_invalid(request):
+            response.partial_success.rejected_spans = rejected
+            response.partial_success.error_message = "a trace id must be 16 bytes and a span id 8, not all zero"
+            for observer in self.observers:
+                observer.spans_rejected(rejected)
+        if texts := inline_ir.extract(request):
+            self.put(texts)

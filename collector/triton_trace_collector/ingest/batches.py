@@ -7,7 +7,7 @@ import operator
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
-from triton_trace_collector.ingest import wire
+from triton_trace_collector.ingest import inline_ir, wire
 from triton_trace_collector.ingest.facts import ChunkFacts, Process, may_state_facts
 from triton_trace_collector.store import terms
 from triton_trace_collector.store.records import Batch, Chunk
@@ -17,8 +17,8 @@ _ids = operator.attrgetter("trace_id", "span_id", "parent_span_id")
 _outline = operator.attrgetter("name", "kind", "start_time_unix_nano", "end_time_unix_nano", "status")
 
 
-class InvalidSpansError(Exception):
-    """`remove_invalid` mends the request. Such requests are rare, so no other pays for a look beforehand."""
+class NeedsMendingError(Exception):
+    """A span has an invalid id or large inline IR. That is rare, so no other request pays for a look beforehand."""
 
 
 def remove_invalid(request: ExportTraceServiceRequest) -> int:
@@ -33,7 +33,7 @@ def remove_invalid(request: ExportTraceServiceRequest) -> int:
     return removed
 
 
-def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int) -> Batch:
+def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int, *, mended: bool) -> Batch:
     """`heard_us` is when the sender was last known to live, by the receiver's clock."""
     batch = Batch(received_us)
     for group in request.resource_spans:
@@ -46,12 +46,13 @@ def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int
             ).SerializeToString()
             encoded = scope.SerializeToString()
             traces: dict[bytes, list[tuple[wire.Span, bytes]]] = {}
-            for entry in zip(
-                wire.Spans.FromString(encoded).spans, wire.RawSpans.FromString(encoded).spans, strict=True
-            ):
+            raws = wire.RawSpans.FromString(encoded).spans[:]
+            if not mended and any(map(inline_ir.may_be_in, raws)):
+                raise NeedsMendingError
+            for entry in zip(wire.Spans.FromString(encoded).spans[:], raws, strict=True):
                 trace_id, span_id, parent_id = _ids(entry[0])
                 if not _is_valid(trace_id, span_id, parent_id):
-                    raise InvalidSpansError
+                    raise NeedsMendingError
                 traces.setdefault(trace_id, []).append(entry)
             for trace_id, entries in traces.items():
                 _add_chunk(batch, trace_id.hex(), entries, envelope, process, heard_us)

@@ -74,7 +74,7 @@ class ChunkFacts:
         self._heard_us = heard_us
 
     def add(self, span: Span) -> None:
-        attributes = wire.attributes_of(span.attributes)
+        attributes = wire.attributes_of(span.attributes[:])
         read = _READERS.get(attributes.text(common.KIND) or "")
         if read is not None:
             read(self, span, attributes)
@@ -125,7 +125,7 @@ class ChunkFacts:
         )
         data, compile_id = statements.encode(head), self._trace_id
         version = min(int(head.duration_ms * 1000), _ENDED - 1) if running else _ENDED + zlib.crc32(data)
-        inputs = encoded_inputs(span.attributes, known, process.build)
+        inputs = encoded_inputs(span.attributes[:], known, process.build)
         self._facts.append(Fact("compile", compile_id, "", version, compile_id, data))
         self._facts.append(Fact("inputs", compile_id, "", version, compile_id, inputs))
         self._facts += [Fact("user", subject, compile_id, 0, compile_id, b"") for subject in awaited_by(head)]

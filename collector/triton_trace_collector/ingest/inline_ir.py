@@ -12,10 +12,12 @@ _KEY = names.IR_TEXT.encode()
 TEXT_DIGEST = "triton.ir.text.digest"
 
 
+def may_be_in(span: bytes) -> bool:
+    return len(span) > limits.INLINE_IR_BYTES and _KEY in span
+
+
 def extract(request: ExportTraceServiceRequest) -> list[Attachment]:
     """Replaces each long `triton.ir.text` by a digest, and returns the attachments that hold the texts."""
-    if _KEY not in request.SerializeToString():
-        return []
     spans = (span for group in request.resource_spans for scope in group.scope_spans for span in scope.spans)
     return [attachment for span in spans if (attachment := _extract_from(span))]
 
