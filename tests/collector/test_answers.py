@@ -60,6 +60,12 @@ def test_why_names_the_cause_and_not_what_follows_from_it(reader, change, cause)
     assert [(reason.kind, reason.name, reason.after) for reason in why(reader, asked.id).reasons] == [cause]
 
 
+def test_why_passes_over_a_launch_whose_options_were_refused(reader):
+    earlier = reader.add(constants={"A": 1})
+    reader.add(hash=None, status="failed", stage="options")
+    assert why(reader, reader.add(constants={"A": 2}).id).earlier.id == earlier.id
+
+
 def test_why_admits_a_cause_that_was_not_recorded(reader):
     reader.add()
     assert "not recorded" in why(reader, reader.add(hash="other").id).summary
@@ -86,7 +92,7 @@ def test_report_reads_a_bounded_number_of_inputs_and_still_counts_all_the_time(r
     examined, rest = of_kind(reader, "recompile")
     assert reader.inputs_read == 2000
     assert (examined.name, examined.seconds_lost + rest.seconds_lost) == ("BUCKET", 2999)
-    assert "BUCKET" in rest.details[0]
+    assert rest.title == "k: 1,000 further compiles, probably for BUCKET"
 
 
 def test_report_finds_the_rank_that_straggles(reader):

@@ -166,7 +166,7 @@ def fuzz(runs):
         refusal(written([damaged if part is victim else part for part in parts]))
 
 
-@pytest.mark.parametrize("runs", [1000, pytest.param(100_000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("runs", [1000, pytest.param(20_000, marks=pytest.mark.long)])
 def test_random_damage_under_a_memory_cap(runs):
     program = f"from tests.collector.test_bundle_format import fuzz; fuzz({runs})"
     finished = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)

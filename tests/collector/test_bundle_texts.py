@@ -89,6 +89,12 @@ def test_other_values_are_not(recorded):
         rebuilt(recorded, lambda module, name: name)
 
 
+def test_a_named_tuple_makes_the_script_start_from_the_ir():
+    for body, is_from_ir in (("x.first", True), ("x[0].dtype", False)):
+        script = write_script(record_with("[0]", f"def k(x):\n    {body}\n"), "ir/k.source")
+        assert ("It starts from the IR" in script) == is_from_ir
+
+
 @pytest.fixture
 def mask():
     return Mask(["/home/ann lee/zoë", "/app"], ["gpu-7.corp.example", "add"])

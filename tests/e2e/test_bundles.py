@@ -185,7 +185,8 @@ def test_import_gives_the_same_compile_elsewhere(run, job):
     listed = run.job.cli("bundle", "mixed", "--output", path).stdout
     assert all(name.partition("/")[2] in listed for name in files_of(path.read_bytes()) if "manifest" not in name)
     original = run.traces.show("mixed")
-    assert "Imported mixed" in job.cli("import", path).stdout
+    assert "Imported mixed" in job.cli("import", path, "--dir", job.dir).stdout
+    assert "no folder that you can write to" in job.cli("import", path, "--dir", path, check=False).stderr
     assert "Already here" in job.cli("import", path).stdout
     assert job.details() == [original]
     with job.traces() as imported:

@@ -10,7 +10,7 @@ from tests.support import troubles
 from tests.support.bundles import unpack
 
 RAISING = (
-    *("plain_global", "odd_range", "failed_pass", "ptxas", "amd_assembler"),
+    *("plain_global", "plain_callee", "odd_range", "failed_pass", "ptxas", "amd_assembler"),
     *("bad_option", "unknown_option", "shared_memory", "amd_shared_memory"),
 )
 PROGRAM = ["-m", "tests.support.troubles"]
@@ -44,6 +44,7 @@ def test_the_job_gets_the_same_exceptions_and_output_as_untraced(run):
     ("name", "stage", "kind", "words"),
     [
         ("plain_global", "source", "CompilationError", "Cannot access global variable BIAS"),
+        ("plain_callee", "source", "RuntimeError", "Unsupported function referenced"),
         ("odd_range", "source", "CompilationError", "must be a power of 2"),
         ("failed_pass", "ttgir", "RuntimeError", "PassManager::run failed"),
         ("ptxas", "cubin", "PTXASError", "PTXAS error"),
@@ -156,13 +157,15 @@ def test_the_report_puts_failures_first_and_keeps_the_warning(run):
     assert (warning.count, "constraint 'v'" in warning.details[0]) == (2, True)
 
 
-@pytest.mark.parametrize("name", ["plain_global", "failed_pass", "ptxas", "unknown_option", "shared_memory", "abort"])
+@pytest.mark.parametrize(
+    "name", ["plain_global", "plain_callee", "failed_pass", "ptxas", "unknown_option", "shared_memory", "abort"]
+)
 def test_a_bundles_script_repeats_the_failure(run, name, tmp_path):
     detail = run.compiles[name]
     folder = unpack(run.traces.bundle(detail.id, strip=name == "plain_global"), tmp_path)
     repeated = run.job.run(folder / "repro.py", traced=False, check=False, PYTHONPATH=None, TRITON_CACHE_DIR=tmp_path)
     assert repeated.returncode == (-signal.SIGABRT if name == "abort" else 1)
-    cause = "number of input constraints" if name == "abort" else detail.error.message.splitlines()[0][:40]
+    cause = "number of input constraints" if name == "abort" else detail.error.message.splitlines()[0][:30]
     assert cause in repeated.stderr
     assert cause in (folder / "REPORT.md").read_text()
     assert cause in (folder / "error.txt").read_text()

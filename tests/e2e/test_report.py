@@ -32,7 +32,7 @@ _, grid, arguments, _ = kernels.case("gemm")
 triton.autotune(configs, key=["M"], do_bench=scripted)(kernels.gemm)[grid](*arguments)
 triton_trace.mark("warm")
 if rank == 1:
-    troubles.unrolled[(1,)](kernels.Tensor(), 70)
+    troubles.unrolled[(1,)](kernels.Tensor(), 90)
 """
 SPILLING = """
 from tests.support import kernels

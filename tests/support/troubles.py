@@ -24,6 +24,15 @@ def plain_global(data):
     tl.store(data, shifted(tl.load(data)))
 
 
+def undecorated(values):
+    return values
+
+
+@triton.jit
+def plain_callee(data):
+    tl.store(data, undecorated(1))
+
+
 @triton.jit
 def odd_range(data, WIDTH: tl.constexpr):
     lanes = tl.arange(0, WIDTH)  # no power of two
@@ -84,6 +93,7 @@ def signalled(number):
 HALVES = Tensor(dtype="float16")
 TROUBLES = {
     "plain_global": lambda: plain_global[(1,)](Tensor()),
+    "plain_callee": lambda: plain_callee[(1,)](Tensor()),
     "odd_range": lambda: odd_range[(1,)](Tensor(), 100),
     "failed_pass": lambda: split_warps[(1,)](HALVES, HALVES, Tensor(), 256),
     "ptxas": lambda: asm("sqrt.nonsense.f32 $0, $1;", "=r,r"),
@@ -96,7 +106,6 @@ TROUBLES = {
     "abort": lambda: asm("add.f32 $0, $1, $2;", "=r,r,r"),
     "segfault": lambda: signalled(11),
     "kill": lambda: signalled(9),
-    "slow_pass": lambda: unrolled[(1,)](Tensor(), 70),
 }
 
 

@@ -27,6 +27,10 @@ def sentence(reason: Reason) -> str:
     return f"{'Triton' if name == 'triton' and reason.kind == 'version' else subject} changed from {before} to {after}"
 
 
+def sentences(reasons: list[Reason]) -> str:
+    return ", and ".join(map(sentence, reasons))
+
+
 def identical_code(a: Compile, b: Compile) -> bool | None:
     return a.instructions == b.instructions if a.instructions and b.instructions else None
 

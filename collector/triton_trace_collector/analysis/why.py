@@ -4,7 +4,7 @@ import glob
 
 import msgspec
 
-from triton_trace_collector.analysis.advice import advised, identical_code, sentence
+from triton_trace_collector.analysis.advice import advised, identical_code, sentences
 from triton_trace_collector.analysis.configs import tuned_names
 from triton_trace_collector.analysis.differences import Variant, differences, distance
 from triton_trace_collector.model.compiles import Compile, CompileDetail, Reason
@@ -40,12 +40,13 @@ def _explain(reader: Reader, detail: CompileDetail) -> Why:
         reader, this, _earlier(reader, row, CompileFilter(kernel=glob.escape(row.kernel))) + twins
     )
     if nearest is None:
-        first = Reason(kind="first")
-        return Why(compile=row, summary=f"Compiled because {sentence(first)}.", reasons=[first])
+        return Why(
+            compile=row, summary="This is the first compile of this kernel on record.", reasons=[Reason(kind="first")]
+        )
     found = _reasons(reader, nearest, this)
     answer = Why(
         compile=row,
-        summary=f"Compiled again because {_listed(found)}.",
+        summary=f"Compiled again because {sentences(found)}.",
         earlier=nearest.compile,
         reasons=found,
         seconds_lost=row.duration_ms / 1000,
@@ -66,15 +67,11 @@ def _explain_hit(reader: Reader, this: Variant, in_process: list[Compile]) -> Wh
     found = _reasons(reader, sibling, this)
     return Why(
         compile=row,
-        summary=f"{summary} The process needed another variant because {_listed(found)}.",
+        summary=f"{summary} The process needed another variant because {sentences(found)}.",
         earlier=sibling.compile,
         reasons=found,
         identical_code=identical_code(sibling.compile, row),
     )
-
-
-def _listed(found: list[Reason]) -> str:
-    return ", and ".join(map(sentence, found))
 
 
 def _earlier(reader: Reader, row: Compile, where: CompileFilter) -> list[Compile]:
@@ -89,6 +86,8 @@ def _earlier(reader: Reader, row: Compile, where: CompileFilter) -> list[Compile
 def _nearest(reader: Reader, this: Variant, rows: list[Compile]) -> Variant | None:
     """Among equals, one of the same process is the most telling, and then the newest."""
     by_hash: dict[str, Compile] = {}
+    # Of one that failed before it had a hash, too little is known: it would seem to differ least.
+    rows = [row for row in rows if row.hash or not this.compile.hash]
     for row in sorted(rows, key=lambda row: (row.process == this.compile.process, row.start_us), reverse=True):
         if len(by_hash) < _MAX_VARIANTS or row.hash == this.compile.hash:
             by_hash.setdefault(row.hash or row.id, row)

@@ -53,7 +53,11 @@ def gather(reader: Reader, compile_id: str) -> Record:
     in_pack: set[str] = set()
     if result and result.pack and _fetch(reader, record, result.pack):
         in_pack = set(Pack(record.attachments[result.pack]).sizes)
-    shown = [*(stage.ir for stage in detail.stages), detail.error and detail.error.last_ir, *record.extras.values()]
+    shown = [
+        *(stage.ir for stage in detail.stages),
+        detail.error.last_ir if detail.error else None,
+        *record.extras.values(),
+    ]
     named = [digest for span in spans_of(record.spans.resource_spans) for digest in _references(span)]
     wanted = dict.fromkeys(filter(None, [*shown, *(digest for digest in named if digest not in in_pack)]))
     if missing := sum(not _fetch(reader, record, digest) for digest in wanted):

@@ -129,7 +129,7 @@ def _undecided(rule: Rule, result: Comparison) -> str | None:
     if rule.name not in METRICS:
         return None
     made = [change for change in result.kernels if change.status_before == change.status_after == "ok"]
-    unknown = sum(growth(change.measures[cast(Metric, rule.name)]) is None for change in made)
+    unknown = sum(growth(change.measures[rule.name]) is None for change in made)
     if rule.name in _NOISE:
         cause = "a cache hit has no compile time" if rule.name == "compile-time" else "no launch was timed in both"
         return f"{rule.text}: {cause}" if rule.required and unknown == len(made) else None

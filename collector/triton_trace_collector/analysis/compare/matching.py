@@ -33,14 +33,18 @@ Kernels = dict[str, list[Side]]
 def sides(reader: Reader, rows: list[Compile]) -> Kernels:
     compiled = (row for row in rows if row.frontend != "interpreter")
     groups = grouped(compiled, lambda row: row.hash or (row.kernel, row.stage)).values()
-    chosen = [(min(group, key=_telling), group) for group in groups]
+    chosen = [(min(group, key=_precedence), group) for group in groups]
     inputs = reader.inputs([row.id for row, _ in chosen])
     variants = [(Variant(row, inputs[row.id]), group) for row, group in chosen if row.id in inputs]
     kernels = grouped((Side(v, group, _choices(v)) for v, group in variants), lambda side: side.variant.compile.kernel)
     for kernel in kernels.values():
-        constant = set(kernel[0].choices.items()).intersection(*(side.choices.items() for side in kernel))
+        # The fewest choices that tell the variants apart: options often just follow from the target.
+        telling: list[str] = []
+        for name in sorted(dict.fromkeys(name for side in kernel for name in side.choices), key="target".__ne__):
+            if _distinct(kernel, [*telling, name]) > _distinct(kernel, telling):
+                telling.append(name)
         for side in kernel:
-            side.label = ", ".join(words for name, words in side.choices.items() if (name, words) not in constant)
+            side.label = ", ".join(side.choices[name] for name in telling if name in side.choices)
     return kernels
 
 
@@ -58,7 +62,11 @@ def match(before: Kernels, after: Kernels) -> tuple[list[tuple[Side, Side]], lis
     return pairs, removed, added
 
 
-def _telling(row: Compile) -> tuple[bool, bool, bool]:
+def _distinct(kernel: list[Side], names: list[str]) -> int:
+    return len({tuple(map(side.choices.get, names)) for side in kernel})
+
+
+def _precedence(row: Compile) -> tuple[bool, bool, bool]:
     """A failure on one rank must not hide behind the others' success."""
     return row.status == "ok", row.passes_state not in ("verified", "inline"), row.cache != "miss"
 

@@ -27,7 +27,7 @@ def duplicates(view: JobView) -> Iterator[Finding]:
         return
     again = [row for rows in repeated for row in rows[1:]]
     kernels = sorted(grouped(again, lambda row: row.kernel).items(), key=lambda item: seconds(item[1]), reverse=True)
-    ranks = {row.rank for rows in repeated for row in rows}
+    ranks = {row.rank for rows in repeated for row in rows} - {None}
     pair = repeated[0][:2]
     inputs = view.reader.inputs([row.id for row in pair])
     reason = cache_reason(*(Variant(row, inputs[row.id]) for row in pair))
@@ -66,9 +66,9 @@ def stragglers(view: JobView) -> Iterator[Finding]:
         details = [f"{duration(total * 1000)} on {rows[0].host}, against {duration(typical * 1000)} on the median rank"]
         if alone:
             details.append(
-                f"No other rank made {counted(len(alone), 'compile')} of it ({duration(seconds(alone) * 1000)})."
+                f"{counted(len(alone), 'compile')} ({duration(seconds(alone) * 1000)}) missed the cache only here"
             )
-        details.append(f"Its longest: {rows[0].kernel}, {duration(rows[0].duration_ms)}.")
+        details.append(f"the longest is {rows[0].kernel} ({duration(rows[0].duration_ms)})")
         yield Finding(
             kind="straggler",
             title=f"{rank_words([rank]).capitalize()} straggles: {duration((total - typical) * 1000)} more in compiles",

@@ -1,10 +1,9 @@
 """Which argument, option or variable made each further variant of a kernel."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
-from triton_trace_collector.analysis.advice import advised, identical_code, sentence
+from triton_trace_collector.analysis.advice import advised, identical_code, sentences
 from triton_trace_collector.analysis.configs import tuned_names
 from triton_trace_collector.analysis.differences import Variant, differences, distance
 from triton_trace_collector.analysis.jobs import grouped
@@ -65,41 +64,53 @@ def causes(view: JobView) -> Causes:
     return found
 
 
-def recompiles(view: JobView, found: Causes) -> Iterator[Finding]:
+def recompiles(view: JobView, found: Causes) -> list[Finding]:
     missed = (cause for key, cause in found.by_hash.items() if key in view.misses_by_hash)
     by_names = grouped(missed, lambda cause: (cause.variant.compile.kernel, _names(cause)))
-    for (kernel, names), group in by_names.items():
-        rows = [row for cause in group for row in view.misses_by_hash[cause.variant.compile.hash]]
-        identical = [cause.identical for cause in group]
-        same = None if None in identical else all(identical)
-        changes = Counter(", and ".join(map(sentence, cause.reasons)) for cause in group)
-        kinds = {(reason.kind, reason.name): reason for cause in group for reason in cause.reasons}
-        cures = (reason.advice for reason in advised(list(kinds.values()), group[-1].variant, same))
-        yield Finding(
-            kind="recompile",
-            title=f"{kernel}: {names} caused {counted(len(rows), 'compile')}{' of identical code' * bool(same)}",
-            kernel=kernel,
-            name=names,
-            seconds_lost=seconds(rows),
-            count=len(rows),
-            details=few(list(changes)),
-            advice=" ".join(dict.fromkeys(filter(None, cures))) or None,
-            compiles=examples(rows),
+    findings = [_finding(view, kernel, names, group) for (kernel, names), group in by_names.items()]
+    by_kernel = grouped(findings, lambda finding: finding.kernel)
+    rest = [_unexamined(kernel, rows, by_kernel.get(kernel, [])) for kernel, rows in found.unexamined.items() if rows]
+    return findings + rest
+
+
+def _finding(view: JobView, kernel: str, names: str, group: list[Cause]) -> Finding:
+    rows = [row for cause in group for row in view.misses_by_hash[cause.variant.compile.hash]]
+    identical = [cause.identical for cause in group]
+    same = None if None in identical else all(identical)
+    kinds = {(reason.kind, reason.name): reason for cause in group for reason in cause.reasons}
+    cures = (reason.advice for reason in advised(list(kinds.values()), group[-1].variant, same))
+    return Finding(
+        kind="recompile",
+        title=f"{kernel}: {names} caused {counted(len(rows), 'compile')}{' of identical code' * bool(same)}",
+        kernel=kernel,
+        name=names,
+        seconds_lost=seconds(rows),
+        count=len(rows),
+        details=few(list(dict.fromkeys(sentences(cause.reasons) for cause in group))),
+        advice=" ".join(dict.fromkeys(filter(None, cures))) or None,
+        compiles=examples(rows),
+    )
+
+
+def _unexamined(kernel: str, rows: list[Compile], examined: list[Finding]) -> Finding:
+    likely = max(examined, key=lambda finding: finding.count, default=None)
+    details = ["There are too many variants to examine each; `why` explains any one."]
+    if likely:
+        details.append(
+            f"Of the {sum(each.count for each in examined):,} before them, {likely.name} caused {likely.count:,}."
         )
-    seen = grouped(by_names, lambda key: key[0])
-    for kernel, rows in found.unexamined.items():
-        earlier = "; ".join(few([names for _, names in seen.get(kernel, [])]))
-        if rows:
-            yield Finding(
-                kind="recompile",
-                title=f"{kernel}: {counted(len(rows), 'further compile')}, in too many variants to examine each",
-                kernel=kernel,
-                seconds_lost=seconds(rows),
-                count=len(rows),
-                details=[f"Its earlier variants came from: {earlier}"] if earlier else [],
-                advice="`triton-trace why ID` explains any one of them.",
-                compiles=examples(rows),
-            )
+    return Finding(
+        kind="recompile",
+        title=f"{kernel}: {counted(len(rows), 'further compile')}"
+        + (f", probably for {likely.name}" if likely else ""),
+        kernel=kernel,
+        name=likely.name if likely else None,
+        seconds_lost=seconds(rows),
+        count=len(rows),
+        details=details,
+        advice=likely.advice if likely else None,
+        compiles=examples(rows),
+    )
 
 
 def _names(cause: Cause) -> str:

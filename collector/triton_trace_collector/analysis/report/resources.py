@@ -56,7 +56,7 @@ def warnings(view: JobView) -> Iterator[Finding]:
 
 
 def shared(view: JobView) -> Iterator[Finding]:
-    notable = (row for row in view.rows if (row.shared_bytes or 0) >= _NOTABLE_SHARED_BYTES and view.is_used(row))
+    notable = (row for row in view.rows if (row.shared_bytes or 0) > _NOTABLE_SHARED_BYTES and view.is_used(row))
     largest = (max(rows, key=_shared_bytes) for rows in grouped(notable, lambda row: row.kernel).values())
     for row in heapq.nlargest(_SHARED_KERNELS, largest, key=_shared_bytes):
         yield Finding(

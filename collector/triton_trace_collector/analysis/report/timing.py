@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
-from triton_trace_collector.analysis.advice import sentence
+from triton_trace_collector.analysis.advice import sentences
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.report.recompiles import Causes
 from triton_trace_collector.analysis.report.view import JobView, examples, few, seconds
@@ -25,7 +25,7 @@ _KERNELS = 10
 def after_warm(view: JobView, causes: Causes) -> Iterator[Finding]:
     for kernel, rows in grouped(after_warm_up(view.reader.marks(view.job), view.rows), lambda row: row.kernel).items():
         known = filter(None, map(causes.by_hash.get, dict.fromkeys(row.hash for row in rows)))
-        details = few(list(dict.fromkeys(", and ".join(map(sentence, cause.reasons)) for cause in known)))
+        details = few(list(dict.fromkeys(sentences(cause.reasons) for cause in known)))
         if view.by_kernel[kernel][0] is rows[0]:
             details.insert(0, "warm-up never ran this kernel")
         if hits := sum(row.cache == "hit" for row in rows):
@@ -52,8 +52,10 @@ def slow_passes(view: JobView) -> Iterator[Finding]:
         times: dict[str, float] = {}
         for step in result.passes:
             times[step.name] = times.get(step.name, 0) + step.duration_ms
+        # Against replay's own total: the job's is wall time, which a busy host stretches.
+        least = max(_SLOW_MS, _SLOW_SHARE * sum(stage.duration_ms for stage in result.stages))
         for name, milliseconds in times.items():
-            if milliseconds < max(_SLOW_MS, _SLOW_SHARE * first.duration_ms):
+            if milliseconds < least:
                 continue
             finding = found.get((first.kernel, name))
             if finding is None:

@@ -3,7 +3,6 @@
 Recorded text reaches the script only as a literal, as a checked identifier, or as the source of one function.
 """
 
-import ast
 import re
 from typing import Any
 
@@ -68,10 +67,8 @@ def _from_python(record: Record, module: Definitions) -> str:
     if detail.stage == "options" and not arguments:
         call = _BAD_LAUNCH.format(kernel=module.kernel, count=len(module.kernel_tree.args.args))
         return _script(detail, module, ["def repeat():", *_target_and_options(detail), "", call])
-    tuples = {parameter(argument.name) for argument in arguments if "[" in argument.name}
-    for node in ast.walk(module.kernel_tree):
-        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in tuples:
-            raise UnrepeatableError(f"the fields of the named tuple {node.value.id!r} were not recorded")
+    if any("[" in argument.name for argument in arguments) and module.reads_fields():
+        raise UnrepeatableError("the names of a tuple's fields were not recorded")
     signature = nested({argument.name: () if argument.type == "()" else argument.type for argument in arguments})
     places = {name: place for place, name in enumerate(signature)}
     paths = {a.name: (places.get(parameter(a.name)), *map(int, re.findall(r"\[(\d+)\]", a.name))) for a in arguments}

@@ -12,6 +12,7 @@ from triton_trace_proto.names import compiles as names
 
 _IMPORTABLE = re.compile(r"triton(\.\w+)*|builtins|collections|copy|functools|itertools|math|operator|typing")
 _DECORATORS = {"GluonJITFunction": f"{GLUON}.jit", "ConstexprFunction": "triton.constexpr_function"}
+_TENSOR_ATTRIBUTES = ("T", "block_shape", "dtype", "numel", "type", "value")
 # The script's own names.
 _RESERVED = (
     *("os", "sys", "types", "repeat", "launch", "signature", "constexprs", "attributes", "source", "target"),
@@ -39,7 +40,7 @@ class Definitions:
             raise UnrepeatableError("its Python source was not recorded")
         self._trees = [_function(text) for text in self._texts]
         # Where the front end refused a global, any object of that kind repeats the error.
-        self._stand_ins = record.detail.stage == "source" and record.detail.status == "failed"
+        self._stand_ins = record.detail.stage in ("options", "source") and record.detail.status == "failed"
         self._meanings: dict[str, object] = {"triton": {"": ["module", "triton"]}} | dict.fromkeys(_RESERVED)
         self._imports: list[str] = []
         self._values: list[str] = []
@@ -55,6 +56,22 @@ class Definitions:
         """Callees come first, since a default value may name one."""
         sections = ["\n".join(self._imports), "\n".join(self._values), *reversed(self._bodies), "\n".join(self._links)]
         return "\n\n\n".join(filter(None, sections))
+
+    def reads_fields(self) -> bool:
+        """Whether a parameter may be a named tuple: an attribute is read from it that no tensor has."""
+        for tree in self._trees:
+            parameters = {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
+            methods = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+            for node in ast.walk(tree):
+                if (
+                    isinstance(node, ast.Attribute)
+                    and node not in methods
+                    and node.attr not in _TENSOR_ATTRIBUTES
+                    and isinstance(node.value, ast.Name)
+                    and node.value.id in parameters
+                ):
+                    return True
+        return False
 
     def has_undefined_annotations(self) -> bool:
         annotations = [a.annotation for tree in self._trees for a in ast.walk(tree.args) if isinstance(a, ast.arg)]

@@ -7,7 +7,7 @@ import typer
 
 from triton_trace_collector import units
 from triton_trace_collector.cli import options, output
-from triton_trace_collector.errors import NotFoundError
+from triton_trace_collector.errors import NotFoundError, TraceError
 
 
 def register(app: typer.Typer) -> None:
@@ -26,7 +26,13 @@ def import_(
 
     contents = read_bundle(os.path.expanduser(file))
     manifest = contents.manifest
-    with options.reading(folder, endpoint, token) as traces:
+    chosen = options.settings(folder, endpoint, token)
+    # Such a place opens for reading, with a store that is thrown away.
+    if not chosen.endpoint and os.path.exists(chosen.dir) and not os.access(os.path.join(chosen.dir, "."), os.W_OK):
+        raise TraceError(
+            f"Cannot import into {chosen.dir}: it is no folder that you can write to. Name one with --dir."
+        )
+    with options.opened(chosen) as traces:
         try:
             known = traces.show(manifest.compile_id)
         except NotFoundError:

@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from triton_trace_collector import units
 from triton_trace_collector.analysis.advice import sentence
 from triton_trace_collector.analysis.compare.gate import METRICS, figure, growth
+from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Unmatched
 
@@ -29,8 +30,8 @@ def render(result: Comparison) -> list[RenderableType]:
         columns = ["*kernel", *(f">{metric.replace('-', ' ')}" for metric in shown), "code"]
         rows = ([_name(c), *(_cell(metric, c.measures[metric]) for metric in shown), _code(c)] for c in changes)
         parts += ["", output.table(columns, rows)]
-    for change in changes:
-        parts += _explained(change, everywhere)
+    for lines, alike in grouped(changes, lambda change: _explanation(change, everywhere)).items():
+        parts += _explained(lines, alike) if lines else []
     for title, kernels in ((f"Only in {result.before}", result.removed), (f"Only in {result.after}", result.added)):
         if kernels:
             rows = ([units.short_id(kernel.compile_id), kernel.status, _name(kernel)] for kernel in kernels)
@@ -68,9 +69,16 @@ def _code(change: KernelChange) -> RenderableType:
     return {True: "identical", False: "differs", None: "unknown"}[change.identical_code]
 
 
-def _explained(change: KernelChange, everywhere: list[str]) -> list[RenderableType]:
-    lines = [output.styled(text) for text in map(sentence, change.inputs) if text not in everywhere]
-    if change.parting:
-        command = f"triton-trace diff {units.short_id(change.before)} {units.short_id(change.after)}"
-        lines += [output.styled(change.parting.summary), output.styled(command, "dim")]
-    return [output.heading(_name(change)), *map(output.indented, lines)] if lines else []
+def _explanation(change: KernelChange, everywhere: list[str]) -> tuple[str, ...]:
+    causes = (text for text in map(sentence, change.inputs) if text not in everywhere)
+    return (*causes, change.parting.summary) if change.parting else tuple(causes)
+
+
+def _explained(lines: tuple[str, ...], changes: list[KernelChange]) -> list[RenderableType]:
+    body = list(map(output.styled, lines))
+    for change in changes:
+        if change.parting:
+            command = f"triton-trace diff {units.short_id(change.before)} {units.short_id(change.after)}"
+            body.append(output.styled(command + f"  # {_name(change)}" * (len(changes) > 1), "dim"))
+    title = _name(changes[0]) if len(changes) == 1 else ", ".join(dict.fromkeys(change.kernel for change in changes))
+    return [output.heading(title), *map(output.indented, body)]

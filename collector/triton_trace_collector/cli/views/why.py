@@ -3,7 +3,7 @@
 from rich.console import RenderableType
 
 from triton_trace_collector import units
-from triton_trace_collector.analysis.advice import sentence
+from triton_trace_collector.analysis.advice import sentences
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compiles import Compile, Reason
 from triton_trace_collector.model.why import Why
@@ -29,7 +29,7 @@ def render(why: Why) -> list[RenderableType]:
         parts += ["", output.table(["kind", "name", "*before", "*after"], rows)]
     parts += _cures(why.reasons)
     if why.variant_reasons:
-        needed = ", and ".join(map(sentence, why.variant_reasons))
+        needed = sentences(why.variant_reasons)
         parts += ["", output.styled(f"Its process needed this variant because {needed}."), *_cures(why.variant_reasons)]
     return parts
 
