@@ -1,7 +1,67 @@
 """What the viewer's pages need, shaped so that a large job stays quick."""
 
-from triton_trace_collector.queries.base import QuerySet
+from triton_trace_collector.analysis import overview, perfetto, versions
+from triton_trace_collector.errors import NotFoundError
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.overview import JobOverview, TextPlace
+from triton_trace_collector.queries.base import QuerySet, query
+from triton_trace_collector.reader import CompileFilter, Reader
+
+
+def job_overview(
+    reader: Reader,
+    job: str,
+    since_us: int | None = None,
+    until_us: int | None = None,
+    first_rank: int | None = None,
+    last_rank: int | None = None,
+) -> JobOverview:
+    """A job's kernels and its timeline. The window and the ranks narrow the timeline alone."""
+    compiles, marks = _compiles_of(reader, job), reader.marks(job)
+    start = compiles[0].start_us
+    end = max([*map(overview.end_us, compiles), *(mark.time_us for mark in marks)])
+    since, until = start if since_us is None else since_us, end if until_us is None else until_us
+    drawn = compiles
+    if (since, until) != (start, end):
+        drawn = [each for each in drawn if each.start_us <= until and overview.end_us(each) >= since]
+    if first_rank is not None:
+        last = first_rank if last_rank is None else last_rank
+        drawn = [each for each in drawn if each.rank is not None and first_rank <= each.rank <= last]
+    return JobOverview(
+        start_us=start,
+        end_us=end,
+        ranks=len({each.rank for each in compiles} - {None}),
+        pending=[each.passes_state for each in compiles].count("pending"),
+        kernels=overview.kernel_rows(compiles),
+        timeline=overview.timeline(drawn, marks, since, until),
+    )
+
+
+def text_place(reader: Reader, digest: str) -> TextPlace | None:
+    """A compile that has the text with this digest, and the pass or stage that made it."""
+    compile_id = reader.compile_with(digest)
+    if compile_id is None:
+        return None
+    detail = reader.detail(compile_id)
+    place = TextPlace(id=detail.id, kernel=detail.kernel, job=detail.job)
+    if version := next((each for each in versions.history(detail) if each.digest == digest), None):
+        place.stage, place.pass_index, place.pass_name = version.stage, version.pass_index, version.pass_name
+    return place
+
+
+def perfetto_trace(reader: Reader, job: str, detailed: int = perfetto.DETAILED) -> bytes:
+    """A job's timeline in Perfetto's JSON format. The `detailed` longest compiles also get their stages and passes."""
+    return perfetto.trace(reader, job, _compiles_of(reader, job), detailed)
+
+
+def _compiles_of(reader: Reader, job: str) -> list[Compile]:
+    compiles = reader.compiles(CompileFilter(job=job))
+    if not compiles:
+        raise NotFoundError(f"there is no job {job[:100]!r}; `triton-trace ls` shows each compile's job")
+    return compiles
 
 
 class Viewing(QuerySet):
-    pass
+    job_overview = query("job_overview", job_overview)
+    text_place = query("text_place", text_place)
+    perfetto_trace = query("perfetto_trace", perfetto_trace)

@@ -1,0 +1,114 @@
+"""Sums a job's compiles by kernel, and lays them out by rank."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.jobs import Mark
+from triton_trace_collector.model.launches import Reading
+from triton_trace_collector.model.overview import Bar, BarKind, KernelRow, Lane, Timeline
+
+MOST_LANES = 32
+MOST_SEPARATE_BARS = 4000
+_COLUMNS = 400  # when bars are merged, a gap narrower than one column is closed
+_MOST_MARKS = 40
+_WEAKEST_FIRST: tuple[Reading, ...] = ("idle", "busy", "exact")
+
+
+def end_us(compile: Compile) -> int:
+    return compile.start_us + int(compile.duration_ms * 1000)
+
+
+def kernel_rows(compiles: Iterable[Compile]) -> list[KernelRow]:
+    groups: defaultdict[str, list[Compile]] = defaultdict(list)
+    for compile in compiles:
+        groups[compile.kernel].append(compile)
+    return [_kernel_row(kernel, group) for kernel, group in groups.items()]
+
+
+def _kernel_row(kernel: str, group: list[Compile]) -> KernelRow:
+    kept = [each for each in group if not each.rejected]
+    troubles = [each.status for each in kept if each.status != "ok"]
+    launches = [each.launches for each in group if each.launches is not None]
+    timed = [each for each in group if each.gpu_total_ms is not None]
+    readings = {each.gpu_reading for each in timed}
+    return KernelRow(
+        kernel=kernel,
+        newest=(kept or group)[-1].id,
+        compiles=len(group),
+        cache_hits=[each.cache for each in group].count("hit"),
+        failed=troubles.count("failed") + troubles.count("crashed"),
+        running=troubles.count("running"),
+        compile_ms=sum([each.duration_ms for each in group]),
+        registers=_largest({each.registers for each in kept}),
+        spill_store_bytes=_largest({each.spill_store_bytes for each in kept}),
+        shared_bytes=_largest({each.shared_bytes for each in kept}),
+        launches=sum(launches) if launches else None,
+        launches_complete={each.launches_complete for each in group} == {True},
+        gpu_total_ms=sum([each.gpu_total_ms or 0.0 for each in timed]) if timed else None,
+        gpu_reading=next((reading for reading in _WEAKEST_FIRST if reading in readings), None),
+    )
+
+
+def _largest(values: set[int | None]) -> int | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+def timeline(compiles: Sequence[Compile], marks: Iterable[Mark], since_us: int, until_us: int) -> Timeline:
+    """`compiles` are those to draw, oldest first. Neighbouring ranks share a lane when there are many."""
+    ranks = {each.rank for each in compiles}
+    numbered = sorted(rank for rank in ranks if rank is not None)
+    per_lane = max(-(-len(numbered) // MOST_LANES), 1)
+    groups: list[Sequence[int | None]] = [numbered[at : at + per_lane] for at in range(0, len(numbered), per_lane)]
+    if None in ranks:
+        groups.append([None])
+    lanes = [Lane(first_rank=group[0], last_rank=group[-1], bars=[]) for group in groups]
+    place = {rank: index for index, group in enumerate(groups) for rank in group}
+    members: list[list[Compile]] = [[] for _ in lanes]
+    for compile in compiles:
+        members[place[compile.rank]].append(compile)
+    merging = per_lane > 1 or len(compiles) > MOST_SEPARATE_BARS
+    for lane, own in zip(lanes, members, strict=True):
+        lane.bars = _merged(own, (until_us - since_us) // _COLUMNS) if merging else [_bar(each) for each in own]
+    visible = [mark for mark in marks if since_us <= mark.time_us <= until_us]
+    return Timeline(start_us=since_us, end_us=until_us, lanes=lanes, marks=_first_and_last(visible))
+
+
+def _kind(compile: Compile) -> BarKind:
+    if compile.status == "ok":
+        return compile.cache or "miss"
+    if compile.rejected:
+        return "rejected"
+    return "failed" if compile.status == "crashed" else compile.status
+
+
+def _bar(compile: Compile) -> Bar:
+    return Bar(_kind(compile), compile.start_us, end_us(compile), 1, compile.id, compile.kernel)
+
+
+def _merged(compiles: list[Compile], gap_us: int) -> list[Bar]:
+    """Only compiles of one kind merge, so that one failure among thousands keeps its own bar."""
+    kinds: defaultdict[BarKind, list[Compile]] = defaultdict(list)
+    for compile in compiles:
+        kinds[_kind(compile)].append(compile)
+    bars: list[Bar] = []
+    for group in kinds.values():
+        bar, longest_ms = None, 0.0
+        for compile in group:
+            if bar is None or compile.start_us > bar.end_us + gap_us:
+                bar, longest_ms = _bar(compile), compile.duration_ms
+                bars.append(bar)
+                continue
+            bar.count += 1
+            if (end := end_us(compile)) > bar.end_us:
+                bar.end_us = end
+            if compile.duration_ms > longest_ms:
+                bar.id, bar.kernel, longest_ms = compile.id, compile.kernel, compile.duration_ms
+    return sorted(bars, key=lambda bar: bar.start_us)
+
+
+def _first_and_last(marks: list[Mark]) -> list[Mark]:
+    names: defaultdict[str, list[Mark]] = defaultdict(list)
+    for mark in sorted(marks, key=lambda mark: mark.time_us):
+        names[mark.name].append(mark)
+    return [mark for same in names.values() for mark in (same[:1] + same[1:][-1:])][:_MOST_MARKS]

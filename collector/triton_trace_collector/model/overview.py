@@ -1,0 +1,71 @@
+"""A job at a glance. Its size depends on the job's kernels, not on its compiles or ranks."""
+
+from typing import Literal
+
+import msgspec
+
+from triton_trace_collector.model.jobs import Mark
+from triton_trace_collector.model.launches import Reading
+
+BarKind = Literal["hit", "miss", "rejected", "running", "lost", "failed"]
+
+
+class KernelRow(msgspec.Struct, kw_only=True):
+    kernel: str
+    newest: str  # the id of its newest compile that the autotuner did not reject, if it has one
+    compiles: int
+    cache_hits: int
+    failed: int  # crashes included, rejected configs apart
+    running: int
+    compile_ms: float
+    registers: int | None  # these three are the largest of any of its compiles
+    spill_store_bytes: int | None
+    shared_bytes: int | None
+    launches: int | None
+    launches_complete: bool
+    gpu_total_ms: float | None
+    gpu_reading: Reading | None  # the weakest kind that went into the total
+
+
+class Bar(msgspec.Struct, array_like=True, gc=False):
+    """One compile, or several of a kind that lie too close to draw apart. `id` and `kernel` are of the longest."""
+
+    kind: BarKind
+    start_us: int
+    end_us: int
+    count: int
+    id: str
+    kernel: str
+
+
+class Lane(msgspec.Struct, kw_only=True):
+    first_rank: int | None  # None for processes that have no rank
+    last_rank: int | None
+    bars: list[Bar]
+
+
+class Timeline(msgspec.Struct, kw_only=True):
+    start_us: int
+    end_us: int
+    lanes: list[Lane]
+    marks: list[Mark]  # of each name, the first and the last
+
+
+class JobOverview(msgspec.Struct, kw_only=True):
+    start_us: int
+    end_us: int
+    ranks: int
+    pending: int  # compiles whose replay has not finished
+    kernels: list[KernelRow]
+    timeline: Timeline
+
+
+class TextPlace(msgspec.Struct, kw_only=True):
+    """A compile that has a text, and where. With no stage, the text is Python source."""
+
+    id: str
+    kernel: str
+    job: str | None
+    stage: str | None = None
+    pass_index: int | None = None
+    pass_name: str | None = None

@@ -1,0 +1,78 @@
+"""Writes src/queries.d.ts: every query's parameters and result as TypeScript, so that tsc holds the pages to them."""
+
+import inspect
+import json
+from pathlib import Path
+
+from msgspec import inspect as types
+
+import triton_trace_collector.traces  # noqa: F401  (importing it registers every query)
+from triton_trace_collector.queries.base import QUERIES, Query
+
+SIMPLE = {
+    types.NoneType: "null",
+    types.BoolType: "boolean",
+    types.IntType: "number",
+    types.FloatType: "number",
+    types.StrType: "string",
+    types.BytesType: "string",
+    types.AnyType: "unknown",
+}
+
+names: dict[type, str] = {}
+declarations: list[str] = []
+
+
+def spell(node: types.Type) -> str:
+    match node:
+        case types.Metadata():
+            return spell(node.type)
+        case types.UnionType():
+            return " | ".join(dict.fromkeys(map(spell, node.types)))
+        case types.LiteralType():
+            return " | ".join(map(json.dumps, node.values))
+        case types.CollectionType():
+            return f"Array<{spell(node.item_type)}>"
+        case types.TupleType():
+            return f"[{', '.join(map(spell, node.item_types))}]"
+        case types.DictType():
+            return f"Record<string, {spell(node.value_type)}>"
+        case types.StructType():
+            return declare(node)
+    return SIMPLE[type(node)]
+
+
+def declare(struct: types.StructType) -> str:
+    if struct.cls in names:
+        return names[struct.cls]
+    name = struct.cls.__name__
+    if name in names.values():
+        name = struct.cls.__module__.rpartition(".")[2].title() + name
+    names[struct.cls] = name
+    if struct.array_like:
+        body = "[" + ", ".join(f"{field.encode_name}: {spell(field.type)}" for field in struct.fields) + "]"
+    else:
+        omits = struct.cls.__struct_config__.omit_defaults
+        members = [f"{struct.tag_field}: {json.dumps(struct.tag)}"] if struct.tag_field else []
+        members += [
+            f"{field.encode_name}{'?' if omits and not field.required else ''}: {spell(field.type)}"
+            for field in struct.fields
+        ]
+        body = "{\n" + "".join(f"  {member};\n" for member in members) + "}"
+    declarations.append(f"export type {name} = {body};")
+    return name
+
+
+def describe(query: Query) -> str:
+    parameters = "; ".join(
+        f"{name}{'' if parameter.default is inspect.Parameter.empty else '?'}: "
+        + spell(types.type_info(query.types[name]))
+        for name, parameter in query.signature.parameters.items()
+    )
+    return f"  {query.name}: {{ parameters: {{ {parameters} }}; result: {spell(types.type_info(query.types['return']))} }};"
+
+
+if __name__ == "__main__":
+    queries = "\n".join(map(describe, QUERIES.values()))
+    text = "\n".join([*declarations, f"export interface Queries {{\n{queries}\n}}\n"])
+    (Path(__file__).parent / "src" / "queries.d.ts").write_text(text)

@@ -1,0 +1,97 @@
+/** Calls the collector's queries. Their types are generated from the Python definitions. */
+import { useEffect, useState } from "preact/hooks";
+import type { Queries } from "./queries";
+import { url } from "./router";
+
+type Name = keyof Queries;
+type Arguments<N extends Name> = Queries[N]["parameters"];
+type Result<N extends Name> = Queries[N]["result"];
+
+const REFRESH_MS = 2000;
+const KEPT_ANSWERS = 24;
+
+export class Refusal extends Error {
+  constructor(
+    message: string,
+    readonly status: number,
+  ) {
+    super(message);
+  }
+}
+
+async function request(address: string): Promise<unknown> {
+  const response = await fetch(address).catch(() => {
+    throw new Refusal("The collector does not answer. Check that triton-trace ui or serve still runs.", 0);
+  });
+  const json = response.headers.get("content-type")?.includes("json");
+  if (response.ok) return json ? response.json() : response.text();
+  const reason = json ? ((await response.json()) as { error?: string }).error : await response.text();
+  throw new Refusal(reason || `The collector answered ${response.status}.`, response.status);
+}
+
+export const queryUrl = <N extends Name>(name: N, parameters: Arguments<N>) => url(`api/v1/${name}`, parameters);
+
+export function call<N extends Name>(name: N, parameters: Arguments<N>): Promise<Result<N>> {
+  return request(queryUrl(name, parameters)) as Promise<Result<N>>;
+}
+
+const kept = new Map<string, Promise<unknown>>();
+
+/** For answers that never change, such as a text by its digest. The most recently used are kept. */
+export function callOnce<N extends Name>(name: N, parameters: Arguments<N>): Promise<Result<N>> {
+  const address = queryUrl(name, parameters);
+  const answer = kept.get(address) ?? request(address);
+  kept.delete(address);
+  kept.set(address, answer);
+  answer.catch(() => kept.delete(address));
+  for (const oldest of [...kept.keys()].slice(0, -KEPT_ANSWERS)) kept.delete(oldest);
+  return answer as Promise<Result<N>>;
+}
+
+export interface Loading<T> {
+  /** While `stale`, this is the answer to an earlier key. */
+  value?: T;
+  error?: Error;
+  stale: boolean;
+}
+
+/** Loads when `key` changes, and again every few seconds while `live` says so. A null key loads nothing. */
+export function useLoad<T>(key: string | null, load: () => Promise<T>, live?: (value: T) => boolean): Loading<T> {
+  const [state, setState] = useState<{ key?: string; value?: T; error?: Error }>({});
+  useEffect(() => {
+    if (key === null) return;
+    let wanted = true;
+    let timer: number | undefined;
+    let latest: T | undefined;
+    const run = async () => {
+      const start = performance.now();
+      if (latest === undefined || !document.hidden) {
+        const error = await load().then(
+          (value) => void (latest = value),
+          (reason: Error) => reason,
+        );
+        if (!wanted) return;
+        setState({ key, value: latest, error });
+      }
+      // A slow answer is asked for less often, so that an open tab never keeps the collector busy.
+      const pause = Math.max(REFRESH_MS, 5 * (performance.now() - start));
+      if (latest !== undefined && live?.(latest)) timer = setTimeout(run, pause);
+    };
+    void run();
+    return () => {
+      wanted = false;
+      clearTimeout(timer);
+    };
+  }, [key]);
+  if (key === null) return { stale: false };
+  const stale = state.key !== key;
+  return { value: state.value, error: stale ? undefined : state.error, stale };
+}
+
+export function useQuery<N extends Name>(
+  name: N,
+  parameters: Arguments<N> | null,
+  live?: (value: Result<N>) => boolean,
+): Loading<Result<N>> {
+  return useLoad(parameters && queryUrl(name, parameters), () => call(name, parameters!), live);
+}

@@ -1,0 +1,92 @@
+/** What every CodeMirror view here shares. Colours come from the style sheets, so a theme needs no new editor. */
+import { standardKeymap } from "@codemirror/commands";
+import { syntaxHighlighting } from "@codemirror/language";
+import { highlightSelectionMatches, search, searchKeymap } from "@codemirror/search";
+import { EditorState, type Extension, RangeSetBuilder } from "@codemirror/state";
+import { Decoration, type DecorationSet, EditorView, keymap, MatchDecorator, ViewPlugin } from "@codemirror/view";
+import { classHighlighter } from "@lezer/highlight";
+import { LANGUAGES, type LanguageName } from "./languages";
+import { INLINE_LOCATION } from "./locations";
+
+const nonce = document.querySelector<HTMLLinkElement>("link[nonce]")?.nonce ?? "";
+
+export function reading(language: LanguageName, label: string): Extension {
+  return [
+    EditorState.readOnly.of(true),
+    EditorView.cspNonce.of(nonce),
+    EditorView.contentAttributes.of({ "aria-label": label }),
+    LANGUAGES[language] ?? [],
+    syntaxHighlighting(classHighlighter),
+    search({ top: true }),
+    highlightSelectionMatches({ highlightWordAroundCursor: true, wholeWords: true }),
+    // With these, `%x_12` and `#blocked1` are one word, and the cursor on one shows all of its uses.
+    EditorState.languageData.of(() => [{ wordChars: language === "python" ? "" : "%#$" }]),
+    keymap.of([...searchKeymap, ...standardKeymap]),
+    EditorView.domEventHandlers({
+      keydown(event, view) {
+        if (event.key === "Escape") view.contentDOM.blur();
+      },
+    }),
+  ];
+}
+
+/** Decorates only the lines on screen, which keeps the cost apart from the size of the text. */
+export function decorateLines(
+  decorate: (number: number, text: string) => [from: number, to: number, Decoration][],
+): Extension {
+  const build = (view: EditorView): DecorationSet => {
+    const builder = new RangeSetBuilder<Decoration>();
+    const { doc } = view.state;
+    for (let number = doc.lineAt(view.viewport.from).number; number <= doc.lineAt(view.viewport.to).number; number++) {
+      const line = doc.line(number);
+      for (const [from, to, decoration] of decorate(number, line.text)) {
+        builder.add(line.from + from, line.from + to, decoration);
+      }
+    }
+    return builder.finish();
+  };
+  return ViewPlugin.define(
+    (view) => ({
+      decorations: build(view),
+      update(update) {
+        if (update.viewportChanged) this.decorations = build(update.view);
+      },
+    }),
+    { decorations: (plugin) => plugin.decorations },
+  );
+}
+
+export const lineClass = (name: string) => Decoration.line({ class: name });
+
+export function hidingLocations(language: LanguageName): Extension {
+  const regexp = INLINE_LOCATION[language];
+  if (!regexp) return [];
+  const matcher = new MatchDecorator({ regexp: new RegExp(regexp), decoration: Decoration.replace({}) });
+  return ViewPlugin.define(
+    (view) => ({
+      decorations: matcher.createDeco(view),
+      update(update) {
+        this.decorations = matcher.updateDeco(update, this.decorations);
+      },
+    }),
+    { decorations: (plugin) => plugin.decorations },
+  );
+}
+
+const FOUND = Decoration.mark({ class: "found" });
+
+export function marking(needle: string | null | undefined): Extension {
+  if (!needle) return [];
+  return decorateLines((_, text) => {
+    const marks: [number, number, Decoration][] = [];
+    for (let at = text.indexOf(needle); at >= 0; at = text.indexOf(needle, at + needle.length)) {
+      marks.push([at, at + needle.length, FOUND]);
+    }
+    return marks;
+  });
+}
+
+export function scrollToLine(state: EditorState, number: number, y: "center" | "start" | "nearest" = "center") {
+  const line = state.doc.line(Math.min(Math.max(number, 1), state.doc.lines));
+  return EditorView.scrollIntoView(line.from, { y, yMargin: y === "start" ? 0 : 40 });
+}

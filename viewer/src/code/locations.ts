@@ -1,0 +1,12 @@
+/** Source locations in IR, which bury the operations that they annotate. */
+import type { LanguageName } from "./languages";
+
+const MLIR_LOCATION = / loc\((?:[^()"]|"(?:[^"\\]|\\.)*"|\((?:[^()"]|"(?:[^"\\]|\\.)*")*\))*\)/g;
+const LLVM_LOCATION = /,? !dbg !\d+/g;
+
+export const INLINE_LOCATION: Partial<Record<LanguageName, RegExp>> = { mlir: MLIR_LOCATION, llvm: LLVM_LOCATION };
+
+export function withoutLocations(line: string, language: LanguageName): string {
+  const pattern = INLINE_LOCATION[language];
+  return pattern ? line.replace(pattern, "") : line;
+}

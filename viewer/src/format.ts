@@ -1,0 +1,38 @@
+/** Numbers as people read them. What is unknown is a dash, never a zero. */
+
+type Maybe = number | null | undefined;
+
+export const UNKNOWN = "–";
+
+const digits = (value: number) => value.toFixed(value >= 99.95 || value === 0 ? 0 : value >= 9.995 ? 1 : 2);
+
+export const count = (value: Maybe) => (value == null ? UNKNOWN : value.toLocaleString("en-US"));
+export const plural = (value: number, noun: string, many = `${noun}s`) => `${count(value)} ${value === 1 ? noun : many}`;
+export const shortId = (id: string) => id.slice(0, 12);
+export const fileName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
+export const valueText = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value));
+
+export function duration(ms: Maybe): string {
+  if (ms == null) return UNKNOWN;
+  if (ms > 0 && ms < 1) return `${digits(ms * 1000)} µs`;
+  if (ms < 1000) return `${digits(ms)} ms`;
+  if (ms < 120_000) return `${digits(ms / 1000)} s`;
+  return ms < 7_200_000 ? `${digits(ms / 60_000)} min` : `${digits(ms / 3_600_000)} h`;
+}
+
+export const microseconds = (us: Maybe) => duration(us == null ? us : us / 1000);
+
+export function bytes(size: Maybe): string {
+  if (size == null) return UNKNOWN;
+  if (size < 10_000) return `${count(size)} B`;
+  return size < 2 ** 20 ? `${digits(size / 1024)} KiB` : `${digits(size / 2 ** 20)} MiB`;
+}
+
+const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+
+export const moment = (us: number) => MOMENT.format(us / 1000);
+
+/** A count that is only a lower bound says so. */
+export function launches(value: Maybe, complete: boolean | null): string {
+  return value != null && complete === false ? `≥ ${count(value)}` : count(value);
+}

@@ -1,0 +1,23 @@
+import { render } from "preact";
+import { useLayoutEffect } from "preact/hooks";
+import { ComparePage } from "./pages/ComparePage";
+import { CompilePage } from "./pages/compile/CompilePage";
+import { JobPage } from "./pages/job/JobPage";
+import { JobsPage } from "./pages/JobsPage";
+import { TextPage } from "./pages/TextPage";
+import { useAddress } from "./router";
+
+function App() {
+  const { path, query } = useAddress();
+  const [page, id, tab] = path;
+  const job = query.get("name");
+  useLayoutEffect(() => scrollTo(0, 0), [path.join("/")]);
+  // The keys drop what the last job or compile had loaded: nothing of it may show under the next one's name.
+  if (page === "job" && job) return <JobPage key={job} job={job} query={query} />;
+  if (page === "compiles" && id) return <CompilePage key={id} id={id} tab={tab} query={query} />;
+  if (page === "ir" && id) return <TextPage key={id} digest={id} query={query} />;
+  if (page === "compare") return <ComparePage key={`${query.get("a")} ${query.get("b")}`} query={query} />;
+  return <JobsPage query={query} />;
+}
+
+render(<App />, document.getElementById("app")!);

@@ -1,0 +1,58 @@
+import { duration, UNKNOWN, valueText } from "../format";
+import type { Autotune, AutotuneConfig } from "../queries";
+import { compileUrl } from "../router";
+import { Badge, largest, Meter } from "../ui/parts";
+import { type Column, Table } from "../ui/Table";
+
+function configText({ config }: AutotuneConfig): string {
+  const { kwargs, ...options } = config;
+  return Object.entries({ ...(kwargs as object | undefined), ...options })
+    .filter(([, value]) => value !== null)
+    .map(([name, value]) => `${name}=${valueText(value)}`)
+    .join(", ");
+}
+
+/** One autotuning: its configs from the quickest, with that of the compile `current` marked. */
+export function AutotuneTable({ autotune, current }: { autotune: Autotune; current?: string }) {
+  const { kernel, key, rank, cached, margin, winner, configs } = autotune;
+  const slowest = largest(configs.map((config) => config.time_ms));
+  const columns: Column<AutotuneConfig>[] = [
+    {
+      title: "Config",
+      wide: true,
+      cell: (config) => (
+        <>
+          <a class="mono" href={config.compile_id ? compileUrl(config.compile_id) : undefined} title={configText(config)}>
+            {configText(config)}
+          </a>
+          {config.failure && <div class="muted wrap">{config.failure}</div>}
+        </>
+      ),
+    },
+    {
+      title: "Result",
+      cell: ({ index, failure }) => (index === winner ? <Badge tone="good">chosen</Badge> : failure && <Badge>rejected</Badge>),
+    },
+    { title: "Time", numeric: true, cell: ({ time_ms }) => (time_ms === null ? UNKNOWN : duration(time_ms)) },
+    { title: "", cell: ({ time_ms }) => time_ms !== null && <Meter share={time_ms / slowest} /> },
+  ];
+  return (
+    <div class="autotune">
+      <p>
+        <b class="mono">{kernel}</b> for <code>{key}</code>
+        <span class="muted">
+          {rank !== null && ` · rank ${rank}`}
+          {cached ? " · read from a cache" : ` · took ${duration(autotune.duration_ms)}`}
+          {margin !== null && ` · won by ${(margin * 100).toFixed(1)}%`}
+        </span>
+      </p>
+      <Table
+        label="Configs"
+        rows={configs.toSorted((a, b) => (a.time_ms ?? Number.MAX_VALUE) - (b.time_ms ?? Number.MAX_VALUE))}
+        columns={columns}
+        rowClass={(config) => (current && config.compile_id === current ? "current" : undefined)}
+        page={12}
+      />
+    </div>
+  );
+}

@@ -1,0 +1,177 @@
+import { useMemo } from "preact/hooks";
+import { call, callOnce, useLoad, useQuery } from "../api";
+import { DiffView } from "../diff/DiffView";
+import { withTexts } from "../diff/load";
+import { DiffControls, diffOptions, DiffSize } from "../diff/options";
+import { bytes, count, microseconds, shortId, UNKNOWN, valueText } from "../format";
+import type { Compile, CompileDetail, Parting } from "../queries";
+import { compileUrl, update, url } from "../router";
+import { SearchField } from "../ui/controls";
+import { Await, Badge, Card, Empty, Facts, Notice, useTitle } from "../ui/parts";
+import { Shell } from "../ui/Shell";
+import { isInterpreted, PassesBadge, StatusBadge } from "../ui/states";
+import { crumbsOf, summary } from "./compile/CompilePage";
+import { argumentText } from "./compile/Overview";
+import { StepList } from "./compile/StepList";
+import { findStep, type Step, stepName, stepsOf } from "./compile/steps";
+import { CompileTable } from "./CompileTable";
+
+const MOST_CHOICES = 300;
+
+export function ComparePage({ query }: { query: URLSearchParams }) {
+  useTitle("Compare");
+  const [a, b] = [query.get("a"), query.get("b")];
+  return a && b ? <Pair a={a} b={b} query={query} /> : <Chooser id={a ?? b} query={query} />;
+}
+
+function Chooser({ id, query }: { id: string | null; query: URLSearchParams }) {
+  const own = useQuery("show", id ? { id } : null);
+  const kernel = query.get("kernel") ?? own.value?.kernel ?? null;
+  const others = useQuery("compiles", id && !own.value ? null : { kernel, limit: MOST_CHOICES });
+  const link = (other: Compile) => url("compare", id ? { a: other.id, b: id } : { b: other.id });
+  return (
+    <Shell crumbs={[...(own.value ? crumbsOf(own.value) : []), ["compare"]]}>
+      <Card
+        title={id ? `Compare ${own.value?.kernel ?? ""} ${shortId(id)} with…` : "Choose the first of two compiles"}
+        aside={<SearchField label="Kernel name or glob" value={kernel} onValue={(kernel) => update({ kernel: kernel ?? "*" })} />}
+      >
+        <Await loading={own.error ? { error: own.error, stale: false } : others}>
+          {(all) => {
+            const rows = all.filter((each) => each.id !== own.value?.id && !isInterpreted(each));
+            return rows.length ? (
+              <CompileTable compiles={rows} sort={query.get("sort") ?? "-started"} link={link} withJob />
+            ) : (
+              <Empty title="There is no other compile of that kernel">
+                Type another name, or <code>*</code> for all kernels.
+              </Empty>
+            );
+          }}
+        </Await>
+      </Card>
+    </Shell>
+  );
+}
+
+function Pair({ a, b, query }: { a: string; b: string; query: URLSearchParams }) {
+  const loading = useLoad("pair", () =>
+    Promise.all([call("show", { id: a }), call("show", { id: b }), call("parting", { before: a, after: b })]),
+  );
+  return (
+    <Shell crumbs={[...(loading.value ? crumbsOf(loading.value[1]) : []), ["compare"]]} full>
+      <Await loading={loading}>{([a, b, parting]) => <Compared {...{ a, b, parting, query }} />}</Await>
+    </Shell>
+  );
+}
+
+function facts({ inputs, resources, ...compile }: CompileDetail): Record<string, string | null> {
+  return {
+    target: compile.target,
+    triton: compile.triton_version,
+    ...Object.fromEntries(inputs.arguments.map((each) => [each.name, argumentText(each).replace(/^= /, "")])),
+    ...Object.fromEntries(Object.entries(inputs.options).map(([name, value]) => [name, valueText(value)])),
+    registers: count(resources.registers),
+    spills: bytes(resources.spill_store_bytes),
+    "shared memory": bytes(resources.shared_bytes),
+    "median launch": microseconds(compile.gpu_reading === "idle" ? null : compile.gpu_median_us),
+  };
+}
+
+/** The steps of `a` that `b` has too. A pass is matched by its name and by its turn among its namesakes. */
+function sharedSteps(a: CompileDetail, b: CompileDetail): Step[] {
+  const keys = (steps: Step[]) => {
+    const names = steps.map((step) => `${step.stage} ${stepName(step)}`);
+    return names.map((name, at) => `${name} ${names.slice(0, at).filter((each) => each === name).length}`);
+  };
+  const [own, others] = [a, b].map((compile) => stepsOf(compile).filter((step) => step.digest)) as [Step[], Step[]];
+  const [ownKeys, otherKeys] = [keys(own), keys(others)];
+  return own.filter((_, at) => otherKeys.includes(ownKeys[at]!));
+}
+
+interface ComparedProps {
+  a: CompileDetail;
+  b: CompileDetail;
+  parting: Parting;
+  query: URLSearchParams;
+}
+
+function Compared({ a, b, parting, query }: ComparedProps) {
+  const { view, exact, everything } = diffOptions(query);
+  const { steps, part } = useMemo(() => {
+    const shared = sharedSteps(a, b);
+    const { diff, before_pass, stage } = parting;
+    if (!diff) return { steps: shared, part: undefined };
+    const found = findStep(shared, before_pass, parting.at === "pass" ? null : stage);
+    if (found) return { steps: shared, part: found };
+    // They part at a pass that only one of them runs, which goes after the last text that both have.
+    const alone = parting.before_pass === null ? b.passes[parting.after_pass ?? -1] : a.passes[parting.before_pass];
+    const part: Step = { stage: stage ?? diff.after.stage, pass: alone && { ...alone, index: -1 }, digest: diff.after.digest, size: null };
+    const at = shared.findLastIndex((step) => step.pass && step.pass.index <= (diff.before.pass_index ?? -1)) + 1;
+    return { steps: shared.toSpliced(at, 0, part), part };
+  }, []);
+  const current = findStep(steps, query.get("pass"), query.get("stage")) ?? part ?? steps.at(-1);
+  const loading = useLoad(current ? [current.stage, current.pass?.index, exact].join() : null, async () => {
+    const { pass, stage } = current!;
+    if (current === part && (!exact || pass?.index === -1)) return withTexts(parting.diff!, false);
+    return withTexts(await callOnce("diff", { id: a.id, other: b.id, exact, ...(pass ? { pass_index: pass.index } : { stage }) }), exact);
+  });
+  if (!current) return <Empty title="These compiles have no IR in common">{parting.summary}</Empty>;
+  const [before, after] = [facts(a), facts(b)];
+  const differing = Object.keys({ ...before, ...after }).filter((name) => before[name] !== after[name]);
+  const note = (step: Step) =>
+    step === part ? <Badge tone="warn">they part</Badge> : part && steps.indexOf(step) < steps.indexOf(part) && <span class="muted">same</span>;
+  return (
+    <>
+      <div class="compile-bar">
+        <Side compile={a} />
+        <a href={url("compare", { a: b.id, b: a.id })} title="Swap them" aria-label="Swap them">
+          ⇄
+        </a>
+        <Side compile={b} />
+      </div>
+      <div class="workbench">
+        <nav class="steps" aria-label="Passes">
+          {differing.length > 0 && (
+            <div class="tools scrolls">
+              <Facts code of={differing.map((name) => [name, `${before[name] ?? UNKNOWN} → ${after[name] ?? UNKNOWN}`])} />
+            </div>
+          )}
+          <StepList compile={a} steps={steps} visible={steps} current={current} note={note} />
+        </nav>
+        <div class="stage">
+          <div class="toolbar">
+            <h2 class="mono">{stepName(current)}</h2>
+            {!loading.stale && loading.value && <DiffSize diff={loading.value.diff} />}
+            <span class="spring" />
+            <DiffControls query={query} />
+          </div>
+          <Notice tone={part ? "busy" : "good"}>{parting.summary}</Notice>
+          <Await loading={loading}>
+            {(loaded) => (
+              <DiffView
+                {...{ loaded, everything }}
+                titles={[a, b].map((each) => `${each.kernel} ${shortId(each.id)}`) as [string, string]}
+                unified={view === "unified"}
+                needle={null}
+              />
+            )}
+          </Await>
+        </div>
+      </div>
+    </>
+  );
+}
+
+function Side({ compile }: { compile: CompileDetail }) {
+  return (
+    <div class="side">
+      <h2>
+        <a class="mono" href={compileUrl(compile.id)}>
+          {compile.kernel}
+        </a>
+      </h2>
+      <StatusBadge compile={compile} />
+      <PassesBadge compile={compile} />
+      <span class="muted cut">{summary(compile)}</span>
+    </div>
+  );
+}

@@ -1,0 +1,60 @@
+import { bytes, count, duration, launches, moment, shortId, UNKNOWN } from "../format";
+import type { Compile } from "../queries";
+import { compileUrl, jobUrl } from "../router";
+import { GpuTime, PassesBadge, StatusBadge } from "../ui/states";
+import { type Column, Table } from "../ui/Table";
+
+interface Props {
+  compiles: Compile[];
+  sort?: string;
+  withJob?: boolean;
+  /** Where a row leads; by default to its compile. */
+  link?: (compile: Compile) => string;
+}
+
+export function Spills({ size }: { size: number | null }) {
+  return <span class={size ? "warn-text" : undefined}>{bytes(size)}</span>;
+}
+
+const JOB: Column<Compile> = {
+  title: "Job",
+  cell: ({ job }) => (job ? <a class="cut" href={jobUrl(job)}>{job}</a> : UNKNOWN),
+};
+
+const COSTS: Column<Compile>[] = [
+  { title: "Regs", numeric: true, key: (c) => c.registers, cell: (c) => count(c.registers) },
+  { title: "Spills", numeric: true, key: (c) => c.spill_store_bytes, cell: (c) => <Spills size={c.spill_store_bytes} /> },
+  { title: "Launches", numeric: true, key: (c) => c.launches, cell: (c) => launches(c.launches, c.launches_complete) },
+  {
+    title: "Per launch",
+    numeric: true,
+    help: "Median GPU time",
+    key: (c) => c.gpu_median_us,
+    cell: (c) => <GpuTime ms={c.gpu_median_us && c.gpu_median_us / 1000} reading={c.gpu_reading} />,
+  },
+];
+
+export function CompileTable({ compiles, sort, withJob, link = ({ id }) => compileUrl(id) }: Props) {
+  const columns: Column<Compile>[] = [
+    {
+      title: "Kernel",
+      wide: true,
+      key: (c) => c.kernel,
+      cell: (c) => (
+        <a class="mono" href={link(c)} title={c.kernel}>
+          {c.kernel} <span class="muted">{shortId(c.id)}</span>
+        </a>
+      ),
+    },
+    ...(withJob ? [JOB] : []),
+    { title: "Status", key: (c) => c.status, cell: (c) => <StatusBadge compile={c} /> },
+    { title: "Passes", key: (c) => c.passes_state, cell: (c) => <PassesBadge compile={c} /> },
+    { title: "Cache", key: (c) => c.cache, cell: (c) => c.cache ?? UNKNOWN },
+    { title: "Target", key: (c) => c.target, cell: (c) => c.target ?? UNKNOWN },
+    { title: "Rank", numeric: true, key: (c) => c.rank, cell: (c) => c.rank ?? UNKNOWN },
+    { title: "Started", numeric: true, key: (c) => c.start_us, cell: (c) => moment(c.start_us) },
+    { title: "Time", numeric: true, key: (c) => c.duration_ms, cell: (c) => duration(c.duration_ms) },
+    ...(withJob ? [] : COSTS),
+  ];
+  return <Table label="Compiles" rows={compiles} columns={columns} sort={sort} />;
+}

@@ -1,0 +1,71 @@
+import { useQuery } from "../../api";
+import { duration, shortId } from "../../format";
+import { useKeys } from "../../keys";
+import type { Compile, CompileDetail } from "../../queries";
+import { compileUrl, go, jobUrl, url } from "../../router";
+import { Await, useTitle } from "../../ui/parts";
+import { type Crumb, Shell } from "../../ui/Shell";
+import { isInterpreted, isUnsettled, PassesBadge, StatusBadge } from "../../ui/states";
+import { Lines } from "./Lines";
+import { Overview } from "./Overview";
+import { Passes } from "./Passes";
+import { Source } from "./Source";
+
+const TABS = [
+  { name: undefined, label: "Overview", View: Overview },
+  { name: "passes", label: "Passes", View: Passes },
+  { name: "lines", label: "Lines", View: Lines },
+  { name: "source", label: "Source", View: Source },
+];
+
+export interface TabProps {
+  compile: CompileDetail;
+  query: URLSearchParams;
+}
+
+export function crumbsOf({ job, kernel, id }: Pick<Compile, "job" | "kernel" | "id">): Crumb[] {
+  const own: Crumb = [shortId(id), compileUrl(id)];
+  return job === null ? [own] : [[job, jobUrl(job)], [kernel, jobUrl(job, { tab: "compiles", kernel })], own];
+}
+
+export function CompilePage({ id, tab, query }: { id: string; tab?: string; query: URLSearchParams }) {
+  const loading = useQuery("show", { id }, (compile) => isUnsettled(compile) || compile.launches_complete === false);
+  const compile = loading.value;
+  const compiled = !compile || !isInterpreted(compile);
+  const tabs = TABS.filter(({ name }) => compiled || name === undefined || name === "source");
+  const current = tabs.find(({ name }) => name === tab) ?? tabs[0]!;
+  useTitle(`${compile?.kernel ?? id} · ${current.label}`);
+  useKeys(Object.fromEntries(tabs.map(({ name }, index) => [index + 1, () => go(compileUrl(id, name))])));
+  return (
+    <Shell crumbs={compile ? crumbsOf(compile) : []} full={current.name !== undefined}>
+      <Await loading={loading}>
+        {(compile) => (
+          <>
+            <div class="compile-bar">
+              <h1 class="mono" title={compile.kernel}>
+                {compile.kernel}
+              </h1>
+              <StatusBadge compile={compile} />
+              <PassesBadge compile={compile} />
+              <span class="muted">{summary(compile)}</span>
+              <nav class="tabs" aria-label="Views of this compile">
+                {tabs.map((each) => (
+                  <a href={compileUrl(compile.id, each.name)} aria-current={each === current}>
+                    {each.label}
+                  </a>
+                ))}
+                {compiled && <a href={url("compare", { b: compile.id })}>Compare…</a>}
+              </nav>
+            </div>
+            <current.View compile={compile} query={query} />
+          </>
+        )}
+      </Await>
+    </Shell>
+  );
+}
+
+export function summary({ target, cache, rank, duration_ms }: Compile): string {
+  const parts = [target, cache && `cache ${cache}`, rank !== null && `rank ${rank}`, duration(duration_ms)];
+  return parts.filter(Boolean).join(" · ");
+}

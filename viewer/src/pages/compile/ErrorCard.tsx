@@ -1,0 +1,56 @@
+import { useLoad } from "../../api";
+import { Highlighted } from "../../code/Highlighted";
+import { fileName } from "../../format";
+import type { CompileDetail, Error } from "../../queries";
+import { compileUrl, textUrl } from "../../router";
+import { Card, Snippet } from "../../ui/parts";
+import { functionAt, loadFunctions } from "./Source";
+
+const AROUND = 2;
+
+export function ErrorCard({ compile, error }: { compile: CompileDetail; error: Error }) {
+  const { id, rejected, status } = compile;
+  const failedPass = compile.passes.find((pass) => pass.ir === null);
+  const where = error.pass ? `${error.pass}, in ${error.stage}` : error.stage;
+  const verb = rejected ? "The autotuner rejected it: it failed" : status === "crashed" ? "Crashed" : "Failed";
+  return (
+    <Card tone={rejected ? "plain" : "bad"} title={where ? `${verb} in ${where}` : verb}>
+      <pre class="message">
+        <b>{error.type}</b>: {error.message}
+      </pre>
+      {error.file && error.line !== null && <Excerpt compile={compile} file={error.file} line={error.line} />}
+      {error.diagnostics && error.diagnostics !== error.message && <Snippet text={error.diagnostics} />}
+      {failedPass ? (
+        <p>
+          <a href={compileUrl(id, "passes", { pass: failedPass.index })}>The IR that went into {failedPass.name}</a>
+        </p>
+      ) : (
+        error.last_ir && (
+          <p>
+            <a href={textUrl(error.last_ir)}>The last good IR</a>
+          </p>
+        )
+      )}
+    </Card>
+  );
+}
+
+function Excerpt({ compile, file, line }: { compile: CompileDetail; file: string; line: number }) {
+  const functions = useLoad(compile.id, () => loadFunctions(compile)).value;
+  const found = functions && functionAt(functions, file, line);
+  if (!found) return <p class="mono">{`${file}:${line}`}</p>;
+  const first = Math.max(line - AROUND, found.line);
+  return (
+    <div class="excerpt">
+      <a href={compileUrl(compile.id, "source", { file, line })} title={file}>
+        {fileName(file)}:{line} in {found.name}
+      </a>
+      {found.lines.slice(first - found.line, line + AROUND + 1 - found.line).map((text, index) => (
+        <div class={first + index === line ? "code-line faulty" : "code-line"}>
+          <span class="number">{first + index}</span>
+          <Highlighted text={text} language="python" />
+        </div>
+      ))}
+    </div>
+  );
+}

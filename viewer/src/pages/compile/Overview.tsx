@@ -1,0 +1,219 @@
+import { useQuery } from "../../api";
+import { isBinaryStage } from "../../code/languages";
+import { bytes, count, duration, fileName, moment, shortId, valueText } from "../../format";
+import type { Argument, CodeLine, CompileDetail, Stage } from "../../queries";
+import { compileUrl, url } from "../../router";
+import { Await, Card, Facts, Figures, largest, Meter, Notice, Snippet } from "../../ui/parts";
+import { isInterpreted } from "../../ui/states";
+import { type Column, Table } from "../../ui/Table";
+import { AutotuneTable } from "../Autotunes";
+import { Spills } from "../CompileTable";
+import { SharedMemoryTable } from "../SharedMemoryTable";
+import type { TabProps } from "./CompilePage";
+import { ErrorCard } from "./ErrorCard";
+import { Interpreted } from "./Interpreted";
+import { Launches } from "./Launches";
+import { Download } from "./Download";
+
+export function Overview({ compile }: TabProps) {
+  const { error, status, inputs } = compile;
+  const options = Object.entries(inputs.options);
+  const variables = Object.entries({ ...inputs.globals, ...inputs.environment });
+  return (
+    <div class="columns">
+      <div>
+        {status === "running" && (
+          <Notice tone="busy">
+            It has been running for {duration(compile.duration_ms)}, and is now in {compile.stage ?? "its first stage"}.
+          </Notice>
+        )}
+        {status === "lost" && <Notice tone="warn">Its host fell silent during {compile.stage ?? "this compile"}.</Notice>}
+        {error && <ErrorCard compile={compile} error={error} />}
+        {isInterpreted(compile) ? (
+          <Interpreted compile={compile} />
+        ) : (
+          <>
+            <Why compile={compile} />
+            <Resources compile={compile} />
+            <Stages compile={compile} />
+            <Launches compile={compile} />
+            <Autotuning id={compile.id} />
+          </>
+        )}
+      </div>
+      <div>
+        {inputs.arguments.length > 0 && (
+          <Card title="Arguments">
+            <Facts code of={inputs.arguments.map((argument) => [argument.name, argumentText(argument)])} />
+          </Card>
+        )}
+        <Origin compile={compile} />
+        {options.length > 0 && (
+          <Card title="Options">
+            <Facts code of={options.map(([name, value]) => [name, value === null ? null : valueText(value)])} />
+          </Card>
+        )}
+        {variables.length > 0 && (
+          <Card title="Globals and environment">
+            <Facts code of={variables} />
+          </Card>
+        )}
+      </div>
+    </div>
+  );
+}
+
+export function argumentText({ type, value, attributes }: Argument): string {
+  const notes = Object.entries(attributes).map(([name, each]) => `${name.replace("tt.", "")} ${valueText(each)}`);
+  return value === null ? [type, ...notes].join(", ") : `= ${value}`;
+}
+
+function Why({ compile }: { compile: CompileDetail }) {
+  const why = useQuery("why", { id: compile.id });
+  return (
+    <Card title={compile.cache === "hit" ? "Why it was loaded" : "Why it was compiled"}>
+      <Await loading={why}>
+        {({ summary, reasons, variant_reasons, earlier, seconds_lost, identical_code }) => {
+          const changes = [...reasons, ...variant_reasons].filter((reason) => reason.before !== null);
+          const advice = new Set([...reasons, ...variant_reasons].flatMap((reason) => reason.advice ?? []));
+          return (
+            <>
+              <p>{summary}</p>
+              {changes.length > 0 && (
+                <Facts code of={changes.map(({ kind, name, before, after }) => [name ?? kind, `${before} → ${after}`])} />
+              )}
+              {[...advice].map((text) => (
+                <p class="advice">{text}</p>
+              ))}
+              {earlier && (
+                <p class="row">
+                  <a href={url("compare", { a: earlier.id, b: compile.id })}>Compare with the earlier compile</a>
+                  <span class="muted">
+                    {shortId(earlier.id)}
+                    {identical_code && " · identical code"}
+                    {seconds_lost > 0 && ` · ${duration(seconds_lost * 1000)} lost`}
+                  </span>
+                </p>
+              )}
+            </>
+          );
+        }}
+      </Await>
+    </Card>
+  );
+}
+
+function Resources({ compile: { id, resources, error, passes_state } }: { compile: CompileDetail }) {
+  const { registers, spill_store_bytes, spill_load_bytes, shared_bytes, warnings } = resources;
+  const memory = useQuery("shared_memory", shared_bytes || error?.required ? { id } : null).value;
+  if (registers === null && shared_bytes === null && !warnings.length && !memory) return null;
+  return (
+    <Card title="Resources" aside={passes_state === "pending" && <span class="muted">Spills come with the replay</span>}>
+      <Figures
+        of={[
+          ["Registers", count(registers)],
+          ["Spill stores", <Spills size={spill_store_bytes} />],
+          ["Spill loads", <Spills size={spill_load_bytes} />],
+          ["Shared memory", bytes(shared_bytes)],
+        ]}
+      />
+      {warnings.map((warning) => (
+        <Notice tone="warn">
+          <code class="wrap">{warning}</code>
+        </Notice>
+      ))}
+      {memory && <SharedMemoryTable memory={memory} />}
+      {memory?.advice && <p class="advice">{memory.advice}</p>}
+    </Card>
+  );
+}
+
+function Stages({ compile }: { compile: CompileDetail }) {
+  const { id, stages, passes } = compile;
+  if (!stages.length) return null;
+  const longest = largest(stages.map((stage) => stage.duration_ms));
+  const slowest = (stage: Stage) =>
+    passes.filter((pass) => pass.stage === stage.name).sort((a, b) => b.duration_ms - a.duration_ms)[0];
+  const columns: Column<Stage>[] = [
+    {
+      title: "Stage",
+      cell: ({ name, ir }) =>
+        ir && isBinaryStage(name) ? (
+          <Download compile={compile} step={{ stage: name }} label={`${name} ↓`} />
+        ) : (
+          <a href={ir ? compileUrl(id, "passes", { stage: name }) : undefined}>{name}</a>
+        ),
+    },
+    {
+      title: "Slowest pass",
+      wide: true,
+      cell: (stage) => {
+        const pass = slowest(stage);
+        return (
+          pass && (
+            <>
+              <a class="mono" href={compileUrl(id, "passes", { pass: pass.index })}>
+                {pass.name}
+              </a>{" "}
+              <span class="muted">{duration(pass.duration_ms)}</span>
+            </>
+          )
+        );
+      },
+    },
+    { title: "Output", numeric: true, cell: (stage) => bytes(stage.size) },
+    { title: "Time", numeric: true, cell: (stage) => duration(stage.duration_ms) },
+    { title: "", cell: ({ duration_ms }) => duration_ms !== null && <Meter share={duration_ms / longest} /> },
+  ];
+  return (
+    <Card title="Stages">
+      <Table label="Stages" rows={stages} columns={columns} />
+    </Card>
+  );
+}
+
+function Autotuning({ id }: { id: string }) {
+  const autotunes = useQuery("autotunes", { id }).value;
+  if (!autotunes?.length) return null;
+  return (
+    <Card title="Autotuning" aside={autotunes.length > 5 && <span class="muted">The last 5 of {autotunes.length}</span>}>
+      {autotunes.slice(-5).map((autotune) => (
+        <AutotuneTable autotune={autotune} current={id} />
+      ))}
+    </Card>
+  );
+}
+
+function Place({ at }: { at: CodeLine }) {
+  return (
+    <div title={at.file}>
+      {fileName(at.file)}:{at.line}
+      {at.function && <span class="muted"> in {at.function}</span>}
+      {at.text && <code class="block">{at.text}</code>}
+    </div>
+  );
+}
+
+function Origin({ compile }: { compile: CompileDetail }) {
+  const { call_site, torch, command, versions } = compile;
+  return (
+    <Card title="Origin">
+      <Facts
+        of={[
+          ["Started", moment(compile.start_us)],
+          ["Called at", call_site && <Place at={call_site} />],
+          ["Model", !!torch?.model_lines.length && torch.model_lines.map((line) => <Place at={line} />)],
+          ["Graph", torch && [torch.compile_id, torch.direction].filter(Boolean).join(", ")],
+          ["Front end", compile.frontend],
+          ["Host", compile.host],
+          ["GPU", compile.gpu],
+          ["Command", command.length > 0 && <code>{command.join(" ")}</code>],
+          ["Overridden", compile.overridden.join(", ")],
+          ["Versions", Object.entries(versions).map((pair) => pair.join(" ")).join(", ")],
+          ["Hash", compile.hash && <code>{compile.hash}</code>],
+        ]}
+      />
+      <Snippet text={`triton-trace bundle ${shortId(compile.id)}`} />
+    </Card>
+  );
+}

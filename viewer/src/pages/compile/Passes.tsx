@@ -1,0 +1,201 @@
+import { useEffect, useMemo } from "preact/hooks";
+import { call, callOnce, type Loading, useLoad } from "../../api";
+import { CodeView } from "../../code/CodeView";
+import { languageOfStage } from "../../code/languages";
+import { DiffView } from "../../diff/DiffView";
+import { type LoadedDiff, textOf, withTexts } from "../../diff/load";
+import { DiffControls, diffOptions, DiffSize } from "../../diff/options";
+import { count, duration, plural } from "../../format";
+import { useKeys } from "../../keys";
+import type { CompileDetail, Introduction, Turn } from "../../queries";
+import { integer, update, urlWith } from "../../router";
+import { SearchField, Switch } from "../../ui/controls";
+import { Await, Empty, Notice } from "../../ui/parts";
+import { PASSES_STATES } from "../../ui/states";
+import type { TabProps } from "./CompilePage";
+import { Download, irParameters } from "./Download";
+import { StepList } from "./StepList";
+import { changedNothing, findStep, type Step, stepName, stepParameters, stepsOf } from "./steps";
+
+type Shown = { step: Step } & ({ diff: LoadedDiff } | { text: string });
+
+const stepOfTurn = (steps: Step[], turn: Turn) => findStep(steps, turn.pass_index, turn.stage);
+
+export function Passes({ compile, query }: TabProps) {
+  const steps = useMemo(() => stepsOf(compile), [compile.passes.length, compile.stages.length, compile.passes_state]);
+  const find = query.get("find");
+  const introduction = useLoad(find && `${find} ${steps.length}`, () => call("introduced", { id: compile.id, text: find! }));
+  const found = find && !introduction.stale ? introduction.value : undefined;
+  const asked = query.has("pass") || query.has("stage");
+  const current = asked
+    ? findStep(steps, query.get("pass"), query.get("stage"))
+    : ((found?.first && stepOfTurn(steps, found.first)) ??
+      steps.find((step) => step.digest === null) ??
+      steps.find((step) => step.pass?.changed) ??
+      steps[0]);
+  const unfolded = query.has("unchanged");
+  useKeys({ u: () => update({ unchanged: unfolded ? null : 1 }) });
+  if (!current) return <Nothing compile={compile} asked={steps.length > 0} />;
+
+  // A pass that took long stays in the list though it changed nothing: it may be what the user came for.
+  const slow = compile.passes.reduce((sum, pass) => sum + pass.duration_ms, 0) / 10;
+  const visible = steps.filter((step) => unfolded || step === current || !changedNothing(step) || step.pass!.duration_ms > slow);
+  const tag = (step: Step) => {
+    const turn = found?.turns.find((each) => stepOfTurn(steps, each) === step);
+    const by = turn ? turn.count - turn.count_before : 0;
+    return by !== 0 && <span class="turn">{by > 0 ? `+${count(by)}` : `−${count(-by)}`}</span>;
+  };
+  return (
+    <div class="workbench">
+      <nav class="steps" aria-label="Passes">
+        <div class="tools">
+          <SearchField
+            label="Which pass introduced this text?"
+            value={find}
+            onValue={(find) => update(find ? { find, pass: null, stage: null, line: null } : { find, ...stepParameters(current) })}
+          />
+          {find && <Answer loading={introduction} steps={steps} />}
+          <div class="captions">
+            <Switch name="unchanged" on={unfolded} label="Unchanged passes" />
+            <span class="figure" title="Replayed passes are timed in CPU time">
+              {compile.passes_timing === "cpu" ? "CPU time" : "Time"}
+            </span>
+            <span class="figure">IR size</span>
+          </div>
+        </div>
+        <StepList compile={compile} steps={steps} visible={visible} current={current} tag={tag} />
+      </nav>
+      <StepView compile={compile} query={query} step={current} visible={visible} />
+    </div>
+  );
+}
+
+function Nothing({ compile, asked }: { compile: CompileDetail; asked: boolean }) {
+  return asked ? (
+    <Empty title="This compile has no such pass or stage">
+      <a href={urlWith({ pass: null, stage: null })}>Go to its first pass</a>
+    </Empty>
+  ) : (
+    <Empty title={compile.status === "running" ? "It has made no IR yet" : "It ended before it made any IR"}>
+      The Overview says where it {compile.status === "running" ? "is" : "stopped"}, and Source has the kernel.
+    </Empty>
+  );
+}
+
+function Answer({ loading: { value, error, stale }, steps }: { loading: Loading<Introduction>; steps: Step[] }) {
+  if (error) return <Notice tone="bad">{error.message}</Notice>;
+  if (!value || stale) return <Notice>Searching…</Notice>;
+  const { first, passes_known } = value;
+  if (!first) return <Notice tone="warn">No {passes_known ? "pass or stage" : "stage"} of this compile holds that text.</Notice>;
+  const step = stepOfTurn(steps, first);
+  return (
+    <Notice tone="good">
+      {first.pass_name ? "Introduced by " : "First seen in the "}
+      <a href={step && urlWith(stepParameters(step))} data-replace>
+        {first.pass_name ?? (step ? stepName(step) : first.stage)}
+      </a>
+      , on {plural(first.count, "line")}.
+    </Notice>
+  );
+}
+
+export function PassesNotice({ compile }: { compile: CompileDetail }) {
+  const [tone, , meaning] = PASSES_STATES[compile.passes_state];
+  return tone === "good" ? null : <Notice tone={tone}>{compile.passes_note ?? meaning}</Notice>;
+}
+
+async function load(compile: CompileDetail, step: Step, asText: boolean, exact: boolean): Promise<Shown> {
+  const { id, passes, passes_input } = compile;
+  const { pass, digest } = step;
+  if (!pass) return { step, text: await textOf(digest!) };
+  const input = passes[pass.index - 1]?.ir ?? passes_input;
+  if (digest === null) return { step, text: input ? await textOf(input) : "" };
+  // By digest, a replayed pass's text names the folders of whichever rank was replayed.
+  if (asText) return { step, text: await (exact ? callOnce("ir", irParameters(id, step)) : textOf(digest)) };
+  const [diff] = await Promise.all([callOnce("diff", { id, pass_index: pass.index, exact }), textOf(digest), input && textOf(input)]);
+  return { step, diff: await withTexts(diff, exact) };
+}
+
+function StepView({ compile, query, step, visible }: TabProps & { step: Step; visible: Step[] }) {
+  const { view, exact, everything } = diffOptions(query);
+  const asText = view === "text";
+  const loading = useLoad([step.stage, step.pass?.index, asText, exact].join(), () => load(compile, step, asText, exact));
+  useEffect(() => {
+    if (loading.stale) return;
+    const at = visible.indexOf(step);
+    // An error here shows again when the user gets to that step.
+    const fetchAhead = async (other?: Step) => other && load(compile, other, asText, exact).catch(() => null);
+    void fetchAhead(visible[at + 1]).then(() => fetchAhead(visible[at - 1]));
+  }, [loading.value]);
+  const { pass } = step;
+  const shown = loading.stale ? undefined : loading.value;
+  return (
+    <div class="stage">
+      <div class="toolbar">
+        <h2 class="mono">{stepName(step)}</h2>
+        {shown && "diff" in shown && <DiffSize diff={shown.diff.diff} />}
+        <span class="muted cut spring" title={pass?.options}>
+          {pass && [duration(pass.duration_ms), pass.options].filter(Boolean).join(" · ")}
+        </span>
+        {pass?.ir ? <DiffControls query={query} withText /> : <Switch name="exact" on={exact} label="Locations" />}
+        {step.digest && <Download compile={compile} step={step} label="Download" />}
+      </div>
+      <PassesNotice compile={compile} />
+      {step.digest === null && (
+        <Notice tone="bad">
+          This pass failed; below is the IR that it was given. <code>{compile.error?.diagnostics?.split("\n")[0]}</code>
+        </Notice>
+      )}
+      <Await loading={loading}>
+        {(value) => {
+          if ("text" in value) {
+            return (
+              <CodeView
+                text={value.text}
+                language={value.step.pass ? "mlir" : languageOfStage(value.step.stage)}
+                label="IR"
+                line={integer(query, "line") ?? lineOf(value.text, query.get("find"))}
+                onLine={(line) => update({ ...stepParameters(step), line })}
+                needle={query.get("find")}
+                hideLocations={!exact}
+              />
+            );
+          }
+          const { name, changed } = value.step.pass!;
+          if (!value.diff.diff.changes.length && !everything) return <Unchanged name={name} inExact={changed} />;
+          return (
+            <DiffView
+              loaded={value.diff}
+              titles={["Before", `After ${name}`]}
+              unified={view === "unified"}
+              everything={everything}
+              needle={query.get("find")}
+            />
+          );
+        }}
+      </Await>
+    </div>
+  );
+}
+
+function lineOf(text: string, needle: string | null): number | null {
+  const at = needle ? text.indexOf(needle) : -1;
+  return at < 0 ? null : text.slice(0, at).split("\n").length;
+}
+
+function Unchanged({ name, inExact }: { name: string; inExact: boolean }) {
+  return (
+    <Empty title={inExact ? `${name} changed only names, numbering or locations` : `${name} changed nothing`}>
+      <p class="row">
+        {inExact && (
+          <a href={urlWith({ exact: 1 })} data-replace>
+            Show the exact diff
+          </a>
+        )}
+        <a href={urlWith({ view: "text" })} data-replace>
+          Show the IR
+        </a>
+      </p>
+    </Empty>
+  );
+}

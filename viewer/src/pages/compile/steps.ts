@@ -1,0 +1,48 @@
+/** A compile as a sequence of steps: each stage's passes, then that stage's output. */
+import { isBinaryStage } from "../../code/languages";
+import type { CompileDetail, Pass } from "../../queries";
+
+/** Without a pass, the stage's output. */
+export interface Step {
+  stage: string;
+  pass?: Pass;
+  /** Null where the compile failed. */
+  digest: string | null;
+  size: number | null;
+}
+
+export function stepsOf({ stages, passes }: CompileDetail): Step[] {
+  const steps: Step[] = [];
+  let next = 0;
+  const takePassesBefore = (end: number) => {
+    for (; next < end; next++) {
+      const pass = passes[next]!;
+      steps.push({ stage: pass.stage, pass, digest: pass.ir, size: pass.ir ? pass.size : null });
+    }
+  };
+  stages.forEach(({ name, ir, size }, index) => {
+    // A cache may lack a stage that the replay ran, so a stage follows all passes but those of later stages.
+    const later = new Set(stages.slice(index + 1).map((stage) => stage.name));
+    const end = name === "source" ? 0 : passes.findIndex((pass) => later.has(pass.stage));
+    takePassesBefore(end < 0 ? passes.length : end);
+    if (ir && !isBinaryStage(name)) steps.push({ stage: name, digest: ir, size });
+  });
+  takePassesBefore(passes.length);
+  return steps;
+}
+
+export const stepParameters = (step: Pick<Step, "stage" | "pass">) => ({
+  pass: step.pass?.index ?? null,
+  stage: step.pass ? null : step.stage,
+  line: null,
+});
+
+/** `pass` is an index, or a name, which means the slowest pass of that name. */
+export function findStep(steps: Step[], pass: string | number | null, stage: string | null): Step | undefined {
+  if (pass === null) return steps.find((step) => !step.pass && step.stage === stage);
+  const fitting = steps.filter((step) => step.pass && [step.pass.name, String(step.pass.index)].includes(String(pass)));
+  return fitting.sort((a, b) => b.pass!.duration_ms - a.pass!.duration_ms)[0];
+}
+
+export const changedNothing = ({ pass }: Step) => pass !== undefined && !pass.changed && pass.ir !== null;
+export const stepName = ({ pass, stage }: Step) => pass?.name ?? (stage === "source" ? "front end output" : `${stage} output`);

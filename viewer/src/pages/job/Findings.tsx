@@ -1,0 +1,89 @@
+import { useState } from "preact/hooks";
+import { call, useLoad } from "../../api";
+import { count, duration, plural, shortId } from "../../format";
+import type { Finding, Report } from "../../queries";
+import { compileUrl } from "../../router";
+import { Await, Badge, Card, Snippet, type Tone } from "../../ui/parts";
+import { SharedMemoryTable } from "../SharedMemoryTable";
+
+const FIRST = 5;
+
+const KINDS: Record<Finding["kind"], [Tone, string]> = {
+  failure: ["bad", "failure"],
+  stuck: ["bad", "stuck"],
+  recompile: ["warn", "recompile"],
+  after_warm: ["warn", "after warm-up"],
+  slow_pass: ["warn", "slow pass"],
+  autotuning: ["plain", "autotuning"],
+  duplicate: ["plain", "duplicate"],
+  straggler: ["warn", "straggler"],
+  autotune_disagreement: ["warn", "ranks disagree"],
+  spill: ["warn", "spills"],
+  warning: ["warn", "warning"],
+  shared_memory: ["plain", "shared memory"],
+};
+
+/** The report is made again only when `version` changes: it costs more than all else on the page. */
+export function Findings({ job, version }: { job: string; version: string }) {
+  const report = useLoad(version, () => call("report", { job }));
+  return (
+    <Card title="What to fix first">
+      <Await loading={{ ...report, stale: false }}>{(value) => <List report={value} />}</Await>
+    </Card>
+  );
+}
+
+function List({ report: { findings, omitted, notes } }: { report: Report }) {
+  const [all, setAll] = useState(false);
+  const more = Object.values(omitted).reduce((sum, each) => sum + each, 0);
+  const folded = !all && findings.length > FIRST + 1;
+  return (
+    <div class="findings">
+      {!findings.length && <p>Nothing stands out: no failure, recompile, slow pass or spill was found.</p>}
+      {(folded ? findings.slice(0, FIRST) : findings).map((finding) => (
+        <Item key={finding.title} finding={finding} />
+      ))}
+      {folded && (
+        <button class="more" onClick={() => setAll(true)}>
+          Show all {count(findings.length)} findings
+        </button>
+      )}
+      {!folded && more > 0 && <p class="muted">{plural(more, "smaller finding")} left out.</p>}
+      {notes.map((note) => (
+        <p class="muted">{note}</p>
+      ))}
+    </div>
+  );
+}
+
+function Item({ finding }: { finding: Finding }) {
+  const [tone, label] = KINDS[finding.kind];
+  const link = (id: string) => (finding.kind === "slow_pass" ? compileUrl(id, "passes", { pass: finding.name }) : compileUrl(id));
+  return (
+    <details>
+      <summary>
+        <span class="kind">
+          <Badge tone={tone}>{label}</Badge>
+        </span>
+        <span class="title">{finding.title}</span>
+        {!!finding.seconds_lost && <span class="cost">{duration(finding.seconds_lost * 1000)} lost</span>}
+        {finding.compiles[0] && <a href={link(finding.compiles[0])}>Open</a>}
+      </summary>
+      <div class="body">
+        {finding.details.map((detail) => (
+          <p class="wrap">{detail}</p>
+        ))}
+        {finding.shared_memory && <SharedMemoryTable memory={finding.shared_memory} />}
+        {finding.advice && <p class="advice">{finding.advice}</p>}
+        {finding.snippet && <Snippet text={finding.snippet} language="python" />}
+        <p class="row">
+          {finding.compiles.map((id) => (
+            <a class="mono" href={link(id)}>
+              {shortId(id)}
+            </a>
+          ))}
+        </p>
+      </div>
+    </details>
+  );
+}

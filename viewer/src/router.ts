@@ -1,0 +1,78 @@
+/** The address is the only state that a page keeps, so every view can be linked to. */
+import { useEffect, useState } from "preact/hooks";
+
+type Parameters = Record<string, string | number | boolean | null | undefined>;
+
+export interface Address {
+  path: string[];
+  query: URLSearchParams;
+}
+
+// <base> is relative to the first address, so it is fixed before the address changes.
+const root = new URL(document.baseURI);
+document.querySelector("base")?.setAttribute("href", root.href);
+
+const listeners = new Set<() => void>();
+
+export function url(path: string, parameters: Parameters = {}): string {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries(parameters)) {
+    if (value !== null && value !== undefined) query.set(name, String(value));
+  }
+  return root.pathname + path + (query.size ? `?${query}` : "");
+}
+
+export const jobUrl = (name: string, parameters?: Parameters) => url("job", { name, ...parameters });
+export const textUrl = (digest: string, parameters?: Parameters) => url(`ir/${encodeURIComponent(digest)}`, parameters);
+export const compileUrl = (id: string, tab?: string, parameters?: Parameters) =>
+  url(`compiles/${encodeURIComponent(id)}${tab ? `/${tab}` : ""}`, parameters);
+
+/** The current address with some parameters changed; null removes one. */
+export function urlWith(changes: Parameters): string {
+  const current = Object.fromEntries(new URLSearchParams(location.search));
+  return url(location.pathname.slice(root.pathname.length), { ...current, ...changes });
+}
+
+export function go(address: string, { replace = false } = {}): void {
+  if (replace) history.replaceState(null, "", address);
+  else history.pushState(null, "", address);
+  listeners.forEach((listener) => listener());
+}
+
+/** Changes the view without a new history entry, so that Back leaves the page. */
+export function update(changes: Parameters): void {
+  go(urlWith(changes), { replace: true });
+}
+
+export function integer(query: URLSearchParams, name: string): number | null {
+  const text = query.get(name) ?? "";
+  return /^-?\d+$/.test(text) ? Number(text) : null;
+}
+
+function decode(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
+
+export function useAddress(): Address {
+  const [, redraw] = useState(0);
+  useEffect(() => {
+    const listener = () => redraw((count) => count + 1);
+    listeners.add(listener);
+    return () => void listeners.delete(listener);
+  }, []);
+  const path = location.pathname.slice(root.pathname.length).split("/").filter(Boolean).map(decode);
+  return { path, query: new URLSearchParams(location.search) };
+}
+
+addEventListener("popstate", () => listeners.forEach((listener) => listener()));
+addEventListener("click", (event) => {
+  const link = event.target instanceof Element ? event.target.closest("a") : null;
+  const modified = event.button !== 0 || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
+  if (!link || modified || event.defaultPrevented || link.target || link.hasAttribute("download")) return;
+  event.preventDefault();
+  go(link.href, { replace: "replace" in link.dataset });
+});

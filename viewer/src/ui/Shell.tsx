@@ -1,0 +1,66 @@
+import type { ComponentChildren } from "preact";
+import { useRef } from "preact/hooks";
+import { useKeys } from "../keys";
+import { url } from "../router";
+import { toggleTheme } from "./theme";
+
+const KEYS: [keys: string[], does: string][] = [
+  [["↑", "↓"], "Previous or next pass; also ← →, and k j"],
+  [["u"], "Fold or unfold the passes that changed nothing"],
+  [["p", "n"], "Previous or next change in a diff"],
+  [["1", "2", "3", "4"], "A compile's overview, passes, lines and source"],
+  [["/"], "The page's search field"],
+  [["Ctrl F"], "Find in the text that has the cursor"],
+  [["Esc"], "Leave a text, so that the arrows step again"],
+  [["t"], "Light or dark"],
+  [["?"], "This list"],
+];
+
+export type Crumb = [text: string, href?: string];
+
+interface Props {
+  crumbs: Crumb[];
+  /** Fills the window and scrolls inside, as editors do. */
+  full?: boolean;
+  children: ComponentChildren;
+}
+
+export function Shell({ crumbs, full, children }: Props) {
+  const help = useRef<HTMLDialogElement>(null);
+  const showHelp = () => help.current?.showModal();
+  useKeys({ t: toggleTheme, "?": showHelp });
+  return (
+    <>
+      <header class="top">
+        <nav aria-label="Breadcrumbs">
+          <a class="brand" href={url("")}>
+            <img src={url("assets/icon.svg")} alt="" width={20} height={20} />
+            triton-trace
+          </a>
+          {crumbs.map(([text, href]) => (href ? <a href={href}>{text}</a> : <span>{text}</span>))}
+        </nav>
+        <button class="quiet" onClick={showHelp}>
+          Keys
+        </button>
+        <button class="quiet theme" onClick={toggleTheme} aria-label="Light or dark" title="Light or dark" />
+      </header>
+      <main class={full ? "full" : undefined}>{children}</main>
+      <dialog ref={help} aria-label="Keys">
+        <h2>Keys</h2>
+        <dl class="facts">
+          {KEYS.map(([keys, does]) => (
+            <>
+              <dt>
+                {keys.map((key) => (
+                  <kbd>{key}</kbd>
+                ))}
+              </dt>
+              <dd>{does}</dd>
+            </>
+          ))}
+        </dl>
+        <button onClick={() => help.current?.close()}>Close</button>
+      </dialog>
+    </>
+  );
+}

@@ -1,0 +1,87 @@
+/** Controls whose state is a parameter of the address. */
+import { useEffect, useRef, useState } from "preact/hooks";
+import { useKeys } from "../keys";
+import { update, urlWith } from "../router";
+
+export function Switch({ name, on, label, title }: { name: string; on: boolean; label: string; title?: string }) {
+  return (
+    <label class="switch" title={title}>
+      <input type="checkbox" checked={on} onChange={() => update({ [name]: on ? null : 1 })} />
+      {label}
+    </label>
+  );
+}
+
+interface ChoiceProps {
+  name: string;
+  label: string;
+  value: string;
+  /** The first is the default, which the address leaves out. */
+  options: Record<string, string>;
+}
+
+export function Choice({ name, label, value, options }: ChoiceProps) {
+  return (
+    <nav class="choice" aria-label={label}>
+      {Object.entries(options).map(([option, text], index) => (
+        <a href={urlWith({ [name]: index ? option : null })} aria-current={option === value} data-replace>
+          {text}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+export function Select({ name, label, value, options }: ChoiceProps) {
+  return (
+    <select aria-label={label} value={value} onChange={(event) => update({ [name]: event.currentTarget.value || null })}>
+      {Object.entries(options).map(([option, text]) => (
+        <option value={option}>{text}</option>
+      ))}
+    </select>
+  );
+}
+
+interface FieldProps {
+  label: string;
+  value: string | null;
+  /** Applies as the user types, not on Enter. */
+  eager?: boolean;
+  onValue: (value: string | null) => void;
+}
+
+export function SearchField({ label, value, eager, onValue }: FieldProps) {
+  const input = useRef<HTMLInputElement>(null);
+  const [draft, setDraft] = useState(value ?? "");
+  useEffect(() => setDraft(value ?? ""), [value]);
+  useKeys({ "/": () => input.current?.select() });
+  return (
+    <input
+      ref={input}
+      type="search"
+      aria-label={label}
+      placeholder={label}
+      spellcheck={false}
+      value={draft}
+      onInput={({ currentTarget: { value: typed } }) => {
+        setDraft(typed);
+        if (eager || !typed) onValue(typed || null);
+      }}
+      onKeyDown={({ key, currentTarget }) => {
+        if (key === "Enter") onValue(currentTarget.value || null);
+        if (key === "Enter" || (key === "Escape" && !currentTarget.value)) currentTarget.blur();
+      }}
+    />
+  );
+}
+
+export function CopyButton({ text }: { text: string }) {
+  const [label, setLabel] = useState("Copy");
+  // Browsers give no clipboard to a page served over plain HTTP from another host.
+  if (!isSecureContext) return null;
+  const copy = async () => {
+    setLabel(await navigator.clipboard.writeText(text).then(() => "Copied", () => "Not allowed"));
+    setTimeout(() => setLabel("Copy"), 1500);
+  };
+  return <button onClick={copy}>{label}</button>;
+}

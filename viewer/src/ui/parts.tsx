@@ -1,0 +1,138 @@
+/** The small pieces that pages are made of. */
+import type { ComponentChildren } from "preact";
+import { useEffect } from "preact/hooks";
+import { type Loading, Refusal } from "../api";
+import { Highlighted } from "../code/Highlighted";
+import type { LanguageName } from "../code/languages";
+import { url } from "../router";
+import { CopyButton } from "./controls";
+
+export type Tone = "good" | "bad" | "warn" | "busy" | "plain";
+
+export function useTitle(title: string): void {
+  useEffect(() => void (document.title = `${title} · triton-trace`), [title]);
+}
+
+export function Badge({ tone = "plain", title, children }: { tone?: Tone; title?: string; children: ComponentChildren }) {
+  return (
+    <span class={`badge ${tone}`} title={title}>
+      {children}
+    </span>
+  );
+}
+
+interface CardProps {
+  title: ComponentChildren;
+  aside?: ComponentChildren;
+  tone?: Tone;
+  children: ComponentChildren;
+}
+
+export function Card({ title, aside, tone, children }: CardProps) {
+  return (
+    <section class={`card ${tone ?? ""}`}>
+      <header>
+        <h2>{title}</h2>
+        {aside && <div class="aside">{aside}</div>}
+      </header>
+      {children}
+    </section>
+  );
+}
+
+export function Empty({ title, children }: { title: string; children?: ComponentChildren }) {
+  return (
+    <div class="empty">
+      <h3>{title}</h3>
+      {children}
+    </div>
+  );
+}
+
+export function Notice({ tone = "plain", children }: { tone?: Tone; children: ComponentChildren }) {
+  return (
+    <p class={`notice ${tone}`} role="status">
+      {children}
+    </p>
+  );
+}
+
+function Problem({ error }: { error: Error }) {
+  const signedOut = error instanceof Refusal && error.status === 401;
+  return (
+    <div class="empty" role="alert">
+      <h3>{signedOut ? "You are signed out" : error.message}</h3>
+      <p class="row">
+        <button onClick={() => location.reload()}>{signedOut ? "Sign in" : "Try again"}</button>
+        <a href={url("")}>All jobs</a>
+      </p>
+    </div>
+  );
+}
+
+interface AwaitProps<T> {
+  loading: Loading<T>;
+  children: (value: T) => ComponentChildren;
+}
+
+/** An earlier answer stays in place, dimmed, until the next is here. */
+export function Await<T>({ loading: { value, error, stale }, children }: AwaitProps<T>) {
+  if (value === undefined) return error ? <Problem error={error} /> : <div class="waiting" aria-busy="true" />;
+  return (
+    <div class="loaded" aria-busy={stale}>
+      {error && <Notice tone="warn">This is no longer updated. {error.message}</Notice>}
+      {children(value)}
+    </div>
+  );
+}
+
+type Pair = [name: string, value: ComponentChildren];
+
+const known = ([, value]: Pair) => value !== null && value !== undefined && value !== false && value !== "";
+
+export function Facts({ of, code }: { of: Pair[]; code?: boolean }) {
+  return (
+    <dl class={code ? "facts code" : "facts"}>
+      {of.filter(known).map(([name, value]) => (
+        <>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </>
+      ))}
+    </dl>
+  );
+}
+
+export function Figures({ of }: { of: Pair[] }) {
+  return (
+    <dl class="figures">
+      {of.filter(known).map(([name, value]) => (
+        <div>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+export function Snippet({ text, language = "text" }: { text: string; language?: LanguageName }) {
+  return (
+    <div class="snippet">
+      <pre tabIndex={0}>
+        <Highlighted text={text.trimEnd()} language={language} />
+      </pre>
+      <CopyButton text={text} />
+    </div>
+  );
+}
+
+export function Meter({ share, kind = "" }: { share: number; kind?: string }) {
+  return (
+    <span class={`meter ${kind}`} aria-hidden="true">
+      <span style={{ width: `${share > 0 ? Math.max(Math.min(share, 1) * 100, 2) : 0}%` }} />
+    </span>
+  );
+}
+
+export const largest = (values: (number | null)[]) => values.reduce<number>((a, b) => Math.max(a, b ?? 0), 0) || 1;

@@ -1,0 +1,58 @@
+/** What a compile's status, its passes' state and its kind of timing mean, in the same words everywhere. */
+import { duration, UNKNOWN } from "../format";
+import type { Compile } from "../queries";
+import { Badge, type Tone } from "./parts";
+
+const STATUSES: Record<Compile["status"], [Tone, string]> = {
+  ok: ["good", "It finished."],
+  failed: ["bad", "It raised an error."],
+  crashed: ["bad", "The process died during it."],
+  running: ["busy", "It has not ended yet."],
+  lost: ["warn", "Its host fell silent while it ran."],
+};
+
+export const PASSES_STATES: Record<Compile["passes_state"], [Tone, label: string, meaning: string]> = {
+  verified: ["good", "✓ passes verified", "Replaying these passes reached the job's own code, or its failure."],
+  inline: ["good", "✓ passes inline", "These passes were recorded in the job's own compile."],
+  unverified: ["warn", "passes unverified", "The job left nothing to compare the replay with."],
+  diverged: ["bad", "passes diverged", "The replay did not end as the job did, so these passes may not be the job's."],
+  pending: ["busy", "passes pending", "The replay has not finished. If the job has ended, run triton-trace flush."],
+  failed: ["bad", "replay failed", "The replay could not finish. triton-trace replay tries it again."],
+  off: ["plain", "no passes", "TRITON_TRACE_PASSES was off, or the compile ended before it had any IR."],
+};
+
+export const READINGS: Record<NonNullable<Compile["gpu_reading"]>, string> = {
+  exact: "True device times, from CUPTI.",
+  busy: "Sampled with events on a busy stream, which read a few µs above the true time.",
+  idle: "Sampled on an idle stream: each reading includes the launch, so the kernel itself is quicker.",
+};
+
+export const isInterpreted = (compile: Compile) => compile.frontend === "interpreter";
+export const isUnsettled = (compile: Compile) => compile.status === "running" || compile.passes_state === "pending";
+
+export function StatusBadge({ compile }: { compile: Compile }) {
+  if (compile.rejected) return <Badge title="It failed, and the autotuner went on without it.">rejected</Badge>;
+  const [tone, meaning] = STATUSES[compile.status];
+  return (
+    <Badge tone={tone} title={meaning}>
+      {compile.status}
+      {compile.status !== "ok" && compile.stage && ` in ${compile.stage}`}
+    </Badge>
+  );
+}
+
+export function PassesBadge({ compile }: { compile: Compile }) {
+  if (isInterpreted(compile)) return <Badge title="It ran under TRITON_INTERPRET=1.">interpreted</Badge>;
+  const [tone, label, meaning] = PASSES_STATES[compile.passes_state];
+  return (
+    <Badge tone={tone} title={meaning}>
+      {label}
+    </Badge>
+  );
+}
+
+/** An idle reading is an upper bound, and is never shown as the kernel's time. */
+export function GpuTime({ ms, reading }: { ms: number | null; reading: Compile["gpu_reading"] }) {
+  if (ms === null || reading === null) return <>{UNKNOWN}</>;
+  return <span title={READINGS[reading]}>{(reading === "idle" ? "< " : "") + duration(ms)}</span>;
+}
