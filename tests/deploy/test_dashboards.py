@@ -18,7 +18,8 @@ TYPES = """
 import type { Dashboard, Panel, TableFieldOptions } from "@grafana/schema";
 import type * as stat from "@grafana/schema/dist/esm/raw/composable/stat/panelcfg/x/StatPanelCfg_types.gen";
 import type * as table from "@grafana/schema/dist/esm/raw/composable/table/panelcfg/x/TablePanelCfg_types.gen";
-import type * as series from "@grafana/schema/dist/esm/raw/composable/timeseries/panelcfg/x/TimeSeriesPanelCfg_types.gen";
+import type * as series
+  from "@grafana/schema/dist/esm/raw/composable/timeseries/panelcfg/x/TimeSeriesPanelCfg_types.gen";
 type Json<T> = unknown extends T ? unknown : T extends string ? `${T}` : T extends (infer E)[] ? Json<E>[]
   : T extends object ? { [K in keyof T]: Json<T[K]> } : T;
 type Panels = {

@@ -91,6 +91,26 @@ def jaeger_storing(home, **variables):
         yield f"http://{web}", intake
 
 
+def comparable(reply):
+    """A reply of Jaeger's JSON API without what depends on its store: order, and Jaeger's notes on its own work."""
+
+    def tags(holder):
+        own = [tag for tag in holder["tags"] if tag["key"] != "internal.span.format"]
+        return {**holder, "tags": sorted(own, key=lambda tag: tag["key"])}
+
+    def span(each, processes):
+        warnings = [text for text in each["warnings"] or () if not text.startswith("clock skew adjustment")]
+        return {**tags(each), "processID": tags(processes[each["processID"]]), "warnings": warnings}
+
+    def item(each):
+        if not isinstance(each, dict) or "spans" not in each:
+            return each
+        spans = sorted((span(one, each["processes"]) for one in each["spans"]), key=lambda one: one["spanID"])
+        return {**each, "spans": spans, "processes": len(each["processes"])}
+
+    return {**reply, "data": reply["data"] and sorted(map(item, reply["data"]), key=str)}
+
+
 def _jaeger_ports(web, grpc, admin):
     return [
         f"--query.http-server.host-port={web}",

@@ -1,11 +1,11 @@
 """The query string of Jaeger's `GET /api/traces`."""
 
 import re
-import time
 
 import msgspec
 from starlette.datastructures import QueryParams
 
+from triton_trace_collector import clock
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.store.search import TraceSearch
 
@@ -30,7 +30,7 @@ def required_service(query: QueryParams) -> str:
 
 
 def parse_search(query: QueryParams) -> TraceSearch:
-    now_us = time.time_ns() // 1000
+    now_us = clock.now_us()
     shortest, longest = _duration_us(query, "minDuration"), _duration_us(query, "maxDuration")
     if shortest and longest and longest < shortest:
         raise TraceError("'maxDuration' should be greater than 'minDuration'")

@@ -1,15 +1,15 @@
 """OTLP spans in Jaeger's model, mapped as the OpenTelemetry specification maps them for formats other than OTLP."""
 
-import base64
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from triton_trace_collector.store.attributes import plain
+from triton_trace_collector.store.spans import service_of
 from triton_trace_proto.names import common
 
 Tag = tuple[str, str | bool | int | float | bytes]
@@ -54,8 +54,8 @@ def from_otlp(trace: trace_pb2.TracesData) -> list[Span]:
     """In order of start, and an enclosing span first: Grafana names a trace after the first of its earliest spans."""
     spans = []
     for resource in trace.resource_spans:
-        tags = dict(_tags(resource.resource.attributes))
-        process = Process(str(tags.pop(common.SERVICE_NAME, "") or "unknown_service"), tuple(tags.items()))
+        tags = tuple(tag for tag in _tags(resource.resource.attributes) if tag[0] != common.SERVICE_NAME)
+        process = Process(service_of(resource.resource), tags)
         for scope in resource.scope_spans:
             spans += [_span(span, scope.scope, process) for span in scope.spans]
     return sorted(spans, key=lambda span: (span.start_ns, -span.duration_ns, _has_parent(span)))
@@ -64,7 +64,7 @@ def from_otlp(trace: trace_pb2.TracesData) -> list[Span]:
 def tag_value(value: AnyValue) -> str | bool | int | float | bytes:
     kind = value.WhichOneof("value")
     if kind in ("array_value", "kvlist_value"):
-        return msgspec.json.encode(_plain(value)).decode()
+        return msgspec.json.encode(plain(value)).decode()
     scalar: str | bool | int | float | bytes = getattr(value, kind) if kind else ""
     # One NaN makes Jaeger fail to encode the whole reply as JSON.
     return str(scalar) if isinstance(scalar, float) and not math.isfinite(scalar) else scalar
@@ -108,17 +108,3 @@ def _log(event: trace_pb2.Span.Event) -> Log:
 
 def _tags(attributes: Iterable[KeyValue]) -> Iterator[Tag]:
     return ((attribute.key, tag_value(attribute.value)) for attribute in attributes)
-
-
-def _plain(value: AnyValue) -> Any:
-    match value.WhichOneof("value"):
-        case "array_value":
-            return [_plain(item) for item in value.array_value.values]
-        case "kvlist_value":
-            return {item.key: _plain(item.value) for item in value.kvlist_value.values}
-        case "bytes_value":
-            return base64.b64encode(value.bytes_value).decode()
-        case None:
-            return None
-        case kind:
-            return getattr(value, kind)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector as MetricSource
 
+from triton_trace_collector import clock
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import UnavailableError
 from triton_trace_collector.forward.forwarder import Forwarder
@@ -47,7 +48,7 @@ class StoreState(MetricSource):
         return metrics
 
     def _open_compiles(self) -> Iterator[Metric]:
-        reader, since_us = self._collector.reader, time.time_ns() // 1000 - _RECENT_US
+        reader, since_us = self._collector.reader, clock.now_us() - _RECENT_US
         running = reader.compiles(CompileFilter(status="running", since_us=since_us))
         lost = reader.compiles(CompileFilter(status="lost", since_us=since_us))
         counts = {"running": len(running), "lost": len(lost)}
@@ -56,7 +57,7 @@ class StoreState(MetricSource):
         yield GaugeMetricFamily("triton_trace_longest_running_seconds", "Age of the oldest running compile.", longest)
 
     def _pending(self) -> Iterator[Metric]:
-        waiting = len(self._collector.store.index.pending_recipes(_MAX_PENDING, None, time.time_ns() // 1000))
+        waiting = len(self._collector.store.index.pending_recipes(_MAX_PENDING, None, clock.now_us()))
         meaning = f"Recipes that wait for replay and that no worker holds, up to {_MAX_PENDING:,}."
         yield GaugeMetricFamily("triton_trace_pending_recipes", meaning, waiting)
 

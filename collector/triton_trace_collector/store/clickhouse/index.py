@@ -67,10 +67,9 @@ class ClickHouseIndex:
         }
         conditions = [f"{left} {literal(value)}" for left, value in comparisons.items() if value is not None]
         conditions += [f"has(terms, {literal(term)})" for term in query.terms]
-        conditions += [
-            f"(multiSearchAny(data, {listed(needles)}) OR multiSearchAny(envelope, {listed(needles)}))"
-            for needles in query.needles
-        ]
+        for needles in query.needles:
+            columns = ["envelope"] if needles in query.resource_needles else ["envelope", "data"]
+            conditions.append(f"({' OR '.join(f'multiSearchAny({name}, {listed(needles)})' for name in columns)})")
         page, older = _FIRST_PAGE, "true"
         while True:
             rows = self._database.select(

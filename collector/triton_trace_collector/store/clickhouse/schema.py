@@ -4,8 +4,8 @@ Chunks and compiles are sorted by time, which is how they are listed and searche
 second table that leads from an id to that time.
 """
 
-import time
 
+from triton_trace_collector import clock
 from triton_trace_collector.store.clickhouse.address import Address
 from triton_trace_collector.store.clickhouse.database import Database, Table, literal
 from triton_trace_collector.store.formats import pending_migrations
@@ -119,7 +119,7 @@ def prepare(database: Database) -> None:
     for version, statements in pending_migrations(what, found, migrations):
         for statement in statements:
             database.run(statement)
-        database.insert(FORMATS, [(version, time.time_ns() // 1000)])
+        database.insert(FORMATS, [(version, clock.now_us())])
 
 
 def create_statement(table: Table, address: Address) -> str:
