@@ -12,6 +12,7 @@ Triton's and Inductor's own launchers, with none of its code on the way.
 
 import argparse
 import contextlib
+import gc
 import importlib.util
 import json
 import os
@@ -20,6 +21,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -36,44 +38,38 @@ def has_gpu():
 
 
 @contextlib.contextmanager
-def swapped(entries):
-    """Sets `mapping[key] = value` for each entry, for a while."""
-    before = [mapping[key] for mapping, key, _ in entries]
-    for mapping, key, value in entries:
-        mapping[key] = value
+def swapped(setters):
+    """Each entry is a setter, the value for inside and the value for afterwards."""
+    for setter, inside, _ in setters:
+        setter(inside)
     yield
-    for (mapping, key, _), value in zip(entries, before, strict=True):
-        mapping[key] = value
+    for setter, _, afterwards in setters:
+        setter(afterwards)
 
 
-def enable_and_bypass(timing, work, step):
-    """Enables triton_trace for good, and returns a context in which `work` does not pass through it."""
+def start_tracing(timing, step):
+    """Returns the work, its wait, and a context in which it does not pass through triton_trace."""
     from triton.compiler import CompiledKernel
 
     import triton_trace
     from tests.support import kernels
-    from triton_trace.hooks.launches.counting import original_of
+    from triton_trace.hooks.inductor.launchers import Launchers
 
-    untouched = type(
-        "Untouched", (CompiledKernel,), {name: vars(CompiledKernel)[name] for name in ("run", "_init_handles")}
-    )
-    triton_trace.enable(timing=timing)
+    hooked = {name: vars(CompiledKernel)[name] for name in ("run", "_init_handles")}
+    untouched = type("Untouched", (CompiledKernel,), hooked)
+    triton_trace.enable(timing=timing, passes="off")  # replay is a cost of compiling, and has its own benchmark
+    work, wait = step_function() if step else launch_function()
     for _ in range(200 if step else 5000):  # past the first launches, which are all timed
         work()
-    triton_trace.flush()
     if step:
-        from torch._inductor.codecache import PyCodeCache
-
-        values = [value for module in PyCodeCache.modules for value in vars(module).values()]
-        tuners = {value for value in values if type(value).__name__ == "CachingAutotuner"}
-        launchers = {each for tuner in tuners for each in (*tuner.launchers, getattr(tuner, "_cached_launcher", None))}
-        scopes = [launcher.__globals__ for launcher in launchers - {None}]
-        entries = [(scope, "runner", original_of(scope["runner"])) for scope in scopes]
-        assert any(scope["runner"] is not original for scope, _, original in entries)
+        (hook,) = [each for each in gc.get_objects() if type(each) is Launchers]
+        setters = [(partial(setattr, launcher, "__code__"), *codes) for launcher, codes in hook._codes.items()]
     else:
         ((cache, *_),) = kernels.add.device_caches.values()
-        entries = [(cache, key, untouched(each.src, each.metadata_group, each.hash)) for key, each in cache.items()]
-    return lambda: swapped(entries)
+        ((key, kernel),) = cache.items()
+        setters = [(partial(cache.__setitem__, key), untouched(kernel.src, kernel.metadata_group, kernel.hash), kernel)]
+    assert setters
+    return work, wait, partial(swapped, setters)
 
 
 @contextlib.contextmanager
@@ -140,13 +136,14 @@ def step_function():
 
 def serve(tool, step):
     """A worker: one pair of blocks for each line that it is sent."""
-    # tritonparse hooks a kernel when it is compiled, so it must be on by then.
-    with TOOLS[tool]() if tool == "tritonparse" else contextlib.nullcontext():
-        work, wait = step_function() if step else launch_function()
-        work()
-        wait()
-    off = enable_and_bypass(TIMING[tool], work, step) if tool in TIMING else contextlib.nullcontext
-    warm_up, calls = (1, 10) if step else (20, 250)
+    if tool in TIMING:
+        work, wait, off = start_tracing(TIMING[tool], step)
+    else:
+        # tritonparse hooks a kernel when it is compiled, so it must be on by then.
+        with TOOLS[tool]() if tool == "tritonparse" else contextlib.nullcontext():
+            work, wait, off = *(step_function() if step else launch_function()), contextlib.nullcontext
+            work()
+    warm_up, calls = (1, 5) if step else (20, 250)
     repeats = 1 if tool not in CHEAP else 2 if step else 8
 
     def block(context):
@@ -173,7 +170,7 @@ def available(step):
     tools = [tool for tool in TOOLS if has_gpu() or tool not in ("torch.profiler", "Proton")]
     if step or importlib.util.find_spec("tritonparse") is None:
         tools.remove("tritonparse")  # under torch.compile it cannot be switched off again
-    return tools
+    return [tool for tool in tools if not (step and tool.endswith("count"))]
 
 
 def measure(tools, step, rounds, scratch):
@@ -191,9 +188,12 @@ def measure(tools, step, rounds, scratch):
         workers = {tool: worker for tool, worker in workers.items() if "ready\n" in iter(worker.stdout.readline, "")}
         for turn in range(rounds):
             for tool, worker in workers.items():
-                if worker.poll() is None and (tool in CHEAP or turn % 3 == 0):
+                if worker.poll() is None and (tool in CHEAP or turn % 8 == 0):
                     print(file=worker.stdin, flush=True)
                     pairs[tool] += [json.loads(line)] if (line := worker.stdout.readline()) else []
+    for tool, worker in workers.items():
+        if worker.returncode:
+            print(f"the process of {tool} ended with code {worker.returncode}")
     return pairs
 
 
@@ -208,7 +208,7 @@ def main():
         return serve(arguments.worker, arguments.step)
     if arguments.step and not has_gpu():
         sys.exit("--step needs a GPU")
-    tools, rounds = arguments.tools or available(arguments.step), arguments.rounds or (18 if arguments.step else 45)
+    tools, rounds = arguments.tools or available(arguments.step), arguments.rounds or (64 if arguments.step else 80)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         pairs = measure(tools, arguments.step, rounds, scratch)
     print("on a GPU" if has_gpu() else "on the no-GPU driver, whose bare launch lacks the driver's share")

@@ -48,6 +48,8 @@ for _ in range(100):
         files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
         assert not any("triton_trace" in file for file in files), files
 kernel[(1, 1, 1)](x, 5, 3)
+kernel[(1, 1, 1)](x, 5)  # what the launcher accepts is the launcher's business
+kernel[(1, 1, 1)](x, 5, 3, 0)
 seen["note"] = kernel.run.note
 
 touch.warmup(triton.runtime.jit.MockTensor(tl.float32), 5, 4, grid=(1,))
@@ -92,7 +94,7 @@ def test_counts_are_exact_under_threads(busy):
 
 
 def test_empty_grids_and_launches_that_raise_do_not_count(busy):
-    assert busy[0][3].launches == 101
+    assert busy[0][3].launches == 103
 
 
 def test_the_launcher_keeps_its_attributes(busy):

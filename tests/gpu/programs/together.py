@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import torch
-import triton.profiler as proton
 from shared import profiled, report, spin, zeros
 
 import triton_trace
@@ -22,6 +21,8 @@ def profiler():
             yield
         seen.extend([len(times["spin"]), sum(times["spin"])])
         return
+    import triton.profiler as proton
+
     proton.start("profile", hook="triton")
     yield
     proton.finalize()

@@ -39,3 +39,9 @@ def launches_nothing() -> bool:
         return False
     is_real = isinstance(active, sys.modules["triton.backends.driver"].GPUDriver)
     return bool(getattr(active, "launches_nothing", not is_real))
+
+
+def argument_names(kernel: Any) -> list[str]:
+    """What a CompiledKernel's launcher takes, constexprs included. A kernel from an IR file has only positions."""
+    function = getattr(kernel.src, "fn", None)
+    return [f"arg{index}" for index in kernel.src.signature] if function is None else list(function.arg_names)

@@ -1,13 +1,17 @@
 """Counts the launches of Inductor's generated launchers, each of which calls the `runner` in its globals.
 
-That runner is Triton's launcher, which counts already, or a static or fast one of torch's own.
+That runner is Triton's launcher, which counts already, or a static or fast one of torch's own. In a training step
+each launcher runs once, from a cold cache, and a wrapper then costs microseconds. So where the launcher is made while
+we look on, it is generated with the count in it.
 """
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from types import CodeType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from triton_trace import clock
 from triton_trace.guard import guarded, hide_frames
@@ -15,13 +19,22 @@ from triton_trace.hooks import loads
 from triton_trace.hooks.compiles import CompileRef
 from triton_trace.hooks.inductor import restored
 from triton_trace.hooks.launches import recorder_of
-from triton_trace.hooks.launches.counting import Site, counting, original_of, stand_in
+from triton_trace.hooks.launches.counting import Site, counting, original_of, stand_in, visiting
 from triton_trace.hooks.watching import Call, Steps, watch
 
 if TYPE_CHECKING:
     from triton_trace.tracer import Tracer
 
 _FIRST_STATIC_ARGUMENT = 4  # after the grid's three sizes and the stream
+# Goes between the brackets of `runner(…)`, the launcher's last line, where a kernel's arguments hide plain names.
+_COUNTING_CALL = (
+    "{0}) if grid_0 and grid_1 and grid_2 and _traced_next(_traced_meter.permits, False) else _traced_visit(runner, {0}"
+)
+
+
+class _Codes(NamedTuple):
+    plain: CodeType
+    counting: CodeType
 
 
 class Launchers:
@@ -30,6 +43,7 @@ class Launchers:
         self._recorder = recorder_of(tracer)
         self._static: weakref.WeakKeyDictionary[Any, CompileRef | None] = weakref.WeakKeyDictionary()
         self._changed: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._codes: weakref.WeakKeyDictionary[Any, _Codes] = weakref.WeakKeyDictionary()
 
     def install(self, heuristics: Any) -> None:
         self._tracer.patches.on_undo(self._restore)
@@ -37,6 +51,9 @@ class Launchers:
         watch(self._tracer, heuristics.StaticTritonCompileResult, "make_launcher", self._make_static)
         if hasattr(heuristics.CachingAutotuner, "_build_fast_launcher"):  # from 2.13
             watch(self._tracer, heuristics.CachingAutotuner, "_build_fast_launcher", self._make_fast)
+        if generate := getattr(heuristics.StaticTritonCompileResult, "_gen_launcher_code", None):
+            watcher = functools.partial(self._generate, generate)
+            watch(self._tracer, heuristics.StaticTritonCompileResult, "_gen_launcher_code", watcher)
 
     def ref_of(self, kernel: Any, tuner: Any = None) -> CompileRef | None:
         """Given its autotuner, a static kernel that this process has not seen is recorded as a cache hit."""
@@ -97,7 +114,18 @@ class Launchers:
     def _make_fast(self, call: Call) -> Steps:
         yield
         if call.result is not None:
-            self._count(call.result, kernel_of(call.argument(1, "launcher")))
+            slow = call.argument(1, "launcher")
+            if slow in self._codes:  # the fast one has its code, and a copy of its globals
+                self._codes[call.result] = self._codes[slow]
+            self._count(call.result, kernel_of(slow))
+
+    def _generate(self, generate: Function, call: Call) -> Steps:
+        yield
+        if call.error is None:
+            result, scope, parameters, arguments, *rest = call.args
+            text = _COUNTING_CALL.format(", ".join(arguments))
+            counted = generate(result, dict(scope), parameters, [text], *rest, **call.kwargs)
+            self._codes[call.result] = _Codes(call.result.__code__, counted.__code__)
 
     def _count(self, launcher: Any, kernel: Any, tuner: Any = None) -> None:
         ref = self.ref_of(kernel, tuner)
@@ -106,11 +134,18 @@ class Launchers:
         passed = [name for index, name in enumerate(kernel.arg_names) if index not in kernel.full_constexprs]
         site = Site(self._recorder.ledger.meter(ref, kernel.name), passed, _FIRST_STATIC_ARGUMENT)
         self._changed.add(launcher)
-        launcher.__globals__["runner"] = counting(launcher.__globals__["runner"], self._recorder, site)
+        scope = launcher.__globals__
+        if launcher in self._codes:
+            scope.update(_traced_next=next, _traced_meter=site.meter, _traced_visit=visiting(self._recorder, site))
+            launcher.__code__ = self._codes[launcher].counting
+        else:
+            scope["runner"] = counting(scope["runner"], self._recorder, site)
 
     def _restore(self) -> None:
         for launcher in list(self._changed):
             launcher.__globals__["runner"] = original_of(launcher.__globals__["runner"])
+            if launcher in self._codes:
+                launcher.__code__ = self._codes[launcher].plain
 
 
 def kernel_of(launcher: Any) -> Any:

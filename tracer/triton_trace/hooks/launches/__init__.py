@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from triton_trace.hooks.launches import graphs, kernels
-from triton_trace.hooks.launches.exact import ExactTimer
+from triton_trace.hooks.launches import graphs, kernels, profilers
 from triton_trace.hooks.launches.recorder import Recorder
-from triton_trace.hooks.watching import Call, Steps, Watcher, watch
 
 if TYPE_CHECKING:
     from triton_trace.tracer import Tracer
@@ -30,20 +27,6 @@ def install(tracer: Tracer) -> None:
     tracer.on_flush(recorder.flush)
     tracer.on_exit(recorder.close)
     tracer.on_fork(recorder.after_fork)
-    when_imported = tracer.patches.when_imported
-    when_imported("torch.cuda.graphs", lambda module: graphs.install(tracer, recorder, module.CUDAGraph))
-    if tracer.settings.timing != "exact":
-        return
-
-    def before(action: Callable[[ExactTimer], None]) -> Watcher:
-        def watcher(_: Call) -> Steps:
-            with recorder.lock:
-                assert recorder.exact is not None
-                action(recorder.exact)
-            yield
-
-        return watcher
-
-    give_way, detach = before(ExactTimer.give_way), before(ExactTimer.detach)
-    when_imported("torch.autograd.profiler", lambda module: watch(tracer, module, "_prepare_profiler", give_way))
-    when_imported("triton.profiler.profile", lambda module: watch(tracer, module.libproton, "start", detach))
+    tracer.patches.when_imported("torch.cuda.graphs", lambda module: graphs.install(tracer, recorder, module.CUDAGraph))
+    if tracer.settings.timing == "exact":
+        profilers.install(tracer, recorder)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from triton_trace import guard
+from triton_trace.hooks.launches import gpu
 from triton_trace.hooks.launches.children import Child, Timing
 from triton_trace.hooks.launches.meter import Meter
 
@@ -87,16 +88,11 @@ class ExactTimer:
             self._cupti.activity_flush_all(_FLUSH_FORCED)
         self._given_way = True
 
-    def detach(self) -> None:
-        """Proton loads a CUPTI of its own, which the driver refuses while ours is attached."""
-        was_ours = self._cupti is not None and not self._given_way
-        torch_cuda = sys.modules.get("torch.cuda")
-        if was_ours and torch_cuda is not None:
-            self.close()
-            torch_cuda.synchronize()  # CUPTI demands it of those who finalize
-        self.give_way()
-        if was_ours:
-            self._cupti.finalize()
+    def library(self) -> str | None:
+        """The copy of CUPTI that we have attached."""
+        if self._cupti is None:
+            return None
+        return next((path for path in gpu.loaded_paths("libcupti.so") if "/triton/" not in path), None)
 
     def collect(self, *, last: bool) -> list[Timing]:
         self._close_if_over()
@@ -119,7 +115,7 @@ class ExactTimer:
             self.close()
 
     def _attach(self) -> bool:
-        if _is_profiling():
+        if getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False):
             return False
         try:
             cupti = importlib.import_module("cupti.cupti")
@@ -141,9 +137,3 @@ class ExactTimer:
             if each.kind == self._cupti.ActivityKind.CONCURRENT_KERNEL:
                 nanoseconds = each.end - each.start if each.start else 0
                 self._arrived.append((each.name, (each.correlation_id, each.graph_node_id, nanoseconds)))
-
-
-def _is_profiling() -> bool:
-    proton = sys.modules.get("triton.profiler.flags")
-    proton_is_on = getattr(getattr(proton, "flags", proton), "profiling_on", False)
-    return bool(proton_is_on or getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False))

@@ -127,11 +127,15 @@ def find() -> Gpu | None:
     """Never loads a library: a second copy of HIP would not know the job's streams."""
     if cuda := _loaded("libcuda.so.1"):
         return Cuda(cuda)
-    with open("/proc/self/maps", errors="surrogateescape") as maps:
-        paths = {line.split(maxsplit=5)[5].rstrip("\n") for line in maps if "/libamdhip64.so" in line}
+    paths = loaded_paths("libamdhip64.so")
     if len(paths) == 1 and (hip := _loaded(paths.pop())):
         return Hip(hip)
     return None
+
+
+def loaded_paths(name: str) -> set[str]:
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        return {line.split(maxsplit=5)[5].rstrip("\n") for line in maps if f"/{name}" in line}
 
 
 def _loaded(name: str) -> ctypes.CDLL | None:

@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
@@ -40,7 +41,7 @@ class Meter:
         self.window_readings: dict[Reading, list[int]] = {}
         self.next_sample = 0  # a value of `direct`
         self._samples = 0
-        self._sampled_at = (0, 0.0)
+        self._sampled_at = (0, 0.0, 0.0)
 
     @property
     def direct(self) -> int:
@@ -65,15 +66,17 @@ class Meter:
         unused = sum(self.permits)  # used up, not just replaced: another thread may hold them already
         self._counted -= unused
 
-    def plan_sample(self, now: float, interval: float) -> None:
-        """Aims the next sample `interval` seconds ahead, at the rate of launches since the last."""
-        direct = self.direct
-        before, then = self._sampled_at
+    def plan_sample(self, interval: float) -> None:
+        """Aims the next sample `interval` seconds of work ahead, at the rate of launches since the last."""
+        direct, wall, cpu = now = self.direct, time.monotonic(), time.process_time()
+        before, wall_before, cpu_before = self._sampled_at
+        # Time asleep earns no samples, or a job that works in bursts would pay for them all in its bursts.
+        worked = max(min(wall - wall_before, cpu - cpu_before), 1e-9)
         launches = direct - before if self._samples else 1
         # The gap grows by steps, since a burst says little about the rate.
-        gap = min(launches * interval / max(now - then, 1e-9), launches * 4, _LONGEST_GAP)
+        gap = min(launches * interval / worked, launches * 8, _LONGEST_GAP)
         self._samples += 1
-        self._sampled_at = direct, now
+        self._sampled_at = now
         # Uneven gaps, or a kernel that every layer launches would always be sampled in the same layer.
         self.next_sample = direct + int(gap * (0.5 + self._samples * _GOLDEN % 1))
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from triton_trace.tracer import Tracer
 
 # A sample costs the job some tens of microseconds, so at this rate, for all kernels together, about 0.1%.
-_SECONDS_PER_SAMPLE = 0.025
+_SECONDS_PER_SAMPLE = 0.05
 
 
 @dataclass(slots=True)
@@ -223,7 +223,7 @@ class Recorder:
         else:
             meter.children = children.MOST
             if due:
-                meter.plan_sample(visit.start_ns / 1e9, _SECONDS_PER_SAMPLE * self.ledger.kernels_in_use)
+                meter.plan_sample(_SECONDS_PER_SAMPLE * self.ledger.kernels_in_use)
         if visit.exact and self.exact:
             self.exact.launched([(meter, child)])
         elif visit.pair and self._events:

@@ -1,0 +1,47 @@
+"""Makes TIMING=exact give way to torch.profiler and Proton, which need CUPTI too."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import TYPE_CHECKING
+
+from triton_trace.hooks.watching import Call, Steps, watch
+from triton_trace_proto import folder, ids
+
+if TYPE_CHECKING:
+    from triton_trace.hooks.launches.recorder import Recorder
+    from triton_trace.tracer import Tracer
+
+
+def install(tracer: Tracer, recorder: Recorder) -> None:
+    def give_way() -> str | None:
+        with recorder.lock:
+            assert recorder.exact is not None
+            recorder.exact.give_way()
+            return recorder.exact.library()
+
+    def before_torch(_: Call) -> Steps:
+        give_way()
+        yield
+
+    def before_proton(_: object) -> None:
+        # Proton brings a CUPTI of its own, and the driver refuses a second copy even after the first is finalized.
+        # So the variable stays after disable().
+        if (library := give_way()) is not None:
+            link_folder = _as_libcupti(library, tracer.settings.dir)
+            os.environ["TRITON_CUPTI_LIB_PATH"] = os.environ["TRITON_CUPTI_LIB_BLACKWELL_PATH"] = link_folder
+
+    when_imported = tracer.patches.when_imported
+    when_imported("torch.autograd.profiler", lambda module: watch(tracer, module, "_prepare_profiler", before_torch))
+    when_imported("triton.profiler.profile", before_proton)
+
+
+def _as_libcupti(library: str, trace_folder: str) -> str:
+    """A folder in which `library` has the name that Proton looks for."""
+    path = os.path.join(trace_folder, f"cupti-{ids.derived_trace_id(library)[:8]}")
+    folder.prepare(trace_folder)
+    folder.make_private(path)
+    with contextlib.suppress(FileExistsError):
+        os.symlink(library, os.path.join(path, "libcupti.so"))
+    return path
