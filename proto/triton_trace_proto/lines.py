@@ -16,6 +16,7 @@ from triton_trace_proto import ids
 # Roles among a replay result's extras.
 MAP_ROLE = "lines"
 SASS_ROLE = "machine"
+MAX_TEXT_BYTES = 16 << 20  # Reading a text takes the sidecar about ten times its size in memory.
 
 _MLIR_OPERATION = re.compile(r' *(?:%[^=]*= )?"?([a-z_]\w*\.[\w.]+)')
 _LLVM_INSTRUCTION = re.compile(r"  (?:%\S+ = )?(?:tail |musttail |notail )?([a-z]+)\b")
@@ -40,6 +41,7 @@ class Listing(msgspec.Struct, frozen=True):
 
 class OperationMap(msgspec.Struct, frozen=True, kw_only=True):
     format: int = 1
+    too_large: bool = False  # a text was past MAX_TEXT_BYTES, and is left out
     ttgir: str | None = None  # the shape of the TTGIR
     stages: dict[str, Listing] = {}  # llir, and ptx or amdgcn
     machine: str | None = None  # portable.machine_fingerprint of replay's binary

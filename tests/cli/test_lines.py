@@ -186,6 +186,10 @@ SAVED_AS = {
         "utf-8-sig"
     ),
     "with tabs and thousands": lambda: table("\t", lambda x: f"{int(x):,}" if x.isdigit() else x).encode(),
+    "with columns moved": lambda: table(
+        rows=lambda rows: [row[::-1] if len(row) > 3 else row for row in rows]
+    ).encode(),
+    "with other headings": lambda: table(cell=lambda x: x.replace("stall_", "Stall ")).encode(),
     "with offsets": lambda: table(cell=lambda x: x.replace("0x7f29737a", "0000")).encode(),
 }
 

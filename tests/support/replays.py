@@ -72,9 +72,9 @@ class Replays:
             if not self.queue.step():
                 self.queue.wait(0.05)
 
-    def replay(self, task, recipe, source):
+    def replay(self, task, *contents):
         """The result, or why the recipe was left."""
-        self.queue.add(task, recipe, source)
+        self.queue.add(task, *contents)
         self.finish()
         return self.results.get(task.recipe_id) or self.queue.unplayable[task.recipe_id]
 

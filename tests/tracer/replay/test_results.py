@@ -12,7 +12,7 @@ from triton.compiler import ASTSource
 from tests.support import kernels, troubles
 from tests.support.replays import PTXAS, compiling_in, fingerprint, order, replaying
 from triton_trace.nogpu import parse_target
-from triton_trace_proto import lines
+from triton_trace_proto import lines, portable
 
 SECRET = "the first line of a private file"
 
@@ -40,7 +40,7 @@ def edited(kernel, old, new, stage="source", **arguments):
     return order(kernel, stage=stage, source=kernel.asm[stage].replace(old, new), **arguments)
 
 
-@pytest.mark.parametrize(("stage", "first"), [("ttir", "ttgir"), ("ttgir", "llir"), ("llir", "amdgcn")])
+@pytest.mark.parametrize(("stage", "first"), [("ttir", "ttgir"), ("ttgir", "llir")])
 def test_replay_starts_after_the_stage_of_an_ir_file(replays, stage, first):
     kernel = kernels.compile_ahead("softmax", "hip:gfx942")
     result = replays.replay(*order(kernel, stage=stage))
@@ -113,6 +113,15 @@ def test_nvidia_assertions_do_not_hide_the_lines(replays):
     assert set(found.stages) == {"llir", "ptx"} and any(found.sass)
 
 
+def test_the_jobs_own_cubin_is_disassembled_when_ptxas_gave_it_other_instructions(replays):
+    kernel = kernels.compile_ahead("add", "cuda:80", BLOCK=512)
+    cubin = kernels.compile_ahead("add", "cuda:80", BLOCK=512, ptx_options="-O1").asm["cubin"]
+    assert portable.machine_code(cubin) != portable.machine_code(kernel.asm["cubin"])
+    result = replays.replay(*order(kernel), cubin)
+    found = msgspec.json.decode(replays.contents[result.extras[lines.MAP_ROLE]], type=lines.OperationMap)
+    assert found.machine == portable.machine_fingerprint(cubin) and any(found.sass)
+
+
 def test_variables_that_do_not_decide_the_code_stay_out_of_the_recipe():
     kernel = kernels.compile_ahead("add")
     noise = {"MLIR_ENABLE_DUMP": "1", "MLIR_DUMP_PATH": "/d", "TRITON_ALWAYS_COMPILE": "1", "TRITON_PTXAS_PATH": "/no"}
@@ -150,6 +159,7 @@ def test_a_foreign_recipe_cannot_name_files_in_options_or_variables(replays, pri
     [
         (lambda path: {"options": {"ptx_options": f"--options-file {path}"}}, "ptx_options hold '--options-file'"),
         (lambda path: {"options": {"ptx_options": f"-O2 -o={path}"}}, "ptx_options hold '-o="),
+        (lambda path: {"env": {"DISABLE_LLVM_OPT": "disable-lsr,stats-json"}}, "DISABLE_LLVM_OPT holds 'stats-json'"),
         (lambda path: {"options": {"extern_libs": {"mine": str(path)}}}, "needs the library mine"),
         (lambda path: {"env": {"TRITON_PTXAS_PATH": str(path)}}, "needs the TRITON_PTXAS_PATH"),
         (lambda path: {"env": {"LLVM_PASS_PLUGIN_PATH": str(path)}}, "the plugin in LLVM_PASS_PLUGIN_PATH"),

@@ -17,8 +17,10 @@ _LABEL = re.compile(r"(?!\.text\.)\S+:")
 def extras(folder: Path) -> dict[str, bytes]:
     """The map and the SASS, as far as the replay got. What does not fit the real lowering is left out."""
 
+    sizes = {path.name: path.stat().st_size for path in folder.iterdir()}
+
     def content(name: str) -> bytes:
-        return (folder / name).read_bytes() if (folder / name).exists() else b""
+        return (folder / name).read_bytes() if 0 < sizes.get(name, 0) <= lines.MAX_TEXT_BYTES else b""
 
     def text(name: str) -> str:
         return content(name).decode(errors="replace")
@@ -46,6 +48,7 @@ def extras(folder: Path) -> dict[str, bytes]:
     at_line = {line: index for index, each in enumerate(ptx, 1) for line in range(each.line, each.last_line + 1)}
     count = len(lines.without_padding(lines.instructions("sass", sass))) if any(ptx_lines) else 0
     made = lines.OperationMap(
+        too_large=max(sizes.values()) > lines.MAX_TEXT_BYTES,
         ttgir=lines.shape(lines.instructions("ttgir", ttgir)) if module else None,
         stages=listings,
         machine=machine,

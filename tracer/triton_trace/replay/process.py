@@ -65,6 +65,7 @@ class ReplayProcess:
         self.installation = installation
         self.idle = idle
         self.build: Build | None = None  # known once it has imported Triton
+        self.used = False
         self._received = b""
         self._sample = (time.monotonic(), 0.0)
         self._moved_at = time.monotonic()
@@ -89,6 +90,7 @@ class ReplayProcess:
         self._requests, self._replies = self._process.stdin, self._process.stdout
 
     def send(self, request: dict[str, Any]) -> None:
+        self.used = True
         try:
             self._requests.write(json.dumps(request).encode() + b"\n")
         except OSError:

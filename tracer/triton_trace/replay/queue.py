@@ -66,7 +66,8 @@ class ReplayQueue:
         self._urgency: dict[str, int] = {}  # in order of arrival; the tasks themselves stay on disk
         self._leased: set[str] = set()  # to other workers, when last asked
         self._running: _Saved | None = None
-        self._put_off_at = self._claimed_at = self._worked_at = float("-inf")
+        self._put_off_at = self._claimed_at = float("-inf")
+        self._worked_at = time.monotonic()
         with contextlib.suppress(FileNotFoundError):
             for path in sorted(Path(spool.recipes).glob("*" + _SUFFIX), key=os.path.getmtime):
                 if saved := self._load(path.name.removesuffix(_SUFFIX)):

@@ -21,7 +21,8 @@ from triton_trace_proto.v1.attachments_pb2 import Attachment
 
 _CRASH_SIGNALS = {signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP}
 _OWN_TOOLS = ("TRITON_LIBDEVICE_PATH", *(name for tools in inputs.TOOLS.values() for name in tools))
-_START_STILL_SECONDS = 120  # Importing Triton from a network file system can be slow.
+# For the process itself, which watches its replays more closely. An import from a network file system can be slow.
+_PROCESS_STILL_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ class Replayer:
                 return f"{installation.python} cannot be run: {error.strerror}"
         if self._process.build is None:
             if (reply := self._process.receive()) is None:
-                if self._process.still_seconds() > _START_STILL_SECONDS:
+                if self._process.still_seconds() > _PROCESS_STILL_SECONDS:
                     raise ProcessEndedError
                 return None
             if "error" in reply:
@@ -148,6 +149,9 @@ class Replayer:
                 return None
             if isinstance(build, Build) and build.digest == wanted.digest:
                 self._send(run)
+                return None
+            if self._process is not None and self._process.used:
+                self.rest()  # Triton may have been upgraded since the process imported it.
                 return None
             self._misfits[installation, wanted] = build
         if run.trusted:
@@ -191,6 +195,8 @@ class Replayer:
             run.reply = self._process.receive() or {}
             if "stopped" in run.reply:
                 self.rest()
+            elif not run.reply and self._process.still_seconds() > _PROCESS_STILL_SECONDS + run.limits.still_seconds:
+                raise ProcessEndedError
         if not report.read() or not run.reply:
             return None
         ending = report.ending or {"event": None}

@@ -19,14 +19,16 @@ _SAMPLES = (
     "warp stall sampling (all cycles)",
     "sampling data (all)",
     "# samples",
-    "smsp__pcsamp_sample_buffer",
+    "smsp pcsamp sample buffer",
 )
-_EXECUTED = ("instructions executed", "inst_executed")
-_STALL = re.compile(r"(?:stall_|smsp__pcsamp_warps_issue_stalled_)(\w{1,40})(?<!_not_issued)")
-_HEADER = re.compile(r'(?:^|[,;\t|]) {0,9}"?address {0,9}"? {0,9}([,;\t|])', re.IGNORECASE | re.MULTILINE)
+_EXECUTED = ("instructions executed", "inst executed")
+_STALL = re.compile(r"(?:stall|smsp pcsamp warps issue stalled) ([a-z ]{1,40})(?<! not issued)")
+_DELIMITER = re.compile(r'(?:^|([,;\t|]))[ "]{0,9}address[ "]{0,9}(?:([,;\t|])|$)', re.IGNORECASE | re.MULTILINE)
 _ADDRESS = re.compile(r"0x[0-9a-f]{1,16}|(?=[a-f]*\d)[0-9a-f]{4,16}")
 # Counts are whole numbers, so a mark before three digits can only separate thousands.
 _COUNT = re.compile(r"(\d{1,18}|[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(?:\2\d{3}){0,4})(?:[.,]0{1,2})?", re.ASCII)
+_EXPONENT = re.compile(r"\d(?:[.,](\d{1,17}))?e\+?(\d\d?)", re.ASCII | re.IGNORECASE)
+_HEADINGS = frozenset({"address", "line no"})
 _NOTHING = ("", "-", "n/a")
 
 
@@ -58,9 +60,8 @@ def launches(content: bytes) -> list[Launch]:
     kernel = file = None
     files: set[str | None] = set()
     for line, cells in _rows(content):
-        names = [" ".join(cell.lower().split()) for cell in cells[:8]]
-        title = [cell for cell in cells[:8] if cell]
-        if "address" in names or ("source" in names and "line no" in names):
+        title = [cell for cell in cells if cell]
+        if not _HEADINGS.isdisjoint(map(str.lower, title)):
             columns = _columns(cells)
             if not found or file is None or file in files or kernel != found[-1].kernel:
                 found.append(Launch(kernel))
@@ -83,24 +84,26 @@ def _rows(content: bytes) -> Iterator[tuple[int, list[str]]]:
     if len(content) > MAX_BYTES:
         raise TooLargeError(f"a profile may have {MAX_BYTES >> 20} MiB; export fewer launches, with `--launch-count`")
     text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
-    if (header := _HEADER.search(text)) is None:
+    if (header := _DELIMITER.search(text)) is None:
         raise _not_a_profile()
     # Line by line, so that a stray quote in the program's own output, which ncu may print first, swallows no row.
     for number, line in enumerate(text.split("\n"), 1):
         try:
-            cells = next(csv.reader([line], delimiter=header[1], skipinitialspace=True), [])
+            cells = next(csv.reader([line], delimiter=header[1] or header[2] or ",", skipinitialspace=True), [])
         except csv.Error as error:
             raise TraceError(f"line {number} of the profile is not CSV: {error}") from None
         yield number, [cell.strip() for cell in cells]
 
 
 def _columns(cells: list[str]) -> _Columns | None:
-    names = [" ".join(cell.lower().split()) for cell in cells]
+    names = [" ".join(cell.lower().replace("_", " ").split()) for cell in cells]
     sources = [index for index, name in enumerate(names) if name in ("source", "sass")]
     if "address" not in names or not sources:
         return None
     samples, executed = (next((names.index(n) for n in known if n in names), None) for known in (_SAMPLES, _EXECUTED))
-    stalls = {stall[1]: index for index, name in enumerate(names) if (stall := _STALL.fullmatch(name))}
+    stalls = {
+        stall[1].replace(" ", "_"): index for index, name in enumerate(names) if (stall := _STALL.fullmatch(name))
+    }
     return _Columns(cells, names.index("address"), sources[-1], samples, executed, stalls)
 
 
@@ -110,6 +113,9 @@ def _row(line: int, cells: list[str], columns: _Columns) -> Row:
             raise TraceError(f"line {line} of the profile is cut short; export it again with {EXPORT}")
         if cells[index] == "0" or cells[index].lower() in _NOTHING:
             return 0
+        # A spreadsheet's exponent form counts only while it has kept every digit.
+        if (power := _EXPONENT.fullmatch(cells[index])) and len(power[1] or "") >= int(power[2]):
+            return round(float(cells[index].replace(",", ".")))
         if (number := _COUNT.fullmatch(cells[index])) is None:
             raise TraceError(
                 f"line {line} of the profile has {cells[index][:40]!r} under {columns.names[index][:60]!r}, "

@@ -56,7 +56,7 @@ def load(reader: Reader, detail: CompileDetail) -> Texts:
         elif lines.SASS_ROLE in result.extras:
             texts.notes.append("There is no SASS: replay's machine instructions could not be shown to equal the job's.")
         elif "cubin" in digests:
-            texts.notes.append("There is no SASS: nvdisasm could not read the binary.")
+            texts.notes.append("There is no SASS: replay could not disassemble the binary.")
     if texts.ptx_operations is None and texts.machine_operations is None:
         texts.problem = _problem(detail, result, found)
         texts.notes.append(f"Instructions are not mapped to TTGIR operations: {texts.problem}.")
@@ -74,6 +74,8 @@ def _problem(detail: CompileDetail, result: ReplayResult | None, found: lines.Op
         return "its replay is still pending; `triton-trace flush` or `triton-trace replay` finishes it"
     if found is None:
         return "the map has not arrived, or was dropped" if result.outcome == "ok" else "its replay did not finish"
+    if found.too_large:
+        return f"one of its texts has more than {lines.MAX_TEXT_BYTES >> 20} MiB"
     if found.ttgir is None:
         return "replay had no TTGIR to start from, or was stopped before it had lowered it again"
     if detail.passes_state == "diverged":
@@ -100,7 +102,7 @@ def _apply(texts: Texts, found: lines.OperationMap, same_binary: bool) -> None:
             texts.machine_operations = operations
     if texts.ptx_operations is not None or texts.machine_operations is not None:
         unmapped = (text.stage for text in texts.by_stage.values() if text.stage in _NAMES and text.operations is None)
-        texts.notes += [f"The {_NAMES[stage]} is not mapped to operations: replay's differs." for stage in unmapped]
+        texts.notes += [f"The {_NAMES[stage]} could not be mapped to operations." for stage in unmapped]
 
 
 def _add_sass(reader: Reader, texts: Texts, found: lines.OperationMap, digest: str) -> None:

@@ -32,7 +32,11 @@ class MissingError(Exception):
     """This machine lacks something that the recipe needs. Another may have it."""
 
 
-def check_options(options: Mapping[str, Any]) -> None:
+def check_settings(options: Mapping[str, Any], env: Mapping[str, str]) -> None:
+    # Triton sets whichever of LLVM's own options this variable lists.
+    for flag in env.get("DISABLE_LLVM_OPT", "").split(","):
+        if not re.fullmatch(r"|0|1|true|false|on|off|disable-[a-z-]+", flag.lower()):
+            raise RefusedError(f"its DISABLE_LLVM_OPT holds {flag[:60]!r}, which is not known to be harmless")
     for word in str(options.get("ptx_options") or "").split(" "):
         if word and not _PTXAS_OPTION.fullmatch(word):
             raise RefusedError(f"its ptx_options hold {word[:60]!r}, which is not known to be harmless")
@@ -71,7 +75,7 @@ def check_stage_input(stage: str, text: object) -> None:
     """AMD's assembler, which also reads inline assembly, can include files."""
     if stage == "amdgcn":
         pieces = (_unescape(piece).decode(errors="replace") for piece in _INLINE_ASSEMBLY.findall(str(text)))
-        if any(_DIRECTIVE.search(piece) for piece in pieces):
+        if "\nmodule asm" in str(text) or any(_DIRECTIVE.search(piece) for piece in pieces):
             raise RefusedError("its inline assembly holds an assembler directive")
     elif stage == "hsaco" and _READING_DIRECTIVE.search(re.sub(r"(?m)^\t\.(?:file|loc)\t.*", "", str(text))):
         raise RefusedError("its assembly holds a directive that can read a file")

@@ -67,7 +67,7 @@ def _replay(request: dict[str, Any], report: Events) -> None:
     recipe, trusted = request["recipe"], request["files"] is not None
     files = request["files"]
     if not trusted:
-        foreign.check_options(recipe["options"])
+        foreign.check_settings(recipe["options"], recipe["env"])
         backends = os.path.join(os.path.dirname(triton.__file__), "backends")
         files = foreign.own_files(backends, recipe["backend"], recipe["files"], request["tools"])
     os.environ.update(inputs.deciding_variables(recipe["env"]))
@@ -79,9 +79,11 @@ def _replay(request: dict[str, Any], report: Events) -> None:
     stages: dict[str, Callable[[Any, dict[str, Any]], Any]] = {}
     backend.add_stages(stages, options, Language[recipe["language"].upper()])
     first = recipe["source_stage"]
+    if first not in _MLIR_STAGES:
+        raise ValueError("its source is not MLIR")
     names = list(stages)[0 if first == "source" else list(stages).index(first) + 1 :]
-    module = _read_source(libtriton.ir, backend, report.path(events.SOURCE), first)
-    if not trusted and first in _MLIR_STAGES:
+    module = _read_source(libtriton.ir, backend, report.path(events.SOURCE))
+    if not trusted:
         foreign.check_locations(str(module))
 
     passes = _Passes(report)
@@ -96,7 +98,7 @@ def _replay(request: dict[str, Any], report: Events) -> None:
         return stages[stage](source, metadata)
 
     located, snapshot_stage = None, os.environ.get("USE_IR_LOC")
-    if snapshot_stage and first != "source" and first in _MLIR_STAGES:
+    if snapshot_stage and first != "source":
         module.create_location_snapshot(report.path(f"snapshot.{first}"))
     for stage in names:
         if stage == "llir":
@@ -134,10 +136,7 @@ def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
-def _read_source(ir: Any, backend: Any, path: str, stage: str) -> Any:
-    if stage not in _MLIR_STAGES:
-        with open(path, encoding="utf-8") as file:
-            return file.read()
+def _read_source(ir: Any, backend: Any, path: str) -> Any:
     context = ir.context()
     versions.use_one_thread(context)  # Threads would not survive the fork for lines.
     ir.load_dialects(context)
