@@ -69,7 +69,8 @@ def describe(query: Query) -> str:
         + spell(types.type_info(query.types[name]))
         for name, parameter in query.signature.parameters.items()
     )
-    return f"  {query.name}: {{ parameters: {{ {parameters} }}; result: {spell(types.type_info(query.types['return']))} }};"
+    result = spell(types.type_info(query.types["return"]))
+    return f"  {query.name}: {{ parameters: {{ {parameters} }}; result: {result} }};"
 
 
 if __name__ == "__main__":

@@ -52,6 +52,7 @@ class Timeline(msgspec.Struct, kw_only=True):
 
 
 class JobOverview(msgspec.Struct, kw_only=True):
+    job: str
     start_us: int
     end_us: int
     ranks: int

@@ -1,11 +1,10 @@
 """What the viewer's pages need, shaped so that a large job stays quick."""
 
 from triton_trace_collector.analysis import overview, perfetto, versions
-from triton_trace_collector.errors import NotFoundError
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.analysis.jobs import job_compiles
 from triton_trace_collector.model.overview import JobOverview, TextPlace
 from triton_trace_collector.queries.base import QuerySet, query
-from triton_trace_collector.reader import CompileFilter, Reader
+from triton_trace_collector.reader import Reader
 
 
 def job_overview(
@@ -17,7 +16,8 @@ def job_overview(
     last_rank: int | None = None,
 ) -> JobOverview:
     """A job's kernels and its timeline. The window and the ranks narrow the timeline alone."""
-    compiles, marks = _compiles_of(reader, job), reader.marks(job)
+    job, compiles = job_compiles(reader, job)
+    marks = reader.marks(job)
     start = compiles[0].start_us
     end = max([*map(overview.end_us, compiles), *(mark.time_us for mark in marks)])
     since, until = start if since_us is None else since_us, end if until_us is None else until_us
@@ -28,6 +28,7 @@ def job_overview(
         last = first_rank if last_rank is None else last_rank
         drawn = [each for each in drawn if each.rank is not None and first_rank <= each.rank <= last]
     return JobOverview(
+        job=job,
         start_us=start,
         end_us=end,
         ranks=len({each.rank for each in compiles} - {None}),
@@ -49,16 +50,9 @@ def text_place(reader: Reader, digest: str) -> TextPlace | None:
     return place
 
 
-def perfetto_trace(reader: Reader, job: str, detailed: int = perfetto.DETAILED) -> bytes:
+def perfetto_trace(reader: Reader, job: str | None = None, detailed: int | None = None) -> bytes:
     """A job's timeline in Perfetto's JSON format. The `detailed` longest compiles also get their stages and passes."""
-    return perfetto.trace(reader, job, _compiles_of(reader, job), detailed)
-
-
-def _compiles_of(reader: Reader, job: str) -> list[Compile]:
-    compiles = reader.compiles(CompileFilter(job=job))
-    if not compiles:
-        raise NotFoundError(f"there is no job {job[:100]!r}; `triton-trace ls` shows each compile's job")
-    return compiles
+    return perfetto.trace(reader, *job_compiles(reader, job), perfetto.DETAILED if detailed is None else detailed)
 
 
 class Viewing(QuerySet):

@@ -26,12 +26,13 @@ export function JobPage({ job, query }: { job: string; query: URLSearchParams })
   const overview = useQuery("job_overview", { job, ...window }, () => true);
   return (
     <Shell crumbs={[[job]]}>
-      <Await loading={overview}>{(value) => <Job job={job} overview={value} query={query} />}</Await>
+      <Await loading={overview}>{(value) => <Job overview={value} query={query} />}</Await>
     </Shell>
   );
 }
 
-function Job({ job, overview, query }: { job: string; overview: JobOverview; query: URLSearchParams }) {
+function Job({ overview, query }: { overview: JobOverview; query: URLSearchParams }) {
+  const { job } = overview;
   const compiles = total(overview, (row) => row.compiles);
   const [failed, running] = [total(overview, (row) => row.failed), total(overview, (row) => row.running)];
   const launches = total(overview, (row) => row.launches);

@@ -1,0 +1,110 @@
+"""`triton-trace ui`."""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import os
+import secrets
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlencode
+
+import typer
+
+from triton_trace_collector.cli import options, output
+from triton_trace_collector.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from triton_trace_collector.trace_folder import TraceFolder
+
+
+def register(app: typer.Typer) -> None:
+    app.command("ui")(ui)
+
+
+def ui(
+    place: Annotated[
+        str | None, typer.Argument(metavar="[FOLDER|BUNDLE]", help="What to open. Default: as for `--dir`.")
+    ] = None,
+    port: Annotated[
+        int, typer.Option("--port", min=0, max=65535, metavar="PORT", help="The port on loopback; 0 for any.")
+    ] = 0,
+    browser: Annotated[bool, typer.Option("--browser/--no-browser", help="Open a browser, if there is one.")] = True,
+    folder: options.Dir = None,
+    endpoint: options.Endpoint = None,
+) -> None:
+    """Open the viewer on a trace folder or a bundle. It prints the address, and runs until Ctrl-C."""
+    from triton_trace_collector.server import run
+    from triton_trace_collector.viewer.routes import SIGN_IN_PATH
+
+    named = place or folder
+    settings = options.settings(named, endpoint)
+    if settings.endpoint:
+        output.note("That collector serves the viewer itself:")
+        output.print_bytes(f"{settings.endpoint}/\n".encode())
+        if browser and _has_browser():
+            _open(f"{settings.endpoint}/")
+        return
+    if named and not os.path.exists(settings.dir):
+        raise NotFoundError(f"there is no folder or bundle {named!r}")
+    # Loopback alone keeps nobody out of a login node, so every run has a token of its own.
+    token = secrets.token_urlsafe(24)
+    with tempfile.TemporaryDirectory(prefix="triton-trace-") as scratch, _served(settings.dir) as source:
+        traces, first_page, catch_up = source
+
+        def announce(addresses: run.Addresses) -> None:
+            query = {"token": token} | ({"next": first_page} if first_page else {})
+            url = f"{addresses.url}{SIGN_IN_PATH}?{urlencode(query)}"
+            output.note(f"The viewer for {settings.dir} is at")
+            output.print_bytes(f"{url}\n".encode())
+            if "SSH_CONNECTION" in os.environ:
+                bound = addresses.url.rpartition(":")[2]
+                output.note(f"From your own machine, forward it first: ssh -L {bound}:127.0.0.1:{bound} HOST")
+            output.note("Ctrl-C stops it.", "dim")
+            if browser and _has_browser():
+                threading.Thread(target=_open, args=[_discreet(url, Path(scratch))], daemon=True).start()
+
+        run.serve(traces, run.Options(port=port, grpc_port=None, token=token), announce, catch_up)
+
+
+@contextlib.contextmanager
+def _served(path: str) -> Iterator[tuple[TraceFolder, str | None, Callable[[], None] | None]]:
+    """The folder to serve, the page to start at, and what keeps the folder up with running jobs."""
+    from triton_trace_collector.ingest.journals import Journals
+    from triton_trace_collector.trace_folder import TraceFolder
+    from triton_trace_collector.traces import open_traces
+    from triton_trace_collector.transports.local import LocalTransport
+
+    if os.path.isfile(path):
+        with open_traces(path) as bundle:
+            assert isinstance(bundle.transport, LocalTransport)
+            newest = bundle.compiles(limit=1)
+            yield bundle.transport.folder, f"/compiles/{newest[0].id}" if newest else None, None
+    else:
+        with contextlib.closing(Journals(path)) as journals:
+            yield TraceFolder(path, journals.outbox), None, journals.convert
+
+
+def _has_browser() -> bool:
+    """Without a display, `webbrowser` would take over the terminal with a text browser."""
+    return sys.platform == "darwin" or any(os.environ.get(name) for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))
+
+
+def _discreet(url: str, private: Path) -> str:
+    """A private file that leads to `url`: other users can read a browser's command line."""
+    if os.environ.get("BROWSER"):  # as an editor's remote session sets it, for a browser that cannot see our files
+        return url
+    page = private / "open.html"
+    page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(url)}">')
+    return page.as_uri()
+
+
+def _open(url: str) -> None:
+    import webbrowser
+
+    webbrowser.open(url)
