@@ -119,6 +119,14 @@ def test_python_without_site(job, other_python):
     assert [(row.kernel, row.job, row.passes_state) for row in job.compiles()] == [("add", "bare", "verified")]
 
 
+def test_a_longer_exit_wait_outlasts_an_outage(job):
+    with ScriptedBackend() as backend:
+        backend.answer = lambda request: (503, {"retry-after": 0}, b"") if len(backend.requests) <= 5 else 200
+        variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": backend.url, "TRITON_TRACE_EXIT_WAIT": "2m"}
+        assert job.cli("run", "--", sys.executable, "-c", MARK, **variables).stderr == ""
+        assert len(backend.accepted) == 1
+
+
 @pytest.mark.parametrize("answer", [503, HANG])
 def test_a_dead_backend_holds_neither_run_nor_the_records(job, answer):
     with ScriptedBackend(lambda request: answer) as backend:

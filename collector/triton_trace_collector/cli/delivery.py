@@ -1,5 +1,6 @@
 """Waits for the sidecar, with a progress bar."""
 
+import math
 import time
 
 from triton_trace.settings import Settings
@@ -9,8 +10,8 @@ from triton_trace_collector import units
 from triton_trace_collector.cli import output
 
 
-class _SilentError(Exception):
-    """The destination has accepted nothing for too long."""
+class _GivingUp(Exception):
+    """Leaves the wait from its progress callback."""
 
 
 def finish(
@@ -20,8 +21,12 @@ def finish(
     others: bool = False,
     timeout: float | None = None,
     patience: float | None = None,
+    persist: bool = False,
 ) -> Progress:
-    """Finishes the folder's pending work, or gives up after `patience` seconds in which the destination takes none."""
+    """Finishes the folder's pending work, or gives up after `patience` seconds in which the destination takes none.
+
+    It also gives up when sending has failed repeatedly, unless it is to `persist` for all of its patience.
+    """
     latest, most, heard = Progress(), 0, time.monotonic()
     with output.progress("Replaying passes" if replay else "Delivering") as update:
 
@@ -33,12 +38,16 @@ def finish(
                 update(most - left, most)
             if progress.answering or not progress.messages:
                 heard = time.monotonic()
+                if persist and progress.stuck:
+                    raise _GivingUp
             elif patience is not None and time.monotonic() - heard > patience:
-                raise _SilentError
+                raise _GivingUp
 
         try:
-            return control.drain(settings, replay=replay, progress=watch, timeout=timeout, others=others)
-        except _SilentError:
+            return control.drain(
+                settings, replay=replay, progress=watch, timeout=math.inf if persist else timeout, others=others
+            )
+        except _GivingUp:
             return latest._replace(problem=latest.problem or f"nothing answered for {patience:.0f} s")
 
 

@@ -48,9 +48,10 @@ def _deliver(settings: Settings, replay: bool) -> None:
     for number in process.FORWARDED:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler if number in process.STOPPING else signal.SIG_IGN)
+    patience = max(_PATIENCE_SECONDS, settings.exit_wait)
     later = "`triton-trace flush` finishes the rest"
     try:
-        result = delivery.finish(settings, replay=replay, patience=_PATIENCE_SECONDS)
+        result = delivery.finish(settings, replay=replay, patience=patience, persist=patience > _PATIENCE_SECONDS)
     except KeyboardInterrupt:
         _say(f"stopped waiting; {later}")
     except Exception as error:

@@ -25,6 +25,7 @@ def take_over(shadowed):  # type: ignore[no-untyped-def]
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     sys.modules.pop(shadowed, None)
+    sys.modules.pop(__name__, None)  # an outer `run` of another installation has its own
     if sys.version_info[:2] >= (3, 10):  # noqa: UP036
         sys.meta_path.append(_Finder())
         if os.environ.get("TRITON_TRACE_ENABLE") and os.environ.get("_TRITON_TRACE_PACKAGES"):
