@@ -9,6 +9,8 @@ import typer
 from triton_trace_collector.cli import delivery, options, output
 from triton_trace_collector.errors import TraceError
 
+_PATIENCE_SECONDS = 30.0
+
 
 def flush(
     replay: options.Replay = True,
@@ -29,7 +31,9 @@ def flush(
     settings = options.job_settings(folder, endpoint, token)
     if folder and not os.path.isdir(settings.dir):
         raise TraceError(f"there is no folder {folder!r}")
-    result = delivery.finish(settings, replay=replay, others=True, timeout=timeout)
+    result = delivery.finish(
+        settings, replay=replay, others=True, timeout=timeout, patience=_PATIENCE_SECONDS if timeout is None else None
+    )
     if result.note:
         output.note(result.note, "yellow")
     if not result.done:
