@@ -7,10 +7,16 @@ export const UNKNOWN = "–";
 const digits = (value: number) => value.toFixed(value >= 99.95 || value === 0 ? 0 : value >= 9.995 ? 1 : 2);
 
 export const count = (value: Maybe) => (value == null ? UNKNOWN : value.toLocaleString("en-US"));
-export const plural = (value: number, noun: string, many = `${noun}s`) => `${count(value)} ${value === 1 ? noun : many}`;
+export const plural = (value: number, noun: string, many = `${noun}s`) =>
+  `${count(value)} ${value === 1 ? noun : many}`;
 export const shortId = (id: string) => id.slice(0, 12);
 export const fileName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
-export const valueText = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value));
+export const valueText = (value: unknown): string =>
+  typeof value === "string"
+    ? value
+    : Array.isArray(value)
+      ? `[${value.map(valueText).join(", ")}]`
+      : JSON.stringify(value);
 
 export function duration(ms: Maybe): string {
   if (ms == null) return UNKNOWN;

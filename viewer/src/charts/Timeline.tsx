@@ -52,7 +52,9 @@ export function Timeline({ timeline, origin }: { timeline: Data; origin: number 
     const at = box ? boxes.indexOf(box) : -1;
     const inLane = (step: number) => timeline.lanes[timeline.lanes.indexOf(box?.lane ?? timeline.lanes[0]!) + step];
     const nearest = (lane?: Lane) =>
-      boxes.filter((each) => each.lane === lane).sort((a, b) => Math.abs(a.x - (box?.x ?? 0)) - Math.abs(b.x - (box?.x ?? 0)))[0];
+      boxes
+        .filter((each) => each.lane === lane)
+        .sort((a, b) => Math.abs(a.x - (box?.x ?? 0)) - Math.abs(b.x - (box?.x ?? 0)))[0];
     const moves: Record<string, () => Box | undefined> = {
       ArrowRight: () => boxes[at + 1],
       ArrowLeft: () => boxes[at - 1],
@@ -71,7 +73,11 @@ export function Timeline({ timeline, origin }: { timeline: Data; origin: number 
       <div class="lanes" style={{ width: `${LABELS}px`, paddingTop: `${AXIS}px` }}>
         {layout.lanes.map(({ lane, height }) => (
           <div style={{ height: `${height}px` }}>
-            {lane.first_rank === lane.last_rank ? laneName(lane) : <a href={urlWith(ranksOf(lane))}>{laneName(lane)}</a>}
+            {lane.first_rank === lane.last_rank ? (
+              laneName(lane)
+            ) : (
+              <a href={urlWith(ranksOf(lane))}>{laneName(lane)}</a>
+            )}
           </div>
         ))}
       </div>
@@ -96,7 +102,9 @@ export function Timeline({ timeline, origin }: { timeline: Data; origin: number 
           onBlur={() => point(undefined)}
           onKeyDown={press}
         />
-        {drag && <div class="drag" style={{ left: `${Math.min(...drag)}px`, width: `${Math.abs(drag[1] - drag[0])}px` }} />}
+        {drag && (
+          <div class="drag" style={{ left: `${Math.min(...drag)}px`, width: `${Math.abs(drag[1] - drag[0])}px` }} />
+        )}
         {box && <Pointer box={box} flip={box.x > width / 2} />}
       </div>
       {!layout.boxes.length && <Empty title="Nothing was compiled in this part of the job" />}

@@ -60,7 +60,9 @@ export function layOut({ lanes, start_us, end_us }: Timeline, width: number): La
 
 export function boxAt({ boxes }: Layout, x: number, y: number): Box | undefined {
   const order = Object.keys(KINDS);
-  const near = boxes.filter((box) => x >= box.x - 1 && x <= box.x + box.width + 1 && y >= box.y && y <= box.y + box.height);
+  const near = boxes.filter(
+    (box) => x >= box.x - 1 && x <= box.x + box.width + 1 && y >= box.y && y <= box.y + box.height,
+  );
   return near.sort((a, b) => order.indexOf(b.bar[0]) - order.indexOf(a.bar[0]) || a.width - b.width)[0];
 }
 
@@ -75,13 +77,18 @@ export function paint(canvas: HTMLCanvasElement, timeline: Timeline, layout: Lay
   pen.scale(devicePixelRatio, devicePixelRatio);
   const style = getComputedStyle(canvas);
   const use = (name: string) => void (pen.fillStyle = style.getPropertyValue(`--${name}`));
-  const xOf = (us: number) => ((us - timeline.start_us) / Math.max(timeline.end_us - timeline.start_us, 1)) * (width - NARROWEST);
+  const xOf = (us: number) =>
+    ((us - timeline.start_us) / Math.max(timeline.end_us - timeline.start_us, 1)) * (width - NARROWEST);
   pen.font = `11px ${style.fontFamily}`;
   pen.textBaseline = "middle";
 
   use("raised");
   layout.lanes.forEach(({ y, height }, index) => index % 2 === 0 && pen.fillRect(0, y, width, height));
-  for (const [seconds, label] of timeTicks((timeline.start_us - origin) / 1e6, (timeline.end_us - origin) / 1e6, width / 110)) {
+  for (const [seconds, label] of timeTicks(
+    (timeline.start_us - origin) / 1e6,
+    (timeline.end_us - origin) / 1e6,
+    width / 110,
+  )) {
     const x = Math.round(xOf(origin + seconds * 1e6));
     use("line");
     pen.fillRect(x, 4, 1, height);

@@ -25,14 +25,16 @@ function Chart({ title, top, label, whole, children }: ChartProps) {
     <figure class="chart" ref={frame}>
       <figcaption>{title}</figcaption>
       <svg width={width} height={HEIGHT} role="img" aria-label={title}>
-        {ticks(0, top, 4).filter((value) => !whole || Number.isInteger(value)).map((value) => (
-          <>
-            <line class="grid" x1={x(0)} x2={x(1)} y1={y(value)} y2={y(value)} />
-            <text x={LEFT - 8} y={y(value) + 4} text-anchor="end">
-              {value ? label(value) : 0}
-            </text>
-          </>
-        ))}
+        {ticks(0, top, 4)
+          .filter((value) => !whole || Number.isInteger(value))
+          .map((value) => (
+            <>
+              <line class="grid" x1={x(0)} x2={x(1)} y1={y(value)} y2={y(value)} />
+              <text x={LEFT - 8} y={y(value) + 4} text-anchor="end">
+                {value ? label(value) : 0}
+              </text>
+            </>
+          ))}
         {children(x, y, width)}
       </svg>
     </figure>
@@ -52,7 +54,12 @@ export function Histogram({ times: { histogram, p50_us, p99_us } }: { times: Lau
   const share = (us: number) => (Math.log(us) - low) / (high - low);
   const marks = share(p99_us) - share(p50_us) > 0.08 ? { p50: p50_us, p99: p99_us } : { p50: p50_us };
   return (
-    <Chart title="Timed launches, by GPU time" top={largest(histogram.map((bucket) => bucket.count))} label={count} whole>
+    <Chart
+      title="Timed launches, by GPU time"
+      top={largest(histogram.map((bucket) => bucket.count))}
+      label={count}
+      whole
+    >
       {(x, y) => (
         <>
           {histogram.map((bucket) => (
@@ -105,7 +112,13 @@ export function OverTime({ title, windows, value, label }: OverTimeProps) {
       {(x, y, width) => (
         <>
           {shown.map((window) => (
-            <line class="level" x1={x(share(window.start_us))} x2={x(share(window.end_us))} y1={y(value(window))} y2={y(value(window))}>
+            <line
+              class="level"
+              x1={x(share(window.start_us))}
+              x2={x(share(window.end_us))}
+              y1={y(value(window))}
+              y2={y(value(window))}
+            >
               <title>{`${moment(window.start_us)}: ${label(value(window))}, ${plural(window.count, "launch", "launches")}`}</title>
             </line>
           ))}

@@ -6,7 +6,11 @@ export function ticks(low: number, high: number, wanted: number): number[] {
   const rough = (high - low) / Math.max(wanted, 1);
   if (!(rough > 0)) return [low];
   const power = 10 ** Math.floor(Math.log10(rough));
-  return multiples(low, high, [1, 2, 5, 10].map((factor) => factor * power).find((step) => step >= rough)!);
+  return multiples(
+    low,
+    high,
+    [1, 2, 5, 10].map((factor) => factor * power).find((step) => step >= rough)!,
+  );
 }
 
 function multiples(low: number, high: number, step: number): number[] {

@@ -6,7 +6,7 @@ import { EditorState, type Extension, RangeSetBuilder } from "@codemirror/state"
 import { Decoration, type DecorationSet, EditorView, keymap, MatchDecorator, ViewPlugin } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
 import { LANGUAGES, type LanguageName } from "./languages";
-import { INLINE_LOCATION } from "./locations";
+import { INLINE_LOCATION, LOCATION_LINES } from "./locations";
 
 const nonce = document.querySelector<HTMLLinkElement>("link[nonce]")?.nonce ?? "";
 
@@ -58,7 +58,23 @@ export function decorateLines(
 
 export const lineClass = (name: string) => Decoration.line({ class: name });
 
+const HIDDEN_LINES = Decoration.replace({ block: true });
+
 export function hidingLocations(language: LanguageName): Extension {
+  return [hidingInline(language), hidingLines(language)];
+}
+
+function hidingLines(language: LanguageName): Extension {
+  const pattern = LOCATION_LINES[language];
+  if (!pattern) return [];
+  return EditorView.decorations.compute([], ({ doc }) =>
+    Decoration.set(
+      [...doc.toString().matchAll(pattern)].map(({ 0: run, index }) => HIDDEN_LINES.range(index, index + run.length)),
+    ),
+  );
+}
+
+function hidingInline(language: LanguageName): Extension {
   const regexp = INLINE_LOCATION[language];
   if (!regexp) return [];
   const matcher = new MatchDecorator({ regexp: new RegExp(regexp), decoration: Decoration.replace({}) });

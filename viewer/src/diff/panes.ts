@@ -66,7 +66,12 @@ export function paneStates(panes: Cell[][], content: Content): EditorState[] {
       extensions: [
         reading(content.language, `IR ${sides.join(" and ")}`),
         EditorView.lineWrapping,
-        EditorView.clipboardOutputFilter.of((text) => text.split("\n").map((line) => line.trimEnd()).join("\n")),
+        EditorView.clipboardOutputFilter.of((text) =>
+          text
+            .split("\n")
+            .map((line) => line.trimEnd())
+            .join("\n"),
+        ),
         sides.map((side) => numbers(cells, side, content[side].length)),
         changes(cells, content),
         marking(content.needle),
@@ -92,7 +97,10 @@ function changes(cells: Cell[], content: Content): Extension {
     const opposite = side === "before" ? "after" : "before";
     const other = { text: lineText({ row, side: opposite }, content), aliases: aliases[opposite] };
     const spans = row[opposite] ? differingSpans({ text, aliases: aliases[side] }, other, content.exact) : [];
-    return [[0, 0, CLASSES[side]], ...spans.map(([from, to]): [number, number, Decoration] => [from, to, CHANGED_WORDS])];
+    return [
+      [0, 0, CLASSES[side]],
+      ...spans.map(([from, to]): [number, number, Decoration] => [from, to, CHANGED_WORDS]),
+    ];
   });
 }
 

@@ -1,6 +1,6 @@
 /** Lays the collector's diff out as rows that pair a line before with a line after. */
 import type { Diff } from "../queries";
-import { commonPairs, operationOf } from "./words";
+import { commonPairs, identityOf } from "./words";
 
 /** Line numbers count from 1; 0 is a side that has no line in this row. */
 export interface Row {
@@ -54,8 +54,8 @@ export function rowsOf(diff: Diff, before: string[], after: string[]): Row[] {
     let [i, j] = [0, 0];
     if (removed.length * added.length <= budget) {
       budget -= removed.length * added.length;
-      const operations = (numbers: number[], lines: string[]) => numbers.map((n) => operationOf(lines[n - 1]!));
-      for (const [a, b] of commonPairs(operations(removed, before), operations(added, after))) {
+      const identities = (numbers: number[], lines: string[]) => numbers.map((n) => identityOf(lines[n - 1]!));
+      for (const [a, b] of commonPairs(identities(removed, before), identities(added, after))) {
         inOrder(removed.slice(i, a), added.slice(j, b), true);
         inOrder([removed[a]!], [added[b]!], true);
         [i, j] = [a + 1, b + 1];
@@ -70,7 +70,7 @@ export function rowsOf(diff: Diff, before: string[], after: string[]): Row[] {
 /** Folds the unchanged rows that are far from a change, but for the gaps that `isOpen` names by their start. */
 export function fold(rows: Row[], isOpen: (start: number) => boolean): (Row | Gap)[] {
   const shown: (Row | Gap)[] = [];
-  for (let start = 0; start < rows.length; ) {
+  for (let start = 0; start < rows.length;) {
     let end = start + 1;
     while (end < rows.length && rows[end]!.changed === rows[start]!.changed) end++;
     const first = start === 0 ? 0 : start + CONTEXT;

@@ -18,7 +18,7 @@ export function commonPairs(a: string[], b: string[]): [number, number][] {
     }
   }
   const pairs: [number, number][] = [];
-  for (let i = 0, j = 0; i < a.length && j < b.length; ) {
+  for (let i = 0, j = 0; i < a.length && j < b.length;) {
     if (a[i] === b[j]) pairs.push([i++, j++]);
     else if (lengths[(i + 1) * width + j]! >= lengths[i * width + j + 1]!) i++;
     else j++;
@@ -26,7 +26,12 @@ export function commonPairs(a: string[], b: string[]): [number, number][] {
   return pairs;
 }
 
-export function operationOf(line: string): string {
+/** Lines that agree in this are probably one operation, before and after. Triton names a value for its variable. */
+export function identityOf(line: string): string {
+  return `${/^\s*%([A-Za-z]*)/.exec(line)?.[1] ?? ""} ${operationOf(line)}`;
+}
+
+function operationOf(line: string): string {
   return /^\s*(?:[%#][^=]* = )?(?:@\S+\s+)?"?([^\s(<"]*)/.exec(line)![1]!;
 }
 
@@ -37,7 +42,10 @@ export function aliasesOf(lines: string[]): Map<string, string> {
     if (!line.startsWith("#")) break;
     const [, name, meaning] = /^(#\w+) = (.*)/.exec(line) ?? [];
     if (name && meaning && !name.startsWith("#loc")) {
-      aliases.set(name, meaning.replace(ALIAS, (inner) => aliases.get(inner) ?? inner));
+      aliases.set(
+        name,
+        meaning.replace(ALIAS, (inner) => aliases.get(inner) ?? inner),
+      );
     }
   }
   return aliases;
@@ -57,6 +65,7 @@ export function differingSpans(line: Worded, other: Worded, exact: boolean): Spa
     found.map(([word]) => (exact ? word : VALUE.test(word) ? "%" : (aliases.get(word) ?? word)));
   const kept = new Set(commonPairs(meanings(words, line), meanings(otherWords, other)).map(([index]) => index));
   if (!exact && kept.size === words.length && kept.size === otherWords.length) return differingSpans(line, other, true);
+  if (kept.size < Math.min(words.length, otherWords.length) / 2) return [];
   const spans: Span[] = [];
   words.forEach(({ 0: word, index: from }, index) => {
     if (kept.has(index)) return;

@@ -22,7 +22,11 @@ export function AutotuneTable({ autotune, current }: { autotune: Autotune; curre
       wide: true,
       cell: (config) => (
         <>
-          <a class="mono" href={config.compile_id ? compileUrl(config.compile_id) : undefined} title={configText(config)}>
+          <a
+            class="mono"
+            href={config.compile_id ? compileUrl(config.compile_id) : undefined}
+            title={configText(config)}
+          >
             {configText(config)}
           </a>
           {config.failure && <div class="muted wrap">{config.failure}</div>}
@@ -31,7 +35,8 @@ export function AutotuneTable({ autotune, current }: { autotune: Autotune; curre
     },
     {
       title: "Result",
-      cell: ({ index, failure }) => (index === winner ? <Badge tone="good">chosen</Badge> : failure && <Badge>rejected</Badge>),
+      cell: ({ index, failure }) =>
+        index === winner ? <Badge tone="good">chosen</Badge> : failure && <Badge>rejected</Badge>,
     },
     { title: "Time", numeric: true, cell: ({ time_ms }) => (time_ms === null ? UNKNOWN : duration(time_ms)) },
     { title: "", cell: ({ time_ms }) => time_ms !== null && <Meter share={time_ms / slowest} /> },

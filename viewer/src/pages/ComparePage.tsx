@@ -33,7 +33,13 @@ function Chooser({ id, query }: { id: string | null; query: URLSearchParams }) {
     <Shell crumbs={[...(own.value ? crumbsOf(own.value) : []), ["compare"]]}>
       <Card
         title={id ? `Compare ${own.value?.kernel ?? ""} ${shortId(id)} with…` : "Choose the first of two compiles"}
-        aside={<SearchField label="Kernel name or glob" value={kernel} onValue={(kernel) => update({ kernel: kernel ?? "*" })} />}
+        aside={
+          <SearchField
+            label="Kernel name or glob"
+            value={kernel}
+            onValue={(kernel) => update({ kernel: kernel ?? "*" })}
+          />
+        }
       >
         <Await loading={own.error ? { error: own.error, stale: false } : others}>
           {(all) => {
@@ -104,7 +110,12 @@ function Compared({ a, b, parting, query }: ComparedProps) {
     if (found) return { steps: shared, part: found };
     // They part at a pass that only one of them runs, which goes after the last text that both have.
     const alone = parting.before_pass === null ? b.passes[parting.after_pass ?? -1] : a.passes[parting.before_pass];
-    const part: Step = { stage: stage ?? diff.after.stage, pass: alone && { ...alone, index: -1 }, digest: diff.after.digest, size: null };
+    const part: Step = {
+      stage: stage ?? diff.after.stage,
+      pass: alone && { ...alone, index: -1 },
+      digest: diff.after.digest,
+      size: null,
+    };
     const at = shared.findLastIndex((step) => step.pass && step.pass.index <= (diff.before.pass_index ?? -1)) + 1;
     return { steps: shared.toSpliced(at, 0, part), part };
   }, []);
@@ -112,13 +123,20 @@ function Compared({ a, b, parting, query }: ComparedProps) {
   const loading = useLoad(current ? [current.stage, current.pass?.index, exact].join() : null, async () => {
     const { pass, stage } = current!;
     if (current === part && (!exact || pass?.index === -1)) return withTexts(parting.diff!, false);
-    return withTexts(await callOnce("diff", { id: a.id, other: b.id, exact, ...(pass ? { pass_index: pass.index } : { stage }) }), exact);
+    return withTexts(
+      await callOnce("diff", { id: a.id, other: b.id, exact, ...(pass ? { pass_index: pass.index } : { stage }) }),
+      exact,
+    );
   });
   if (!current) return <Empty title="These compiles have no IR in common">{parting.summary}</Empty>;
   const [before, after] = [facts(a), facts(b)];
   const differing = Object.keys({ ...before, ...after }).filter((name) => before[name] !== after[name]);
   const note = (step: Step) =>
-    step === part ? <Badge tone="warn">they part</Badge> : part && steps.indexOf(step) < steps.indexOf(part) && <span class="muted">same</span>;
+    step === part ? (
+      <Badge tone="warn">they part</Badge>
+    ) : (
+      part && steps.indexOf(step) < steps.indexOf(part) && <span class="muted">same</span>
+    );
   return (
     <>
       <div class="compile-bar">
@@ -132,7 +150,10 @@ function Compared({ a, b, parting, query }: ComparedProps) {
         <nav class="steps" aria-label="Passes">
           {differing.length > 0 && (
             <div class="tools scrolls">
-              <Facts code of={differing.map((name) => [name, `${before[name] ?? UNKNOWN} → ${after[name] ?? UNKNOWN}`])} />
+              <Facts
+                code
+                of={differing.map((name) => [name, `${before[name] ?? UNKNOWN} → ${after[name] ?? UNKNOWN}`])}
+              />
             </div>
           )}
           <StepList compile={a} steps={steps} visible={steps} current={current} note={note} />
@@ -146,14 +167,20 @@ function Compared({ a, b, parting, query }: ComparedProps) {
           </div>
           <Notice tone={part ? "busy" : "good"}>{parting.summary}</Notice>
           <Await loading={loading}>
-            {(loaded) => (
-              <DiffView
-                {...{ loaded, everything }}
-                titles={[a, b].map((each) => `${each.kernel} ${shortId(each.id)}`) as [string, string]}
-                unified={view === "unified"}
-                needle={null}
-              />
-            )}
+            {(loaded) =>
+              !loaded.diff.changes.length && !everything ? (
+                <Empty title="Their IR is the same here">
+                  {!exact && "Names, numbering and locations are not compared; Exact compares them too."}
+                </Empty>
+              ) : (
+                <DiffView
+                  {...{ loaded, everything }}
+                  titles={[a, b].map((each) => `${each.kernel} ${shortId(each.id)}`) as [string, string]}
+                  unified={view === "unified"}
+                  needle={null}
+                />
+              )
+            }
           </Await>
         </div>
       </div>

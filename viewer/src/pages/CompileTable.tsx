@@ -18,12 +18,24 @@ export function Spills({ size }: { size: number | null }) {
 
 const JOB: Column<Compile> = {
   title: "Job",
-  cell: ({ job }) => (job ? <a class="cut" href={jobUrl(job)}>{job}</a> : UNKNOWN),
+  cell: ({ job }) =>
+    job ? (
+      <a class="cut" href={jobUrl(job)}>
+        {job}
+      </a>
+    ) : (
+      UNKNOWN
+    ),
 };
 
 const COSTS: Column<Compile>[] = [
   { title: "Regs", numeric: true, key: (c) => c.registers, cell: (c) => count(c.registers) },
-  { title: "Spills", numeric: true, key: (c) => c.spill_store_bytes, cell: (c) => <Spills size={c.spill_store_bytes} /> },
+  {
+    title: "Spills",
+    numeric: true,
+    key: (c) => c.spill_store_bytes,
+    cell: (c) => <Spills size={c.spill_store_bytes} />,
+  },
   { title: "Launches", numeric: true, key: (c) => c.launches, cell: (c) => launches(c.launches, c.launches_complete) },
   {
     title: "Per launch",

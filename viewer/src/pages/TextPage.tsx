@@ -10,9 +10,19 @@ import { Await, Empty, useTitle } from "../ui/parts";
 import { Shell } from "../ui/Shell";
 import { crumbsOf } from "./compile/CompilePage";
 
-function describe({ id, kernel, stage, pass_index, pass_name }: TextPlace): [title: string, link: string, href: string] {
+function describe({
+  id,
+  kernel,
+  stage,
+  pass_index,
+  pass_name,
+}: TextPlace): [title: string, link: string, href: string] {
   if (pass_index !== null) {
-    return [`${kernel} after ${pass_name}`, "See what this pass changed", compileUrl(id, "passes", { pass: pass_index })];
+    return [
+      `${kernel} after ${pass_name}`,
+      "See what this pass changed",
+      compileUrl(id, "passes", { pass: pass_index }),
+    ];
   }
   if (stage) return [`${kernel}: ${stage}`, "See the passes", compileUrl(id, "passes")];
   return [kernel, "Open the compile", compileUrl(id)];

@@ -34,7 +34,11 @@ export function Choice({ name, label, value, options }: ChoiceProps) {
 
 export function Select({ name, label, value, options }: ChoiceProps) {
   return (
-    <select aria-label={label} value={value} onChange={(event) => update({ [name]: event.currentTarget.value || null })}>
+    <select
+      aria-label={label}
+      value={value}
+      onChange={(event) => update({ [name]: event.currentTarget.value || null })}
+    >
       {Object.entries(options).map(([option, text]) => (
         <option value={option}>{text}</option>
       ))}
@@ -80,7 +84,12 @@ export function CopyButton({ text }: { text: string }) {
   // Browsers give no clipboard to a page served over plain HTTP from another host.
   if (!isSecureContext) return null;
   const copy = async () => {
-    setLabel(await navigator.clipboard.writeText(text).then(() => "Copied", () => "Not allowed"));
+    setLabel(
+      await navigator.clipboard.writeText(text).then(
+        () => "Copied",
+        () => "Not allowed",
+      ),
+    );
     setTimeout(() => setLabel("Copy"), 1500);
   };
   return <button onClick={copy}>{label}</button>;

@@ -13,7 +13,15 @@ export function useTitle(title: string): void {
   useEffect(() => void (document.title = `${title} · triton-trace`), [title]);
 }
 
-export function Badge({ tone = "plain", title, children }: { tone?: Tone; title?: string; children: ComponentChildren }) {
+export function Badge({
+  tone = "plain",
+  title,
+  children,
+}: {
+  tone?: Tone;
+  title?: string;
+  children: ComponentChildren;
+}) {
   return (
     <span class={`badge ${tone}`} title={title}>
       {children}
@@ -40,6 +48,19 @@ export function Card({ title, aside, tone, children }: CardProps) {
   );
 }
 
+/** A sentence from the collector, which marks code with backticks. */
+export function Prose({ text }: { text: string }) {
+  return <>{text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? <code>{part}</code> : part))}</>;
+}
+
+export function Advice({ text }: { text?: string | null }) {
+  return text ? (
+    <p class="advice">
+      <Prose text={text} />
+    </p>
+  ) : null;
+}
+
 export function Empty({ title, children }: { title: string; children?: ComponentChildren }) {
   return (
     <div class="empty">
@@ -52,7 +73,7 @@ export function Empty({ title, children }: { title: string; children?: Component
 export function Notice({ tone = "plain", children }: { tone?: Tone; children: ComponentChildren }) {
   return (
     <p class={`notice ${tone}`} role="status">
-      {children}
+      {typeof children === "string" ? <Prose text={children} /> : children}
     </p>
   );
 }
@@ -61,7 +82,7 @@ function Problem({ error }: { error: Error }) {
   const signedOut = error instanceof Refusal && error.status === 401;
   return (
     <div class="empty" role="alert">
-      <h3>{signedOut ? "You are signed out" : error.message}</h3>
+      <h3>{signedOut ? "You are signed out" : <Prose text={error.message} />}</h3>
       <p class="row">
         <button onClick={() => location.reload()}>{signedOut ? "Sign in" : "Try again"}</button>
         <a href={url("")}>All jobs</a>

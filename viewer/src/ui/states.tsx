@@ -16,8 +16,8 @@ export const PASSES_STATES: Record<Compile["passes_state"], [Tone, label: string
   inline: ["good", "✓ passes inline", "These passes were recorded in the job's own compile."],
   unverified: ["warn", "passes unverified", "The job left nothing to compare the replay with."],
   diverged: ["bad", "passes diverged", "The replay did not end as the job did, so these passes may not be the job's."],
-  pending: ["busy", "passes pending", "The replay has not finished. If the job has ended, run triton-trace flush."],
-  failed: ["bad", "replay failed", "The replay could not finish. triton-trace replay tries it again."],
+  pending: ["busy", "passes pending", "The replay has not finished. If the job has ended, run `triton-trace flush`."],
+  failed: ["bad", "replay failed", "The replay could not finish. `triton-trace replay` tries it again."],
   off: ["plain", "no passes", "TRITON_TRACE_PASSES was off, or the compile ended before it had any IR."],
 };
 

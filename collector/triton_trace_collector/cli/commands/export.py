@@ -27,7 +27,7 @@ def export(
             "--output",
             "-o",
             metavar="FILE",
-            help=f"Where to write; a name in .gz is compressed. Default: a pipe if stdout is one, else {_DEFAULT_FILE}.",
+            help=f"Where to write; a name in .gz is compressed. Default: stdout, or on a terminal {_DEFAULT_FILE}.",
         ),
     ] = None,
     detailed: Annotated[

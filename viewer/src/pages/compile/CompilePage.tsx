@@ -11,6 +11,8 @@ import { Overview } from "./Overview";
 import { Passes } from "./Passes";
 import { Source } from "./Source";
 
+const MOST_SIBLINGS = 50;
+
 const TABS = [
   { name: undefined, label: "Overview", View: Overview },
   { name: "passes", label: "Passes", View: Passes },
@@ -47,7 +49,7 @@ export function CompilePage({ id, tab, query }: { id: string; tab?: string; quer
               </h1>
               <StatusBadge compile={compile} />
               <PassesBadge compile={compile} />
-              <span class="muted">{summary(compile)}</span>
+              <Siblings compile={compile} tab={current.name} />
               <nav class="tabs" aria-label="Views of this compile">
                 {tabs.map((each) => (
                   <a href={compileUrl(compile.id, each.name)} aria-current={each === current}>
@@ -62,6 +64,26 @@ export function CompilePage({ id, tab, query }: { id: string; tab?: string; quer
         )}
       </Await>
     </Shell>
+  );
+}
+
+/** The kernel's other compiles in the job, one choice away. */
+function Siblings({ compile, tab }: { compile: Compile; tab?: string }) {
+  const { id, job, kernel } = compile;
+  const found = useQuery("compiles", job === null ? null : { job, kernel, limit: MOST_SIBLINGS }).value ?? [];
+  if (found.length < 2 || !found.some((each) => each.id === id)) return <span class="muted">{summary(compile)}</span>;
+  return (
+    <select
+      aria-label="This kernel's compiles"
+      value={id}
+      onChange={(event) => go(compileUrl(event.currentTarget.value, tab))}
+    >
+      {found.map((each) => (
+        <option value={each.id}>
+          {each.id === id ? summary(compile) : summary(each) + (each.status === "ok" ? "" : ` · ${each.status}`)}
+        </option>
+      ))}
+    </select>
   );
 }
 

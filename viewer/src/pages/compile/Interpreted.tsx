@@ -37,7 +37,9 @@ export function Interpreted({ compile: { id } }: { compile: CompileDetail }) {
       title: "Outside",
       numeric: true,
       help: "Lanes that were not masked off and pointed outside their tensor",
-      cell: ({ outside, tensor }) => <span class={outside ? "bad-text" : undefined}>{tensor ? count(outside) : UNKNOWN}</span>,
+      cell: ({ outside, tensor }) => (
+        <span class={outside ? "bad-text" : undefined}>{tensor ? count(outside) : UNKNOWN}</span>
+      ),
     },
   ];
   const values: Column<ValueFinding>[] = [
@@ -58,7 +60,10 @@ export function Interpreted({ compile: { id } }: { compile: CompileDetail }) {
               of={[
                 ["Grid", value.grid.join(" × ")],
                 ["Programs begun", count(value.programs)],
-                ["Arguments", value.arguments.map((argument) => <code class="block">{launchArgumentText(argument)}</code>)],
+                [
+                  "Arguments",
+                  value.arguments.map((argument) => <code class="block">{launchArgumentText(argument)}</code>),
+                ],
               ]}
             />
           </Card>

@@ -38,7 +38,8 @@ function whyUntimed({ launches, launches_complete }: CompileDetail): string {
 
 export function Launches({ compile }: { compile: CompileDetail }) {
   const { id, launch_times: times, first_launches: first } = compile;
-  const all = useQuery("launch_windows", compile.launches ? { id } : null, () => !compile.launches_complete).value ?? [];
+  const all =
+    useQuery("launch_windows", compile.launches ? { id } : null, () => !compile.launches_complete).value ?? [];
   const timed = all.filter((window) => window.median_us !== null && window.reading === times?.reading);
   const busy = all.filter((window) => window.count > 0);
   const time = (us?: number) => times && <GpuTime ms={us! / 1000} reading={times.reading} />;
@@ -63,10 +64,20 @@ export function Launches({ compile }: { compile: CompileDetail }) {
       <div class="charts">
         {!!times?.histogram.length && <Histogram times={times} />}
         {timed.length > 0 ? (
-          <OverTime title="Median GPU time, over time" windows={timed} value={(each) => each.median_us!} label={microseconds} />
+          <OverTime
+            title="Median GPU time, over time"
+            windows={timed}
+            value={(each) => each.median_us!}
+            label={microseconds}
+          />
         ) : (
           busy.length > 1 && (
-            <OverTime title="Launches a second" windows={busy} value={rate} label={(n) => count(Number(n.toPrecision(3)))} />
+            <OverTime
+              title="Launches a second"
+              windows={busy}
+              value={rate}
+              label={(n) => count(Number(n.toPrecision(3)))}
+            />
           )
         )}
       </div>

@@ -10,7 +10,7 @@ import { count, fileName, plural } from "../../format";
 import type { LineMap, Pane } from "../../queries";
 import { integer, update } from "../../router";
 import { Switch } from "../../ui/controls";
-import { Await, Empty, Notice } from "../../ui/parts";
+import { Await, Empty, Notice, Prose } from "../../ui/parts";
 import type { TabProps } from "./CompilePage";
 import { costsOf, type Origin, originOf, relativesIn } from "./relatives";
 
@@ -25,7 +25,11 @@ export function Lines({ compile, query }: TabProps) {
         value.panes.length ? (
           <Panes map={value} query={query} />
         ) : (
-          <Empty title="This compile has no lines to follow">{value.notes.join(" ")}</Empty>
+          <Empty title="This compile has no lines to follow">
+            <p>
+              <Prose text={value.notes.join(" ")} />
+            </p>
+          </Empty>
         )
       }
     </Await>
@@ -40,7 +44,8 @@ function Panes({ map, query }: { map: LineMap; query: URLSearchParams }) {
   const [asked, line] = [functions[integer(query, "function") ?? 0], integer(query, "line")];
   const chosen = query.get("pane") === "python" ? asked : map.panes.find((pane) => pane.stage === query.get("pane"));
   const origin = useMemo(() => (chosen && line !== null ? originOf(chosen, line) : null), [chosen, line]);
-  const python = (origin?.source && functions.find((pane) => pane.source.includes(origin.source))) || asked || functions[0];
+  const python =
+    (origin?.source && functions.find((pane) => pane.source.includes(origin.source))) || asked || functions[0];
   const toggle = (stage: string) =>
     update({ hide: stages.filter((each) => hidden.includes(each) !== (each === stage)).join(",") || null });
   return (
@@ -89,7 +94,10 @@ function Trail({ map, origin }: { map: LineMap; origin: Origin | null }) {
       </span>
     );
   }
-  const made = [counts.ptx > 0 && `${count(counts.ptx)} PTX`, counts.machine !== null && `${count(counts.machine)} ${titleOf(map.machine_stage ?? "machine")}`];
+  const made = [
+    counts.ptx > 0 && `${count(counts.ptx)} PTX`,
+    counts.machine !== null && `${count(counts.machine)} ${titleOf(map.machine_stage ?? "machine")}`,
+  ];
   return (
     <span class="trail spring" role="status">
       {made.some(Boolean) && <b>{made.filter(Boolean).join(" and ")} instructions from</b>}
@@ -138,7 +146,7 @@ function PaneView({ map, pane, functions, origin, line, wrap }: PaneProps) {
           </select>
         )}
         <span class="spring" />
-        {origin && <span class="muted">{plural(lit.length, "line")}</span>}
+        {lit.length > 0 && <span class="muted">{plural(lit.length, "line")}</span>}
         {runs.length > 1 && (
           <>
             <button class="quiet" aria-label={`Previous in ${title}`} onClick={() => step(-1)}>

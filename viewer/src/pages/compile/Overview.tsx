@@ -3,7 +3,7 @@ import { isBinaryStage } from "../../code/languages";
 import { bytes, count, duration, fileName, moment, shortId, valueText } from "../../format";
 import type { Argument, CodeLine, CompileDetail, Stage } from "../../queries";
 import { compileUrl, url } from "../../router";
-import { Await, Card, Facts, Figures, largest, Meter, Notice, Snippet } from "../../ui/parts";
+import { Advice, Await, Card, Facts, Figures, largest, Meter, Notice, Snippet } from "../../ui/parts";
 import { isInterpreted } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { AutotuneTable } from "../Autotunes";
@@ -15,9 +15,13 @@ import { Interpreted } from "./Interpreted";
 import { Launches } from "./Launches";
 import { Download } from "./Download";
 
+const isTuned = ([name]: [string, string]) => /^(?:num_|maxnreg|waves_per_eu|matrix_instr|kpack)/.test(name);
+
 export function Overview({ compile }: TabProps) {
   const { error, status, inputs } = compile;
-  const options = Object.entries(inputs.options);
+  const options = Object.entries(inputs.options)
+    .filter(([, value]) => value !== null)
+    .map(([name, value]): [string, string] => [name, valueText(value)]);
   const variables = Object.entries({ ...inputs.globals, ...inputs.environment });
   return (
     <div class="columns">
@@ -27,7 +31,9 @@ export function Overview({ compile }: TabProps) {
             It has been running for {duration(compile.duration_ms)}, and is now in {compile.stage ?? "its first stage"}.
           </Notice>
         )}
-        {status === "lost" && <Notice tone="warn">Its host fell silent during {compile.stage ?? "this compile"}.</Notice>}
+        {status === "lost" && (
+          <Notice tone="warn">Its host fell silent during {compile.stage ?? "this compile"}.</Notice>
+        )}
         {error && <ErrorCard compile={compile} error={error} />}
         {isInterpreted(compile) ? (
           <Interpreted compile={compile} />
@@ -50,7 +56,11 @@ export function Overview({ compile }: TabProps) {
         <Origin compile={compile} />
         {options.length > 0 && (
           <Card title="Options">
-            <Facts code of={options.map(([name, value]) => [name, value === null ? null : valueText(value)])} />
+            <Facts code of={options.filter(isTuned)} />
+            <details>
+              <summary class="muted">The other options</summary>
+              <Facts code of={options.filter((option) => !isTuned(option))} />
+            </details>
           </Card>
         )}
         {variables.length > 0 && (
@@ -79,11 +89,14 @@ function Why({ compile }: { compile: CompileDetail }) {
           return (
             <>
               <p>{summary}</p>
-              {changes.length > 0 && (
-                <Facts code of={changes.map(({ kind, name, before, after }) => [name ?? kind, `${before} → ${after}`])} />
+              {changes.length > 1 && (
+                <Facts
+                  code
+                  of={changes.map(({ kind, name, before, after }) => [name ?? kind, `${before} → ${after}`])}
+                />
               )}
               {[...advice].map((text) => (
-                <p class="advice">{text}</p>
+                <Advice text={text} />
               ))}
               {earlier && (
                 <p class="row">
@@ -108,7 +121,10 @@ function Resources({ compile: { id, resources, error, passes_state } }: { compil
   const memory = useQuery("shared_memory", shared_bytes || error?.required ? { id } : null).value;
   if (registers === null && shared_bytes === null && !warnings.length && !memory) return null;
   return (
-    <Card title="Resources" aside={passes_state === "pending" && <span class="muted">Spills come with the replay</span>}>
+    <Card
+      title="Resources"
+      aside={passes_state === "pending" && <span class="muted">Spills come with the replay</span>}
+    >
       <Figures
         of={[
           ["Registers", count(registers)],
@@ -123,7 +139,7 @@ function Resources({ compile: { id, resources, error, passes_state } }: { compil
         </Notice>
       ))}
       {memory && <SharedMemoryTable memory={memory} />}
-      {memory?.advice && <p class="advice">{memory.advice}</p>}
+      <Advice text={memory?.advice} />
     </Card>
   );
 }
@@ -176,7 +192,10 @@ function Autotuning({ id }: { id: string }) {
   const autotunes = useQuery("autotunes", { id }).value;
   if (!autotunes?.length) return null;
   return (
-    <Card title="Autotuning" aside={autotunes.length > 5 && <span class="muted">The last 5 of {autotunes.length}</span>}>
+    <Card
+      title="Autotuning"
+      aside={autotunes.length > 5 && <span class="muted">The last 5 of {autotunes.length}</span>}
+    >
       {autotunes.slice(-5).map((autotune) => (
         <AutotuneTable autotune={autotune} current={id} />
       ))}
@@ -209,7 +228,12 @@ function Origin({ compile }: { compile: CompileDetail }) {
           ["GPU", compile.gpu],
           ["Command", command.length > 0 && <code>{command.join(" ")}</code>],
           ["Overridden", compile.overridden.join(", ")],
-          ["Versions", Object.entries(versions).map((pair) => pair.join(" ")).join(", ")],
+          [
+            "Versions",
+            Object.entries(versions)
+              .map((pair) => pair.join(" "))
+              .join(", "),
+          ],
           ["Hash", compile.hash && <code>{compile.hash}</code>],
         ]}
       />

@@ -24,7 +24,9 @@ const stepOfTurn = (steps: Step[], turn: Turn) => findStep(steps, turn.pass_inde
 export function Passes({ compile, query }: TabProps) {
   const steps = useMemo(() => stepsOf(compile), [compile.passes.length, compile.stages.length, compile.passes_state]);
   const find = query.get("find");
-  const introduction = useLoad(find && `${find} ${steps.length}`, () => call("introduced", { id: compile.id, text: find! }));
+  const introduction = useLoad(find && `${find} ${steps.length}`, () =>
+    call("introduced", { id: compile.id, text: find! }),
+  );
   const found = find && !introduction.stale ? introduction.value : undefined;
   const asked = query.has("pass") || query.has("stage");
   const current = asked
@@ -39,7 +41,9 @@ export function Passes({ compile, query }: TabProps) {
 
   // A pass that took long stays in the list though it changed nothing: it may be what the user came for.
   const slow = compile.passes.reduce((sum, pass) => sum + pass.duration_ms, 0) / 10;
-  const visible = steps.filter((step) => unfolded || step === current || !changedNothing(step) || step.pass!.duration_ms > slow);
+  const visible = steps.filter(
+    (step) => unfolded || step === current || !changedNothing(step) || step.pass!.duration_ms > slow,
+  );
   const tag = (step: Step) => {
     const turn = found?.turns.find((each) => stepOfTurn(steps, each) === step);
     const by = turn ? turn.count - turn.count_before : 0;
@@ -52,7 +56,9 @@ export function Passes({ compile, query }: TabProps) {
           <SearchField
             label="Which pass introduced this text?"
             value={find}
-            onValue={(find) => update(find ? { find, pass: null, stage: null, line: null } : { find, ...stepParameters(current) })}
+            onValue={(find) =>
+              update(find ? { find, pass: null, stage: null, line: null } : { find, ...stepParameters(current) })
+            }
           />
           {find && <Answer loading={introduction} steps={steps} />}
           <div class="captions">
@@ -60,7 +66,9 @@ export function Passes({ compile, query }: TabProps) {
             <span class="figure" title="Replayed passes are timed in CPU time">
               {compile.passes_timing === "cpu" ? "CPU time" : "Time"}
             </span>
-            <span class="figure">IR size</span>
+            <span class="figure" title="A bar is a share of its stage's largest text">
+              IR size
+            </span>
           </div>
         </div>
         <StepList compile={compile} steps={steps} visible={visible} current={current} tag={tag} />
@@ -86,7 +94,8 @@ function Answer({ loading: { value, error, stale }, steps }: { loading: Loading<
   if (error) return <Notice tone="bad">{error.message}</Notice>;
   if (!value || stale) return <Notice>Searching…</Notice>;
   const { first, passes_known } = value;
-  if (!first) return <Notice tone="warn">No {passes_known ? "pass or stage" : "stage"} of this compile holds that text.</Notice>;
+  if (!first)
+    return <Notice tone="warn">No {passes_known ? "pass or stage" : "stage"} of this compile holds that text.</Notice>;
   const step = stepOfTurn(steps, first);
   return (
     <Notice tone="good">
@@ -112,14 +121,20 @@ async function load(compile: CompileDetail, step: Step, asText: boolean, exact: 
   if (digest === null) return { step, text: input ? await textOf(input) : "" };
   // By digest, a replayed pass's text names the folders of whichever rank was replayed.
   if (asText) return { step, text: await (exact ? callOnce("ir", irParameters(id, step)) : textOf(digest)) };
-  const [diff] = await Promise.all([callOnce("diff", { id, pass_index: pass.index, exact }), textOf(digest), input && textOf(input)]);
+  const [diff] = await Promise.all([
+    callOnce("diff", { id, pass_index: pass.index, exact }),
+    textOf(digest),
+    input && textOf(input),
+  ]);
   return { step, diff: await withTexts(diff, exact) };
 }
 
 function StepView({ compile, query, step, visible }: TabProps & { step: Step; visible: Step[] }) {
   const { view, exact, everything } = diffOptions(query);
   const asText = view === "text";
-  const loading = useLoad([step.stage, step.pass?.index, asText, exact].join(), () => load(compile, step, asText, exact));
+  const loading = useLoad([step.stage, step.pass?.index, asText, exact].join(), () =>
+    load(compile, step, asText, exact),
+  );
   useEffect(() => {
     if (loading.stale) return;
     const at = visible.indexOf(step);

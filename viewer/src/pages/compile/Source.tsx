@@ -34,7 +34,9 @@ export function Source({ compile, query }: TabProps) {
   const file = query.get("file") ?? error?.file ?? null;
   const line = integer(query, "line") ?? error?.line ?? null;
   if (!compile.inputs.functions.length) {
-    return <Empty title="This compile has no Python source">It was compiled from IR, which the Passes tab shows.</Empty>;
+    return (
+      <Empty title="This compile has no Python source">It was compiled from IR, which the Passes tab shows.</Empty>
+    );
   }
   return (
     <Await loading={loading}>
@@ -47,7 +49,12 @@ export function Source({ compile, query }: TabProps) {
             <nav class="steps" aria-label="Functions">
               <div class="list">
                 {functions.map((each) => (
-                  <a class="step plain" href={urlWith({ file: each.file, line: each.line })} aria-current={each === shown} data-replace>
+                  <a
+                    class="step plain"
+                    href={urlWith({ file: each.file, line: each.line })}
+                    aria-current={each === shown}
+                    data-replace
+                  >
                     <span class="name">{each.name}</span>
                     <span class="muted">{fileName(each.file)}</span>
                   </a>

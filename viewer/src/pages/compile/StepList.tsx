@@ -34,8 +34,12 @@ export function StepList({ compile, steps, visible, current, note, tag }: Props)
   }, [current.stage, current.pass?.index]);
 
   const slowest = largest(compile.passes.map((pass) => pass.duration_ms));
-  const biggest = largest(steps.map((step) => step.size));
-  const bars = ({ pass, size }: Step) => (
+  // By stage: beside LLVM's texts, those of earlier stages would have no bars at all.
+  const stages = [...new Set(steps.map((step) => step.stage))];
+  const biggest = new Map(
+    stages.map((stage) => [stage, largest(steps.map((step) => (step.stage === stage ? step.size : 0)))]),
+  );
+  const bars = ({ pass, size, stage }: Step) => (
     <>
       <span class="figure">
         {pass && duration(pass.duration_ms)}
@@ -43,11 +47,10 @@ export function StepList({ compile, steps, visible, current, note, tag }: Props)
       </span>
       <span class="figure">
         {size === null ? <span class="bad-text">{pass && "failed"}</span> : bytes(size)}
-        {size !== null && <Meter share={size / biggest} />}
+        {size !== null && <Meter share={size / biggest.get(stage)!} />}
       </span>
     </>
   );
-  const stages = [...new Set(steps.map((step) => step.stage))];
   return (
     <div class="list" ref={list}>
       {stages.map((stage) => {
@@ -59,8 +62,13 @@ export function StepList({ compile, steps, visible, current, note, tag }: Props)
               <h3>
                 {stage}
                 {folded.length > 0 && (
-                  <a href={urlWith({ unchanged: 1 })} data-replace title={`Show ${plural(folded.length, "pass", "passes")}`}>
-                    +{folded.length} unchanged, {duration(folded.reduce((sum, step) => sum + step.pass!.duration_ms, 0))}
+                  <a
+                    href={urlWith({ unchanged: 1 })}
+                    data-replace
+                    title={`Show ${plural(folded.length, "pass", "passes")}`}
+                  >
+                    +{folded.length} unchanged,{" "}
+                    {duration(folded.reduce((sum, step) => sum + step.pass!.duration_ms, 0))}
                   </a>
                 )}
               </h3>

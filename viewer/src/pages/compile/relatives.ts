@@ -16,7 +16,8 @@ export function originOf(pane: Pane, line: number): Origin {
 
 /** By operation where both sides know one, since a Python line becomes many. */
 export function relativesIn(pane: Pane, { operation, source }: Origin): number[] {
-  const [entries, wanted] = operation && pane.operation.some(Boolean) ? [pane.operation, operation] : [pane.source, source];
+  const [entries, wanted] =
+    operation && pane.operation.some(Boolean) ? [pane.operation, operation] : [pane.source, source];
   return wanted ? entries.flatMap((entry, at) => (entry === wanted ? at + pane.first_line : [])) : [];
 }
 
@@ -24,5 +25,7 @@ export function relativesIn(pane: Pane, { operation, source }: Origin): number[]
 export function costsOf(map: LineMap, pane: Pane): Map<number, number> {
   const cost = (of?: { machine: number | null; ptx: number }) => (map.machine === null ? of?.ptx : of?.machine) ?? 0;
   if (isTtgir(pane)) return new Map(map.operations.map((operation) => [operation.line, cost(operation)]));
-  return new Map(pane.stage === "python" ? pane.source.map((source, at) => [at + 1, cost(map.sources[source - 1])]) : []);
+  return new Map(
+    pane.stage === "python" ? pane.source.map((source, at) => [at + 1, cost(map.sources[source - 1])]) : [],
+  );
 }

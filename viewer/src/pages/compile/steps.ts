@@ -45,4 +45,5 @@ export function findStep(steps: Step[], pass: string | number | null, stage: str
 }
 
 export const changedNothing = ({ pass }: Step) => pass !== undefined && !pass.changed && pass.ir !== null;
-export const stepName = ({ pass, stage }: Step) => pass?.name ?? (stage === "source" ? "front end output" : `${stage} output`);
+export const stepName = ({ pass, stage }: Step) =>
+  pass?.name ?? (stage === "source" ? "front end output" : `${stage} output`);

@@ -3,7 +3,7 @@ import { call, useLoad } from "../../api";
 import { count, duration, plural, shortId } from "../../format";
 import type { Finding, Report } from "../../queries";
 import { compileUrl } from "../../router";
-import { Await, Badge, Card, Snippet, type Tone } from "../../ui/parts";
+import { Advice, Await, Badge, Card, Prose, Snippet, type Tone } from "../../ui/parts";
 import { SharedMemoryTable } from "../SharedMemoryTable";
 
 const FIRST = 5;
@@ -50,7 +50,9 @@ function List({ report: { findings, omitted, notes } }: { report: Report }) {
       )}
       {!folded && more > 0 && <p class="muted">{plural(more, "smaller finding")} left out.</p>}
       {notes.map((note) => (
-        <p class="muted">{note}</p>
+        <p class="muted">
+          <Prose text={note} />
+        </p>
       ))}
     </div>
   );
@@ -58,14 +60,18 @@ function List({ report: { findings, omitted, notes } }: { report: Report }) {
 
 function Item({ finding }: { finding: Finding }) {
   const [tone, label] = KINDS[finding.kind];
-  const link = (id: string) => (finding.kind === "slow_pass" ? compileUrl(id, "passes", { pass: finding.name }) : compileUrl(id));
+  const link = (id: string) =>
+    finding.kind === "slow_pass" ? compileUrl(id, "passes", { pass: finding.name }) : compileUrl(id);
   return (
     <details>
       <summary>
         <span class="kind">
           <Badge tone={tone}>{label}</Badge>
         </span>
-        <span class="title">{finding.title}</span>
+        <span class="title">
+          {finding.title}
+          <span class="hint">{finding.details[0]}</span>
+        </span>
         {!!finding.seconds_lost && <span class="cost">{duration(finding.seconds_lost * 1000)} lost</span>}
         {finding.compiles[0] && <a href={link(finding.compiles[0])}>Open</a>}
       </summary>
@@ -74,7 +80,7 @@ function Item({ finding }: { finding: Finding }) {
           <p class="wrap">{detail}</p>
         ))}
         {finding.shared_memory && <SharedMemoryTable memory={finding.shared_memory} />}
-        {finding.advice && <p class="advice">{finding.advice}</p>}
+        <Advice text={finding.advice} />
         {finding.snippet && <Snippet text={finding.snippet} language="python" />}
         <p class="row">
           {finding.compiles.map((id) => (

@@ -42,7 +42,11 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
   const tabs = (
     <nav class="tabs" aria-label="Lists">
       {Object.entries(TABS).map(([name, text]) => (
-        <a href={urlWith({ tab: name, sort: null, filter: null, kernel: null })} aria-current={name === tab} data-replace>
+        <a
+          href={urlWith({ tab: name, sort: null, filter: null, kernel: null })}
+          aria-current={name === tab}
+          data-replace
+        >
           {text}
         </a>
       ))}
@@ -67,7 +71,10 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
             ["Compiles", count(compiles)],
             ["Cache hits", count(total(overview, (row) => row.cache_hits))],
             ["Compile time", duration(total(overview, (row) => row.compile_ms))],
-            ["Launches", launches > 0 && (overview.kernels.every((row) => row.launches_complete) ? "" : "≥ ") + count(launches)],
+            [
+              "Launches",
+              launches > 0 && (overview.kernels.every((row) => row.launches_complete) ? "" : "≥ ") + count(launches),
+            ],
             ["GPU time", gpuMs > 0 && `≈ ${duration(gpuMs)}`],
           ]}
         />

@@ -12,7 +12,15 @@ import { Troubles } from "../JobsPage";
 
 const LARGEST = "The largest among the kernel's compiles";
 
-export function Kernels({ kernels, query, tabs }: { kernels: KernelRow[]; query: URLSearchParams; tabs: ComponentChild }) {
+export function Kernels({
+  kernels,
+  query,
+  tabs,
+}: {
+  kernels: KernelRow[];
+  query: URLSearchParams;
+  tabs: ComponentChild;
+}) {
   const filter = query.get("filter");
   const rows = useMemo(
     () => kernels.filter((row) => row.kernel.toLowerCase().includes(filter?.toLowerCase() ?? "")),
@@ -54,7 +62,13 @@ export function Kernels({ kernels, query, tabs }: { kernels: KernelRow[]; query:
         </>
       ),
     },
-    { title: "Registers", numeric: true, help: LARGEST, key: (row) => row.registers, cell: (row) => count(row.registers) },
+    {
+      title: "Registers",
+      numeric: true,
+      help: LARGEST,
+      key: (row) => row.registers,
+      cell: (row) => count(row.registers),
+    },
     {
       title: "Spills",
       numeric: true,
@@ -62,7 +76,13 @@ export function Kernels({ kernels, query, tabs }: { kernels: KernelRow[]; query:
       key: (row) => row.spill_store_bytes,
       cell: (row) => <Spills size={row.spill_store_bytes} />,
     },
-    { title: "Shared", numeric: true, help: LARGEST, key: (row) => row.shared_bytes, cell: (row) => bytes(row.shared_bytes) },
+    {
+      title: "Shared",
+      numeric: true,
+      help: LARGEST,
+      key: (row) => row.shared_bytes,
+      cell: (row) => bytes(row.shared_bytes),
+    },
     {
       title: "Launches",
       numeric: true,
