@@ -2,6 +2,9 @@
 
 import pytest
 
+from triton_trace.sidecar.bases import base_of
+from triton_trace_proto import portable
+
 pytestmark = pytest.mark.versions
 
 LIBRARY = """
@@ -171,3 +174,15 @@ def test_enable_late_filter_kernels_and_disable(job):
         ("add", "hit", 1, "off"),
         ("add", "miss", 1, "off"),
     ]
+
+
+def test_ranks_in_folders_of_their_own_share_the_base_of_every_stage(job):
+    for rank in ("rank1", "rank2"):
+        job.script(LIBRARY, f"{rank}/library.py")
+        job.run(job.script(PROGRAM, f"{rank}/program.py"), traced=False, TRITON_CACHE_DIR=job.home / rank / "cache")
+    (one,), (two,) = (job.home.glob(f"{rank}/cache/*/scale.source") for rank in ("rank1", "rank2"))
+    for stage in ("source", "ttir", "ttgir", "llir", "ptx", "cubin"):
+        contents = [source.with_suffix(f".{stage}").read_bytes() for source in (one, two)]
+        tables = [portable.path_table(source.read_bytes()) for source in (one, two)]
+        assert contents[0] != contents[1], stage
+        assert base_of(stage, contents[0], tables[0]) == base_of(stage, contents[1], tables[1]), stage

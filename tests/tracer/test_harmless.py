@@ -18,6 +18,10 @@ from triton_trace import nogpu
 def broken(X):
     tl.store(X, undefined)
 
+@triton.jit
+def calls_python(X):
+    tl.store(X, os.getpid())
+
 nogpu.install("cuda:86")
 for target in ("cuda:90", "hip:gfx942", "cuda:90"):
     kernel = kernels.compile_ahead("add", target)
@@ -28,6 +32,7 @@ kernel = kernels.compile_ahead("add", "cuda:86")
 kernel.metadata = kernel.metadata._replace(shared=1 << 20)
 for attempt in (
     lambda: broken[(1,)](kernels.Tensor(4)),
+    lambda: calls_python[(1,)](kernels.Tensor(4)),
     lambda: kernels.launch("add", num_warps=3),
     lambda: kernels.launch("add", no_such_option=1),
     lambda: triton.compile("missing.ttir"),
@@ -54,13 +59,15 @@ def test_same_keys_code_output_errors_exit_code_and_random_sequence(job):
     script = job.script(PROGRAM)
     plain = job.run(script, "plain.json", traced=False, check=False, TRITON_CACHE_DIR=job.home / "plain")
     traced = job.run(script, "traced.json", check=False)
-    assert (plain.returncode, plain.stderr.count("Traceback")) == (7, 5), plain.stderr
+    assert (plain.returncode, plain.stderr.count("Traceback")) == (7, 6), plain.stderr
     assert (traced.returncode, traced.stdout, traced.stderr) == (plain.returncode, plain.stdout, plain.stderr)
     modules = [set(json.loads((job.home / name).read_text())) for name in ("plain.json", "traced.json")]
     assert modules[1] - modules[0] <= {"triton_trace", "triton_trace_proto"}
     assert [(each.status, each.stage) for each in job.compiles() if each.status != "ok"] == [
-        ("failed", stage) for stage in ("load", "source", "options", "options", "options")
+        ("failed", stage) for stage in ("load", "source", "source", "options", "options", "options")
     ]
+    (refused,) = job.details(kernel="calls_python")
+    assert script.read_text().splitlines()[refused.error.line - 1].endswith("os.getpid())")
 
 
 def test_a_process_that_never_imports_triton_is_left_alone(job):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Sequence
 
 from triton_trace.hooks.sources import Function
@@ -27,6 +28,16 @@ def error_attributes(error: BaseException, stage: str, functions: Sequence[Funct
         text, line = getattr(each, "src", None), getattr(getattr(each, "node", None), "lineno", None)
         if isinstance(text, str) and text in by_text and isinstance(line, int):
             attributes |= {names.ERROR_FILE: by_text[text].file, names.ERROR_LINE: by_text[text].line + line - 1}
+    # Hashing a kernel refuses what it may not refer to. There the place is only in the visitor's frames.
+    by_name = {function.name: function for function in reversed(functions)}
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if (
+            frame.f_code.co_name.startswith("visit")
+            and type(frame.f_locals.get("self")).__name__ == "DependenciesFinder"
+        ):
+            function = by_name.get(frame.f_locals["self"].name.rpartition(".")[2])
+            if function and (line := getattr(frame.f_locals.get("node"), "lineno", None)):
+                attributes |= {names.ERROR_FILE: function.file, names.ERROR_LINE: function.line + line - 1}
     if type(error).__name__ == "OutOfResources":
         attributes |= {
             names.RESOURCE_NAME: getattr(error, "name", None),

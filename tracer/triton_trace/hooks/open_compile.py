@@ -149,9 +149,9 @@ class OpenCompile:
     @guarded
     def _failure(self, error: BaseException) -> Attributes:
         # Before its first stage, a compile checks its options, hashes the source and looks in the cache.
-        before_stages = "source" if self.options or hasattr(error, "node") else "options"
-        failure = failures.error_attributes(error, self.stage or before_stages, self.functions)
-        if failure[names.ERROR_STAGE] == "options":
+        failure = failures.error_attributes(error, self.stage or "source", self.functions)
+        if self.stage is None and not self.options and names.ERROR_FILE not in failure:
+            failure[names.ERROR_STAGE] = "options"
             place = {names.ERROR_FILE: names.CALL_FILE, names.ERROR_LINE: names.CALL_LINE}
             failure |= {name: self.attributes.get(origin) for name, origin in place.items()}
         return failure

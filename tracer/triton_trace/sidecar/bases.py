@@ -18,8 +18,8 @@ def base_of(stage: str, content: bytes, paths: Sequence[str]) -> bytes:
         folder = path.encode()
         blank = folder[:1] + b"_" * (len(folder) - 1)
         content = content.replace(folder, blank)
-        if stage == "ptx":
-            content = content.replace(_as_ptx_data(folder), _as_ptx_data(blank))
+        if stage == "ptx":  # DWARF spells it a byte a line, with a comment after the first
+            content = content.replace(_as_ptx_data(folder[1:]), _as_ptx_data(blank[1:]))
     return content
 
 
