@@ -48,8 +48,8 @@ def any_value(value):
 
 
 def pairs(attributes):
-    hashable = ((key, tuple(value) if type(value) is list else value) for key, value in attributes.items())
-    return [_pair(key, value) for key, value in hashable if value is not None]
+    given = [(key, value) for key, value in attributes.items() if value is not None]
+    return [(_pair.__wrapped__ if type(value) is list else _pair)(key, value) for key, value in given]
 
 
 @functools.lru_cache(1 << 14, typed=True)
@@ -78,6 +78,17 @@ def singly(request):
 
 def ir_text(kernel, variant, step, folder):
     return f'module {{ // {kernel} {variant} after {step}\n  tt.return\n}} loc("{folder}/model.py":1:0)\n'.encode()
+
+
+class _NoPack(list):
+    """Stands in for a PackWriter, which takes 30 ms to start."""
+
+    def add(self, text):
+        self.append(text)
+        return ids.digest(text)
+
+    def finish(self):
+        return b"".join(self)
 
 
 @dataclass
@@ -186,7 +197,7 @@ class Process:
 
     def replay(self, compiled, outcome="ok", *, stage=None, inline=False, passes=PASSES, **fields):
         """With `stage`, the replay ends in that stage's last pass."""
-        pack = PackWriter()
+        pack = _NoPack() if self._attachments is None else PackWriter()
         input_ir = pack.add(ir_text(compiled.kernel, compiled.variant, "parsing", self.folder))
         steps = []
         for in_stage, name in passes if outcome != "gave_up" else ():

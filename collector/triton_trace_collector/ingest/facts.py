@@ -145,14 +145,14 @@ class ChunkFacts:
     def _replay(self, span: Span, known: Attributes) -> None:
         text, recipe = known.text(names.REPLAY_RESULT), known.text(names.RECIPE_ID)
         result = from_json(text, ReplayResult)
-        if text is None or result is None or not (recipe is None or is_id(recipe, 64)):
+        if text is None or result is None or not _is_plausible(result) or not (recipe is None or is_id(recipe, 64)):
             return
         replayed = statements.Replayed(
             result.outcome,
             result.code_fingerprint,
             result.error.stage if result.error else None,
-            _figure(result.registers),
-            _figure(result.spill_store_bytes),
+            result.registers,
+            result.spill_store_bytes,
             len(result.warnings),
         )
         data = text.encode()
@@ -221,8 +221,10 @@ class ChunkFacts:
         return self._trace_id + span.span_id.hex()
 
 
-def _figure(value: int | None) -> int | None:
-    return value if value is not None and 0 <= value <= MAX_COUNT else None
+def _is_plausible(result: ReplayResult) -> bool:
+    figures = [result.registers, result.spill_store_bytes, result.spill_load_bytes]
+    figures += [figure for step in result.passes for figure in (int(step.duration_ms), step.size)]
+    return all(abs(figure or 0) <= MAX_COUNT for figure in figures)
 
 
 def _histogram(known: Attributes, reading: Reading) -> list[int]:

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
+from google.protobuf.unknown_fields import UnknownFieldSet
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
@@ -39,7 +40,7 @@ _MESSAGES = {
     "Value": {"text": (1, "string"), "number": (3, "int64"), "array": (5, "Array")},
     # Occurrences of a message field that is not repeated are merged, so all elements land in one `Elements`.
     "Array": {"elements": (1, "Elements")},
-    "Elements": {"texts": (1, "*string"), "numbers": (3, "*int64"), "flags": (2, "*bool"), "reals": (4, "*double")},
+    "Elements": {"texts": (1, "*string"), "numbers": (3, "*int64")},
 }
 
 
@@ -88,7 +89,7 @@ def _decode(raw: bytes) -> tuple[str, Any]:
         return pair.key, simple
     elements = value.array.elements
     texts, numbers = elements.texts, elements.numbers
-    if bool(texts) != bool(numbers) and not elements.flags and not elements.reals:
+    if bool(texts) != bool(numbers) and not UnknownFieldSet(elements):
         return pair.key, (texts or numbers)[:]
     return pair.key, plain(KeyValue.FromString(raw).value)
 

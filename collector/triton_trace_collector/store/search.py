@@ -16,8 +16,8 @@ from triton_trace_collector.store.spans import each_span, service_of
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
-_SPAN_KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
-_STATUS_CODES = {Status.STATUS_CODE_OK: "OK", Status.STATUS_CODE_ERROR: "ERROR"}
+SPAN_KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
+STATUS_CODES = {Status.STATUS_CODE_OK: "OK", Status.STATUS_CODE_ERROR: "ERROR"}
 # Tags that Jaeger makes from a span's fields, or that reading adds: no stored attribute need have their key.
 _DERIVED = ("span.kind", "otel.", "event", "w3c.tracestate", names.IR_URL)
 _OF_RESOURCE = (common.JOB, common.RANK, common.PROCESS_ID, common.TRITON_VERSION, common.TRITON_BUILD, common.GPU)
@@ -96,8 +96,8 @@ def _within(value: int, low: int | None, high: int | None) -> bool:
 
 def _field_tags(scope: ScopeSpans, span: Span) -> Iterator[tuple[str, str | None]]:
     yield "error", "true" if span.status.code == Status.STATUS_CODE_ERROR else None
-    yield "span.kind", _SPAN_KINDS.get(span.kind)
-    yield "otel.status_code", _STATUS_CODES.get(span.status.code)
+    yield "span.kind", SPAN_KINDS.get(span.kind)
+    yield "otel.status_code", STATUS_CODES.get(span.status.code)
     yield "otel.status_description", span.status.message or None
     yield "w3c.tracestate", span.trace_state or None
     for prefix in ("otel.scope", "otel.library"):

@@ -8,7 +8,7 @@ import time
 from collections.abc import Generator, Iterator
 
 from msgspec.structs import replace
-from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
 from triton_trace_collector import limits
 from triton_trace_collector.errors import TooLargeError, TraceError
@@ -45,7 +45,10 @@ class TraceView:
         return sorted({service for service, _, _ in self._index.operations()})
 
     def operations(self, service: str) -> list[tuple[str, int]]:
-        return sorted((name, kind) for owner, name, kind in self._index.operations() if owner == service)
+        found = {(name, kind) for owner, name, kind in self._index.operations() if owner == service}
+        if any(name.startswith("pass ") for name, _ in found):
+            found.update((name, Span.SPAN_KIND_INTERNAL) for name in _DRAWN_OPERATIONS)
+        return sorted(found)
 
     def search(self, search: TraceSearch, base_url: str) -> list[TracesData]:
         """Newest first."""

@@ -1,0 +1,44 @@
+"""The collector's pages name all that it has."""
+
+import re
+
+import typer.main
+
+from tests.support.programs import ROOT
+from triton_trace_collector import limits
+from triton_trace_collector.cli.main import build_app
+from triton_trace_collector.traces import all_queries
+from triton_trace_proto.attachments import MAX_CONTENT_BYTES
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def test_every_query_is_listed_with_parameters_that_it_has():
+    listed = dict(re.findall(r"^\| `(\w+)\((.*?)\)` \|", page("queries.md"), re.MULTILINE))
+    assert set(listed) == {query.name for query in all_queries()}
+    for query in all_queries():
+        assert set(re.findall(r"\w+", listed[query.name])) <= set(query.signature.parameters), query.name
+
+
+def test_every_flag_of_serve_is_listed():
+    command = typer.main.get_command(build_app("serve")).commands["serve"]
+    assert not [flag for option in command.params for flag in option.opts if f"`{flag}`" not in page("collector.md")]
+
+
+def test_the_stated_limits_are_the_real_ones():
+    for stated in [
+        f"{limits.SPANS_BODY_BYTES >> 20} MiB, {limits.SPANS_PER_REQUEST:,} spans",
+        f"{limits.ATTACHMENTS_BODY_BYTES >> 20} MiB, {limits.DIGESTS_PER_REQUEST:,} digests",
+        f"gRPC message | {limits.GRPC_MESSAGE_BYTES >> 20} MiB",
+        f"decoded | {MAX_CONTENT_BYTES >> 20} MiB",
+        f"{limits.JSON_NESTING} messages in JSON",
+        f"query string | {limits.QUERY_STRING_BYTES >> 10} KiB",
+        f"{limits.SEARCH_RESULTS:,} results, {limits.SEARCH_TAGS} tags, {limits.SEARCH_SECONDS} s",
+        f"arrive | {limits.BODY_SECONDS} s",
+        f"{limits.BODIES_MEMORY_BYTES >> 20} MiB of estimated memory, at least {limits.BODY_MINIMUM_BYTES >> 10} KiB",
+        f"in progress | {limits.OPEN_READS}",
+        f"in a span | {limits.INLINE_IR_BYTES >> 10} KiB",
+    ]:
+        assert stated in page("collector.md")

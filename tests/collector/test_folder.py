@@ -1,0 +1,213 @@
+"""Reading a trace folder: its outboxes, its store's format, copies of it, and its retention."""
+
+import os
+import stat
+import subprocess
+import sys
+import time
+
+import pytest
+
+import triton_trace_collector
+from tests.support import examples
+from tests.support.collector import Collector
+from tests.support.jobs import wait_until
+from tests.support.spans import Process
+from tests.support.stored import *  # noqa: F403
+from tests.support.stored import HOUR, opened, rows, send
+from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.retention import Policy
+from triton_trace_collector.store import mirror
+from triton_trace_collector.store.sqlite import schema
+from triton_trace_collector.trace_folder import TraceFolder
+from triton_trace_proto import folder as layout
+from triton_trace_proto.outbox import Outbox
+
+
+def spool_of(folder, destination=layout.LOCAL):
+    return layout.Spool(str(folder / "spool" / f"node@{destination}"))
+
+
+def put(folder, kernel, destination=layout.LOCAL, **how):
+    process, outbox = Process(kernel), Outbox(spool_of(folder, destination).outbox)
+    compiled = process.compile(kernel, **how)
+    process.replay(compiled)
+    outbox.put_attachments(process.attachments())
+    outbox.put_spans(process.request())
+    return compiled
+
+
+def kernels(folder):
+    with triton_trace_collector.open(folder) as traces:
+        return sorted(row.kernel for row in traces.compiles() if traces.ir(row.id, "ttir"))
+
+
+def snapshot(folder):
+    return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in folder.rglob("*")}
+
+
+def test_the_output_is_taken_in_and_a_retry_queue_left_alone(tmp_path):
+    put(tmp_path, "first")
+    put(tmp_path, "queued", "0123abcd")
+    with triton_trace_collector.open(tmp_path) as traces:
+        assert [row.kernel for row in traces.compiles()] == ["first"]
+        put(tmp_path, "second")
+        assert len(traces.compiles()) == 2
+    assert [len(os.listdir(spool.outbox)) for spool in layout.spools(str(tmp_path))] == [2, 0]
+
+
+def test_the_store_is_private_whatever_the_umask(tmp_path):
+    before = os.umask(0)
+    try:
+        put(tmp_path / "new", "add")
+        with triton_trace_collector.open(tmp_path / "new") as traces:
+            traces.compiles()
+            modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*")}
+    finally:
+        os.umask(before)
+    assert {"index.db-wal", "blobs.db"} <= set(modes) and set(modes.values()) == {0o600, 0o700}
+
+
+def test_a_missing_folder_is_not_made(tmp_path):
+    with pytest.raises(NotFoundError, match="there is no folder"):
+        triton_trace_collector.open(tmp_path / "typo")
+    assert not (tmp_path / "typo").exists()
+
+
+def test_a_damaged_message_is_counted_and_a_newer_one_left(tmp_path):
+    put(tmp_path, "lost")
+    outbox = Outbox(spool_of(tmp_path).outbox)
+    outbox.messages()[-1].path.write_bytes(b"rubbish")
+    put(tmp_path, "whole")
+    assert kernels(tmp_path) == ["whole"]
+    with triton_trace_collector.open(tmp_path) as traces:
+        assert [(drop.reason, drop.count) for drop in traces.drops()] == [("damaged on disk", 1)]
+    newer = outbox.path / f"{1:020d}-ab.99.spans"
+    newer.write_bytes(b"from the future")
+    with pytest.raises(TraceError, match=r"has format 99.*upgrade triton-trace"):
+        kernels(tmp_path)
+    assert newer.exists()
+
+
+def test_a_heartbeat_that_waited_in_the_outbox_is_old(tmp_path, later):
+    put(tmp_path, "stuck", status="running", stage="llir")
+    later(HOUR)
+    with triton_trace_collector.open(tmp_path) as traces:
+        assert traces.show("stuck").status == "lost"
+
+
+def test_readers_and_a_collector_share_a_folder(tmp_path):
+    program = "import sys, triton_trace_collector as t; r = t.open(sys.argv[1]); print(len([r.ir(c.id) for c in r.compiles()]))"
+    server = Collector(tmp_path)
+    for number in range(30):
+        put(server.folder, f"k{number}")
+    readers = [
+        subprocess.Popen([sys.executable, "-c", program, server.folder], stdout=subprocess.PIPE) for _ in range(3)
+    ]
+    with server, server.traces() as traces:
+        assert [reader.communicate()[0] for reader in readers] == [b"30\n"] * 3
+        put(server.folder, "late")
+        wait_until(lambda: len(traces.compiles()) == 31, "the collector to take in the outbox")
+        assert traces.drops() == []
+
+
+@pytest.mark.parametrize("kind", ["read-only", "nfs"])
+def test_a_folder_that_cannot_hold_a_store_is_left_untouched(tmp_path, monkeypatch, kind):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    folder = tmp_path / "copied földer"
+    put(folder, "stored")
+    assert kernels(folder) == ["stored"]
+    put(folder, "waiting")
+    if kind == "nfs":
+        assert mirror.file_system("/proc/self") == "proc"
+        monkeypatch.setattr(mirror, "file_system", lambda path: "nfs4")
+    else:  # root may write whatever the mode says
+        access = os.access
+        monkeypatch.setattr(os, "access", lambda path, mode: str(folder) not in str(path) and access(path, mode))
+    before = snapshot(folder)
+    assert kernels(folder) == kernels(folder) == ["stored", "waiting"]
+    assert snapshot(folder) == before
+    put(folder, "later")
+    assert kernels(folder) == ["later", "stored", "waiting"]
+
+
+def test_an_older_store_migrates_and_a_newer_one_is_refused(tmp_path, monkeypatch):
+    put(tmp_path, "add")
+    assert kernels(tmp_path) == ["add"]
+    index = tmp_path / "store" / "index.db"
+    with monkeypatch.context() as later_release:
+        later_release.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, ["CREATE TABLE added (x)", "NONSENSE"]])
+        with pytest.raises(TraceError):
+            kernels(tmp_path)
+        schema.MIGRATIONS[-1].pop()  # had the failed attempt left its table, this one would fail too
+        assert kernels(tmp_path) == kernels(tmp_path) == ["add"]
+    before = index.read_bytes()
+    with pytest.raises(TraceError, match="has format 2, and this release reads up to 1: upgrade triton-trace"):
+        kernels(tmp_path)
+    assert index.read_bytes() == before
+    index.write_bytes(b"not a database" * 500)
+    with pytest.raises(TraceError, match=r"is damaged .*restore a backup"):
+        kernels(tmp_path)
+
+
+def test_a_folder_in_use_has_a_default_retention(tmp_path, later):
+    marker = tmp_path / spool_of(tmp_path).replayed / put(tmp_path, "old").recipe
+    marker.parent.mkdir()
+    marker.touch()
+    assert kernels(tmp_path) == ["old"]
+
+    def after_days(days):
+        later(days * 24 * HOUR)
+        os.utime(tmp_path / "store" / "pruned", (0, time.time() - days * 86400))
+
+    after_days(31)
+    assert kernels(tmp_path) == ["old"], "a folder that was put aside stays as it is"
+    put(tmp_path, "new")
+    assert kernels(tmp_path) == ["new"] and not marker.exists()
+    TraceFolder(str(tmp_path)).set_policy(Policy(None, None))
+    after_days(31)
+    put(tmp_path, "newest")
+    assert kernels(tmp_path) == ["new", "newest"], "what `serve` was told holds for readers too"
+
+
+def test_prune_and_serve_apply_retention(job, later):
+    server = Collector(job.home / "collector", "--max-age", "1d")
+    later(-100 * HOUR)
+    with opened(server.folder) as collector:
+        for kernel in ("oldest", "old", "new"):
+            process = Process(kernel)
+            process.compile(kernel)
+            send(collector, process)
+            later(48 * HOUR)
+    pruned = job.json("prune", "--dir", server.folder, "--max-age", "3d")
+    assert (pruned["compiles"], pruned["attachments"], pruned["kept"]["compiles"]) == (1, 14, 2)
+    with server, server.traces() as traces:
+        wait_until(lambda: [row.kernel for row in traces.compiles()] == ["new"], "retention")
+        assert traces.ir("new")
+        refused = job.cli("prune", check=False, TRITON_TRACE_ENDPOINT=server.url)
+        assert refused.returncode == 1 and "not through the collector" in refused.stderr
+
+
+def test_the_documented_backup_of_a_store_in_use_restores(tmp_path):
+    script = next(block for block in examples.blocks("collector.md", "python") if "backup" in block)
+    with opened(tmp_path / "live") as collector:
+        process = Process()
+        process.compile("saved")
+        send(collector, process)
+        subprocess.run([sys.executable, "-c", script, tmp_path / "live", tmp_path / "backup"], check=True)
+        assert len(rows(collector)) == 1
+    assert kernels(tmp_path / "backup") == ["saved"]
+
+
+def test_python_reads_a_job_that_has_just_ended_and_the_docs_examples_run(job):
+    job.run("""
+        from tests.support import kernels
+        from triton_trace import nogpu
+        nogpu.install("cuda:90")
+        kernels.launch("add")
+        kernels.launch("add", BLOCK=512)
+    """, TRITON_TRACE_JOB="train")  # fmt: skip
+    with triton_trace_collector.open(job.dir) as traces:
+        assert [(row.kernel, row.launches) for row in traces.compiles()] == [("add", 1)] * 2
+    job.flush()
+    examples.assert_shows(job.run(examples.script("queries.md"), traced=False).stdout, "queries.md")
