@@ -7,72 +7,77 @@ diff picks any, and each wrong pick would show up as changed operands wherever i
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import attrgetter
 
 from triton_trace_collector.analysis.diff.listing import Listing
 
 Run = tuple[int, int, int]  # first line in each listing, and length
-_Key = Callable[[int], Hashable]
+_Evidence = Callable[[Listing], Sequence[Hashable]]  # a key for each line
+_STRONGEST_FIRST: list[_Evidence] = [attrgetter("ancestries"), attrgetter("parentages"), attrgetter("shapes")]
 # Each level takes time in proportion to the text. What is still unpaired below the last counts as changed.
 _LEVELS = 10
 
 
 def align(a: Listing, b: Listing) -> list[Run]:
-    runs: list[Run] = []
-    _align(a, b, range(len(a.shapes)), range(len(b.shapes)), runs, _LEVELS)
-    return runs
+    # A lowering leaves next to no line as it was, and those few are not worth hashing the whole text for.
+    shared = set(a.shapes).intersection(b.shapes)
+    rewritten = 100 * sum(map(shared.__contains__, a.shapes + b.shapes)) < len(a.shapes) + len(b.shapes)
+    aligner = _Aligner(a, b, _STRONGEST_FIRST[-1:] if rewritten else _STRONGEST_FIRST)
+    aligner.align(range(len(a.shapes)), range(len(b.shapes)), _LEVELS)
+    return aligner.runs
 
 
-def _align(a: Listing, b: Listing, left: range, right: range, runs: list[Run], levels: int) -> None:
-    if not left or not right or not levels:
-        return
-    if len(left) == len(right) and a.shapes[left.start : left.stop] == b.shapes[right.start : right.stop]:
-        _add(runs, (left.start, right.start, len(left)))
-        return
-    head = _common(a.ancestries, b.ancestries, left, right)
-    _add(runs, (left.start, right.start, head))
-    left, right = left[head:], right[head:]
-    tail = _common(a.ancestries, b.ancestries, left[::-1], right[::-1])
-    left, right = left[: len(left) - tail], right[: len(right) - tail]
-    i, j = left.start, right.start
-    anchors = _anchors(a, b, left, right)
-    for run in anchors:
-        _align(a, b, range(i, run[0]), range(j, run[1]), runs, levels - 1)
-        _add(runs, run)
-        i, j = run[0] + run[2], run[1] + run[2]
-    if anchors:
-        _align(a, b, range(i, left.stop), range(j, right.stop), runs, levels - 1)
-    _add(runs, (left.stop, right.stop, tail))
+class _Aligner:
+    def __init__(self, a: Listing, b: Listing, evidence: list[_Evidence]) -> None:
+        self.a, self.b, self.evidence = a, b, evidence
+        self.runs: list[Run] = []
+
+    def align(self, left: range, right: range, levels: int) -> None:
+        a, b, runs = self.a, self.b, self.runs
+        if not left or not right or not levels:
+            return
+        if len(left) == len(right) and a.shapes[left.start : left.stop] == b.shapes[right.start : right.stop]:
+            _add(runs, (left.start, right.start, len(left)))
+            return
+        keys = self.evidence[0](a), self.evidence[0](b)
+        head = _common(*keys, left, right)
+        _add(runs, (left.start, right.start, head))
+        left, right = left[head:], right[head:]
+        tail = _common(*keys, left[::-1], right[::-1])
+        left, right = left[: len(left) - tail], right[: len(right) - tail]
+        i, j = left.start, right.start
+        anchors = self._anchors(left, right)
+        for run in anchors:
+            self.align(range(i, run[0]), range(j, run[1]), levels - 1)
+            _add(runs, run)
+            i, j = run[0] + run[2], run[1] + run[2]
+        if anchors:
+            self.align(range(i, left.stop), range(j, right.stop), levels - 1)
+        _add(runs, (left.stop, right.stop, tail))
+
+    def _anchors(self, left: range, right: range) -> list[Run]:
+        a, b = self.a, self.b
+        shared = set(a.shapes[left.start : left.stop]).intersection(b.shapes[right.start : right.stop])
+        pairs: dict[int, int] = {}
+        free_a, free_b = [i for i in left if a.shapes[i] in shared], [j for j in right if b.shapes[j] in shared]
+        for only_if_even in (True, False):
+            for keys in self.evidence:
+                if free_a and free_b:
+                    _pair(_group(free_a, keys(a)), _group(free_b, keys(b)), only_if_even, pairs)
+                    taken = set(pairs.values())
+                    free_a, free_b = [i for i in free_a if i not in pairs], [j for j in free_b if j not in taken]
+            if pairs:
+                break
+        runs: list[Run] = []
+        for i, j in _longest_in_order(sorted(pairs.items())):
+            _add(runs, (i, j, 1))
+        return runs
 
 
-def _anchors(a: Listing, b: Listing, left: range, right: range) -> list[Run]:
-    shared = set(a.shapes[left.start : left.stop]).intersection(b.shapes[right.start : right.stop])
-    if not shared:
-        return []
-    keys: list[tuple[_Key, _Key]] = [
-        (a.ancestries.__getitem__, b.ancestries.__getitem__),
-        (a.parentages.__getitem__, b.parentages.__getitem__),
-        (a.shapes.__getitem__, b.shapes.__getitem__),
-    ]
-    pairs: dict[int, int] = {}
-    free_a, free_b = [i for i in left if a.shapes[i] in shared], [j for j in right if b.shapes[j] in shared]
-    for only_if_even in (True, False):
-        for key_a, key_b in keys:
-            if free_a and free_b:
-                _pair(_group(free_a, key_a), _group(free_b, key_b), only_if_even, pairs)
-                taken = set(pairs.values())
-                free_a, free_b = [i for i in free_a if i not in pairs], [j for j in free_b if j not in taken]
-        if pairs:
-            break
-    runs: list[Run] = []
-    for i, j in _longest_in_order(sorted(pairs.items())):
-        _add(runs, (i, j, 1))
-    return runs
-
-
-def _group(lines: Iterable[int], key: _Key) -> dict[Hashable, list[int]]:
+def _group(lines: Iterable[int], keys: Sequence[Hashable]) -> dict[Hashable, list[int]]:
     groups = defaultdict(list)
     for line in lines:
-        groups[key(line)].append(line)
+        groups[keys[line]].append(line)
     return groups
 
 
@@ -101,7 +106,7 @@ def _longest_in_order(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return chosen[::-1]
 
 
-def _common(a: Sequence[int], b: Sequence[int], left: range, right: range) -> int:
+def _common(a: Sequence[Hashable], b: Sequence[Hashable], left: range, right: range) -> int:
     for count, (i, j) in enumerate(zip(left, right, strict=False)):
         if a[i] != b[j]:
             return count
