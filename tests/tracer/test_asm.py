@@ -79,6 +79,14 @@ def test_stand_ins_specialize_like_the_tensors_that_they_stand_for():
     assert ttir(kernels.add, x_ptr=torch.half, y_ptr=tl.float16, out_ptr=real, n=64, BLOCK=64) == aligned
 
 
+def test_targets_that_the_driver_lacks_and_tritons_own_target_objects():
+    from triton.backends.compiler import GPUTarget
+
+    arguments = (kernels.add, *[tl.float32] * 3, 64)
+    assert "gfx1250" in triton_trace.asm(*arguments, BLOCK=64, stage="amdgcn", target="gfx1250")
+    assert ".target sm_89" in triton_trace.asm(*arguments, BLOCK=64, target=GPUTarget("cuda", 89, 32))
+
+
 def test_a_large_meta_tensor_loses_amds_32_bit_offsets():
     small, large = (torch.empty(size, device="meta") for size in (64, 2**30))
     assert "tt.pointer_range" in add_ttir(small, target="hip:gfx942")

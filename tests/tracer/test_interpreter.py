@@ -36,6 +36,12 @@ def described(source, out_ptr):
     tl.store(out_ptr + tl.arange(0, 8), source.load([8]))  # described
 
 @triton.jit
+def blocked(x_ptr):
+    block = tl.make_block_ptr(x_ptr, (6,), (1,), (0,), (4,), (0,))
+    tl.load(tl.advance(block, (4,)), boundary_check=(0,))  # bounded
+    tl.load(tl.advance(block, (4,)))  # unbounded
+
+@triton.jit
 def twice(x_ptr):
     at = x_ptr + tl.arange(0, 2)
     x = tl.load(at)  # twice load
@@ -58,6 +64,8 @@ overrun[lambda meta: (3,)](buffer[:10], buffer[10:20], n=10, BLOCK=4)
 pair = torch.zeros(1), torch.zeros(1)
 indirect[(1,)](torch.tensor([buffer.data_ptr()]), pair)
 described[(1,)](TensorDescriptor(buffer[:8], [12], [1], [8]), torch.empty(8))
+if hasattr(triton.runtime.interpreter, "BlockPointerHandle"):
+    blocked[(1,)](buffer[:6])
 halves = [torch.tensor([1.5, 3.0], dtype=dtype) for dtype in (torch.float16, torch.bfloat16)]
 for x in (*halves, torch.tensor([float("inf"), float("nan")])):
     twice[(1,)](x)
@@ -147,9 +155,16 @@ def test_pointers_of_other_origins_raise_no_false_alarm(launches):
 
 
 @pytest.mark.versions
-def test_a_descriptor_that_claims_too_much_is_caught(launches):
-    load = access(launches["described"][0][1], "described", "load")
+def test_descriptors_and_block_pointers_are_checked_too(launches):
+    ((detail, launch),) = launches["described"]
+    load = access(launch, "described", "load")
     assert (load.tensor, load.masked, load.outside) == ("source", 4, 4)
+    if int(detail.triton_version.split(".")[1]) < 8:  # the interpreter had block pointers until then
+        ((_, launch),) = launches["blocked"]
+        assert [(each.tensor, each.masked, each.outside) for each in launch.accesses] == [
+            ("x_ptr", 2, 0),
+            ("x_ptr", 0, 2),
+        ]
 
 
 @pytest.mark.versions

@@ -108,8 +108,11 @@ def test_a_script_that_says_cuda_and_unmodified_liger(job):
     pytest.importorskip("liger_kernel")
     result = job.run(
         """
-        import math, threading, torch, triton
+        import math, pickle, threading, torch, triton
         from liger_kernel.ops.rms_norm import LigerRMSNormFunction
+
+        def padded(x):
+            return x + torch.zeros(1)
 
         assert torch.cuda.is_available() and torch.version.hip and "MI300X" in torch.cuda.get_device_name(0)
         assert torch.cuda.get_device_properties("cuda").multi_processor_count == 304
@@ -129,6 +132,9 @@ def test_a_script_that_says_cuda_and_unmodified_liger(job):
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         start.record(), end.record(), torch.cuda.synchronize()
         assert math.isnan(start.elapsed_time(end))
+        torch.save(x, "x.pt")
+        assert torch.load("x.pt", map_location="cuda").equal(x) and pickle.loads(pickle.dumps(torch.ones)) is torch.ones
+        assert torch.jit.script(padded)(x).shape == x.shape
         made = []
         thread = threading.Thread(target=lambda: made.append(x.new_zeros(1, device=torch.device("cuda", 0))))
         thread.start(), thread.join()
@@ -140,6 +146,17 @@ def test_a_script_that_says_cuda_and_unmodified_liger(job):
         TRITON_TRACE_TARGET="hip:gfx942",
     )
     assert ast.literal_eval(result.stdout) == {"_rms_norm_forward_kernel": 1, "_rms_norm_backward_kernel": 1}
+
+
+@pytest.mark.long
+def test_max_autotune_compiles_its_templates_and_prints_no_time(job):
+    program = """
+    import torch, triton
+    torch.compile(lambda a: (a @ a).relu(), mode="max-autotune")(torch.randn(16, 16, device="cuda"))
+    assert "triton_mm" in triton.runtime.driver.active.launches, triton.runtime.driver.active.launches
+    """
+    result = job.run(program, traced=False, TRITON_TRACE_TARGET="cuda:90", TORCHINDUCTOR_COMPILE_THREADS="1")
+    assert " ms " not in result.stderr
 
 
 def test_the_docs_example_compiles_in_inductors_workers(job):

@@ -13,7 +13,8 @@ def asm(kernel: Any, /, *args: Any, stage: str = "ptx", target: str = "cuda:90",
     A tensor may be on any device, or be replaced by its dtype. For an autotuned kernel, keywords select the config.
     Without them it is the winner for these arguments, if there has been one, or else the first.
     """
-    parsed = parse_target(target)
+    given: Any = target  # Triton's own GPUTarget will do too
+    parsed = parse_target(f"{given.backend}:{given.arch}" if hasattr(given, "arch") else target, needs_limits=False)
     from triton_trace._asm import compiling, decorators
 
     function, args, meta = decorators.resolve(kernel, args, meta)

@@ -14,7 +14,7 @@ _lock = threading.RLock()
 def for_this_thread(owner: Any, **values: object) -> Iterator[None]:
     thread = threading.get_ident()
     with _lock:
-        original = type(owner)
+        original: Any = type(owner)
 
         def get(self: Any, name: str) -> Any:
             if name in values and threading.get_ident() == thread:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import importlib
 import itertools
+import sys
 from collections import Counter
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -85,6 +87,8 @@ class NoGpuDriver(DriverBase):  # type: ignore[misc]
         self.target = target
         self.utils = _Utils(target)
         self._triton_target = target.for_triton()
+        if target.backend == "hip":
+            _specialize_without_torch(backends[backend_name(target)].compiler)
 
     @classmethod
     def is_active(cls) -> bool:
@@ -163,6 +167,19 @@ def install(target: Target) -> NoGpuDriver:
 def is_active() -> bool:
     """False once the job has put a driver of its own in our place."""
     return isinstance(triton.runtime.driver.active, NoGpuDriver)
+
+
+@functools.cache
+def _specialize_without_torch(backend: Any) -> None:
+    """The AMD backend imports torch to ask whether an argument is a torch tensor, and older ones fail without it."""
+    original = backend.is_within_2gb
+
+    def is_within_2gb(argument: Any) -> bool:
+        if "torch" in sys.modules:
+            return bool(original(argument))
+        return hasattr(argument, "ptr_range") and bool(argument.ptr_range() < 2**31)
+
+    backend.is_within_2gb = staticmethod(is_within_2gb)
 
 
 def _forget_kernels() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -76,6 +77,19 @@ def _measure_nothing(benchmarking: Any, current: Current) -> None:
 
     benchmarking.Benchmarker.benchmark = benchmark
     type(benchmarking.benchmarker).benchmark_gpu = lambda self, fn, *_, **__: benchmark(self, fn)
+    type(benchmarking.benchmarker).benchmark_cpu = lambda self, fn, *_, **__: benchmark(self, fn)
+
+
+def _choose_first_template(selection: Any, current: Current) -> None:
+    """max-autotune takes a time that is not finite for a failure, so its choices all get 0, which is not printed."""
+    original = selection.AlgorithmSelectorCache.benchmark_choice
+
+    def benchmark_choice(cls: object, *args: Any, **kwargs: Any) -> Any:
+        milliseconds = original(*args, **kwargs)
+        return 0.0 if math.isnan(milliseconds) else milliseconds
+
+    selection.AlgorithmSelectorCache.benchmark_choice = classmethod(benchmark_choice)
+    selection.AlgorithmSelectorCache.log_results = staticmethod(lambda *_, **__: None)
 
 
 def _skip_cpu_probes(isa: Any, current: Current) -> None:
@@ -136,5 +150,6 @@ ADAPTERS: dict[str, Callable[..., None]] = {
     "torch._inductor.runtime.benchmarking": _measure_nothing,
     "torch._inductor.runtime.hints": _describe_target,
     "torch._inductor.runtime.triton_helpers": _keep_driver,
+    "torch._inductor.select_algorithm": _choose_first_template,
 }
 """What to do to each module, once it has been imported."""

@@ -80,13 +80,22 @@ TARGETS = {
 }
 
 
-def parse_target(text: str) -> Target:
+# Triton compiles for these too, which is all that asm() needs, but they have no figures here to load a kernel against.
+_WITHOUT_LIMITS = {
+    f"{backend}:{arch}": Target(backend, arch, "", 0, 0, 0, 0, 0)
+    for backend, archs in {"cuda": (72, 101, 107), "hip": ("gfx1103", "gfx1150", "gfx1250")}.items()
+    for arch in archs
+}
+
+
+def parse_target(text: str, *, needs_limits: bool = True) -> Target:
     """Takes `cuda:90` or `hip:gfx942`, and the spellings `sm_90`, `sm90a`, `cuda:9.0` and `gfx942`."""
     backend, _, arch = str(text).strip().lower().rpartition(":")
     if arch.startswith("gfx"):
         name = f"{backend or 'hip'}:{arch}"
     else:
         name = f"{backend or 'cuda'}:{arch.removeprefix('sm').lstrip('_').removesuffix('a').replace('.', '')}"
-    if name not in TARGETS:
-        raise TargetError(f"unknown target {text!r}; use one of {', '.join(TARGETS)}")
-    return TARGETS[name]
+    known = TARGETS if needs_limits else TARGETS | _WITHOUT_LIMITS
+    if name not in known:
+        raise TargetError(f"unknown target {text!r}; use one of {', '.join(known)}")
+    return known[name]

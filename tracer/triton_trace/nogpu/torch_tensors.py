@@ -20,6 +20,7 @@ _FACTORIES = (
     *("zeros", "empty_like", "full_like", "ones_like", "rand_like", "randint_like", "randn_like", "zeros_like"),
 )
 _METHODS = ("new_empty", "new_empty_strided", "new_full", "new_ones", "new_tensor", "new_zeros")
+_BEFORE_CUDAS_LOADER = 19
 
 
 def _on_cpu(device: Any) -> Any:
@@ -51,7 +52,10 @@ def install() -> None:
 
     _device_constructors()  # It caches the functions that torch.set_default_device applies to: the originals.
     for name in _FACTORIES:
-        setattr(torch, name, _redirected(getattr(torch, name)))
+        factory = _redirected(getattr(torch, name))
+        factory.__module__, factory.__qualname__ = "torch", name  # for pickle
+        torch.jit._builtins._register_builtin(factory, f"aten::{name}")
+        setattr(torch, name, factory)
     for name in _METHODS:
         setattr(torch.Tensor, name, _redirected(getattr(torch.Tensor, name)))
     torch.Tensor.to = _redirected(torch.Tensor.to, position=1)
@@ -60,8 +64,13 @@ def install() -> None:
     torch.set_default_device = _redirected(torch.set_default_device, position=0)
     context = torch.utils._device.DeviceContext
     context.__init__ = _redirected(context.__init__, position=1)
+    torch.serialization.register_package(_BEFORE_CUDAS_LOADER, lambda storage: None, _load_on_cpu)
     _claim_to_be_cuda()
     _autocast_on_cpu()
+
+
+def _load_on_cpu(storage: Any, location: str) -> Any:
+    return storage if location.startswith("cuda") else None
 
 
 def _claim_to_be_cuda() -> None:

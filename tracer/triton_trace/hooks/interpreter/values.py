@@ -75,7 +75,8 @@ class Values:
     def _check_bits(self, operation: str, operands: tuple[Any, ...], result: Any) -> None:
         """The interpreter adds the integers that hold a bfloat16, so even its finite results are wrong."""
         left, right = (np.atleast_1d(operand.data) for operand in operands[:2])
-        if left.dtype.kind == "u" and result.data.any() and (_ON_BITS[operation](left, right) == result.data).all():
+        matters = left.dtype.kind == "u" and left.any() and right.any()  # with zero, both ways agree
+        if matters and (_ON_BITS[operation](left, right) == result.data).all():
             self._count("bit_patterns", operation, result, None, result.data.size)
 
     def _note(self, kind: str, operation: str | None, handle: Any, nan: Any, infinite: Any) -> None:
