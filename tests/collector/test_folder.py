@@ -97,7 +97,8 @@ def test_a_heartbeat_that_waited_in_the_outbox_is_old(tmp_path, later):
 
 
 def test_readers_and_a_collector_share_a_folder(tmp_path):
-    program = "import sys, triton_trace_collector as t; r = t.open(sys.argv[1]); print(len([r.ir(c.id) for c in r.compiles()]))"
+    program = "import sys, triton_trace_collector as t; r = t.open(sys.argv[1])\n"
+    program += "print(len([r.ir(c.id) for c in r.compiles()]))"
     server = Collector(tmp_path)
     for number in range(30):
         put(server.folder, f"k{number}")

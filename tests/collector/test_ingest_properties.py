@@ -35,7 +35,8 @@ seeded = settings(
 scalars = st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats(allow_nan=False) | st.text(max_size=200)
 values = st.recursive(scalars | st.binary(max_size=9), lambda inner: st.lists(inner, max_size=4), max_leaves=6)
 ODD = [
-    *(True, 0, -1, 2**63 - 1, 1.5, float("nan"), float("inf"), b"\xff", "", "x", "a" * 64, "b" * 32, "null", "{}", "[{}]"),
+    *(True, 0, -1, 2**63 - 1, 1.5, float("nan"), float("inf"), b"\xff", "", "x"),
+    *("a" * 64, "b" * 32, "null", "{}", "[{}]"),
     *([], [1], [-5, 2], [5000, 1], [1, 2**62], ["a", 1], [["deep"]], "[" * 5000, '"\\ud800"', "[1e999]", f"[{10**30}]"),
     '{"outcome": "ok", "registers": 99999999999999999999999, "passes": [{"name": "p", "stage": "ttir", "duration_ms":'
     ' 1e308, "changed": true, "ir": "no digest", "size": 99999999999999999999999}], "pack": "x"}',

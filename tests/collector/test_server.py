@@ -29,6 +29,7 @@ from tests.support.spans import Process
 from triton_trace_collector import limits
 from triton_trace_collector.errors import NotFoundError, TraceError, UnavailableError
 from triton_trace_collector.traces import open_traces
+from triton_trace_collector.transports import remote
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.v1 import attachments_pb2 as wire
@@ -179,6 +180,17 @@ def test_a_folder_and_a_collector_answer_alike(server, tmp_path):
     assert answers[0] == answers[1] and all(answers[0])
 
 
+def test_a_long_list_comes_in_pages(server, monkeypatch):
+    ranks = [Process("paged", rank, with_ir=False) for rank in range(7)]  # all start at the same times
+    made = sorted((one.start_ns, one.id) for process in ranks for one in (process.compile(), process.compile()))
+    server.send(spans=[process.request() for process in ranks])
+    monkeypatch.setattr(remote, "_PAGE", 3)
+    with server.traces() as traces:
+        for limit in (None, 9):
+            listed = traces.compiles(job="paged", limit=limit)
+            assert [row.id for row in listed] == [id for _, id in made][-(limit or 14) :]
+
+
 @pytest.mark.parametrize(
     ("path", "status", "message"),
     [
@@ -224,6 +236,8 @@ def test_a_bad_body_is_refused_with_its_cause(server, channel):
         (zlib.compress(b"{}"), JSON | {"content-encoding": "br"}, 415, "content encoding"),
         (bomb, PROTOBUF | GZIP, 413, "16 MiB"),
         (iter([bytes(1 << 20)] * 17), PROTOBUF, 413, "16 MiB"),
+        (b"\x0a\x00" * (limits.SPANS_PER_REQUEST + 1), PROTOBUF, 413, "100,000 spans"),
+        (b'{"resourceSpans":[' + b"{}," * limits.JSON_OBJECTS + b"{}]}", JSON, 413, "1,000,000 objects"),
         (many.SerializeToString(), PROTOBUF, 413, "100,000 spans"),
     ]:
         reply = server.http.post("/v1/traces", content=body, headers=headers)

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
@@ -92,7 +93,7 @@ class ChunkFacts:
     def _compile(self, span: Span, known: Attributes) -> None:
         kind, process = known[common.KIND], self._process
         running, interpreted = kind == common.KIND_PROGRESS, kind == common.KIND_INTERPRETED
-        status = known.get(names.STATUS)
+        status: Any = known.get(names.STATUS)
         if status not in ("ok", "failed", "crashed"):
             status = "failed" if wire.has_failed(span) else "ok"
         recipe, autotune = known.text(names.RECIPE_ID), known.text(names.AUTOTUNE_ID)
@@ -218,7 +219,7 @@ class ChunkFacts:
         self._state("drop", drop.job or "", self._slot(span), msgspec.json.encode(drop))
 
     def _slot(self, span: Span) -> str:
-        return self._trace_id + span.span_id.hex()
+        return f"{self._trace_id}{span.span_id.hex()}"
 
 
 def _is_plausible(result: ReplayResult) -> bool:

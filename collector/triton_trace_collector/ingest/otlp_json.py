@@ -9,13 +9,15 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from triton_trace_collector import limits
-from triton_trace_collector.errors import TraceError
+from triton_trace_collector.errors import TooLargeError, TraceError
 
 _ID_FIELDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
 _MAX_CAUSE = 300
 
 
 def parse(body: bytes) -> ExportTraceServiceRequest:
+    if body.count(b"{") > limits.JSON_OBJECTS:
+        raise TooLargeError(f"a JSON body may hold {limits.JSON_OBJECTS:,} objects: send less at a time")
     try:
         document = msgspec.json.decode(body, type=dict[str, Any])
         for group in _children(document, "resourceSpans", "resource_spans"):

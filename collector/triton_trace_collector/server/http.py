@@ -37,7 +37,7 @@ class Application:
             sign_in.route(access, collector.public_url),
             *more,
         ]
-        self._patterns = {route.endpoint: route.path for route in self.routes}
+        self._patterns: dict[object, str] = {route.endpoint: route.path for route in self.routes}
         self._router = Router(self.routes, redirect_slashes=False, default=_no_route)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -3,15 +3,15 @@
 import inspect
 from typing import Any
 
+import anyio.to_thread
 import msgspec
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from triton_trace_collector import limits
 from triton_trace_collector.collector import Collector
-from triton_trace_collector.errors import TraceError
+from triton_trace_collector.errors import TooLargeError, TraceError
 from triton_trace_collector.queries.base import Query
 from triton_trace_collector.server import paths
 from triton_trace_collector.server.admission import Admission
@@ -21,6 +21,7 @@ from triton_trace_collector.traces import all_queries
 from triton_trace_collector.viewer import routes as viewer
 
 _BINARY = "application/octet-stream"
+_THREADS = 6  # a query on a large job holds all of its compiles, and more threads would finish no sooner
 _SNIFFED_BYTES = 4096
 
 
@@ -44,13 +45,19 @@ def routes(collector: Collector, admission: Admission) -> list[Route]:
     async def health(request: Request) -> Response:
         return PlainTextResponse("ok\n")
 
-    queries = [_query_route(collector, admission, query) for query in all_queries()]
+    threads = anyio.CapacityLimiter(_THREADS)
+    queries = [_query_route(collector, admission, threads, query) for query in all_queries()]
     return [Route(paths.HEALTH, health), Route("/ir/{digest}", ir), *queries]
 
 
-def _query_route(collector: Collector, admission: Admission, query: Query) -> Route:
+def _query_route(collector: Collector, admission: Admission, threads: anyio.CapacityLimiter, query: Query) -> Route:
     def answer(arguments: dict[str, Any]) -> Response:
+        most = limits.COMPILES_PER_REPLY
+        if query.name == paths.PAGED_QUERY and (arguments.get("limit") is None or arguments["limit"] > most):
+            arguments["limit"] = most + 1
         result = query.run(collector.reader, arguments)
+        if query.name == paths.PAGED_QUERY and len(result) > most:
+            raise TooLargeError(f"a reply may list {most:,} compiles: ask for pages, with limit and until_us")
         return Response(result, media_type=_BINARY) if isinstance(result, bytes) else json_reply(result)
 
     async def endpoint(request: Request) -> Response:
@@ -63,7 +70,7 @@ def _query_route(collector: Collector, admission: Admission, query: Query) -> Ro
                     raise TraceError(
                         f"{query.name} needs {'a body' if name == query.body else f'the parameter {name}'}"
                     )
-            return await run_in_threadpool(answer, arguments)
+            return await anyio.to_thread.run_sync(answer, arguments, limiter=threads)
 
     return Route(paths.QUERIES + query.name, endpoint, methods=["GET", "POST"] if query.body else ["GET"])
 

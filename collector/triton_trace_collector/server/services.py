@@ -48,9 +48,13 @@ def too_large(limit: int) -> TooLargeError:
 
 
 def _export(collector: Collector, request: ExportTraceServiceRequest) -> ExportTraceServiceResponse:
-    spans = sum(len(scope.spans) for group in request.resource_spans for scope in group.scope_spans)
-    if spans > limits.SPANS_PER_REQUEST:
-        raise TooLargeError(f"a request may hold {limits.SPANS_PER_REQUEST:,} spans, and this has {spans:,}")
+    count = 0
+    for group in request.resource_spans:
+        # A group without spans takes as long as a span.
+        for scope in group.scope_spans or [None]:
+            count += len(scope.spans if scope else ()) or 1
+            if count > limits.SPANS_PER_REQUEST:
+                raise TooLargeError(f"a request may hold {limits.SPANS_PER_REQUEST:,} spans: send fewer at a time")
     return collector.export(request)
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError
 
-from triton_trace_collector import clock
-from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector import clock, limits
+from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.records import AttachmentRow
 from triton_trace_collector.store.spans import is_id
@@ -48,7 +48,7 @@ class Attachments:
         return [digest for digest in dict.fromkeys(digests) if digest not in held]
 
     def put(self, sent: Sequence[Attachment]) -> PutResult:
-        now_us, result = clock.now_us(), PutResult()
+        now_us, result, decoded = clock.now_us(), PutResult(), 0
         held = self._hold([digest for attachment in sent for digest in (attachment.digest, attachment.base)])
         accepted: dict[str, Attachment] = {}
         rows: list[AttachmentRow] = []
@@ -57,10 +57,16 @@ class Attachments:
             digest = attachment.digest
             try:
                 with self._checking:
-                    checked, members = self._check(attachment, held, accepted)
+                    checked, size, members = self._check(attachment, held, accepted)
             except AttachmentError as error:
                 result.refused.append(Refusal(digest=digest[:64], reason=str(error)))
                 continue
+            decoded += size
+            if decoded > limits.DECODED_BYTES_PER_REQUEST or len(rows) + len(members) > limits.DIGESTS_PER_REQUEST:
+                raise TooLargeError(
+                    f"the attachments of a request may hold {limits.DIGESTS_PER_REQUEST:,} texts and "
+                    f"{limits.DECODED_BYTES_PER_REQUEST >> 30} GiB: send fewer at a time"
+                )
             if digest not in held and digest not in accepted:
                 accepted[digest] = checked
                 base = checked.base if checked.encoding == ENCODING_DELTA else ""
@@ -109,8 +115,8 @@ class Attachments:
 
     def _check(
         self, attachment: Attachment, held: dict[str, AttachmentRow], accepted: dict[str, Attachment]
-    ) -> tuple[Attachment, Collection[str]]:
-        """The attachment as it is to be stored, and its members."""
+    ) -> tuple[Attachment, int, Collection[str]]:
+        """The attachment as it is to be stored, its decoded size, and its members."""
         if not is_id(attachment.digest, 64):
             raise AttachmentError("its digest is not a SHA-256 in lower-case hex")
         base, on_delta = None, False
@@ -125,9 +131,10 @@ class Attachments:
                     base = self.read(attachment.base)
         content = attachments.decode(attachment, base)
         if attachment.encoding == ENCODING_PACK:
-            return attachment, attachments.checked_members(content)
+            members = attachments.checked_members(content)
+            return attachment, sum(members.values()), members
         # The sender cannot know that another sent this base as a delta, and chains of deltas are not kept.
-        return attachments.whole(content) if on_delta else attachment, ()
+        return attachments.whole(content) if on_delta else attachment, len(content), ()
 
 
 def put_before(key: str, time_us: int) -> bool:

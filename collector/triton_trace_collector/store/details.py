@@ -87,13 +87,13 @@ def describe(row: Compile, trace: CompileTrace, result: ReplayResult | None) -> 
 def _stages(trace: CompileTrace) -> list[Stage]:
     known = trace.attributes
     stages: dict[str, Stage] = {}
-    sizes = known.array(names.IR_SIZES, int)
+    sizes = dict(enumerate(known.array(names.IR_SIZES, int)))
     listed = zip(known.array(names.IR_STAGES, str), known.array(names.IR_DIGESTS, str), strict=False)
     for place, (name, digest) in enumerate(listed):
-        stages[name] = Stage(name=name, duration_ms=None, ir=digest or None, size=(sizes[place:] or [None])[0])
+        stages[name] = Stage(name=name, duration_ms=None, ir=digest or None, size=sizes.get(place))
     for span in trace.of(common.KIND_STAGE):
         own = Attributes.of(span.attributes)
-        if name := own.text(names.STAGE) or "":
+        if name := own.text(names.STAGE):
             ran = Stage(name=name, duration_ms=None, ir=own.text(names.IR_DIGEST), size=own.count(names.IR_SIZE))
             stages.setdefault(name, ran).duration_ms = duration_ms(span)
     return list(stages.values())

@@ -4,13 +4,14 @@ import contextlib
 import functools
 import glob
 import heapq
+import re
 import time
 from collections.abc import Generator, Iterator
 
 from msgspec.structs import replace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
-from triton_trace_collector import limits
+from triton_trace_collector import limits, paging
 from triton_trace_collector.errors import TooLargeError, TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.reader import CompileFilter
@@ -80,6 +81,8 @@ class TraceView:
         where = CompileFilter(job=tags.get(common.JOB), until_us=search.until_us)
         if search.since_us is not None:
             where = replace(where, since_us=search.since_us - _LONGEST_COMPILE_US)
+        if re.fullmatch(r"[0-9]{1,9}", tags.get(common.RANK, "")):
+            where = replace(where, rank=int(tags[common.RANK]))
         if kernel := tags.get(common.KERNEL_NAME):
             where = replace(where, kernel=glob.escape(kernel))
         if (status := tags.get(names.STATUS)) in ("running", "lost", "failed"):
@@ -113,19 +116,15 @@ class TraceView:
 
         for row in self._newest(where):
             _check(deadline)
-            if (subject := passes_subject(row)) and may_match(subject):
+            in_time = row.start_us + row.duration_ms * 1000 >= (search.since_us or 0)
+            if in_time and (subject := passes_subject(row)) and may_match(subject):
                 yield row.id
 
     def _newest(self, where: CompileFilter) -> Iterator[Compile]:
-        size, seen = _PAGE, set()
-        while True:
-            page = self._index.compiles(replace(where, limit=size))
-            yield from (row for row in reversed(page) if row.id not in seen)
-            if len(page) < size:
-                return
-            # The next page starts at this one's earliest time, which more rows than a page holds may share.
-            size *= 2 if page[0].start_us == page[-1].start_us else 1
-            where, seen = replace(where, until_us=page[0].start_us), {row.id for row in page}
+        def fetch(until_us: int | None, limit: int) -> list[Compile]:
+            return self._index.compiles(replace(where, until_us=until_us, limit=limit))
+
+        return paging.newest_first(fetch, where.until_us, _PAGE)
 
 
 def _start(trace: TracesData) -> int:

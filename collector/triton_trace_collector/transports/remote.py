@@ -1,5 +1,6 @@
 """Queries on a collector, over its HTTP API."""
 
+import itertools
 import os
 import ssl
 import time
@@ -13,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
+from triton_trace_collector import paging
 from triton_trace_collector.errors import ForbiddenError, NotFoundError, TooLargeError, TraceError, UnavailableError
 from triton_trace_collector.queries.base import Query, refusals
 from triton_trace_collector.server import paths
@@ -20,6 +22,7 @@ from triton_trace_collector.store.attributes import from_json
 from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
 
 _TIMEOUT = httpx.Timeout(120, connect=5)
+_PAGE = 25_000
 _ATTEMPTS = 3
 _MAX_PAUSE_SECONDS = 2
 _ERRORS = {403: ForbiddenError, 404: NotFoundError, 413: TooLargeError, 429: UnavailableError, 503: UnavailableError}
@@ -44,6 +47,16 @@ class RemoteTransport:
             raise TraceError(f"the collector's address must look like http://host:4318: {error}") from None
 
     def call(self, query: Query, arguments: dict[str, Any]) -> Any:
+        limit = arguments.get("limit")
+        if query.name != paths.PAGED_QUERY or (limit is not None and limit <= _PAGE):
+            return self._ask(query, arguments)
+
+        def fetch(until_us: int | None, size: int) -> Any:
+            return self._ask(query, arguments | {"until_us": until_us, "limit": size})
+
+        return list(itertools.islice(paging.newest_first(fetch, arguments.get("until_us"), _PAGE), limit))[::-1]
+
+    def _ask(self, query: Query, arguments: dict[str, Any]) -> Any:
         given = {name: value for name, value in arguments.items() if value is not None}
         body = given.pop(query.body, None) if query.body else None
         answer = self._request(paths.QUERIES + query.name, given, body, "application/octet-stream")
