@@ -4,6 +4,8 @@ import random
 import re
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.support import kernels
 from triton_trace_collector.analysis.diff import changes, hunks
@@ -116,6 +118,30 @@ def test_context_and_empty_texts():
         assert changed("", "", language) == []
         assert changed("", "a\n", language) == ["+a"]
         assert changed("a\nb", "", language) == ["-a", "-b"]
+
+
+PIECES = [
+    *("\n", "\n", "\r", " ", " = ", ", ", ": ", '"', "(", ")", "{", "}", "\0", "\7", "é", "//", ";", "%", "#", "^bb1"),
+    *("%0", "%1", "%r1", "#blocked", " loc(", "#loc", "!1", "tt.func ", "define ", "attributes #0", "arith.constant"),
+    *(".entry ", ".loc ", ".section .debug_info", "v1", "v[3:1]", "v[0:9999]", "v" + "9" * 5000),
+]
+JUMBLES = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
+
+
+@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@given(JUMBLES, JUMBLES, JUMBLES, st.sampled_from(["mlir", "llvm", "ptx", "amdgcn", None]))
+def test_any_text_can_be_compared(start, old, new, language):
+    assert changed(start + old, start + old, language) == []
+    found = compare(start + old, start + new, language)
+    signs = [line[0] for line in changed(start + old, start + new, language, context=2)]
+    assert (signs.count("-"), signs.count("+")) == (found.removed, found.added)
+
+
+@pytest.mark.parametrize("piece", [" loc(", ' loc("', "%a, ", "%a: ", '"', ".section .debug_x {", "%a = x %b\n"])
+def test_a_long_run_of_one_piece_does_not_hang(piece):
+    text = piece * (250_000 // len(piece))
+    for language in ("mlir", "ptx"):
+        assert compare(text, f"{text}\nend", language).added == 1
 
 
 @pytest.fixture(scope="module")

@@ -69,7 +69,7 @@ def _prepare_llvm(text: bytes) -> bytes:
 _LINE_DIRECTIVE = re.compile(
     rb"\n(?:[ \t]*\.(?:loc[ \t]|file[ \t]|cfi_)|(?:\$L__|\.L)(?:tmp|func_begin|func_end)\d+:)[^\n]*"
 )
-_PTX_DEBUG_SECTION = re.compile(rb"\.section[ \t]+\.debug_\w+\s*\{[^}]*\}")
+_PTX_DEBUG_SECTION = re.compile(rb"\.section[ \t]+\.debug_\w+\s*\{[^{}]*\}")
 _PTX_SPECIAL_REGISTER = re.compile(rb"%(?!(?:r|rd|rs|rq|p|f|fd|h|hh)\d)")
 _PTX_REGISTER_COUNT = re.compile(rb"<\d+>;")
 
@@ -83,11 +83,14 @@ def _prepare_ptx(text: bytes) -> bytes:
 _AMDGCN_DEBUG_SECTION = re.compile(
     rb"\.section[ \t]+\.debug_[^\n]*(?:\n(?![ \t]*\.(?:section|text|amdgpu_metadata)\b)[^\n]*)*"
 )
-_AMDGCN_REGISTERS = re.compile(rb"\b([vsa])(?:(\d+)\b|\[(\d{1,3}):(\d{1,3})\])")
+_WIDEST_OPERAND = 32
+_AMDGCN_REGISTERS = re.compile(rb"\b([vsa])(?:(\d{1,4})\b|\[(\d{1,4}):(\d{1,4})\])")
 
 
 def _each_register(match: re.Match[bytes]) -> bytes:
     kind, first, last = match[1], int(match[2] or match[3]), int(match[2] or match[4])
+    if not 0 <= last - first < _WIDEST_OPERAND:
+        return match[0]
     return kind + b"".join(b"%%%s%d" % (kind, number) for number in range(first, last + 1))
 
 
@@ -104,7 +107,7 @@ DIALECTS: dict[Language, Dialect] = {
         _prepare_mlir,
         re.compile(rb"\w+\.func "),
         # Results, loop variables, arguments, and the label of a block.
-        re.compile(rb"\0(?=(?:(?::\d+)?, \0){0,64}(?::\d+)? = |:(?: |$)|(?<=^\0)\()"),
+        re.compile(rb"\0(?:(?<=^\0)(?:(?:(?::\d+)?, \0)*(?::\d+)? = |\()| = |:(?: |$))"),
     ),
     "llvm": Dialect(
         _prepare_llvm,

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from functools import cached_property
 from itertools import accumulate, chain, compress, pairwise, repeat
 from operator import sub
@@ -74,6 +75,7 @@ class Listing:
         everywhere = {names[place]: place for place in defined if names[place][0] == ord("#")}
         self.aliases = set(map(self.line_of, everywhere.values()))
         sites: list[int] = []
+        undefined = defaultdict(list)
         for start, end in pairwise([0, *starts, len(names)]):
             local, places = names[start:end], range(start, end)
             if dialect.definitions is None:
@@ -87,17 +89,21 @@ class Listing:
                 if defines:
                     latest[name] = place
                 elif name not in latest:
-                    self.shapes[self.line_of(place)] += b" " + name  # defined nowhere, so its spelling counts
+                    undefined[self.line_of(place)].append(name)
                     sites.append(place)
                     continue
                 sites.append(latest[name])
+        for line, spellings in undefined.items():  # all that is known of such a name is how it is spelled
+            self.shapes[line] = b" ".join([self.shapes[line], *spellings])
         return sites
 
 
 def _defining_holes(shape: bytes, definitions: re.Pattern[bytes] | None) -> list[bool]:
     holes = [False] * shape.count(HOLE)
     if holes and definitions:
+        first = counted_to = 0
         for match in definitions.finditer(shape):
-            first, count = shape.count(HOLE, 0, match.start()), match[0].count(HOLE)
+            first += shape.count(HOLE, counted_to, match.start())
+            count, counted_to = match[0].count(HOLE), match.start()
             holes[first : first + count] = [True] * count
     return holes
