@@ -25,7 +25,7 @@ from triton_trace_proto import ids
 
 KERNELS, VARIANTS, RANKS = 200, 2, 250  # a job has 100,000 compiles
 PASSES = [(spans.STAGES[1 + index // 24], f"pass-{index}") for index in range(72)]
-REPEATS = 40
+REPEATS = 20
 
 
 def fill(folder, count):

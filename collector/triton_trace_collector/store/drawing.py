@@ -1,34 +1,37 @@
 """Turns a stored trace into the one that readers see."""
 
+import functools
+import itertools
+
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.store.attributes import Attributes
 from triton_trace_collector.store.details import CompileTrace
-from triton_trace_collector.store.spans import each_span, kind_of
+from triton_trace_collector.store.spans import each_span
 from triton_trace_proto import ids, timeline
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recipe import ReplayResult
 
-PASS_KINDS = (common.KIND_PASS, common.KIND_PASS_GROUP, common.KIND_OUTSIDE_PASSES)
+_PASS_KINDS = (common.KIND_PASS, common.KIND_PASS_GROUP, common.KIND_OUTSIDE_PASSES)
 PASSES_STATE = "triton.passes.state"
 
 
 def draw(trace: TracesData, row: Compile | None, result: ReplayResult | None, base_url: str) -> TracesData:
     """In place. A trace that is no compile's only gets its links, and no span ends before it starts."""
-    ir_url = f"{base_url}/ir/"
-    for _, _, span in each_span(trace):
-        span.end_time_unix_nano = max(span.end_time_unix_nano, span.start_time_unix_nano)
-        for pair in span.attributes:
-            if pair.key == names.IR_DIGEST and pair.value.string_value:
-                _set(span, names.IR_URL, ir_url + pair.value.string_value)
-                break
-    parts = CompileTrace(trace)
-    if row is None or not parts.root.span_id:
-        return trace
+    ir_url, parts = f"{base_url}/ir/", CompileTrace(trace)
     root = parts.root
+    hidden = set()
+    if row is not None and root.span_id:
+        kinds = (common.KIND_PROGRESS, *((common.KIND_REPLAY, *_PASS_KINDS) if result else ()))
+        hidden = {span.span_id for kind in kinds for span in parts.of(kind)} - {root.span_id}
+    for _, _, span in each_span(trace):
+        if span.span_id not in hidden:
+            _mend(span, ir_url)
+    if row is None or not root.span_id:
+        return trace
     home = next(scope for _, scope, span in each_span(trace) if span.span_id == root.span_id)
     if parts.is_open:
         _stand_in_for_compile(root, row)
@@ -37,16 +40,23 @@ def draw(trace: TracesData, row: Compile | None, result: ReplayResult | None, ba
     if row.stage == "load":
         _set(root, names.STATUS, row.status)
     drawn = _passes(row, parts, result, ir_url) if result else []
-    hidden = (common.KIND_PROGRESS, *((common.KIND_REPLAY, *PASS_KINDS) if result else ()))
-    for group in reversed(range(len(trace.resource_spans))):
+    for group in reversed(range(len(trace.resource_spans))) if hidden else ():
         spans = trace.resource_spans[group].scope_spans[0].spans
         for place in reversed(range(len(spans))):
-            if kind_of(spans[place]) in hidden:
+            if spans[place].span_id in hidden:
                 del spans[place]
         if not spans:
             del trace.resource_spans[group]
     home.spans.extend(drawn)
     return trace
+
+
+def _mend(span: Span, ir_url: str) -> None:
+    span.end_time_unix_nano = max(span.end_time_unix_nano, span.start_time_unix_nano)
+    for pair in span.attributes:
+        if pair.key == names.IR_DIGEST and pair.value.string_value:
+            _set(span, names.IR_URL, ir_url + pair.value.string_value)
+            return
 
 
 def _stand_in_for_compile(progress: Span, row: Compile) -> None:
@@ -75,8 +85,8 @@ def _passes(row: Compile, parts: CompileTrace, result: ReplayResult, ir_url: str
             kind=Span.SPAN_KIND_INTERNAL,
             start_time_unix_nano=placed.start_ns,
             end_time_unix_nano=placed.end_ns,
-            attributes=[KeyValue(key=key, value=_value(value)) for key, value in placed.attributes.items()],
         )
+        span.MergeFromString(b"".join(itertools.starmap(_encoded_attribute, placed.attributes.items())))
         if placed.error is not None:
             span.status.code, span.status.message = Status.STATUS_CODE_ERROR, placed.error
         spans.append(span)
@@ -85,6 +95,12 @@ def _passes(row: Compile, parts: CompileTrace, result: ReplayResult, ir_url: str
 
 def _window(span: Span) -> timeline.Window:
     return span.start_time_unix_nano, span.end_time_unix_nano
+
+
+@functools.lru_cache(1 << 14, typed=True)
+def _encoded_attribute(key: str, value: str | int | float | bool) -> bytes:
+    """A search draws some twenty thousand, and most of them many times."""
+    return Span(attributes=[KeyValue(key=key, value=_value(value))]).SerializeToString()
 
 
 def _value(value: str | int | float | bool) -> AnyValue:

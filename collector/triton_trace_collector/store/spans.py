@@ -23,7 +23,10 @@ def duration_ms(span: Span) -> float:
 
 
 def kind_of(span: Span) -> str:
-    return next((pair.value.string_value for pair in span.attributes if pair.key == common.KIND), "")
+    for pair in span.attributes:
+        if pair.key == common.KIND:
+            return pair.value.string_value
+    return ""
 
 
 def service_of(resource: Resource) -> str:
