@@ -1,6 +1,6 @@
 """The services and operations that Jaeger's and Grafana's search forms offer."""
 
-from triton_trace_collector.jaeger.spans import SPAN_KINDS
+from triton_trace_collector.store.search import SPAN_KINDS
 from triton_trace_collector.store.view import TraceView
 from triton_trace_proto.names import common
 

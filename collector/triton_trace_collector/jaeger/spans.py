@@ -9,13 +9,11 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationSc
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from triton_trace_collector.store.attributes import plain
+from triton_trace_collector.store.search import SPAN_KINDS, STATUS_CODES
 from triton_trace_collector.store.spans import service_of
 from triton_trace_proto.names import common
 
 Tag = tuple[str, str | bool | int | float | bytes]
-
-SPAN_KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
-_STATUS_CODES = {trace_pb2.Status.STATUS_CODE_OK: "OK", trace_pb2.Status.STATUS_CODE_ERROR: "ERROR"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +83,7 @@ def _span(span: trace_pb2.Span, scope: InstrumentationScope, process: Process) -
         ("span.kind", SPAN_KINDS.get(span.kind)),
         ("otel.scope.name", scope.name),
         ("otel.scope.version", scope.version),
-        ("otel.status_code", _STATUS_CODES.get(span.status.code)),
+        ("otel.status_code", STATUS_CODES.get(span.status.code)),
         ("otel.status_description", span.status.message),
         ("error", span.status.code == trace_pb2.Status.STATUS_CODE_ERROR),
         ("w3c.tracestate", span.trace_state),

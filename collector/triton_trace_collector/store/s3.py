@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 import obstore
@@ -15,14 +16,28 @@ from obstore.store import S3Store
 from triton_trace_collector.errors import TraceError, UnavailableError
 
 _FORM = "s3://BUCKET[/PREFIX][?endpoint=URL&region=NAME]"
+_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 _PARALLEL_PUTS = 16
 _DELETE_BATCH = 1000
 # Under a folder of their own, since retention deletes every key that the index does not know.
 _FOLDER = "triton-trace-blobs"
 
 
+class Address(NamedTuple):
+    bucket: str
+    prefix: str
+    endpoint: str | None
+    region: str | None
+
+
 def open_blobs(url: str) -> "S3Blobs":
     """Credentials come from AWS's usual variables, a web identity or the instance's role; never from the URL."""
+    blobs = S3Blobs(parse_address(url))
+    blobs.check()
+    return blobs
+
+
+def parse_address(url: str) -> Address:
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -32,21 +47,19 @@ def open_blobs(url: str) -> "S3Blobs":
         raise TraceError("--blobs takes no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead")
     if parts.scheme != "s3" or not parts.netloc or options.keys() - {"endpoint", "region"}:
         raise TraceError(f"--blobs must have the form {_FORM}")
-    blobs = S3Blobs(parts.netloc, parts.path.strip("/"), options.get("endpoint"), options.get("region"))
-    blobs.check()
-    return blobs
+    endpoint = options.get("endpoint") or next(filter(None, map(os.environ.get, _ENDPOINT_VARIABLES)), None)
+    if endpoint and not endpoint.startswith(("http://", "https://")):
+        raise TraceError(f"the S3 endpoint {endpoint!r} must start with https:// or http://")
+    return Address(parts.netloc, parts.path.strip("/"), endpoint and endpoint.rstrip("/"), options.get("region"))
 
 
 class S3Blobs:
-    def __init__(self, bucket: str, prefix: str, endpoint: str | None, region: str | None) -> None:
-        variables = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
-        endpoint = endpoint or next(filter(None, map(os.environ.get, variables)), None)
-        if endpoint and not endpoint.startswith(("http://", "https://")):
-            raise TraceError(f"the S3 endpoint {endpoint!r} must start with https:// or http://")
+    def __init__(self, address: Address) -> None:
+        bucket, prefix, endpoint, region = address
         self._name = f"the bucket {bucket}" + (f" at {endpoint}" if endpoint else "")
         config: obstore.store.S3Config = {}
         if endpoint:
-            config["endpoint"] = endpoint.rstrip("/")
+            config["endpoint"] = endpoint
         if region:
             config["region"] = region
         with self._failures():

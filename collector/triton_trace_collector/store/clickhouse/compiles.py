@@ -84,9 +84,8 @@ class CompileRows:
     def jobs(self) -> list[Job]:
         rows = self._database.select(
             "SELECT job, -max(minus_start_us) AS start_us,"
-            " max(accurateCastOrDefault(round(duration_ms * 1000), 'Int64') - minus_start_us),"
-            " count(), greatest(uniqExact(rank), 1),"
-            " countIf(status IN ('failed', 'crashed') AND NOT rejected), sum(duration_ms)"
+            " max(duration_us - minus_start_us), count(), greatest(uniqExact(rank), 1),"
+            " countIf(status IN ('failed', 'crashed') AND NOT rejected), sum(toFloat64(duration_us)) / 1000"
             f" FROM {_ROWS} AND job IS NOT NULL GROUP BY job ORDER BY start_us, job"
         )
         return [
@@ -134,6 +133,7 @@ class CompileRows:
 def _listed(row: Row, data: bytes, superseded: bool = False) -> list[Any]:
     beside = {
         "minus_start_us": -row.compile.start_us,
+        "duration_us": round(row.compile.duration_ms * 1000),
         "version": row.version,
         "superseded": superseded,
         "build": row.build,

@@ -4,7 +4,6 @@ Chunks and compiles are sorted by time, which is how they are listed and searche
 second table that leads from an id to that time.
 """
 
-
 from triton_trace_collector import clock
 from triton_trace_collector.store.clickhouse.address import Address
 from triton_trace_collector.store.clickhouse.database import Database, Table, literal
@@ -64,7 +63,7 @@ COMPILES = Table(
         "passes_state": _WORD,
         "recipe": "Nullable(String)",
         "rejected": "Bool",
-        "duration_ms": "Float64",
+        "duration_us": "Int64",
         "build": _WORD,
         "urgency": "UInt8",
         "data": _PACKED,

@@ -1,0 +1,263 @@
+"""What the ClickHouse index must do without transactions. test_store_contract.py has what every index must do."""
+
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.jobs import wait_until
+from tests.support.spans import MS, Process, singly
+from tests.support.stores import clickhouse_engine, clickhouse_url  # noqa: F401
+from triton_trace_collector.errors import TraceError, UnavailableError
+from triton_trace_collector.ingest.batches import to_batch
+from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.store import sqlite
+from triton_trace_collector.store.records import AttachmentRow, ChunkQuery
+from triton_trace_proto.names import compiles as names
+
+pytest.importorskip("clickhouse_connect")
+pytest.importorskip("obstore")
+
+from triton_trace_collector.store import clickhouse, s3
+from triton_trace_collector.store.clickhouse import index as index_module
+from triton_trace_collector.store.clickhouse import schema
+from triton_trace_collector.store.clickhouse.batcher import Batcher
+
+
+@pytest.fixture
+def opened(clickhouse_url):  # noqa: F811
+    with contextlib.ExitStack() as stack:
+        yield lambda: stack.enter_context(contextlib.closing(clickhouse.open_index(clickhouse_url)))
+
+
+def write(index, request, received_us=1):
+    return index.write(to_batch(request, received_us, 1, mended=True))
+
+
+def rows(index, **filters):
+    return index.compiles(CompileFilter(**filters))
+
+
+def around(monkeypatch, index, method, wrapper):
+    """Puts `wrapper(call, first argument)` around a method of the index's connection."""
+    real = getattr(index._database, method)
+    monkeypatch.setattr(index._database, method, lambda *a, **k: wrapper(lambda: real(*a, **k), a[0]))
+
+
+def test_collectors_that_want_a_recipe_at_the_same_moment_give_it_to_one(opened, monkeypatch):
+    indexes = [opened() for _ in range(3)]
+    together, waited = threading.Barrier(3, timeout=120), threading.local()
+
+    def all_write_before_any_reads(insert, _):
+        first = not hasattr(waited, "once")
+        waited.once = first and together.wait()
+        insert()
+        first and together.wait()
+
+    for index in indexes:
+        around(monkeypatch, index, "insert", all_write_before_any_reads)
+    with ThreadPoolExecutor(3) as pool:
+        granted = list(pool.map(lambda n: indexes[n].claim(["one", "two"], f"worker {n}", 1, 9), range(3)))
+    assert sorted(granted, key=str) == [None, "one", "two"]
+
+
+def test_a_row_from_fewer_facts_never_replaces_one_from_more(opened, monkeypatch):
+    slow, quick, job = opened(), opened(), Process()
+    gemm, ended = job.compile("gemm"), job.request()
+    job.summary(gemm, 5)
+
+    def overtaken(insert, table):
+        if table is schema.COMPILES:
+            write(quick, job.request())
+        insert()
+
+    around(monkeypatch, slow, "insert", overtaken)
+    write(slow, ended)
+    assert [row.launches for row in rows(quick) + quick.compiles_by_prefix(gemm.id, 2)] == [5, 5]
+
+
+def test_a_write_that_fails_at_any_insert_is_mended_by_its_repeat(opened, monkeypatch):
+    index, failing = opened(), []
+
+    def fail(insert, table):
+        if table in failing:
+            raise UnavailableError("down")
+        insert()
+
+    around(monkeypatch, index, "insert", fail)
+    for table in (
+        schema.TRACES,
+        schema.CHUNKS,
+        schema.OPERATIONS,
+        schema.FACTS,
+        schema.COMPILES,
+        schema.COMPILES_BY_ID,
+    ):
+        job, failing[:] = Process(job=table.name), [table]
+        compiled, request = job.compile(table.name), job.request()
+        with pytest.raises(UnavailableError):
+            write(index, request)
+        failing.clear()
+        assert len(write(index, request)) == 1 and index.chunks([compiled.id])
+        assert rows(index, job=table.name) == index.compiles_by_prefix(compiled.id, 2) != []
+        assert ("triton", f"compile {table.name}", 1) in index.operations()
+
+
+def test_a_row_follows_its_start_and_goes_on_after_retention_took_a_fact(opened):
+    index, tuning = opened(), "a" * 32
+    early, job = Process(), Process()
+    early.compile(status="running", stage="ttir")
+    job.now_ns += 5 * MS
+    winner = job.compile(attributes={names.AUTOTUNE_ID: tuning})
+    job.autotune(tuning, [winner])
+    write(index, early.request())
+    write(index, job.request())
+    assert [(row.status, row.start_us) for row in rows(index)] == [("ok", winner.start_ns // 1000)]
+    for sequence in (1, 2, 3):
+        job.summary(winner, sequence * 100, sequence=sequence)
+        write(index, job.request(), received_us=100)
+        assert [row.launches for row in rows(index)] == [sequence * 100]
+        assert sequence > 1 or index.remove_traces(50).traces == 1  # the autotuning's
+
+
+def test_a_touch_during_a_removal_keeps_a_pack_whole(opened, monkeypatch):
+    sender, pruner = opened(), opened()
+    sender.add_attachments([AttachmentRow("pack", "key", "", 9, 1), AttachmentRow("text", "", "pack", 0, 1)])
+
+    def removed_meanwhile(insert, _):
+        assert pruner.remove_attachments(50) == 1 and not pruner.attachments(["pack", "text"])
+        insert()
+
+    around(monkeypatch, sender, "insert", removed_meanwhile)
+    sender.touch_attachments(["pack"], 100)
+    assert pruner.remove_attachments(50) == 0 and pruner.attachments(["pack", "text"]).keys() == {"pack", "text"}
+
+
+def test_globs_and_pages_match_the_embedded_stores(opened, tmp_path, monkeypatch):
+    job, index = Process(with_ir=False), opened()
+    kernels = [
+        "a",
+        "b",
+        "A",
+        "ab",
+        "a.b",
+        "a-b",
+        "a]",
+        "a\nb",
+        "é",
+        "[a]",
+        "a'; DROP TABLE chunks; --",
+        "\\",
+        "^",
+        "a*",
+    ]
+    for number, kernel in enumerate(kernels):
+        job.now_ns = number // 3 * MS  # ties
+        job.compile(kernel, cache="hit")
+    request = job.request()
+    monkeypatch.setattr(index_module, "_FIRST_PAGE", 2)
+    with contextlib.closing(sqlite.open_index(str(tmp_path))) as reference:
+        write(reference, request)
+        write(index, request)
+        globs = [
+            "*",
+            "?",
+            "a?b",
+            "a.b",
+            "[a]",
+            "[!a]",
+            "[^a]",
+            "[a-b]",
+            "a[]]",
+            "a[.-]b",
+            "[",
+            "a[*]",
+            "[[]*",
+            "*'*",
+            "\\*",
+        ]
+        for where in [*({"kernel": glob} for glob in globs), *({"limit": limit} for limit in (0, 1, 4, 99))]:
+            assert rows(index, **where) == rows(reference, **where), where
+        assert sorted(index.find_traces(ChunkQuery())) == sorted(reference.find_traces(ChunkQuery()))
+
+
+def test_writes_that_wait_together_are_one_insert(opened, monkeypatch):
+    index, job, groups = opened(), Process(), []
+    job.compile()
+    requests = list(singly(job.request()))
+
+    def slow_first(insert, table):
+        if table is schema.CHUNKS:
+            groups.append(table)
+            wait_until(lambda: len(groups) > 1 or len(index._batcher._waiting) == len(requests) - 1, "the others")
+        insert()
+
+    around(monkeypatch, index, "insert", slow_first)
+    with ThreadPoolExecutor(len(requests)) as pool:
+        first = pool.submit(write, index, requests[0])
+        wait_until(lambda: groups, "the first write")
+        changes = [*pool.map(lambda request: write(index, request), requests[1:]), first.result()]
+    assert len(groups) == 2 and sum(map(len, changes)) == 1 and len(index.chunks([rows(index)[0].id])) == len(requests)
+
+
+def test_a_failed_group_fails_each_of_its_writers_and_no_later_one():
+    batcher = Batcher(lambda items: [1 // item for item in items])
+    with pytest.raises(ZeroDivisionError):
+        batcher.submit(0)
+    assert batcher.submit(1) == 1
+
+
+def test_a_newer_database_is_refused(opened):
+    opened()._database.insert(schema.FORMATS, [(99, 0)])
+    with pytest.raises(TraceError, match=r"has format 99, and this release reads up to 1: upgrade triton-trace"):
+        opened()
+
+
+def test_clickhouse_parses_the_statements_for_a_cluster(clickhouse_engine):  # noqa: F811
+    """Running them takes Keeper: see TEST_CLICKHOUSE_URL in tests/support/stores.py."""
+    database, address = clickhouse_engine[0], clickhouse.parse_address("clickhouse://db/traces?cluster=main-1")
+    sent = []
+    stand_in = clickhouse.Database.__new__(clickhouse.Database)
+    stand_in.address, stand_in.run = address, sent.append
+    stand_in.catch_up(schema.FACTS)
+    for statement in [*sent, *(schema.create_statement(table, address) for table in schema.TABLES)]:
+        [(parsed,)] = database.select(f"SELECT formatQuerySingleLine(unhex('{statement.encode().hex()}'))")
+        assert "SYNC REPLICA" in parsed or ("ON CLUSTER `main-1`" in parsed and "ReplicatedReplacing" in parsed)
+    settings = clickhouse.database._CLUSTER_SETTINGS
+    assert database.number(f"SELECT 1 SETTINGS {', '.join(f'{name} = {value!r}' for name, value in settings.items())}")
+
+
+def test_addresses(monkeypatch):
+    monkeypatch.setenv("CLICKHOUSE_PASSWORD", "from the variable")
+    plain, secure = map(
+        clickhouse.parse_address, ["clickhouse://db", "clickhouses://me:p%40ss@[::1]/other/?ca=/ca.pem"]
+    )
+    assert (plain.place, plain.database, plain.client_options["password"]) == (
+        "db:8123",
+        "triton_trace",
+        "from the variable",
+    )
+    assert (secure.place, secure.database, secure.client_options["password"]) == ("[::1]:8443", "other", "p@ss")
+    assert secure.client_options["interface"] == "https" and "p@ss" not in repr(secure)
+
+
+@pytest.mark.parametrize(
+    ("check", "url", "said"),
+    [
+        (clickhouse.parse_address, "postgres://me:hunter2@db", "must have the form"),
+        (clickhouse.parse_address, "clickhouse://me:hunter2@db:port", "must have the form"),
+        (clickhouse.parse_address, "clickhouse://db?clustre=a", "must have the form"),
+        (clickhouse.parse_address, "clickhouse://db:9000", "give its HTTP port"),
+        (clickhouse.parse_address, "clickhouse://db/a`b", "the database in --index"),
+        (clickhouse.parse_address, "clickhouse://db?cluster=a'b", "the cluster in --index"),
+        (s3.parse_address, "gs://bucket", "must have the form"),
+        (s3.parse_address, "s3://bucket?endpiont=x", "must have the form"),
+        (s3.parse_address, "s3://key:hunter2@bucket", "takes no credentials"),
+        (s3.parse_address, "s3://bucket?endpoint=minio:9000", "must start with https://"),
+    ],
+)
+def test_a_bad_address_is_one_line_without_its_password(check, url, said):
+    with pytest.raises(TraceError) as refusal:
+        check(url)
+    assert said in str(refusal.value) and "hunter2" not in str(refusal.value)

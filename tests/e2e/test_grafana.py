@@ -1,0 +1,161 @@
+"""Every query of the dashboards and alerts, on real Prometheus scraping a collector that a real job sent to."""
+
+import json
+import re
+import time
+from urllib.parse import parse_qs, quote, urlsplit
+
+import httpx
+import pytest
+import yaml
+
+from tests.support import dashboards, services
+from tests.support.collector import Collector
+from tests.support.jobs import wait_until
+from tests.support.programs import program
+from tests.support.scripted_backend import ScriptedBackend
+from tests.support.spans import MS, Process
+
+TOKEN = "secret"
+JOB = """
+    import triton
+    import triton.language as tl
+
+    import triton_trace
+    from tests.support import kernels
+    from triton_trace import nogpu
+
+    @triton.jit
+    def broken():
+        tl.arange(0, 3)
+
+    nogpu.install("cuda:90")
+    kernels.launch("add")
+    triton_trace.mark("warm")
+    kernels.launch("softmax", BLOCK=8192, maxnreg=24)  # it spills
+    try:
+        broken[(1,)]()
+    except triton.CompilationError:
+        pass
+"""
+
+
+def what_needs_a_gpu_or_time():
+    job = Process(job="other", start_ns=time.time_ns() - 700_000 * MS)
+    job.summary(job.compile("gemm", cache="hit"), 1000, busy=[120])
+    job.compile("slow")
+    job.spans[-1].end_time_unix_nano += 2000 * MS
+    job.compile("stuck", status="running", stage="llir")
+    job.spans[-1].end_time_unix_nano += 690_000 * MS
+    job.dropped("pass IR", "the disk is full", 1)
+    return job
+
+
+@pytest.fixture(scope="module")
+def stack(make_job, tmp_path_factory):
+    program("prometheus")
+    with (
+        ScriptedBackend(lambda request: 503) as backend,
+        Collector(tmp_path_factory.mktemp("collector"), "--forward", backend.url, token=TOKEN) as collector,
+        services.prometheus(tmp_path_factory.mktemp("prometheus"), [urlsplit(collector.url).netloc], TOKEN) as url,
+        httpx.Client(base_url=f"{url}/api/v1", timeout=120) as prometheus,
+    ):
+        wait_until(lambda: values(prometheus, "triton_trace_store_up"), "a scrape of the empty collector")
+        job = make_job(TRITON_TRACE_ENDPOINT=collector.url, TRITON_TRACE_TOKEN=TOKEN)
+        job.run(JOB)
+        job.flush()
+        yield collector, prometheus
+
+
+@pytest.fixture(scope="module")
+def prometheus(stack):
+    collector, prometheus = stack
+    other = what_needs_a_gpu_or_time()
+    request = other.request()
+    collector.send(spans=[request], attachments=[other.attachments()])
+    wait_until(lambda: values(prometheus, "count_over_time(triton_trace_kernel_gpu_seconds_total[1h]) > 1"), "scrapes")
+    return prometheus
+
+
+def values(prometheus, expression):
+    """By the value of the first label."""
+    answer = prometheus.get("/query", params={"query": filled(expression)}).json()
+    assert answer["status"] == "success", answer
+    return {next(iter(each["metric"].values()), ""): float(each["value"][1]) for each in answer["data"]["result"]}
+
+
+def filled(text, **variables):
+    """As Grafana fills in its variables."""
+    variables = {"__range": "6h", "__rate_interval": "1h", "service": "triton", **variables}
+    text = re.sub(r"\$\{([\w.]+):percentencode\}", lambda match: quote(variables[match[1]], safe=""), text)
+    return re.sub(r"\$\{([\w.]+)(?::raw)?\}|\$(\w+)", lambda match: variables[match[1] or match[2]], text)
+
+
+def search(collector, query):
+    """As Grafana's Jaeger data source asks."""
+    tags = dict(pair.split("=") for pair in query.get("tags", "").split())
+    parameters = {
+        key: filled(str(query[key])) for key in ("service", "operation", "minDuration", "limit") if key in query
+    }
+    found = collector.http.get("/api/traces", params={**parameters, "tags": json.dumps(tags)}).json()["data"]
+    return [trace["spans"][0]["operationName"] for trace in found]
+
+
+def test_every_query_of_a_panel_has_data(prometheus):
+    for title, target in dashboards.targets("prometheus"):
+        found = wait_until(lambda: values(prometheus, target["expr"]), title, seconds=30)  # noqa: B023
+        assert any(value >= 0 for value in found.values()), (title, found)
+
+
+def test_the_panels_show_what_the_job_did(prometheus):
+    shown = {title: values(prometheus, target["expr"]) for title, target in dashboards.targets("prometheus")}
+    assert (shown["Compiles"], shown["After warm-up"], shown["Failures"]) == ({"": 5}, {"": 2}, {"": 1})
+    assert shown["Cache hits"] == {"": pytest.approx(1 / 5)}
+    assert shown["Most compiles after warm-up"] == {"softmax": 1, "broken": 1}
+    assert shown["Most failures"] == {"broken": 1}
+    assert shown["Largest spills"].keys() == {"softmax"} and shown["Most compiles that spill"] == {"softmax": 1}
+    assert shown["Most GPU time"] == {"gemm": pytest.approx(0.12, rel=0.03)}, "nothing was timed without a GPU"
+
+
+def test_panels_and_links_lead_to_traces_and_ir(stack, prometheus):
+    collector, _ = stack
+    listed = {title: search(collector, target) for title, target in dashboards.targets("jaeger")}
+    assert listed["Latest failures"] == ["compile broken"] and "compile slow" in listed["Latest slow compiles"]
+    query = {"query": "triton_trace_compile_failures_total", "start": 0, "end": time.time() + 60}
+    [series] = prometheus.get("/query_exemplars", params=query).json()["data"]
+    trace_id = series["exemplars"][0]["labels"]["trace_id"]
+    assert (
+        collector.http.get(f"/api/traces/{trace_id}").json()["data"][0]["spans"][0]["operationName"] == "compile broken"
+    )
+    row = {"__data.fields.kernel": "broken", "__data.fields.traceID": trace_id, "__from": "1", "__to": "2"}
+    for link in (filled(link, viewer=collector.url, **row) for link in dashboards.links()):
+        if link.startswith("/explore"):
+            [pane] = json.loads(parse_qs(urlsplit(link).query)["panes"][0]).values()
+            assert search(collector, pane["queries"][0]) == ["compile broken"]
+        else:
+            assert collector.http.get(link, headers={"accept": "text/html"}).status_code == 200
+            assert collector.http.get("/api/v1/show", params={"id": link.rpartition("/")[2]}).json()["id"] == trace_id
+
+
+def test_the_alerts_load_and_go_off(stack, prometheus):
+    collector, _ = stack
+    groups = yaml.safe_load((services.DEPLOY / "prometheus" / "alerts.yml").read_text())["groups"]
+    expressions = [rule["expr"] for group in groups for rule in group["rules"]]
+    known = prometheus.get("/label/__name__/values").json()["data"]
+    assert set(re.findall(r"triton_trace_\w+", " ".join(expressions))) <= set(known)
+
+    def active():
+        rules = [rule for group in prometheus.get("/rules").json()["data"]["groups"] for rule in group["rules"]]
+        assert len(rules) == len(expressions) and all(rule["health"] != "err" for rule in rules)
+        assert not any("error expanding" in str(rule["alerts"]) for rule in rules)
+        return {rule["name"].removeprefix("Triton") for rule in rules if rule["alerts"]}
+
+    assert not {"TraceCollectorDown", "TraceStoreDown", "TraceTokenRefused", "TraceRequestsFailing"} & active()
+    collector.send(spans=[what_needs_a_gpu_or_time().request()])  # a heartbeat, or it counts as lost
+    for _ in range(30):
+        assert collector.http.get("/metrics", headers={"authorization": "Bearer wrong"}).status_code == 401
+    caused = {"CompileFailed", "CompileStuck", "CompilesAfterWarmUp"}
+    caused |= {"TraceForwardStalled", "TraceRecordsDropped", "TraceTokenRefused"}
+    wait_until(lambda: active() >= caused, "the alerts", seconds=60)
+    collector.stop()
+    wait_until(lambda: "TraceCollectorDown" in active(), "the alert that the collector is down")
