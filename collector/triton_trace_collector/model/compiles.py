@@ -47,7 +47,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     heard_us: int | None = None  # while it is open: its last heartbeat, by the receiver's clock
 
 
-class Argument(msgspec.Struct, kw_only=True):
+class Argument(msgspec.Struct, kw_only=True, gc=False):
     name: str
     type: str  # Triton's: *fp16, i32, constexpr
     value: str | None = None  # a constexpr's repr
@@ -55,14 +55,14 @@ class Argument(msgspec.Struct, kw_only=True):
     declared_constexpr: bool = False  # false for an integer that became a constexpr by being 1
 
 
-class SourceFunction(msgspec.Struct, kw_only=True):
+class SourceFunction(msgspec.Struct, kw_only=True, gc=False):
     name: str
     file: str
     line: int  # of its `def`, where its text starts
     digest: str
 
 
-class Inputs(msgspec.Struct, kw_only=True):
+class Inputs(msgspec.Struct, kw_only=True, gc=False):
     """All that went into a compile."""
 
     arguments: list[Argument] = []

@@ -21,15 +21,16 @@ PASSES_STATE = "triton.passes.state"
 
 def draw(trace: TracesData, row: Compile | None, result: ReplayResult | None, base_url: str) -> TracesData:
     """In place. A trace that is no compile's only gets its links, and no span ends before it starts."""
-    ir_url, parts = f"{base_url}/ir/", CompileTrace(trace)
+    ir_url, parts = f"{base_url}/ir/", CompileTrace(trace if row else TracesData())
     root = parts.root
-    hidden = set()
-    if row is not None and root.span_id:
-        kinds = (common.KIND_PROGRESS, *((common.KIND_REPLAY, *_PASS_KINDS) if result else ()))
-        hidden = {span.span_id for kind in kinds for span in parts.of(kind)} - {root.span_id}
+    kinds = (common.KIND_PROGRESS, *((common.KIND_REPLAY, *_PASS_KINDS) if result else ()))
+    hidden = {span.span_id for kind in kinds for span in parts.of(kind)} - {root.span_id}
+    has_ir = row is not None or names.IR_DIGEST.encode() in trace.SerializeToString()
     for _, _, span in each_span(trace):
-        if span.span_id not in hidden:
-            _mend(span, ir_url)
+        if span.end_time_unix_nano < span.start_time_unix_nano:
+            span.end_time_unix_nano = span.start_time_unix_nano
+        if has_ir and span.span_id not in hidden:
+            _link(span, ir_url)
     if row is None or not root.span_id:
         return trace
     home = next(scope for _, scope, span in each_span(trace) if span.span_id == root.span_id)
@@ -51,8 +52,7 @@ def draw(trace: TracesData, row: Compile | None, result: ReplayResult | None, ba
     return trace
 
 
-def _mend(span: Span, ir_url: str) -> None:
-    span.end_time_unix_nano = max(span.end_time_unix_nano, span.start_time_unix_nano)
+def _link(span: Span, ir_url: str) -> None:
     for pair in span.attributes:
         if pair.key == names.IR_DIGEST and pair.value.string_value:
             _set(span, names.IR_URL, ir_url + pair.value.string_value)

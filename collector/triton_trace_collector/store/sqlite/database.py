@@ -17,6 +17,7 @@ _BUSY_SECONDS = 60
 _MAX_IDLE_READERS = 4
 _MAX_PARAMETERS = 900  # older builds of SQLite allow 999
 _WRITER_CACHE_KIB = 48 << 10
+_READER_CACHE_KIB = 8 << 10
 _CHECKPOINT_PAGES = 8000
 _RECLAIM_PAGES = 2000
 
@@ -55,6 +56,7 @@ class Database:
                 connection = self._readers.pop()
             except IndexError:
                 connection = self._connect()
+                connection.execute(f"PRAGMA cache_size = -{_READER_CACHE_KIB}")
             try:
                 yield connection
             finally:
