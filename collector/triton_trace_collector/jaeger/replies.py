@@ -1,12 +1,9 @@
 """A trace as Jaeger's HTTP API spells it in JSON."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from triton_trace_collector.jaeger.spans import Process, Span, Tag
-
-_TYPES = {str: "string", bool: "bool", int: "int64", float: "float64", bytes: "binary"}
-_MAX_EXACT_IN_JAVASCRIPT = 2**53 - 1
+from triton_trace_collector.jaeger.spans import Process, Span
 
 
 def trace_id_text(trace_id: bytes) -> str:
@@ -21,7 +18,7 @@ def trace_json(spans: Sequence[Span]) -> dict[str, Any]:
         "traceID": trace_id_text(spans[0].trace_id),
         "spans": rows,
         "processes": {
-            key: {"serviceName": process.service, "tags": _tags(process.tags)} for process, key in processes.items()
+            key: {"serviceName": process.service, "tags": process.tags} for process, key in processes.items()
         },
         "warnings": None,
     }
@@ -43,19 +40,8 @@ def _span(span: Span, process: str, known: set[bytes]) -> dict[str, Any]:
         ],
         "startTime": span.start_ns // 1000,
         "duration": span.duration_ns // 1000,
-        "tags": _tags(span.tags),
-        "logs": [{"timestamp": log.time_ns // 1000, "fields": _tags(log.fields)} for log in span.logs],
+        "tags": span.tags,
+        "logs": [{"timestamp": log.time_ns // 1000, "fields": log.fields} for log in span.logs],
         "processID": process,
         "warnings": [f"its parent span {parent} has not arrived" for parent in absent] or None,
     }
-
-
-def _tags(tags: Iterable[Tag]) -> list[dict[str, Any]]:
-    return [
-        {
-            "key": key,
-            "type": _TYPES[type(value)],
-            "value": str(value) if isinstance(value, int) and abs(value) > _MAX_EXACT_IN_JAVASCRIPT else value,
-        }
-        for key, value in tags
-    ]

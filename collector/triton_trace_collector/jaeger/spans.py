@@ -2,107 +2,133 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import Any
 
 import msgspec
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from triton_trace_collector.ingest import wire
 from triton_trace_collector.store.attributes import plain
 from triton_trace_collector.store.search import SPAN_KINDS, STATUS_CODES
 from triton_trace_collector.store.spans import service_of
 from triton_trace_proto.names import common
 
-Tag = tuple[str, str | bool | int | float | bytes]
+Value = str | bool | int | float | bytes
+_TYPES = {str: "string", bool: "bool", int: "int64", float: "float64", bytes: "binary"}
+_MAX_EXACT_IN_JAVASCRIPT = 2**53 - 1
 
 
-@dataclass(frozen=True, slots=True)
-class Process:
+class Tag(msgspec.Struct, frozen=True, gc=False):
+    """As Jaeger's JSON has it, where an int64 that JavaScript would round is text."""
+
+    key: str
+    type: str
+    value: Any
+
+
+class Process(msgspec.Struct, frozen=True, cache_hash=True):
     service: str
     tags: tuple[Tag, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Reference:
+class Reference(msgspec.Struct, gc=False):
     is_parent: bool
     trace_id: bytes
     span_id: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Log:
+class Log(msgspec.Struct):
     time_ns: int
     fields: list[Tag]
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
+class Span(msgspec.Struct):
     trace_id: bytes
     span_id: bytes
     name: str
-    references: list[Reference]
     start_ns: int
     duration_ns: int
-    tags: list[Tag]
-    logs: list[Log]
     process: Process
+    tags: list[Tag]
+    references: list[Reference] = []  # the parent first
+    logs: list[Log] = []
 
 
 def from_otlp(trace: trace_pb2.TracesData) -> list[Span]:
     """In order of start, and an enclosing span first: Grafana names a trace after the first of its earliest spans."""
-    spans = []
+    spans: list[Span] = []
     for resource in trace.resource_spans:
-        tags = tuple(tag for tag in _tags(resource.resource.attributes) if tag[0] != common.SERVICE_NAME)
+        tags = tuple(tag for tag in _tags(resource.resource.attributes) if tag.key != common.SERVICE_NAME)
         process = Process(service_of(resource.resource), tags)
         for scope in resource.scope_spans:
-            spans += [_span(span, scope.scope, process) for span in scope.spans]
+            spans += _spans(scope, process)
     return sorted(spans, key=lambda span: (span.start_ns, -span.duration_ns, _has_parent(span)))
 
 
-def tag_value(value: AnyValue) -> str | bool | int | float | bytes:
+def tag_value(value: AnyValue) -> Value:
     kind = value.WhichOneof("value")
     if kind in ("array_value", "kvlist_value"):
         return msgspec.json.encode(plain(value)).decode()
-    scalar: str | bool | int | float | bytes = getattr(value, kind) if kind else ""
+    scalar: Value = getattr(value, kind) if kind else ""
     # One NaN makes Jaeger fail to encode the whole reply as JSON.
     return str(scalar) if isinstance(scalar, float) and not math.isfinite(scalar) else scalar
 
 
 def _has_parent(span: Span) -> bool:
-    return any(reference.is_parent for reference in span.references)
+    return bool(span.references) and span.references[0].is_parent
 
 
-def _span(span: trace_pb2.Span, scope: InstrumentationScope, process: Process) -> Span:
-    references = [Reference(True, span.trace_id, span.parent_span_id)] if any(span.parent_span_id) else []
-    references += [
+def _spans(scope: trace_pb2.ScopeSpans, process: Process) -> Iterator[Span]:
+    """A search returns thousands of spans whose attributes mostly repeat, so each is decoded once, from its bytes."""
+    of_scope = _present({"otel.scope.name": scope.scope.name, "otel.scope.version": scope.scope.version})
+    for span, lean in zip(scope.spans, wire.Spans.FromString(scope.SerializeToString()).spans, strict=True):
+        start_ns, parent_id = span.start_time_unix_nano, span.parent_span_id
+        duration_ns = max(span.end_time_unix_nano - start_ns, 0)
+        tags = [*map(_decoded_tag, lean.attributes[:]), *_KIND_TAGS.get(span.kind, ()), *of_scope]
+        made = Span(span.trace_id, span.span_id, span.name, start_ns, duration_ns, process, tags)
+        if any(parent_id):
+            made.references.append(Reference(True, made.trace_id, parent_id))
+        dropped = span.dropped_attributes_count or span.dropped_events_count or span.dropped_links_count
+        if lean.status or dropped or span.trace_state or span.links or span.events:
+            _add_seldom_set(made, span)
+        yield made
+
+
+def _add_seldom_set(made: Span, span: trace_pb2.Span) -> None:
+    made.references += [
         Reference(False, link.trace_id, link.span_id)
         for link in span.links
         if len(link.trace_id) == 16 and len(link.span_id) == 8 and any(link.trace_id)
     ]
-    implied: list[tuple[str, str | bool | int | None]] = [
-        ("span.kind", SPAN_KINDS.get(span.kind)),
-        ("otel.scope.name", scope.name),
-        ("otel.scope.version", scope.version),
-        ("otel.status_code", STATUS_CODES.get(span.status.code)),
-        ("otel.status_description", span.status.message),
-        ("error", span.status.code == trace_pb2.Status.STATUS_CODE_ERROR),
-        ("w3c.tracestate", span.trace_state),
-        ("otel.dropped_attributes_count", span.dropped_attributes_count),
-        ("otel.dropped_events_count", span.dropped_events_count),
-        ("otel.dropped_links_count", span.dropped_links_count),
-    ]
-    tags = [*_tags(span.attributes), *((key, value) for key, value in implied if value)]
-    duration_ns = max(span.end_time_unix_nano - span.start_time_unix_nano, 0)
-    logs = [_log(event) for event in span.events]
-    return Span(
-        span.trace_id, span.span_id, span.name, references, span.start_time_unix_nano, duration_ns, tags, logs, process
+    for event in span.events:
+        fields = {tag.key: tag for tag in _tags(event.attributes)}
+        name = fields.pop("event", _tag("event", event.name))
+        made.logs.append(Log(event.time_unix_nano, [name, *(fields[key] for key in sorted(fields))]))
+    made.tags += _present(
+        {
+            "otel.status_code": STATUS_CODES.get(span.status.code),
+            "otel.status_description": span.status.message,
+            "error": span.status.code == trace_pb2.Status.STATUS_CODE_ERROR,
+            "w3c.tracestate": span.trace_state,
+            **{f"otel.{count}": getattr(span, count) for count in _DROPPED_COUNTS},
+        }
     )
 
 
-def _log(event: trace_pb2.Span.Event) -> Log:
-    fields = dict(_tags(event.attributes))
-    return Log(event.time_unix_nano, [("event", fields.pop("event", event.name)), *sorted(fields.items())])
+def _tag(key: str, value: Value) -> Tag:
+    is_large = isinstance(value, int) and abs(value) > _MAX_EXACT_IN_JAVASCRIPT
+    return Tag(key, _TYPES[type(value)], str(value) if is_large else value)
 
 
 def _tags(attributes: Iterable[KeyValue]) -> Iterator[Tag]:
-    return ((attribute.key, tag_value(attribute.value)) for attribute in attributes)
+    return (_tag(attribute.key, tag_value(attribute.value)) for attribute in attributes)
+
+
+def _present(values: dict[str, Value | None]) -> list[Tag]:
+    return [_tag(key, value) for key, value in values.items() if value]
+
+
+_decoded_tag = wire.Memo[bytes, Tag](lambda raw: next(_tags([KeyValue.FromString(raw)])), len).__getitem__
+_KIND_TAGS = {number: [_tag("span.kind", name)] for number, name in SPAN_KINDS.items()}
+_DROPPED_COUNTS = ("dropped_attributes_count", "dropped_events_count", "dropped_links_count")

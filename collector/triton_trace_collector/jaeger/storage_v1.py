@@ -83,15 +83,15 @@ def _chunks(trace: TracesData) -> Iterator[v1.SpansResponseChunk]:
 
 
 def _key_values(tags: Iterable[Tag]) -> Iterator[model.KeyValue]:
-    for key, value in tags:
-        match value:
-            case str():
-                yield model.KeyValue(key=key, v_str=value)
-            case bool():
-                yield model.KeyValue(key=key, v_type=model.BOOL, v_bool=value)
-            case int():
-                yield model.KeyValue(key=key, v_type=model.INT64, v_int64=value)
-            case float():
-                yield model.KeyValue(key=key, v_type=model.FLOAT64, v_float64=value)
-            case bytes():
-                yield model.KeyValue(key=key, v_type=model.BINARY, v_binary=value)
+    for tag in tags:
+        match tag.type:
+            case "string":
+                yield model.KeyValue(key=tag.key, v_str=tag.value)
+            case "bool":
+                yield model.KeyValue(key=tag.key, v_type=model.BOOL, v_bool=tag.value)
+            case "int64":
+                yield model.KeyValue(key=tag.key, v_type=model.INT64, v_int64=int(tag.value))
+            case "float64":
+                yield model.KeyValue(key=tag.key, v_type=model.FLOAT64, v_float64=tag.value)
+            case "binary":
+                yield model.KeyValue(key=tag.key, v_type=model.BINARY, v_binary=tag.value)
