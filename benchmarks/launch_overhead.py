@@ -209,17 +209,19 @@ def main():
     if arguments.step and not has_gpu():
         sys.exit("--step needs a GPU")
     tools, rounds = arguments.tools or available(arguments.step), arguments.rounds or (64 if arguments.step else 80)
+    tools = list(dict.fromkeys(["untraced", *tools]))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         pairs = measure(tools, arguments.step, rounds, scratch)
     print("on a GPU" if has_gpu() else "on the no-GPU driver, whose bare launch lacks the driver's share")
-    print(f"{'':22}{'off, µs':>10}{'on, µs':>10}{'ratio':>8}  quartiles      pairs")
+    print(f"{'':22}{'off, µs':>10}{'on, µs':>10}{'ratio':>8}  quartiles      pairs  on / untraced")
+    bare = statistics.median(pair["off"] for pair in next(iter(pairs.values())))
     for tool, measured in pairs.items():
         if len(measured) < 2:
             print(f"{tool:22}failed")
             continue
         low, median, high = statistics.quantiles([pair["on"] / pair["off"] for pair in measured], method="inclusive")
         off, on = (statistics.median(pair[name] for pair in measured) for name in ("off", "on"))
-        print(f"{tool:22}{off:10.2f}{on:10.2f}{median:8.3f}  {low:.3f}-{high:.3f}{len(measured):9}")
+        print(f"{tool:22}{off:10.2f}{on:10.2f}{median:8.3f}  {low:.3f}-{high:.3f}{len(measured):9}{on / bare:15.2f}")
     return None
 
 

@@ -22,7 +22,7 @@ def tuned(out, n, ID: tl.constexpr):
 
 utils, load = triton.runtime.driver.active.utils, triton.runtime.driver.active.utils.load_binary
 utils.load_binary = lambda *arguments: (*load(*arguments)[:4], 128)  # so 8 warps are too many threads
-times, seen = iter([2.0, 1.0, 1.0, 4.0, 3.0, 2.0]), {}
+times, seen = iter([2.0, 1.0, 1.0, 4.0, 3.0, 2.0, 1.0, 2.0, 1.0, 2.0]), {}
 
 def bench(call, quantiles):
     for _ in range(10):
@@ -44,6 +44,12 @@ autotuner([5, 6])[(1,)](x, 9)
 nogpu.driver.is_active = lambda: False  # or it would keep the disk cache off
 for _ in range(2):
     autotuner([7, 8], do_bench=bench, cache_results=True)[(1,)](x, 11)
+
+own = autotuner([7, 8], do_bench=bench)  # as a library's subclass with a `run` of its own
+for n in (13, 15):
+    own.nargs = {}
+    timings = [own._bench(x, n, config=config, grid=(1,), warmup=False) for config in own.configs]
+    own.cache[n,] = own.configs[1]
 
 triton_trace.disable()
 seen["restored"] = original == dict(vars(Autotuner))
@@ -95,9 +101,13 @@ def test_a_benchmark_that_ran_nothing_has_no_time(run):
 
 
 def test_a_choice_from_tritons_cache_says_so(run):
-    measured, cached = run[0][3:]
+    measured, cached = run[0][3:5]
     assert [(each.cached, each.winner, each.margin) for each in (measured, cached)] == [(False, 1, 0.5), (True, 1, 0.5)]
     assert cached.configs[1].compile_id == measured.configs[1].compile_id
+
+
+def test_the_winner_is_the_one_that_a_subclass_chose(run):
+    assert [(each.key, each.winner, each.margin) for each in run[0][5:]] == [("n=13", 1, -0.5), ("n=15", 1, -0.5)]
 
 
 def test_disable_restores_the_autotuner(run):

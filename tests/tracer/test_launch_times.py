@@ -69,6 +69,7 @@ triton_trace.disable()
 triton_trace.enable(timing="count", job="counting")
 before = recorded.value
 launch(1, 40)
+unused.replay()
 seen["events when counting"] = recorded.value - before
 seen |= {name: gpu.variable(name).value for name in ("violations", "events_alive")}
 print(json.dumps(seen | {"thread state": gpu.library.fake_thread_state()}))
@@ -96,7 +97,7 @@ def test_an_idle_stream_is_marked(run):
 
 def test_later_launches_are_sampled_sparsely(run):
     assert run[0][3].launches == 50_000
-    assert 20 < run[1]["samples"] < 1000
+    assert 18 < run[1]["samples"] < 1000
     assert run[0][3].launch_times.samples == run[1]["samples"]
 
 
@@ -125,3 +126,7 @@ def test_exit_does_not_wait_for_a_kernel(run):
 
 def test_count_mode_records_no_event(run):
     assert (run[1]["events when counting"], run[2][1].launches) == (0, 40)
+
+
+def test_a_graph_older_than_tracing_makes_counts_lower_bounds(run):
+    assert run[2][1].launches_complete is False

@@ -25,8 +25,13 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True)
 class _Open:
+    tuner: Any
     known_keys: int
     tuning: Tuning = field(default_factory=Tuning)
+
+    @property
+    def is_decided(self) -> bool:
+        return len(self.tuner.cache) > self.known_keys
 
 
 class _Thread(threading.local):
@@ -91,8 +96,18 @@ class _Hook:
         if self._thread.trial is not None and compile.recorded:
             self._thread.trial.compile = compile.ref
 
+    def forget(self) -> None:
+        self._open.clear()
+
+    def finish_decided(self, thread: int | None = None) -> None:
+        """For a library's subclass that benchmarks with Triton's `_bench`, but from a `run` of its own."""
+        for place, opened in list(self._open.items()):
+            if thread in (None, place[0]) and opened.is_decided:
+                self._record(self._open.pop(place, None), None)
+
     def _tuning(self, tuner: Any) -> Tuning:
-        return self._open.setdefault((threading.get_ident(), id(tuner)), _Open(len(tuner.cache))).tuning
+        self.finish_decided(threading.get_ident())
+        return self._open.setdefault((threading.get_ident(), id(tuner)), _Open(tuner, len(tuner.cache))).tuning
 
     @guarded
     def _failed(self, trial: Trial, error: BaseException | None) -> None:
@@ -110,12 +125,16 @@ class _Hook:
 
     @guarded
     def _finish(self, tuner: Any, kernel: Any) -> None:
-        opened = self._open.pop((threading.get_ident(), id(tuner)), None)
-        name = tuner.base_fn.__name__
-        if opened is None or not opened.tuning.trials or not self._tracer.settings.traces(name):
+        self._record(self._open.pop((threading.get_ident(), id(tuner)), None), kernel)
+        self.finish_decided(threading.get_ident())
+
+    def _record(self, opened: _Open | None, kernel: Any) -> None:
+        if opened is None or not opened.tuning.trials:
             return
-        key, winner = "", None
-        if len(tuner.cache) > opened.known_keys:
+        tuner, key, winner = opened.tuner, "", None
+        if not self._tracer.settings.traces(name := tuner.base_fn.__name__):
+            return
+        if opened.is_decided:
             values, config = next(reversed(tuner.cache.items()))
             key, winner = _describe_key(tuner.keys, values), opened.tuning.trial(describe_config(config))
             if winner.compile is None and isinstance(kernel, compat.compiler_module().CompiledKernel):
@@ -142,4 +161,7 @@ def install(tracer: Tracer) -> None:
     watch(tracer, autotuner, "_bench", hook.bench)
     watch(tracer, autotuner, "check_disk_cache", hook.check_disk_cache)
     tracer.compiles.end_listeners.append(hook.compiled)
+    tracer.on_flush(hook.finish_decided)
+    tracer.on_exit(hook.finish_decided)
+    tracer.on_fork(hook.forget)
     helion.install(tracer)

@@ -37,6 +37,7 @@ def _install(tracer: Tracer) -> None:
         ("output_code", known_origins.install_cache),
         ("select_algorithm", choices.install),
         ("codegen.triton", choices.install_fusion),
+        ("codegen.wrapper", choices.install_wrapper),
         ("codegen.multi_kernel", choices.install_multi_kernel),
     ]
     for module, hook in hooks:

@@ -20,6 +20,7 @@ from triton_trace.hooks.compiles import CompileRef
 from triton_trace.hooks.inductor import restored
 from triton_trace.hooks.launches import recorder_of
 from triton_trace.hooks.launches.counting import Site, counting, original_of, stand_in, visiting
+from triton_trace.hooks.patches import Function
 from triton_trace.hooks.watching import Call, Steps, watch
 
 if TYPE_CHECKING:

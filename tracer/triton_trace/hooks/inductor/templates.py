@@ -31,6 +31,9 @@ class Templates:
         watch(self._tracer, module.TritonScheduling, "benchmark_codegened_module", self._recorder.count_apart)
         watch(self._tracer, module.TritonScheduling, "benchmark_combo_kernel", self._recorder.count_apart)
 
+    def install_wrapper(self, module: Any) -> None:
+        watch(self._tracer, module.PythonWrapperCodegen, "generate_and_run_autotune_block", self._recorder.count_apart)
+
     def install_multi_kernel(self, module: Any) -> None:
         watch(self._tracer, module.MultiKernelCall, "benchmark_sub_kernels", self._recorder.count_apart)
 

@@ -53,6 +53,9 @@ class Tuners:
         if not tuner.launchers or had_launchers:  # the first, in a worker
             return
         self._record_origins(tuner)
+        for launcher in tuner.launchers:
+            if launcher.store_cubin and (ref := self._launchers.ref_of(kernel_of(launcher))) is not None:
+                self._recorder.ledger.meter(ref, ref.kernel).complete = False  # C++ will launch it
         loaded = [launcher.config for launcher in tuner.launchers]
         for result in tuner.compile_results if len(tuner.compile_results) > 1 else ():
             trial = self._tuning(tuner).trial(describe_config(result.config))

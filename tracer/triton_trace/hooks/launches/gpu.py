@@ -125,12 +125,12 @@ class Hip(Gpu):
 
 def find() -> Gpu | None:
     """Never loads a library: a second copy of HIP would not know the job's streams."""
-    if cuda := _loaded("libcuda.so.1"):
+    cuda, hips = _loaded("libcuda.so.1"), loaded_paths("libamdhip64.so")
+    if bool(cuda) + len(hips) != 1:  # a stream given to the wrong library would crash the job
+        return None
+    if cuda:
         return Cuda(cuda)
-    paths = loaded_paths("libamdhip64.so")
-    if len(paths) == 1 and (hip := _loaded(paths.pop())):
-        return Hip(hip)
-    return None
+    return Hip(hip) if (hip := _loaded(hips.pop())) else None
 
 
 def loaded_paths(name: str) -> set[str]:

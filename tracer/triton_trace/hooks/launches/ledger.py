@@ -25,6 +25,7 @@ class Ledger:
     def reset(self) -> None:
         for meter in self._meters.values():
             meter.reset()
+        self.complete = True  # false once a launch of any kernel may have been missed
         self._window: Window | None = None
         self._children: list[Child] = []
         self._armed: set[Meter] = set()
@@ -94,7 +95,7 @@ class Ledger:
             active = list(dict.fromkeys([*active, *launched, *known]))
         window = self._window or Window()
         self._window = window.following()
-        spans = window.spans(active, final=final)
+        spans = window.spans(active, final=final and self.complete)
         for meter in active:
             meter.reported, meter.window_readings = meter.totals, {}
             meter.next_sample = 0  # so that every window has a reading of each kernel that ran in it

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from triton_trace.hooks.watching import Call, Steps
     from triton_trace.tracer import Tracer
 
-# A sample costs the job some tens of microseconds, so at this rate, for all kernels together, about 0.1%.
-_SECONDS_PER_SAMPLE = 0.05
+# A sample runs cold code, which can cost the job 100 µs and more. This rate is for all kernels together.
+_SECONDS_PER_SAMPLE = 0.1
 
 
 @dataclass(slots=True)
@@ -63,6 +63,7 @@ class Recorder:
         self.exact = ExactTimer() if self._mode == "exact" else None
         self._ticker = Ticker(self._tick)
         self._benchmarks = 0 if self._thread.benchmark is None else 1
+        self._searched = False
         self._gpu: gpu.Gpu | None = None
         self._events: EventTimer | None = None
 
@@ -187,9 +188,11 @@ class Recorder:
     def _device(self) -> gpu.Gpu | None:
         if compat.launches_nothing():
             return None
-        if self._gpu is None and (found := gpu.find()) is not None:
-            self._events = EventTimer(found) if self._mode != "count" else None
-            self._gpu = found
+        with self.lock:
+            if not self._searched:
+                self._searched = True
+                self._gpu = gpu.find()
+                self._events = EventTimer(self._gpu) if self._gpu and self._mode != "count" else None
         return self._gpu
 
     def _is_exact(self, meter: Meter, due: bool) -> bool:
