@@ -1,6 +1,6 @@
 """How long `report` takes on large jobs, and how that grows.
 
-    python benchmarks/report.py [--shape storm|ranks] [--compiles 100000] [--keep FOLDER]
+    python benchmarks/report.py [--shape storm|ranks|tuning] [--compiles 100000] [--keep FOLDER]
 
 A job is stored in the embedded store at a tenth of its size and at its full size, and reported three times. Filling
 the store takes most of the two minutes; `--keep` lets a later run use it again.
@@ -20,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.support.spans import Process
 from triton_trace_collector.traces import open_traces
+from triton_trace_proto.names.compiles import AUTOTUNE_ID
 
 PER_PROCESS = 500
 
@@ -46,6 +47,17 @@ def storm(compiles: int) -> Iterator[Process]:
             yield process
 
 
+def tuning(compiles: int) -> Iterator[Process]:
+    """Every rank tunes the same 50 kernels over 10 configs, and every third rank chooses another."""
+    for rank in range(compiles // PER_PROCESS):
+        process = Process("job", rank, with_ir=False)
+        for kernel in range(PER_PROCESS // 10):
+            asked = {AUTOTUNE_ID: process.new_id()}
+            tried = [process.compile(f"kernel{kernel}", variant, attributes=asked) for variant in range(10)]
+            process.autotune(asked[AUTOTUNE_ID], tried, winner=int(rank % 3 == 0))
+        yield process
+
+
 def fill(folder: Path, processes: Iterator[Process]) -> None:
     with open_traces(folder, create=True) as traces:
         for process in processes:
@@ -61,7 +73,7 @@ def measure(folder: Path, compiles: int) -> tuple[float, ...]:
         cpu, wall = time.process_time(), time.perf_counter()
         report = traces.report("job")
         query = time.process_time() - cpu, time.perf_counter() - wall
-    assert report.compiles == compiles and any(finding.name == "BLOCK" for finding in report.findings)
+    assert report.compiles == compiles and report.findings
     cpu, wall = sum(os.times()[2:4]), time.perf_counter()
     command = [sys.executable, "-m", "triton_trace_collector", "report", "job", "--dir", str(folder)]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
@@ -69,7 +81,7 @@ def measure(folder: Path, compiles: int) -> tuple[float, ...]:
 
 
 def main() -> None:
-    shapes = {"storm": storm, "ranks": ranks}
+    shapes = {"storm": storm, "ranks": ranks, "tuning": tuning}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shape", choices=shapes, default="storm")
     parser.add_argument("--compiles", type=int, default=100_000)

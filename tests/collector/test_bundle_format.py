@@ -1,5 +1,6 @@
 """The bundle's parser on whole, altered, foreign and random files. Each refusal is one line."""
 
+import contextlib
 import io
 import json
 import random
@@ -16,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+import triton_trace_collector
 from tests.support.bundles import files_of, zipped
 from tests.support.programs import ROOT
 from triton_trace_collector.bundle import archive
@@ -26,6 +28,7 @@ from triton_trace_proto.pack import PackWriter
 
 COMPILE_ID = "ab" * 16
 FOLDER = f"k-{COMPILE_ID[:12]}/"
+SAMPLE = ROOT / "tests/data/format-1.bundle.zip"
 MEMORY_CAP = 512 << 20
 
 
@@ -171,3 +174,28 @@ def test_random_damage_under_a_memory_cap(runs):
     program = f"from tests.collector.test_bundle_format import fuzz; fuzz({runs})"
     finished = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
+
+
+def test_spans_with_damaged_text_give_answers_or_a_refusal(tmp_path):
+    files, chance, answered = files_of(SAMPLE.read_bytes()), random.Random(3), 0
+    (manifest_name, manifest), *_, (spans_name, spans) = files.items()
+    manifest = json.loads(manifest)
+    for _ in range(8):
+        damaged = bytearray(spans)
+        for place in chance.sample([place for place, byte in enumerate(spans) if byte in b'",:[]{}'], 3):
+            damaged[place] = ord("x")
+        manifest["files"][-1]["sha256"] = ids.digest(damaged)
+        (tmp_path / "b.zip").write_bytes(
+            zipped(files | {spans_name: bytes(damaged), manifest_name: json.dumps(manifest)})
+        )
+        with contextlib.suppress(TraceError), triton_trace_collector.open(tmp_path / "b.zip") as traces:
+            answered += bool(traces.why("add") and traces.report() and traces.bundle("add", strip=True))
+    assert answered
+
+
+def test_a_bundle_of_the_first_format_still_opens():
+    with triton_trace_collector.open(SAMPLE) as traces:
+        detail = traces.show("add")
+        assert (detail.status, detail.passes_state, detail.launches) == ("ok", "verified", 1)
+        assert b".entry add" in traces.ir("add", stage="ptx")
+        assert b"tt.func public @add" in traces.ir("add", pass_index=0)

@@ -57,7 +57,7 @@ def _tuple_words(length: int) -> str:
 
 def parameter(name: str) -> str:
     """The kernel's parameter that holds an argument, which may be an element of a tuple."""
-    return re.split(r"[\[.]", name, maxsplit=1)[0]
+    return name.partition("[")[0]
 
 
 def _argument(old: Argument, new: Argument, same_backend: bool) -> Iterator[Reason]:

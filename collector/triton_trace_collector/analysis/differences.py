@@ -116,6 +116,8 @@ def chosen_options(inputs: Inputs) -> dict[str, Any]:
 
 def _options(before: Variant, after: Variant) -> Iterator[Reason]:
     old, new = before.inputs.options, after.inputs.options
+    if old == new:
+        return
     names = old.keys() | new.keys()
     if before.compile.hash is None or after.compile.hash is None:
         # Options that Triton refused are recorded as given, without the defaults.

@@ -12,11 +12,13 @@ from triton_trace_collector.bundle.masking import HOST, Mask
 from triton_trace_collector.bundle.record import Record, is_pack
 from triton_trace_collector.bundle.spans import remove
 from triton_trace_collector.otlp_limits import spans_of
+from triton_trace_collector.store.attributes import from_json
 from triton_trace_proto import ids, portable
 from triton_trace_proto.locations import unescape
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.pack import Pack, PackWriter
+from triton_trace_proto.recipe import ReplayResult
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -168,5 +170,7 @@ def _folders(record: Record) -> Iterator[str]:
     # A cache hit's IR and a replay's texts have the folders of whoever compiled first.
     for span in spans_of(record.spans.resource_spans):
         for attribute in span.attributes:
-            if attribute.key == names.REPLAY_RESULT:
-                yield from map(unescape, msgspec.json.decode(attribute.value.string_value).get("paths", ()))
+            if attribute.key == names.REPLAY_RESULT and (
+                result := from_json(attribute.value.string_value, ReplayResult)
+            ):
+                yield from map(unescape, result.paths)

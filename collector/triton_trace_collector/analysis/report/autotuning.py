@@ -1,6 +1,7 @@
 """What autotuning cost, and where ranks chose differently."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from triton_trace_collector.analysis import configs
 from triton_trace_collector.analysis.jobs import grouped
@@ -37,13 +38,15 @@ def disagreements(view: JobView) -> Iterator[Finding]:
     for (kernel, key), group in grouped(view.autotunes, lambda autotune: (autotune.kernel, autotune.key)).items():
         # A rank that tuned twice, as after a restart, runs its last choice.
         last = {tuning.rank: (tuning, config) for tuning in group if (config := configs.winner(tuning))}
-        camps = grouped(last.values(), lambda choice: configs.words(choice[1]))
+        camps = grouped(last.values(), lambda choice: repr(choice[1].config))
+        if len(camps) < 2:
+            continue
         # Tuners with other configs to choose from belong to other kernels of the same name.
         menus = [set(map(configs.words, choices[0][0].configs)) for choices in camps.values()]
-        if len(camps) < 2 or not set.intersection(*menus):
+        if not set.intersection(*menus):
             continue
         ordered = sorted(camps.values(), key=len, reverse=True)
-        gap = _gap(list(last.values()), set(camps))
+        gap = _gap(list(last.values()), [choices[0][1].config for choices in ordered])
         yield Finding(
             kind="autotune_disagreement",
             title=f"Ranks disagree on the best config of {kernel}"
@@ -68,13 +71,13 @@ def _camp(choices: list[Choice]) -> str:
     return f"{rank_words(tuning.rank for tuning, _ in choices) or 'a process'} chose {configs.words(config)}{time}"
 
 
-def _gap(choices: list[Choice], winners: set[str]) -> float | None:
+def _gap(choices: list[Choice], winners: list[dict[str, Any]]) -> float | None:
     """The most that any rank, by its own times, would lose with another rank's choice."""
     gaps = [
         other.time_ms / own.time_ms - 1
         for tuning, own in choices
         for other in tuning.configs
-        if other is not own and own.time_ms and other.time_ms and configs.words(other) in winners
+        if other is not own and own.time_ms and other.time_ms and other.config in winners
     ]
     return max(gaps, default=None)
 

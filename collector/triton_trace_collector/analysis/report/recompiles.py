@@ -35,7 +35,7 @@ class Causes:
 def causes(view: JobView) -> Causes:
     found = Causes()
     tuned: dict[str, frozenset[str]] = {}
-    for autotune in view.autotunes:
+    for autotune in {(each.kernel, each.key): each for each in view.autotunes}.values():
         tuned[autotune.kernel] = tuned.get(autotune.kernel, frozenset()) | tuned_names(autotune)
     kernels = _variants(view)
     budget, quota = _MAX_VARIANTS, _quota([len(rows) for rows in kernels])

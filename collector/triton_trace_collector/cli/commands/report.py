@@ -1,5 +1,6 @@
 """`triton-trace report`."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -30,6 +31,7 @@ def report(
 
     if name and job and name != job:
         raise typer.BadParameter("name one job")
+    gc.disable()  # a large job makes many objects and no cycles, and the process ends soon
     with options.reading(folder, endpoint, token) as traces:
         result = traces.report(name or job)
     if json:
