@@ -198,6 +198,6 @@ def _identify(pipeline: _Pipeline, hash: str) -> None:
             names.TOOLCHAIN: str(local["backend"].hash()),
             names.CACHE_DIR: knobs.cache.dir,
             names.CACHE_FORCED: knobs.compilation.always_compile or None,
-            **(facts.argument_attributes(source) if function is None else facts.global_attributes(function)),
+            **(facts.argument_attributes(source) if function is None else {}),
         },
     )

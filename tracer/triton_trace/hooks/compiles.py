@@ -166,7 +166,6 @@ class Compiles:
             keyed_variables={key: value for key, value in metadata.items() if key.isupper() and isinstance(value, str)},
             source_stage=next(iter(outputs), "source"),
             gluon=compat.is_gluon(source) or "glir" in outputs or ("ttgir" in outputs and "ttir" not in outputs),
-            attributes=facts.global_attributes(function),
         )
         compile.output(outputs)
         compile.finish(hit=True, attributes={names.SHARED_BYTES: metadata.get("shared")})

@@ -43,9 +43,11 @@ def source_attributes(kernel: Any, functions: list[Function]) -> Attributes:
     }
 
 
-def global_attributes(kernel: Any) -> Attributes:
+def global_attributes(*functions: Any) -> Attributes:
     """Triton knows these once it has hashed the kernel. Only numbers and its own types are kept: no secrets."""
-    used = {name: value for (name, _), (value, _) in getattr(kernel, "used_global_vals", {}).items()}
+    # From each callee too: up to 3.6 Triton merges a callee's globals into its caller's before it has found them.
+    tables = [getattr(function, "used_global_vals", {}) for function in reversed(functions)]
+    used = {name: value for table in tables for (name, _), (value, _) in table.items()}
     kept = {
         name: text_of(value)
         for name, value in used.items()

@@ -87,6 +87,7 @@ class OpenCompile:
             **facts.option_attributes(options),
             **{names.ENV_PREFIX + name: value for name, value in environment.items()},
             **(attributes or {}),
+            **facts.global_attributes(*(function.jit for function in self.functions)),
         }
         self.attributes |= found
         if self.recorded:
