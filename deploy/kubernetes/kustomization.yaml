@@ -7,6 +7,7 @@ resources:
   - namespace.yaml
   - collector.yaml
   - replay.yaml
+  - prune.yaml
 
 images:
   - { name: triton-trace, newName: registry.example.com/triton-trace, newTag: 0.1.0 }

@@ -106,7 +106,8 @@ def test_the_manifests_run_commands_that_exist(tmp_path):
     collector, replay = (parsed(pod["containers"][0]["args"]) for pod in pods)
     [settings] = [each["data"] for each in documents if each["kind"] == "ConfigMap"]
     assert {collector[name] for name in ("index", "blobs", "public_url")} == {f"$({name})" for name in settings}
-    assert replay["follow"]
+    [cron] = [each["spec"]["jobTemplate"]["spec"] for each in documents if each["kind"] == "CronJob"]
+    assert replay["follow"] and parsed(cron["template"]["spec"]["containers"][0]["args"])["index"] == "$(INDEX)"
     job = yaml.safe_load((DEPLOY / "examples" / "kubernetes-job.yaml").read_text())
     assert parsed(job["spec"]["template"]["spec"]["containers"][0]["command"][1:])
 
