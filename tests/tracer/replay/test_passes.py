@@ -6,7 +6,6 @@ from collections import deque
 import pytest
 
 from tests.support import kernels
-from triton_trace_proto import locations
 
 CORPUS = ["-m", "tests.support.kernels"]
 DUMPED = """
@@ -56,13 +55,6 @@ def traces(corpus):
         yield traces
 
 
-def without_value_names(text):
-    """Names are in locations too, so each line is given with its files and lines instead."""
-    places = locations.mlir_frames(text)
-    lines = [re.sub(r"%[\w$.-]+| loc\(.*", "", line) for line in text.split("\n")]
-    return [(line, set(places.get(at, ()))) for at, line in enumerate(lines, 1) if line and not line.startswith("#loc")]
-
-
 @pytest.mark.versions
 def test_every_compile_of_the_corpus_is_verified(traces):
     found = [(each.kernel, each.target, each.passes_state) for each in traces.compiles()]
@@ -77,6 +69,9 @@ def test_every_compile_of_the_corpus_is_verified(traces):
         assert [step.changed for step in detail.passes] == [
             a != b.ir for a, b in zip(before, detail.passes, strict=True)
         ]
+        last_of_stage = {step.stage: step.ir for step in detail.passes}
+        for stage in detail.stages[1:3]:
+            assert last_of_stage[stage.name] == stage.ir
         assert detail.resources.registers > 0
         assert detail.resources.spill_store_bytes == 0 or each.kernel == "attention"
 
@@ -90,10 +85,10 @@ def test_passes_and_their_ir_are_those_of_mlirs_own_dump(corpus, traces):
         [compile] = traces.compiles(kernel="gemm" if target == "cuda:90" else "softmax", target=target)
         detail = traces.show(compile.id)
         _, *pieces = HEADER.split(dump)
-        dumped = deque(zip(pieces[::2], map(without_value_names, pieces[1::2]), strict=True))
+        dumped = deque(zip(pieces[::2], map(str.strip, pieces[1::2]), strict=True))
         before, previous = traces.attachment(detail.passes_input), None
         for step in detail.passes:
-            expected = (step.name, without_value_names(before.decode()))
+            expected = (step.name, before.decode().strip())
             while previous in NESTING and dumped and dumped[0] != expected:
                 dumped.popleft()
             same = dumped and dumped.popleft() == expected  # apart, or pytest would diff megabytes

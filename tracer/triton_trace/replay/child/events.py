@@ -9,7 +9,7 @@ from typing import Any
 
 EVENTS = "events"
 LOG = "log"  # all that was printed on fd 2
-SOURCE = "input"
+SOURCE = "replayed.source"
 JOBS_CUBIN = "job.cubin"
 JOBS_CODE = "job.code"  # its instructions alone
 

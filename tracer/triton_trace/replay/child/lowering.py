@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import events, foreign, inputs, splitter, versions
+from . import events, foreign, inputs, source, splitter
 from .events import Events
 from .located import LocatedLowering
 
@@ -82,7 +82,7 @@ def _replay(request: dict[str, Any], report: Events) -> None:
     if first not in _MLIR_STAGES:
         raise ValueError("its source is not MLIR")
     names = list(stages)[0 if first == "source" else list(stages).index(first) + 1 :]
-    module = _read_source(libtriton.ir, backend, report.path(events.SOURCE))
+    module = source.parse(libtriton.ir, backend, report.path(events.SOURCE), from_front_end=first == "source")
     if not trusted:
         foreign.check_locations(str(module))
 
@@ -92,10 +92,10 @@ def _replay(request: dict[str, Any], report: Events) -> None:
     _keep_assembler_log(report)
     metadata = {"hash": recipe["source"], "target": target, **vars(options)}
 
-    def lower(stage: str, source: Any) -> Any:
+    def lower(stage: str, previous: Any) -> Any:
         if not trusted:
-            foreign.check_stage_input(stage, source)
-        return stages[stage](source, metadata)
+            foreign.check_stage_input(stage, previous)
+        return stages[stage](previous, metadata)
 
     located, snapshot_stage = None, os.environ.get("USE_IR_LOC")
     if snapshot_stage and first != "source":
@@ -134,16 +134,6 @@ def _options(backend: Any, recorded: dict[str, Any], files: dict[str, str]) -> A
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
-
-
-def _read_source(ir: Any, backend: Any, path: str) -> Any:
-    context = ir.context()
-    versions.use_one_thread(context)  # Threads would not survive the fork for lines.
-    ir.load_dialects(context)
-    backend.load_dialects(context)
-    module = ir.parse_mlir_module(path, context)
-    module.context = context
-    return module
 
 
 def _keep_assembler_log(report: Events) -> None:

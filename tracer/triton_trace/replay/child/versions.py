@@ -1,6 +1,7 @@
 """Where Triton's versions differ for replay. The tracer's `compat` package cannot be imported here."""
 
 import hashlib
+import re
 import sys
 from typing import Any
 
@@ -18,4 +19,17 @@ def use_one_thread(context: Any) -> None:
 
 def frees_debug_scopes() -> bool:
     """In 3.4, what the pass enable-line-info adds is freed when its pipeline ends: printing it then is a segfault."""
-    return str(sys.modules["triton"].__version__).startswith("3.4.")
+    return _version() == (3, 4)
+
+
+def can_locate_values() -> bool:
+    return _version() >= (3, 5)
+
+
+def locates_while_variables() -> bool:
+    """Before, the front end left a while loop's variables without a place."""
+    return _version() >= (3, 8)
+
+
+def _version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", sys.modules["triton"].__version__)[:2]))
