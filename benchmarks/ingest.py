@@ -1,12 +1,14 @@
 """Durable ingest over OTLP/HTTP, beside Jaeger with its Badger store on the same spans.
 
-    python benchmarks/ingest.py [--spans 120000] [--no-jaeger]
+    python benchmarks/ingest.py [--spans 30000] [--no-jaeger]
 
 The rate is spans per CPU-second of the server's process, user and system, so other load does not change it much.
 """
 
 import argparse
+import collections
 import gzip
+import itertools
 import sys
 import tempfile
 import time
@@ -20,6 +22,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import services, spans
 from tests.support.collector import PROTOBUF, Collector
+from triton_trace_collector import limits
 from triton_trace_collector.jaeger import spans as jaeger_spans
 from triton_trace_collector.jaeger import storage_v1
 from triton_trace_proto import ids, timeline
@@ -27,6 +30,7 @@ from triton_trace_proto.jaeger.storage_v1_pb2 import SpansResponseChunk
 
 BATCH = 500
 SENDERS = 4
+FLOODERS = 64
 KERNELS = 200
 
 
@@ -104,8 +108,30 @@ def measure(process, send, bodies, settle=lambda: None):
         list(pool.map(send, bodies))
     settle()
     seconds, cpu = time.perf_counter() - began, sum(process.cpu_times()[:2]) - before
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return cpu, seconds, int(status.partition("VmHWM:")[2].split()[0]) / 1024
+    return cpu, seconds, peak_mb(process.pid)
+
+
+def peak_mb(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def flood(home, requests):
+    """Many senders at once, each with the largest body allowed, and none of which waits when it is told to."""
+    body = b""
+    for request in itertools.cycle(requests):  # messages that follow each other are merged
+        if len(body) + request.ByteSize() > limits.SPANS_BODY_BYTES:
+            break
+        body += request.SerializeToString()
+    zipped, headers = gzip.compress(body, 1), PROTOBUF | {"content-encoding": "gzip"}
+    with Collector(home) as collector, ThreadPoolExecutor(FLOODERS) as pool:
+
+        def send(_):
+            return collector.http.post("/v1/traces", content=zipped, headers=headers).status_code
+
+        answers = collections.Counter(pool.map(send, range(FLOODERS * 5)))
+        shown = ", ".join(f"{count} × {status}" for status, count in sorted(answers.items()))
+        peak = peak_mb(collector.process.pid)
+    print(f"{FLOODERS} senders of {len(body) / 2**20:.1f} MiB at once: {shown}; peak {peak:.0f} MB")
 
 
 def ours(home, workloads):
@@ -154,7 +180,7 @@ def varint(number):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--spans", type=int, default=120_000)
+    parser.add_argument("--spans", type=int, default=30_000)
     parser.add_argument("--no-jaeger", action="store_true")
     arguments = parser.parse_args()
     workloads = {
@@ -172,6 +198,7 @@ def main():
             for name, cpu, seconds, peak in run(Path(scratch, run.__name__), workloads):
                 count = span_count(workloads[name])
                 print(f"{server:<16}{name:<18}{count:>9,}{count / cpu:>11,.0f}{count / seconds:>9,.0f}{peak:>9.0f}")
+        flood(Path(scratch, "flood"), workloads["further ranks"])
 
 
 if __name__ == "__main__":

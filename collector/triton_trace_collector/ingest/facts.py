@@ -11,6 +11,7 @@ import msgspec
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from triton_trace_collector.ingest import wire
+from triton_trace_collector.ingest.autotunes import read_autotune, read_config
 from triton_trace_collector.ingest.inputs import encoded_inputs
 from triton_trace_collector.ingest.wire import Span
 from triton_trace_collector.model.compiles import CodeLine
@@ -70,6 +71,7 @@ class ChunkFacts:
         self.passes: set[str] = set()
         self._facts: list[Fact] = []
         self._launches: list[statements.FirstLaunch] = []
+        self._tuning = statements.TuningPart()
         self._trace_id = trace_id
         self._process = process
         self._heard_us = heard_us
@@ -84,6 +86,10 @@ class ChunkFacts:
         if self._launches:
             data = statements.encode(statements.FirstLaunches(self._launches))
             self._state("compile", self._trace_id, f"launches/{zlib.crc32(data):x}", data)
+        if self._tuning.root or self._tuning.configs:
+            data = msgspec.json.encode(self._tuning)
+            for subject in (self._process.job or "", statements.tuning(self._trace_id)):
+                self._state("autotune", subject, f"{self._trace_id}/{zlib.crc32(data):x}", data)
         return self._facts
 
     def _state(self, kind: FactKind, subject: str, slot: str, data: bytes, rank: int = 0) -> None:
@@ -195,11 +201,12 @@ class ChunkFacts:
             self._state("window", compile_id, self._slot(span), msgspec.json.encode(window))
 
     def _autotune(self, span: Span, known: Attributes) -> None:
-        self._state("autotune", self._process.job or "", self._trace_id, b"")
-        if known.count(launch_names.WINNER) is not None:
+        self._tuning.root = root = read_autotune(span, known, self._process.job, self._process.rank)
+        if root.winner is not None:
             self._state("outcome", self._trace_id, "", statements.encode(statements.Tuned()))
 
     def _autotune_config(self, span: Span, known: Attributes) -> None:
+        self._tuning.configs.append(read_config(known))
         if compile_id := known.text(common.COMPILE_ID):
             self._state("autotune", statements.tuned_compile(compile_id), self._trace_id, b"")
 

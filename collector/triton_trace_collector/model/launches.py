@@ -53,7 +53,7 @@ class LaunchWindow(msgspec.Struct, kw_only=True):
     reading: Reading | None = None
 
 
-class AutotuneConfig(msgspec.Struct, kw_only=True):
+class AutotuneConfig(msgspec.Struct, kw_only=True, gc=False):
     index: int
     config: dict[str, Any]
     time_ms: float | None = None

@@ -1,46 +1,22 @@
-"""An autotuning, from its trace."""
+"""Autotunings, put together from the parts that their chunks stated."""
 
-from typing import Any
-
-from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
+from collections.abc import Iterable
 
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
-from triton_trace_collector.store.attributes import Attributes
-from triton_trace_collector.store.spans import duration_ms, each_span, kind_of
-from triton_trace_proto.names import common
-from triton_trace_proto.names import launches as names
+from triton_trace_collector.store.attributes import from_json
+from triton_trace_collector.store.records import Fact
+from triton_trace_collector.store.statements import TuningPart
 
 
-def read_autotune(trace: TracesData) -> Autotune | None:
-    """None until the root has come."""
-    spans = [(kind_of(span), resource, span) for resource, _, span in each_span(trace)]
-    configs = [_config(span) for kind, _, span in spans if kind == common.KIND_AUTOTUNE_CONFIG]
-    for kind, resource, span in spans:
-        if kind == common.KIND_AUTOTUNE:
-            known, process = Attributes.of(span.attributes), Attributes.of(resource.attributes)
-            return Autotune(
-                id=span.trace_id.hex(),
-                kernel=known.text(common.KERNEL_NAME) or span.name,
-                tuner=known.text(names.TUNER) or "",
-                key=known.text(names.KEY) or "",
-                job=process.text(common.JOB),
-                rank=process.count(common.RANK),
-                start_us=span.start_time_unix_nano // 1000,
-                duration_ms=duration_ms(span),
-                configs=sorted(configs, key=lambda config: config.index),
-                winner=known.count(names.WINNER),
-                margin=known.number(names.MARGIN),
-                cached=known.flag(names.CACHED),
-            )
-    return None
-
-
-def _config(span: Span) -> AutotuneConfig:
-    known = Attributes.of(span.attributes)
-    return AutotuneConfig(
-        index=known.count(names.CONFIG_INDEX) or 0,
-        config=known.json(names.CONFIG, dict[str, Any]) or {},
-        time_ms=known.number(names.CONFIG_TIME_MS),
-        failure=known.text(names.CONFIG_FAILURE),
-        compile_id=known.text(common.COMPILE_ID),
-    )
+def merged_autotunes(facts: Iterable[Fact]) -> list[Autotune]:
+    """Oldest first. One whose root has not come yet is left out."""
+    roots: dict[str, Autotune] = {}
+    configs: dict[str, dict[int, AutotuneConfig]] = {}
+    for fact in sorted(facts, key=lambda fact: fact.slot):
+        if part := from_json(fact.data, TuningPart):
+            configs.setdefault(fact.trace_id, {}).update({config.index: config for config in part.configs})
+            if part.root is not None:
+                roots[fact.trace_id] = part.root
+    for trace_id, root in roots.items():
+        root.configs = [config for _, config in sorted(configs[trace_id].items())]
+    return sorted(roots.values(), key=lambda root: (root.start_us, root.id))

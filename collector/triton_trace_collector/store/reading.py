@@ -19,7 +19,7 @@ from triton_trace_collector.reader import CompileFilter
 from triton_trace_collector.store import statements
 from triton_trace_collector.store.attachments import BLOB_PERIOD_US, Attachments
 from triton_trace_collector.store.attributes import Attributes, from_json
-from triton_trace_collector.store.autotunes import read_autotune
+from triton_trace_collector.store.autotunes import merged_autotunes
 from triton_trace_collector.store.details import CompileTrace, describe
 from triton_trace_collector.store.fold import Parts
 from triton_trace_collector.store.interfaces import Index
@@ -33,7 +33,6 @@ from triton_trace_proto.recipe import ReplayResult
 
 T = TypeVar("T")
 _SHOWN_MATCHES = 3
-_AUTOTUNES_AT_ONCE = 500
 
 
 class StoreReader:
@@ -169,16 +168,11 @@ class StoreReader:
 
     def autotunes(self, *, job: str | None = None, id: str | None = None) -> list[Autotune]:
         """`id` is that of an autotuning, or of a compile that took part in some."""
-        if id is None:
-            trace_ids = {fact.slot for fact in self._index.facts("autotune", None if job is None else [job])}
-        else:
-            trace_ids = {fact.slot for fact in self._index.facts("autotune", [statements.tuned_compile(id)])}
-            trace_ids.update([id] if is_id(id, 32) else [])
-        ordered, found = sorted(trace_ids), []
-        for start in range(0, len(ordered), _AUTOTUNES_AT_ONCE):
-            traces = load_traces(self._index, ordered[start : start + _AUTOTUNES_AT_ONCE]).values()
-            found += [one for one in map(read_autotune, traces) if one and job in (None, one.job)]
-        return sorted(found, key=lambda one: (one.start_us, one.id))
+        subjects = None if job is None else [job]
+        if id is not None:
+            took_part = self._index.facts("autotune", [statements.tuned_compile(id)])
+            subjects = [statements.tuning(one) for one in {id, *(fact.slot for fact in took_part)}]
+        return [one for one in merged_autotunes(self._index.facts("autotune", subjects)) if job in (None, one.job)]
 
     def launch_windows(self, compile_id: str) -> list[LaunchWindow]:
         windows = self._listed("window", [compile_id], LaunchWindow)

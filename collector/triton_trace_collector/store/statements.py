@@ -8,7 +8,8 @@ user      recipe, autotune   compile             nothing: that compile's row dep
 result    recipe, compile                        ReplayResult, as JSON
 origin    kernel hash                            the model's lines, as JSON
 window    compile            span                LaunchWindow, as JSON
-autotune  job, and `compile:` + id   autotune    nothing: the autotuning's trace has the rest
+autotune  job, `tuning:` + id  chunk             a TuningPart, as JSON
+autotune  `compile:` + id    autotune            nothing: the compile was one of that autotuning's configs
 mark      job                span                Mark, as JSON
 drop      job                span                Drop, as JSON
 """
@@ -18,7 +19,7 @@ from typing import Literal
 import msgspec
 
 from triton_trace_collector.model.compiles import Status
-from triton_trace_collector.model.launches import Reading
+from triton_trace_collector.model.launches import Autotune, AutotuneConfig, Reading
 
 
 class _Stated(msgspec.Struct, array_like=True, gc=False):
@@ -95,10 +96,22 @@ class Tuned(_Stated, tag="tuned"):
     """The autotuner found a winner."""
 
 
+class TuningPart(_Stated):
+    """What one chunk holds of an autotuning."""
+
+    root: Autotune | None = None
+    configs: list[AutotuneConfig] = []
+
+
 Part = Head | Loaded | FirstLaunches | Totals | Replayed | Tuned
 
 encode = msgspec.msgpack.Encoder().encode
 decode: "msgspec.msgpack.Decoder[Part]" = msgspec.msgpack.Decoder(Part)
+
+
+def tuning(autotune_id: str) -> str:
+    """The subject under which the parts of one autotuning are found."""
+    return f"tuning:{autotune_id}"
 
 
 def tuned_compile(compile_id: str) -> str:
