@@ -30,7 +30,7 @@ export const microseconds = (us: Maybe) => duration(us == null ? us : us / 1000)
 
 export function bytes(size: Maybe): string {
   if (size == null) return UNKNOWN;
-  if (size < 10_000) return `${count(size)} B`;
+  if (size < 1024) return `${count(size)} B`;
   return size < 2 ** 20 ? `${digits(size / 1024)} KiB` : `${digits(size / 2 ** 20)} MiB`;
 }
 

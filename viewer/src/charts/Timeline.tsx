@@ -4,7 +4,7 @@ import type { Lane, Timeline as Data } from "../queries";
 import { compileUrl, go, urlWith } from "../router";
 import { Empty } from "../ui/parts";
 import { AXIS, type Box, boxAt, KINDS, layOut, paint, timeAt } from "./lanes";
-import { useWidth } from "./scales";
+import { useWidth } from "../ui/width";
 
 const LABELS = 104;
 const SHORTEST_DRAG = 6;

@@ -3,7 +3,8 @@ import { useRef } from "preact/hooks";
 import { count, microseconds, moment, plural } from "../format";
 import type { LaunchTimes, LaunchWindow } from "../queries";
 import { largest } from "../ui/parts";
-import { ticks, timeTicks, useWidth } from "./scales";
+import { useWidth } from "../ui/width";
+import { ticks, timeTicks } from "./scales";
 
 const [LEFT, RIGHT, TOP, BOTTOM, HEIGHT] = [58, 24, 18, 148, 170];
 

@@ -1,6 +1,3 @@
-import type { RefObject } from "preact";
-import { useLayoutEffect, useState } from "preact/hooks";
-
 /** Round values within a range, about `wanted` of them. */
 export function ticks(low: number, high: number, wanted: number): number[] {
   const rough = (high - low) / Math.max(wanted, 1);
@@ -32,15 +29,4 @@ export function timeTicks(low: number, high: number, wanted: number): [seconds: 
     const rest = (seconds - minutes * 60).toFixed(decimals).padStart(decimals ? decimals + 3 : 2, "0");
     return [seconds, `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`];
   });
-}
-
-export function useWidth(element: RefObject<HTMLElement | null>): number {
-  const [width, setWidth] = useState(0);
-  useLayoutEffect(() => {
-    const measure = () => setWidth(element.current?.clientWidth ?? 0);
-    measure();
-    addEventListener("resize", measure);
-    return () => removeEventListener("resize", measure);
-  }, []);
-  return width;
 }

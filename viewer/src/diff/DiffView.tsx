@@ -2,6 +2,7 @@ import { EditorView } from "@codemirror/view";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { scrollToLine } from "../code/editor";
 import { useKeys } from "../keys";
+import { useWidth } from "../ui/width";
 import type { LoadedDiff } from "./load";
 import { type Cell, type Content, isChange, lineText, paneStates, splitCells, unifiedCells } from "./panes";
 import { fold, rowsOf, splitLines } from "./rows";
@@ -17,6 +18,7 @@ interface Props {
 
 export function DiffView({ loaded, titles, unified, everything, needle }: Props) {
   const host = useRef<HTMLDivElement>(null);
+  const width = useWidth(host);
   const shown = useRef<{ views: EditorView[]; cells: Cell[] }>({ views: [], cells: [] });
   const resumeAt = useRef<number | null>(null);
   const [opened, setOpened] = useState<{ of?: LoadedDiff; gaps: number[] }>({ gaps: [] });
@@ -26,11 +28,13 @@ export function DiffView({ loaded, titles, unified, everything, needle }: Props)
   }, [loaded]);
 
   useLayoutEffect(() => {
+    if (!width) return;
     const gaps = opened.of === loaded ? opened.gaps : [];
     const content: Content = {
       before,
       after,
       needle,
+      paneWidth: width / 2,
       language: loaded.diff.language,
       exact: loaded.exact,
       open(gap) {
@@ -49,7 +53,7 @@ export function DiffView({ loaded, titles, unified, everything, needle }: Props)
     keepLevel(views);
     shown.current = { views, cells };
     return () => views.forEach((view) => view.destroy());
-  }, [loaded, unified, everything, needle, opened]);
+  }, [loaded, unified, everything, needle, opened, width]);
 
   const jump = (direction: 1 | -1) => {
     const { views, cells } = shown.current;

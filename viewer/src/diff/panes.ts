@@ -5,6 +5,7 @@ import { decorateLines, lineClass, marking, reading } from "../code/editor";
 import type { LanguageName } from "../code/languages";
 import { withoutLocations } from "../code/locations";
 import { plural } from "../format";
+import { equalHeights } from "./heights";
 import type { Gap, Row } from "./rows";
 import { aliasesOf, differingSpans } from "./words";
 
@@ -22,6 +23,7 @@ export interface Content {
   language: LanguageName;
   exact: boolean;
   needle: string | null;
+  paneWidth: number;
   open: (gap: Gap) => void;
 }
 
@@ -47,32 +49,21 @@ export function unifiedCells(rows: (Row | Gap)[]): Cell[][] {
 
 export function lineText({ row, side }: Cell, content: Content): string {
   // A carriage return would end the editor's line, and the rows would slip.
-  const line = isGap(row) ? "" : (content[side][row[side] - 1] ?? "").replaceAll("\r", "");
+  const line = isGap(row) ? "" : (content[side][row[side] - 1] ?? "").replaceAll("\r", "").replaceAll("\t", "    ");
   return content.exact ? line : withoutLocations(line, content.language);
 }
 
 export function paneStates(panes: Cell[][], content: Content): EditorState[] {
-  const [left, right] = panes.map((cells) => cells.map((cell) => lineText(cell, content).replaceAll("\t", "    ")));
-  // Lines of equal length wrap alike, which keeps two editors level with no measuring.
-  right?.forEach((line, at) => {
-    right[at] = line.padEnd(left![at]!.length);
-    left![at] = left![at]!.padEnd(line.length);
-  });
+  const texts = panes.map((cells) => cells.map((cell) => lineText(cell, content)));
   return panes.map((cells, index) => {
-    const lines = index ? right! : left!;
-    const sides: Side[] = right ? [index ? "after" : "before"] : ["before", "after"];
+    const sides: Side[] = panes.length > 1 ? [index ? "after" : "before"] : ["before", "after"];
     return EditorState.create({
-      doc: Text.of(lines.length ? lines : [""]),
+      doc: Text.of(cells.length ? texts[index]! : [""]),
       extensions: [
         reading(content.language, `IR ${sides.join(" and ")}`),
         EditorView.lineWrapping,
-        EditorView.clipboardOutputFilter.of((text) =>
-          text
-            .split("\n")
-            .map((line) => line.trimEnd())
-            .join("\n"),
-        ),
-        sides.map((side) => numbers(cells, side, content[side].length)),
+        panes.length > 1 ? equalHeights(texts, content.paneWidth) : [],
+        sides.map((side) => numbers(cells, side, Math.max(content.before.length, content.after.length))),
         changes(cells, content),
         marking(content.needle),
       ],
@@ -107,7 +98,7 @@ function changes(cells: Cell[], content: Content): Extension {
 function numbers(cells: Cell[], side: Side, total: number): Extension {
   return gutter({
     class: "cm-lineNumbers",
-    initialSpacer: () => new LineNumber(String(total).padStart(6, "0"), ""),
+    initialSpacer: () => new LineNumber(`${total} +`.padStart(6), ""),
     lineMarker(view, block) {
       const cell = cells[view.state.doc.lineAt(block.from).number - 1];
       if (!cell || isGap(cell.row) || !cell.row[side]) return null;

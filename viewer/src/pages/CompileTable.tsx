@@ -1,4 +1,4 @@
-import { bytes, count, duration, launches, moment, shortId, UNKNOWN } from "../format";
+import { count, duration, launches, moment, shortId, UNKNOWN } from "../format";
 import type { Compile } from "../queries";
 import { compileUrl, jobUrl } from "../router";
 import { GpuTime, PassesBadge, StatusBadge } from "../ui/states";
@@ -13,7 +13,7 @@ interface Props {
 }
 
 export function Spills({ size }: { size: number | null }) {
-  return <span class={size ? "warn-text" : undefined}>{bytes(size)}</span>;
+  return <span class={size ? "warn-text" : undefined}>{size === null ? UNKNOWN : `${count(size)} B`}</span>;
 }
 
 const JOB: Column<Compile> = {

@@ -3,7 +3,7 @@ import { Timeline } from "../../charts/Timeline";
 import { count, duration, moment, plural } from "../../format";
 import type { JobOverview, KernelRow } from "../../queries";
 import { integer, urlWith } from "../../router";
-import { Await, Card, Figures, Notice, useTitle } from "../../ui/parts";
+import { Await, Card, Figures, useTitle } from "../../ui/parts";
 import { Shell } from "../../ui/Shell";
 import { Troubles } from "../JobsPage";
 import { Findings } from "./Findings";
@@ -37,7 +37,6 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
   const [failed, running] = [total(overview, (row) => row.failed), total(overview, (row) => row.running)];
   const launches = total(overview, (row) => row.launches);
   const gpuMs = total(overview, (row) => (row.gpu_reading === "idle" ? null : row.gpu_total_ms));
-  const drops = useQuery("drops", { job }).value ?? [];
   const tab = query.get("tab") ?? "kernels";
   const tabs = (
     <nav class="tabs" aria-label="Lists">
@@ -79,11 +78,6 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
           ]}
         />
       </div>
-      {drops.map((drop) => (
-        <Notice tone="warn">
-          The tracer dropped {count(drop.count)} × {drop.what}: {drop.reason}. This page lacks them.
-        </Notice>
-      ))}
       <Findings job={job} version={[compiles, failed, running, overview.pending].join()} />
       <Card title="Timeline" aside={<Zoom query={query} />}>
         <Timeline timeline={overview.timeline} origin={overview.start_us} />

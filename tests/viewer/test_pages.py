@@ -1,0 +1,179 @@
+"""The viewer on a collector that is sent what a machine with no GPU cannot make: timings, many ranks, odd names."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.collector import Collector
+from tests.support.spans import MS, Process, eventful_job
+
+TOKEN = "a-token-for-tests"
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def collector(browser, tmp_path_factory):
+    with Collector(tmp_path_factory.mktemp("collector"), token=TOKEN) as collector:
+        yield collector
+
+
+def send(collector, *processes):
+    collector.send(spans=[each.request() for each in processes], attachments=[each.attachments() for each in processes])
+
+
+def visit(page, collector, path):
+    page.goto(f"{collector.url}/sign-in?token={TOKEN}")
+    page.goto(collector.url + path)
+
+
+def forgive(page, status):
+    """A browser logs every refusal as an error."""
+    assert any(status in error for error in page.errors)
+    page.errors[:] = [error for error in page.errors if status not in error]
+
+
+def kernels(page):
+    return page.get_by_role("table", name="Kernels").locator("tbody td:first-child a")
+
+
+def test_a_new_user_signs_in_is_told_what_to_do_and_sees_the_first_job_arrive(page, tmp_path):
+    with Collector(tmp_path, token=TOKEN) as collector:
+        page.goto(f"{collector.url}/?filter=fir")
+        for token in ("wrong", TOKEN):
+            page.get_by_label("Access token").fill(token)
+            page.keyboard.press("Enter")
+            expect(
+                page.get_by_text("No compiles yet" if token == TOKEN else "not this collector's token")
+            ).to_be_visible()
+        expect(page).to_have_url(f"{collector.url}/?filter=fir")
+        expect(page.get_by_text("triton-trace run -- python")).to_be_visible()
+        job = Process("first")
+        job.compile("add")
+        send(collector, job)
+        expect(page.get_by_role("table", name="Jobs")).to_contain_text("first")
+    expect(page.get_by_text("The collector does not answer")).to_be_visible()
+    page.goto("about:blank")
+    forgive(page, "401")
+    page.errors[:] = [error for error in page.errors if "ERR_CONNECTION" not in error]
+
+
+def test_a_running_compile_is_live(page, collector):
+    running, ended = Process("live"), Process("live")
+    running.compile("slow", status="running", stage="ttgir")
+    send(collector, running)
+    visit(page, collector, "/job?name=live")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("1 running")
+    expect(page.locator(".legend")).to_have_text("running")
+    ended.compile("slow")
+    send(collector, ended)
+    expect(page.locator(".legend")).to_have_text("compiled")
+    expect(page.get_by_role("heading", level=1)).not_to_contain_text("running")
+
+
+def test_kernels_sort_and_filter_by_address(page, collector):
+    job = Process("sorting")
+    for kernel, launches in (("few", 2), ("unknown", None), (MARKUP, 30), ("many", 1000)):
+        compiled = job.compile(kernel)
+        if launches:
+            job.summary(compiled, launches, busy=[10])
+    send(collector, job)
+    visit(page, collector, "/job?name=sorting")
+    for order in (["many", MARKUP, "few", "unknown"], ["few", MARKUP, "many", "unknown"]):
+        page.get_by_role("button", name="GPU time").click()
+        expect(kernels(page)).to_have_text(order)
+    page.keyboard.press("/")
+    page.keyboard.type("MAN")
+    expect(kernels(page)).to_have_text(["many"])
+    page.reload()
+    expect(kernels(page)).to_have_text(["many"])
+    page.get_by_placeholder("Filter kernels").fill("img")
+    kernels(page).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    expect(page).to_have_title(re.compile(re.escape(MARKUP)))
+    assert page.locator("img[src=x]").count() == 0
+
+
+def test_the_timeline_zooms_from_many_ranks_to_one_failure(page, collector):
+    ranks = [Process("wide", rank, with_ir=False) for rank in range(64)]
+    for process in ranks:
+        process.compile("first")
+        process.now_ns += 1000 * MS
+    wanted = ranks[3].compile("second", status="failed", stage="llir")
+    collector.send(spans=[each.request() for each in ranks])
+    visit(page, collector, "/job?name=wide")
+    expect(page.locator(".lanes > div")).to_have_count(32)
+    page.get_by_role("link", name="ranks 2–3", exact=True).click()
+    expect(page.locator(".lanes > div")).to_have_text(["rank 2", "rank 3"])
+    expect(page.locator(".legend span")).to_have_text(["compiled", "failed"])
+    canvas = page.locator("canvas")
+    canvas.scroll_into_view_if_needed()
+    box = canvas.bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 10)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] - 1, box["y"] + 10)
+    page.mouse.up()
+    expect(page.locator(".legend span")).to_have_text(["failed"])
+    canvas.press("ArrowRight")
+    expect(page.locator(".tip")).to_contain_text("second")
+    canvas.press("Enter")
+    expect(page).to_have_url(f"{collector.url}/compiles/{wanted.id}")
+
+
+def test_launch_times_autotuning_and_drops(page, collector):
+    send(collector, *eventful_job("eventful"))
+    visit(page, collector, "/job?name=eventful")
+    expect(page.get_by_text("The tracer dropped")).to_contain_text("disk cap")
+    page.get_by_role("link", name="Autotuning").click()
+    expect(page.get_by_role("row", name="BLOCK=64")).to_contain_text("chosen")
+    page.get_by_role("link", name="Kernels").click()
+    kernels(page).filter(has_text="gemm").click()
+    expect(page.get_by_role("img", name="by GPU time").locator(".bar")).to_have_count(2)
+    expect(page.get_by_role("img", name="over time").locator(".level")).to_have_count(2)
+    expect(page.get_by_text("on a busy stream")).to_be_visible()
+
+
+def test_what_is_uncertain_says_so(page, collector):
+    job = Process("uncertain")
+    diverged, pending = job.compile("diverged"), job.compile("pending")
+    job.replay(diverged, code_fingerprint="0" * 64)
+    job.summary(pending, 7, final=False, idle=[20])
+    send(collector, job)
+    visit(page, collector, f"/compiles/{diverged.id}/passes")
+    expect(page.locator(".compile-bar")).to_contain_text("passes diverged")
+    expect(page.locator(".stage .notice.bad")).to_be_visible()
+    page.goto(f"{collector.url}/compiles/{pending.id}")
+    figures = page.locator(".card", has_text="Median").locator(".figures")
+    expect(figures).to_contain_text("Count≥ 7")
+    expect(figures).to_contain_text("Median< ")
+    page.get_by_role("link", name="Passes").click()
+    expect(page.locator(".stage .notice")).to_contain_text("replay")
+    job.replay(pending)
+    send(collector, job)
+    expect(page.locator(".step", has_text="tritongpu-coalesce")).to_be_visible()
+    expect(page.locator(".compile-bar")).to_contain_text("passes verified")
+
+
+@pytest.mark.parametrize("path", ["/compiles/nothing", "/job?name=nothing", "/compare?a=nothing&b=nothing"])
+def test_an_unknown_address_names_what_is_missing(page, collector, path):
+    job = Process("something")
+    job.compile()
+    send(collector, job)
+    visit(page, collector, path)
+    expect(page.get_by_role("alert")).to_contain_text("nothing")
+    page.get_by_role("link", name="All jobs").click()
+    expect(page.get_by_role("table", name="Jobs")).to_be_visible()
+    forgive(page, "404")
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(page, collector):
+    page.emulate_media(color_scheme="dark")
+    visit(page, collector, "/")
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    page.get_by_role("button", name="Keys").wait_for()
+    page.keyboard.press("t")
+    page.reload()
+    page.get_by_role("button", name="Keys").wait_for()
+    expect(page.locator("html")).to_have_css("color-scheme", "light")
+    page.keyboard.press("?")
+    expect(page.get_by_role("dialog")).to_contain_text("next pass")
