@@ -1,6 +1,7 @@
 """Joins the two lowerings of a replay into the map from instructions to TTGIR operations."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -11,6 +12,8 @@ from triton_trace_proto import lines, locations, portable
 
 _PTX_LINE = re.compile(r'\s*//## File "[^"]*", line (\d{1,9})')
 _SASS_LINE = re.compile(r"\s*(/\*[0-9a-f]{4,}\*/)\s+(@\S+)?\s*(.*)")
+_SASS_PRODUCT = re.compile(r"\b[A-Z]GMMA\.(\d+)x(\d+)x(\d+)")
+_PTX_PRODUCT = re.compile(r"wgmma\.mma_async[\w.]*?\.m(\d+)n(\d+)k(\d+)")
 _LABEL = re.compile(r"(?!\.text\.)\S+:")
 
 
@@ -46,15 +49,26 @@ def extras(folder: Path) -> dict[str, bytes]:
         sass, ptx_lines = _read_disassembly(text(LOCATED + "cubin.sass"))
         ptx = lines.instructions("ptx", text(LOCATED + "ptx"))
     at_line = {line: index for index, each in enumerate(ptx, 1) for line in range(each.line, each.last_line + 1)}
-    count = len(lines.without_padding(lines.instructions("sass", sass))) if any(ptx_lines) else 0
+    code = lines.without_padding(lines.instructions("sass", sass)) if any(ptx_lines) else ()
     made = lines.OperationMap(
         too_large=max(sizes.values()) > lines.MAX_TEXT_BYTES,
         ttgir=lines.shape(lines.instructions("ttgir", ttgir)) if module else None,
         stages=listings,
         machine=machine,
-        sass=[at_line.get(line, 0) for line in ptx_lines[:count]],
+        sass=_with_products([at_line.get(line, 0) for line in ptx_lines[: len(code)]], code, ptx),
     )
     return {lines.MAP_ROLE: msgspec.json.encode(made), **({lines.SASS_ROLE: sass.encode()} if sass else {})}
+
+
+def _with_products(behind: list[int], sass: Sequence[lines.Instruction], ptx: Sequence[lines.Instruction]) -> list[int]:
+    """ptxas 12.8 notes no line for a warp group's matrix product, which then seems to come from its neighbour.
+
+    It keeps their order, so they pair up when the shapes agree. Otherwise they are left without an owner.
+    """
+    made = {at: shape.groups() for at, each in enumerate(sass) if (shape := _SASS_PRODUCT.search(each.text))}
+    asked = {at: shape.groups() for at, each in enumerate(ptx, 1) if (shape := _PTX_PRODUCT.search(each.text))}
+    paired = dict(zip(made, asked, strict=True)) if [*made.values()] == [*asked.values()] else {}
+    return [paired.get(at, 0) if at in made and noted not in asked else noted for at, noted in enumerate(behind)]
 
 
 def _operation(frames: locations.Frames, module_line: int) -> int:
