@@ -1,4 +1,4 @@
-"""What tracing costs a launch in Triton's interpreter: CPU time, traced against untraced, interleaved in one process."""
+"""What tracing costs a launch in Triton's interpreter: CPU time, traced against untraced, interleaved."""
 
 import argparse
 import os

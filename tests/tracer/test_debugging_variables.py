@@ -4,8 +4,6 @@ import shutil
 
 import pytest
 
-pytestmark = pytest.mark.versions
-
 # Each case is told apart by its BLOCK. Triton reads these variables at each compile.
 PROGRAM = """
 import os, pathlib, shutil

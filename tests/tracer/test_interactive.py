@@ -42,7 +42,7 @@ def notebook(job):
     kernel = job.start(["-m", "ipykernel_launcher", "-f", path], traced=False, IPYTHONDIR=job.home / "ipython")
     client = BlockingKernelClient(connection_file=path)
     client.load_connection_file()
-    client.start_channels()
+    client.start_channels(hb=False)  # a kernel that is slow to start would be taken for dead
     try:
         client.wait_for_ready(timeout=120)
         yield Notebook(client)

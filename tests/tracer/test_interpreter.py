@@ -108,7 +108,6 @@ def access(launch, comment, kind):
     return found
 
 
-@pytest.mark.versions
 def test_results_errors_and_warnings_are_those_of_the_untraced_run(traced):
     untraced = traced.run(traced.program, traced=False)
     assert len(json.loads(untraced.stdout)[1]) == 2

@@ -11,16 +11,17 @@ from tests.support.programs import ROOT, TOOLS
 from triton_trace.sidecar import starter
 
 PROGRAM = """
-import json, sys, traceback, zlib
+import json, os, sys, traceback
 
-if sys.argv[1] == "traced":
-    import triton_trace
-    triton_trace.enable()
-    events = []
-    triton_trace.on_compile(lambda event: events.append([event.kernel, event.status, event.ir.get("ptx")]))
+if sys.argv[1] == "traced":  # as by the variable alone, so that tracing starts in the midst of jax_triton's import
+    os.environ["TRITON_TRACE_ENABLE"] = "1"
+    import triton_trace._activate
 
 import jax, jax_triton, triton, triton.language as tl
-from jax_triton import triton_lib
+
+if sys.argv[1] == "traced":
+    events = []
+    triton_trace.on_compile(lambda event: events.append([event.kernel, event.status, event.ir.get("ptx")]))
 
 @triton.jit
 def negate(x_ptr, out_ptr, BLOCK: tl.constexpr):

@@ -65,6 +65,7 @@ def log(event):
 
 kernels.launch("add", num_warps=1)
 triton_trace.enable(passes="off")
+kernels.launch("add", num_warps=1)
 kernels.launch("add", num_warps=2)
 triton_trace.disable()
 if os.fork() == 0:
@@ -73,7 +74,7 @@ if os.fork() == 0:
 os.wait()
 """
     output = job.run(PRELUDE + program, traced=False).stdout
-    (recorded,) = job.compiles(kernel="add")
+    (recorded,) = job.compiles(kernel="add", cache="miss")
     assert output.splitlines() == ["add 1 None", f"add 2 {recorded.id}", "add 4 None"]
 
 

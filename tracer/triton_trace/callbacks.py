@@ -76,6 +76,8 @@ class Subscription:
     def _deliver(self, compile: OpenCompile) -> None:
         if getattr(self._thread, "inside", False):  # a callback that compiles would call itself without end
             return
+        if compile.attributes.get(names.CACHE_LAYER) == "memory":  # tracing has caught up with an earlier compile
+            return
         event = _event(compile)
         self._thread.inside = True
         try:

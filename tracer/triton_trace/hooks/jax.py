@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from triton_trace import guard
 from triton_trace.compat import jax as compat
 from triton_trace.compat.compiler import backend_classes
 from triton_trace.guard import guarded, hide_frames
@@ -54,7 +55,7 @@ class _Request:
             target=self.backend.target,
             options=vars(options),
             keyed_variables=variables,
-            attributes={names.TOOLCHAIN: str(self.backend.hash()), **facts.global_attributes(self._function)},
+            attributes={names.TOOLCHAIN: str(self.backend.hash())},
         )
 
     def run_stage(self, stage: str, run: Function, *args: Any, **kwargs: Any) -> Any:
@@ -86,8 +87,19 @@ _thread = _Thread()
 
 
 def install(tracer: Tracer) -> None:
-    library = sys.modules["jax_triton.triton_lib"]
+    # It may be jax-triton's own import of Triton that starts tracing, and then its library is only half there.
+    tracer.patches.when_imported(compat.LAST_MODULE, lambda _: _attach(tracer))
 
+
+def _attach(tracer: Tracer) -> None:
+    try:
+        _wrap(tracer, sys.modules["jax_triton.triton_lib"])
+    except (AttributeError, KeyError) as error:
+        guard.unsupported(f"its compiles ({error})")
+        guard.warn_of_unsupported(f"jax-triton {sys.modules[compat.LAST_MODULE].__version__}")
+
+
+def _wrap(tracer: Tracer, library: Any) -> None:
     def trace_request(original: Function) -> Function:
         def request_kernel(*args: Any, **kwargs: Any) -> Any:
             request = _thread.request = _Request(tracer, compat.requested_function(args, kwargs))
