@@ -27,7 +27,9 @@ def _configure(config: Any, current: Current) -> None:
     # A real GPU that shares these caches must never take our winners for measured ones.
     _set_default(config, "autotune_local_cache", False)
     _set_default(config, "autotune_remote_cache", False)
+    # These decide by timing, with code that Inductor cannot generate for CPU tensors.
     _set_default(config, "shape_padding", False)
+    _set_default(config, "benchmark_epilogue_fusion", False)
 
 
 def _tag_caches(config: Any, current: Current) -> None:

@@ -81,9 +81,13 @@ TARGETS = {
 
 
 # Triton compiles for these too, which is all that asm() needs, but they have no figures here to load a kernel against.
+_ARCHS_WITHOUT_LIMITS: dict[str, tuple[int | str, ...]] = {
+    "cuda": (72, 101, 107),
+    "hip": ("gfx1103", "gfx1150", "gfx1250"),
+}
 _WITHOUT_LIMITS = {
     f"{backend}:{arch}": Target(backend, arch, "", 0, 0, 0, 0, 0)
-    for backend, archs in {"cuda": (72, 101, 107), "hip": ("gfx1103", "gfx1150", "gfx1250")}.items()
+    for backend, archs in _ARCHS_WITHOUT_LIMITS.items()
     for arch in archs
 }
 
