@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
 from triton_trace_collector.jaeger.spans import tag_value
@@ -18,7 +19,8 @@ def spans_of(resources: Iterable[ResourceSpans]) -> Iterator[Span]:
 def shrink(resources: Iterable[ResourceSpans], *, value_bytes: int, span_bytes: int) -> None:
     """In place. A span or resource that is too large even with its values cut loses its largest parts."""
     for resource in resources:
-        for holder in (resource.resource, *(scope.scope for scope in resource.scope_spans)):
+        holders: list[Resource | InstrumentationScope] = [resource.resource, *(s.scope for s in resource.scope_spans)]
+        for holder in holders:
             _cut_values(holder.attributes, value_bytes)
             holder.dropped_attributes_count += _drop_largest(holder.attributes, holder.ByteSize() - span_bytes // 2)
         for span in spans_of([resource]):

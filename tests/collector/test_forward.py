@@ -19,6 +19,7 @@ from triton_trace_proto import ids
 from triton_trace_proto.names import compiles as names
 
 PUBLIC = "https://traces.example.com"
+OWN_PORT = 1
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def start(tmp_path, monkeypatch):
     """Starts a forwarder with no server around it. Its `take` is what the collector calls."""
     monkeypatch.setattr(forwarding, "_FIRST_PAUSE", 0.001)
     owner = core.Collector.__new__(core.Collector)
-    owner.public_url = PUBLIC
+    owner.public_url, owner.bound_url = PUBLIC, f"http://127.0.0.1:{OWN_PORT}"
     with contextlib.ExitStack() as stack:
 
         def start(url, **options):
@@ -156,6 +157,12 @@ def test_a_full_outbox_makes_senders_wait_and_a_damaged_message_is_passed_over(s
 @pytest.mark.parametrize("url", ["grpc://tempo:4317", "http://", "http://tempo:port", "http://tempo:99999"])
 def test_a_bad_address_is_one_line(start, url):
     with pytest.raises(TraceError, match="--forward must be the OTLP/HTTP address"):
+        start(url)
+
+
+@pytest.mark.parametrize("url", [f"localhost:{OWN_PORT}", f"{PUBLIC}/v1/traces"])
+def test_a_collector_does_not_forward_to_itself(start, url):
+    with pytest.raises(TraceError, match="this collector itself"):
         start(url)
 
 

@@ -1,11 +1,13 @@
 """`GET /metrics`: what it counts, and that no sender can make it grow without bound."""
 
 import contextlib
+import re
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.requests import Request
 
+from tests.support.programs import ROOT
 from tests.support.spans import Process, singly
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import UnavailableError
@@ -122,3 +124,11 @@ def test_a_scrape_outlasts_a_store_that_is_down(collector, monkeypatch):
         figures = scrape(collector)
     assert (figures["store_up",], figures["compile_seconds_count", "miss"]) == (0, 1)
     assert scrape(collector)["compiles_after_warm_total",] == 1
+
+
+def test_every_metric_and_alert_is_documented(collector):
+    page = (ROOT / "docs/grafana.md").read_text()
+    families = [each for each in collector.observers[0]._registry.collect() if each.name.startswith("triton_trace_")]
+    metrics = [each.name.removeprefix("triton_trace_") + "_total" * (each.type == "counter") for each in families]
+    alerts = re.findall(r"alert: (\w+)", (ROOT / "deploy/prometheus/alerts.yml").read_text())
+    assert len(metrics) > 20 and [name for name in metrics + alerts if f"`{name}`" not in page] == []

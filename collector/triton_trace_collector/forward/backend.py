@@ -5,6 +5,7 @@ import gzip
 import os
 import ssl
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import unquote
@@ -32,8 +33,10 @@ class Answer:
 
 
 class Backend:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, own_urls: Iterable[str]) -> None:
         self._url = _traces_url(url)
+        if _place(self._url) in [_place(_traces_url(own)) for own in own_urls]:
+            raise TraceError("--forward names this collector itself, so every span would go round for ever")
         self.name = str(self._url.copy_with(userinfo=b"", query=None))
         headers = {"content-type": "application/x-protobuf", "content-encoding": "gzip"}
         self._client = httpx.Client(headers=_configured_headers() | headers, timeout=_TIMEOUT, verify=_trust())
@@ -76,6 +79,10 @@ def _traces_url(text: str) -> httpx.URL:
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
         raise TraceError("--forward must be the OTLP/HTTP address of a backend, such as http://tempo:4318")
     return url.copy_with(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH)
+
+
+def _place(url: httpx.URL) -> tuple[str, int | None, str]:
+    return "127.0.0.1" if url.host == "localhost" else url.host, url.port, url.path
 
 
 def _otel_variable(name: str) -> str:

@@ -33,7 +33,7 @@ class _StoppedError(Exception):
 
 class Forwarder(Observer):
     def __init__(self, url: str, folder: str | Path, collector: Collector, outbox_bytes: int = OUTBOX_BYTES) -> None:
-        self._backend = Backend(url)
+        self._backend = Backend(url, own_urls=[collector.bound_url, collector.base_url()])
         self._collector = collector
         self._outbox = Outbox(Path(folder, "forward"))
         self._fitter = Fitter()

@@ -39,8 +39,8 @@ class CompileRows:
             for key in behind:
                 del rows[key]
             for row in self._fold([Fact("compile", key, "", 0, key, b"") for key in behind]):
-                version, before = stored[row.compile.id]
-                if row.compile != before:
+                version, ahead = stored[row.compile.id]
+                if row.compile != ahead:
                     rows[row.compile.id] = msgspec.structs.replace(row, version=max(row.version, version + 1))
         listed, by_id, changes = [], [], []
         for row in rows.values():
