@@ -20,8 +20,8 @@ def tuned(out, n, ID: tl.constexpr):
     tl.static_assert(ID != 3, "three is too many")
     tl.store(out, n + ID)
 
-utils, load = triton.runtime.driver.active.utils, triton.runtime.driver.active.utils.load_binary
-utils.load_binary = lambda *arguments: (*load(*arguments)[:4], 128)  # so 8 warps are too many threads
+import triton.compiler.compiler as compiler
+compiler.max_shared_mem = lambda device: -1 if sys._getframe(1).f_locals["self"].metadata.num_warps == 8 else 1 << 16
 times, seen = iter([2.0, 1.0, 1.0, 4.0, 3.0, 2.0, 1.0, 2.0, 1.0, 2.0]), {}
 
 def bench(call, quantiles):

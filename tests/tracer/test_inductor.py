@@ -176,7 +176,7 @@ def test_inductors_caches_hold_nothing_of_ours(runs):
         assert [path for path in files if b"triton_trace." in path.read_bytes()] == []
 
 
-def test_a_workers_failure_reads_as_untraced_and_dynamo_leaves_our_frames_alone(job):
+def test_a_graph_break_a_kernel_for_cpp_and_a_failure_in_a_worker(job):
     job.variables |= VARIABLES | {"TORCHINDUCTOR_COMPILE_THREADS": 2}
     seen = job.run(
         HEAD
@@ -189,11 +189,11 @@ def opaque(x):
     mine[(1,)](x, 1)
 
 frames = []
-def backend(graph, inputs):
-    return graph
-
 torch._dynamo.convert_frame.register_bytecode_hook(lambda old, new: frames.append(old.co_filename))
-torch.compile(lambda x: opaque(x + 1), backend=backend)(torch.randn(8))
+torch.compile(lambda x: opaque(x + 1), backend="eager")(torch.randn(8))
+
+with torch._inductor.config.patch({"triton.store_cubin": True}):  # as for a C++ wrapper
+    torch.compile(lambda x: x.exp())(torch.randn(8))
 
 def broken(x):
     return x.tan()
@@ -209,4 +209,5 @@ except Exception as error:
     seen = json.loads(seen.stdout)
     assert "_worker_compile_triton" in seen["error"]
     assert "triton_trace" not in seen["error"] + str(seen["frames"])
-    assert [(each.status, each.launches) for each in job.compiles()] == [("ok", 1), ("failed", 0)]
+    found = [(each.status, each.launches, each.launches_complete) for each in job.compiles()]
+    assert found == [("ok", 1, True), ("ok", 1, False), ("failed", 0, True)]
