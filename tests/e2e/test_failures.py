@@ -29,15 +29,15 @@ def run(make_job):
         yield SimpleNamespace(job=job, traces=traces, traced=traced, deaths=deaths, compiles=compiles)
 
 
-def without_temporary_names(text):
-    return re.sub(r"tmp\w{8}", "tmp", text)
+def without_chance(text):
+    return re.sub(r"tmp\w{8}|(?<= at )0x\w+", "", text)
 
 
 def test_the_job_gets_the_same_exceptions_and_output_as_untraced(run):
     untraced = run.job.run(PROGRAM, *RAISING, "printed_error", traced=False, TRITON_CACHE_DIR=run.job.home / "other")
     assert all(f"{name}: " in untraced.stdout for name in RAISING)
-    assert without_temporary_names(run.traced.stdout) == without_temporary_names(untraced.stdout)
-    assert without_temporary_names(run.traced.stderr) == without_temporary_names(untraced.stderr)
+    assert without_chance(run.traced.stdout) == without_chance(untraced.stdout)
+    assert without_chance(run.traced.stderr) == without_chance(untraced.stderr)
 
 
 @pytest.mark.parametrize(
