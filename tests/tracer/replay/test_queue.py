@@ -45,11 +45,10 @@ def is_gone(process):
 
 
 def test_a_later_queue_goes_on_by_urgency_and_replays_each_recipe_once(tmp_path, amd):
-    loser, other, launched, failure = orders = [order(kernel) for kernel in amd]
+    loser, other, launched, failure = orders = [order(amd[0], urgency=task.AUTOTUNE_LOSER), *map(order, amd[1:])]
     with replaying(tmp_path) as first:
         for each in orders:
             first.queue.add(*each)
-        first.queue.demote(loser[0].recipe_id, task.AUTOTUNE_LOSER)
         first.queue.promote(launched[0].recipe_id, task.RUNS)
         first.queue.promote(launched[0].recipe_id, task.OTHER)
         first.queue.add(*order(amd[3], urgency=task.FAILURE))

@@ -86,11 +86,10 @@ class ReplayQueue:
 
     def promote(self, recipe_id: str, urgency: int) -> None:
         if urgency < self._urgency.get(recipe_id, urgency):
-            self._reorder(recipe_id, urgency)
-
-    def demote(self, recipe_id: str, urgency: int) -> None:
-        if urgency > self._urgency.get(recipe_id, urgency):
-            self._reorder(recipe_id, urgency)
+            self._urgency[recipe_id] = urgency
+            if saved := self._load(recipe_id):
+                saved.task.urgency = urgency
+                self._save(saved)
 
     def pending(self) -> int:
         return len(self._urgency)
@@ -199,12 +198,6 @@ class ReplayQueue:
             if self._claims is None:
                 write_durably(self._marker(task.recipe_id), b"")
         self._remove(task.recipe_id)
-
-    def _reorder(self, recipe_id: str, urgency: int) -> None:
-        self._urgency[recipe_id] = urgency
-        if saved := self._load(recipe_id):
-            saved.task.urgency = urgency
-            self._save(saved)
 
     def _path(self, recipe_id: str) -> Path:
         return Path(self._spool.recipes, recipe_id + _SUFFIX)
