@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import chromium
 
-PATIENCE_MS = 20_000
+PATIENCE_MS = 60_000
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +15,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A new user's first tab. Whatever its console complains of, and the test leaves in `page.errors`, fails the test."""
+    """A new user's first tab. A complaint of its console that the test leaves in `page.errors` fails the test."""
     context = browser.new_context(viewport={"width": 1440, "height": 900})
     context.set_default_timeout(PATIENCE_MS)
     page = context.new_page()

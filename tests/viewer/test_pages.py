@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.collector import Collector
-from tests.support.spans import MS, Process, eventful_job
+from tests.support.spans import MS, Process, eventful_job, pairs
+from triton_trace_proto.names import launches
 
 TOKEN = "a-token-for-tests"
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -73,10 +74,10 @@ def test_a_running_compile_is_live(page, collector):
 
 def test_kernels_sort_and_filter_by_address(page, collector):
     job = Process("sorting")
-    for kernel, launches in (("few", 2), ("unknown", None), (MARKUP, 30), ("many", 1000)):
+    for kernel, total in (("few", 2), ("unknown", None), (MARKUP, 30), ("many", 1000)):
         compiled = job.compile(kernel)
-        if launches:
-            job.summary(compiled, launches, busy=[10])
+        if total:
+            job.summary(compiled, total, busy=[10])
     send(collector, job)
     visit(page, collector, "/job?name=sorting")
     for order in (["many", MARKUP, "few", "unknown"], ["few", MARKUP, "many", "unknown"]):
@@ -121,7 +122,11 @@ def test_the_timeline_zooms_from_many_ranks_to_one_failure(page, collector):
 
 
 def test_launch_times_autotuning_and_drops(page, collector):
-    send(collector, *eventful_job("eventful"))
+    ranks = eventful_job("eventful")
+    for span in ranks[1].spans:
+        if span.name == "launches gemm":
+            span.attributes.extend(pairs({launches.WINDOW_MEDIAN_NS: 30_000, launches.READING: "busy"}))
+    send(collector, *ranks)
     visit(page, collector, "/job?name=eventful")
     expect(page.get_by_text("The tracer dropped")).to_contain_text("disk cap")
     page.get_by_role("link", name="Autotuning").click()

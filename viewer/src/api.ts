@@ -8,7 +8,7 @@ type Arguments<N extends Name> = Queries[N]["parameters"];
 type Result<N extends Name> = Queries[N]["result"];
 
 const REFRESH_MS = 2000;
-const KEPT_ANSWERS = 24;
+const KEPT_ANSWERS = 32;
 
 export class Refusal extends Error {
   constructor(

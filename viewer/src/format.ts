@@ -40,5 +40,5 @@ export const moment = (us: number) => MOMENT.format(us / 1000);
 
 /** A count that is only a lower bound says so. */
 export function launches(value: Maybe, complete: boolean | null): string {
-  return value != null && complete === false ? `≥ ${count(value)}` : count(value);
+  return complete !== false ? count(value) : value ? `≥ ${count(value)}` : UNKNOWN;
 }

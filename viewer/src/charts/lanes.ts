@@ -93,7 +93,8 @@ export function paint(canvas: HTMLCanvasElement, timeline: Timeline, layout: Lay
     use("line");
     pen.fillRect(x, 4, 1, height);
     use("muted");
-    if (x + 8 + pen.measureText(label).width < width) pen.fillText(label, x + 5, 11);
+    const underMark = timeline.marks.some((mark) => Math.abs(xOf(mark.time_us) - x) < 56);
+    if (!underMark && x + 8 + pen.measureText(label).width < width) pen.fillText(label, x + 5, 11);
   }
   for (const kind of Object.keys(KINDS)) {
     use(`bar-${kind}`);

@@ -1,7 +1,7 @@
 import { EditorState, type Extension } from "@codemirror/state";
 import { EditorView, lineNumbers } from "@codemirror/view";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { hidingLocations, marking, reading, scrollToLine } from "./editor";
+import { hidingLocations, marking, reading, scrollToLine, wrapping } from "./editor";
 import type { LanguageName } from "./languages";
 import { type Lights, lighting, setLights } from "./lights";
 
@@ -57,7 +57,7 @@ export function CodeView(props: Props) {
         lighting,
         marking(needle),
         hideLocations ? hidingLocations(language) : [],
-        wrap ? EditorView.lineWrapping : [],
+        wrap ? wrapping : [],
         extension ?? [],
       ],
     });

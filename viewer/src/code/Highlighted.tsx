@@ -1,18 +1,15 @@
-import { classHighlighter, highlightCode } from "@lezer/highlight";
-import type { ComponentChild } from "preact";
-import { LANGUAGES, type LanguageName } from "./languages";
+import { HIGHLIGHTERS, type LanguageName } from "./languages";
 
-/** A few lines of code, outside an editor. */
+/** A line of IR or a few of Python, outside an editor. */
 export function Highlighted({ text, language }: { text: string; language: LanguageName }) {
-  const tree = LANGUAGES[language]?.parser.parse(text);
-  if (!tree) return <code>{text}</code>;
-  const parts: ComponentChild[] = [];
-  highlightCode(
-    text,
-    tree,
-    classHighlighter,
-    (part, classes) => parts.push(classes ? <span class={classes}>{part}</span> : part),
-    () => parts.push("\n"),
+  const tokens = HIGHLIGHTERS[language](text);
+  return (
+    <code>
+      {tokens.map(([from, to, classes], index) => [
+        text.slice(tokens[index - 1]?.[1] ?? 0, from),
+        <span class={classes}>{text.slice(from, to)}</span>,
+      ])}
+      {text.slice(tokens.at(-1)?.[1] ?? 0)}
+    </code>
   );
-  return <code>{parts}</code>;
 }

@@ -1,11 +1,9 @@
 /** What every CodeMirror view here shares. Colours come from the style sheets, so a theme needs no new editor. */
 import { standardKeymap } from "@codemirror/commands";
-import { syntaxHighlighting } from "@codemirror/language";
 import { highlightSelectionMatches, search, searchKeymap } from "@codemirror/search";
 import { EditorState, type Extension, RangeSetBuilder } from "@codemirror/state";
 import { Decoration, type DecorationSet, EditorView, keymap, MatchDecorator, ViewPlugin } from "@codemirror/view";
-import { classHighlighter } from "@lezer/highlight";
-import { LANGUAGES, type LanguageName } from "./languages";
+import { HIGHLIGHTERS, type LanguageName } from "./languages";
 import { INLINE_LOCATION, LOCATION_LINES } from "./locations";
 
 const nonce = document.querySelector<HTMLLinkElement>("link[nonce]")?.nonce ?? "";
@@ -15,8 +13,7 @@ export function reading(language: LanguageName, label: string): Extension {
     EditorState.readOnly.of(true),
     EditorView.cspNonce.of(nonce),
     EditorView.contentAttributes.of({ "aria-label": label }),
-    LANGUAGES[language] ?? [],
-    syntaxHighlighting(classHighlighter),
+    colouring(language),
     search({ top: true }),
     highlightSelectionMatches({ highlightWordAroundCursor: true, wholeWords: true }),
     // With these, `%x_12` and `#blocked1` are one word, and the cursor on one shows all of its uses.
@@ -30,6 +27,19 @@ export function reading(language: LanguageName, label: string): Extension {
   ];
 }
 
+function colouring(language: LanguageName): Extension {
+  const marks = (text: string) =>
+    HIGHLIGHTERS[language](text).map(([from, to, classes]): [number, number, Decoration] => [
+      from,
+      to,
+      Decoration.mark({ class: classes }),
+    ]);
+  if (language !== "python") return decorateLines((_, text) => marks(text));
+  return EditorView.decorations.compute([], ({ doc }) =>
+    Decoration.set(marks(doc.toString()).map(([from, to, mark]) => mark.range(from, to))),
+  );
+}
+
 /** Decorates only the lines on screen, which keeps the cost apart from the size of the text. */
 export function decorateLines(
   decorate: (number: number, text: string) => [from: number, to: number, Decoration][],
@@ -37,10 +47,13 @@ export function decorateLines(
   const build = (view: EditorView): DecorationSet => {
     const builder = new RangeSetBuilder<Decoration>();
     const { doc } = view.state;
-    for (let number = doc.lineAt(view.viewport.from).number; number <= doc.lineAt(view.viewport.to).number; number++) {
-      const line = doc.line(number);
-      for (const [from, to, decoration] of decorate(number, line.text)) {
-        builder.add(line.from + from, line.from + to, decoration);
+    let number = 1;
+    for (const range of view.visibleRanges) {
+      for (number = Math.max(number, doc.lineAt(range.from).number); number <= doc.lineAt(range.to).number; number++) {
+        const line = doc.line(number);
+        for (const [from, to, decoration] of decorate(number, line.text)) {
+          builder.add(line.from + from, line.from + to, decoration);
+        }
       }
     }
     return builder.finish();
@@ -55,6 +68,14 @@ export function decorateLines(
     { decorations: (plugin) => plugin.decorations },
   );
 }
+
+/** In characters: the rest of a wrapped line goes a little to the right of its start. */
+export const hangingIndent = (line: string) => Math.min(Math.max(line.search(/[^ ]/), 0), 12) + 4;
+
+export const wrapping: Extension = [
+  EditorView.lineWrapping,
+  decorateLines((_, text) => [[0, 0, Decoration.line({ attributes: { style: `--hang: ${hangingIndent(text)}ch` } })]]),
+];
 
 export const lineClass = (name: string) => Decoration.line({ class: name });
 

@@ -1,5 +1,5 @@
-/** The highlighters. Those for IR keep no state between lines, so any part of a large text is coloured at once. */
-import { type Language, LRLanguage, StreamLanguage } from "@codemirror/language";
+/** The highlighters. Those for IR read a line at a time, so any part of a large text is coloured at once. */
+import { classHighlighter, highlightTree } from "@lezer/highlight";
 import { parser as pythonParser } from "@lezer/python";
 
 export type LanguageName = "python" | "mlir" | "llvm" | "ptx" | "sass" | "amdgcn" | "text";
@@ -13,26 +13,28 @@ const WORD: Rule = [/[\w$.]+/y, null];
 const LINE_START = /^\s*$/;
 const PREDICATE_OR_START = /^\s*(?:\/\*\w+\*\/\s*|\S+\t)?(?:\{\s*)?(?:@!?%?\w+\s+)?$/;
 const LONGEST_PREFIX = 80;
+const LONGEST_COLOURED = 4000;
 
-function byRules(name: string, rules: Rule[]): Language {
-  return StreamLanguage.define({
-    name,
-    token(stream) {
-      if (stream.eatSpace()) return null;
-      for (const [pattern, tag, before] of rules) {
-        pattern.lastIndex = stream.pos;
-        if (!pattern.test(stream.string)) continue;
-        if (before && (stream.pos > LONGEST_PREFIX || !before.test(stream.string.slice(0, stream.pos)))) continue;
-        stream.pos = pattern.lastIndex;
-        return tag;
-      }
-      stream.next();
-      return null;
-    },
-  });
+export type Token = [from: number, to: number, classes: string];
+
+function byRules(rules: Rule[]): (line: string) => Token[] {
+  return (line) => {
+    const tokens: Token[] = [];
+    for (let at = 0; at < Math.min(line.length, LONGEST_COLOURED);) {
+      const fits = ([pattern, , before]: Rule) => {
+        pattern.lastIndex = at;
+        return pattern.test(line) && (!before || (at <= LONGEST_PREFIX && before.test(line.slice(0, at))));
+      };
+      const rule = line[at] === " " ? undefined : rules.find(fits);
+      const end = rule ? rule[0].lastIndex : at + 1;
+      if (rule?.[1]) tokens.push([at, end, `tok-${rule[1]}`]);
+      at = end;
+    }
+    return tokens;
+  };
 }
 
-const mlir = byRules("mlir", [
+const mlir = byRules([
   [/\/\/.*/y, "comment"],
   [/#loc\d* = .*|loc\((?:[^()"]|"[^"]*"|\((?:[^()"]|"[^"]*")*\))*\)/y, "comment"],
   STRING,
@@ -48,7 +50,7 @@ const mlir = byRules("mlir", [
   WORD,
 ]);
 
-const llvm = byRules("llvm", [
+const llvm = byRules([
   [/;.*|!dbg !\d+/y, "comment"],
   STRING,
   [/[\w$.-]+:/y, "labelName", LINE_START],
@@ -62,7 +64,7 @@ const llvm = byRules("llvm", [
   WORD,
 ]);
 
-const ptx = byRules("ptx", [
+const ptx = byRules([
   [/\/\/.*|\.loc\s.*/y, "comment"],
   STRING,
   [/\$[\w$]+:?|\w+:(?!:)/y, "labelName"],
@@ -75,7 +77,7 @@ const ptx = byRules("ptx", [
   [/\w+/y, null],
 ]);
 
-const sass = byRules("sass", [
+const sass = byRules([
   [/\/\/.*|\/\*.*?\*\//y, "comment"],
   [/[\w-]{2}:[\w-]:[\w-]:[\w-]:\w+/y, "comment", LINE_START],
   STRING,
@@ -89,7 +91,7 @@ const sass = byRules("sass", [
   [/\w+/y, null],
 ]);
 
-const amdgcn = byRules("amdgcn", [
+const amdgcn = byRules([
   [/;.*|\/\/.*|\.loc\s.*/y, "comment"],
   STRING,
   [/[\w$.]+:/y, "labelName", /^$/],
@@ -102,9 +104,22 @@ const amdgcn = byRules("amdgcn", [
   WORD,
 ]);
 
-const python = LRLanguage.define({ name: "python", parser: pythonParser });
+function python(text: string): Token[] {
+  const tokens: Token[] = [];
+  highlightTree(pythonParser.parse(text), classHighlighter, (...token) => tokens.push(token));
+  return tokens;
+}
 
-export const LANGUAGES: Record<LanguageName, Language | null> = { python, mlir, llvm, ptx, sass, amdgcn, text: null };
+/** Python's takes a whole text, since its strings span lines. */
+export const HIGHLIGHTERS: Record<LanguageName, (text: string) => Token[]> = {
+  python,
+  mlir,
+  llvm,
+  ptx,
+  sass,
+  amdgcn,
+  text: () => [],
+};
 
 const STAGE_LANGUAGES: Record<string, LanguageName> = {
   python: "python",

@@ -1,7 +1,7 @@
 /** Turns rows into the editors' documents: two that stay level, or one that holds both sides. */
 import { EditorState, type Extension, Text } from "@codemirror/state";
-import { Decoration, EditorView, gutter, GutterMarker, WidgetType } from "@codemirror/view";
-import { decorateLines, lineClass, marking, reading } from "../code/editor";
+import { Decoration, gutter, GutterMarker, WidgetType } from "@codemirror/view";
+import { decorateLines, lineClass, marking, reading, wrapping } from "../code/editor";
 import type { LanguageName } from "../code/languages";
 import { withoutLocations } from "../code/locations";
 import { plural } from "../format";
@@ -61,7 +61,7 @@ export function paneStates(panes: Cell[][], content: Content): EditorState[] {
       doc: Text.of(cells.length ? texts[index]! : [""]),
       extensions: [
         reading(content.language, `IR ${sides.join(" and ")}`),
-        EditorView.lineWrapping,
+        wrapping,
         panes.length > 1 ? equalHeights(texts, content.paneWidth) : [],
         sides.map((side) => numbers(cells, side, Math.max(content.before.length, content.after.length))),
         changes(cells, content),

@@ -71,16 +71,18 @@ export function CompilePage({ id, tab, query }: { id: string; tab?: string; quer
 function Siblings({ compile, tab }: { compile: Compile; tab?: string }) {
   const { id, job, kernel } = compile;
   const found = useQuery("compiles", job === null ? null : { job, kernel, limit: MOST_SIBLINGS }).value ?? [];
-  if (found.length < 2 || !found.some((each) => each.id === id)) return <span class="muted">{summary(compile)}</span>;
+  if (found.length < 2 || found.length === MOST_SIBLINGS || !found.some((each) => each.id === id))
+    return <span class="muted">{summary(compile)}</span>;
   return (
     <select
       aria-label="This kernel's compiles"
       value={id}
       onChange={(event) => go(compileUrl(event.currentTarget.value, tab))}
     >
-      {found.map((each) => (
+      {found.map((each, index) => (
         <option value={each.id}>
-          {each.id === id ? summary(compile) : summary(each) + (each.status === "ok" ? "" : ` · ${each.status}`)}
+          {`${index + 1} of ${found.length} · ${summary(each.id === id ? compile : each)}`}
+          {each.id !== id && each.status !== "ok" && ` · ${each.status}`}
         </option>
       ))}
     </select>

@@ -19,6 +19,9 @@ import { changedNothing, findStep, type Step, stepName, stepParameters, stepsOf 
 
 type Shown = { step: Step } & ({ diff: LoadedDiff } | { text: string });
 
+/** The steps to fetch while the user reads one, in order. The diff of a large text takes the collector a while. */
+const AHEAD = [1, -1, 2, 3, 4];
+
 const stepOfTurn = (steps: Step[], turn: Turn) => findStep(steps, turn.pass_index, turn.stage);
 
 export function Passes({ compile, query }: TabProps) {
@@ -138,9 +141,15 @@ function StepView({ compile, query, step, visible }: TabProps & { step: Step; vi
   useEffect(() => {
     if (loading.stale) return;
     const at = visible.indexOf(step);
-    // An error here shows again when the user gets to that step.
-    const fetchAhead = async (other?: Step) => other && load(compile, other, asText, exact).catch(() => null);
-    void fetchAhead(visible[at + 1]).then(() => fetchAhead(visible[at - 1]));
+    let wanted = true;
+    const fetchAhead = async () => {
+      for (const other of AHEAD.flatMap((by) => visible[at + by] ?? [])) {
+        // An error here shows again when the user gets to that step.
+        if (wanted) await load(compile, other, asText, exact).catch(() => null);
+      }
+    };
+    void fetchAhead();
+    return () => void (wanted = false);
   }, [loading.value]);
   const { pass } = step;
   const shown = loading.stale ? undefined : loading.value;
