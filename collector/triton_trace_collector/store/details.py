@@ -93,9 +93,9 @@ def _stages(trace: CompileTrace) -> list[Stage]:
         stages[name] = Stage(name=name, duration_ms=None, ir=digest or None, size=sizes.get(place))
     for span in trace.of(common.KIND_STAGE):
         own = Attributes.of(span.attributes)
-        if name := own.text(names.STAGE):
-            ran = Stage(name=name, duration_ms=None, ir=own.text(names.IR_DIGEST), size=own.count(names.IR_SIZE))
-            stages.setdefault(name, ran).duration_ms = duration_ms(span)
+        if stage := own.text(names.STAGE):
+            ran = Stage(name=stage, duration_ms=None, ir=own.text(names.IR_DIGEST), size=own.count(names.IR_SIZE))
+            stages.setdefault(stage, ran).duration_ms = duration_ms(span)
     return list(stages.values())
 
 
