@@ -58,8 +58,12 @@ def run(home, flags, workloads, ranks):
             headers = PROTOBUF | {"content-encoding": "gzip"}
             collector.http.post("/v1/traces", content=body, headers=headers).raise_for_status()
 
+        def until_merged():
+            while process.cpu_percent(1.0) > 5:
+                pass
+
         for name, (count, bodies) in workloads.items():
-            cpu, _, peak = measure(process, send, bodies)
+            cpu, _, peak = measure(process, send, bodies, until_merged)
             figures[f"{name}, spans per CPU-second"] = count / cpu
         figures["peak memory, MB"] = peak
         for name, path in queries(ranks, random.Random(1)).items():

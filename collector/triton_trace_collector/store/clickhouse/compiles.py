@@ -69,6 +69,10 @@ class CompileRows:
             conditions.append(f"minus_start_us <= {literal(-where.since_us)}")
         if where.until_us is not None:
             conditions.append(f"minus_start_us >= {literal(-where.until_us)}")
+        if where.hash is not None or where.status not in (None, "ok"):
+            # Few rows match, and finding their keys first spares FINAL from merging all the others.
+            key = COMPILES.key
+            conditions.append(f"({key}) IN (SELECT {key} FROM compiles WHERE {' AND '.join(conditions)})")
         sql = " AND ".join([f"SELECT data FROM {_ROWS}", *conditions])
         if where.limit is not None:
             sql += f" ORDER BY minus_start_us LIMIT {literal(where.limit)} WITH TIES"
