@@ -141,6 +141,13 @@ def test_running_and_lost_go_by_the_receivers_clock(collector, later, skew_hours
     assert len(rows(collector, status="lost", limit=5)) == 1 and collector.reader.jobs()[0].running == 0
 
 
+def test_a_compile_that_its_sidecar_calls_lost_is_lost_at_once(collector):
+    process = Process()
+    process.compile(status="running", stage="llir", attributes={names.STATUS: "lost", names.CACHE: None})
+    send(collector, process)
+    assert [(row.status, row.cache) for row in rows(collector)] == [("lost", None)]
+
+
 def test_a_clock_that_steps_back_gives_no_negative_duration(collector):
     process = Process()
     compiled = process.compile()

@@ -100,6 +100,7 @@ class ChunkFacts:
         kind, process = known[common.KIND], self._process
         running, interpreted = kind == common.KIND_PROGRESS, kind == common.KIND_INTERPRETED
         status: Any = known.get(names.STATUS)
+        lost, cache = running and status == "lost", known.get(names.CACHE)
         if status not in ("ok", "failed", "crashed"):
             status = "failed" if wire.has_failed(span) else "ok"
         recipe, autotune = known.text(names.RECIPE_ID), known.text(names.AUTOTUNE_ID)
@@ -107,7 +108,7 @@ class ChunkFacts:
             kernel=known.text(common.KERNEL_NAME) or span.name.removeprefix("compile "),
             hash=known.text(names.HASH),
             status="running" if running else status,
-            cache=None if interpreted else "hit" if known.get(names.CACHE) == "hit" else "miss",
+            cache=cache if cache in ("hit", "miss") and not interpreted else None,
             target=known.text(names.TARGET),
             job=process.job,
             rank=process.rank,
@@ -124,14 +125,17 @@ class ChunkFacts:
             instructions=known.text(names.INSTRUCTIONS_FINGERPRINT),
             autotune=autotune if is_id(autotune, 32) else None,
             shared_bytes=known.count(names.SHARED_BYTES),
-            passes_off=known.get(names.PASSES_MODE) == "off",
+            passes_off=known.get(names.PASSES_MODE) == "off" or (lost and recipe is None),
             counted=known.flag(names.LAUNCHES_COUNTED, default=True),
             interpreted=interpreted,
             interrupted=known.get(names.ERROR_TYPE) in _INTERRUPTIONS,
-            heard_us=self._heard_us if running else None,
+            heard_us=0 if lost else self._heard_us if running else None,
         )
         data, compile_id = statements.encode(head), self._trace_id
-        version = min(int(head.duration_ms * 1000), _ENDED - 1) if running else _ENDED + zlib.crc32(data)
+        if running:
+            version = _ENDED - 1 if lost else min(int(head.duration_ms * 1000), _ENDED - 2)
+        else:
+            version = _ENDED + zlib.crc32(data)
         inputs = encoded_inputs(span.attributes[:], known, process.build)
         self._facts.append(Fact("compile", compile_id, "", version, compile_id, data))
         self._facts.append(Fact("inputs", compile_id, "", version, compile_id, inputs))

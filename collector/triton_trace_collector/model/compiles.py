@@ -18,7 +18,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     kernel: str
     hash: str | None
     status: Status
-    cache: Literal["miss", "hit"] | None  # None for an interpreted launch
+    cache: Literal["miss", "hit"] | None  # None for an interpreted launch, and until it is known
     target: str | None
     job: str | None
     rank: int | None
