@@ -20,4 +20,6 @@ function App() {
   return <JobsPage query={query} />;
 }
 
-render(<App />, document.getElementById("app")!);
+// The sign-in form has no app, and loads this script only for its theme.
+const root = document.getElementById("app");
+if (root) render(<App />, root);

@@ -34,13 +34,13 @@ _DOCUMENT = """<!doctype html>
 <title>triton-trace</title>
 <link rel="icon" href="{icon}">
 <link rel="stylesheet" href="{styles}" nonce="{nonce}">
+<script type="module" src="{script}"></script>
 </head>
 <body>{body}</body>
 </html>
 """
 _APP = """<div id="app"></div>
-<noscript>The viewer needs JavaScript. Without it, use the triton-trace command.</noscript>
-<script type="module" src="{script}"></script>"""
+<noscript>The viewer needs JavaScript. Without it, use the triton-trace command.</noscript>"""
 _SIGN_IN = """<form class="sign-in" method="post" action="{action}">
 <h1><img src="{icon}" alt="" width="28" height="28">triton-trace</h1>
 <label for="token">Access token</label>
@@ -70,7 +70,7 @@ def wants_page(request: Request) -> bool:
 
 def app_page(request: Request) -> Response:
     """The viewer, which reads from the address what to show. It is also a browser's answer to `GET /ir/DIGEST`."""
-    return _document(request, _APP.format(script=_asset_url("viewer.js")), 200)
+    return _document(request, _APP, 200)
 
 
 def sign_in_page(request: Request, next_url: str, problem: str | None = None) -> Response:
@@ -91,7 +91,12 @@ def _document(request: Request, body: str, status: int) -> Response:
     # Relative, so that the viewer also works behind a proxy that serves it under a prefix.
     root = "../" * (request.scope["raw_path"].partition(b"?")[0].count(b"/") - 1) or "./"
     page = _DOCUMENT.format(
-        root=root, icon=_asset_url("icon.svg"), styles=_asset_url("viewer.css"), nonce=nonce, body=body
+        root=root,
+        script=_asset_url("viewer.js"),
+        icon=_asset_url("icon.svg"),
+        styles=_asset_url("viewer.css"),
+        nonce=nonce,
+        body=body,
     )
     headers = {
         "Content-Security-Policy": _POLICY.format(nonce=nonce),

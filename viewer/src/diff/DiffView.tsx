@@ -66,7 +66,7 @@ export function DiffView({ loaded, titles, unified, everything, needle }: Props)
   useKeys({ n: () => jump(1), p: () => jump(-1) });
 
   return (
-    <div class="diff">
+    <div class={unified ? "diff unified" : "diff"}>
       <div class="diff-titles">
         <span class="before">{titles[0]}</span>
         <span class="after">{titles[1]}</span>

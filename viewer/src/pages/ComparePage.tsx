@@ -131,11 +131,13 @@ function Compared({ a, b, parting, query }: ComparedProps) {
   if (!current) return <Empty title="These compiles have no IR in common">{parting.summary}</Empty>;
   const [before, after] = [facts(a), facts(b)];
   const differing = Object.keys({ ...before, ...after }).filter((name) => before[name] !== after[name]);
+  // A diverged replay has no say in where the compiles part.
+  const trusted = (step: Step) => !step.pass || ![a.passes_state, b.passes_state].includes("diverged");
   const note = (step: Step) =>
     step === part ? (
       <Badge tone="warn">they part</Badge>
     ) : (
-      part && steps.indexOf(step) < steps.indexOf(part) && <span class="muted">same</span>
+      part && trusted(step) && steps.indexOf(step) < steps.indexOf(part) && <span class="muted">same</span>
     );
   return (
     <>

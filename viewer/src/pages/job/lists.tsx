@@ -3,7 +3,7 @@ import type { ComponentChild } from "preact";
 import { useQuery } from "../../api";
 import { Highlighted } from "../../code/Highlighted";
 import { languageOfStage } from "../../code/languages";
-import { count, plural } from "../../format";
+import { count, plural, shortId } from "../../format";
 import type { Compile, Match } from "../../queries";
 import { compileUrl, integer, update } from "../../router";
 import { SearchField, Select, Switch } from "../../ui/controls";
@@ -152,7 +152,7 @@ function Found({ match, find }: { match: Match; find: string }) {
     <div class="match">
       <p>
         <a class="mono" href={link(match.lines[0]?.[0])}>
-          {match.kernel}
+          {match.kernel} <span class="muted">{shortId(match.id)}</span>
         </a>
         <span class="muted">
           {` · ${inPass ? `after ${match.pass_name}` : match.stage} · ${plural(match.count, "line")}`}
