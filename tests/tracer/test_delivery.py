@@ -1,5 +1,6 @@
 """Spans reach their own destination, once, whatever it answers in between."""
 
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,11 +8,20 @@ import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 
+from tests.support.collector import Collector
 from tests.support.jobs import spans_of, wait_until
 from tests.support.scripted_backend import HANG, ScriptedBackend
+from triton_trace.destination import Destination
 from triton_trace.settings import Settings
 from triton_trace.sidecar import control, waiting
+from triton_trace.sidecar.client import SendError
+from triton_trace.sidecar.drops import Drops
+from triton_trace.sidecar.sender import Sender
 from triton_trace.sidecar.waiting import Progress
+from triton_trace_proto import ids
+from triton_trace_proto.attachments import delta, whole
+from triton_trace_proto.outbox import Outbox
+from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
 MARKS = "import sys, triton_trace; [triton_trace.mark(name) for name in sys.argv[1:]]; print('ran')"
 COMPILE = "from tests.support import kernels; kernels.compile_ahead('add')"
@@ -58,6 +68,13 @@ def test_retry_after_is_honoured(job):
         assert drain(job, backend).done
     assert backend.requests[2].time - backend.requests[1].time >= 2
     assert backend.names() == ["mark a"]
+
+
+def test_flush_does_not_sit_through_a_long_retry_after(job):
+    with ScriptedBackend(lambda request: (503, {"retry-after": 600}, b"")) as backend:
+        job.run(MARKS, "a", TRITON_TRACE_ENDPOINT=backend.url)
+        assert "answered 503" in drain(job, backend).problem
+    assert len(backend.requests) == 1
 
 
 def test_too_large_is_split_and_what_is_refused_for_good_is_counted(job):
@@ -117,6 +134,57 @@ def test_flush_knows_the_endpoint_of_an_outbox_but_never_its_token(job):
         assert backend.names() == ["mark open"]
         assert drain(job, backend, token="s3cret").done
     assert backend.names() == ["mark open", "mark guarded"]
+
+
+def test_flush_with_a_good_token_delivers_what_was_refused_for_a_bad_one(job):
+    with ScriptedBackend(
+        lambda request: 200 if request.headers.get("authorization") == "Bearer good" else 401
+    ) as backend:
+        for token in ("mistyped", None):
+            job.run(MARKS, token, TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_TOKEN=token)
+        wait_until(lambda: len(list(job.dir.glob("spool/*/refused"))) == 2, "the refusals")
+        assert not drain(job).done
+        assert drain(job, backend, token="good").done
+        assert drain(job).done
+    assert sorted(backend.names()) == ["mark None", "mark mistyped"]
+
+
+def test_a_failed_request_does_not_cost_the_deltas_of_its_bases(tmp_path):
+    base = b"shared by all ranks " * 20
+    outbox, drops = Outbox(tmp_path / "outbox"), Drops()
+    outbox.put_attachments(PutRequest(attachments=[whole(base)]))
+    outbox.put_attachments(PutRequest(attachments=[delta(base + b"rank 1", base)]))
+    with Collector(tmp_path / "collector") as collector:
+        sender = Sender(outbox, Destination(collector.url, is_collector=True), drops)
+        client, puts = sender._collector, itertools.count()
+
+        def put(attachments, real=client.put):
+            if next(puts) == 0:
+                raise SendError("answered 500", 500)
+            return real(attachments)
+
+        client.put = put
+        sender.send_all()
+        sender.send_all()
+        assert client.get(ids.digest(base + b"rank 1")) == base + b"rank 1"
+        client.close()
+    assert (outbox.messages(), drops.total) == ([], 0)
+
+
+def test_a_password_or_key_in_a_backends_address_is_sent_and_not_kept(job):
+    with ScriptedBackend() as backend:
+        address = backend.url.replace("://", "://me:s3cret@") + "/v1/traces?key=s3cret"
+        job.run(MARKS + "; assert triton_trace.flush()", "a", OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=address)
+    assert {(each.path, each.headers["authorization"]) for each in backend.requests} == {
+        ("/v1/traces?key=s3cret", "Basic bWU6czNjcmV0")
+    }
+    assert not [path for path in job.dir.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
+
+
+def test_a_mistyped_backend_gives_a_warning_and_the_folder_has_the_spans(job):
+    result = job.run(MARKS + "; triton_trace.flush()", "a", OTEL_EXPORTER_OTLP_ENDPOINT="http://127.0.0.1:4318x")
+    assert "OTEL_EXPORTER_OTLP_ENDPOINT must look like" in result.stderr
+    assert [span.name for _, span in job.outbox_spans()] == ["mark a"]
 
 
 def test_another_backend_gets_the_spans_and_the_ir_stays_in_the_folder(job):

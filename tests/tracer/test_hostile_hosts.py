@@ -141,6 +141,52 @@ def test_the_disk_cap_drops_pass_ir_first_and_ls_says_so(job):
     assert "TRITON_TRACE_MAX_DISK" in listed.stdout + listed.stderr
 
 
+def test_a_backlog_for_a_dead_endpoint_makes_room_for_a_later_job(job):
+    marks = "import os, triton_trace as t; [(t.mark(os.urandom(4000).hex()), t.flush(0.1)) for _ in range(8)]"
+    job.run(marks, TRITON_TRACE_ENDPOINT="127.0.0.1:1")
+    wait_until(lambda: len(job.outbox_spans()) == 8, "conversion")
+    job.stop_sidecars()
+    (stale,) = job.dir.glob("spool/*/outbox")
+    job.run(
+        MARK, TRITON_TRACE_MAX_DISK=2 * sum(file.stat().st_size for file in stale.iterdir()), TRITON_TRACE_JOB="new"
+    )
+    assert [count > 0 for each in control.status(str(job.dir)) if each.url for _, _, count in each.drops] == [True]
+    with job.traces() as traces:
+        assert ([mark.name for mark in traces.marks("new")], traces.drops()) == (["a"], [])
+
+
+def test_tracing_goes_on_after_the_end_of_a_compile_was_dropped(job):
+    job.run(
+        """
+        import triton_trace
+        from tests.support import kernels
+        from triton_trace import runtime
+
+        journal = runtime.current()._journal
+        def append(fields, blobs=(), real=journal.append):
+            real(fields, [bytes(3_000_000)] if fields["type"] == "end" else blobs)
+
+        journal.append = append
+        kernels.compile_ahead("add")
+        del journal.append
+        assert not triton_trace.flush()
+        for _ in range(40):
+            kernels.compile_ahead("add")
+            assert triton_trace.flush()
+        """,
+        TRITON_TRACE_MAX_DISK="2MB",
+        TRITON_TRACE_PASSES="off",
+    )
+    assert [each.status for each in job.compiles()] == ["lost"] + ["ok"] * 40
+
+
+def test_names_that_are_not_utf_8(job):
+    script = job.script("from tests.support import kernels; kernels.compile_ahead('add')", os.fsdecode(b"caf\xe9.py"))
+    job.run(script, TRITON_TRACE_JOB=os.fsdecode(b"\xff"))
+    job.flush()
+    assert [(each.job, each.passes_state) for each in job.compiles()] == [("\\udcff", "verified")]
+
+
 def test_a_journal_of_a_later_release_is_left_and_named(job):
     job.run("from triton_trace.journal import format; format.FORMAT += 1; import triton_trace; triton_trace.mark('a')")
     result = control.drain(Settings(str(job.dir)))

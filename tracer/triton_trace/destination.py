@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from triton_trace import values
+from triton_trace import guard, values
 from triton_trace.settings import Settings
 from triton_trace_proto import folder, ids
 
@@ -32,8 +32,14 @@ class Destination(NamedTuple):
         grpc = not settings.endpoint and (_otel("PROTOCOL") or "").lower() == "grpc"
         if settings.endpoint and settings.token:
             headers["authorization"] = f"Bearer {settings.token}"
+        url = settings.endpoint or _backend_url(backend or "", grpc=grpc)
+        if not settings.endpoint and not _is_address(url):
+            guard.warn("OTEL_EXPORTER_OTLP_ENDPOINT must look like http://host:4318; traces stay in the folder only")
+            return cls()
+        if "@" in url.partition("://")[2].partition("/")[0]:
+            url, headers["authorization"] = _without_password(url)
         return cls(
-            url=settings.endpoint or _backend_url(backend or "", grpc=grpc),
+            url=url,
             is_collector=bool(settings.endpoint),
             grpc=grpc,
             headers=tuple(sorted(headers.items())),
@@ -50,6 +56,11 @@ class Destination(NamedTuple):
         return ids.derived_trace_id(self.url, self.is_collector, self.grpc, self.headers, self.client_certificate)[:16]
 
     @property
+    def shown_url(self) -> str | None:
+        """For files and messages: a query may hold a key."""
+        return self.url and self.url.partition("?")[0]
+
+    @property
     def ir_url(self) -> str | None:
         return f"{self.url}/ir/" if self.is_collector else None
 
@@ -57,7 +68,7 @@ class Destination(NamedTuple):
         return folder.Spool.of_this_host(trace_folder, self.key)
 
     def __repr__(self) -> str:
-        return f"Destination({self.url!r})"
+        return f"Destination({self.shown_url!r})"
 
 
 def otel_is_disabled() -> bool:
@@ -67,6 +78,26 @@ def otel_is_disabled() -> bool:
 def _otel(name: str) -> str | None:
     specific, general = (os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}{name}", "").strip() for signal in ("TRACES_", ""))
     return specific or general or None
+
+
+def _is_address(url: str) -> bool:
+    from urllib.parse import urlsplit
+
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _without_password(url: str) -> tuple[str, str]:
+    """The URL, and its user and password as a header."""
+    from base64 import b64encode
+    from urllib.parse import unquote_to_bytes, urlsplit
+
+    parts = urlsplit(url)
+    user, _, host = parts.netloc.rpartition("@")
+    return parts._replace(netloc=host).geturl(), f"Basic {b64encode(unquote_to_bytes(user)).decode()}"
 
 
 def _backend_url(endpoint: str, *, grpc: bool) -> str:

@@ -36,17 +36,32 @@ def configure(trace_folder: str | None, *, debugging: bool) -> None:
 
 
 def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
-    """Makes a function return None where it would raise. Ctrl-C and SystemExit pass."""
+    """Makes a function return None where it would raise. Ctrl-C, SystemExit and what signal handlers raise pass."""
 
     @functools.wraps(function)
     def guard(*args: P.args, **kwargs: P.kwargs) -> R | None:
         try:
             return function(*args, **kwargs)
         except Exception as error:
+            if is_from_signal_handler(error):
+                raise
             fault(f"{function.__module__}.{function.__qualname__}", error)
             return None
 
     return guard
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    """A job's handler runs wherever its signal finds it. It is known by having been given the frame that it interrupted."""
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        interrupted, entry = entry.tb_frame, entry.tb_next
+        if not is_ours(entry.tb_frame.f_code.co_filename):
+            values = list(entry.tb_frame.f_locals.values())
+            values += [item for value in values if type(value) is tuple for item in value[:4]]  # *args
+            if any(value is interrupted for value in values):
+                return True
+    return False
 
 
 def fault(place: str, error: BaseException) -> None:

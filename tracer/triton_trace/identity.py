@@ -15,10 +15,12 @@ _MADE_JOB = "_TRITON_TRACE_MADE_JOB"
 _RANKS = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "JOB_COMPLETION_INDEX")
 
 
-def share_job(environment: MutableMapping[str, str]) -> str:
+def share_job(environment: MutableMapping[str, str], name: str | None = None) -> str:
     """Makes up a job name, unless a parent did, that all children with this environment will use too."""
     if _MADE_JOB not in environment:
-        environment[_MADE_JOB] = _torchrun_agent() or f"job-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        environment[_MADE_JOB] = (
+            name or _torchrun_agent() or f"job-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        )
     return environment[_MADE_JOB]
 
 

@@ -17,12 +17,13 @@ if TYPE_CHECKING:
     Callback = Callable[[ModuleType], object]
 
 _waiting: dict[str, list[Callback]] = {}
+_ran: set[str] = set()  # modules whose code has run to its end, though importlib may still hold them as loading
 
 
 def when_imported(name: str, callback: Callback) -> Callable[[], None]:
     """Calls `callback(module)` now or after the module's import, guarded. Returns a function that cancels the wait."""
     module = sys.modules.get(name)
-    if module is not None and not (name in _waiting and _is_loading(module)):
+    if module is not None and (name in _ran or not _watch_end_of_loading(module)):
         _call(callback, module)
         return lambda: None
     _waiting.setdefault(name, []).append(callback)
@@ -39,8 +40,29 @@ def when_imported(name: str, callback: Callback) -> Callable[[], None]:
     return cancel
 
 
-def _is_loading(module: ModuleType) -> bool:
-    return bool(getattr(getattr(module, "__spec__", None), "_initializing", False))
+def _watch_end_of_loading(module: ModuleType) -> bool:
+    """False for a module that is loaded. One may be half way: it can be the one whose import brings in Triton."""
+    spec = getattr(module, "__spec__", None)
+    if spec is None or not getattr(spec, "_initializing", False):
+        return False
+    plain = type(spec)
+
+    def set_attribute(spec: ModuleSpec, name: str, value: object) -> None:
+        plain.__setattr__(spec, name, value)
+        if name == "_initializing" and not value:  # importlib's last step
+            plain.__setattr__(spec, "__class__", plain)
+            if spec.name in sys.modules:
+                _loaded(spec.name, module)
+
+    if plain.__module__ != __name__:
+        spec.__class__ = type(plain.__name__, (plain,), {"__setattr__": set_attribute, "__module__": __name__})
+    return True
+
+
+def _loaded(name: str, module: ModuleType) -> None:
+    _ran.add(name)
+    for callback in _waiting.pop(name, ()):
+        _call(callback, sys.modules.get(name, module))
 
 
 @guarded
@@ -66,8 +88,7 @@ class _Loader:
         except BaseException as error:
             hide_frames(error)
             raise
-        for callback in _waiting.pop(self._spec.name, ()):
-            _call(callback, sys.modules.get(self._spec.name, module))
+        _loaded(self._spec.name, module)
 
 
 class _Finder:

@@ -20,7 +20,9 @@ class OwnedFile:
         """How many names the file has; None when the descriptor is no longer ours."""
         try:
             status = os.fstat(self.fd)
-        except OSError:
+        except OSError as error:
+            if error.errno is None:  # the TimeoutError of a job's signal handler
+                raise
             return None
         return status.st_nlink if (status.st_dev, status.st_ino) == self._identity else None
 

@@ -7,6 +7,7 @@ import importlib.util
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,7 @@ class _State:
     tracer: Tracer | None = None
     keywords: Mapping[str, object] = {}
     listeners: tuple[Listener, ...] = ()
+    recorders: dict[str, Tracer] = {}  # noqa: RUF012  # the latest of each spool, closed or not
     declined = False  # disable() came before the import of Triton that TRITON_TRACE_ENABLE waits for
     waited = False
 
@@ -57,7 +59,10 @@ def disable() -> None:
 
 
 def flush(timeout: float | None = None) -> bool:
-    """Waits until all that was recorded, replay included, is delivered. False if that fails or takes over `timeout`."""
+    """Waits until all that was recorded, replay included, is delivered.
+
+    False if that fails or takes over `timeout`, or if this process dropped records since the last flush.
+    """
     return bool(_flush(timeout))
 
 
@@ -96,11 +101,11 @@ def enable_from_environment() -> None:
 
 @guarded
 def at_exit() -> None:
-    tracer = _recorder()
-    if tracer is not None and not _State.waited:
+    if not _State.waited:
         _State.waited = True
-        tracer.end()
-        tracer.wait_for_delivery()
+        for tracer in list(_State.recorders.values()):
+            tracer.end()
+            tracer.wait_for_delivery()
 
 
 def _recorder() -> Tracer | None:
@@ -133,6 +138,8 @@ def _switch(settings: Settings | None) -> None:
     if settings is None and not _State.listeners:
         return
     inherited_job = identity.is_job_shared()
+    if settings is not None:
+        identity.share_job(os.environ, next((each.made_job for each in _State.recorders.values()), None))
     tracer = Tracer(settings or Settings(folder.default_folder()), recording=settings is not None)
     tracer.compiles.listeners = _State.listeners
     _State.tracer = tracer
@@ -141,9 +148,11 @@ def _switch(settings: Settings | None) -> None:
             tracer.patches.on_undo(identity.unshare_job)
         _export(tracer)
         # With TRITON_TRACE_ENABLE there is a handler already, which runs later than this one would.
-        if not _is_enabled_by_variable():
+        if not _is_enabled_by_variable() and not _State.recorders:
             atexit.register(at_exit)
-            tracer.patches.on_undo(lambda: atexit.unregister(at_exit))
+        if earlier := _State.recorders.get(tracer.spool.path):
+            tracer.continue_from(earlier)
+        _State.recorders[tracer.spool.path] = tracer
     hooks.install(tracer)
 
 
@@ -160,8 +169,13 @@ def _export(tracer: Tracer) -> None:
 
 @guarded
 def _flush(timeout: float | None) -> bool:
-    tracer = _recorder()
-    return tracer is None or tracer.flush(timeout)
+    if _is_enabled_by_variable():  # its children may have compiled, though it never imported Triton
+        enable_from_environment()
+    deadline = None if timeout is None else time.monotonic() + timeout
+    delivered = True
+    for tracer in list(_State.recorders.values()):
+        delivered &= tracer.flush(None if deadline is None else max(deadline - time.monotonic(), 0.0))
+    return delivered
 
 
 @guarded
@@ -177,6 +191,7 @@ def _mark(name: str) -> None:
 @guarded
 def _after_fork() -> None:
     _State.lock, _State.waited = threading.RLock(), False
+    _State.recorders = {path: each for path, each in _State.recorders.items() if not each.closed}
     if _State.tracer is not None:
         _State.tracer.after_fork()
 

@@ -23,15 +23,17 @@ class Tracer:
 
     _resource: Attributes | None  # the part that can change; None until the first record
     _ended: bool
+    _has_journaled: bool
 
     def __init__(self, settings: Settings, *, recording: bool = True) -> None:
         self.settings = settings
         self.recording = recording
+        self.closed = False
         self.patches = Patches()
         self.compiles = Compiles(self)
         self.destination = Destination.of(settings)
-        self._spool = self.destination.spool(settings.dir)
-        self._made_job = identity.share_job(os.environ) if recording else ""
+        self.spool = self.destination.spool(settings.dir)
+        self.made_job = identity.share_job(os.environ) if recording else ""
         self._learned: Attributes = {}
         self._flush_callbacks: list[Callable[[], object]] = []
         self._exit_callbacks: list[Callable[[], object]] = []
@@ -59,12 +61,13 @@ class Tracer:
         self.record({"type": "use", "id": ref.id})
 
     def record(self, fields: dict[str, object], blobs: Sequence[bytes] = ()) -> None:
-        if not self.recording:
+        if not self.recording and fields.get("id") not in self.compiles.open:  # those end as they began
             return
         if self._resource is None:
             self.describe_process()
         self._journal.append(fields, blobs)
         if self._journal.is_open:
+            self._has_journaled = True
             self._starter.keep_running()
 
     def describe_process(self, learned: Attributes | None = None) -> None:
@@ -72,7 +75,7 @@ class Tracer:
         if not self.recording or (learned and learned.items() <= self._learned.items()):
             return
         self._learned |= learned or {}
-        resource = {**process.changing_resource(self.settings, self._made_job), **self._learned}
+        resource = {**process.changing_resource(self.settings, self.made_job), **self._learned}
         if resource == self._resource:
             return
         if self._resource is None:
@@ -91,10 +94,12 @@ class Tracer:
         )
 
     def flush(self, timeout: float | None) -> bool:
-        _call_all(self._flush_callbacks)
-        if not os.path.isdir(self._spool.path):
+        _call_all(self._flush_callbacks if self.recording else ())
+        dropped, self._journal.dropped = self._journal.dropped, 0
+        if not os.path.isdir(self.spool.path):
             return self._resource is None  # nothing was recorded, or nothing could be
-        return waiting.wait(self._starter, "replay", timeout=timeout).done
+        progress = waiting.wait(self._starter, "replay", timeout=timeout)
+        return progress.done and not progress.dropped and not dropped
 
     def end(self) -> None:
         """Writes the last records of this process. Only the first call does anything."""
@@ -103,18 +108,29 @@ class Tracer:
             _call_all(self._exit_callbacks)
 
     def wait_for_delivery(self) -> None:
-        if self._journal.is_open and self.destination.url is not None:
-            waiting.wait_at_exit(self._starter, self.settings.exit_wait)
-        elif self._journal.is_open:
+        if not self._has_journaled:
+            return
+        if self.destination.url is None:
             self._starter.start()
+        else:
+            waiting.wait_at_exit(self._starter, self.settings.exit_wait)
 
     def close(self) -> None:
         try:
             self.end()
         finally:
             self.patches.undo()
-            self.recording = False
+            self.recording, self.closed = False, True
+            self.release_journal()
+
+    def release_journal(self) -> None:
+        """Not while another thread is compiling: a journal that ends inside a compile means a crash."""
+        if self.closed and not self.compiles.open:
             self._journal.close()
+
+    def continue_from(self, earlier: Tracer) -> None:
+        self.compiles.continue_from(earlier.compiles)
+        self._has_journaled = earlier._has_journaled
 
     def after_fork(self) -> None:
         self._begin_process()
@@ -123,10 +139,10 @@ class Tracer:
 
     def _begin_process(self) -> None:
         self.process_id = os.urandom(8).hex()
-        self._journal = JournalWriter(self._spool, self.settings.max_disk)
-        self._starter = Starter(self._spool, self.destination, self.settings)
+        self._journal = JournalWriter(self.spool, self.settings.max_disk)
+        self._starter = Starter(self.spool, self.destination, self.settings)
         self._resource = None
-        self._ended = False
+        self._ended = self._has_journaled = False
 
     def _watch_multiprocessing_exit(self) -> None:
         """Its children end with os._exit, which skips atexit but comes after their finalizers."""

@@ -103,21 +103,23 @@ def install(tracer: Tracer) -> None:
     def trace_compile(original: Function) -> Function:
         def compile(*args: Any, **kwargs: Any) -> Any:
             opened = _begin(tracer, args, kwargs)
-            with compiles.running(opened):
-                if opened is None:
+            try:
+                with compiles.running(opened):
+                    if opened is not None:
+                        pipelines[opened] = _Pipeline(opened)
                     kernel = original(*args, **kwargs)
-                    compiles.bind(kernel, None)
-                    return kernel
-                pipeline = pipelines[opened] = _Pipeline(opened)
-                try:
-                    kernel = original(*args, **kwargs)
-                except BaseException as error:
+                compiles.bind(kernel, opened)
+                if opened is not None:
+                    pipeline = pipelines[opened]
+                    # After disable() on another thread, stages may have run unseen.
+                    hit = False if pipeline.is_miss else None if tracer.closed else True
+                    opened.finish(hit=hit, attributes=pipeline.results(kernel))
+            except BaseException as error:
+                if opened is not None and opened.id in compiles.open:
                     opened.finish(error)
-                    raise
-                finally:
-                    del pipelines[opened]
-            compiles.bind(kernel, opened)
-            opened.finish(hit=not pipeline.is_miss, attributes=pipeline.results(kernel))
+                raise
+            finally:
+                pipelines.pop(opened, None)
             return kernel
 
         return compile

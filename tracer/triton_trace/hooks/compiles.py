@@ -59,6 +59,7 @@ class Compiles:
         self.end_listeners: list[Callable[[OpenCompile], object]] = []  # other hooks'
         self.load_listeners: list[Callable[[Any, CompileRef], object]] = []
         self.known: dict[str, CompileRef] = {}  # by id: those that this process made or adopted, and that succeeded
+        self.open: set[str] = set()
         self._by_hash: dict[str, CompileRef] = {}
         self._by_kernel: weakref.WeakKeyDictionary[Any, CompileRef | None] = weakref.WeakKeyDictionary()
 
@@ -77,7 +78,12 @@ class Compiles:
             **(attributes or {}),
             **_thread.attributes,
         }
-        compile.open(self.caller() or callers.Caller({}, []), fixed, function, source)
+        try:
+            self.open.add(compile.id)
+            compile.open(self.caller() or callers.Caller({}, []), fixed, function, source)
+        except BaseException as error:  # Ctrl-C, or the job's signal handler
+            compile.finish(error)
+            raise
         return compile
 
     def current(self) -> OpenCompile | None:
@@ -104,6 +110,8 @@ class Compiles:
         return _setting("caller", caller)
 
     def ended(self, compile: OpenCompile) -> None:
+        self.open.discard(compile.id)
+        self._tracer.release_journal()
         if compile.recorded and compile.error is None:
             self.adopt(compile.ref)
         for listener in [*self.end_listeners, *self.listeners]:
@@ -129,7 +137,8 @@ class Compiles:
             self._by_kernel[kernel] = self.by_hash(kernel.hash) or self.record_cached(
                 hash=kernel.hash, metadata=kernel.metadata._asdict(), ir=kernel.asm, source=kernel.src, layer="memory"
             )
-        return self._by_kernel[kernel]
+        ref = self._by_kernel[kernel]
+        return ref if ref is not None and self._tracer.settings.traces(ref.kernel) else None
 
     @guarded
     def record_cached(
@@ -172,7 +181,12 @@ class Compiles:
         return compile.ref if compile.recorded else None
 
     def after_fork(self) -> None:
-        self.known = {}
+        self.known, self.open = {}, set()
+
+    def continue_from(self, earlier: Compiles) -> None:
+        """Kernels keep their compiles when tracing is switched off and on, or a setting changes."""
+        self._by_hash = dict(earlier._by_hash)
+        self._by_kernel.update({kernel: ref for kernel, ref in list(earlier._by_kernel.items()) if ref is not None})
 
 
 def stage_outputs(ir: Mapping[str, str | bytes]) -> dict[str, str | bytes]:

@@ -127,11 +127,16 @@ class OpenCompile:
 
     @guarded
     def finish(
-        self, error: BaseException | None = None, *, hit: bool = False, attributes: Attributes | None = None
+        self, error: BaseException | None = None, *, hit: bool | None = False, attributes: Attributes | None = None
     ) -> None:
+        """`hit` is None when that is not known."""
         self.end_ns, self.error = clock.now_ns(), error
         self.status, self.cache = "ok" if error is None else "failed", "hit" if hit else "miss"
-        ending: Attributes = {names.STATUS: self.status, names.CACHE: self.cache, **(attributes or {})}
+        ending: Attributes = {
+            names.STATUS: self.status,
+            names.CACHE: None if hit is None else self.cache,
+            **(attributes or {}),
+        }
         if error is not None:
             ending |= self._failure(error) or {names.ERROR_TYPE: type(error).__name__}
         self.attributes |= ending

@@ -129,6 +129,8 @@ class JournalReader:
             return None
         try:
             fields = json.loads(text)
+            if b"\\ud" in text:
+                fields = _encodable(fields)
             blobs, start = [], 0
             for size in fields.get("sizes", ()):
                 blobs.append(body[start : start + size])
@@ -147,6 +149,15 @@ class JournalReader:
 
     def _segment_path(self, number: int) -> str:
         return os.path.join(self.path, format.segment_name(number))
+
+
+def _encodable(value: Any) -> Any:
+    """File names and arguments that are not UTF-8 hold lone surrogates, which no later format can."""
+    if isinstance(value, dict):
+        return {_encodable(key): _encodable(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_encodable(each) for each in value]
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
 def _find_magic(file: BinaryIO, offset: int, size: int) -> int:

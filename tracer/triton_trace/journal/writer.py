@@ -15,7 +15,8 @@ from triton_trace_proto import folder
 
 # Of MAX_DISK. The outbox has half, and the rest is slack for segments that other processes have begun.
 JOURNAL_SHARE = 0.4
-_SEGMENT_BYTES = 4 << 20
+_SEGMENT_BYTES = 1 << 20  # small, since each of a host's hundreds of idle compile workers keeps its last one
+_SEGMENTS_PER_MEASURE = 8
 _RETRY_SECONDS = 1.0
 _MAX_PARTS = 512  # below any system's IOV_MAX
 
@@ -37,12 +38,14 @@ class JournalWriter:
         self._segment: locks.OwnedFile | None = None
         self._segments = 0
         self._room = 0
+        self._allowance = 0
         self._process: Mapping[str, object] = {}
         self._written_process: Mapping[str, object] | None = None
         self._made = 0
         self._next = 0
         self._gap: str | None = None
         self._retry_at = 0.0
+        self.dropped = 0
 
     @property
     def is_open(self) -> bool:
@@ -55,13 +58,15 @@ class JournalWriter:
     def append(self, fields: dict[str, object], blobs: Sequence[bytes] = ()) -> None:
         with self._lock:
             number, self._made = self._made, self._made + 1
-            gap, self._gap = self._gap, "an error in the tracer"  # stands if anything below raises
+            gap, self._gap = self._gap, "an exception interrupted the writing"  # stands if anything below raises
             if gap and time.monotonic() < self._retry_at:
                 self._drop(gap)
                 return
             try:
                 self._write(format.encode({**fields, "n": number, **({"gap": gap} if gap else {})}, blobs))
             except OSError as error:
+                if guard.is_from_signal_handler(error):
+                    raise
                 self._retry_at = time.monotonic() + (0 if isinstance(error, _OverCapError) else _RETRY_SECONDS)
                 self._close_segment()
                 reason = error.strerror or str(error)
@@ -110,15 +115,22 @@ class JournalWriter:
 
     def _open_segment(self, first_record: int) -> None:
         self._close_segment()
-        free = self._budget - _journal_bytes(self._spool.folder)
-        if first_record > free:
-            if free < self._segment_bytes:  # else only this one record is too large
-                raise OSError("TRITON_TRACE_MAX_DISK is reached")
-            raise _OverCapError("a record is larger than TRITON_TRACE_MAX_DISK allows")
+        if max(first_record, self._segment_bytes) > self._allowance:
+            free = self._budget - _journal_bytes(self._spool.folder)
+            if first_record > free:
+                if free < self._segment_bytes:  # else only this one record is too large
+                    raise OSError("TRITON_TRACE_MAX_DISK is reached")
+                raise _OverCapError("a record is larger than TRITON_TRACE_MAX_DISK allows")
+            # Other processes take from the same space, so only a little of it is used unmeasured.
+            self._allowance = max(
+                min(self._segment_bytes * _SEGMENTS_PER_MEASURE, free // 64), min(self._segment_bytes, free)
+            )
+        room = min(self._segment_bytes, self._allowance)
+        self._allowance -= max(room, first_record)
         self._segments += 1
         path = os.path.join(self._path, format.segment_name(self._segments))
         self._segment = locks.OwnedFile(path, os.O_WRONLY | os.O_APPEND)
-        self._room, self._written_process = min(self._segment_bytes, free), None
+        self._room, self._written_process = room, None
 
     def _close_segment(self) -> None:
         if self._segment is not None:
@@ -126,7 +138,7 @@ class JournalWriter:
             self._segment = None
 
     def _drop(self, reason: str) -> None:
-        self._gap = reason
+        self._gap, self.dropped = reason, self.dropped + 1
         if self._alive is not None and self._alive.links():
             with contextlib.suppress(OSError):
                 note = json.dumps([self._made, reason[:96]]).encode()
@@ -148,7 +160,9 @@ def _journal_bytes(trace_folder: str) -> int:
     for spool in folder.spools(trace_folder):
         for journal in _entries(spool.journals):
             for file in _entries(journal.path):
-                with contextlib.suppress(OSError):  # the sidecar removes segments all the time
+                with contextlib.suppress(
+                    FileNotFoundError, PermissionError
+                ):  # the sidecar removes segments all the time
                     total += file.stat().st_size
     return total
 
@@ -157,5 +171,5 @@ def _entries(path: str) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(path) as entries:
             return list(entries)
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return []

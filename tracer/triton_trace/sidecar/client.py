@@ -43,8 +43,8 @@ class CollectorClient:
 
     def __init__(self, destination: Destination) -> None:
         assert destination.url is not None
-        self.url = destination.url
-        self._traces_url = self.url + "/v1/traces" if destination.is_collector else self.url
+        self.url = destination.shown_url or ""
+        self._traces_url = self.url + "/v1/traces" if destination.is_collector else destination.url
         self._headers = {
             "user-agent": f"triton-trace/{__version__}",
             **dict(destination.headers),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import time
@@ -13,7 +14,7 @@ from triton_trace import locks
 from triton_trace.destination import Destination
 from triton_trace.settings import Settings
 from triton_trace.sidecar import waiting
-from triton_trace.sidecar.starter import Starter, destination_path, lock_path
+from triton_trace.sidecar.starter import Starter, destination_path, lock_path, refused_path
 from triton_trace.sidecar.waiting import Progress
 from triton_trace_proto import folder
 
@@ -44,23 +45,27 @@ def drain(
     """
     deadline = None if timeout is None else time.monotonic() + timeout
     own = Destination.of(settings)
-    result = Progress(done=True)
-    for spool in folder.spools(settings.dir):
-        if not (others or spool.path == own.spool(settings.dir).path) or not _has_work(spool):
+
+    def finish(spool: folder.Spool, destination: Destination) -> Progress:
+        left = None if deadline is None else max(deadline - time.monotonic(), 0.0)
+        goal: waiting.Goal = "replay" if replay else "deliver"
+        return waiting.wait(Starter(spool, destination, settings), goal, timeout=left, report=progress)
+
+    outcomes = []
+    for spool in folder.spools(settings.dir) if others else ():
+        if spool.destination == own.key or not _has_work(spool):
             continue
-        destination = own if spool.destination == own.key else _recorded_destination(spool)
-        if destination is None:
-            outcome = Progress(
-                messages=len(_files(spool.outbox)),
-                problem=f"what waits for {_recorded(spool).get('url')} needs the token or headers of its job: "
-                "set the same variables and flush again",
-            )
-        else:
-            left = None if deadline is None else max(deadline - time.monotonic(), 0.0)
-            starter = Starter(spool, destination, settings)
-            outcome = waiting.wait(starter, "replay" if replay else "deliver", timeout=left, report=progress)
-        result = result._replace(note=result.note or outcome.note) if outcome.done else outcome
-    return result
+        destination = _recorded_destination(spool, settings)
+        outcome = _lacks_credential(spool) if destination is None else finish(spool, destination)
+        if _is_refused(spool) and settings.token and _recorded(spool).get("url") == settings.endpoint:
+            outcome = _hand_over(spool, own, settings) or outcome
+        outcomes.append(outcome)
+    for spool in folder.spools(settings.dir):
+        if spool.destination == own.key and (others or spool.host == folder.this_host()) and _has_work(spool):
+            outcomes.append(finish(spool, own))
+    unfinished = next((outcome for outcome in outcomes if not outcome.done), Progress(done=True))
+    note = next((outcome.note for outcome in outcomes if outcome.note), None)
+    return unfinished._replace(note=note, dropped=sum(outcome.dropped for outcome in outcomes))
 
 
 def catch_up(trace_folder: str, scratch_outbox: str | None = None) -> str | None:
@@ -70,10 +75,13 @@ def catch_up(trace_folder: str, scratch_outbox: str | None = None) -> str | None
     """
     problem = None
     for spool in folder.spools(trace_folder):
-        if not _files(spool.journals) or not spool.is_local:
+        settings = Settings(dir=trace_folder)
+        # Jobs that send their spans to another backend keep everything in the folder too.
+        destination = _recorded_destination(spool, settings) if _files(spool.journals) else None
+        if destination is None or destination.is_collector:
             continue
         if os.access(spool.path, os.W_OK):
-            starter = Starter(spool, Destination(), Settings(dir=trace_folder))
+            starter = Starter(spool, destination, settings)
             outcome = waiting.wait(starter, "convert", timeout=_CATCH_UP_SECONDS, until_stuck=True)
             problem = problem if outcome.done else outcome.problem or "the sidecar has not converted all journals yet"
         elif scratch_outbox is not None:
@@ -111,8 +119,8 @@ def _convert_elsewhere(spool: folder.Spool, outbox: str) -> str | None:
 
 
 def _has_work(spool: folder.Spool) -> bool:
-    unsent = not spool.is_local and _files(spool.outbox)
-    return bool(_files(spool.journals) or _files(spool.recipes) or unsent or locks.is_locked(lock_path(spool)))
+    # In the order in which work moves, so that none is missed on its way.
+    return bool(_files(spool.journals) or _files(spool.recipes) or (not spool.is_local and _files(spool.outbox)))
 
 
 def _files(path: str) -> list[str]:
@@ -129,10 +137,40 @@ def _recorded(spool: folder.Spool) -> dict[str, str]:
         return {}
 
 
-def _recorded_destination(spool: folder.Spool) -> Destination | None:
-    """None when it cannot be had from the folder: credentials are never written there."""
+def _recorded_destination(spool: folder.Spool, settings: Settings) -> Destination | None:
+    """Credentials are never written to the folder. The spool's name tells whether it had none, or the caller's."""
     if spool.is_local:
         return Destination()
     recorded = _recorded(spool)
-    destination = Destination(recorded.get("url"), bool(recorded.get("is_collector")), bool(recorded.get("grpc")))
-    return destination if destination.key == spool.destination else None
+    bare = Destination(recorded.get("url"), bool(recorded.get("is_collector")), bool(recorded.get("grpc")))
+    candidates = [bare, Destination.of(settings._replace(endpoint=bare.url))] if bare.is_collector else [bare]
+    return next((each for each in candidates if each.key == spool.destination), None)
+
+
+def _lacks_credential(spool: folder.Spool) -> Progress:
+    url = _recorded(spool).get("url")
+    cure = (
+        f"refused its job's token: flush with TRITON_TRACE_ENDPOINT={url} and a token that it accepts"
+        if _is_refused(spool)
+        else "needs the token or headers of its job: set the same variables and flush again"
+    )
+    return Progress(messages=len(_files(spool.outbox)), problem=f"data waits for {url}, which {cure}")
+
+
+def _is_refused(spool: folder.Spool) -> bool:
+    return os.path.exists(refused_path(spool))
+
+
+def _hand_over(spool: folder.Spool, destination: Destination, settings: Settings) -> Progress | None:
+    """Moves what a collector refused for its credential to the spool of a better one, for the same collector."""
+    if _files(spool.journals):
+        bare = Destination(destination.url, is_collector=True)
+        if not waiting.wait(Starter(spool, bare, settings), "convert").done:
+            return None
+    target = folder.Spool(os.path.join(os.path.dirname(spool.path), f"{spool.host}@{destination.key}"))
+    for old, new in ((spool.outbox, target.outbox), (spool.recipes, target.recipes)):
+        folder.make_private(new)
+        for name in sorted(_files(old)):
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(os.path.join(old, name), os.path.join(new, name))
+    return Progress(done=True)

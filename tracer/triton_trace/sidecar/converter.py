@@ -29,6 +29,8 @@ _RUNNING_AFTER_NS = 2 * 10**9
 _TURN_SECONDS = 1.0  # then the next journal gets its turn, so that one busy rank hides no other's hang
 _MAX_REMEMBERED_COMPILES = 50_000
 _LEFTOVER_SECONDS = 3600
+_MAX_HELD_SEGMENTS = 16
+_MAX_UNCERTAIN = 64
 
 
 class Replays(Protocol):
@@ -47,8 +49,11 @@ class _Journal:
         self.finished = False
 
     def first_needed_segment(self) -> int:
-        open_since = [state.segment for state in self.compiles.values()]
-        return min([self.reader.segment, *open_since, *(segment for _, _, segment in self.drafts.values())])
+        """What is open is in memory too. Only a restart would need its segments, so it may hold back but a few."""
+        current = self.reader.segment
+        open_since = [state.segment for state in self.compiles.values() if not state.uncertain]
+        open_since += [segment for _, _, segment in self.drafts.values()]
+        return min([current, *(segment for segment in open_since if segment >= current - _MAX_HELD_SEGMENTS)])
 
 
 class Converter:
@@ -158,6 +163,8 @@ class Converter:
     def _lost(self, journal: _Journal, gap: Gap) -> None:
         for state in journal.compiles.values():
             state.uncertain = True
+        for compile_id in list(journal.compiles)[:-_MAX_UNCERTAIN]:
+            self._give_up(journal, journal.compiles.pop(compile_id))
         trace_id = ids.derived_trace_id(journal.name, "dropped", gap.first)
         self._outlet.add_span(journal.process.resource, dropped_span(trace_id, "records", gap.reason, gap.count))
 
@@ -176,12 +183,17 @@ class Converter:
     def _bury(self, journal: _Journal) -> None:
         for state in journal.compiles.values():
             if state.uncertain:
-                _guarded_progress(self._spans, journal.process, state, -1)  # with no more to come, it shows as lost
+                self._give_up(journal, state)
             else:
                 self._crashed(journal, state)
         for process, span, _ in journal.drafts.values():
             guard.guarded(self._outlet.add_span)(process.resource, span)
         journal.compiles, journal.drafts, journal.finished = {}, {}, True
+
+    def _give_up(self, journal: _Journal, state: CompileState) -> None:
+        state.attributes[names.STATUS] = "lost"
+        state.last_ns += 1000  # later than its last heartbeat, which it supersedes
+        _guarded_progress(self._spans, journal.process, state, -1)
 
     @guard.guarded
     def _crashed(self, journal: _Journal, state: CompileState) -> None:
@@ -199,7 +211,12 @@ class Converter:
         self._outlet.commit()
         while self._orders and self._replays is not None:
             order = self._orders[0]
-            self._replays.add(order.task, order.recipe, order.source, order.cubin)
+            try:
+                self._replays.add(order.task, order.recipe, order.source, order.cubin)
+            except OSError:
+                raise
+            except Exception as error:  # the store has the recipe, so `triton-trace replay` can still do it
+                guard.fault("sidecar.converter.replays", error)
             del self._orders[0]
         for compile_id in self._used:
             if self._replays is not None and compile_id in self._recipe_of:

@@ -48,6 +48,7 @@ class Drops:
     def __init__(self, spool: folder.Spool | None = None) -> None:
         self._spool = spool
         self._lock = threading.Lock()
+        self.total = 0
         self._unreported: Counter[tuple[str, str, str | None]] = Counter()
         self._untallied: Counter[tuple[str, str]] = Counter()
 
@@ -61,6 +62,7 @@ class Drops:
         with self._lock:
             self._unreported[what, reason, job] += count
             self._untallied[what, reason] += count
+            self.total += count
 
     def discard(self, message: Message, reason: str, *, refused: bool = False) -> None:
         """Removes a message and counts what it held. Raises FileNotFoundError if it is gone already."""

@@ -23,7 +23,7 @@ _INT64 = 1 << 63
 
 def to_sdk(span: Span) -> ReadableSpan:
     """Raises for a span that could not be encoded, so that it does not take its whole message with it."""
-    start = max(int(span.start_ns), 0)
+    start = min(max(int(span.start_ns), 0), _INT64)
     return ReadableSpan(
         name=_text(span.name),
         context=_context(span.trace_id, span.span_id),
@@ -33,7 +33,7 @@ def to_sdk(span: Span) -> ReadableSpan:
         links=[Link(_context(trace_id, span_id)) for trace_id, span_id in span.links],
         status=Status(StatusCode.UNSET) if span.error is None else Status(StatusCode.ERROR, _text(span.error)),
         start_time=start,
-        end_time=max(int(span.end_ns), start),
+        end_time=min(max(int(span.end_ns), start), _INT64),
         instrumentation_scope=_SCOPE,
     )
 
@@ -68,5 +68,5 @@ def _value(value: object) -> object:
 
 
 def _text(text: str) -> str:
-    """File names that are not UTF-8 hold lone surrogates, which protobuf refuses."""
+    """Protobuf refuses lone surrogates, which the sidecar's own messages may have from a path."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -28,7 +28,7 @@ _AS_HTTP = {
 
 class GrpcClient:
     def __init__(self, destination: Destination) -> None:
-        self._url = destination.url or ""
+        self._url = destination.shown_url or ""
         self._headers = destination.headers
         address = urlsplit(self._url)
         if address.scheme == "https":

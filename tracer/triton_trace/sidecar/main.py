@@ -19,7 +19,7 @@ from triton_trace.sidecar.converter import Converter, remove_leftovers
 from triton_trace.sidecar.drops import Drops
 from triton_trace.sidecar.outlet import Outlet
 from triton_trace.sidecar.replay_output import ReplayOutput
-from triton_trace.sidecar.starter import LOCK_FD, destination_path
+from triton_trace.sidecar.starter import LOCK_FD, destination_path, refused_path
 from triton_trace.sidecar.waiters import Waiter, Waiters
 from triton_trace.sidecar.waiting import Progress
 from triton_trace_proto import folder
@@ -55,6 +55,7 @@ class Sidecar:
         self._converter = Converter(spool, self._outlet, self._replays, ir_url=destination.ir_url)
         self._waiters = Waiters(spool)
         self._disk_problem: str | None = None
+        self._refused: bool | None = None
         self._convert_at = 0.0
         self._busy_at = self._replayed_at = time.monotonic()
         self.stopping = False
@@ -70,7 +71,7 @@ class Sidecar:
     def _tick(self) -> bool:
         """True when it is time to leave."""
         stopping, sender = self.stopping, self._sender
-        waiters = self._waiters.refresh(sender.failures if sender else 0)
+        waiters = self._waiters.refresh(sender.failures if sender else 0, self._outlet.drops.total)
         arrived = [waiter for waiter in waiters if not waiter.converted]
         if sender is not None and any(waiter.told is None and waiter.goal != "convert" for waiter in arrived):
             sender.retry_now()
@@ -88,13 +89,21 @@ class Sidecar:
             self._disk_problem = f"cannot write to {self._spool.folder}: {error.strerror or error}"
             guard.debug(self._disk_problem)
             time.sleep(_CONVERT_SECONDS)
-        if sender is not None and self._outlet.take_written():
-            sender.notify()
+        if sender is not None:
+            self._note_refusal(sender.refused)
+            if self._outlet.take_written():
+                sender.notify()
         for waiter in waiters:
             waiter.tell(self._progress(waiter))
         if waiters:
             self._busy_at = time.monotonic()
         return stopping or (not waiters and is_due and self._may_leave())
+
+    def _note_refusal(self, refused: bool | None) -> None:
+        if refused is not None and refused != self._refused:
+            self._refused, marker = refused, Path(refused_path(self._spool))
+            with contextlib.suppress(OSError):
+                marker.touch() if refused else marker.unlink()
 
     def _convert(self, arrived: list[Waiter]) -> None:
         caught_up = self._converter.convert()
@@ -111,19 +120,23 @@ class Sidecar:
         recipes = self._replays.pending() if waiter.goal == "replay" else 0
         waiting = self._outbox.messages() if sender else []
         messages = sum(waiter.goal == "replay" or each.written_ns <= waiter.last_message_ns for each in waiting)
-        failures = sender.failures - waiter.failures_before if sender else 0
-        refusal = next(iter(self._converter.refused.values()), None)
         idle = waiter.converted and not messages and not recipes and not (sender and self._outlet.drops.unreported)
-        problem = self._disk_problem or (sender.problem if sender and failures else None) or (refusal if idle else None)
+        newer = next(iter(self._converter.refused.values()), None) if idle else None
+        problem = self._disk_problem or newer
+        stuck = problem is not None
+        if sender and not stuck:
+            failures = sender.failures - waiter.failures_before
+            problem = sender.problem if failures or sender.is_put_off else None
+            stuck = problem is not None and (failures >= _FAILURES_UNTIL_STUCK or sender.is_put_off)
         return Progress(
-            done=idle and refusal is None,
+            done=idle and newer is None,
             messages=messages,
             recipes=recipes,
             answering=bool(sender and sender.answering),
             problem=problem,
+            stuck=stuck,
+            dropped=self._outlet.drops.total - waiter.drops_before,
             note=self._unplayable_note(),
-            stuck=problem is not None
-            and not (sender and problem == sender.problem and failures < _FAILURES_UNTIL_STUCK),
         )
 
     def _unplayable_note(self) -> str | None:
@@ -142,7 +155,7 @@ class Sidecar:
             return False
         # A process that began just now saw the lock held and started no sidecar, so look once more without it.
         fcntl.flock(LOCK_FD, fcntl.LOCK_UN)
-        if self._converter.has_journals or self._waiters.refresh(0):
+        if self._converter.has_journals or self._waiters.refresh():
             with contextlib.suppress(BlockingIOError):
                 fcntl.flock(LOCK_FD, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return False
@@ -162,7 +175,7 @@ def main(configuration: dict[str, Any]) -> None:
     fields = configuration["destination"]
     destination = Destination(**{**fields, "headers": tuple(map(tuple, fields["headers"]))})
     with contextlib.suppress(OSError):
-        public = {name: fields[name] for name in ("url", "is_collector", "grpc")}
+        public = {"url": destination.shown_url, "is_collector": destination.is_collector, "grpc": destination.grpc}
         write_durably(Path(destination_path(spool)), json.dumps(public).encode())
     try:
         sidecar = Sidecar(spool, destination, configuration["max_disk"])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import time
 from collections.abc import Iterable, Mapping
 
@@ -11,18 +9,16 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from triton_trace.journal import Span, Value
 from triton_trace.sidecar import encoding
+from triton_trace.sidecar.disk_cap import OVER_CAP, DiskCap
 from triton_trace.sidecar.drops import Drops
-from triton_trace_proto import attachments, folder, ids
-from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox
+from triton_trace_proto import attachments, ids
+from triton_trace_proto.outbox import Outbox
 from triton_trace_proto.v1.attachments_pb2 import ENCODING_PACK, Attachment, PutRequest
 
-OUTBOX_SHARE = 0.5  # of MAX_DISK; journals have most of the rest
 _MESSAGE_BYTES = 3 << 20  # gRPC servers refuse more than 4 MiB by default
 _SPAN_OVERHEAD_BYTES = 100
 # A store keeps an attachment that no span names for an hour, so one that was put this recently need not be again.
 _REMEMBER_SECONDS = 600
-_MEASURE_SECONDS = 5
-_OVER_CAP = "TRITON_TRACE_MAX_DISK is reached"
 
 
 class Outlet:
@@ -36,15 +32,13 @@ class Outlet:
         `cap` is TRITON_TRACE_DIR and its MAX_DISK.
         """
         self.drops = drops
-        self.cap = cap
         self._span_outboxes = [outbox] if local_copy is None else [local_copy, outbox]
+        self._cap = cap and DiskCap(*cap, self._span_outboxes, drops)
         self._attachment_outbox = local_copy or outbox
         self._spans: list[tuple[Mapping[str, Value], ReadableSpan, int]] = []
         self._attachments: dict[str, Attachment] = {}
         self._remembered: set[str] = set()
         self._forget_at = 0.0
-        self._used = 0
-        self._measure_at = 0.0
         self._written = False
         self.pending_bytes = 0
 
@@ -59,8 +53,8 @@ class Outlet:
 
     def limit(self, max_disk: int) -> None:
         """The latest job's MAX_DISK holds."""
-        if self.cap is not None:
-            self.cap = (self.cap[0], max_disk)
+        if self._cap is not None:
+            self._cap.max_disk = max_disk
 
     def add_span(self, resource: Mapping[str, Value], span: Span) -> None:
         size = _SPAN_OVERHEAD_BYTES + sum(len(key) + len(str(value)) for key, value in span.attributes.items())
@@ -112,7 +106,7 @@ class Outlet:
             self._attachment_outbox.put_attachments(request, pass_ir=is_pack)
             self._remembered.update(each.digest for each in chosen)
         else:
-            self.drops.count("pass IR" if is_pack else "attachments", _OVER_CAP, len(chosen))
+            self.drops.count("pass IR" if is_pack else "attachments", OVER_CAP, len(chosen))
         for each in chosen:
             del self._attachments[each.digest]
 
@@ -127,40 +121,17 @@ class Outlet:
             for outbox in self._span_outboxes:
                 outbox.put_spans(request)
         else:
-            self.drops.count_spans(request, _OVER_CAP)
+            self.drops.count_spans(request, OVER_CAP)
         del self._spans[:count]
 
     def _make_room(self, size: int, kind: str) -> bool:
-        """Drops the oldest messages that matter no more than one of `kind`, until it fits."""
-        if self.cap is None:
+        if self._cap is None:
             return True
-        budget = self.cap[1] * OUTBOX_SHARE
-        if self._used + size > budget or time.monotonic() > self._measure_at:
-            began = time.monotonic()
-            self._used = _outbox_bytes(self.cap[0])
-            # An outbox that nobody reads has many files: measuring it may take 1% of the time.
-            self._measure_at = began + max(_MEASURE_SECONDS, (time.monotonic() - began) * 100)
-        if size <= budget < self._used + size:
-            kinds = ("passes", "attachments", "spans")
-            waiting = [message for outbox in self._span_outboxes for message in outbox.messages()]
-            expendable = [each for lesser in kinds[: kinds.index(kind) + 1] for each in waiting if each.kind == lesser]
-            for message in expendable:
-                if self._used + size <= budget * 0.9:  # some slack, so that not every write has to look again
-                    break
-                self._used -= self._drop(message)
-        if self._used + size > budget:
-            return False
-        self._used += size
-        return True
-
-    def _drop(self, message: Message) -> int:
-        try:
-            size = message.path.stat().st_size
-            self.drops.discard(message, _OVER_CAP)
-        except (FileNotFoundError, NewerOutboxError):  # delivered meanwhile, or not ours to judge
-            return 0
-        self._remembered = set()
-        return size
+        evictions = self._cap.evictions
+        fits = self._cap.make_room(size, kind)
+        if self._cap.evictions != evictions:
+            self._remembered = set()
+        return fits
 
 
 def _how_many_fit(sizes: Iterable[int]) -> int:
@@ -171,14 +142,3 @@ def _how_many_fit(sizes: Iterable[int]) -> int:
             break
         count += 1
     return count
-
-
-def _outbox_bytes(trace_folder: str) -> int:
-    total = 0
-    for spool in folder.spools(trace_folder):
-        for top in (spool.outbox, spool.recipes):
-            for parent, _, files in os.walk(top):
-                for name in files:
-                    with contextlib.suppress(FileNotFoundError):
-                        total += os.path.getsize(os.path.join(parent, name))
-    return total

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import random
 import threading
@@ -27,6 +28,7 @@ _TOO_LARGE = 413
 _PARTICULAR = (404, 405, 500, 501)
 _FIRST_PAUSE_SECONDS = 0.25
 _MAX_PAUSE_SECONDS = 15.0
+_LONG_PAUSE_SECONDS = 60.0
 _IDLE_SECONDS = 5.0
 
 
@@ -36,12 +38,7 @@ class Sender:
     def __init__(self, outbox: Outbox, destination: Destination, drops: Drops) -> None:
         self._outbox = outbox
         self._drops = drops
-        self._collector = CollectorClient(destination)
-        self._client: CollectorClient | GrpcClient = self._collector
-        if destination.grpc:
-            from triton_trace.sidecar import grpc_client
-
-            self._client = grpc_client.GrpcClient(destination)
+        self._destination = destination
         self._worker = f"{os.uname().nodename}-{os.urandom(4).hex()}"
         self._wake = threading.Event()
         self._pause = _FIRST_PAUSE_SECONDS
@@ -49,7 +46,26 @@ class Sender:
         self._told_to_wait_until = 0.0
         self.answering = False
         self.problem: str | None = None
+        self.refused: bool | None = None  # whether the destination last refused the credential
         self.failures = 0
+
+    # Made when first used, so that a bad address or certificate is a problem to report, and the sidecar lives.
+    @functools.cached_property
+    def _collector(self) -> CollectorClient:
+        return CollectorClient(self._destination)
+
+    @functools.cached_property
+    def _client(self) -> CollectorClient | GrpcClient:
+        if not self._destination.grpc:
+            return self._collector
+        from triton_trace.sidecar import grpc_client
+
+        return grpc_client.GrpcClient(self._destination)
+
+    @property
+    def is_put_off(self) -> bool:
+        """Whether the destination has asked for a longer pause than anyone would sit through."""
+        return self._told_to_wait_until - time.monotonic() > _LONG_PAUSE_SECONDS
 
     def notify(self) -> None:
         """There is a new message."""
@@ -93,7 +109,7 @@ class Sender:
                 self._probe()
             for message in self._outbox.messages():
                 try:
-                    self._send(message)
+                    self._send(message, is_next=particular is None)
                 except SendError as error:
                     if error.status not in _PARTICULAR:
                         raise
@@ -111,10 +127,12 @@ class Sender:
         except SendError as error:
             if error.status not in (*_MALFORMED, _TOO_LARGE):  # a backend may dislike an empty request
                 raise
-        self.answering, self.problem = True, None
+        self.answering, self.problem, self.refused = True, None, False
 
     def _failed(self, error: SendError) -> None:
         guard.debug(str(error))
+        if error.status in (401, 403):
+            self.refused = True
         now = time.monotonic()
         self.answering, self.problem, self.failures = False, str(error), self.failures + 1
         self._told_to_wait_until = now + (error.retry_after or 0)
@@ -123,7 +141,8 @@ class Sender:
         self._pause = min(self._pause * 2, _MAX_PAUSE_SECONDS)
         self._wake.set()
 
-    def _send(self, message: Message) -> None:
+    def _send(self, message: Message, *, is_next: bool) -> None:
+        """`is_next` unless an earlier message still waits."""
         try:
             if message.kind == "spans":
                 self._send_spans(message)
@@ -131,6 +150,8 @@ class Sender:
                 offered = message.attachments().attachments
                 missing = set(self._find_missing([each.digest for each in offered]))
                 refusals = self._put([each for each in offered if each.digest in missing])
+                if refusals and not is_next:  # the earlier one may hold the bases that these lack
+                    return
                 message.remove()
                 for reason in refusals:
                     self._drops.count(what_is_in(message), reason)

@@ -44,6 +44,11 @@ def destination_path(spool: folder.Spool) -> str:
     return os.path.join(spool.path, "destination.json")
 
 
+def refused_path(spool: folder.Spool) -> str:
+    """Exists while the destination refuses the spool's credential."""
+    return os.path.join(spool.path, "refused")
+
+
 def interpreter_variables() -> dict[str, str]:
     """Makes a job's sidecar run on this Python, for jobs whose own lacks the sidecar's libraries."""
     return {_INTERPRETER: json.dumps([process.interpreter(), _import_path()])}

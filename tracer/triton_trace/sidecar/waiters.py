@@ -17,6 +17,7 @@ class Waiter:
     path: str
     goal: str
     failures_before: int
+    drops_before: int
     converted: bool = False
     last_message_ns: int = 0  # it waits for no later message: a busy neighbour must not keep it waiting
     told: Progress | None = None
@@ -39,8 +40,8 @@ class Waiters:
         self._path = waiters_path(spool)
         self._known: dict[str, Waiter] = {}
 
-    def refresh(self, failures: int) -> list[Waiter]:
-        """Those that wait now. `failures` is how often sending has failed so far."""
+    def refresh(self, failures: int = 0, drops: int = 0) -> list[Waiter]:
+        """Those that wait now. The numbers are how many of each the sidecar has had so far."""
         try:
             names = [name for name in os.listdir(self._path) if not name.startswith(".")]
         except FileNotFoundError:
@@ -49,7 +50,7 @@ class Waiters:
         for name in names:
             path = os.path.join(self._path, name)
             if locks.is_locked(path):
-                self._known[name] = known.get(name) or Waiter(path, name.rpartition(".")[2], failures)
+                self._known[name] = known.get(name) or Waiter(path, name.rpartition(".")[2], failures, drops)
             else:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(path)

@@ -31,6 +31,7 @@ class Progress(NamedTuple):
     answering: bool = False  # the destination accepted the latest request
     problem: str | None = None  # why the work does not advance
     stuck: bool = False  # it has failed repeatedly since this wait began, or in a way that waiting will not mend
+    dropped: int = 0  # spans and attachments, since this wait began
     note: str | None = None  # about recipes that were left for a machine that has what they need
 
 

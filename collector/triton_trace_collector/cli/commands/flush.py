@@ -38,6 +38,8 @@ def flush(
         output.note(result.note, "yellow")
     if not result.done:
         raise TraceError(f"not all is delivered: {delivery.unfinished(result)}; nothing is lost, so flush again later")
+    if result.dropped:
+        raise TraceError(f"the rest is delivered, but {result.dropped} were dropped; `triton-trace doctor` says why")
     if sys.stderr.isatty() and not result.note:
         output.note(f"Nothing is pending in {settings.dir}.", "dim")
 
