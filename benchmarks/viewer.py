@@ -24,7 +24,7 @@ RANKS = 1024
 LARGE = 5_000_000
 GEMM = """
     from tests.support import kernels
-    kernels.compile_ahead("gemm", BLOCK_M=128, BLOCK_N=128, BLOCK_K=64)
+    kernels.compile_ahead("gemm", BLOCK_M=128, BLOCK_N=128, BLOCK_K=64, num_stages=4)
 """
 # Resolves with the page's clock once a frame that holds `selector` is drawn, counted from a key if one is given.
 UNTIL = """async ([selector, key]) => {
@@ -56,7 +56,7 @@ def fill(job: Job, compiles: int) -> None:
 
 
 def measure(job: Job) -> list[tuple[str, list[float], str]]:
-    [gemm] = job.details(kernel="gemm")
+    gemm = job.details(kernel="gemm")[-1]
     largest = max(gemm.passes, key=lambda each: each.size)
     assert largest.size >= LARGE, f"the largest text has only {largest.size} bytes"
     with chromium() as browser, ui(job) as url:
