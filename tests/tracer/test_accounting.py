@@ -6,6 +6,7 @@ import itertools
 import os
 import random
 import time
+import tracemalloc
 
 import pytest
 
@@ -160,3 +161,20 @@ def test_killing_the_sidecar_loses_nothing(job, kills):
         made = int(process.communicate("")[0])
         job.flush()
     assert account(backend.accepted) == (made, 0)
+
+
+def test_the_sidecars_memory_does_not_grow_with_the_journal(tmp_path):
+    def peak(records):
+        pipeline = Pipeline(tmp_path / str(records))
+        for _ in range(records):
+            pipeline.record("x" * 50_000)
+        pipeline.writer.close()
+        tracemalloc.start()
+        try:
+            while not pipeline.converter.convert():
+                pass
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(1000) < 1.5 * peak(100)

@@ -52,7 +52,7 @@ def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
 
 
 def is_from_signal_handler(error: BaseException) -> bool:
-    """A job's handler runs wherever its signal finds it. It is known by having been given the frame that it interrupted."""
+    """A job's handler runs wherever its signal finds it. It is known by its argument, the interrupted frame."""
     entry = error.__traceback__
     while entry is not None and entry.tb_next is not None:
         interrupted, entry = entry.tb_frame, entry.tb_next

@@ -129,7 +129,9 @@ class Tracer:
             self._journal.close()
 
     def continue_from(self, earlier: Tracer) -> None:
-        self.compiles.continue_from(earlier.compiles)
+        """Kernels keep their compiles, unless a setting changed that the record of a compile states."""
+        if all(getattr(self.settings, name) == getattr(earlier.settings, name) for name in ("job", "passes", "timing")):
+            self.compiles.continue_from(earlier.compiles)
         self._has_journaled = earlier._has_journaled
 
     def after_fork(self) -> None:

@@ -184,7 +184,6 @@ class Compiles:
         self.known, self.open = {}, set()
 
     def continue_from(self, earlier: Compiles) -> None:
-        """Kernels keep their compiles when tracing is switched off and on, or a setting changes."""
         self._by_hash = dict(earlier._by_hash)
         self._by_kernel.update({kernel: ref for kernel, ref in list(earlier._by_kernel.items()) if ref is not None})
 
