@@ -42,7 +42,7 @@ def test_every_attribute_and_kind_of_span_is_documented():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+    for target in re.findall(r"\]\((?!https?:)([^) ]+)\)", prose(page)):
         path, _, anchor = target.partition("#")
         destination = page.parent / path if path else page
         assert destination.exists(), target
