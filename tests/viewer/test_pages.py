@@ -123,7 +123,7 @@ def test_the_timeline_zooms_from_many_ranks_to_one_failure(page, collector):
 
 def test_launch_times_autotuning_and_drops(page, collector):
     ranks = eventful_job("eventful")
-    for span in ranks[1].spans:
+    for span in (*ranks[0].spans, *ranks[1].spans):
         if span.name == "launches gemm":
             span.attributes.extend(pairs({launches.WINDOW_MEDIAN_NS: 30_000, launches.READING: "busy"}))
     send(collector, *ranks)
