@@ -1,5 +1,5 @@
 /** Controls whose state is a parameter of the address. */
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { useKeys } from "../keys";
 import { update, urlWith } from "../router";
 
@@ -56,8 +56,10 @@ interface FieldProps {
 
 export function SearchField({ label, value, eager, onValue }: FieldProps) {
   const input = useRef<HTMLInputElement>(null);
-  const [draft, setDraft] = useState(value ?? "");
-  useEffect(() => setDraft(value ?? ""), [value]);
+  // While the user types, the field is ahead of the address, and must not be set back to it.
+  useLayoutEffect(() => {
+    if (input.current !== document.activeElement) input.current!.value = value ?? "";
+  }, [value]);
   useKeys({ "/": () => input.current?.select() });
   return (
     <input
@@ -66,9 +68,7 @@ export function SearchField({ label, value, eager, onValue }: FieldProps) {
       aria-label={label}
       placeholder={label}
       spellcheck={false}
-      value={draft}
       onInput={({ currentTarget: { value: typed } }) => {
-        setDraft(typed);
         if (eager || !typed) onValue(typed || null);
       }}
       onKeyDown={({ key, currentTarget }) => {
