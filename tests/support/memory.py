@@ -23,16 +23,22 @@ class MemoryReader:
         ]
         compile_id = f"{len(self.rows):032x}"
         defaults = {
-
-                "id": compile_id,
-                "trace_id": compile_id,
-                "hash": f"{kernel}{constants}",
-                "status": "ok",
-                "cache": "miss"
-            ,
-            "target": "cuda:90", "job": "job", "rank": None, "process": f"p{fields.get('rank')}", "host": "h",
-            "duration_ms": 1000.0, "launches": 1, "launches_complete": True, "passes_state": "verified",
-            "start_us": next(self._clock), "inputs": Inputs(arguments=arguments, cache_dir="/cache"),
+            "id": compile_id,
+            "trace_id": compile_id,
+            "hash": f"{kernel}{constants}",
+            "status": "ok",
+            "cache": "miss",
+            "target": "cuda:90",
+            "job": "job",
+            "rank": None,
+            "process": f"p{fields.get('rank')}",
+            "host": "h",
+            "duration_ms": 1000.0,
+            "launches": 1,
+            "launches_complete": True,
+            "passes_state": "verified",
+            "start_us": next(self._clock),
+            "inputs": Inputs(arguments=arguments, cache_dir="/cache"),
         }
         self.rows[compile_id] = row = CompileDetail(kernel=kernel, **{**defaults, **fields})
         return row

@@ -45,7 +45,7 @@ def _watch_end_of_loading(module: ModuleType) -> bool:
     spec = getattr(module, "__spec__", None)
     if spec is None or not getattr(spec, "_initializing", False):
         return False
-    plain = type(spec)
+    plain: Any = type(spec)
 
     def set_attribute(spec: ModuleSpec, name: str, value: object) -> None:
         plain.__setattr__(spec, name, value)

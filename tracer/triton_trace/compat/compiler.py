@@ -70,7 +70,8 @@ def definition_line(function: Any) -> int:
 
 def skips_loading_when_loaded() -> bool:
     """Whether `_init_handles` begins, as in every known version, by returning if `self.module` is set."""
-    return inspect.unwrap(compiler_module().CompiledKernel._init_handles).__code__.co_names[:1] == ("module",)
+    code: types.CodeType = inspect.unwrap(compiler_module().CompiledKernel._init_handles).__code__
+    return code.co_names[:1] == ("module",)
 
 
 def is_gluon(source: Any) -> bool:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from triton_trace_proto import portable
 
 # In these, the paths decide lengths and offsets all over, which a base without them would leave to the delta.
 _BLANKED_STAGES = ("ttir", "glir", "ttgir", "ptx", "cubin")
+# In DWARF's file table, the name and the folder's index, then the time of the source file, which ptxas looks up.
+_MODIFIED_AT = re.compile(rb"(\.py\0[\0-\x7f])[\x80-\xff]{4}[\0-\x7f]")
 
 
 def base_of(stage: str, content: bytes, paths: Sequence[str]) -> bytes:
@@ -20,7 +23,7 @@ def base_of(stage: str, content: bytes, paths: Sequence[str]) -> bytes:
         content = content.replace(folder, blank)
         if stage == "ptx":  # DWARF spells it a byte a line, with a comment after the first
             content = content.replace(_as_ptx_data(folder[1:]), _as_ptx_data(blank[1:]))
-    return content
+    return _MODIFIED_AT.sub(rb"\1\0\0\0\0\0", content) if stage == "cubin" else content
 
 
 def _as_ptx_data(text: bytes) -> bytes:
