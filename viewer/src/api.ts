@@ -1,5 +1,5 @@
 /** Calls the collector's queries. Their types are generated from the Python definitions. */
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import type { Queries } from "./queries";
 import { url } from "./router";
 
@@ -58,7 +58,8 @@ export interface Loading<T> {
 /** Loads when `key` changes, and again every few seconds while `live` says so. A null key loads nothing. */
 export function useLoad<T>(key: string | null, load: () => Promise<T>, live?: (value: T) => boolean): Loading<T> {
   const [state, setState] = useState<{ key?: string; value?: T; error?: Error }>({});
-  useEffect(() => {
+  // Before the paint: an answer that was fetched ahead then shows in the very next frame.
+  useLayoutEffect(() => {
     if (key === null) return;
     let wanted = true;
     let timer: number | undefined;
