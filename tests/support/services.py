@@ -136,7 +136,21 @@ def s3_bucket(home):
         create = b"s3.bucket.create -name traces\n"
         shell = [weed, "shell", *places]
         subprocess.run(shell, input=create, cwd=home, env={"HOME": str(home)}, check=True, capture_output=True)
+        wait_until(lambda: _takes_objects(endpoint), "SeaweedFS's volume server")
         yield endpoint
+
+
+def _takes_objects(endpoint):
+    """The S3 port is healthy before any volume is there to write to."""
+    obstore = pytest.importorskip("obstore")
+    credentials = {name.lower(): value for name, value in S3_VARIABLES.items() if "KEY" in name}
+    bucket = obstore.store.S3Store("traces", endpoint=endpoint, client_options={"allow_http": True}, **credentials)
+    try:
+        bucket.put("probe", bytes(1 << 16))
+    except obstore.exceptions.BaseError:
+        return False
+    bucket.delete("probe")
+    return True
 
 
 @contextlib.contextmanager

@@ -120,7 +120,7 @@ def test_jobs_in_one_folder_never_send_each_others_data(job):
         for request in backend.requests:
             token = request.headers["authorization"].removeprefix("Bearer ")
             assert {span.name for _, span in request.spans} <= {f"mark {token}@{backend.url}"}
-    assert [span.name for _, span in job.outbox_spans()] == ["mark local"]
+    wait_until(lambda: [span.name for _, span in job.outbox_spans()] == ["mark local"], "only the local job's span")
 
 
 def test_flush_knows_the_endpoint_of_an_outbox_but_never_its_token(job):

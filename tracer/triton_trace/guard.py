@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import mmap
 import os
 import sys
@@ -52,14 +53,16 @@ def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
 
 
 def is_from_signal_handler(error: BaseException) -> bool:
-    """A job's handler runs wherever its signal finds it. It is known by its argument, the interrupted frame."""
+    """A job's handler runs wherever its signal finds it. It is known by its arguments, a number and that frame."""
     entry = error.__traceback__
     while entry is not None and entry.tb_next is not None:
         interrupted, entry = entry.tb_frame, entry.tb_next
         if not is_ours(entry.tb_frame.f_code.co_filename):
             values = list(entry.tb_frame.f_locals.values())
             values += [item for value in values if type(value) is tuple for item in value[:4]]  # *args
-            if any(value is interrupted for value in values):
+            if any(
+                issubclass(type(number), int) and frame is interrupted for number, frame in itertools.pairwise(values)
+            ):
                 return True
     return False
 
