@@ -13,7 +13,7 @@ from triton_trace.settings import Settings
 from triton_trace_proto.names import common
 
 _HIDDEN = "…"
-_LONG_FLAG = re.compile(r"--[A-Za-z][\w.-]{0,63}")
+_LONG_FLAG = r"--[A-Za-z][\w.-]{0,63}"
 
 
 def fixed_resource(settings: Settings, process_id: str) -> Attributes:
@@ -54,7 +54,7 @@ def without_values(arguments: Sequence[str]) -> list[str]:
         name, equals, _ = argument.partition("=")
         if argument == "--":
             return [*shown, "--", *[_HIDDEN] * (len(arguments) - position - 1)]
-        if _LONG_FLAG.fullmatch(name):
+        if re.fullmatch(_LONG_FLAG, name):
             shown.append(name + (equals and f"={_HIDDEN}"))
         elif argument[:1] == "-" and argument[1:2].isalpha():
             shown.append(argument[:2] + (argument[2:] and _HIDDEN))  # -pSECRET

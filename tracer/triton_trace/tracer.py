@@ -14,7 +14,6 @@ from triton_trace.hooks.patches import Patches
 from triton_trace.journal import Attributes, Span
 from triton_trace.journal.writer import JournalWriter
 from triton_trace.settings import Settings
-from triton_trace.sidecar import waiting
 from triton_trace.sidecar.starter import Starter
 
 
@@ -98,6 +97,8 @@ class Tracer:
         dropped, self._journal.dropped = self._journal.dropped, 0
         if not os.path.isdir(self.spool.path):
             return self._resource is None  # nothing was recorded, or nothing could be
+        from triton_trace.sidecar import waiting
+
         progress = waiting.wait(self._starter, "replay", timeout=timeout)
         return progress.done and not progress.dropped and not dropped
 
@@ -113,6 +114,8 @@ class Tracer:
         if self.destination.url is None:
             self._starter.start()
         else:
+            from triton_trace.sidecar import waiting
+
             waiting.wait_at_exit(self._starter, self.settings.exit_wait)
 
     def close(self) -> None:

@@ -1,4 +1,7 @@
-"""Hooks run inside the job: standard library only, a module per thing hooked, each with `install(tracer)`."""
+"""Hooks run inside the job: standard library only, a module per thing hooked, each with `install(tracer)`.
+
+enable() imports them, so they leave out what is slow to define: dataclass methods and patterns that may go unused.
+"""
 
 from __future__ import annotations
 

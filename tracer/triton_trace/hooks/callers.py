@@ -16,7 +16,7 @@ _MACHINERY = frozenset(
     {"triton", "torch", "jax", "jax_triton", "helion", "tritonparse", "triton_trace", *sys.stdlib_module_names}
 )
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}")
+_TRACEPARENT = r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}"
 
 
 class Caller(NamedTuple):
@@ -50,6 +50,6 @@ def _links() -> list[tuple[str, str]]:
     get_current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
     if get_current_span is not None and (context := get_current_span().get_span_context()).is_valid:
         links.append((f"{context.trace_id:032x}", f"{context.span_id:016x}"))
-    if match := _TRACEPARENT.match(os.environ.get("TRACEPARENT", "").strip().lower()):
+    if (parent := os.environ.get("TRACEPARENT")) and (match := re.match(_TRACEPARENT, parent.strip().lower())):
         links.append((match[1], match[2]))
     return list(dict.fromkeys(links))

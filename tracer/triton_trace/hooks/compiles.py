@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 __all__ = ["CompileRef", "Compiles", "OpenCompile", "untraced"]
 
 _STAGE_ORDER = ("source", "ttir", "glir", "ttgir", "llir", "ptx", "amdgcn", "cubin", "hsaco")
-_WARPS = re.compile(r'"ttg\.num-warps" = (\d+)')
+_WARPS = r'"ttg\.num-warps" = (\d+)'
 
 
 class _Thread(threading.local):
@@ -198,7 +198,7 @@ def _options_in(metadata: Mapping[str, Any], target: Any, outputs: Mapping[str, 
     defaults = vars(compat.compiler_module().make_backend(target).parse_options({}))
     options = {name: metadata[name] for name in defaults if name in metadata}
     # Warp specialization overwrites num_warps in the metadata with the total.
-    if isinstance(ttgir := outputs.get("ttgir"), str) and (warps := _WARPS.search(ttgir)):
+    if isinstance(ttgir := outputs.get("ttgir"), str) and (warps := re.search(_WARPS, ttgir)):
         options["num_warps"] = int(warps[1])
     return options
 

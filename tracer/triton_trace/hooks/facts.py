@@ -14,19 +14,19 @@ from triton_trace.journal import Attributes
 from triton_trace_proto.names import compiles as names
 
 _MAX_VALUE_CHARACTERS = 1000
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+>")
-
-
-def as_json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), default=text_of, ensure_ascii=False)
 
 
 def text_of(value: object) -> str:
     """A constexpr as the user would write it, and the same in every process."""
     if type(value).__name__ == "constexpr":
         value = vars(value).get("value")
-    text = _ADDRESS.sub(">", repr(value))
+    text = repr(value)
+    if " at 0x" in text:
+        text = re.sub(r" at 0x[0-9a-f]+>", ">", text)
     return text if len(text) <= _MAX_VALUE_CHARACTERS else text[:_MAX_VALUE_CHARACTERS] + "…"
+
+
+as_json = json.JSONEncoder(separators=(",", ":"), default=text_of, ensure_ascii=False).encode
 
 
 def target_name(target: Any) -> str:

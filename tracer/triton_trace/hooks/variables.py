@@ -54,5 +54,8 @@ TOOLS = (
 
 
 def present(names: tuple[str, ...]) -> dict[str, str]:
-    environment = os.environ
-    return {name: environment[name] for name in names if name in environment}
+    # A miss in os.environ raises inside, which for these lists would be a tenth of a cache hit's time.
+    table = getattr(os.environ, "_data", None)
+    return {
+        name: os.environ[name] for name in names if (name in os.environ if table is None else name.encode() in table)
+    }

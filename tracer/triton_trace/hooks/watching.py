@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from triton_trace.tracer import Tracer
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from triton_trace.tracer import Tracer
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Open:
     tuner: Any
     known_keys: int

@@ -16,7 +16,7 @@ from triton_trace_proto.names import common, compiles, launches
 _LONGEST_FAILURE = 500
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Trial:
     config: dict[str, Any]
     start_ns: int = field(default_factory=clock.now_ns)
@@ -38,7 +38,7 @@ class Trial:
         self.failure = f"{type(error).__name__}: {message}"[:_LONGEST_FAILURE]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Tuning:
     id: str = field(default_factory=ids.new_trace_id)
     trials: list[Trial] = field(default_factory=list)

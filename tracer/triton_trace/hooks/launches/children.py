@@ -20,7 +20,7 @@ _LARGEST_ALIGNMENT = 256
 _LONGEST_TEXT = 120
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Child:
     ref: CompileRef
     grid: list[int]

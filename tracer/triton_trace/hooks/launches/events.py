@@ -12,7 +12,7 @@ from triton_trace.hooks.launches.meter import Meter, Reading
 _MOST_PAIRS = 2048
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Pair:
     owner: int
     start: int

@@ -24,7 +24,7 @@ _BUFFER_BYTES = 1 << 20
 _FLUSH_FORCED = 1
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Name:
     """CUPTI names a kernel, and several compiles may share the name. They are told apart by the order of launch."""
 

@@ -14,8 +14,6 @@ from triton_trace.guard import guarded
 from triton_trace.hooks.launches import children, gpu
 from triton_trace.hooks.launches.captures import Capture, Captures
 from triton_trace.hooks.launches.children import Child
-from triton_trace.hooks.launches.events import EventTimer, Pair
-from triton_trace.hooks.launches.exact import ExactTimer
 from triton_trace.hooks.launches.ledger import Ledger
 from triton_trace.hooks.launches.meter import Meter
 from triton_trace.hooks.launches.ticker import Ticker
@@ -23,6 +21,8 @@ from triton_trace.hooks.launches.ticker import Ticker
 if TYPE_CHECKING:
     from triton_trace.hooks.compiles import CompileRef
     from triton_trace.hooks.launches.counting import Site
+    from triton_trace.hooks.launches.events import EventTimer, Pair
+    from triton_trace.hooks.launches.exact import ExactTimer
     from triton_trace.hooks.watching import Call, Steps
     from triton_trace.tracer import Tracer
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _SECONDS_PER_SAMPLE = 0.1
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Visit:
     """What was decided before a launch."""
 
@@ -40,7 +40,7 @@ class Visit:
     exact: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Benchmark:
     launched: CompileRef | None = None
 
@@ -60,7 +60,11 @@ class Recorder:
     def _begin_process(self) -> None:
         self.lock = threading.RLock()  # a signal handler or a finalizer may launch in the middle of our work
         self.captures = Captures()
-        self.exact = ExactTimer() if self._mode == "exact" else None
+        self.exact: ExactTimer | None = None
+        if self._mode == "exact":
+            from triton_trace.hooks.launches import exact
+
+            self.exact = exact.ExactTimer()
         self._ticker = Ticker(self._tick)
         self._benchmarks = 0 if self._thread.benchmark is None else 1
         self._searched = False
@@ -191,8 +195,10 @@ class Recorder:
         with self.lock:
             if not self._searched:
                 self._searched = True
+                from triton_trace.hooks.launches import events
+
                 self._gpu = gpu.find()
-                self._events = EventTimer(self._gpu) if self._gpu and self._mode != "count" else None
+                self._events = events.EventTimer(self._gpu) if self._gpu and self._mode != "count" else None
         return self._gpu
 
     def _is_exact(self, meter: Meter, due: bool) -> bool:
