@@ -1,10 +1,8 @@
 """One request to the other backend, over OTLP/HTTP, and what its answer means."""
 
-import email.utils
 import gzip
 import os
 import ssl
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -18,6 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from triton_trace_collector.errors import TraceError
+from triton_trace_proto import retry_after
 
 _PATH = "/v1/traces"
 _TIMEOUT = httpx.Timeout(15, connect=5)
@@ -65,7 +64,7 @@ class Backend:
             case 500:
                 return Answer("failed", cause)
         # OTLP calls 401, 403 and 404 final, but here they mean a wrong setting, which someone will mend.
-        return Answer("later", cause, retry_after=_seconds(response.headers.get("retry-after", "")))
+        return Answer("later", cause, retry_after=retry_after.seconds(response.headers.get("retry-after", "")))
 
     def close(self) -> None:
         self._client.close()
@@ -104,13 +103,3 @@ def _trust() -> ssl.SSLContext | bool:
         return ssl.create_default_context(cafile=authority)
     except OSError as error:
         raise TraceError(f"cannot read {authority}, which OTEL_EXPORTER_OTLP_CERTIFICATE names: {error}") from None
-
-
-def _seconds(retry_after: str) -> float:
-    if retry_after.isascii() and retry_after.isdigit():
-        return float(retry_after)
-    date = email.utils.parsedate_tz(retry_after)
-    try:
-        return max(email.utils.mktime_tz(date) - time.time(), 0) if date else 0
-    except (OverflowError, ValueError):
-        return 0

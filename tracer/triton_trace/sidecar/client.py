@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import gzip
 import ipaddress
-import time
 import urllib.request
 from collections.abc import Iterable, Sequence
-from email.utils import parsedate_to_datetime
 from typing import TypeVar
 
 import urllib3
@@ -19,6 +17,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from triton_trace import __version__
 from triton_trace.destination import Destination
+from triton_trace_proto import retry_after
 from triton_trace_proto.v1 import attachments_pb2 as pb
 
 M = TypeVar("M", bound=Message)
@@ -106,8 +105,8 @@ class CollectorClient:
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
             raise SendError(f"{self.url} does not answer: {_cause(error)}") from None
         if not 200 <= response.status < 300:
-            retry_after = _seconds(response.headers.get("retry-after"))
-            raise SendError(_refusal(self.url, response.status, data), response.status, retry_after)
+            pause = min(retry_after.seconds(response.headers.get("retry-after", "")), _MAX_RETRY_AFTER_SECONDS)
+            raise SendError(_refusal(self.url, response.status, data), response.status, pause)
         content_type = response.headers.get("content-type", _PROTOBUF)
         try:
             if "json" in content_type and answer is ExportTraceServiceResponse:  # some backends always answer so
@@ -154,15 +153,3 @@ def _refusal(url: str, status: int, body: bytes) -> str:
     }
     said = " ".join("".join(c if c.isprintable() else " " for c in body[:200].decode(errors="ignore")).split())
     return f"{url} answered {status}: {hints.get(status) or said or 'no reason given'}"
-
-
-def _seconds(retry_after: str | None) -> float | None:
-    """Retry-After is a number of seconds or a date."""
-    if retry_after is None:
-        return None
-    try:
-        value = retry_after.strip()
-        seconds = int(value) if value.isdecimal() else parsedate_to_datetime(value).timestamp() - time.time()
-    except (ValueError, TypeError):
-        return None
-    return min(max(seconds, 0.0), _MAX_RETRY_AFTER_SECONDS)
