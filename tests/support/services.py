@@ -19,6 +19,7 @@ from tests.support.programs import ROOT, TOOLS, program
 DEPLOY = ROOT / "deploy"
 S3_VARIABLES = {"AWS_ACCESS_KEY_ID": "test-key", "AWS_SECRET_ACCESS_KEY": "test-secret"}
 CLICKHOUSE_PASSWORD = "p@ss/word"
+_BUCKET_VOLUMES = 7
 
 
 def free_addresses(count):
@@ -129,7 +130,8 @@ def s3_bucket(home):
     command += ["-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.max=64", "-master.electionTimeout=1s"]
     command += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
     command += [f"-{flag}={port_of(address)}" for flag, address in ports.items()]
-    with serving(command, home, f"{endpoint}/healthz", **S3_VARIABLES):
+    growth = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": str(_BUCKET_VOLUMES)}
+    with serving(command, home, f"{endpoint}/healthz", **S3_VARIABLES, **growth):
         places = [
             f"-{part}={ports[f'{part}.port']}.{port_of(ports[f'{part}.port.grpc'])}" for part in ("master", "filer")
         ]
@@ -137,7 +139,14 @@ def s3_bucket(home):
         shell = [weed, "shell", *places]
         subprocess.run(shell, input=create, cwd=home, env={"HOME": str(home)}, check=True, capture_output=True)
         wait_until(lambda: _takes_objects(endpoint), "SeaweedFS's volume server")
+        wait_until(lambda: _has_its_volumes(ports["master.port"]), "the volumes of SeaweedFS's bucket")
         yield endpoint
+
+
+def _has_its_volumes(master):
+    """A new master stops making volumes for 15 s. One put may succeed before that, and later ones then time out."""
+    layouts = httpx.get(f"http://{master}/dir/status").json().get("Topology", {}).get("Layouts") or ()
+    return any(each["collection"] == "traces" and len(each["writables"] or ()) >= _BUCKET_VOLUMES for each in layouts)
 
 
 def _takes_objects(endpoint):
