@@ -171,7 +171,10 @@ def spans_of(request):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """A port for a server that starts later. A closed connection lingers on it for a minute, so Linux gives it to no
+    other socket meanwhile, while a server that asks for it with SO_REUSEADDR still gets it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return listener.getsockname()[1]
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +12,7 @@ import psutil
 import pytest
 import yaml
 
-from tests.support.jobs import wait_until
+from tests.support.jobs import free_port, wait_until
 from tests.support.programs import ROOT, TOOLS, program
 
 DEPLOY = ROOT / "deploy"
@@ -23,9 +22,7 @@ _BUCKET_VOLUMES = 7
 
 
 def free_addresses(count):
-    with contextlib.ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{listener.getsockname()[1]}" for listener in listeners]
+    return [f"127.0.0.1:{free_port()}" for _ in range(count)]
 
 
 def port_of(address):
