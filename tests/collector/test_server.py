@@ -11,6 +11,7 @@ import zlib
 import grpc
 import psutil
 import pytest
+import zstandard
 from google.protobuf import json_format
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
@@ -36,6 +37,7 @@ from triton_trace_proto.v1 import attachments_pb2 as wire
 
 JSON = {"content-type": "application/json"}
 GZIP = {"content-encoding": "gzip"}
+ZSTD = {"content-encoding": "zstd"}
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
 
@@ -68,6 +70,7 @@ def test_every_encoding_stores_the_same(server, channel):
         "protobuf": (serialized, PROTOBUF),
         "gzip": (lambda request: in_two_members(serialized(request)), PROTOBUF | GZIP),
         "json": (as_json, {"content-type": "application/json; charset=utf-8"}),
+        "zstd": (lambda request: zstandard.compress(serialized(request)), PROTOBUF | ZSTD),
         "json gzip": (lambda request: gzip.compress(as_json(request)), JSON | GZIP),
         "grpc": None,
     }
@@ -235,6 +238,9 @@ def test_a_bad_body_is_refused_with_its_cause(server, channel):
         (b"{}", {"content-type": "text/plain"}, 415, "content type"),
         (zlib.compress(b"{}"), JSON | {"content-encoding": "br"}, 415, "content encoding"),
         (bomb, PROTOBUF | GZIP, 413, "16 MiB"),
+        (b"not zstd", PROTOBUF | ZSTD, 400, "valid zstd"),
+        (zstandard.compress(b"{}")[:-1], JSON | ZSTD, 400, "whole zstd"),
+        (zstandard.compress(bytes(64 << 20)), PROTOBUF | ZSTD, 413, "16 MiB"),
         (iter([bytes(1 << 20)] * 17), PROTOBUF, 413, "16 MiB"),
         (b"\x0a\x00" * (limits.SPANS_PER_REQUEST + 1), PROTOBUF, 413, "100,000 spans"),
         (b'{"resourceSpans":[' + b"{}," * limits.JSON_OBJECTS + b"{}]}", JSON, 413, "1,000,000 objects"),

@@ -4,14 +4,18 @@ import zlib
 from collections.abc import Callable
 
 import anyio
+import zstandard
 from starlette.requests import ClientDisconnect, Request
 
 from triton_trace_collector import limits
 from triton_trace_collector.errors import TraceError, UnavailableError
 from triton_trace_collector.server.services import too_large
 
+ENCODINGS = ("gzip", "zstd")
 _GZIP = 16 + zlib.MAX_WBITS
 _STEP_BYTES = 1 << 20
+_ZSTD_STEP_BYTES = 256  # of input, which can stand for 8 MiB
+_ZSTD_WINDOW_BYTES = 8 << 20
 
 
 class UnsupportedError(TraceError):
@@ -21,8 +25,8 @@ class UnsupportedError(TraceError):
 async def read_body(request: Request, limit: int, charge: Callable[[int], None]) -> bytes:
     """`charge` is told of each piece before it is kept, and may raise."""
     encoding = request.headers.get("content-encoding", "identity").strip().lower()
-    if encoding not in ("identity", "", "gzip"):
-        raise UnsupportedError(f"the content encoding {encoding[:40]!r} is not supported: use gzip or none")
+    if encoding not in ("identity", "", *ENCODINGS):
+        raise UnsupportedError(f"the content encoding {encoding[:40]!r} is not supported: use gzip, zstd or none")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large(limit)
     pieces: list[bytes] = []
@@ -51,4 +55,24 @@ async def read_body(request: Request, limit: int, charge: Callable[[int], None])
         raise UnavailableError(f"the body did not arrive whole within {limits.BODY_SECONDS} s") from None
     if encoding == "gzip" and received and not unzipper.eof:
         raise TraceError("the body's gzip stream is cut short")
+    body = b"".join(pieces)
+    return _from_zstd(body, limit, charge) if encoding == "zstd" and body else body
+
+
+def _from_zstd(body: bytes, limit: int, charge: Callable[[int], None]) -> bytes:
+    """Only once the body is whole, so that a slow client holds no decompressor."""
+    frame = zstandard.ZstdDecompressor(max_window_size=_ZSTD_WINDOW_BYTES).decompressobj()
+    pieces, kept = [], 0
+    try:
+        for start in range(0, len(body), _ZSTD_STEP_BYTES):
+            piece = frame.decompress(body[start : start + _ZSTD_STEP_BYTES])
+            kept += len(piece)
+            if kept > limit:
+                raise too_large(limit)
+            charge(len(piece))
+            pieces.append(piece)
+    except zstandard.ZstdError as error:
+        raise TraceError(f"the body is not one valid zstd frame: {error}") from None
+    if not frame.eof or frame.unused_data:
+        raise TraceError("the body is not one whole zstd frame")
     return b"".join(pieces)

@@ -11,12 +11,13 @@ from triton_trace_collector.collector import Collector
 from triton_trace_collector.ingest import otlp_json
 from triton_trace_collector.server import paths, services
 from triton_trace_collector.server.admission import Admission
-from triton_trace_collector.server.bodies import UnsupportedError, read_body
+from triton_trace_collector.server.bodies import ENCODINGS, UnsupportedError, read_body
 from triton_trace_collector.server.replies import media_type
 
 _JSON = "application/json"
 # Threads of their own, so that writes and reads cannot starve each other. ClickHouse batches across them.
 _THREADS = 16
+_OFFER = {"accept-encoding": ", ".join(ENCODINGS)}  # a sidecar sends gzip until it has seen this
 
 
 def routes(collector: Collector, admission: Admission) -> list[Route]:
@@ -35,9 +36,8 @@ def routes(collector: Collector, admission: Admission) -> list[Route]:
                 raise UnsupportedError(f"the content type must be {' or '.join(accepted)}, not {sent_as[:60]!r}")
             with admission.holding(limits.BODY_MINIMUM_BYTES) as add:
                 body = await read_body(request, method.max_bytes, lambda size: add(size * method.expansion))
-                return Response(
-                    await anyio.to_thread.run_sync(answer, body, sent_as, limiter=threads), media_type=sent_as
-                )
+                reply = await anyio.to_thread.run_sync(answer, body, sent_as, limiter=threads)
+                return Response(reply, headers=_OFFER, media_type=sent_as)
 
         return Route(path, endpoint, methods=["POST"])
 
