@@ -23,7 +23,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import services, spans
 from tests.support.collector import PROTOBUF, Collector
 from triton_trace_collector import limits
-from triton_trace_collector.jaeger import spans as jaeger_spans
 from triton_trace_collector.jaeger import storage_v1
 from triton_trace_proto import ids, timeline
 from triton_trace_proto.jaeger.storage_v1_pb2 import SpansResponseChunk
@@ -168,8 +167,8 @@ def jaeger(home, workloads):
 
 
 def jaeger_request(request):
-    converted = jaeger_spans.from_otlp(TracesData(resource_spans=request.resource_spans))
-    batch = SpansResponseChunk(spans=map(storage_v1.span_message, converted)).SerializeToString()
+    converted = storage_v1.span_messages(TracesData(resource_spans=request.resource_spans))
+    batch = SpansResponseChunk(spans=converted).SerializeToString()
     # A batch and a chunk both hold spans as field 1, and a request holds its batch as field 1 too.
     return b"\x0a" + varint(len(batch)) + batch
 

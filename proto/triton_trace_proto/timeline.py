@@ -1,7 +1,8 @@
 """Places passes inside a compile's stages. The sidecar and the collector draw the same picture from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+import msgspec
 
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
@@ -9,16 +10,16 @@ from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recipe import ReplayResult
 
 Window = tuple[int, int]  # start and end, in ns
+Attributes = dict[str, str | int | float | bool]
 
 
-@dataclass(frozen=True)
-class PlacedSpan:
+class PlacedSpan(msgspec.Struct, frozen=True, gc=False):
     name: str
     span_id: str
     parent_id: str
     start_ns: int
     end_ns: int
-    attributes: dict[str, str | int | float | bool]
+    attributes: Attributes
     error: str | None = None
 
 
@@ -48,19 +49,14 @@ def place_passes(
             spans.append(PlacedSpan("replay", parent, root, start, at, {common.KIND: common.KIND_PASS_GROUP}))
         elif scale == 1.0 and at < end:
             rest = ids.span_id(compile_id, "outside", stage)
-            attributes: dict[str, str | int | float | bool] = {
-                common.KIND: common.KIND_OUTSIDE_PASSES,
-                names.STAGE: stage,
-            }
+            attributes: Attributes = {common.KIND: common.KIND_OUTSIDE_PASSES, names.STAGE: stage}
             spans.append(PlacedSpan("outside MLIR passes", rest, parent, at, end, attributes))
     return spans
 
 
-def _pass_span(
-    compile_id: str, parent: str, result: ReplayResult, index: int, window: Window, ir_url: str | None
-) -> PlacedSpan:
+def pass_attributes(result: ReplayResult, index: int, ir_url: str | None = None) -> Attributes:
     step = result.passes[index]
-    attributes: dict[str, str | int | float | bool] = {
+    attributes: Attributes = {
         common.KIND: common.KIND_PASS,
         names.STAGE: step.stage,
         names.PASS_NAME: step.name,
@@ -74,5 +70,12 @@ def _pass_span(
         attributes |= {names.IR_DIGEST: step.ir, names.IR_SIZE: step.size}
         if ir_url:
             attributes[names.IR_URL] = ir_url + step.ir
+    return attributes
+
+
+def _pass_span(
+    compile_id: str, parent: str, result: ReplayResult, index: int, window: Window, ir_url: str | None
+) -> PlacedSpan:
+    step, attributes = result.passes[index], pass_attributes(result, index, ir_url)
     error = result.error.message if step.ir is None and result.error else None
     return PlacedSpan(f"pass {step.name}", ids.span_id(compile_id, "pass", index), parent, *window, attributes, error)

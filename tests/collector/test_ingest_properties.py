@@ -21,8 +21,9 @@ from tests.support.programs import ROOT
 from tests.support.stored import *  # noqa: F403
 from tests.support.stored import everything, opened, rows, send
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.ingest import otlp_json, wire
+from triton_trace_collector.ingest import otlp_json
 from triton_trace_collector.queries import browsing
+from triton_trace_collector.store import wire
 from triton_trace_collector.store.attributes import plain
 from triton_trace_collector.store.search import TraceSearch
 from triton_trace_collector.store.spans import each_span

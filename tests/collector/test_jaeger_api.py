@@ -11,8 +11,7 @@ from tests.support import services
 from tests.support.collector import Collector
 from tests.support.jobs import wait_until
 from tests.support.spans import MS, START_NS, Process, pairs
-from triton_trace_collector.jaeger.spans import from_otlp
-from triton_trace_collector.jaeger.storage_v1 import span_message
+from triton_trace_collector.jaeger.storage_v1 import span_messages
 from triton_trace_proto import ids
 from triton_trace_proto.jaeger import storage_v1_pb2 as v1
 
@@ -86,7 +85,7 @@ def jaeger(collector, channel, tmp_path_factory):
     traces = [
         TracesData.FromString(each) for key in trace_ids for each in v2(channel, "GetTraces", field(1, field(1, key)))
     ]
-    spans = [span_message(span) for trace in traces for span in from_otlp(trace)]
+    spans = [span for trace in traces for span in span_messages(trace)]
     with (
         services.jaeger_storing(tmp_path_factory.mktemp("jaeger"), COLLECTOR_NUM_WORKERS="1") as (url, intake),
         grpc.insecure_channel(intake) as writer,

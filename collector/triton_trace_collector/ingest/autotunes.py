@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from triton_trace_collector.ingest.wire import Span
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
 from triton_trace_collector.store.attributes import Attributes
 from triton_trace_collector.store.spans import duration_ms
+from triton_trace_collector.store.wire import Span
 from triton_trace_proto.names import common
 from triton_trace_proto.names import launches as names
 

@@ -7,9 +7,9 @@ import operator
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
-from triton_trace_collector.ingest import inline_ir, wire
+from triton_trace_collector.ingest import inline_ir
 from triton_trace_collector.ingest.facts import ChunkFacts, Process, may_state_facts
-from triton_trace_collector.store import terms
+from triton_trace_collector.store import terms, wire
 from triton_trace_collector.store.records import Batch, Chunk
 
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)

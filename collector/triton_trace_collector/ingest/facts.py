@@ -10,19 +10,18 @@ from typing import Any
 import msgspec
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
-from triton_trace_collector.ingest import wire
 from triton_trace_collector.ingest.autotunes import read_autotune, read_config
 from triton_trace_collector.ingest.inputs import encoded_inputs
-from triton_trace_collector.ingest.wire import Span
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.jobs import Drop, Mark
 from triton_trace_collector.model.launches import LaunchWindow, Reading
-from triton_trace_collector.store import statements
+from triton_trace_collector.store import statements, wire
 from triton_trace_collector.store.attributes import MAX_COUNT, Attributes, from_json
 from triton_trace_collector.store.fold import awaited_by
 from triton_trace_collector.store.launch_times import READINGS, reading_of
 from triton_trace_collector.store.records import Fact, FactKind
 from triton_trace_collector.store.spans import duration_ms, is_id, service_of
+from triton_trace_collector.store.wire import Span
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches as launch_names

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from triton_trace_collector.ingest import wire
 from triton_trace_collector.model.compiles import Argument, Inputs, SourceFunction
+from triton_trace_collector.store import wire
 from triton_trace_collector.store.attributes import Attributes, from_json
 from triton_trace_proto.names import compiles as names
 

@@ -12,7 +12,6 @@ from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.jaeger import catalog, parameters
 from triton_trace_collector.jaeger.replies import trace_id_text, trace_json
-from triton_trace_collector.jaeger.spans import from_otlp
 
 
 class _Reply(msgspec.Struct):
@@ -76,7 +75,7 @@ def _search(collector: Collector, request: Request) -> _Reply:
         return _traces_by_id(collector, request, wanted)
     search = parameters.parse_search(request.query_params)
     traces = collector.view.search(search, collector.base_url(str(request.base_url)))
-    return _Reply([trace_json(from_otlp(trace)) for trace in traces])
+    return _Reply([trace_json(trace) for trace in traces])
 
 
 def _traces_by_id(collector: Collector, request: Request, wanted: list[str]) -> _Reply:
@@ -84,7 +83,7 @@ def _traces_by_id(collector: Collector, request: Request, wanted: list[str]) -> 
     found, errors = [], []
     for trace_id in map(parameters.parse_trace_id, wanted):
         if trace := collector.view.get(trace_id, base_url):
-            found.append(trace_json(from_otlp(trace)))
+            found.append(trace_json(trace))
         else:
             errors.append({"msg": catalog.NOT_FOUND, "traceID": trace_id_text(bytes.fromhex(trace_id))})
     return _Reply(found, errors=errors or None)

@@ -3,20 +3,44 @@
 from collections.abc import Sequence
 from typing import Any
 
-from triton_trace_collector.jaeger.spans import Process, Span
+import msgspec
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+from triton_trace_collector.jaeger.spans import Converter, Span
+
+_converter = Converter(lambda tag: msgspec.Raw(msgspec.json.encode(tag)))
+
+
+class _Reference(msgspec.Struct, gc=False):
+    refType: str
+    traceID: str
+    spanID: str
+
+
+class _Span(msgspec.Struct, gc=False):
+    traceID: str
+    spanID: str
+    operationName: str
+    references: list[_Reference]
+    startTime: int
+    duration: int
+    tags: list[msgspec.Raw]
+    logs: Sequence[dict[str, Any]]
+    processID: str
+    warnings: list[str] | None
 
 
 def trace_id_text(trace_id: bytes) -> str:
-    return trace_id.hex() if any(trace_id[:8]) else trace_id[8:].hex()
+    return trace_id.hex().removeprefix("0" * 16)
 
 
-def trace_json(spans: Sequence[Span]) -> dict[str, Any]:
-    processes: dict[Process, str] = {}
-    known = {span.span_id for span in spans}
-    rows = [_span(span, processes.setdefault(span.process, f"p{len(processes) + 1}"), known) for span in spans]
+def trace_json(trace: TracesData) -> dict[str, Any]:
+    spans = _converter.from_otlp(trace)
+    processes = {process: f"p{place}" for place, process in enumerate(dict.fromkeys(s.process for s in spans), 1)}
+    known, trace_id = {span.span_id for span in spans}, trace_id_text(spans[0].trace_id)
     return {
-        "traceID": trace_id_text(spans[0].trace_id),
-        "spans": rows,
+        "traceID": trace_id,
+        "spans": [_span(span, trace_id, processes[span.process], known) for span in spans],
         "processes": {
             key: {"serviceName": process.service, "tags": process.tags} for process, key in processes.items()
         },
@@ -24,24 +48,20 @@ def trace_json(spans: Sequence[Span]) -> dict[str, Any]:
     }
 
 
-def _span(span: Span, process: str, known: set[bytes]) -> dict[str, Any]:
-    absent = [ref.span_id.hex() for ref in span.references if ref.is_parent and ref.span_id not in known]
-    return {
-        "traceID": trace_id_text(span.trace_id),
-        "spanID": span.span_id.hex(),
-        "operationName": span.name,
-        "references": [
-            {
-                "refType": "CHILD_OF" if reference.is_parent else "FOLLOWS_FROM",
-                "traceID": trace_id_text(reference.trace_id),
-                "spanID": reference.span_id.hex(),
-            }
-            for reference in span.references
-        ],
-        "startTime": span.start_ns // 1000,
-        "duration": span.duration_ns // 1000,
-        "tags": span.tags,
-        "logs": [{"timestamp": log.time_ns // 1000, "fields": log.fields} for log in span.logs],
-        "processID": process,
-        "warnings": [f"its parent span {parent} has not arrived" for parent in absent] or None,
-    }
+def _span(span: Span[msgspec.Raw], trace_id: str, process: str, known: set[bytes]) -> _Span:
+    parent = span.parent_id
+    references = [_Reference("CHILD_OF", trace_id, parent.hex())] if parent else []
+    for linked_trace, linked_span in span.links:
+        references.append(_Reference("FOLLOWS_FROM", trace_id_text(linked_trace), linked_span.hex()))
+    return _Span(
+        trace_id,
+        span.span_id.hex(),
+        span.name,
+        references,
+        span.start_ns // 1000,
+        span.duration_ns // 1000,
+        span.tags,
+        [{"timestamp": log.time_ns // 1000, "fields": log.fields} for log in span.logs] if span.logs else (),
+        process,
+        [f"its parent span {parent.hex()} has not arrived"] if parent and parent not in known else None,
+    )

@@ -1,22 +1,31 @@
 """OTLP spans in Jaeger's model, mapped as the OpenTelemetry specification maps them for formats other than OTLP."""
 
+import functools
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from triton_trace_collector.ingest import wire
+from triton_trace_collector.store import wire
 from triton_trace_collector.store.attributes import plain
 from triton_trace_collector.store.search import SPAN_KINDS, STATUS_CODES
 from triton_trace_collector.store.spans import service_of
 from triton_trace_proto.names import common
 
+T = TypeVar("T")
 Value = str | bool | int | float | bytes
 _TYPES = {str: "string", bool: "bool", int: "int64", float: "float64", bytes: "binary"}
 _MAX_EXACT_IN_JAVASCRIPT = 2**53 - 1
+_DROPPED_COUNTS = ("dropped_attributes_count", "dropped_events_count", "dropped_links_count")
+_link_ids = operator.attrgetter("trace_id", "span_id")
+_fields = operator.attrgetter(
+    *("trace_id", "span_id", "parent_span_id", "name", "kind", "start_time_unix_nano", "end_time_unix_nano"),
+    *("attributes", "links", "status"),
+)
 
 
 class Tag(msgspec.Struct, frozen=True, gc=False):
@@ -32,38 +41,66 @@ class Process(msgspec.Struct, frozen=True, cache_hash=True):
     tags: tuple[Tag, ...]
 
 
-class Reference(msgspec.Struct, gc=False):
-    is_parent: bool
-    trace_id: bytes
-    span_id: bytes
-
-
 class Log(msgspec.Struct):
     time_ns: int
     fields: list[Tag]
 
 
-class Span(msgspec.Struct):
+class Span(msgspec.Struct, Generic[T], gc=False):
     trace_id: bytes
     span_id: bytes
+    parent_id: bytes | None
     name: str
     start_ns: int
     duration_ns: int
     process: Process
-    tags: list[Tag]
-    references: list[Reference] = []  # the parent first
-    logs: list[Log] = []
+    tags: list[T]
+    links: Sequence[tuple[bytes, bytes]]  # trace and span ids
+    logs: Sequence[Log] = ()
 
 
-def from_otlp(trace: trace_pb2.TracesData) -> list[Span]:
-    """In order of start, and an enclosing span first: Grafana names a trace after the first of its earliest spans."""
-    spans: list[Span] = []
-    for resource in trace.resource_spans:
-        tags = tuple(tag for tag in _tags(resource.resource.attributes) if tag.key != common.SERVICE_NAME)
-        process = Process(service_of(resource.resource), tags)
-        for scope in resource.scope_spans:
-            spans += _spans(scope, process)
-    return sorted(spans, key=lambda span: (span.start_ns, -span.duration_ns, _has_parent(span)))
+class Converter(Generic[T]):
+    """A search returns thousands of spans whose attributes mostly repeat, so `encode` sees each of them only once."""
+
+    def __init__(self, encode: Callable[[Tag], T]) -> None:
+        self._encode = encode
+        self._encoded = wire.Memo[bytes, T](lambda raw: encode(_decode_tag(raw)), lambda raw: 2 * len(raw)).__getitem__
+
+    def from_otlp(self, trace: trace_pb2.TracesData) -> list[Span[T]]:
+        """By start, and an enclosing span first: Grafana names a trace after the first of its earliest spans."""
+        spans: list[Span[T]] = []
+        for resource in trace.resource_spans:
+            tags = tuple(tag for tag in _tags(resource.resource.attributes) if tag.key != common.SERVICE_NAME)
+            process = Process(service_of(resource.resource), tags)
+            for scope in resource.scope_spans:
+                spans += self._spans(scope, process)
+        return sorted(spans, key=lambda span: (span.start_ns, -span.duration_ns, span.parent_id is not None))
+
+    def _spans(self, scope: trace_pb2.ScopeSpans, process: Process) -> Iterator[Span[T]]:
+        encode, encoded = self._encode, self._encoded
+        named = _present({"otel.scope.name": scope.scope.name, "otel.scope.version": scope.scope.version})
+        of_scope = [*map(encode, named)]
+        last_tags = functools.cache(
+            lambda kind: [*map(encode, _present({"span.kind": SPAN_KINDS.get(kind)})), *of_scope]
+        )
+        for place, lean in enumerate(wire.Spans.FromString(scope.SerializeToString()).spans[:]):
+            trace_id, span_id, parent_id, name, kind, start_ns, end_ns, pairs, links, status = _fields(lean)
+            made = Span(
+                trace_id,
+                span_id,
+                parent_id if parent_id.strip(b"\0") else None,
+                name,
+                start_ns,
+                end_ns - start_ns if end_ns > start_ns else 0,
+                process,
+                [*map(encoded, pairs[:]), *last_tags(kind)],
+                [*filter(_is_whole, map(_link_ids, links[:]))] if links else (),
+            )
+            if status or lean.WhichOneof("seldom"):
+                span = scope.spans[place]
+                made.logs = [*map(_log, span.events)]
+                made.tags += map(encode, _seldom_tags(span))
+            yield made
 
 
 def tag_value(value: AnyValue) -> Value:
@@ -75,37 +112,18 @@ def tag_value(value: AnyValue) -> Value:
     return str(scalar) if isinstance(scalar, float) and not math.isfinite(scalar) else scalar
 
 
-def _has_parent(span: Span) -> bool:
-    return bool(span.references) and span.references[0].is_parent
+def _is_whole(link: tuple[bytes, bytes]) -> bool:
+    return len(link[0]) == 16 and len(link[1]) == 8 and any(link[0])
 
 
-def _spans(scope: trace_pb2.ScopeSpans, process: Process) -> Iterator[Span]:
-    """A search returns thousands of spans whose attributes mostly repeat, so each is decoded once, from its bytes."""
-    of_scope = _present({"otel.scope.name": scope.scope.name, "otel.scope.version": scope.scope.version})
-    for span, lean in zip(scope.spans, wire.Spans.FromString(scope.SerializeToString()).spans, strict=True):
-        start_ns, parent_id = span.start_time_unix_nano, span.parent_span_id
-        duration_ns = max(span.end_time_unix_nano - start_ns, 0)
-        tags = [*map(_decoded_tag, lean.attributes[:]), *_KIND_TAGS.get(span.kind, ()), *of_scope]
-        made = Span(span.trace_id, span.span_id, span.name, start_ns, duration_ns, process, tags)
-        if any(parent_id):
-            made.references.append(Reference(True, made.trace_id, parent_id))
-        dropped = span.dropped_attributes_count or span.dropped_events_count or span.dropped_links_count
-        if lean.status or dropped or span.trace_state or span.links or span.events:
-            _add_seldom_set(made, span)
-        yield made
+def _log(event: trace_pb2.Span.Event) -> Log:
+    fields = {tag.key: tag for tag in _tags(event.attributes)}
+    name = fields.pop("event", _tag("event", event.name))
+    return Log(event.time_unix_nano, [name, *(fields[key] for key in sorted(fields))])
 
 
-def _add_seldom_set(made: Span, span: trace_pb2.Span) -> None:
-    made.references += [
-        Reference(False, link.trace_id, link.span_id)
-        for link in span.links
-        if len(link.trace_id) == 16 and len(link.span_id) == 8 and any(link.trace_id)
-    ]
-    for event in span.events:
-        fields = {tag.key: tag for tag in _tags(event.attributes)}
-        name = fields.pop("event", _tag("event", event.name))
-        made.logs.append(Log(event.time_unix_nano, [name, *(fields[key] for key in sorted(fields))]))
-    made.tags += _present(
+def _seldom_tags(span: trace_pb2.Span) -> list[Tag]:
+    return _present(
         {
             "otel.status_code": STATUS_CODES.get(span.status.code),
             "otel.status_description": span.status.message,
@@ -129,6 +147,8 @@ def _present(values: dict[str, Value | None]) -> list[Tag]:
     return [_tag(key, value) for key, value in values.items() if value]
 
 
-_decoded_tag = wire.Memo[bytes, Tag](lambda raw: next(_tags([KeyValue.FromString(raw)])), len).__getitem__
-_KIND_TAGS = {number: [_tag("span.kind", name)] for number, name in SPAN_KINDS.items()}
-_DROPPED_COUNTS = ("dropped_attributes_count", "dropped_events_count", "dropped_links_count")
+def _decode_tag(raw: bytes) -> Tag:
+    pair = KeyValue.FromString(raw)
+    if text := pair.value.string_value:
+        return Tag(pair.key, "string", text)
+    return _tag(pair.key, tag_value(pair.value))

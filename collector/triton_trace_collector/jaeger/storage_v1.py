@@ -1,5 +1,6 @@
 """jaeger.storage.v1, through which Jaeger 1.x reads."""
 
+import functools
 from collections.abc import Iterable, Iterator
 
 import grpc
@@ -7,9 +8,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.jaeger import catalog, storage
-from triton_trace_collector.jaeger.spans import Span, Tag, from_otlp
+from triton_trace_collector.jaeger.spans import Converter, Span, Tag
 from triton_trace_proto.jaeger import model_pb2 as model
 from triton_trace_proto.jaeger import storage_v1_pb2 as v1
+
+_converter = Converter(lambda tag: model.Span(tags=_key_values([tag])).SerializeToString())
 
 
 class StorageV1:
@@ -52,20 +55,21 @@ class StorageV1:
         return storage.find(self._collector, query, dict(query.tags), query.num_traces)
 
 
-def span_message(span: Span) -> model.Span:
-    message = model.Span(
-        trace_id=span.trace_id,
-        span_id=span.span_id,
-        operation_name=span.name,
-        tags=_key_values(span.tags),
-        process=model.Process(service_name=span.process.service, tags=_key_values(span.process.tags)),
-    )
+def span_messages(trace: TracesData) -> Iterator[model.Span]:
+    process_of = functools.cache(lambda one: model.Process(service_name=one.service, tags=_key_values(one.tags)))
+    return (_span_message(span, process_of(span.process)) for span in _converter.from_otlp(trace))
+
+
+def _span_message(span: Span[bytes], process: model.Process) -> model.Span:
+    message = model.Span(trace_id=span.trace_id, span_id=span.span_id, operation_name=span.name, process=process)
+    message.MergeFromString(b"".join(span.tags))
     message.start_time.FromNanoseconds(span.start_ns)
     # Go holds a duration in a signed 64-bit number, and refuses the whole reply for one that does not fit.
     message.duration.FromNanoseconds(min(span.duration_ns, 2**63 - 1))
-    for reference in span.references:
-        kind = model.CHILD_OF if reference.is_parent else model.FOLLOWS_FROM
-        message.references.add(trace_id=reference.trace_id, span_id=reference.span_id, ref_type=kind)
+    if span.parent_id:
+        message.references.add(trace_id=span.trace_id, span_id=span.parent_id, ref_type=model.CHILD_OF)
+    for trace_id, span_id in span.links:
+        message.references.add(trace_id=trace_id, span_id=span_id, ref_type=model.FOLLOWS_FROM)
     for log in span.logs:
         message.logs.add(fields=_key_values(log.fields)).timestamp.FromNanoseconds(log.time_ns)
     return message
@@ -73,12 +77,13 @@ def span_message(span: Span) -> model.Span:
 
 def _chunks(trace: TracesData) -> Iterator[v1.SpansResponseChunk]:
     chunk, size = v1.SpansResponseChunk(), 0
-    for span in map(span_message, from_otlp(storage.within_message_limit(trace))):
-        if size and size + span.ByteSize() > storage.CHUNK_BYTES:
+    for span in span_messages(storage.within_message_limit(trace)):
+        span_bytes = span.ByteSize()
+        if size and size + span_bytes > storage.CHUNK_BYTES:
             yield chunk
             chunk, size = v1.SpansResponseChunk(), 0
         chunk.spans.append(span)
-        size += span.ByteSize()
+        size += span_bytes
     yield chunk
 
 

@@ -1,5 +1,7 @@
 """A compile in full, from its row, its trace and its replay's result."""
 
+import functools
+
 import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
@@ -44,7 +46,10 @@ class CompileTrace:
         ended = self.of(common.KIND_COMPILE) + self.of(common.KIND_INTERPRETED)
         self.is_open = not ended
         self.root = ended[0] if ended else max(self.of(common.KIND_PROGRESS), key=duration_ms, default=Span())
-        self.attributes = Attributes.of(self.root.attributes)
+
+    @functools.cached_property
+    def attributes(self) -> Attributes:
+        return Attributes.of(self.root.attributes)
 
     def of(self, kind: str) -> list[Span]:
         return self._kinds.get(kind, [])

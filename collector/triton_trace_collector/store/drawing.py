@@ -3,10 +3,11 @@
 import functools
 import itertools
 
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.store import wire
 from triton_trace_collector.store.attributes import Attributes
 from triton_trace_collector.store.details import CompileTrace
 from triton_trace_collector.store.spans import each_span
@@ -16,6 +17,8 @@ from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recipe import ReplayResult
 
 _PASS_KINDS = (common.KIND_PASS, common.KIND_PASS_GROUP, common.KIND_OUTSIDE_PASSES)
+_INTERNAL = Span.SPAN_KIND_INTERNAL
+_VALUE_FIELDS = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
 PASSES_STATE = "triton.passes.state"
 
 
@@ -40,7 +43,7 @@ def draw(trace: TracesData, row: Compile | None, result: ReplayResult | None, ba
         _set(root, PASSES_STATE, row.passes_state)
     if row.stage == "load":
         _set(root, names.STATUS, row.status)
-    drawn = _passes(row, parts, result, ir_url) if result else []
+    drawn = _passes(row, parts, result, ir_url) if result else b""
     for group in reversed(range(len(trace.resource_spans))) if hidden else ():
         spans = trace.resource_spans[group].scope_spans[0].spans
         for place in reversed(range(len(spans))):
@@ -48,7 +51,7 @@ def draw(trace: TracesData, row: Compile | None, result: ReplayResult | None, ba
                 del spans[place]
         if not spans:
             del trace.resource_spans[group]
-    home.spans.extend(drawn)
+    home.MergeFromString(drawn)
     return trace
 
 
@@ -67,7 +70,8 @@ def _stand_in_for_compile(progress: Span, row: Compile) -> None:
     _set(progress, names.STATUS, row.status)
 
 
-def _passes(row: Compile, parts: CompileTrace, result: ReplayResult, ir_url: str) -> list[Span]:
+def _passes(row: Compile, parts: CompileTrace, result: ReplayResult, ir_url: str) -> bytes:
+    """A ScopeSpans that holds only their spans."""
     stages = {
         name: span for span in parts.of(common.KIND_STAGE) if (name := Attributes.of(span.attributes).text(names.STAGE))
     }
@@ -75,22 +79,18 @@ def _passes(row: Compile, parts: CompileTrace, result: ReplayResult, ir_url: str
     # A sender may have given its spans other ids than those that the timeline derives.
     parents = {ids.stage_span_id(row.id, name): span.span_id for name, span in stages.items()}
     parents[ids.span_id(row.id)] = parts.root.span_id
-    spans = []
+    drawn = wire.Spans()
+    trace_id, add = parts.root.trace_id, drawn.spans.add
     for placed in timeline.place_passes(row.id, _window(parts.root), windows, result, ir_url):
-        span = Span(
-            trace_id=parts.root.trace_id,
-            span_id=bytes.fromhex(placed.span_id),
-            parent_span_id=parents.get(placed.parent_id) or bytes.fromhex(placed.parent_id),
-            name=placed.name,
-            kind=Span.SPAN_KIND_INTERNAL,
-            start_time_unix_nano=placed.start_ns,
-            end_time_unix_nano=placed.end_ns,
-        )
-        span.MergeFromString(b"".join(itertools.starmap(_encoded_attribute, placed.attributes.items())))
+        span = add()
+        span.trace_id, span.span_id = trace_id, bytes.fromhex(placed.span_id)
+        span.parent_span_id = parents.get(placed.parent_id) or bytes.fromhex(placed.parent_id)
+        span.name, span.kind = placed.name, _INTERNAL
+        span.start_time_unix_nano, span.end_time_unix_nano = placed.start_ns, placed.end_ns
+        span.attributes.extend(itertools.starmap(_encoded_attribute, placed.attributes.items()))
         if placed.error is not None:
-            span.status.code, span.status.message = Status.STATUS_CODE_ERROR, placed.error
-        spans.append(span)
-    return spans
+            span.status = Status(code=Status.STATUS_CODE_ERROR, message=placed.error).SerializeToString()
+    return bytes(drawn.SerializeToString())
 
 
 def _window(span: Span) -> timeline.Window:
@@ -100,15 +100,9 @@ def _window(span: Span) -> timeline.Window:
 @functools.lru_cache(1 << 14, typed=True)
 def _encoded_attribute(key: str, value: str | int | float | bool) -> bytes:
     """A search draws some twenty thousand, and most of them many times."""
-    return Span(attributes=[KeyValue(key=key, value=_value(value))]).SerializeToString()
-
-
-def _value(value: str | int | float | bool) -> AnyValue:
-    if isinstance(value, str):
-        return AnyValue(string_value=value)
-    if isinstance(value, bool):
-        return AnyValue(bool_value=value)
-    return AnyValue(int_value=value) if isinstance(value, int) else AnyValue(double_value=value)
+    pair = KeyValue(key=key)
+    setattr(pair.value, _VALUE_FIELDS[type(value)], value)
+    return pair.SerializeToString()
 
 
 def _set(span: Span, key: str, text: str) -> None:

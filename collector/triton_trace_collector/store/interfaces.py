@@ -47,6 +47,9 @@ class Index(Protocol):
         `kernel` matches an equal name, or as a case-sensitive glob with `*`, `?` and `[...]`.
         """
 
+    def compiles_by_id(self, compile_ids: Collection[str]) -> list[Compile]:
+        """The rows with these whole ids, in any order."""
+
     def compiles_by_prefix(self, prefix: str, limit: int) -> list[Compile]:
         """Rows whose id starts with these hex digits."""
 

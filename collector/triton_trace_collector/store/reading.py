@@ -69,8 +69,10 @@ class StoreReader:
         return matches[0].id
 
     def row(self, compile_id: str) -> Compile | None:
-        rows = self._index.compiles_by_prefix(compile_id, 1) if is_id(compile_id, 32) else []
-        return _aged(rows)[0] if rows else None
+        return self.rows([compile_id]).get(compile_id) if is_id(compile_id, 32) else None
+
+    def rows(self, compile_ids: Collection[str]) -> dict[str, Compile]:
+        return {row.id: row for row in _aged(self._index.compiles_by_id(compile_ids))}
 
     def detail(self, compile_id: str) -> CompileDetail:
         row = self._known_row(compile_id)

@@ -2,14 +2,14 @@
 
 import contextlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status, TracesData
 
-from triton_trace_collector.store import terms
+from triton_trace_collector.store import terms, wire
 from triton_trace_collector.store.attributes import plain
 from triton_trace_collector.store.records import ChunkQuery
 from triton_trace_collector.store.spans import service_of
@@ -63,17 +63,22 @@ class TraceSearch(msgspec.Struct, kw_only=True):
             for scope in group.scope_spans:
                 around = group.resource.SerializeToString() + scope.scope.SerializeToString()
                 # Looking in a span's bytes is ten times quicker than reading its attributes.
-                left = [either for either in needles if not _holds(around, [either])]
-                spans = (span for span in scope.spans if not left or _holds(span.SerializeToString(), left))
+                left = [either for either in needles if not _holding([around], either)]
+                places: Iterable[int] = range(len(scope.spans))
+                if left:
+                    raws = wire.RawSpans.FromString(scope.SerializeToString()).spans[:]
+                    places = sorted(set.intersection(*(_holding(raws, either) for either in left)))
+                spans = map(scope.spans.__getitem__, places)
                 if any(self._span_matches(group.resource, scope, span) for span in spans):
                     return True
         return False
 
     def _span_matches(self, resource: Resource, scope: ScopeSpans, span: Span) -> bool:
+        if self.operation and span.name != self.operation:
+            return False
         duration_us = (span.end_time_unix_nano - span.start_time_unix_nano) // 1000
         if (
-            (self.operation and span.name != self.operation)
-            or not _within(span.start_time_unix_nano // 1000, self.since_us, self.until_us)
+            not _within(span.start_time_unix_nano // 1000, self.since_us, self.until_us)
             or not _within(duration_us, self.min_duration_us, self.max_duration_us or None)
             or (self.service and service_of(resource) != self.service)
         ):
@@ -100,8 +105,9 @@ def reads_as(value: object, text: str) -> bool:
     return msgspec.json.encode(value).decode() == text
 
 
-def _holds(data: bytes, needles: list[list[bytes]]) -> bool:
-    return all(any(map(data.__contains__, either)) for either in needles)
+def _holding(messages: list[bytes], needles: list[bytes]) -> set[int]:
+    """The places of those in which one of the needles occurs."""
+    return {place for needle in needles for place, data in enumerate(messages) if needle in data}
 
 
 def _within(value: int, low: int | None, high: int | None) -> bool:

@@ -1,16 +1,19 @@
 """A stored trace, put together from its chunks."""
 
+import operator
 import re
 from collections.abc import Collection, Iterator
 from typing import TypeGuard
 
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, TracesData
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, TracesData
 
+from triton_trace_collector.store import wire
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_proto.names import common
 
 _is_hex = re.compile("[0-9a-f]+").fullmatch
+_outline = operator.attrgetter("span_id", "parent_span_id", "start_time_unix_nano", "end_time_unix_nano")
 
 
 def is_id(text: str | None, digits: int) -> TypeGuard[str]:
@@ -50,25 +53,22 @@ def load_traces(index: Index, trace_ids: Collection[str]) -> dict[str, TracesDat
 
 
 def _assemble(chunks: list[tuple[bytes, bytes]]) -> TracesData:
-    kept: dict[bytes, tuple[bytes, Span]] = {}
+    """Of two spans with one id, the one that ends later holds. Roots come first, then the spans by their times."""
+    kept: dict[bytes, tuple[bool, int, int, bytes, bytes, bytes]] = {}
     for envelope, data in chunks:
-        for span in ScopeSpans.FromString(data).spans:
-            rival = kept.get(span.span_id)
-            if rival is None or _precedence(envelope, span) > _precedence(*rival):
-                kept[span.span_id] = envelope, span
+        outlines = map(_outline, wire.Spans.FromString(data).spans[:])
+        for (span_id, parent_id, start, end), raw in zip(
+            outlines, wire.RawSpans.FromString(data).spans[:], strict=True
+        ):
+            entry = parent_id != b"", start, end, span_id, raw, envelope
+            if span_id not in kept or entry[2:] > kept[span_id][2:]:
+                kept[span_id] = entry
+    groups: dict[bytes, list[bytes]] = {}
+    for _, _, _, _, raw, envelope in sorted(kept.values()):
+        groups.setdefault(envelope, []).append(raw)
     trace = TracesData()
-    groups: dict[bytes, ResourceSpans] = {}
-    for envelope, span in sorted(kept.values(), key=lambda entry: _place(entry[1])):
-        if envelope not in groups:
-            groups[envelope] = trace.resource_spans.add()
-            groups[envelope].MergeFromString(envelope)
-        groups[envelope].scope_spans[0].spans.append(span)
+    for envelope, raws in groups.items():
+        group = trace.resource_spans.add()
+        group.MergeFromString(envelope)
+        group.scope_spans[0].MergeFromString(wire.RawSpans(spans=raws).SerializeToString())
     return trace
-
-
-def _precedence(envelope: bytes, span: Span) -> tuple[int, bytes, bytes]:
-    return span.end_time_unix_nano, span.SerializeToString(), envelope
-
-
-def _place(span: Span) -> tuple[bool, int, int, bytes]:
-    return bool(span.parent_span_id), span.start_time_unix_nano, span.end_time_unix_nano, span.span_id

@@ -1,9 +1,10 @@
 """Traces as Jaeger and Grafana see them."""
 
 import contextlib
-import functools
 import glob
 import heapq
+import itertools
+import operator
 import re
 import time
 from collections.abc import Generator, Iterator
@@ -19,15 +20,19 @@ from triton_trace_collector.store import drawing
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.reading import StoreReader, passes_subject
 from triton_trace_collector.store.search import TraceSearch, reads_as
-from triton_trace_collector.store.spans import each_span
+from triton_trace_collector.store.spans import is_id, load_traces
 from triton_trace_proto import timeline
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
+from triton_trace_proto.recipe import ReplayResult
 
 _DEFAULT_LIMIT = 100
 _PAGE = 256
+_TRACES_AT_ONCE = 100
+_RESULTS_AT_ONCE = 24
 _DRAWN_OPERATIONS = ("replay", "outside MLIR passes")
 _LONGEST_COMPILE_US = 3600 * 1_000_000
+_start_ns = operator.attrgetter("start_time_unix_nano")
 
 
 class TraceView:
@@ -36,11 +41,7 @@ class TraceView:
         self._reader = reader
 
     def get(self, trace_id: str, base_url: str) -> TracesData | None:
-        trace = self._reader.trace(trace_id)
-        if not trace.resource_spans:
-            return None
-        row = self._reader.row(trace_id)
-        return drawing.draw(trace, row, self._reader.replay_for(row) if row else None, base_url)
+        return next(self._drawn([trace_id], base_url), None) if is_id(trace_id, 32) else None
 
     def services(self) -> list[str]:
         return sorted({service for service, _, _ in self._index.operations()})
@@ -60,19 +61,28 @@ class TraceView:
             raise TooLargeError(f"a search may have {limits.SEARCH_TAGS} tags, not {len(search.tags)}")
         deadline = time.monotonic() + limits.SEARCH_SECONDS
         found: list[TracesData] = []
-        seen = set()
+        seen: set[str] = set()
         for source in self._sources(search, deadline):
-            wanted = len(found) + limit
+            wanted, size = len(found) + limit, min(limit, _TRACES_AT_ONCE)
             with contextlib.closing(source):
-                for trace_id in source:
-                    _check(deadline)
-                    if trace_id not in seen:
-                        seen.add(trace_id)
-                        if (trace := self.get(trace_id, base_url)) and search.matches(trace):
-                            found.append(trace)
+                unseen = _unseen(source, seen, deadline)
+                while len(found) < wanted and (page := list(itertools.islice(unseen, size))):
+                    for trace in self._drawn(page, base_url):
+                        _check(deadline)
+                        found += [trace] if search.matches(trace) else []
                         if len(found) == wanted:
                             break
         return heapq.nlargest(limit, found, key=_start)
+
+    def _drawn(self, trace_ids: list[str], base_url: str) -> Iterator[TracesData]:
+        """Those that are stored, in this order. It takes three queries, however many they are."""
+        traces = load_traces(self._index, trace_ids)
+        rows = self._reader.rows(traces) if traces else {}
+        subjects = {row.id: subject for row in rows.values() if (subject := passes_subject(row))}
+        results = self._reader.replays(set(subjects.values())) if subjects else {}
+        for trace_id in filter(traces.__contains__, trace_ids):
+            result = results.get(subjects.get(trace_id, ""))
+            yield drawing.draw(traces[trace_id], rows.get(trace_id), result, base_url)
 
     def _sources(self, search: TraceSearch, deadline: float) -> Iterator[Generator[str, None, None]]:
         """Ids of traces that may match. What reading draws is in no chunk, so the compiles' rows lead to it."""
@@ -98,27 +108,15 @@ class TraceView:
                 yield self._with_passes(search, where, deadline)
 
     def _with_passes(self, search: TraceSearch, where: CompileFilter, deadline: float) -> Generator[str, None, None]:
-        @functools.cache
-        def may_match(subject: str) -> bool:
-            result = self._reader.replays([subject]).get(subject)
-            if result is None or search.operation in _DRAWN_OPERATIONS:
-                return result is not None
-            # Drawn with no limit on time, each pass is as long as it can be under any compile.
-            return any(
-                search.operation in (None, "", span.name)
-                and (span.end_ns - span.start_ns) // 1000 >= (search.min_duration_us or 0)
-                and all(
-                    reads_as(span.attributes[key], text) for key, text in search.tags.items() if key in span.attributes
-                )
-                and names.PASS_NAME in span.attributes
-                for span in timeline.place_passes(subject, (0, 1 << 62), {}, result)
-            )
-
-        for row in self._newest(where):
+        verdicts: dict[str | None, bool] = {None: False}
+        rows = self._newest(where)
+        while page := list(itertools.islice(rows, _RESULTS_AT_ONCE)):
             _check(deadline)
-            in_time = row.start_us + row.duration_ms * 1000 >= (search.since_us or 0)
-            if in_time and (subject := passes_subject(row)) and may_match(subject):
-                yield row.id
+            page = [row for row in page if row.start_us + row.duration_ms * 1000 >= (search.since_us or 0)]
+            if new := {subject for row in page if (subject := passes_subject(row)) and subject not in verdicts}:
+                results = self._reader.replays(new)
+                verdicts.update({one: one in results and _may_match(search, results[one]) for one in new})
+            yield from (row.id for row in page if verdicts[passes_subject(row)])
 
     def _newest(self, where: CompileFilter) -> Iterator[Compile]:
         def fetch(until_us: int | None, limit: int) -> list[Compile]:
@@ -128,7 +126,29 @@ class TraceView:
 
 
 def _start(trace: TracesData) -> int:
-    return min(span.start_time_unix_nano for _, _, span in each_span(trace))
+    scopes = (scope for group in trace.resource_spans for scope in group.scope_spans)
+    return int(min(min(map(_start_ns, scope.spans[:])) for scope in scopes))
+
+
+def _unseen(trace_ids: Iterator[str], seen: set[str], deadline: float) -> Iterator[str]:
+    for trace_id in trace_ids:
+        _check(deadline)
+        if trace_id not in seen:
+            seen.add(trace_id)
+            yield trace_id
+
+
+def _may_match(search: TraceSearch, result: ReplayResult) -> bool:
+    """Whether one of these passes could match under some compile, where it is drawn at most as long as it took."""
+    if search.operation in _DRAWN_OPERATIONS:
+        return True
+    for index, step in enumerate(result.passes):
+        is_long = max(step.duration_ms, 0) * 1000 + 1 >= (search.min_duration_us or 0)
+        if is_long and search.operation in (None, "", f"pass {step.name}"):
+            attributes = timeline.pass_attributes(result, index)
+            if all(reads_as(attributes[key], text) for key, text in search.tags.items() if key in attributes):
+                return True
+    return False
 
 
 def _check(deadline: float) -> None:

@@ -1,6 +1,7 @@
 """The `compiles` table: one row for each compile."""
 
 import sqlite3
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import msgspec
@@ -79,6 +80,10 @@ def select(connection: sqlite3.Connection, where: CompileFilter) -> list[Compile
     ]
 
 
+def by_id(connection: sqlite3.Connection, compile_ids: Collection[str]) -> list[Compile]:
+    return _decoded(select_in(connection, "SELECT data FROM compiles WHERE id IN ({})", compile_ids))
+
+
 def by_prefix(connection: sqlite3.Connection, prefix: str, limit: int) -> list[Compile]:
     sql = "SELECT data FROM compiles WHERE id >= ? AND id < ? ORDER BY id LIMIT ?"
     return _decoded(connection.execute(sql, [prefix, prefix + "g", limit]))
@@ -114,8 +119,8 @@ def jobs(connection: sqlite3.Connection) -> list[Job]:
     ]
 
 
-def _decoded(cursor: sqlite3.Cursor) -> list[Compile]:
-    return [_decode(data) for (data,) in cursor]
+def _decoded(found: Iterable[tuple[bytes]]) -> list[Compile]:
+    return [_decode(data) for (data,) in found]
 
 
 def _columns(shown: Compile, row: Row) -> tuple[Any, ...]:

@@ -58,6 +58,10 @@ class SqliteIndex:
         with self._database.reading() as connection:
             return compiles.select(connection, where)
 
+    def compiles_by_id(self, compile_ids: Collection[str]) -> list[Compile]:
+        with self._database.reading() as connection:
+            return compiles.by_id(connection, compile_ids)
+
     def compiles_by_prefix(self, prefix: str, limit: int) -> list[Compile]:
         with self._database.reading() as connection:
             return compiles.by_prefix(connection, prefix, limit)

@@ -21,7 +21,7 @@ _CACHE_BYTES = 8 << 20
 _ENTRY_BYTES = 200
 _ERROR_CODE = Status(code=Status.STATUS_CODE_ERROR).SerializeToString()
 
-# Field numbers are OTLP's. `*` marks a repeated field.
+# Field numbers are OTLP's. `*` marks a repeated field, and `?` a member of the message's one-of, `seldom`.
 _MESSAGES = {
     "RawSpans": {"spans": (2, "*bytes")},
     "Spans": {"spans": (2, "*Span")},
@@ -34,8 +34,16 @@ _MESSAGES = {
         "start_time_unix_nano": (7, "fixed64"),
         "end_time_unix_nano": (8, "fixed64"),
         "attributes": (9, "*bytes"),
+        "links": (13, "*Link"),
         "status": (15, "bytes"),
+        # One look tells whether a span has any of these.
+        "trace_state": (3, "?bytes"),
+        "dropped_attributes_count": (10, "?uint32"),
+        "events": (11, "?bytes"),
+        "dropped_events_count": (12, "?uint32"),
+        "dropped_links_count": (14, "?uint32"),
     },
+    "Link": {"trace_id": (1, "bytes"), "span_id": (2, "bytes")},
     "Pair": {"key": (1, "string"), "value": (2, "Value")},
     "Value": {"text": (1, "string"), "number": (3, "int64"), "array": (5, "Array")},
     # Occurrences of a message field that is not repeated are merged, so all elements land in one `Elements`.
@@ -51,7 +59,11 @@ def _classes() -> dict[str, Any]:
         for field_name, (number, kind) in fields.items():
             field: Any = message.field.add(name=field_name, number=number)
             field.label = FieldDescriptorProto.Label.Value("LABEL_REPEATED" if "*" in kind else "LABEL_OPTIONAL")
-            kind = kind.lstrip("*")
+            if "?" in kind:
+                field.oneof_index = 0
+                if not message.oneof_decl:
+                    message.oneof_decl.add(name="seldom")
+            kind = kind.lstrip("*?")
             if kind in _MESSAGES:
                 field.type, field.type_name = FieldDescriptorProto.TYPE_MESSAGE, f".{kind}"
             else:
@@ -62,8 +74,8 @@ def _classes() -> dict[str, Any]:
 
 
 _CLASSES = _classes()
-RawSpans, Spans, _Pair = _CLASSES["RawSpans"], _CLASSES["Spans"], _CLASSES["Pair"]
-Span = Any  # a member of `Spans.spans`
+RawSpans, Spans, Pair = _CLASSES["RawSpans"], _CLASSES["Spans"], _CLASSES["Pair"]
+Span = Any  # a member of `Spans.spans`. It is for reading: written out again, it would lack parts
 
 
 class Memo(dict[K, V], Generic[K, V]):
@@ -83,7 +95,7 @@ class Memo(dict[K, V], Generic[K, V]):
 
 
 def _decode(raw: bytes) -> tuple[str, Any]:
-    pair = _Pair.FromString(raw)
+    pair = Pair.FromString(raw)
     value = pair.value
     if simple := value.text or value.number:
         return pair.key, simple
