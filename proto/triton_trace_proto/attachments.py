@@ -6,10 +6,11 @@ from triton_trace_proto import ids
 from triton_trace_proto.pack import Pack, PackError
 from triton_trace_proto.v1.attachments_pb2 import ENCODING_DELTA, ENCODING_PACK, ENCODING_ZSTD, Attachment
 
-MAX_CONTENT_BYTES = 256 << 20
+MAX_CONTENT_BYTES = 64 << 20  # checking a delta takes over three times its size in memory
+MAX_PASS_TEXT_BYTES = 256 << 20
 MAX_PACK_TEXT_BYTES = 8 << 30
 _LEVEL = 3
-_MAX_WINDOW_LOG = 29
+_MAX_WINDOW_LOG = 27
 
 
 class AttachmentError(ValueError):
@@ -58,11 +59,12 @@ def checked_members(pack: bytes) -> dict[str, int]:
     try:
         opened = Pack(pack)
         sizes = opened.sizes.values()
-        if max(sizes, default=0) > MAX_CONTENT_BYTES or sum(sizes) > MAX_PACK_TEXT_BYTES:
+        if max(sizes, default=0) > MAX_PASS_TEXT_BYTES or sum(sizes) > MAX_PACK_TEXT_BYTES:
             raise AttachmentError(
-                f"a pack may hold {MAX_PACK_TEXT_BYTES >> 30} GiB, and one text {MAX_CONTENT_BYTES >> 20} MiB"
+                f"a pack may hold {MAX_PACK_TEXT_BYTES >> 30} GiB, and one text {MAX_PASS_TEXT_BYTES >> 20} MiB"
             )
-        return {digest: len(text) for digest, text in opened}
+        opened.check()
+        return opened.sizes
     except PackError as error:
         raise AttachmentError(str(error)) from None
 

@@ -3,8 +3,11 @@
 Layout: MAGIC, the length of the table (4 bytes, little-endian), the table as JSON, then the zstd frames that it lists.
 """
 
+import contextlib
+import hashlib
 import struct
 from collections.abc import Iterator
+from typing import Annotated
 
 import msgspec
 import zstandard
@@ -14,8 +17,10 @@ from triton_trace_proto import ids
 MAGIC = b"TTPACK1\n"
 # Reading a text decompresses its frame up to that text, so this bounds the time of a read.
 _FRAME_BYTES = 24 << 20
-_PARAMETERS = zstandard.ZstdCompressionParameters.from_level(9, window_log=25, enable_ldm=True)
-_SKIP_BYTES = 1 << 20
+_WINDOW_LOG = 25
+_PARAMETERS = zstandard.ZstdCompressionParameters.from_level(9, window_log=_WINDOW_LOG, enable_ldm=True)
+_STEP_BYTES = 1 << 20
+_MAX_TABLE_BYTES = 4 << 20
 
 
 class PackError(ValueError):
@@ -24,7 +29,7 @@ class PackError(ValueError):
 
 class _Frame(msgspec.Struct, array_like=True):
     size: int
-    members: list[tuple[str, int]]  # digest, size
+    members: Annotated[list[tuple[str, int]], msgspec.Meta(min_length=1)]  # digest, size
 
 
 class PackWriter:
@@ -73,6 +78,8 @@ class Pack:
         if not data.startswith(MAGIC) or len(data) < start:
             raise PackError("not a pack, or one of a newer format")
         end = start + struct.unpack_from("<I", data, len(MAGIC))[0]
+        if end - start > _MAX_TABLE_BYTES:
+            raise PackError(f"the pack's table is larger than {_MAX_TABLE_BYTES >> 20} MiB")
         try:
             self._frames = msgspec.json.decode(data[start:end], type=list[_Frame])
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -86,29 +93,50 @@ class Pack:
             raise PackError("the pack lists a text twice")
 
     def read(self, digest: str) -> bytes:
-        for _, text in self._texts(digest):
-            return text
+        for _, size, stream in self._members(digest):
+            return b"".join(_pieces(stream, digest, size, size))
         raise KeyError(digest)
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
         """Every text with its digest, checked against it."""
-        return self._texts(None)
+        return ((digest, b"".join(_pieces(stream, digest, size, size))) for digest, size, stream in self._members())
 
-    def _texts(self, only: str | None) -> Iterator[tuple[str, bytes]]:
+    def check(self) -> None:
+        """Checks every text against its digest, without holding one whole."""
+        for digest, size, stream in self._members():
+            for _ in _pieces(stream, digest, size, _STEP_BYTES):
+                pass
+
+    def _members(self, only: str | None = None) -> Iterator[tuple[str, int, zstandard.ZstdDecompressionReader]]:
+        """The digest and size of each text, and a stream that stands at its start."""
         offset = 0
         for frame in self._frames:
             data, offset = self._body[offset : offset + frame.size], offset + frame.size
             if only is not None and all(digest != only for digest, _ in frame.members):
                 continue
-            try:
-                stream = zstandard.ZstdDecompressor().stream_reader(data, read_size=_SKIP_BYTES)
-                for digest, size in frame.members:
-                    if only is not None and digest != only:
+            stream = zstandard.ZstdDecompressor(max_window_size=1 << _WINDOW_LOG).stream_reader(data)
+            for digest, size in frame.members:
+                if only in (None, digest):
+                    yield digest, size, stream
+                else:
+                    with _damage():
                         stream.seek(size, 1)
-                        continue
-                    text = stream.read(size) if size else b""
-                    if ids.digest(text) != digest:
-                        raise PackError(f"the text {digest[:12]} in the pack does not match its digest")
-                    yield digest, text
-            except zstandard.ZstdError as error:
-                raise PackError(f"the pack is damaged: {error}") from None
+
+
+def _pieces(stream: zstandard.ZstdDecompressionReader, digest: str, size: int, step: int) -> Iterator[bytes]:
+    found = hashlib.sha256()
+    with _damage():
+        while size and (piece := stream.read(min(size, step))):
+            size -= len(piece)
+            found.update(piece)
+            yield piece
+    if size or found.hexdigest() != digest:
+        raise PackError(f"the text {digest[:12]} in the pack does not match its digest")
+
+
+@contextlib.contextmanager
+def _damage() -> Iterator[None]:
+    try:
+        yield
+    except zstandard.ZstdError as error:
+        raise PackError(f"the pack is damaged: {error}") from None

@@ -1,10 +1,12 @@
 import random
+import struct
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from triton_trace_proto import ids, pack
+from triton_trace_proto import attachments, ids, pack
 from triton_trace_proto.pack import Pack, PackError, PackWriter
 
 
@@ -38,3 +40,24 @@ def test_a_cut_or_changed_pack_never_gives_a_wrong_text():
             assert [text for _, text in Pack(data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :])] == texts
         except PackError:
             continue
+
+
+def test_a_pack_is_checked_without_holding_its_texts():
+    text = bytes(attachments.MAX_CONTENT_BYTES + 1)
+    data = packed([b"small", text])
+    tracemalloc.start()
+    try:
+        assert attachments.checked_members(data) == {ids.digest(b"small"): 5, ids.digest(text): len(text)}
+        assert tracemalloc.get_traced_memory()[1] < len(text) / 10
+    finally:
+        tracemalloc.stop()
+    for wrong in (data.replace(b'",5]', b'",4]'), data.replace(b"%d]" % len(text), b"%d]" % (len(text) + 1))):
+        with pytest.raises(attachments.AttachmentError, match="does not match its digest"):
+            attachments.checked_members(wrong)
+
+
+@pytest.mark.parametrize(("frames", "words"), [(1, "table is damaged"), (1 << 20, "larger than 4 MiB")])
+def test_a_table_of_empty_frames_is_refused(frames, words):
+    table = b"[%s]" % b",".join([b"[0,[]]"] * frames)
+    with pytest.raises(PackError, match=words):
+        Pack(pack.MAGIC + struct.pack("<I", len(table)) + table)
