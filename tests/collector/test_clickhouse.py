@@ -68,7 +68,7 @@ def test_a_row_from_fewer_facts_never_replaces_one_from_more(opened, monkeypatch
     job.summary(gemm, 5)
 
     def overtaken(insert, table):
-        if table is schema.COMPILES:
+        if table is schema.JOB_COMPILES:
             write(quick, job.request())
         insert()
 
@@ -92,7 +92,9 @@ def test_a_write_that_fails_at_any_insert_is_mended_by_its_repeat(opened, monkey
         schema.OPERATIONS,
         schema.FACTS,
         schema.COMPILES,
-        schema.COMPILES_BY_ID,
+        schema.JOB_COMPILES,
+        schema.LISTS,
+        schema.JOBS,
     ):
         job, failing[:] = Process(job=table.name), [table]
         compiled, request = job.compile(table.name), job.request()
@@ -125,8 +127,9 @@ def test_a_touch_during_a_removal_keeps_a_pack_whole(opened, monkeypatch):
     sender, pruner = opened(), opened()
     sender.add_attachments([AttachmentRow("pack", "key", "", 9, 1), AttachmentRow("text", "", "pack", 0, 1)])
 
-    def removed_meanwhile(insert, _):
-        assert pruner.remove_attachments(50) == 1 and not pruner.attachments(["pack", "text"])
+    def removed_meanwhile(insert, table):
+        if table is schema.ATTACHMENTS:
+            assert pruner.remove_attachments(50) == 1 and not pruner.attachments(["pack", "text"])
         insert()
 
     around(monkeypatch, sender, "insert", removed_meanwhile)

@@ -6,11 +6,8 @@ import msgspec
 
 from triton_trace_collector.store.clickhouse.batcher import Batcher
 from triton_trace_collector.store.clickhouse.database import Database, in_lists
-from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS
+from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS, MEMBERS
 from triton_trace_collector.store.records import AttachmentRow
-
-# Content that stands alone comes first, then a pack's member, so that the base of a delta is never read as a delta.
-_PREFERENCE = "parent != '', blob != '', blob, parent"
 
 
 class AttachmentRows:
@@ -31,25 +28,39 @@ class AttachmentRows:
 
     def touch(self, digests: Collection[str], now_us: int) -> None:
         """Writes their parents and members again too, which undoes a removal that is under way."""
-        self._database.catch_up(ATTACHMENTS)
-        rows = [row for row in self._select("digest", digests) if row.touched_us < now_us]
-        parents = self._select("digest", {row.parent for row in rows if row.parent})
-        members = self._select("parent", {row.digest for row in [*rows, *parents]}, " AND blob = ''")
-        self.add([*parents, *members, *(msgspec.structs.replace(row, touched_us=now_us) for row in rows)])
+        self._database.catch_up(ATTACHMENTS, MEMBERS)
+        rows = [row for row in self._select(digests) if row.touched_us < now_us]
+        parents = self._select({row.parent for row in rows if row.parent})
+        stored = {row.digest for row in [*rows, *parents] if row.blob}
+        members = [
+            AttachmentRow(digest, "", pack, 0, 0)
+            for packs in in_lists(stored)
+            for pack, digest in self._database.select(f"SELECT pack, digest FROM members WHERE pack IN {packs}")
+        ]
+        # A removal takes a pack before its members, so all members were read of each pack that is still there.
+        stored &= {row.digest for row in self._select(stored) if row.blob}
+        touched = [msgspec.structs.replace(row, touched_us=now_us) for row in rows]
+        self.add([row for row in [*parents, *members, *touched] if (row.digest if row.blob else row.parent) in stored])
 
     def _chosen(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
         found: dict[str, AttachmentRow] = {}
-        for row in self._select("digest", digests, f" ORDER BY {_PREFERENCE}"):
+        for row in sorted(self._select(digests), key=_preference):
             chosen = found.setdefault(row.digest, row)
             chosen.touched_us = max(chosen.touched_us, row.touched_us)
         return found
 
-    def _select(self, column: str, values: Collection[str], rest: str = "") -> list[AttachmentRow]:
-        sql = f"SELECT {', '.join(ATTACHMENTS.columns)} FROM attachments FINAL WHERE {column} IN "
-        return [
-            AttachmentRow(*row) for wanted in in_lists(values) for row in self._database.select(sql + wanted + rest)
-        ]
+    def _select(self, digests: Collection[str]) -> list[AttachmentRow]:
+        rows = self._database.latest(ATTACHMENTS, list(ATTACHMENTS.columns), "digest", digests)
+        return [AttachmentRow(*row) for row in rows]
 
     def _insert(self, groups: list[Collection[AttachmentRow]]) -> list[None]:
-        self._database.insert(ATTACHMENTS, [msgspec.structs.astuple(row) for rows in groups for row in rows])
+        rows = [row for group in groups for row in group]
+        self._database.insert(ATTACHMENTS, list(map(msgspec.structs.astuple, rows)))
+        # After the pack's row, or a removal would take them for those of a pack that is gone.
+        self._database.insert(MEMBERS, [(row.parent, row.digest) for row in rows if not row.blob])
         return [None] * len(groups)
+
+
+def _preference(row: AttachmentRow) -> tuple[bool, bool, str, str]:
+    """What stands alone comes first, then a pack's member, so that the base of a delta is never read as a delta."""
+    return bool(row.parent), bool(row.blob), row.blob, row.parent

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import operator
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,12 +16,11 @@ from triton_trace_collector.errors import TraceError, UnavailableError
 from triton_trace_collector.store.clickhouse.address import Address
 
 _LIST_ITEMS = 50_000
+_BINARY = {"data": "bytes", "envelope": "bytes"}
 _SETTINGS = {
     "max_query_size": 64 << 20,
     # The collector batches by itself, and a write must be readable when it returns.
     "async_insert": 0,
-    # A block equal to an earlier one may be needed again, once retention has removed that.
-    "insert_deduplicate": 0,
 }
 _CLUSTER_SETTINGS = {"insert_quorum": "auto", "insert_quorum_timeout": 30_000, "allow_nondeterministic_mutations": 1}
 
@@ -30,7 +30,7 @@ class Table:
     name: str
     columns: Mapping[str, str]
     key: str
-    version: str | None  # of rows with one key, the one where this column is highest holds
+    version: str | None  # of rows with one key, the one where this column is highest holds, or else the last
     granularity: int = 1024
     indexes: Sequence[str] = ()
 
@@ -72,10 +72,24 @@ class Database:
         """From here on, a table's name is one in our database."""
         self._client.database = self.address.database
 
-    def select(self, sql: str, binary: Sequence[str] = ()) -> Sequence[Sequence[Any]]:
-        """The columns named in `binary` come as bytes."""
+    def select(self, sql: str) -> Sequence[Sequence[Any]]:
+        """Columns named `data` and `envelope` come as bytes."""
         with self._failures():
-            return self._client.query(sql, column_formats=dict.fromkeys(binary, "bytes")).result_rows
+            return self._client.query(sql, column_formats=_BINARY).result_rows
+
+    def latest(
+        self, table: Table, columns: Sequence[str], column: str, values: Collection[str] | None, where: str = "true"
+    ) -> Collection[Sequence[Any]]:
+        """The rows that hold, of those with one of `values` in `column`. `columns` must tell keys and versions apart.
+
+        FINAL would do the same, but reads every column of every granule that might hold one of the keys.
+        """
+        sql = f"SELECT {', '.join(columns)} FROM {table.name} PREWHERE {where}"
+        queries = [sql] if values is None else [f"{sql} AND {column} IN {wanted}" for wanted in in_lists(values)]
+        key = operator.itemgetter(*(columns.index(name) for name in table.key.split(", ") if name in columns))
+        version = operator.itemgetter(columns.index(table.version or ""))
+        rows = sorted((row for query in queries for row in self.select(query)), key=version)
+        return {key(row): row for row in rows}.values()
 
     def number(self, sql: str) -> int:
         return int(self.select(sql)[0][0])

@@ -12,6 +12,7 @@ from triton_trace_collector.store.clickhouse.batcher import Batcher
 from triton_trace_collector.store.clickhouse.claims import Claims
 from triton_trace_collector.store.clickhouse.compiles import CompileRows
 from triton_trace_collector.store.clickhouse.database import Database, in_lists, listed, literal
+from triton_trace_collector.store.clickhouse.jobs import JobSums
 from triton_trace_collector.store.clickhouse.schema import CHUNKS, FACTS, OPERATIONS, TRACES
 from triton_trace_collector.store.records import (
     AttachmentRow,
@@ -32,7 +33,8 @@ _REMEMBER_OPERATIONS_SECONDS = 60
 class ClickHouseIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._rows = CompileRows(database, self.facts)
+        self._jobs = JobSums(database)
+        self._rows = CompileRows(database, self.facts, self._jobs)
         self._claims = Claims(database)
         self._attachments = AttachmentRows(database)
         self._batcher = Batcher(self._write_group)
@@ -43,18 +45,17 @@ class ClickHouseIndex:
         return self._batcher.submit(batch)
 
     def facts(self, kind: FactKind, subjects: Collection[str] | None) -> list[Fact]:
-        sql = f"SELECT subject, slot, version, trace_id, data FROM facts FINAL WHERE kind = {literal(kind)}"
-        queries = [sql] if subjects is None else [f"{sql} AND subject IN {wanted}" for wanted in in_lists(subjects)]
-        return [Fact(kind, *row) for query in queries for row in self._database.select(query, binary=["data"])]
+        columns = ["subject", "slot", "version", "trace_id", "data"]
+        rows = self._database.latest(FACTS, columns, "subject", subjects, f"kind = {literal(kind)}")
+        return [Fact(kind, *row) for row in rows]
 
     def chunks(self, trace_ids: Collection[str]) -> list[tuple[str, bytes, bytes]]:
         return [
             (trace_id, envelope, data)
             for wanted in in_lists(trace_ids)
             for trace_id, envelope, data in self._database.select(
-                "SELECT trace_id, envelope, data FROM chunks WHERE (last_start_us, trace_id) IN"
-                f" (SELECT last_start_us, trace_id FROM traces WHERE trace_id IN {wanted})",
-                binary=["envelope", "data"],
+                "SELECT trace_id, envelope, data FROM chunks PREWHERE (last_start_us, trace_id) IN"
+                f" (SELECT last_start_us, trace_id FROM traces WHERE trace_id IN {wanted})"
             )
         ]
 
@@ -88,11 +89,14 @@ class ClickHouseIndex:
     def compiles(self, where: CompileFilter) -> list[Compile]:
         return self._rows.matching(where)
 
+    def compiles_by_id(self, compile_ids: Collection[str]) -> list[Compile]:
+        return list(self._rows.by_id(compile_ids).values())
+
     def compiles_by_prefix(self, prefix: str, limit: int) -> list[Compile]:
         return self._rows.by_prefix(prefix, limit)
 
     def jobs(self) -> list[Job]:
-        return self._rows.jobs()
+        return self._jobs.read()
 
     def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
         return self._rows.pending(limit, build, now_us)
@@ -110,7 +114,7 @@ class ClickHouseIndex:
         self._attachments.touch(digests, now_us)
 
     def remove_traces(self, before_us: int) -> Removed:
-        removed = retention.remove_traces(self._database, before_us)
+        removed = retention.remove_traces(self._database, self._jobs, before_us)
         self._forget_operations_at = 0.0
         return removed
 

@@ -6,7 +6,8 @@ trace that is written to meanwhile keeps what it still has, and a removal that w
 
 from triton_trace_collector.store import terms
 from triton_trace_collector.store.clickhouse.database import Database, literal
-from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS, CHUNKS, COMPILES, TABLES, TRACES
+from triton_trace_collector.store.clickhouse.jobs import JobSums
+from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS, CHUNKS, JOB_COMPILES, TABLES, TRACES
 from triton_trace_collector.store.records import Removed, Usage
 
 # In a megabyte of memory: exact for tens of thousands, and within 0.1% beyond.
@@ -14,29 +15,31 @@ _DISTINCT = "uniqCombined64(20)"
 _LAST_RECEIVED = "SELECT trace_id, max(received_us) AS last_us FROM traces GROUP BY trace_id"
 
 
-def remove_traces(database: Database, before_us: int) -> Removed:
-    database.catch_up(TRACES, COMPILES)
+def remove_traces(database: Database, jobs: JobSums, before_us: int) -> Removed:
+    database.catch_up(TRACES, JOB_COMPILES)
     name, before = f"`{database.address.database}`", literal(before_us)
     # Tables are named in full: the server runs a deletion's subqueries later, outside our session.
     old = f"SELECT trace_id FROM {name}.traces GROUP BY trace_id HAVING max(received_us) < {before}"
-    in_use = f"SELECT left(assumeNotNull(recipe), 32) FROM {name}.compiles WHERE id NOT IN ({old})"
+    in_use = f"SELECT left(recipe, 32) FROM {name}.job_compiles WHERE id NOT IN ({old})"
     expired = f"SELECT trace_id FROM ({old}) WHERE trace_id NOT IN ({in_use})"
     removed = Removed(traces=database.number(f"SELECT count() FROM ({expired})"))
     if not removed.traces:
         return removed
-    removed.compiles = database.number(f"SELECT uniqExact(id) FROM compiles_by_id WHERE id IN ({expired})")
+    removed.compiles = database.number(f"SELECT uniqExact(id) FROM compiles WHERE id IN ({expired})")
     results = (
         f"SELECT DISTINCT subject FROM facts WHERE kind = 'result' AND subject != trace_id AND trace_id IN ({expired})"
     )
     removed.recipes = [recipe for (recipe,) in database.select(results)]
-    for table, column in [
-        ("compiles_by_id", "id"),
-        ("compiles", "id"),
-        ("facts", "trace_id"),
-        ("chunks", "trace_id"),
-        ("traces", "trace_id"),
-    ]:
-        database.run(f"DELETE FROM {table} WHERE {column} IN ({expired})")
+    # These go first, or a replay that ends meanwhile would write the rows of its recipe's old compiles again.
+    database.run(f"DELETE FROM facts WHERE kind = 'user' AND trace_id IN ({expired})")
+    for table in ("compiles", "job_compiles"):
+        database.run(f"DELETE FROM {table} WHERE id IN ({expired})")
+    changed = f"SELECT DISTINCT job FROM {name}.lists WHERE list = '' AND job != '' AND id IN ({expired})"
+    jobs.stamp([job for (job,) in database.select(changed)])
+    database.run(f"DELETE FROM jobs WHERE job IN ({changed}) AND job NOT IN (SELECT job FROM {name}.job_compiles)")
+    database.run(f"DELETE FROM lists WHERE id IN ({expired})")
+    for table in ("facts", "chunks", "traces"):
+        database.run(f"DELETE FROM {table} WHERE trace_id IN ({expired})")
     database.run(f"DELETE FROM claims WHERE until_us < {before}")
     # Passes are drawn on reading, so a chunk need not have one among its terms.
     database.run(
@@ -62,8 +65,10 @@ def remove_attachments(database: Database, before_us: int) -> int:
     count = database.number(f"SELECT uniqExact(digest) FROM {rows} WHERE {unneeded}")
     if count:
         database.run(f"DELETE FROM attachments WHERE {unneeded}")
-    strays = f"blob = '' AND parent NOT IN (SELECT digest FROM {rows} WHERE blob != '')"
+    stored = f"SELECT digest FROM {rows} WHERE blob != ''"
+    strays = f"blob = '' AND parent NOT IN ({stored})"
     if database.number(f"SELECT count() FROM {rows} WHERE {strays}"):
+        database.run(f"DELETE FROM members WHERE pack NOT IN ({stored})")
         database.run(f"DELETE FROM attachments WHERE {strays}")
     return count
 
@@ -90,7 +95,7 @@ def usage(database: Database) -> Usage:
     )
     return Usage(
         traces=database.number(f"SELECT {_DISTINCT}(trace_id) FROM traces"),
-        compiles=database.number("SELECT count() FROM compiles_by_id FINAL"),
+        compiles=database.number("SELECT count() FROM compiles FINAL"),
         attachments=attachments,
         index_bytes=sum(size * live.get(table, 0) // max(rows, 1) for table, size, rows in parts),
         attachment_bytes=attachment_bytes,

@@ -1,7 +1,7 @@
 """The tables. Each replaces rows by key, so that a repeated write changes nothing.
 
-Chunks and compiles are sorted by time, which is how they are listed and searched, and how they expire. Each has a
-second table that leads from an id to that time.
+ClickHouse finds rows only by a table's key, so each way of asking has a table. It reads a granule at a time, so the
+tables that are read by random ids have small ones.
 """
 
 from triton_trace_collector import clock
@@ -12,6 +12,7 @@ from triton_trace_collector.store.formats import pending_migrations
 _PACKED = "String CODEC(ZSTD(1))"
 _WORD = "LowCardinality(String)"
 _OPTIONAL_WORD = "LowCardinality(Nullable(String))"
+_SMALL = 64
 
 CHUNKS = Table(
     "chunks",
@@ -37,48 +38,62 @@ TRACES = Table(
     {"trace_id": "String", "last_start_us": "Int64", "received_us": "Int64"},
     key="trace_id, last_start_us",
     version="received_us",
+    granularity=256,
 )
 FACTS = Table(
     "facts",
     {"kind": _WORD, "subject": "String", "slot": "String", "version": "Int64", "trace_id": "String", "data": _PACKED},
     key="kind, subject, slot",
     version="version",
-    granularity=256,
+    granularity=_SMALL,
 )
 COMPILES = Table(
-    "compiles",
+    "compiles", {"id": "String", "version": "Int64", "data": _PACKED}, key="id", version="version", granularity=_SMALL
+)
+_FILTERED = {
+    "kernel": _WORD,
+    "rank": "Nullable(Int64)",
+    "status": _WORD,
+    "cache": _OPTIONAL_WORD,
+    "target": _OPTIONAL_WORD,
+    "passes_state": _WORD,
+}
+JOB_COMPILES = Table(
+    "job_compiles",
     {
-        # Negated, since FINAL can stop early only when it reads forwards, and lists want the newest.
-        "minus_start_us": "Int64",
+        "job": _WORD,  # "" for none
         "id": "String",
+        "moved": "Bool",  # to another job
+        "minus_start_us": "Int64",
         "version": "Int64",
-        "superseded": "Bool",  # the compile has a row with another start
-        "job": _OPTIONAL_WORD,
-        "kernel": _WORD,
-        "rank": "Nullable(Int64)",
-        "status": _WORD,
-        "cache": _OPTIONAL_WORD,
-        "target": _OPTIONAL_WORD,
-        "hash": "Nullable(String)",
-        "passes_state": _WORD,
-        "recipe": "Nullable(String)",
-        "rejected": "Bool",
+        **_FILTERED,
         "duration_us": "Int64",
+        "alarm": "Bool",
+        "recipe": "String",
         "build": _WORD,
         "urgency": "UInt8",
         "data": _PACKED,
     },
-    key="minus_start_us, id",
+    key="job, id",
     version="version",
-    indexes=["job TYPE bloom_filter GRANULARITY 4", "kernel TYPE bloom_filter GRANULARITY 4"],
+    indexes=["passes_state TYPE set(0) GRANULARITY 16"],
 )
-COMPILES_BY_ID = Table(
-    "compiles_by_id",
-    {"id": "String", "version": "Int64", "data": _PACKED},
-    key="id",
+# A compile is in the list of all, and in those of its job, its kernel and its hash.
+LISTS = Table(
+    "lists",
+    {
+        "list": "String",
+        "minus_start_us": "Int64",  # negated, since lists want the newest, and reading forwards is cheaper
+        "id": "String",
+        "job": _WORD,
+        "version": "Int64",
+        **_FILTERED,
+    },
+    key="list, minus_start_us, id",
     version="version",
-    granularity=256,
+    indexes=["status TYPE set(0) GRANULARITY 16", "passes_state TYPE set(0) GRANULARITY 16"],
 )
+JOBS = Table("jobs", {"job": "String", "stamp": "String"}, key="job", version=None)
 OPERATIONS = Table(
     "operations",
     {"service": "String", "name": "String", "kind": "Int64", "received_us": "Int64"},
@@ -90,9 +105,9 @@ ATTACHMENTS = Table(
     {"digest": "String", "blob": "String", "parent": "String", "stored_bytes": "Int64", "touched_us": "Int64"},
     key="digest, parent, blob",
     version="touched_us",
-    granularity=256,
-    indexes=["parent TYPE bloom_filter GRANULARITY 4"],
+    granularity=_SMALL,
 )
+MEMBERS = Table("members", {"pack": "String", "digest": "String"}, key="pack, digest", version=None)
 CLAIMS = Table(
     "claims",
     {"recipe": "String", "attempt": "String", "worker": "String", "until_us": "Int64", "state": "UInt8"},
@@ -100,7 +115,7 @@ CLAIMS = Table(
     version="state",
 )
 FORMATS = Table("formats", {"version": "UInt32", "applied_us": "Int64"}, key="version", version="applied_us")
-TABLES = (CHUNKS, TRACES, FACTS, COMPILES, COMPILES_BY_ID, OPERATIONS, ATTACHMENTS, CLAIMS)
+TABLES = (CHUNKS, TRACES, FACTS, COMPILES, JOB_COMPILES, LISTS, JOBS, OPERATIONS, ATTACHMENTS, MEMBERS, CLAIMS)
 
 
 def prepare(database: Database) -> None:
@@ -136,7 +151,9 @@ def create_statement(table: Table, address: Address) -> str:
         f"ENGINE = {engine} ORDER BY ({table.key}) "
         f"SETTINGS index_granularity = {table.granularity}, fsync_after_insert = 1, fsync_part_directory = 1, "
         # Compressed blocks as small as granules, or reading one row by its key decompresses far more.
-        "max_compress_block_size = 262144, exclude_deleted_rows_for_part_size_in_merge = 1"
+        "min_compress_block_size = 4096, max_compress_block_size = 65536, "
+        # A block equal to an earlier one may be needed again, once retention has removed that.
+        "replicated_deduplication_window = 0, exclude_deleted_rows_for_part_size_in_merge = 1"
     )
 
 

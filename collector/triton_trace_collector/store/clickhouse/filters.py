@@ -1,0 +1,66 @@
+"""A `CompileFilter` as SQL, for the tables that have its columns."""
+
+import re
+from collections.abc import Iterable
+
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.store.clickhouse.database import literal
+
+_EQUALS = ("job", "rank", "status", "cache", "target", "passes_state")
+_LISTED_BY = ("hash", "job", "kernel")  # narrowest first
+_GLOB_PART = re.compile(r"\[([!^]?)(\]?[^\]]*)\]|.", re.DOTALL)
+
+
+def lists_of(row: Compile) -> list[str]:
+    return ["", *(f"{name}={value}" for name in _LISTED_BY if (value := getattr(row, name)) is not None)]
+
+
+def narrowest_list(where: CompileFilter) -> str:
+    for name in _LISTED_BY:
+        if (value := getattr(where, name)) is not None and not (name == "kernel" and _is_glob(value)):
+            return f"{name}={value}"
+    return ""
+
+
+def conditions(where: CompileFilter) -> list[str]:
+    """All but the hash, which only a list's name holds."""
+    found = [f"{name} = {literal(value)}" for name in _EQUALS if (value := getattr(where, name)) is not None]
+    if where.kernel is not None:
+        found.append(_kernel_condition(where.kernel))
+    if where.since_us is not None:
+        found.append(f"minus_start_us <= {literal(-where.since_us)}")
+    if where.until_us is not None:
+        found.append(f"minus_start_us >= {literal(-where.until_us)}")
+    return found
+
+
+def has_equal_fields(row: Compile, where: CompileFilter) -> bool:
+    return all(getattr(where, name) in (None, getattr(row, name)) for name in (*_EQUALS, "hash"))
+
+
+def _is_glob(kernel: str) -> bool:
+    return not set("*?[").isdisjoint(kernel)
+
+
+def _kernel_condition(kernel: str) -> str:
+    equal = f"kernel = {literal(kernel)}"
+    if not _is_glob(kernel):
+        return equal
+    pattern = "".join(_regex(part) for part in _GLOB_PART.finditer(kernel))
+    return f"({equal} OR match(kernel, {literal(f'^(?s:{pattern})$')}))"
+
+
+def _regex(part: re.Match[str]) -> str:
+    """One part of a glob, for RE2."""
+    if not part[2]:
+        return {"*": ".*", "?": "."}.get(part[0]) or _escaped(part[0])
+    ranges = [(low, high or low) for low, high in re.findall(r"(.)(?:-(.))?", part[2], re.DOTALL)]
+    members = "".join(f"{_escaped(low)}-{_escaped(high)}" for low, high in ranges if low <= high)
+    if not members:
+        return "." if part[1] else r"[^\x{0}-\x{10FFFF}]"
+    return f"[{'^' if part[1] else ''}{members}]"
+
+
+def _escaped(characters: Iterable[str]) -> str:
+    return "".join(c if c.isascii() and c.isalnum() else rf"\x{{{ord(c):X}}}" for c in characters)
