@@ -49,7 +49,7 @@ def fill(folder, count):
             traces.take_in(spans=[process.request()], attachments=[process.attachments()] if number == 0 else [])
 
 
-def cases(count, draw):
+def cases(count, draw, first_job_end_us):
     def job():
         return f"job-{draw.randrange(-(-count // (KERNELS * VARIANTS * RANKS)))}"
 
@@ -77,6 +77,7 @@ def cases(count, draw):
         "search: job tag": lambda: search(**{"triton.job": job()}),
         "search: errors": lambda: search(error="true"),
         "search: a pass": lambda: f"{search()}&operation=pass pass-{draw.randrange(72)}",
+        "search: hours ago": lambda: f"{search()}&end={first_job_end_us}",
         "a job's compiles": lambda: f"/api/v1/compiles?job={job()}",
         "a job's report": lambda: f"/api/v1/report?job={job()}",
     }
@@ -97,8 +98,8 @@ def main():
         print(f"{'query':<26}{'p50 ms':>9}{'p95 ms':>9}{'mean CPU ms':>13}")
         with collector:
             server = psutil.Process(collector.process.pid)
-            collector.http.get("/healthz")
-            for name, path in cases(arguments.compiles, random.Random(1)).items():
+            first_job_end_us = collector.http.get("/api/v1/jobs").json()[0]["end_us"]
+            for name, path in cases(arguments.compiles, random.Random(1), first_job_end_us).items():
                 if arguments.only not in name:
                     continue
                 times, cpu = [], sum(server.cpu_times()[:2])

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,7 +19,7 @@ from triton_trace_collector.ingest.observer import Observer
 from triton_trace_collector.retention import Policy
 from triton_trace_collector.store import sqlite
 from triton_trace_collector.store.interfaces import Store
-from triton_trace_collector.store.search import TraceSearch
+from triton_trace_collector.store.search import TooSlowError, TraceSearch
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -157,6 +158,28 @@ def test_search(collector):
     assert found(tags, service=None) == [page]
     for key in tags:
         assert found(tags | {key: "7"}, service="web") == []
+
+
+def test_a_search_for_an_earlier_time_finds_a_span_that_came_with_much_later_ones(collector):
+    process = Process()
+    long, short = process.new_id(), process.new_id()
+    for trace_id, label, minutes in [(long, (), 0), (long, ("late",), 90), (short, (), 1), (process.new_id(), (), 3)]:
+        process.span("step", None, trace_id, label, start_ns=START_NS + minutes * 60_000 * MS)
+    send(collector, process)
+    for operation in (None, "step"):
+        found = collector.view.search(TraceSearch(operation=operation, until_us=START_NS // 1000 + 120 * SECOND), "")
+        assert [spans_in(trace)[0].trace_id.hex() for trace in found] == [short, long]
+
+
+def test_a_scan_that_finds_nothing_stops_at_its_deadline(collector):
+    process = Process()
+    for _ in range(1000):
+        process.span("step", None, process.new_id())
+    send(collector, process)
+    search, index = TraceSearch(tags={"rare": "tag"}), collector.store.index
+    with pytest.raises(TooSlowError, match="narrow its time range"):
+        list(index.find_traces(search.chunk_query(deadline=time.monotonic())))
+    assert list(index.find_traces(search.chunk_query(deadline=time.monotonic() + 3600))) == []
 
 
 def test_claims_and_pending_recipes(another, later):

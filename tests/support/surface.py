@@ -20,8 +20,8 @@ from triton_trace_collector.collector import Collector
 from triton_trace_collector.metrics.observer import Metrics
 from triton_trace_collector.queries.base import QUERIES
 from triton_trace_collector.server.access import Access
-from triton_trace_collector.server.admission import Admission
 from triton_trace_collector.server.http import Application
+from triton_trace_collector.server.services import Services
 from triton_trace_collector.trace_folder import TraceFolder
 from triton_trace_proto import names
 from triton_trace_proto.v1 import attachments_pb2
@@ -76,7 +76,7 @@ def _commands():
 def _routes():
     with tempfile.TemporaryDirectory() as folder:
         collector = Collector(TraceFolder(folder).open_store(None, None), None)
-        application = Application(collector, Access(None, None), Admission(1), Metrics(collector, None).routes())
+        application = Application(Services(collector), Access(None, None), Metrics(collector, None).routes())
         collector.close()
     return [f"route {method} {route.path}" for route in application.routes for method in route.methods - {"HEAD"}]
 

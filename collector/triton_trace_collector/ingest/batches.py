@@ -44,7 +44,7 @@ def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int
                 schema_url=group.schema_url,
                 scope_spans=[ScopeSpans(scope=scope.scope, schema_url=scope.schema_url)],
             ).SerializeToString()
-            encoded = scope.SerializeToString()
+            encoded, envelope_hash = scope.SerializeToString(), hashlib.sha256(envelope).digest()
             traces: dict[bytes, list[tuple[wire.Span, bytes]]] = {}
             raws = wire.RawSpans.FromString(encoded).spans[:]
             if not mended and any(map(inline_ir.may_be_in, raws)):
@@ -55,7 +55,7 @@ def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int
                     raise NeedsMendingError
                 traces.setdefault(trace_id, []).append(entry)
             for trace_id, entries in traces.items():
-                _add_chunk(batch, trace_id.hex(), entries, envelope, process, heard_us)
+                _add_chunk(batch, trace_id.hex(), entries, envelope, envelope_hash, process, heard_us)
     return batch
 
 
@@ -69,6 +69,7 @@ def _add_chunk(
     trace_id: str,
     entries: list[tuple[wire.Span, bytes]],
     envelope: bytes,
+    envelope_hash: bytes,
     process: Process,
     heard_us: int,
 ) -> None:
@@ -83,7 +84,7 @@ def _add_chunk(
     filed.update(map(terms.operation, set(names)))
     if any(statuses) and any(map(wire.has_failed, spans)):
         filed.add(terms.ERROR)
-    key = int.from_bytes(hashlib.sha256(envelope + data).digest()[:8], "big", signed=True)
+    key = int.from_bytes(hashlib.sha256(envelope_hash + data).digest()[:8], "big", signed=True)
     references = frozenset(terms.digests_in(data) | stated.references)
     times = min(starts) // 1000, max(starts) // 1000, max(0, *map(operator.sub, ends, starts)) // 1000
     batch.chunks.append(Chunk(trace_id, key, service, envelope, data, *times, frozenset(filed), references))

@@ -38,7 +38,7 @@ class PutResult:
 class Attachments:
     def __init__(self, store: Store) -> None:
         self._store = store
-        # One content may be 256 MiB, whatever the size of its request.
+        # One content may be 64 MiB, whatever the size of its request.
         self._checking = threading.Lock()
         self._pack = functools.lru_cache(_CACHED_PACKS)(lambda digest: Pack(self.read(digest)))
 

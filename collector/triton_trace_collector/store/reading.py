@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import glob
+import time
 from collections import Counter
 from collections.abc import Collection
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, TracesData
 
-from triton_trace_collector import clock, units
+from triton_trace_collector import clock, limits, units
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
 from triton_trace_collector.model.jobs import Drop, Job, Mark
@@ -25,6 +26,7 @@ from triton_trace_collector.store.fold import Parts
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.launch_times import launch_times
 from triton_trace_collector.store.records import ChunkQuery, FactKind
+from triton_trace_collector.store.search import TooSlowError
 from triton_trace_collector.store.spans import is_id, kind_of, load_traces
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
@@ -78,8 +80,8 @@ class StoreReader:
         row = self._known_row(compile_id)
         detail = describe(row, CompileTrace(self.trace(compile_id)), self.replay_for(row))
         detail.inputs = self.inputs([compile_id]).get(compile_id) or Inputs()
-        parts = Parts(self._index.facts("compile", [compile_id]))
         if row.gpu_reading:
+            parts = Parts(self._index.facts("compile", [compile_id]))
             detail.launch_times = launch_times(parts.totals, parts.first_launches.values())
         if row.hash and (detail.torch or row.frontend == "inductor"):
             origin = detail.torch or TorchOrigin()
@@ -149,10 +151,11 @@ class StoreReader:
         if held is None:
             return None
         needles = [digest.encode(), *([] if held.blob else [held.parent.encode()])]
+        deadline = time.monotonic() + limits.SEARCH_SECONDS
         # Spans mostly start shortly before their attachments come, so a short scan from there usually ends it.
         for until_us in (held.touched_us + BLOB_PERIOD_US, None):
-            query = ChunkQuery(needles=[needles], until_us=until_us)
-            with contextlib.closing(self._index.find_traces(query)) as trace_ids:
+            query = ChunkQuery(needles=[needles], until_us=until_us, deadline=deadline)
+            with contextlib.suppress(TooSlowError), contextlib.closing(self._index.find_traces(query)) as trace_ids:
                 for trace_id in trace_ids:
                     if found := self._compile_of_trace(trace_id):
                         return found

@@ -1,5 +1,6 @@
 """What an index holds. No record depends on what came before it, so writes may repeat and come in any order."""
 
+import math
 from typing import Literal
 
 import msgspec
@@ -67,6 +68,7 @@ class ChunkQuery(msgspec.Struct, kw_only=True):
     since_us: int | None = None  # last_start_us >= since_us
     until_us: int | None = None  # first_start_us <= until_us
     min_duration_us: int | None = None  # longest_us >= min_duration_us
+    deadline: float = math.inf  # by time.monotonic(); a scan that is still going then raises TooSlowError
 
 
 class AttachmentRow(msgspec.Struct, gc=False):

@@ -9,6 +9,8 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status, TracesData
 
+from triton_trace_collector import limits
+from triton_trace_collector.errors import TraceError
 from triton_trace_collector.store import terms, wire
 from triton_trace_collector.store.attributes import plain
 from triton_trace_collector.store.records import ChunkQuery
@@ -23,6 +25,11 @@ _DERIVED = ("span.kind", "otel.", "event", "w3c.tracestate", names.IR_URL)
 _OF_RESOURCE = (common.JOB, common.RANK, common.PROCESS_ID, common.TRITON_VERSION, common.TRITON_BUILD, common.GPU)
 
 
+class TooSlowError(TraceError):
+    def __init__(self) -> None:
+        super().__init__(f"the search took over {limits.SEARCH_SECONDS} s: narrow its time range, or name an operation")
+
+
 class TraceSearch(msgspec.Struct, kw_only=True):
     service: str | None = None
     operation: str | None = None
@@ -33,13 +40,14 @@ class TraceSearch(msgspec.Struct, kw_only=True):
     max_duration_us: int | None = None
     limit: int = 20
 
-    def chunk_query(self) -> ChunkQuery:
+    def chunk_query(self, deadline: float) -> ChunkQuery:
         """Finds every chunk with a span that matches as it is stored."""
         query = ChunkQuery(
             service=self.service or None,
             since_us=self.since_us,
             until_us=self.until_us,
             min_duration_us=self.min_duration_us,
+            deadline=deadline,
         )
         for key, value in self.tags.items():
             if key == "error":

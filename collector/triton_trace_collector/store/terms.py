@@ -11,9 +11,7 @@ from triton_trace_proto.names import compiles as names
 ERROR = "error"
 _KEYS = (common.KERNEL_NAME, names.STATUS)
 _MAX_VALUE_BYTES = 125  # the longest whose lengths take one byte each on the wire
-_PAIRS = [
-    (key, re.compile(re.escape(key.encode()) + rb"\x12[\x03-\x7f]\n([\x01-\x7d][^\x00-\x1f]{1,125})")) for key in _KEYS
-]
+_BEFORE_VALUE = [(key, key.encode() + b"\x12") for key in _KEYS]
 _DIGEST = re.compile(rb"\n@([0-9a-f]{64})")
 
 
@@ -29,9 +27,10 @@ def tag(key: str, value: str) -> str | None:
 
 def tags_in(data: bytes) -> set[str]:
     found = {
-        f"{key}={match[1 : 1 + match[0]].decode(errors='replace')}"
-        for key, pattern in _PAIRS
-        for match in set(pattern.findall(data))
+        f"{key}={text.decode(errors='replace')}"
+        for key, before in _BEFORE_VALUE
+        # After the key come the value's length, the tag of a string, the string's length and the string.
+        for text in {rest[3 : 3 + rest[2]] for rest in data.split(before)[1:] if rest[1:2] == b"\n" and rest[3:4]}
     }
     if b"\n\x05error\x12" in data:
         found.add(ERROR)

@@ -19,7 +19,7 @@ from triton_trace_collector.reader import CompileFilter
 from triton_trace_collector.store import drawing
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.reading import StoreReader, passes_subject
-from triton_trace_collector.store.search import TraceSearch, reads_as
+from triton_trace_collector.store.search import TooSlowError, TraceSearch, reads_as
 from triton_trace_collector.store.spans import is_id, load_traces
 from triton_trace_proto import timeline
 from triton_trace_proto.names import common
@@ -86,7 +86,7 @@ class TraceView:
 
     def _sources(self, search: TraceSearch, deadline: float) -> Iterator[Generator[str, None, None]]:
         """Ids of traces that may match. What reading draws is in no chunk, so the compiles' rows lead to it."""
-        yield self._index.find_traces(search.chunk_query())
+        yield self._index.find_traces(search.chunk_query(deadline))
         tags, operation = search.tags, search.operation or ""
         where = CompileFilter(job=tags.get(common.JOB), until_us=search.until_us)
         if search.since_us is not None:
@@ -153,4 +153,4 @@ def _may_match(search: TraceSearch, result: ReplayResult) -> bool:
 
 def _check(deadline: float) -> None:
     if time.monotonic() > deadline:
-        raise TraceError(f"the search took over {limits.SEARCH_SECONDS} s: narrow its time range, or name an operation")
+        raise TooSlowError()

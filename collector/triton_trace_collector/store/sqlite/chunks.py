@@ -5,16 +5,21 @@ import functools
 import hashlib
 import sqlite3
 import threading
-from collections.abc import Collection, Generator
+import time
+from collections.abc import Collection, Generator, Iterator
 from typing import Any
 
 import zstandard
 
 from triton_trace_collector.store.records import Batch, ChunkQuery
+from triton_trace_collector.store.search import TooSlowError
+from triton_trace_collector.store.sqlite import schema
 from triton_trace_collector.store.sqlite.database import select_in
 
 # Up to this many shapes, each has its own cursor and SQLite merges them. More make a scan by time cheaper.
 _FEW = 64
+_STEPS_BETWEEN_CHECKS = 2000
+_LATEST_US = 2**63 - 1
 
 
 class _Codec(threading.local):
@@ -103,17 +108,32 @@ def find(connection: sqlite3.Connection, query: ChunkQuery) -> Generator[str, No
             require(f"last_start_us BETWEEN ? AND ? AND {in_envelope}", *window)
         else:
             return
-    select = f"SELECT trace_id, last_start_us FROM chunks INDEXED BY {{}} WHERE {' AND '.join(conditions)}"
-    if shapes is None:
-        sql = select.format("chunks_by_time")
-    elif shapes:
-        sql = " UNION ALL ".join(f"{select.format('chunks_by_shape')} AND shape = {shape}" for shape in shapes)
-        parameters *= len(shapes)
-    else:
+    if shapes == set():
         return
-    with contextlib.closing(connection.execute(f"{sql} ORDER BY last_start_us DESC", parameters)) as cursor:
-        for trace_id, _ in cursor:
-            yield trace_id.hex()
+    select = f"SELECT trace_id, last_start_us FROM chunks INDEXED BY {{}} WHERE {' AND '.join(conditions)}"
+    if query.until_us is not None:
+        horizon = min(query.until_us + schema.WIDE_US, _LATEST_US)
+        wide = f"{select.format('chunks_wide')} AND {schema.IS_WIDE} AND last_start_us > {horizon}"
+        of_shapes = f" AND shape IN ({_listed(shapes)})" if shapes else ""
+        yield from _newest(connection, wide + of_shapes, parameters, query.deadline)
+        select += f" AND last_start_us <= {horizon}"
+    if shapes is None:
+        yield from _newest(connection, select.format("chunks_by_time"), parameters, query.deadline)
+    else:
+        sql = " UNION ALL ".join(f"{select.format('chunks_by_shape')} AND shape = {shape}" for shape in shapes)
+        yield from _newest(connection, sql, parameters * len(shapes), query.deadline)
+
+
+def _newest(connection: sqlite3.Connection, sql: str, parameters: list[Any], deadline: float) -> Iterator[str]:
+    connection.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
+    try:
+        with contextlib.closing(connection.execute(f"{sql} ORDER BY last_start_us DESC", parameters)) as cursor:
+            for trace_id, _ in cursor:
+                yield trace_id.hex()
+    except sqlite3.OperationalError as error:
+        raise TooSlowError() if time.monotonic() > deadline else error from None
+    finally:
+        connection.set_progress_handler(None, 0)
 
 
 def _few_shapes(connection: sqlite3.Connection, terms: list[str]) -> set[int] | None:

@@ -2,6 +2,11 @@
 
 LISTED_KINDS = "kind IN ('autotune', 'mark', 'drop')"  # a query must repeat this for SQLite to use the index
 
+# The spans of nearly every chunk start close together. The others are indexed apart, so that a search for an earlier
+# time need not look at all that came since.
+WIDE_US = 60_000_000
+IS_WIDE = f"last_start_us - first_start_us > {WIDE_US}"
+
 _COUNT_ROW = """
     INSERT INTO job_ranks SELECT {0}.job, ifnull({0}.rank, -1), {1}1, {1}{0}.alarm, {1}{0}.duration_us, {0}.start_us,
         {0}.start_us + {0}.duration_us WHERE {0}.job IS NOT NULL
@@ -23,6 +28,7 @@ _FORMAT_1 = [
         UNIQUE (trace_id, key))""",
     "CREATE INDEX chunks_by_time ON chunks (last_start_us, shape, envelope, longest_us, first_start_us)",
     "CREATE INDEX chunks_by_shape ON chunks (shape, last_start_us)",
+    f"CREATE INDEX chunks_wide ON chunks (last_start_us, first_start_us) WHERE {IS_WIDE}",
     "CREATE TABLE operations (service TEXT, name TEXT, kind INTEGER, PRIMARY KEY (service, name, kind)) WITHOUT ROWID",
     """CREATE TABLE facts (
         kind TEXT NOT NULL, subject TEXT NOT NULL, slot TEXT NOT NULL, version INTEGER NOT NULL,
