@@ -17,7 +17,7 @@ from triton_trace import guard
 real_guarded, reached, broken = guard.guarded, set(), {}
 
 def guarded(function):
-    place = f"{function.__module__}.{function.__qualname__}"
+    place = guard.place_of(function)
 
     @functools.wraps(function)
     def breakable(*args, **kwargs):

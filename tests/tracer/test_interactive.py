@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.jobs import wait_until
+from tests.support.jobs import free_port, wait_until
 
 KERNEL_CELL = """
 @triton.jit
@@ -127,8 +127,7 @@ def test_under_debugpy_breakpoints_work_and_the_sidecar_is_not_debugged(job):
     compiler = sys.modules[triton.compile.__module__].__file__
     with open(compiler) as file:
         line = next(number for number, text in enumerate(file, 1) if "backend.add_stages(" in text)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = probe.getsockname()
+    address = ("127.0.0.1", free_port())
     options = ["-Xfrozen_modules=off", "-m", "debugpy", "--listen", "{}:{}".format(*address), "--wait-for-client"]
     process = job.start([*options, script])
     # The debugger's adapter holds the job's pipes until both are closed.

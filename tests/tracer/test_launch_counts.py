@@ -70,7 +70,8 @@ shapes[(1,)](Tensor(3, 5, dtype="float16", offset=2), (x, 7), None, float("inf")
 triton_trace.disable()
 launch(1, 9)
 seen["restored"] = before == (dict(vars(type(old))), dict(vars(old)))
-seen["threads"] = threading.active_count()
+while len(sys._current_frames()) > 1:  # our thread must end
+    time.sleep(0.01)
 print(json.dumps(seen))
 """
 
@@ -86,7 +87,6 @@ def test_a_kernel_older_than_tracing_counts_until_disable_restores_it(busy):
     compiles, seen = busy
     assert (compiles[1].launches, compiles[1].cache) == (3, "hit")
     assert seen["restored"]
-    assert seen["threads"] == 1
 
 
 def test_counts_are_exact_under_threads(busy):
@@ -159,8 +159,8 @@ def test_timing_off_and_excluded_kernels(job):
         launch(1, 3)
         assert vars(triton.compiler.CompiledKernel).get("run") is run
         triton_trace.enable(timing="count", kernels="!touch")
-        launch(2, 30)
-        assert driver.launches["touch"] == 33
+        launch(2, 30)[(1, 1, 1)](x, 5)
+        assert driver.launches["touch"] == 34
         """),
         traced=False,
         TRITON_TRACE_PASSES="off",

@@ -78,6 +78,21 @@ os.wait()
     assert output.splitlines() == ["add 1 None", f"add 2 {recorded.id}", "add 4 None"]
 
 
+def test_what_a_signal_handler_raises_inside_a_callback_reaches_the_job(job):
+    program = """
+import signal
+
+def timed_out(*_):
+    raise TimeoutError
+
+signal.signal(signal.SIGALRM, timed_out)
+triton_trace.on_compile(lambda event: signal.raise_signal(signal.SIGALRM))
+kernels.launch("add")
+"""
+    result = job.run(PRELUDE + program, traced=False, check=False)
+    assert (result.returncode, result.stderr.splitlines()[-1]) == (1, "TimeoutError")
+
+
 def test_a_callback_must_be_callable():
     with pytest.raises(TypeError, match="takes a function of one event, not list"):
         triton_trace.on_compile([])

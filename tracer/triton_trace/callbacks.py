@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from triton_trace import runtime
+from triton_trace import guard, runtime
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
@@ -83,6 +83,8 @@ class Subscription:
         try:
             self.callback(event)
         except Exception as error:
+            if guard.is_from_signal_handler(error):
+                raise
             self._report(event, error)
         finally:
             self._thread.inside = False

@@ -30,6 +30,7 @@ class _State:
     warned = mmap.mmap(-1, 1)  # shared with forked children: a pool of workers must not warn once each
     logged: frozenset[str] = frozenset()
     unsupported: tuple[str, ...] = ()
+    incomplete = False
 
 
 def configure(trace_folder: str | None, *, debugging: bool) -> None:
@@ -46,10 +47,20 @@ def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
         except Exception as error:
             if is_from_signal_handler(error):
                 raise
-            fault(f"{function.__module__}.{function.__qualname__}", error)
+            fault(place_of(function), error)
             return None
 
     return guard
+
+
+def call(callback: Callable[..., object], *args: object) -> None:
+    """Calls back under a guard of its own, so that the callbacks after it still run."""
+    guarded(callback)(*args)
+
+
+def place_of(function: Callable[..., object]) -> str:
+    named = function.func if isinstance(function, functools.partial) else function
+    return f"{named.__module__}.{named.__qualname__}"
 
 
 def is_from_signal_handler(error: BaseException) -> bool:
@@ -69,6 +80,7 @@ def is_from_signal_handler(error: BaseException) -> bool:
 
 def fault(place: str, error: BaseException) -> None:
     """Reports an error that was kept from the job: one warning per process, and one entry per place in faults.log."""
+    _State.incomplete = True
     with contextlib.suppress(Exception):
         if place in _State.logged:
             return
@@ -99,6 +111,12 @@ def debug(message: str) -> None:
 def unsupported(what: str) -> None:
     """Notes something that cannot be traced on this version of Triton or torch."""
     _State.unsupported += (what,)
+    _State.incomplete = True
+
+
+def is_incomplete() -> bool:
+    """Whether a hook has failed or does not fit, so that something may have gone unseen."""
+    return _State.incomplete
 
 
 def warn_of_unsupported(versions: str) -> None:
@@ -118,10 +136,22 @@ def hide_frames(error: BaseException) -> None:
     for outer, inner in zip(kept, [*kept[1:], None], strict=False):
         outer.tb_next = inner
     error.__traceback__ = kept[0] if kept else None
+    if sys.version_info < (3, 11) and sys.exc_info()[1] is error:
+        _set_handled(error)
 
 
 def is_ours(filename: str) -> bool:
     return filename.startswith(_PACKAGE)
+
+
+def _set_handled(error: BaseException) -> None:
+    """Python 3.10's bare `raise` takes the traceback from sys.exc_info(), not from the exception."""
+    import ctypes
+
+    parts = [ctypes.py_object(part) for part in (type(error), error, error.__traceback__)]
+    for part in parts:
+        ctypes.pythonapi["Py_IncRef"](part)  # the next call takes these references
+    ctypes.pythonapi["PyErr_SetExcInfo"](*parts)
 
 
 def _say(message: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _thread
 import sys
 
-from triton_trace.guard import guarded, hide_frames
+from triton_trace.guard import call, hide_frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def when_imported(name: str, callback: Callback) -> Callable[[], None]:
     """Calls `callback(module)` now or after the module's import, guarded. Returns a function that cancels the wait."""
     module = sys.modules.get(name)
     if module is not None and (name in _ran or not _watch_end_of_loading(module)):
-        _call(callback, module)
+        call(callback, module)
         return lambda: None
     _waiting.setdefault(name, []).append(callback)
     if _FINDER not in sys.meta_path:
@@ -62,12 +62,7 @@ def _watch_end_of_loading(module: ModuleType) -> bool:
 def _loaded(name: str, module: ModuleType) -> None:
     _ran.add(name)
     for callback in _waiting.pop(name, ()):
-        _call(callback, sys.modules.get(name, module))
-
-
-@guarded
-def _call(callback: Callback, module: ModuleType) -> None:
-    callback(module)
+        call(callback, sys.modules.get(name, module))
 
 
 class _Loader:

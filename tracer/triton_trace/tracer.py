@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
 
-from triton_trace import identity, process
+from triton_trace import guard, identity, process
 from triton_trace.destination import Destination
-from triton_trace.guard import guarded
 from triton_trace.hooks.compiles import CompileRef, Compiles
 from triton_trace.hooks.patches import Patches
 from triton_trace.journal import Attributes, Span
@@ -64,7 +64,8 @@ class Tracer:
             return
         if self._resource is None:
             self.describe_process()
-        self._journal.append(fields, blobs)
+        with self.writing:
+            self._journal.append(fields, blobs)
         if self._journal.is_open:
             self._has_journaled = True
             self._starter.keep_running()
@@ -139,11 +140,12 @@ class Tracer:
 
     def after_fork(self) -> None:
         self._begin_process()
-        self.compiles.after_fork()
+        self.compiles.begin_process()
         _call_all(self._fork_callbacks)
 
     def _begin_process(self) -> None:
         self.process_id = os.urandom(8).hex()
+        self.writing = threading.RLock()  # held during each record
         self._journal = JournalWriter(self.spool, self.settings.max_disk)
         self._starter = Starter(self.spool, self.destination, self.settings)
         self._resource = None
@@ -158,9 +160,4 @@ class Tracer:
 
 def _call_all(callbacks: Sequence[Callable[[], object]]) -> None:
     for callback in callbacks:
-        _call(callback)
-
-
-@guarded
-def _call(callback: Callable[[], object]) -> None:
-    callback()
+        guard.call(callback)

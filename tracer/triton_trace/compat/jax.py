@@ -9,8 +9,6 @@ from typing import Any
 from triton_trace.compat.compiler import compiler_module
 from triton_trace_proto import ids
 
-LAST_MODULE = "jax_triton.version"  # that the package imports
-
 
 def request_point(library: Any) -> tuple[Any, str]:
     """The function that makes one kernel."""

@@ -1,6 +1,6 @@
 """Hooks run inside the job: standard library only, a module per thing hooked, each with `install(tracer)`.
 
-enable() imports them, so they leave out what is slow to define: dataclass methods and patterns that may go unused.
+enable() imports them, so they leave out what is slow to define: dataclasses, and patterns that may go unused.
 """
 
 from __future__ import annotations

@@ -6,11 +6,12 @@ import contextlib
 import re
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from triton_trace.compat import compiler as compat
-from triton_trace.guard import guarded
+from triton_trace.guard import call, guarded
 from triton_trace.hooks import callers, facts
 from triton_trace.hooks.open_compile import CompileRef, OpenCompile
 from triton_trace.journal import Attributes, Value
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["CompileRef", "Compiles", "OpenCompile", "untraced"]
 
 _STAGE_ORDER = ("source", "ttir", "glir", "ttgir", "llir", "ptx", "amdgcn", "cubin", "hsaco")
+_GONE_AT_ONCE = 256
 _WARPS = r'"ttg\.num-warps" = (\d+)'
 
 
@@ -58,10 +60,17 @@ class Compiles:
         self.listeners: Sequence[Callable[[OpenCompile], object]] = ()  # the user's, through runtime.observe
         self.end_listeners: list[Callable[[OpenCompile], object]] = []  # other hooks'
         self.load_listeners: list[Callable[[Any, CompileRef], object]] = []
-        self.known: dict[str, CompileRef] = {}  # by id: those that this process made or adopted, and that succeeded
-        self.open: set[str] = set()
+        self.gone_listeners: list[Callable[[Sequence[CompileRef]], object]] = []
         self._by_hash: dict[str, CompileRef] = {}
         self._by_kernel: weakref.WeakKeyDictionary[Any, CompileRef | None] = weakref.WeakKeyDictionary()
+        self.begin_process()
+
+    def begin_process(self) -> None:
+        """A forked child does not answer for its parent's compiles."""
+        self.known: dict[str, CompileRef] = {}  # by id: those that this process made or adopted, and that succeeded
+        self.open: set[str] = set()
+        self._watched: dict[weakref.ref[Any], CompileRef] = {}
+        self._gone: deque[weakref.ref[Any]] = deque()
 
     @guarded
     def begin(
@@ -115,7 +124,22 @@ class Compiles:
         if compile.recorded and compile.error is None:
             self.adopt(compile.ref)
         for listener in [*self.end_listeners, *self.listeners]:
-            _notify(listener, compile)
+            call(listener, compile)
+        if len(self._gone) >= _GONE_AT_ONCE:
+            self._forget_gone()
+
+    def _forget_gone(self) -> None:
+        """Or a job that defines its kernel anew for each call would grow for as long as it runs."""
+        refs = []
+        with contextlib.suppress(IndexError):
+            while True:
+                refs.append(self._watched.pop(self._gone.popleft()))
+        for ref in refs:
+            self.known.pop(ref.id, None)
+            if ref.hash is not None and self._by_hash.get(ref.hash) == ref:
+                self._by_hash.pop(ref.hash, None)
+        for listener in self.gone_listeners:
+            call(listener, refs)
 
     def adopt(self, ref: CompileRef) -> None:
         """Makes a compile of another process, such as a worker, the one that this process's launches belong to."""
@@ -128,7 +152,12 @@ class Compiles:
 
     @guarded
     def bind(self, kernel: Any, compile: OpenCompile | None) -> None:
-        self._by_kernel[kernel] = compile.ref if compile is not None and compile.recorded else None
+        if compile is None or not compile.recorded:
+            self._by_kernel[kernel] = None
+            return
+        self._by_kernel[kernel] = ref = compile.ref
+        if compile.attributes.get(names.FRONTEND) != "inductor":  # which drops the kernel, and launches its binary
+            self._watched[weakref.ref(kernel, self._gone.append)] = ref
 
     @guarded
     def ref_of(self, kernel: Any) -> CompileRef | None:
@@ -180,9 +209,6 @@ class Compiles:
         compile.finish(hit=True, attributes={names.SHARED_BYTES: metadata.get("shared")})
         return compile.ref if compile.recorded else None
 
-    def after_fork(self) -> None:
-        self.known, self.open = {}, set()
-
     def continue_from(self, earlier: Compiles) -> None:
         self._by_hash = dict(earlier._by_hash)
         self._by_kernel.update({kernel: ref for kernel, ref in list(earlier._by_kernel.items()) if ref is not None})
@@ -201,8 +227,3 @@ def _options_in(metadata: Mapping[str, Any], target: Any, outputs: Mapping[str, 
     if isinstance(ttgir := outputs.get("ttgir"), str) and (warps := re.search(_WARPS, ttgir)):
         options["num_warps"] = int(warps[1])
     return options
-
-
-@guarded
-def _notify(listener: Callable[[OpenCompile], object], compile: OpenCompile) -> None:
-    listener(compile)

@@ -20,6 +20,8 @@ def text_of(value: object) -> str:
     """A constexpr as the user would write it, and the same in every process."""
     if type(value).__name__ == "constexpr":
         value = vars(value).get("value")
+    if hasattr(type(value), "data_ptr"):  # a tensor's text is its contents, and reading those waits for the GPU
+        return f"<{type(value).__name__}>"
     text = repr(value)
     if " at 0x" in text:
         text = re.sub(r" at 0x[0-9a-f]+>", ">", text)

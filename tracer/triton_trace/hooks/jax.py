@@ -87,16 +87,11 @@ _thread = _Thread()
 
 
 def install(tracer: Tracer) -> None:
-    # It may be jax-triton's own import of Triton that starts tracing, and then its library is only half there.
-    tracer.patches.when_imported(compat.LAST_MODULE, lambda _: _attach(tracer))
-
-
-def _attach(tracer: Tracer) -> None:
     try:
         _wrap(tracer, sys.modules["jax_triton.triton_lib"])
     except (AttributeError, KeyError) as error:
         guard.unsupported(f"its compiles ({error})")
-        guard.warn_of_unsupported(f"jax-triton {sys.modules[compat.LAST_MODULE].__version__}")
+        guard.warn_of_unsupported(f"jax-triton {sys.modules['jax_triton'].__version__}")
 
 
 def _wrap(tracer: Tracer, library: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -99,6 +100,7 @@ class OpenCompile:
                 "options": self.options,
                 "env": {**environment, **keyed_variables},
                 "tools": tools,
+                "cwd": _working_folder(),  # tools and libraries may have relative paths
             }
             self._record({"type": "facts", "attributes": found, "recipe": recipe})
 
@@ -142,7 +144,10 @@ class OpenCompile:
         self.attributes |= ending
         self._record({"type": "end", "t": self.end_ns, "attributes": ending})
         guard.debug(f"compile {self.id[:12]} of {self.kernel}: {self.status}, cache {self.cache}")
-        self._tracer.compiles.ended(self)
+        try:
+            self._tracer.compiles.ended(self)
+        finally:
+            self.error = None  # its frames lead back to this object, and that cycle would keep the job's tensors
 
     @guarded
     def _python(self, function: Any, source: Any) -> Attributes:
@@ -165,6 +170,13 @@ class OpenCompile:
     def _record(self, fields: dict[str, Any], blobs: list[bytes] | None = None) -> None:
         if self.recorded:
             self._tracer.record({**fields, "id": self.id}, blobs or ())
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except (FileNotFoundError, PermissionError):
+        return ""
 
 
 def _as_bytes(content: str | bytes) -> bytes:

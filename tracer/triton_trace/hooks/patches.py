@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from triton_trace import imports
-from triton_trace.guard import guarded, hide_frames
+from triton_trace.guard import call, hide_frames
 
 _ABSENT = object()
 Function = Callable[..., Any]
@@ -75,12 +75,7 @@ class Patches:
 
     def undo(self) -> None:
         while self._undo:
-            _call(self._undo.pop())
-
-
-@guarded
-def _call(callback: Callable[[], object]) -> None:
-    callback()
+            call(self._undo.pop())
 
 
 def _diverted(*args: Any, _wrapper: Function, _hide_frames: Function, **kwargs: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from triton_trace import guard
@@ -13,12 +12,11 @@ if TYPE_CHECKING:
     from triton_trace.tracer import Tracer
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Call:
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    result: Any = None
-    error: BaseException | None = None
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.args, self.kwargs = args, kwargs
+        self.result: Any = None
+        self.error: BaseException | None = None
 
     def argument(self, position: int, name: str) -> Any:
         return self.args[position] if position < len(self.args) else self.kwargs[name]

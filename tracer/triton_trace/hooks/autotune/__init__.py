@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import threading
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from triton_trace import clock
@@ -23,15 +22,19 @@ if TYPE_CHECKING:
     from triton_trace.tracer import Tracer
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class _Open:
-    tuner: Any
-    known_keys: int
-    tuning: Tuning = field(default_factory=Tuning)
+    def __init__(self, tuner: Any) -> None:
+        self.tuner = tuner
+        self.tuning = Tuning()
+        self._known_keys = self._keys()
 
     @property
     def is_decided(self) -> bool:
-        return len(self.tuner.cache) > self.known_keys
+        return self._keys() > self._known_keys
+
+    def _keys(self) -> int:
+        """A library's subclass may keep its choices in a store of its own, where we cannot find them."""
+        return len(self.tuner.cache) if isinstance(self.tuner.cache, dict) else 0
 
 
 class _Thread(threading.local):
@@ -67,17 +70,22 @@ class _Hook:
         tuning = self._tuning(tuner)
         tuning.trials.append(trial := Trial(describe_config(call.kwargs["config"])))
         post_hook, outer = tuner.post_hook, self._thread.trial
+        is_shared = getattr(post_hook, "__globals__", None) is globals()  # another thread is benchmarking it
 
         def see_error(*args: Any, **kwargs: Any) -> Any:  # _bench swallows the error, and tells only this hook
-            self._failed(trial, kwargs.get("exception"))
+            self._failed(self._thread.trial, kwargs.get("exception"))
             return post_hook(*args, **kwargs)
 
         with self._recorder.benchmarking() as benchmark, self._tracer.compiles.context({names.AUTOTUNE_ID: tuning.id}):
-            tuner.post_hook, self._thread.trial = see_error, trial
+            self._thread.trial = trial
+            if not is_shared:
+                tuner.post_hook = see_error
             try:
                 yield
             finally:
-                tuner.post_hook, self._thread.trial = post_hook, outer
+                self._thread.trial = outer
+                if tuner.post_hook is see_error:
+                    tuner.post_hook = post_hook
         trial.end_ns = clock.now_ns()
         trial.compile = trial.compile or benchmark.launched
         self._failed(trial, call.error)
@@ -107,11 +115,11 @@ class _Hook:
 
     def _tuning(self, tuner: Any) -> Tuning:
         self.finish_decided(threading.get_ident())
-        return self._open.setdefault((threading.get_ident(), id(tuner)), _Open(tuner, len(tuner.cache))).tuning
+        return self._open.setdefault((threading.get_ident(), id(tuner)), _Open(tuner)).tuning
 
     @guarded
-    def _failed(self, trial: Trial, error: BaseException | None) -> None:
-        if error is None:
+    def _failed(self, trial: Trial | None, error: BaseException | None) -> None:
+        if trial is None or error is None:
             return
         trial.set_error(error)
         # A kernel that failed to load for an earlier key is not compiled again, and shows only in the traceback.
@@ -125,8 +133,12 @@ class _Hook:
 
     @guarded
     def _finish(self, tuner: Any, kernel: Any) -> None:
-        self._record(self._open.pop((threading.get_ident(), id(tuner)), None), kernel)
-        self.finish_decided(threading.get_ident())
+        thread = threading.get_ident()
+        self._record(self._open.pop((thread, id(tuner)), None), kernel)
+        self.finish_decided(thread)
+        if self._thread.trial is None:  # what is left will never be decided, and would slow every tuned launch
+            for place in [place for place in list(self._open) if place[0] == thread]:
+                self._open.pop(place, None)
 
     def _record(self, opened: _Open | None, kernel: Any) -> None:
         if opened is None or not opened.tuning.trials:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
 from typing import Any
 
 from triton_trace import clock
@@ -16,14 +15,14 @@ from triton_trace_proto.names import common, compiles, launches
 _LONGEST_FAILURE = 500
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Trial:
-    config: dict[str, Any]
-    start_ns: int = field(default_factory=clock.now_ns)
-    end_ns: int = field(default_factory=clock.now_ns)
-    time_ms: float | None = None
-    failure: str | None = None
-    compile: CompileRef | None = None
+    def __init__(self, config: dict[str, Any], start_ns: int | None = None) -> None:
+        self.config = config
+        self.end_ns = clock.now_ns()
+        self.start_ns = start_ns or self.end_ns
+        self.time_ms: float | None = None
+        self.failure: str | None = None
+        self.compile: CompileRef | None = None
 
     def set_time(self, timing: Any) -> None:
         """A benchmark gives a time, or quantiles with the median first: infinite if it failed, NaN if nothing ran."""
@@ -38,11 +37,11 @@ class Trial:
         self.failure = f"{type(error).__name__}: {message}"[:_LONGEST_FAILURE]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Tuning:
-    id: str = field(default_factory=ids.new_trace_id)
-    trials: list[Trial] = field(default_factory=list)
-    cached: bool = False
+    def __init__(self) -> None:
+        self.id = ids.new_trace_id()
+        self.trials: list[Trial] = []
+        self.cached = False
 
     def trial(self, config: dict[str, Any]) -> Trial:
         """The trial of `config`, which is added if it is new."""

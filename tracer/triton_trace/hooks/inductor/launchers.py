@@ -62,7 +62,7 @@ class Launchers:
             return self._tracer.compiles.ref_of(kernel)
         if kernel not in self._static:
             ref = self._tracer.compiles.by_hash(kernel.hash)
-            if ref is None and tuner is not None:
+            if ref is None and tuner is not None and self._tracer.settings.traces(kernel.name):
                 ref = restored.record(self._tracer, kernel, tuner)
             self._static[kernel] = ref
         return self._static[kernel]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from triton_trace.hooks.launches import graphs, kernels, profilers
+from triton_trace.hooks.launches import kernels
 from triton_trace.hooks.launches.recorder import Recorder
 
 if TYPE_CHECKING:
@@ -27,6 +27,15 @@ def install(tracer: Tracer) -> None:
     tracer.on_flush(recorder.flush)
     tracer.on_exit(recorder.close)
     tracer.on_fork(recorder.after_fork)
-    tracer.patches.when_imported("torch.cuda.graphs", lambda module: graphs.install(tracer, recorder, module.CUDAGraph))
+    tracer.compiles.gone_listeners.append(recorder.retire)
+
+    def install_graphs(module: Any) -> None:
+        from triton_trace.hooks.launches import graphs
+
+        graphs.install(tracer, recorder, module.CUDAGraph)
+
+    tracer.patches.when_imported("torch.cuda.graphs", install_graphs)
     if tracer.settings.timing == "exact":
+        from triton_trace.hooks.launches import profilers
+
         profilers.install(tracer, recorder)

@@ -4,7 +4,6 @@ import json
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from triton_trace import journal
@@ -20,16 +19,15 @@ _LARGEST_ALIGNMENT = 256
 _LONGEST_TEXT = 120
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Child:
-    ref: CompileRef
-    grid: list[int]
-    arguments: list[dict[str, object]]
-    start_ns: int
-    end_ns: int
-    benchmark: bool = False
-    index: int = 0
-    reading: Reading | None = None
+    def __init__(
+        self, ref: CompileRef, grid: list[int], arguments: list[dict[str, object]], start_ns: int, end_ns: int
+    ) -> None:
+        self.ref, self.grid, self.arguments = ref, grid, arguments
+        self.start_ns, self.end_ns = start_ns, end_ns
+        self.benchmark = False
+        self.index = 0
+        self.reading: Reading | None = None
 
     def set_time(self, reading: Reading, nanoseconds: int) -> None:
         self.reading = reading

@@ -55,7 +55,8 @@ def counting(launcher: Function, recorder: Recorder, site: Site) -> Function:
     # Calling the method saves what Python would spend on finding it, and that pays for part of this wrapper.
     run = launcher.__call__ if isinstance(type(launcher).__call__, FunctionType) else launcher  # type: ignore[operator]
     make = _maker(site.first_argument + len(site.names))
-    return stand_in(make(run, site.meter, visiting(recorder, site), recorder.uncount), launcher)
+    visit = visiting(recorder, site) if site.meter.ref.id else _untraced
+    return stand_in(make(run, site.meter, visit, recorder.uncount), launcher)
 
 
 @functools.cache
@@ -71,6 +72,10 @@ def _maker(count: int) -> Callable[..., Function]:
 
 def _given(*values: object) -> list[object]:
     return [value for value in values if value is not _ABSENT]
+
+
+def _untraced(run: Function, *args: Any) -> Any:
+    return run(*args)
 
 
 def visiting(recorder: Recorder, site: Site) -> Function:

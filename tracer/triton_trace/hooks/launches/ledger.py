@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from triton_trace import guard
 from triton_trace.hooks.launches.children import Child, Timing
 from triton_trace.hooks.launches.meter import Meter
 from triton_trace.hooks.launches.summaries import Window
@@ -34,6 +35,10 @@ class Ledger:
     @property
     def kernels_in_use(self) -> int:
         return len(self._active)
+
+    @property
+    def _saw_all(self) -> bool:
+        return self.complete and not guard.is_incomplete()
 
     def meter(self, ref: CompileRef, symbol: str) -> Meter:
         return self._meters.get(ref.id) or self._meters.setdefault(ref.id, Meter(ref, symbol))
@@ -85,6 +90,15 @@ class Ledger:
         self._tracer.record_spans(self._window.spans(changed), draft=True)
         self._active |= changed
 
+    def retire(self, refs: Iterable[CompileRef]) -> None:
+        """Writes the final counts of compiles whose kernels are gone, and forgets them."""
+        for ref in refs:
+            meter = self.meter(ref, ref.kernel)
+            del self._meters[ref.id]
+            meter.final_totals = meter.totals if self._saw_all else None
+            self.touch(meter)
+        self.close_window()
+
     def close_window(self, *, final: bool = False) -> None:
         self.disarm()
         active, self._active = list(self._active), {}
@@ -95,7 +109,7 @@ class Ledger:
             active = list(dict.fromkeys([*active, *launched, *known]))
         window = self._window or Window()
         self._window = window.following()
-        spans = window.spans(active, final=final and self.complete)
+        spans = window.spans(active, final=final and self._saw_all)
         for meter in active:
             meter.reported, meter.window_readings = meter.totals, {}
             meter.next_sample = 0  # so that every window has a reading of each kernel that ran in it

@@ -37,6 +37,7 @@ class Meter:
         self.children = 0
         self.first_launch_ns = 0
         self.reported = (0, 0)  # `totals` when the last window closed
+        self.final_totals: tuple[int, int] | None = None  # `totals` when the kernel went; a graph may outlive it
         self.histograms: dict[Reading, Counter[int]] = {}
         self.window_readings: dict[Reading, list[int]] = {}
         self.next_sample = 0  # a value of `direct`

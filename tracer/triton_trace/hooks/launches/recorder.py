@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from triton_trace import clock
@@ -28,19 +27,21 @@ if TYPE_CHECKING:
 
 # A sample runs cold code, which can cost the job 100 µs and more. This rate is for all kernels together.
 _SECONDS_PER_SAMPLE = 0.1
+_JOURNAL_PATIENCE_SECONDS = 0.05
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Visit:
     """What was decided before a launch."""
 
-    start_ns: int
-    capture_id: int | None = None
-    pair: Pair | None = None
-    exact: bool = False
+    __slots__ = ("capture_id", "exact", "pair", "start_ns")
+
+    def __init__(self, start_ns: int) -> None:
+        self.start_ns = start_ns
+        self.capture_id: int | None = None
+        self.pair: Pair | None = None
+        self.exact = False
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Benchmark:
     launched: CompileRef | None = None
 
@@ -52,6 +53,7 @@ class _Thread(threading.local):
 class Recorder:
     def __init__(self, tracer: Tracer) -> None:
         self.ledger = Ledger(tracer)
+        self._tracer = tracer
         self._mode = tracer.settings.timing
         self._thread = _Thread()
         self._closed = False
@@ -100,9 +102,12 @@ class Recorder:
         """True once the launch has been counted."""
         if visit and visit.pair and self._events and not self._events.stop(visit.pair, args[3] or 0):
             visit.pair = None
-        if self._closed or not all(args[:3]):
+        if not all(args[:3]):
             return True
         with self.lock:
+            if self._closed:
+                self._missed([site.meter])
+                return True
             if self._thread.benchmark:
                 self._thread.benchmark.launched = site.meter.ref
                 self._benchmarked(site, args)
@@ -158,6 +163,9 @@ class Recorder:
 
     def replayed(self, capture: Capture, exact: bool) -> None:
         with self.lock:
+            if self._closed:
+                self._missed(capture.launches)
+                return
             if self._thread.benchmark:
                 for meter in capture.launches:
                     self._thread.benchmark.launched = meter.ref
@@ -176,6 +184,10 @@ class Recorder:
                 self.exact.close()
             self._collect(last=final)
             self.ledger.close_window(final=final)
+
+    def retire(self, refs: Sequence[CompileRef]) -> None:
+        with self.lock:
+            self.ledger.retire(refs)
 
     def close(self) -> None:
         self._closed = True
@@ -242,6 +254,14 @@ class Recorder:
         if not self._diverted:
             self.ledger.arm(meter)
 
+    def _missed(self, meters: Iterable[Meter]) -> None:
+        """A daemon thread, or an exit handler that runs after ours, has launched: the final counts were not final."""
+        if unmarked := [meter for meter in meters if meter.complete]:
+            for meter in unmarked:
+                meter.complete = False
+                self.ledger.touch(meter)
+            self.ledger.close_window()
+
     def _adopt(self, meter: Meter, child: Child) -> None:
         child.index = meter.children
         meter.children += 1
@@ -289,9 +309,14 @@ class Recorder:
     @guarded
     def _tick(self) -> None:
         with self.lock:
-            if not self._closed:
+            # A signal handler that has interrupted a record may launch, and so wait for the lock that we hold.
+            if self._closed or not self._tracer.writing.acquire(timeout=_JOURNAL_PATIENCE_SECONDS):
+                return
+            try:
                 self._collect()
                 self.ledger.checkpoint()
+            finally:
+                self._tracer.writing.release()
 
 
 def _describe(site: Site, args: Sequence[Any], start_ns: int) -> Child:

@@ -55,7 +55,7 @@ class Window:
         return [window, *summaries]
 
     def _summary(self, meter: Meter, final: bool) -> dict[str, Any]:
-        total, in_benchmarks = meter.totals
+        total, in_benchmarks = totals = meter.totals
         attributes: dict[str, Any] = {
             common.KIND: common.KIND_LAUNCH_SUMMARY,
             common.COMPILE_ID: meter.ref.id,
@@ -65,7 +65,7 @@ class Window:
             launches.TOTAL: total,
             launches.GRAPH_TOTAL: meter.in_graphs,
             launches.BENCHMARK_TOTAL: in_benchmarks,
-            launches.FINAL: final and meter.complete,
+            launches.FINAL: meter.complete and (final or totals == meter.final_totals),
         }
         for reading, buckets in meter.histograms.items():
             attributes[launches.HISTOGRAM_PREFIX + reading] = [n for pair in sorted(buckets.items()) for n in pair]

@@ -1,0 +1,153 @@
+"""What a job does rarely, or for a long time: none of it hangs, grows or gives a count that is not so."""
+
+import pytest
+
+from tests.support.launching import by_id, program
+
+pytestmark = pytest.mark.versions
+
+
+@pytest.fixture
+def job(job):
+    job.variables["TRITON_TRACE_PASSES"] = "off"
+    return job
+
+
+def test_a_failed_compile_keeps_no_tensor_until_the_next_collection(job):
+    body = """
+        import contextlib, gc, weakref
+        nogpu.install("cuda:90")
+
+        @triton.jit
+        def picky(out, ID: tl.constexpr):
+            tl.static_assert(ID == 1)
+
+        def is_freed_after(work):
+            tensor = Tensor(4)
+            with contextlib.suppress(triton.CompilationError):
+                work(tensor)
+            tensor = weakref.ref(tensor)
+            return tensor() is None
+
+        tuned = triton.autotune([triton.Config({"ID": id}) for id in (1, 2)], key=[])(picky)
+        gc.disable()
+        print(is_freed_after(lambda tensor: picky[(1,)](tensor, 3)), is_freed_after(tuned[(1,)]))
+    """
+    assert job.run(program(body)).stdout == "True True\n"
+
+
+def test_kernels_that_are_gone_are_forgotten_and_keep_their_counts(job):
+    body = """
+        import gc
+        from triton_trace.hooks import compiles
+        from triton_trace.hooks.launches.meter import Meter
+        compiles._GONE_AT_ONCE = 4
+        nogpu.install("cuda:90")
+        for times in range(1, 41):
+            launch(1, times)
+            touch.device_caches[0][0].clear()
+        launch(2)
+        triton_trace.flush(timeout=0)
+        gc.collect()
+        for kind in (Meter, compiles.CompileRef):
+            print(len({each for each in gc.get_objects() if type(each) is kind}))
+    """
+    assert max(map(int, job.run(program(body)).stdout.split())) <= 5
+    counts = [(each.launches, each.launches_complete) for each in job.compiles()]
+    assert counts == [(times, True) for times in (*range(1, 41), 1)]
+
+
+def test_joining_every_thread_and_launching_from_a_signal_handler_do_not_hang(job):
+    body = """
+        import signal
+        from triton_trace.hooks.launches import ledger, recorder, ticker
+        from triton_trace.journal import format
+        ticker._SECONDS, ticks = 0.01, threading.Semaphore(0)
+
+        def tick(self, real=recorder.Recorder._tick):
+            real(self)
+            ticks.release()
+
+        def save_checkpoint(*_):
+            launch(1)
+            while ticks.acquire(blocking=False):
+                pass
+            ticks.acquire(), ticks.acquire()
+            launch(1)
+
+        def encode(fields, *blobs, real=format.encode):
+            if fields["type"] == "stage" and fields["name"] == "ttir":
+                signal.raise_signal(signal.SIGTERM)
+            return real(fields, *blobs)
+
+        recorder.Recorder._tick = tick
+        triton_trace.enable()
+        nogpu.install("cuda:90")
+        launch(1)
+        signal.signal(signal.SIGTERM, save_checkpoint)
+        format.encode = encode
+        launch(2)
+        for thread in set(threading.enumerate()) - {threading.current_thread()}:
+            thread.join()
+    """
+    job.run(program(body), traced=False)
+    assert [compile.launches for compile in by_id(job).values()] == [3, 1]
+
+
+def test_a_launch_after_our_exit_handler_makes_the_count_a_lower_bound(job):
+    body = """
+        import atexit
+        atexit.register(launch, 1, 5)
+        triton_trace.enable()
+        nogpu.install("cuda:90")
+        launch(1, 2)
+        launch(2, 3)
+    """
+    job.run(program(body), traced=False)
+    assert [(each.launches, each.launches_complete) for each in by_id(job).values()] == [(2, False), (3, True)]
+
+
+def test_a_launcher_that_could_not_be_hooked_makes_the_count_a_lower_bound(job):
+    job.expects_faults = True
+    body = """
+        from triton_trace.compat import launches
+        launches.argument_names = None
+        nogpu.install("cuda:90")
+        launch(1, 2)
+    """
+    job.run(program(body))
+    assert [(each.launches, each.launches_complete) for each in job.compiles()] == [(0, False)]
+
+
+def test_autotuners_with_threads_a_store_of_their_own_or_a_tensor_for_a_key(job):
+    body = """
+        nogpu.install("cuda:90")
+
+        def autotuner(key="n", **options):
+            return triton.autotune([triton.Config({"ID": id}) for id in (1, 2)], key=[key], **options)(touch)
+
+        def overlap(call, quantiles):  # the benchmark that begins first also ends first
+            if threading.current_thread() is other:
+                inside.set(), done.wait()
+            else:
+                other.start(), inside.wait()
+            return [1.0] * 3
+
+        shared, inside, done = autotuner(do_bench=overlap), threading.Event(), threading.Event()
+        shared.nargs, post_hook = {}, shared.post_hook
+        other = threading.Thread(target=lambda: shared._bench(x, 5, config=shared.configs[0]))
+        shared._bench(x, 5, config=shared.configs[0])
+        done.set(), other.join()
+        assert shared.post_hook is post_hook
+
+        own = autotuner()
+        own.nargs, own.cache = {}, object()
+        own._bench(x, 5, config=own.configs[1], grid=(1,), warmup=False)
+
+        Tensor.__repr__ = lambda tensor: "its contents"
+        autotuner("out")[(1,)](x, 5)
+    """
+    job.run(program(body))
+    assert [(each.launches, each.benchmark_launches) for _, each in sorted(by_id(job).items())] == [(1, 1), (0, 2)]
+    with job.traces() as traces:
+        assert [tuning.key for tuning in traces.autotunes()] == ["out=<Tensor>, float32"]
