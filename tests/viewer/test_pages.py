@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.collector import Collector
-from tests.support.spans import MS, Process, eventful_job, pairs
+from tests.support.spans import MS, START_NS, Process, eventful_job, pairs
+from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches
 
 TOKEN = "a-token-for-tests"
@@ -70,6 +71,55 @@ def test_a_running_compile_is_live(page, collector):
     send(collector, ended)
     expect(page.locator(".legend")).to_have_text("compiled")
     expect(page.get_by_role("heading", level=1)).not_to_contain_text("running")
+
+
+def test_a_jobs_lists_and_findings_follow_it(page, collector):
+    job = Process("growing")
+    job.replay(job.compile("early"))
+    send(collector, job)
+    visit(page, collector, "/job?name=growing&tab=compiles")
+    expect(page.locator(".findings")).to_contain_text("Nothing stands out")
+    late = job.compile("late")
+    job.replay(late)
+    send(collector, job)
+    expect(page.get_by_role("table", name="Compiles")).to_contain_text("late")
+    page.get_by_role("link", name="Autotuning").click()
+    expect(page.get_by_text("No autotuner ran")).to_be_visible()
+    job.autotune("b" * 32, [late])
+    job.now_ns = late.start_ns - MS
+    job.mark("warm")
+    send(collector, job)
+    expect(page.get_by_role("table", name="Configs")).to_contain_text("chosen")
+    expect(page.locator(".findings")).to_contain_text("after warm-up")
+
+
+def test_a_compile_that_is_opened_by_name_stays_that_compile_and_follows_it(page, collector):
+    first, running, ended = Process("named", 1, start_ns=START_NS - 999 * MS), Process("named"), Process("named")
+    first.compile("named_kernel", 1)
+    opened = running.compile("named_kernel", status="running", stage="ttgir")
+    send(collector, running)
+    visit(page, collector, "/compiles/named_kernel")
+    expect(page.get_by_text("the first compile of this kernel")).to_be_visible()
+    ended.compile("named_kernel")
+    ended.compile("named_kernel", 2, status="failed", stage="llir")
+    send(collector, first, ended)
+    expect(page.get_by_text("BLOCK changed from 65 to 64")).to_be_visible()
+    expect(page.get_by_text("triton-trace bundle")).to_contain_text(opened.id[:12])
+
+
+def test_a_total_that_leaves_out_a_kernel_says_so_and_no_argument_hides_a_difference(page, collector):
+    job, argument = Process("partial"), '[{"name": "target", "type": "*i64"}]'
+    one, other = (
+        job.compile(name, attributes={names.ARGUMENTS: argument, names.TARGET: target})
+        for name, target in (("timed", "cuda:80"), ("idle", "cuda:90"))
+    )
+    job.summary(one, 100, busy=[10])
+    job.summary(other, 100, idle=[900])
+    send(collector, job)
+    visit(page, collector, "/job?name=partial")
+    expect(page.locator(".heading .figures")).to_contain_text("GPU time≥ ")
+    page.goto(f"{collector.url}/compare?a={one.id}&b={other.id}")
+    expect(page.locator(".steps .facts")).to_contain_text("cuda:80 → cuda:90")
 
 
 def test_kernels_sort_and_filter_by_address(page, collector):

@@ -1,5 +1,5 @@
 /** Calls the collector's queries. Their types are generated from the Python definitions. */
-import { useLayoutEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Queries } from "./queries";
 import { url } from "./router";
 
@@ -58,6 +58,8 @@ export interface Loading<T> {
 /** Loads when `key` changes, and again every few seconds while `live` says so. A null key loads nothing. */
 export function useLoad<T>(key: string | null, load: () => Promise<T>, live?: (value: T) => boolean): Loading<T> {
   const [state, setState] = useState<{ key?: string; value?: T; error?: Error }>({});
+  const isLive = useRef(live);
+  isLive.current = live;
   // Before the paint: an answer that was fetched ahead then shows in the very next frame.
   useLayoutEffect(() => {
     if (key === null) return;
@@ -76,7 +78,7 @@ export function useLoad<T>(key: string | null, load: () => Promise<T>, live?: (v
       }
       // A slow answer is asked for less often, so that an open tab never keeps the collector busy.
       const pause = Math.max(REFRESH_MS, 5 * (performance.now() - start));
-      if (latest !== undefined && live?.(latest)) timer = setTimeout(run, pause);
+      if (latest !== undefined && isLive.current?.(latest)) timer = setTimeout(run, pause);
     };
     void run();
     return () => {

@@ -57,6 +57,7 @@ class JobOverview(msgspec.Struct, kw_only=True):
     end_us: int
     ranks: int
     pending: int  # compiles whose replay has not finished
+    marks: int
     kernels: list[KernelRow]
     timeline: Timeline
 

@@ -33,6 +33,7 @@ def job_overview(
         end_us=end,
         ranks=len({each.rank for each in compiles} - {None}),
         pending=[each.passes_state for each in compiles].count("pending"),
+        marks=len(marks),
         kernels=overview.kernel_rows(compiles),
         timeline=overview.timeline(drawn, marks, since, until),
     )

@@ -69,17 +69,23 @@ function Pair({ a, b, query }: { a: string; b: string; query: URLSearchParams })
   );
 }
 
-function facts({ inputs, resources, ...compile }: CompileDetail): Record<string, string | null> {
-  return {
-    target: compile.target,
-    triton: compile.triton_version,
-    ...Object.fromEntries(inputs.arguments.map((each) => [each.name, argumentText(each).replace(/^= /, "")])),
-    ...Object.fromEntries(Object.entries(inputs.options).map(([name, value]) => [name, valueText(value)])),
-    registers: count(resources.registers),
-    spills: bytes(resources.spill_store_bytes),
-    "shared memory": bytes(resources.shared_bytes),
-    "median launch": microseconds(compile.gpu_reading === "idle" ? null : compile.gpu_median_us),
-  };
+/** The names that are not the kernel's own have a space, so that no argument hides them. */
+function facts({ inputs, resources, ...compile }: CompileDetail): Map<string, string | null> {
+  const isArgument = (name: string) => inputs.arguments.some((each) => each.name === name);
+  type Fact = [string, string | null];
+  return new Map([
+    ["GPU target", compile.target],
+    ["Triton version", compile.triton_version],
+    ...inputs.arguments.map((each): Fact => [each.name, argumentText(each).replace(/^= /, "")]),
+    ...Object.entries(inputs.options).map(([name, value]): Fact => [
+      isArgument(name) ? `option ${name}` : name,
+      valueText(value),
+    ]),
+    ["registers used", count(resources.registers)],
+    ["spill stores", bytes(resources.spill_store_bytes)],
+    ["shared memory", bytes(resources.shared_bytes)],
+    ["median launch", microseconds(compile.gpu_reading === "idle" ? null : compile.gpu_median_us)],
+  ]);
 }
 
 /** The steps of `a` that `b` has too. A pass is matched by its name and by its turn among its namesakes. */
@@ -130,7 +136,9 @@ function Compared({ a, b, parting, query }: ComparedProps) {
   });
   if (!current) return <Empty title="These compiles have no IR in common">{parting.summary}</Empty>;
   const [before, after] = [facts(a), facts(b)];
-  const differing = Object.keys({ ...before, ...after }).filter((name) => before[name] !== after[name]);
+  const differing = [...new Set([...before.keys(), ...after.keys()])].filter(
+    (name) => before.get(name) !== after.get(name),
+  );
   // A diverged replay has no say in where the compiles part.
   const trusted = (step: Step) => !step.pass || ![a.passes_state, b.passes_state].includes("diverged");
   const note = (step: Step) =>
@@ -154,7 +162,7 @@ function Compared({ a, b, parting, query }: ComparedProps) {
             <div class="tools scrolls">
               <Facts
                 code
-                of={differing.map((name) => [name, `${before[name] ?? UNKNOWN} → ${after[name] ?? UNKNOWN}`])}
+                of={differing.map((name) => [name, `${before.get(name) ?? UNKNOWN} → ${after.get(name) ?? UNKNOWN}`])}
               />
             </div>
           )}

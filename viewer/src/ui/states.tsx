@@ -28,7 +28,6 @@ export const READINGS: Record<NonNullable<Compile["gpu_reading"]>, string> = {
 };
 
 export const isInterpreted = (compile: Compile) => compile.frontend === "interpreter";
-export const isUnsettled = (compile: Compile) => compile.status === "running" || compile.passes_state === "pending";
 
 export function StatusBadge({ compile }: { compile: Compile }) {
   if (compile.rejected) return <Badge title="It failed, and the autotuner went on without it.">rejected</Badge>;

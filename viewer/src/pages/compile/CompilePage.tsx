@@ -1,11 +1,12 @@
-import { useQuery } from "../../api";
+import { useRef } from "preact/hooks";
+import { call, useLoad, useQuery } from "../../api";
 import { duration, shortId } from "../../format";
 import { useKeys } from "../../keys";
 import type { Compile, CompileDetail } from "../../queries";
 import { compileUrl, go, jobUrl, url } from "../../router";
 import { Await, useTitle } from "../../ui/parts";
 import { type Crumb, Shell } from "../../ui/Shell";
-import { isInterpreted, isUnsettled, PassesBadge, StatusBadge } from "../../ui/states";
+import { isInterpreted, PassesBadge, StatusBadge } from "../../ui/states";
 import { Lines } from "./Lines";
 import { Overview } from "./Overview";
 import { Passes } from "./Passes";
@@ -30,14 +31,20 @@ export function crumbsOf({ job, kernel, id }: Pick<Compile, "job" | "kernel" | "
   return job === null ? [own] : [[job, jobUrl(job)], [kernel, jobUrl(job, { tab: "compiles", kernel })], own];
 }
 
+const mayChange = ({ status, passes_state, launches_complete }: Compile) =>
+  status === "running" || status === "lost" || passes_state === "pending" || launches_complete === false;
+
 export function CompilePage({ id, tab, query }: { id: string; tab?: string; query: URLSearchParams }) {
-  const loading = useQuery("show", { id }, (compile) => isUnsettled(compile) || compile.launches_complete === false);
+  // A kernel's name means its newest compile, and the page must not turn into another one while it is read.
+  const shown = useRef(id);
+  const loading = useLoad(id, () => call("show", { id: shown.current }), mayChange);
   const compile = loading.value;
+  shown.current = compile?.id ?? id;
   const compiled = !compile || !isInterpreted(compile);
   const tabs = TABS.filter(({ name }) => compiled || name === undefined || name === "source");
   const current = tabs.find(({ name }) => name === tab) ?? tabs[0]!;
   useTitle(`${compile?.kernel ?? id} · ${current.label}`);
-  useKeys(Object.fromEntries(tabs.map(({ name }, index) => [index + 1, () => go(compileUrl(id, name))])));
+  useKeys(Object.fromEntries(tabs.map(({ name }, index) => [index + 1, () => go(compileUrl(shown.current, name))])));
   return (
     <Shell crumbs={compile ? crumbsOf(compile) : []} full={current.name !== undefined}>
       <Await loading={loading}>
@@ -59,7 +66,8 @@ export function CompilePage({ id, tab, query }: { id: string; tab?: string; quer
                 {compiled && <a href={url("compare", { b: compile.id })}>Compare…</a>}
               </nav>
             </div>
-            <current.View compile={compile} query={query} />
+            {/* What a tab has loaded about a compile is out of date once that ends, or its replay does. */}
+            <current.View key={`${compile.status} ${compile.passes_state}`} compile={compile} query={query} />
           </>
         )}
       </Await>
@@ -70,8 +78,9 @@ export function CompilePage({ id, tab, query }: { id: string; tab?: string; quer
 /** The kernel's other compiles in the job, one choice away. */
 function Siblings({ compile, tab }: { compile: Compile; tab?: string }) {
   const { id, job, kernel } = compile;
-  const found = useQuery("compiles", job === null ? null : { job, kernel, limit: MOST_SIBLINGS }).value ?? [];
-  if (found.length < 2 || found.length === MOST_SIBLINGS || !found.some((each) => each.id === id))
+  const listed = useQuery("compiles", job === null ? null : { job, kernel, limit: MOST_SIBLINGS }).value ?? [];
+  const found = listed.filter((each) => each.kernel === kernel); // a name may also read as a glob
+  if (found.length < 2 || listed.length === MOST_SIBLINGS || !found.some((each) => each.id === id))
     return <span class="muted">{summary(compile)}</span>;
   return (
     <select

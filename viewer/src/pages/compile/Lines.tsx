@@ -18,7 +18,7 @@ const TITLES: Record<string, string> = { python: "Python", llir: "LLVM IR" };
 const titleOf = (stage: string) => TITLES[stage] ?? stage.toUpperCase();
 
 export function Lines({ compile, query }: TabProps) {
-  const map = useLoad(compile.passes_state, () => call("line_map", { id: compile.id }));
+  const map = useLoad(String(compile.stages.length), () => call("line_map", { id: compile.id }));
   return (
     <Await loading={map}>
       {(value) =>

@@ -25,7 +25,10 @@ const AHEAD = [1, -1, 2, 3, 4];
 const stepOfTurn = (steps: Step[], turn: Turn) => findStep(steps, turn.pass_index, turn.stage);
 
 export function Passes({ compile, query }: TabProps) {
-  const steps = useMemo(() => stepsOf(compile), [compile.passes.length, compile.stages.length, compile.passes_state]);
+  const steps = useMemo(
+    () => stepsOf(compile),
+    [compile.passes.length, compile.stages.filter((stage) => stage.ir).length],
+  );
   const find = query.get("find");
   const introduction = useLoad(find && `${find} ${steps.length}`, () =>
     call("introduced", { id: compile.id, text: find! }),

@@ -35,7 +35,7 @@ export function Source({ compile, query }: TabProps) {
   const line = integer(query, "line") ?? error?.line ?? null;
   if (!compile.inputs.functions.length) {
     return (
-      <Empty title="This compile has no Python source">It was compiled from IR, which the Passes tab shows.</Empty>
+      <Empty title="This compile has no Python source">It was compiled from IR, or its source was not recorded.</Empty>
     );
   }
   return (

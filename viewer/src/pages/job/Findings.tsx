@@ -23,9 +23,16 @@ const KINDS: Record<Finding["kind"], [Tone, string]> = {
   shared_memory: ["plain", "shared memory"],
 };
 
-/** The report is made again only when `version` changes: it costs more than all else on the page. */
-export function Findings({ job, version }: { job: string; version: string }) {
-  const report = useLoad(version, () => call("report", { job }));
+/**
+ * The report costs more than all else on the page, so it is made again only when `version` changes, and while a
+ * compile runs, which may turn out to be stuck.
+ */
+export function Findings({ job, version, running }: { job: string; version: string; running: boolean }) {
+  const report = useLoad(
+    version,
+    () => call("report", { job }),
+    () => running,
+  );
   return (
     <Card title="What to fix first">
       <Await loading={{ ...report, stale: false }}>{(value) => <List report={value} />}</Await>

@@ -37,6 +37,7 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
   const [failed, running] = [total(overview, (row) => row.failed), total(overview, (row) => row.running)];
   const launches = total(overview, (row) => row.launches);
   const gpuMs = total(overview, (row) => (row.gpu_reading === "idle" ? null : row.gpu_total_ms));
+  const allTimed = overview.kernels.every((row) => !row.launches || ["exact", "busy"].includes(row.gpu_reading ?? ""));
   const tab = query.get("tab") ?? "kernels";
   const tabs = (
     <nav class="tabs" aria-label="Lists">
@@ -74,11 +75,15 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
               "Launches",
               launches > 0 && (overview.kernels.every((row) => row.launches_complete) ? "" : "≥ ") + count(launches),
             ],
-            ["GPU time", gpuMs > 0 && `≈ ${duration(gpuMs)}`],
+            ["GPU time", gpuMs > 0 && `${allTimed ? "≈" : "≥"} ${duration(gpuMs)}`],
           ]}
         />
       </div>
-      <Findings job={job} version={[compiles, failed, running, overview.pending].join()} />
+      <Findings
+        job={job}
+        version={[compiles, failed, running, overview.pending, overview.marks].join()}
+        running={running > 0}
+      />
       <Card title="Timeline" aside={<Zoom query={query} />}>
         <Timeline timeline={overview.timeline} origin={overview.start_us} />
       </Card>

@@ -8,7 +8,6 @@ import type { Compile, Match } from "../../queries";
 import { compileUrl, integer, update } from "../../router";
 import { SearchField, Select, Switch } from "../../ui/controls";
 import { Await, Empty } from "../../ui/parts";
-import { isUnsettled } from "../../ui/states";
 import { AutotuneTable } from "../Autotunes";
 import { CompileTable } from "../CompileTable";
 
@@ -29,7 +28,7 @@ export function Compiles({ job, query, tabs }: Props) {
   const compiles = useQuery(
     "compiles",
     { job, kernel, status: status as Compile["status"] | null, cache, rank, limit: MOST_COMPILES },
-    (rows) => rows.some(isUnsettled),
+    () => true,
   );
   return (
     <>
@@ -70,7 +69,7 @@ export function Compiles({ job, query, tabs }: Props) {
 }
 
 export function Autotunings({ job, query, tabs }: Props) {
-  const autotunes = useQuery("autotunes", { job });
+  const autotunes = useQuery("autotunes", { job }, () => true);
   const filter = query.get("filter");
   return (
     <>
