@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import gzip
+import io
 import ipaddress
+import urllib.parse
 import urllib.request
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 import urllib3
+import zstandard
 from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
@@ -26,6 +29,7 @@ _QUICK_SECONDS = 3.0
 _MAX_RETRY_AFTER_SECONDS = 600.0
 _MAX_ANSWER_BYTES = 300 << 20
 _PROTOBUF = "application/x-protobuf"
+_SMALL_BODY_BYTES = 128 << 10
 
 
 class SendError(Exception):
@@ -50,6 +54,7 @@ class CollectorClient:
             "content-type": _PROTOBUF,
         }
         self._pool = _pool(destination)
+        self._takes_zstd = False  # as its latest answer said
 
     def send_spans(self, request: ExportTraceServiceRequest) -> ExportTraceServiceResponse:
         return self._post(self._traces_url, request, ExportTraceServiceResponse, compress=True)
@@ -86,16 +91,17 @@ class CollectorClient:
     def _post(
         self, url: str, request: Message, answer: type[M], *, compress: bool = False, timeout: float = TIMEOUT_SECONDS
     ) -> M:
-        body, headers = request.SerializeToString(), self._headers
+        body, headers = request.SerializeToString(), dict(self._headers)
         if compress:
-            body, headers = gzip.compress(body, compresslevel=6), {**headers, "content-encoding": "gzip"}
+            body, headers["content-encoding"] = self._compressed(body)
+        headers["content-length"] = str(len(body))
         try:
             response = self._pool.request(
                 "POST",
                 url,
-                body=body,
+                body=io.BytesIO(body),  # then the timeout holds for each piece, and a slow link gets all of it through
                 headers=headers,
-                timeout=urllib3.Timeout(connect=_QUICK_SECONDS, read=timeout),
+                timeout=timeout,
                 retries=False,
                 redirect=False,  # it could lead the token to another host
                 preload_content=False,
@@ -104,6 +110,7 @@ class CollectorClient:
             response.release_conn()
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
             raise SendError(f"{self.url} does not answer: {_cause(error)}") from None
+        self._takes_zstd = "zstd" in response.headers.get("accept-encoding", "")
         if not 200 <= response.status < 300:
             pause = min(retry_after.seconds(response.headers.get("retry-after", "")), _MAX_RETRY_AFTER_SECONDS)
             raise SendError(_refusal(self.url, response.status, data), response.status, pause)
@@ -117,6 +124,12 @@ class CollectorClient:
         except DecodeError:
             raise SendError(f"{self.url} answers, but not in OTLP: check the address and the port", 404) from None
 
+    def _compressed(self, body: bytes) -> tuple[bytes, str]:
+        """gzip looks back only 32 KiB, so it repeats what the ranks and kernels of one message have in common."""
+        if self._takes_zstd:
+            return zstandard.compress(body, 15 if len(body) <= _SMALL_BODY_BYTES else 3), "zstd"
+        return gzip.compress(body, compresslevel=6), "gzip"
+
 
 def _pool(destination: Destination) -> urllib3.PoolManager:
     url = urllib3.util.parse_url(destination.url or "")
@@ -127,9 +140,11 @@ def _pool(destination: Destination) -> urllib3.PoolManager:
     }
     files = {name: file for name, file in tls.items() if file and url.scheme == "https"}
     proxy = urllib.request.getproxies().get(url.scheme or "")
-    if proxy and not _is_loopback(url.host or "") and not urllib.request.proxy_bypass(url.host or ""):
-        return urllib3.ProxyManager(proxy if "://" in proxy else f"http://{proxy}", **files)  # type: ignore[arg-type]
-    return urllib3.PoolManager(**files)  # type: ignore[arg-type]
+    if not proxy or _is_loopback(url.host or "") or urllib.request.proxy_bypass(url.netloc or ""):
+        return urllib3.PoolManager(**files)  # type: ignore[arg-type]
+    address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    headers = urllib3.make_headers(proxy_basic_auth=address.auth and urllib.parse.unquote(address.auth))
+    return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=headers, **files)  # type: ignore[arg-type]
 
 
 def _is_loopback(host: str) -> bool:

@@ -47,19 +47,21 @@ class Drops:
 
     def __init__(self, spool: folder.Spool | None = None) -> None:
         self._spool = spool
-        self._lock = threading.Lock()
+        # Also held from a message's removal until it is counted, or the work could seem done with nothing dropped.
+        self.lock = threading.RLock()
         self.total = 0
         self._unreported: Counter[tuple[str, str, str | None]] = Counter()
         self._untallied: Counter[tuple[str, str]] = Counter()
 
     @property
     def unreported(self) -> bool:
-        return bool(self._unreported)
+        with self.lock:
+            return bool(self._unreported)
 
     def count(self, what: str, reason: str, count: int = 1, job: str | None = None) -> None:
         reason = reason[:_MAX_REASON_CHARACTERS]
         guard.debug(f"dropped {count} {what}: {reason}")
-        with self._lock:
+        with self.lock:
             self._unreported[what, reason, job] += count
             self._untallied[what, reason] += count
             self.total += count
@@ -69,14 +71,15 @@ class Drops:
         try:
             content = message.spans() if message.kind == "spans" else len(message.attachments().attachments)
         except OutboxError:
-            message.path.unlink()
-            self.count("messages", DAMAGED)
-            return
-        message.path.unlink()  # first, so that one which stays is not counted again and again
-        if isinstance(content, int):
-            self.count(what_is_in(message), reason, content)
-        else:
-            self.count_spans(content, reason, refused=refused)
+            content = None
+        with self.lock:
+            message.path.unlink()  # first, so that one which stays is not counted again and again
+            if content is None:
+                self.count("messages", DAMAGED)
+            elif isinstance(content, int):
+                self.count(what_is_in(message), reason, content)
+            else:
+                self.count_spans(content, reason, refused=refused)
 
     def count_spans(self, request: ExportTraceServiceRequest, reason: str, *, refused: bool = False) -> None:
         """Counts among the spans are carried over, unless the destination `refused` them: it would do so for ever."""
@@ -87,13 +90,13 @@ class Drops:
             elif not refused:
                 values = {attribute.key: attribute.value for attribute in span.attributes}
                 key = (values[common.DROPPED_WHAT].string_value, values[common.DROPPED_REASON].string_value, job)
-                with self._lock:
+                with self.lock:
                     self._unreported[key] += values[common.DROPPED_COUNT].int_value
         for job, count in lost.items():
             self.count("spans", reason, count, job)
 
     def take_spans(self) -> list[tuple[Attributes, Span]]:
-        with self._lock:
+        with self.lock:
             unreported, self._unreported = self._unreported, Counter()
             untallied, self._untallied = self._untallied, Counter()
         if untallied and self._spool is not None:

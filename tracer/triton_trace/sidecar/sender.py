@@ -17,7 +17,7 @@ from triton_trace.destination import Destination
 from triton_trace.sidecar.client import CollectorClient, SendError
 from triton_trace.sidecar.drops import DAMAGED, Drops, holds_only_counts, what_is_in
 from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, OutboxError
-from triton_trace_proto.v1.attachments_pb2 import Attachment, ClaimRecipeResponse
+from triton_trace_proto.v1.attachments_pb2 import ENCODING_DELTA, Attachment, ClaimRecipeResponse
 
 if TYPE_CHECKING:
     from triton_trace.sidecar.grpc_client import GrpcClient
@@ -30,6 +30,7 @@ _FIRST_PAUSE_SECONDS = 0.25
 _MAX_PAUSE_SECONDS = 15.0
 _LONG_PAUSE_SECONDS = 60.0
 _IDLE_SECONDS = 5.0
+_SMALL_DELTA_BYTES = 512
 
 
 class Sender:
@@ -147,20 +148,32 @@ class Sender:
             if message.kind == "spans":
                 self._send_spans(message)
             else:
-                offered = message.attachments().attachments
-                missing = set(self._find_missing([each.digest for each in offered]))
-                refusals = self._put([each for each in offered if each.digest in missing])
+                refusals = self._put(self._needed(message.attachments().attachments))
                 if refusals and not is_next:  # the earlier one may hold the bases that these lack
                     return
-                message.remove()
-                for reason in refusals:
-                    self._drops.count(what_is_in(message), reason)
+                with self._drops.lock:
+                    message.remove()
+                    for reason in refusals:
+                        self._drops.count(what_is_in(message), reason)
         except FileNotFoundError:  # dropped for the disk cap
             return
         except NewerOutboxError as error:
             raise SendError(str(error), 501) from None
         except OutboxError:
             self._drops.discard(message, DAMAGED)
+
+    def _needed(self, offered: Sequence[Attachment]) -> list[Attachment]:
+        """Those that the collector lacks.
+
+        Small deltas hold little but the rank's folder. When the first and the last are new, so is that folder, and
+        asking about the others would only say their digests once more.
+        """
+        small = [a.digest for a in offered if a.encoding == ENCODING_DELTA and len(a.data) <= _SMALL_DELTA_BYTES]
+        unasked = set(small[1:-1])
+        missing = set(self._find_missing([each.digest for each in offered if each.digest not in unasked]))
+        if unasked:
+            missing.update(unasked if missing >= {small[0], small[-1]} else self._find_missing(small[1:-1]))
+        return [each for each in offered if each.digest in missing]
 
     def _find_missing(self, digests: list[str]) -> list[str]:
         try:
@@ -183,10 +196,11 @@ class Sender:
             else:
                 raise
         else:
-            message.remove()
-            if partial.rejected_spans > 0 and not holds_only_counts(request):
-                reason = f"the destination refused them: {partial.error_message}"
-                self._drops.count("spans", reason, partial.rejected_spans)
+            with self._drops.lock:
+                message.remove()
+                if partial.rejected_spans > 0 and not holds_only_counts(request):
+                    reason = f"the destination refused them: {partial.error_message}"
+                    self._drops.count("spans", reason, partial.rejected_spans)
 
     def _put(self, attachments: list[Attachment]) -> list[str]:
         """Returns the reason for each that was refused for good."""
