@@ -1,16 +1,20 @@
 """`triton-trace replay`, on a folder and beside a collector."""
 
 import contextlib
+import copy
 import signal
 
+import msgspec
 import pytest
 
 from tests.support.collector import Collector
-from tests.support.jobs import wait_until
+from tests.support.jobs import spans_of, wait_until
 from triton_trace import locks
 from triton_trace.sidecar import starter
-from triton_trace_proto import folder
+from triton_trace_proto import attachments, folder
+from triton_trace_proto.names import compiles as names
 from triton_trace_proto.outbox import Outbox
+from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
 PROGRAM = """
     import sys
@@ -71,6 +75,22 @@ def test_a_folder_is_finished_as_far_as_this_triton_can_and_the_other_build_is_n
         assert states(traces) == ["verified"] * 3
         assert any(each.machine for each in traces.lines(traces.compiles()[2].id))
     assert "No recipe is waiting" in job.cli("replay").stderr
+
+
+def test_a_recipe_that_cannot_be_read_is_left_with_a_line(make_job, left_undone):
+    job, messages = make_job(triton=None), copy.deepcopy(left_undone[0])
+    spans = [span for request in messages["spans"] for _, span in spans_of(request)]
+    [named] = [each.value for span in spans for each in span.attributes if each.key == names.RECIPE_ID]
+    job.dir.mkdir()
+    with job.traces() as traces:
+        traces.take_in(attachments=messages["attachments"])
+        recipe = msgspec.json.decode(traces.attachment(named.string_value))
+        odd = attachments.whole(msgspec.json.encode(recipe | {"warp_size": 1 << 80}))
+        named.string_value = odd.digest
+        traces.take_in(spans=messages["spans"], attachments=[PutRequest(attachments=[odd])])
+    done = job.cli("replay", check=False)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "1 recipe left: it cannot be read" in done.stderr
 
 
 def test_a_standing_worker_takes_recipes_as_they_arrive_and_outlives_the_collector(make_job, left_undone, tmp_path):

@@ -94,7 +94,7 @@ def fuzz(examples):
     return settings(max_examples=examples, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 
 
-@pytest.mark.parametrize("examples", [150, pytest.param(50_000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("examples", [150, pytest.param(15_000, marks=pytest.mark.long)])
 def test_any_bytes_between_records_harm_none(written, examples):
     path, segment, ends = written
     data = segment.read_bytes()

@@ -159,6 +159,8 @@ class Worker:
                 return
         except NotFoundError:
             problem = "has not arrived whole, or was dropped"
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            problem = f"is damaged: {error}"
+        except UnavailableError:
+            raise
+        except (TraceError, msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
+            problem = f"cannot be read: {error}"
         self._queue.unplayable[pending.recipe_id] = problem

@@ -14,7 +14,7 @@ import pytest
 from tests.support import kernels
 from tests.support.jobs import wait_until
 from tests.support.replays import compiling_in, fingerprint, order, program, replaying
-from triton_trace.replay import queue, task
+from triton_trace.replay import operations, queue, task
 from triton_trace.replay.pressure import Pressure
 from triton_trace.replay.replayer import Limits
 from triton_trace_proto.v1.attachments_pb2 import ClaimRecipeResponse
@@ -149,6 +149,16 @@ def test_a_runaway_replay_is_stopped_marked_and_not_tried_for_ever(tmp_path, nvi
     runs = [int(pid) for pid in (tmp_path / "runs").read_text().split()]
     assert len(runs) == attempts
     wait_until(lambda: not any(psutil.pid_exists(pid) and not is_gone(psutil.Process(pid)) for pid in runs), "ptxas")
+
+
+def test_an_error_of_ours_costs_one_recipe_its_passes_and_not_the_sidecar(tmp_path, amd, monkeypatch, swallowed):
+    with replaying(tmp_path) as replays:
+        with monkeypatch.context() as patch:
+            patch.setattr(operations, "extras", lambda folder: 1 / 0)
+            result = replays.replay(*order(amd[0]))
+        assert (result.outcome, "ZeroDivisionError" in result.error.message) == ("gave_up", True)
+        assert replays.replay(*order(amd[1])).outcome == "ok"
+    assert swallowed.pop()[0] == "replay.replayer"
 
 
 def test_the_jobs_paths_count_only_on_its_own_host(tmp_path, nvidia):

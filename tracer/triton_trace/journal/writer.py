@@ -160,9 +160,8 @@ def _journal_bytes(trace_folder: str) -> int:
     for spool in folder.spools(trace_folder):
         for journal in _entries(spool.journals):
             for file in _entries(journal.path):
-                with contextlib.suppress(
-                    FileNotFoundError, PermissionError
-                ):  # the sidecar removes segments all the time
+                # The sidecar removes segments all the time.
+                with contextlib.suppress(FileNotFoundError, PermissionError):
                     total += file.stat().st_size
     return total
 

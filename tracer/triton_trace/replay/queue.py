@@ -68,10 +68,18 @@ class ReplayQueue:
         self._running: _Saved | None = None
         self._put_off_at = self._claimed_at = float("-inf")
         self._worked_at = time.monotonic()
-        with contextlib.suppress(FileNotFoundError):
-            for path in sorted(Path(spool.recipes).glob("*" + _SUFFIX), key=os.path.getmtime):
-                if saved := self._load(path.name.removesuffix(_SUFFIX)):
-                    self._urgency[saved.task.recipe_id] = saved.task.urgency
+        self.reload()
+
+    def reload(self) -> None:
+        """Takes up the tasks that another process has left in the spool, or moved there."""
+        new = []
+        for path in Path(self._spool.recipes).glob("*" + _SUFFIX):
+            if (recipe_id := path.name.removesuffix(_SUFFIX)) not in self._urgency:
+                with contextlib.suppress(FileNotFoundError):
+                    new.append((path.stat().st_mtime_ns, recipe_id))
+        for _, recipe_id in sorted(new):
+            if saved := self._load(recipe_id):
+                self._urgency[recipe_id] = saved.task.urgency
 
     def add(self, task: Task, recipe: Recipe, source: bytes, cubin: bytes = b"") -> None:
         """Durable when it returns. A recipe that is waiting or done is not added again.
@@ -103,19 +111,19 @@ class ReplayQueue:
             return self._watch(self._running)
         if now - self._worked_at > _REST_AFTER_SECONDS:
             self.replayer.rest()
-        if not self._urgency or now - self._put_off_at < (_HURRIED_RETRY_SECONDS if self.hurry else _RETRY_SECONDS):
+        if not self._may_start():
             return False
         if self._start_next():
             return True
         self._put_off_at = now
         return False
 
-    def wait(self, seconds: float) -> None:
-        """Sleeps between steps, and wakes as soon as the replay has ended."""
-        if self._running is None:
-            time.sleep(seconds)
-        else:
-            self.replayer.wait(seconds)
+    def wait(self, seconds: float) -> bool:
+        """Sleeps between steps, and wakes as soon as the replay has ended. True if the next step has work."""
+        if self._running is not None:
+            return self.replayer.wait(seconds)
+        time.sleep(seconds)
+        return self._may_start()
 
     def close(self) -> None:
         """A replay that is under way is left for the next queue."""
@@ -123,6 +131,10 @@ class ReplayQueue:
         self.replayer.close()
         if running is not None:
             self._release(running.task.recipe_id)
+
+    def _may_start(self) -> bool:
+        pause = _HURRIED_RETRY_SECONDS if self.hurry else _RETRY_SECONDS
+        return bool(self._urgency) and time.monotonic() - self._put_off_at >= pause
 
     def _release(self, recipe_id: str) -> None:
         if self._claims is not None:

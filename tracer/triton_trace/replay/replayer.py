@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from triton_trace import guard
 from triton_trace.replay import recipes
 from triton_trace.replay.child import events, inputs
 from triton_trace.replay.process import Build, Installation, ProcessEndedError, ReplayProcess
@@ -56,13 +57,14 @@ class _Run:
     trusted: bool
     report: Report | None = None  # once the request is sent
     reply: dict[str, Any] = field(default_factory=dict)
+    is_behind: bool = False  # events wait to be read
 
 
 class Replayer:
     def __init__(self, scratch: Path) -> None:
         self.hurry = False  # Someone waits: run at normal priority.
         self._scratch = scratch.absolute()
-        self._folder = self._scratch / "run"
+        self._folder = self._scratch / os.urandom(4).hex()  # The replay of a killed sidecar may still be writing.
         self._process: ReplayProcess | None = None
         self._run: _Run | None = None
         self._misfits: dict[tuple[Installation, Build], Build | str] = {}  # what was there instead
@@ -88,15 +90,23 @@ class Replayer:
                 run.reply = {"exit": -signal.SIGKILL}
                 return None
             ended = self._give_up(Report(self._folder, run.task, ()), "the replay process could not start")
+        except OSError:
+            raise
+        except Exception as error:  # Or every later sidecar would die of this recipe too.
+            guard.fault("replay.replayer", error)
+            self.rest()
+            shutil.rmtree(self._folder, ignore_errors=True)
+            message = f"triton-trace failed on it: {error!a}"
+            ended = self._give_up(Report(self._folder, run.task, ()), message, may_retry=False)
         if ended is not None:
             self._run = None
             shutil.rmtree(self._folder, ignore_errors=True)
         return ended
 
-    def wait(self, seconds: float) -> None:
-        """Sleeps, but no longer than until `poll` has something to do."""
-        if self._process is not None and self._run is not None and not self._run.reply:
-            self._process.wait(seconds)
+    def wait(self, seconds: float) -> bool:
+        """Sleeps, but no longer than until `poll` has something to do, and says whether it has."""
+        run = self._run
+        return self._process is None or run is None or bool(run.reply) or self._process.wait(seconds) or run.is_behind
 
     def own_build(self) -> Build | str:
         """The Triton that replays foreign recipes, or why there is none. This waits for its import."""
@@ -197,7 +207,8 @@ class Replayer:
                 self.rest()
             elif not run.reply and self._process.still_seconds() > _PROCESS_STILL_SECONDS + run.limits.still_seconds:
                 raise ProcessEndedError
-        if not report.read() or not run.reply:
+        run.is_behind = not report.read()
+        if run.is_behind or not run.reply:
             return None
         ending = report.ending or {"event": None}
         if ending["event"] == "done":

@@ -73,7 +73,7 @@ class Converter:
         self._removing = removing
         self._spans = CompileSpans(outlet, ir_url)
         self._journals: dict[str, _Journal] = {}
-        self._orders: list[ReplayOrder] = []
+        self._orders: dict[str, ReplayOrder] = {}  # one for each recipe, since it holds the source and the binary
         self._used: list[str] = []
         self._recipe_of: OrderedDict[str, str] = OrderedDict()
         self.refused: dict[str, str] = {}  # journals of a newer format, with the line that says so
@@ -155,7 +155,8 @@ class Converter:
 
     def _end(self, journal: _Journal, state: CompileState) -> None:
         if (order := self._spans.add_ended(journal.process, state)) is not None:
-            self._orders.append(order)
+            first = self._orders.setdefault(order.task.recipe_id, order)
+            first.task.urgency = min(first.task.urgency, order.task.urgency)
             self._recipe_of[state.id] = order.task.recipe_id
             if len(self._recipe_of) > _MAX_REMEMBERED_COMPILES:
                 self._recipe_of.popitem(last=False)
@@ -210,18 +211,18 @@ class Converter:
     def _commit(self) -> None:
         self._outlet.commit()
         while self._orders and self._replays is not None:
-            order = self._orders[0]
+            order = next(iter(self._orders.values()))
             try:
                 self._replays.add(order.task, order.recipe, order.source, order.cubin)
             except OSError:
                 raise
             except Exception as error:  # the store has the recipe, so `triton-trace replay` can still do it
                 guard.fault("sidecar.converter.replays", error)
-            del self._orders[0]
+            del self._orders[order.task.recipe_id]
         for compile_id in self._used:
             if self._replays is not None and compile_id in self._recipe_of:
                 self._replays.promote(self._recipe_of[compile_id], RUNS)
-        self._orders, self._used = [], []
+        self._orders, self._used = {}, []
 
     def _names(self) -> list[str]:
         try:

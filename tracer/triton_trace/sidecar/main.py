@@ -58,15 +58,23 @@ class Sidecar:
         self._refused: bool | None = None
         self._convert_at = 0.0
         self._busy_at = self._replayed_at = time.monotonic()
+        self._holds_lock = True
         self.stopping = False
 
     def run(self) -> None:
         remove_leftovers(self._spool)
         try:
             while os.fstat(LOCK_FD).st_nlink and not self._tick():  # else the folder was removed
-                self._replays.wait(_TICK_SECONDS)
+                self._sleep()
         finally:
-            self._replays.close()
+            if self._holds_lock:
+                self._replays.close()
+
+    def _sleep(self) -> None:
+        """While nobody waits, the job has the CPU: until the next conversion this only looks for a waiter."""
+        while not self._replays.wait(_TICK_SECONDS):
+            if self.stopping or time.monotonic() >= self._convert_at or self._waiters.names():
+                return
 
     def _tick(self) -> bool:
         """True when it is time to leave."""
@@ -77,6 +85,8 @@ class Sidecar:
             sender.retry_now()
         is_due = time.monotonic() >= self._convert_at
         try:
+            if any(waiter.told is None and waiter.goal == "replay" for waiter in arrived):
+                self._replays.reload()
             if arrived or is_due or stopping:
                 self._convert(arrived)
             self._replays.hurry = any(waiter.goal == "replay" for waiter in waiters)
@@ -145,24 +155,21 @@ class Sidecar:
 
     def _may_leave(self) -> bool:
         now, sender = time.monotonic(), self._sender
-        if self._disk_problem or (sender and sender.problem):
-            return now - self._busy_at > _LINGER_SECONDS and not (
-                self._replays.pending() and self._replays_locally(now)
-            )
-        if self._converter.has_journals or (sender and self._outbox.messages()):
+        has_work = self._converter.has_journals or (sender and self._outbox.messages()) or self._outlet.drops.unreported
+        idle_seconds = now - (max(self._busy_at, self._replayed_at) if self._replays.pending() else self._busy_at)
+        if self._disk_problem or (sender and sender.problem and (has_work or self._replays.pending())):
+            return idle_seconds > _LINGER_SECONDS
+        if has_work or (self._replays.pending() and idle_seconds < _LINGER_FOR_REPLAY_SECONDS):
             return False
-        if self._replays.pending() and now - max(self._busy_at, self._replayed_at) < _LINGER_FOR_REPLAY_SECONDS:
-            return False
+        self._replays.close()  # Its scratch folder is the next sidecar's as soon as the lock is free.
         # A process that began just now saw the lock held and started no sidecar, so look once more without it.
         fcntl.flock(LOCK_FD, fcntl.LOCK_UN)
         if self._converter.has_journals or self._waiters.refresh():
             with contextlib.suppress(BlockingIOError):
                 fcntl.flock(LOCK_FD, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return False
+        self._holds_lock = False
         return True
-
-    def _replays_locally(self, now: float) -> bool:
-        return now - self._replayed_at < _LINGER_SECONDS
 
 
 def main(configuration: dict[str, Any]) -> None:

@@ -98,17 +98,14 @@ class Starter:
         detached = os.access("/bin/sh", os.X_OK)
         if detached:
             command = ["/bin/sh", "-c", '"$@" &', "sh", *command]
+        by_way_of = LOCK_FD + (lock_fd == LOCK_FD)  # copied onto itself, the lock might not be inherited
         pid = os.posix_spawn(
             command[0],
             command,
             {**_environment(), CONFIGURATION: json.dumps(configuration)},
             file_actions=[
-                (
-                    os.POSIX_SPAWN_DUP2,
-                    lock_fd,
-                    LOCK_FD + (lock_fd == LOCK_FD),
-                ),  # onto itself, it might not be inherited
-                (os.POSIX_SPAWN_DUP2, LOCK_FD + (lock_fd == LOCK_FD), LOCK_FD),
+                (os.POSIX_SPAWN_DUP2, lock_fd, by_way_of),
+                (os.POSIX_SPAWN_DUP2, by_way_of, LOCK_FD),
                 (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
                 (os.POSIX_SPAWN_OPEN, 1, log_path(self.spool), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600),
                 (os.POSIX_SPAWN_DUP2, 1, 2),

@@ -40,14 +40,17 @@ class Waiters:
         self._path = waiters_path(spool)
         self._known: dict[str, Waiter] = {}
 
+    def names(self) -> list[str]:
+        """Of those that wait, or died waiting."""
+        try:
+            return [name for name in os.listdir(self._path) if not name.startswith(".")]
+        except FileNotFoundError:
+            return []
+
     def refresh(self, failures: int = 0, drops: int = 0) -> list[Waiter]:
         """Those that wait now. The numbers are how many of each the sidecar has had so far."""
-        try:
-            names = [name for name in os.listdir(self._path) if not name.startswith(".")]
-        except FileNotFoundError:
-            names = []
         known, self._known = self._known, {}
-        for name in names:
+        for name in self.names():
             path = os.path.join(self._path, name)
             if locks.is_locked(path):
                 self._known[name] = known.get(name) or Waiter(path, name.rpartition(".")[2], failures, drops)

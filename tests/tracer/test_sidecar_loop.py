@@ -1,0 +1,67 @@
+"""When the sidecar takes up work, and when it leaves. It is driven tick by tick, in the test's own process."""
+
+import contextlib
+import fcntl
+import math
+import os
+import shutil
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tests.support.scripted_backend import ScriptedBackend
+from triton_trace import locks
+from triton_trace.destination import Destination
+from triton_trace.replay.queue import ReplayQueue
+from triton_trace.replay.task import Task
+from triton_trace.sidecar import main, sender, starter, waiting
+from triton_trace_proto import folder
+from triton_trace_proto.outbox import Outbox
+from triton_trace_proto.recipe import Recipe
+
+
+@pytest.fixture
+def spool(tmp_path, monkeypatch):
+    spool = folder.Spool.of_this_host(str(tmp_path), "remote")
+    folder.make_private(spool.path)
+    with contextlib.closing(locks.try_lock(starter.lock_path(spool))) as lock:
+        monkeypatch.setattr(main, "LOCK_FD", lock.fd)
+        yield spool
+
+
+@pytest.fixture
+def refused(spool, monkeypatch):
+    """A sidecar whose collector has refused its token, and which would linger for ever."""
+    monkeypatch.setattr(main, "_LINGER_SECONDS", math.inf)
+    monkeypatch.setattr(main, "_CONVERT_SECONDS", 0)
+    monkeypatch.setattr(sender.Sender, "run", lambda self: None)
+    with ScriptedBackend(lambda request: 401) as backend:
+        sidecar = main.Sidecar(spool, Destination(backend.url, is_collector=True), 1 << 30)
+        sidecar._sender.send_all()
+        yield sidecar
+
+
+def test_it_lingers_for_a_destination_in_trouble_only_while_it_has_something_to_send(spool, refused):
+    message = Outbox(spool.outbox).put_spans(ExportTraceServiceRequest())
+    assert not refused._tick()
+    message.remove()  # as when `flush` hands it to the spool of a better token
+    assert refused._tick()
+
+
+def test_flush_waits_for_recipes_that_were_moved_into_the_spool_of_a_running_sidecar(spool, refused):
+    target = {"backend": "cuda", "arch": 90, "warp_size": 32, "triton_version": "3.9.0", "triton_build": ""}
+    recipe = Recipe(source="", source_stage="source", language="triton", options={}, env={}, **target)
+    ReplayQueue(spool, None, None).add(Task(recipe_id="ab" * 32, compile_id="cd" * 16, kernel="k"), recipe, b"")
+    folder.make_private(waiting.waiters_path(spool))
+    with contextlib.closing(locks.create_locked(os.path.join(waiting.waiters_path(spool), "0.replay"), b"")):
+        refused._tick()
+        [waiter] = refused._waiters.refresh()
+    assert (waiter.told.done, waiter.told.recipes) == (False, 1)
+
+
+def test_it_removes_nothing_once_the_next_sidecar_may_have_started(spool, monkeypatch):
+    steps = []
+    monkeypatch.setattr(shutil, "rmtree", lambda path, **_: steps.append(os.path.basename(path)))
+    monkeypatch.setattr(fcntl, "flock", lambda fd, operation: steps.append(operation))
+    main.Sidecar(spool, Destination(), 1 << 30).run()
+    assert steps == ["scratch", fcntl.LOCK_UN]
