@@ -1,12 +1,12 @@
 """The collector's stated limits. docs/collector.md lists them."""
 
-SPANS_BODY_BYTES = 16 << 20  # before and after decompression
-ATTACHMENTS_BODY_BYTES = 64 << 20  # also of a query's body
-GRPC_MESSAGE_BYTES = 32 << 20
+SPANS_BODY_BYTES = 16 << 20  # before and after decompression; also of any gRPC message
+ATTACHMENTS_BODY_BYTES = 32 << 20
+QUERY_BODY_BYTES = 64 << 20
 SPANS_PER_REQUEST = 100_000
 DIGESTS_PER_REQUEST = 50_000
 DECODED_BYTES_PER_REQUEST = 8 << 30  # of attachments, members of packs included
-JSON_OBJECTS = 1_000_000
+JSON_OBJECTS = 1_000_000  # or messages, in protobuf
 JSON_NESTING = 64  # messages; protobuf's own parser stops at 100
 QUERY_STRING_BYTES = 16 << 10
 COMPILES_PER_REPLY = 100_000
@@ -17,6 +17,9 @@ INLINE_IR_BYTES = 64 << 10  # a longer `triton.ir.text` becomes an attachment
 BODY_SECONDS = 60
 
 # What may be in hand at once. Past it, the answer is 429.
-BODIES_MEMORY_BYTES = 160 << 20
-BODY_MINIMUM_BYTES = 512 << 10  # what the smallest request counts as
+BODIES_BYTES = 80 << 20
+BODY_MINIMUM_BYTES = 256 << 10  # what the smallest request counts as
 OPEN_READS = 64
+
+# The estimated memory of the bodies that are parsed at once. Past it, a request waits for its turn.
+WORKING_BYTES = 64 << 20

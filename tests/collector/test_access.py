@@ -14,9 +14,9 @@ from tests.support.stored import opened
 from triton_trace_collector.errors import ForbiddenError, TraceError
 from triton_trace_collector.server import run
 from triton_trace_collector.server.access import Access
-from triton_trace_collector.server.admission import Admission
 from triton_trace_collector.server.http import Application
 from triton_trace_collector.server.listening import Tls
+from triton_trace_collector.server.services import Services
 from triton_trace_collector.trace_folder import TraceFolder
 from triton_trace_collector.traces import open_traces
 from triton_trace_proto.jaeger import storage_v1_pb2, storage_v2_pb2
@@ -57,7 +57,7 @@ def stranger(server, certificate):
 
 def test_every_route_but_the_health_check_needs_a_token(stranger, tmp_path):
     with opened(tmp_path) as collector:
-        routes = [(route.path, route.methods) for route in Application(collector, Access(), Admission(1)).routes]
+        routes = [(route.path, route.methods) for route in Application(Services(collector), Access()).routes]
     assert len(routes) > 30
     for pattern, methods in [
         *routes,

@@ -8,7 +8,7 @@ from tests.support.programs import ROOT
 from triton_trace_collector import limits
 from triton_trace_collector.cli.main import build_app
 from triton_trace_collector.traces import all_queries
-from triton_trace_proto.attachments import MAX_CONTENT_BYTES
+from triton_trace_proto.attachments import MAX_CONTENT_BYTES, MAX_PASS_TEXT_BYTES
 
 
 def page(name):
@@ -34,13 +34,15 @@ def test_the_stated_limits_are_the_real_ones():
         f"decoded | {limits.DECODED_BYTES_PER_REQUEST >> 30} GiB",
         f"{limits.JSON_OBJECTS:,} objects",
         f"{limits.COMPILES_PER_REPLY:,} in one reply",
-        f"gRPC message | {limits.GRPC_MESSAGE_BYTES >> 20} MiB",
-        f"decoded | {MAX_CONTENT_BYTES >> 20} MiB",
+        f"gRPC message | {limits.SPANS_BODY_BYTES >> 20} MiB",
+        f"query's body | {limits.QUERY_BODY_BYTES >> 20} MiB",
+        f"decoded | {MAX_CONTENT_BYTES >> 20} MiB; {MAX_PASS_TEXT_BYTES >> 20} MiB",
+        f"{limits.WORKING_BYTES >> 20} MiB of estimated memory",
         f"{limits.JSON_NESTING} messages in JSON",
         f"query string | {limits.QUERY_STRING_BYTES >> 10} KiB",
         f"{limits.SEARCH_RESULTS:,} results, {limits.SEARCH_TAGS} tags, {limits.SEARCH_SECONDS} s",
         f"arrive | {limits.BODY_SECONDS} s",
-        f"{limits.BODIES_MEMORY_BYTES >> 20} MiB of estimated memory, at least {limits.BODY_MINIMUM_BYTES >> 10} KiB",
+        f"{limits.BODIES_BYTES >> 20} MiB, at least {limits.BODY_MINIMUM_BYTES >> 10} KiB",
         f"in progress | {limits.OPEN_READS}",
         f"in a span | {limits.INLINE_IR_BYTES >> 10} KiB",
     ]:

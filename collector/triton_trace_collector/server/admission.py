@@ -1,7 +1,8 @@
-"""Bounds the work in hand. What does not fit is refused at once, and its sender comes back."""
+"""Bounds the work in hand."""
 
 import contextlib
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 
 from triton_trace_collector.errors import TraceError
@@ -14,6 +15,8 @@ class OverloadedError(TraceError):
 
 
 class Admission:
+    """What does not fit is refused at once, and its sender comes back."""
+
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._used = 0
@@ -38,3 +41,28 @@ class Admission:
         finally:
             with self._lock:
                 self._used -= held
+
+
+class Turns:
+    """What does not fit waits, and all that comes later waits behind it. Work that is too large runs alone."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._used = 0
+        self._door = threading.Lock()
+        self._freed = threading.Condition()
+
+    @contextlib.contextmanager
+    def taking(self, cost: int) -> Iterator[None]:
+        with self._door, self._freed:
+            self._freed.wait_for(lambda: not self._used or self._used + cost <= self._capacity)
+            self._used += cost
+        try:
+            yield
+        except TraceError as error:
+            traceback.clear_frames(error.__traceback__)  # or they would hold the work's memory after its turn
+            raise
+        finally:
+            with self._freed:
+                self._used -= cost
+                self._freed.notify()

@@ -8,8 +8,7 @@ import zstandard
 from starlette.requests import ClientDisconnect, Request
 
 from triton_trace_collector import limits
-from triton_trace_collector.errors import TraceError, UnavailableError
-from triton_trace_collector.server.services import too_large
+from triton_trace_collector.errors import TooLargeError, TraceError, UnavailableError
 
 ENCODINGS = ("gzip", "zstd")
 _GZIP = 16 + zlib.MAX_WBITS
@@ -28,7 +27,7 @@ async def read_body(request: Request, limit: int, charge: Callable[[int], None])
     if encoding not in ("identity", "", *ENCODINGS):
         raise UnsupportedError(f"the content encoding {encoding[:40]!r} is not supported: use gzip, zstd or none")
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large(limit)
+        raise _too_large(limit)
     pieces: list[bytes] = []
     received = kept = 0
     unzipper = zlib.decompressobj(_GZIP)
@@ -46,7 +45,7 @@ async def read_body(request: Request, limit: int, charge: Callable[[int], None])
                         piece, data = data, b""
                     kept += len(piece)
                     if max(received, kept) > limit:
-                        raise too_large(limit)
+                        raise _too_large(limit)
                     charge(len(piece))
                     pieces.append(piece)
     except zlib.error as error:
@@ -68,7 +67,7 @@ def _from_zstd(body: bytes, limit: int, charge: Callable[[int], None]) -> bytes:
             piece = frame.decompress(body[start : start + _ZSTD_STEP_BYTES])
             kept += len(piece)
             if kept > limit:
-                raise too_large(limit)
+                raise _too_large(limit)
             charge(len(piece))
             pieces.append(piece)
     except zstandard.ZstdError as error:
@@ -76,3 +75,8 @@ def _from_zstd(body: bytes, limit: int, charge: Callable[[int], None]) -> bytes:
     if not frame.eof or frame.unused_data:
         raise TraceError("the body is not one whole zstd frame")
     return b"".join(pieces)
+
+
+def _too_large(limit: int) -> TooLargeError:
+    shown = f"{limit >> 20} MiB" if limit >= 1 << 20 else f"{limit >> 10} KiB"
+    return TooLargeError(f"the body is larger than {shown}, before or after decompression: send less at a time")

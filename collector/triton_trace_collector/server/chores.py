@@ -15,6 +15,7 @@ _log = logging.getLogger("triton_trace_collector")
 _SIZE_CHECK_SECONDS = 60
 _AGE_CHECK_SECONDS = 3600
 _STOP_SECONDS = 10
+_REST_FACTOR = 100  # measuring a fleet's index takes seconds, and may take only a hundredth of the time
 
 
 @contextlib.contextmanager
@@ -44,14 +45,25 @@ def repeating(what: str, seconds: float, chore: Callable[[], object]) -> Iterato
 
 
 def retaining(folder: TraceFolder, collector: Collector, policy: Policy) -> contextlib.AbstractContextManager[None]:
+    if policy == Policy(None, None):
+        return contextlib.nullcontext()
     # Finding old traces reads the whole index, so it is done less often than the look at the size.
     age_seconds = min(max((policy.max_age_seconds or float("inf")) / 4, 1), _AGE_CHECK_SECONDS)
-    due = 0.0
+    prune_at = measure_at = 0.0
+
+    def is_too_large() -> bool:
+        nonlocal measure_at
+        began = time.monotonic()
+        if policy.max_bytes is None or began < measure_at:
+            return False
+        usage = collector.store.index.usage()
+        measure_at = began + (time.monotonic() - began) * _REST_FACTOR
+        return policy.is_exceeded_by(usage)
 
     def retain() -> None:
-        nonlocal due
-        if time.monotonic() >= due or policy.is_exceeded_by(collector.store.index.usage()):
+        nonlocal prune_at
+        if time.monotonic() >= prune_at or is_too_large():
             folder.prune(collector.store, policy)
-            due = time.monotonic() + age_seconds
+            prune_at = time.monotonic() + age_seconds
 
     return repeating("retention", min(age_seconds, _SIZE_CHECK_SECONDS), retain)

@@ -16,7 +16,6 @@ from triton_trace_collector.errors import TraceError
 from triton_trace_collector.jaeger import grpc as jaeger
 from triton_trace_collector.server import services
 from triton_trace_collector.server.access import Access, bearer
-from triton_trace_collector.server.admission import Admission
 
 _log = logging.getLogger("triton_trace_collector")
 _THREADS = 6  # a message is received only once its call has a thread, so this bounds their memory
@@ -32,10 +31,10 @@ _CODES = {
 }
 
 
-def make_server(collector: Collector, access: Access, bodies: Admission) -> grpc.Server:
+def make_server(served: services.Services, access: Access) -> grpc.Server:
     def answer(method: services.Method, body: bytes, context: grpc.ServicerContext) -> bytes:
-        with bodies.holding(limits.BODY_MINIMUM_BYTES + len(body) * method.expansion):
-            return method.run(collector, method.parse(body)).SerializeToString()
+        with served.bodies.holding(limits.BODY_MINIMUM_BYTES + len(body)):
+            return served.answer(method, body)
 
     ours = [
         grpc.method_handlers_generic_handler(
@@ -45,11 +44,11 @@ def make_server(collector: Collector, access: Access, bodies: Admission) -> grpc
     ]
     return grpc.server(
         ThreadPoolExecutor(_THREADS, "grpc"),
-        handlers=[*ours, *jaeger.handlers(collector)],
-        interceptors=[_Gate(collector, access)],
+        handlers=[*ours, *jaeger.handlers(served.collector)],
+        interceptors=[_Gate(served.collector, access)],
         maximum_concurrent_rpcs=_OPEN_CALLS,
         # With SO_REUSEPORT, a second collector would share a port that is in use, and take half of its calls.
-        options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", limits.GRPC_MESSAGE_BYTES)],
+        options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", limits.SPANS_BODY_BYTES)],
     )
 
 

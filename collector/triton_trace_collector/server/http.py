@@ -12,26 +12,27 @@ from starlette.routing import Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
 from triton_trace_collector import limits
-from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.jaeger import http as jaeger
 from triton_trace_collector.server import paths, read_routes, rpc_routes, sign_in
 from triton_trace_collector.server.access import WRITES, Access, UnauthenticatedError, bearer
 from triton_trace_collector.server.admission import Admission
 from triton_trace_collector.server.replies import error_reply
+from triton_trace_collector.server.services import Services
 from triton_trace_collector.viewer import routes as viewer
 
 _log = logging.getLogger("triton_trace_collector")
+_NOT_READS = WRITES | {paths.HEALTH, viewer.SIGN_IN_PATH}  # a caller without a token must hold no reader's place
 
 
 class Application:
-    def __init__(self, collector: Collector, access: Access, bodies: Admission, more: Sequence[Route] = ()) -> None:
-        self._collector = collector
+    def __init__(self, served: Services, access: Access, more: Sequence[Route] = ()) -> None:
+        self._collector = collector = served.collector
         self._access = access
         self._reads = Admission(limits.OPEN_READS)
         self.routes = [
-            *rpc_routes.routes(collector, bodies),
-            *read_routes.routes(collector, bodies),
+            *rpc_routes.routes(served),
+            *read_routes.routes(collector, served.bodies),
             *jaeger.routes(collector),
             *viewer.routes(),
             sign_in.route(access, collector.public_url),
@@ -55,7 +56,7 @@ class Application:
 
         try:
             self._check(request)
-            is_read = scope["path"] not in WRITES and scope["path"] != paths.HEALTH
+            is_read = scope["path"] not in _NOT_READS
             with self._reads.holding(1) if is_read else contextlib.nullcontext():
                 await self._router(scope, receive, sending)
         except Exception as error:

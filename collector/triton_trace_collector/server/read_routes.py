@@ -26,7 +26,12 @@ _SNIFFED_BYTES = 4096
 
 
 def routes(collector: Collector, admission: Admission) -> list[Route]:
-    def ir(request: Request) -> Response:
+    threads = anyio.CapacityLimiter(_THREADS)
+
+    async def ir(request: Request) -> Response:
+        return await anyio.to_thread.run_sync(read_ir, request, limiter=threads)
+
+    def read_ir(request: Request) -> Response:
         digest = request.path_params["digest"].lower()
         if viewer.wants_page(request) and collector.attachments.row(digest) is None:
             response = viewer.app_page(request)
@@ -45,7 +50,6 @@ def routes(collector: Collector, admission: Admission) -> list[Route]:
     async def health(request: Request) -> Response:
         return PlainTextResponse("ok\n")
 
-    threads = anyio.CapacityLimiter(_THREADS)
     queries = [_query_route(collector, admission, threads, query) for query in all_queries()]
     return [Route(paths.HEALTH, health), Route("/ir/{digest}", ir), *queries]
 
@@ -64,7 +68,7 @@ def _query_route(collector: Collector, admission: Admission, threads: anyio.Capa
         arguments = {name: _argument(query, name, text) for name, text in request.query_params.items()}
         with admission.holding(0) as add:
             if query.body and request.method == "POST":
-                arguments[query.body] = await read_body(request, limits.ATTACHMENTS_BODY_BYTES, add)
+                arguments[query.body] = await read_body(request, limits.QUERY_BODY_BYTES, add)
             for name, parameter in query.signature.parameters.items():
                 if name not in arguments and parameter.default is inspect.Parameter.empty:
                     raise TraceError(

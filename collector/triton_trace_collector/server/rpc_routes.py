@@ -1,16 +1,14 @@
 """OTLP and the attachment service over HTTP."""
 
+import functools
+
 import anyio.to_thread
-from google.protobuf import json_format
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from triton_trace_collector import limits
-from triton_trace_collector.collector import Collector
-from triton_trace_collector.ingest import otlp_json
 from triton_trace_collector.server import paths, services
-from triton_trace_collector.server.admission import Admission
 from triton_trace_collector.server.bodies import ENCODINGS, UnsupportedError, read_body
 from triton_trace_collector.server.replies import media_type
 
@@ -20,23 +18,19 @@ _THREADS = 16
 _OFFER = {"accept-encoding": ", ".join(ENCODINGS)}  # a sidecar sends gzip until it has seen this
 
 
-def routes(collector: Collector, admission: Admission) -> list[Route]:
+def routes(served: services.Services) -> list[Route]:
     threads = anyio.CapacityLimiter(_THREADS)
 
     def route(path: str, method: services.Method, accepted: tuple[str, ...]) -> Route:
-        def answer(body: bytes, sent_as: str) -> bytes | str:
-            if sent_as == _JSON:
-                return json_format.MessageToJson(method.run(collector, otlp_json.parse(body)), indent=None)
-            return method.run(collector, method.parse(body)).SerializeToString()
-
         async def endpoint(request: Request) -> Response:
             # No web page can send these types to another site, so none can write to a collector without a token.
             sent_as = media_type(request)
             if sent_as not in accepted:
                 raise UnsupportedError(f"the content type must be {' or '.join(accepted)}, not {sent_as[:60]!r}")
-            with admission.holding(limits.BODY_MINIMUM_BYTES) as add:
-                body = await read_body(request, method.max_bytes, lambda size: add(size * method.expansion))
-                reply = await anyio.to_thread.run_sync(answer, body, sent_as, limiter=threads)
+            answer = served.export_json if sent_as == _JSON else functools.partial(served.answer, method)
+            with served.bodies.holding(limits.BODY_MINIMUM_BYTES) as add:
+                body = await read_body(request, method.max_bytes, add)
+                reply = await anyio.to_thread.run_sync(answer, body, limiter=threads)
                 return Response(reply, headers=_OFFER, media_type=sent_as)
 
         return Route(path, endpoint, methods=["POST"])

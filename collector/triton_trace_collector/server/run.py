@@ -16,10 +16,10 @@ from triton_trace_collector.errors import TraceError
 from triton_trace_collector.forward.forwarder import Forwarder
 from triton_trace_collector.metrics.observer import Metrics
 from triton_trace_collector.retention import Policy
-from triton_trace_collector.server import chores, grpc_server, listening, paths
+from triton_trace_collector.server import chores, grpc_server, listening, paths, process
 from triton_trace_collector.server.access import Access
-from triton_trace_collector.server.admission import Admission
 from triton_trace_collector.server.http import Application
+from triton_trace_collector.server.services import Services
 from triton_trace_collector.trace_folder import TraceFolder
 
 _TAKE_IN_SECONDS = 0.5
@@ -60,6 +60,7 @@ def serve(
     access = _access(options, address)
     if tls:
         tls.check()
+    process.prepare()
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(listening.listen(address, options.port, "--port"))
         if options.grpc_port:  # gRPC itself would print its own account of a port in use
@@ -72,9 +73,9 @@ def serve(
         metrics = Metrics(collector, forwarder)
         collector.observers += [metrics, forwarder] if forwarder else [metrics]
 
-        bodies, grpc_address = Admission(limits.BODIES_MEMORY_BYTES), None
+        served, grpc_address = Services(collector), None
         if options.grpc_port is not None:
-            rpc = grpc_server.make_server(collector, access, bodies)
+            rpc = grpc_server.make_server(served, access)
             grpc_address = listening.authority(shown, listening.listen_grpc(rpc, address, options.grpc_port, tls))
             rpc.start()
             stack.callback(lambda: rpc.stop(_STOP_SECONDS).wait())
@@ -89,7 +90,7 @@ def serve(
             if not options.index:
                 folder.set_policy(options.retention)
             stack.enter_context(chores.retaining(folder, collector, options.retention))
-        server = _http_server(Application(collector, access, bodies, metrics.routes()), tls)
+        server = _http_server(Application(served, access, metrics.routes()), tls)
         with _stopping_on_signals(server):
             gc.freeze()  # or each full collection walks all that was imported
             on_ready(Addresses(collector.bound_url, grpc_address))

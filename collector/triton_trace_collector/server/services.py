@@ -1,10 +1,12 @@
 """The OTLP trace service and the attachment service, which HTTP and gRPC serve alike."""
 
+import functools
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from google.protobuf import json_format
 from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
@@ -14,8 +16,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from triton_trace_collector import limits
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import TooLargeError, TraceError
+from triton_trace_collector.ingest import otlp_json
 from triton_trace_collector.queries import browsing
-from triton_trace_collector.server import paths
+from triton_trace_collector.server import paths, weights
+from triton_trace_collector.server.admission import Admission, Turns
 from triton_trace_proto.v1 import attachments_pb2 as wire
 
 _DEFAULT_LEASE_SECONDS = 300
@@ -30,11 +34,12 @@ class Method:
     request: type[Message]
     run: Callable[[Collector, Any], Message]
     max_bytes: int = limits.SPANS_BODY_BYTES
-    expansion: int = 6  # about how many bytes of memory a byte of its request takes while it is handled
+
+    @functools.cached_property
+    def scale(self) -> weights.Scale:
+        return weights.Scale(self.request.DESCRIPTOR)
 
     def parse(self, body: bytes) -> Message:
-        if len(body) > self.max_bytes:
-            raise too_large(self.max_bytes)
         try:
             return self.request.FromString(body)
         except DecodeError:
@@ -42,14 +47,33 @@ class Method:
             raise TraceError(f"the body is not a protobuf {name}, or it nests deeper than 100 levels") from None
 
 
-def too_large(limit: int) -> TooLargeError:
-    shown = f"{limit >> 20} MiB" if limit >= 1 << 20 else f"{limit >> 10} KiB"
-    return TooLargeError(f"the body is larger than {shown}, before or after decompression: send less at a time")
+class Services:
+    """Both servers call these, so that they share one bound on memory."""
+
+    def __init__(self, collector: Collector) -> None:
+        self.collector = collector
+        self.bodies = Admission(limits.BODIES_BYTES)
+        self._turns = Turns(limits.WORKING_BYTES)
+
+    def answer(self, method: Method, body: bytes) -> bytes:
+        with self._turns.taking(method.scale.weigh(body)):
+            return method.run(self.collector, method.parse(body)).SerializeToString()
+
+    def export_json(self, body: bytes) -> bytes:
+        with self._turns.taking(weights.of_json(body)):
+            return json_format.MessageToJson(_export(self.collector, otlp_json.parse(body)), indent=None).encode()
 
 
 def _export(collector: Collector, request: ExportTraceServiceRequest) -> ExportTraceServiceResponse:
-    count = 0
+    count = repeated_bytes = 0
     for group in request.resource_spans:
+        if len(group.scope_spans) > 1:
+            repeated_bytes += group.resource.ByteSize() * (len(group.scope_spans) - 1)
+            if repeated_bytes > limits.SPANS_BODY_BYTES:
+                raise TooLargeError(
+                    f"a resource is stored with each of its scopes, and these would take over "
+                    f"{limits.SPANS_BODY_BYTES >> 20} MiB: send fewer scopes at a time"
+                )
         # A group without spans takes as long as a span.
         for scope in group.scope_spans or [None]:
             count += len(scope.spans if scope else ()) or 1
@@ -95,7 +119,7 @@ def _check_count(items: Sized, what: str) -> None:
 EXPORT = Method(paths.TRACE_SERVICE, "Export", ExportTraceServiceRequest, _export)
 ATTACHMENT_METHODS = [
     Method(paths.ATTACHMENT_SERVICE, "FindMissing", wire.FindMissingRequest, _find_missing),
-    Method(paths.ATTACHMENT_SERVICE, "Put", wire.PutRequest, _put, limits.ATTACHMENTS_BODY_BYTES, expansion=4),
+    Method(paths.ATTACHMENT_SERVICE, "Put", wire.PutRequest, _put, limits.ATTACHMENTS_BODY_BYTES),
     Method(paths.ATTACHMENT_SERVICE, "Get", wire.GetRequest, _get),
     Method(paths.ATTACHMENT_SERVICE, "ClaimRecipe", wire.ClaimRecipeRequest, _claim),
     Method(paths.ATTACHMENT_SERVICE, "ListPendingRecipes", wire.ListPendingRecipesRequest, _list_pending),

@@ -1,0 +1,109 @@
+"""No request, and no number of them, takes the collector far past its usual size."""
+
+import re
+import resource
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tests.support import spans
+from tests.support.collector import ATTACHMENTS, PROTOBUF, Collector
+from tests.support.jobs import wait_until
+from triton_trace_collector import limits
+from triton_trace_collector.errors import TooLargeError
+from triton_trace_collector.server.admission import Turns
+from triton_trace_collector.server.services import EXPORT
+
+
+def field(number, content):
+    size, head = len(content), [number << 3 | 2]
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size]) + content
+
+
+def request_of(span):
+    return field(1, field(2, field(2, field(1, b"t" * 16) + field(2, b"s" * 8) + span)))
+
+
+def messages_in(message):
+    found = 0
+    for described, value in message.ListFields():
+        if described.message_type:
+            found += sum(1 + messages_in(each) for each in (value if hasattr(value, "append") else [value]))
+    return found
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    collector = Collector(tmp_path_factory.mktemp("collector"))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard - 1, hard))
+    try:
+        collector.start()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    yield collector
+    collector.stop()
+
+
+def test_the_densest_bodies_at_once_stay_under_500_mb(server):
+    most = limits.JSON_OBJECTS - 10
+    scopes = field(1, field(1, field(1, field(1, b"k" * (1 << 20)))) + b"\x12\x00" * 1000)
+    sent = [
+        *[("/v1/traces", field(1, field(2, b"\x12\x00" * most)), (413, "100,000 spans"))] * 4,
+        *[("/v1/traces", request_of(b"\x6a\x00" * most), (200, ""))] * 2,
+        ("/v1/traces", request_of(b"\x4a\x00" * 8_000_000), (413, "1,000,000 objects")),
+        ("/v1/traces", scopes, (413, "fewer scopes")),
+        (ATTACHMENTS + "Put", b"\x0a\x00" * 16_000_000, (413, "1,000,000 objects")),
+    ]
+    with ThreadPoolExecutor(len(sent)) as pool:
+        replies = pool.map(lambda each: server.http.post(each[0], content=each[1], headers=PROTOBUF), sent)
+        for reply, (_, _, (status, cause)) in zip(replies, sent, strict=True):
+            assert (reply.status_code, cause in reply.text) == (status, True), reply.text
+    peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
+    assert peak_kib * 1024 < 500e6
+
+
+def test_it_may_open_as_many_connections_as_the_system_allows(server):
+    soft, hard = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
+    assert soft == hard
+
+
+def test_objects_are_counted_exactly(monkeypatch):
+    real = spans.eventful_job("counted")[0].request().SerializeToString()
+    long_tags, text_like_tags = b"\xca\x00\x00" * 50, field(5, b"JZjz\n" * 50)
+    for body in (real, request_of(long_tags + text_like_tags), real + b"\x7b\x08\x01\x7c" + real):
+        objects = messages_in(ExportTraceServiceRequest.FromString(body))
+        monkeypatch.setattr(limits, "JSON_OBJECTS", objects)
+        assert EXPORT.scale.weigh(body) > len(body)
+        for cut in range(0, len(body), 997):
+            EXPORT.scale.weigh(body[:cut] + b"\xff" * 11)  # damage is for the parser to name
+        monkeypatch.setattr(limits, "JSON_OBJECTS", objects - 1)
+        with pytest.raises(TooLargeError):
+            EXPORT.scale.weigh(body)
+
+
+def test_small_work_shares_its_turn_and_large_work_runs_alone():
+    turns, running, seen = Turns(10), Counter(), []
+
+    def work(cost):
+        with turns.taking(cost):
+            seen.append((cost, +running))
+
+    with turns.taking(4), turns.taking(6):
+        running["small"] = 2
+        large = threading.Thread(target=work, args=[100])
+        large.start()
+        wait_until(turns._door.locked, "the large work to wait")
+        later = threading.Thread(target=work, args=[0])
+        later.start()
+        running.clear()
+    large.join()
+    later.join()
+    assert seen == [(100, {}), (0, {})]
