@@ -57,8 +57,9 @@ def open_traces(
 ) -> Traces:
     """A folder that is named must exist, unless `create` is set. `caught_up`: the caller converts its journals."""
     chosen = None if dir_or_url is None else os.fspath(dir_or_url)
-    where = chosen or _endpoint_variable() or os.environ.get("TRITON_TRACE_DIR", "").strip() or layout.default_folder()
-    if where.lower().startswith(("http://", "https://")):
+    endpoint = None if chosen else os.environ.get("TRITON_TRACE_ENDPOINT", "").strip()
+    where = chosen or endpoint or os.environ.get("TRITON_TRACE_DIR", "").strip() or layout.default_folder()
+    if endpoint or where.lower().startswith(("http://", "https://")):
         from triton_trace_collector.transports.remote import RemoteTransport  # httpx is slow to import
 
         return Traces(RemoteTransport(where, token or os.environ.get("TRITON_TRACE_TOKEN")))
@@ -71,14 +72,6 @@ def open_traces(
         return Traces(LocalTransport(TraceFolder(path, extra_outbox)))
     journals = Journals(path)
     return Traces(LocalTransport(TraceFolder(path, journals.outbox), journals))
-
-
-def _endpoint_variable() -> str:
-    endpoint = os.environ.get("TRITON_TRACE_ENDPOINT", "").strip()
-    if not endpoint or "://" in endpoint:
-        return endpoint
-    host, slash, rest = endpoint.partition("/")
-    return f"http://{host}{'' if ':' in host.rpartition(']')[2] else ':4318'}{slash}{rest}"
 
 
 def _open_bundle(path: str) -> Traces:

@@ -26,6 +26,7 @@ import triton_trace_collector
 from tests.support import spans
 from tests.support.collector import ATTACHMENTS, PROTOBUF, Collector
 from tests.support.jobs import free_port, wait_until
+from tests.support.scripted_backend import ScriptedBackend
 from tests.support.spans import Process
 from triton_trace_collector import limits
 from triton_trace_collector.errors import NotFoundError, TraceError, UnavailableError
@@ -271,7 +272,7 @@ def test_overload_gets_retry_after_and_passes(server, channel):
     def export():
         return server.http.post("/v1/traces", content=b"", headers=PROTOBUF)
 
-    slots = limits.BODIES_MEMORY_BYTES // limits.BODY_MINIMUM_BYTES
+    slots = limits.BODIES_BYTES // limits.BODY_MINIMUM_BYTES
     stalled = [begin_upload(server, 1000) for _ in range(slots)]
     try:
         while export().status_code != 429:  # our own request may have held the last place as those came
@@ -303,3 +304,32 @@ def test_a_collector_that_is_down_is_named():
     url = f"http://127.0.0.1:{free_port()}"
     with triton_trace_collector.open(url) as traces, pytest.raises(UnavailableError, match=f"{url} does not answer"):
         traces.jobs()
+
+
+def test_python_reads_the_endpoint_as_a_job_does(server, monkeypatch):
+    monkeypatch.setenv("TRITON_TRACE_ENDPOINT", f" 127.0.0.1:{server.port}/v1/traces/ ")
+    with triton_trace_collector.open() as traces:
+        assert traces.compiles(job="absent") == []
+    for wrong in ("grpc://127.0.0.1:4317", "127.0.0.1:port", "http://user:secret@127.0.0.1"):
+        monkeypatch.setenv("TRITON_TRACE_ENDPOINT", wrong)
+        with pytest.raises(TraceError, match="must look like http://host:4318") as refused:
+            triton_trace_collector.open()
+        assert "secret" not in str(refused.value)
+
+
+def test_a_proxy_is_not_used_for_loopback_and_a_bad_one_is_named(server, monkeypatch):
+    monkeypatch.setenv("all_proxy", "unknown://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "")
+    with server.traces() as traces:
+        assert traces.compiles(job="absent") == []
+    with pytest.raises(TraceError, match="ALL_PROXY"):
+        triton_trace_collector.open("http://collector.invalid")
+
+
+def test_a_balancer_without_a_collector_is_a_passing_trouble():
+    with (
+        ScriptedBackend(lambda request: 502) as balancer,
+        triton_trace_collector.open(balancer.url) as traces,
+        pytest.raises(UnavailableError, match="HTTP status 502"),
+    ):
+        traces.take_in(spans=[ExportTraceServiceRequest()])

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from triton_trace import values
-from triton_trace_proto import folder
+from triton_trace_proto import endpoints, folder
 
 PREFIX = "TRITON_TRACE_"
 # Read at interpreter start or by the CLI, or tritonparse's.
@@ -21,7 +21,7 @@ class SettingsError(ValueError):
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "dir": values.path,
-    "endpoint": values.endpoint,
+    "endpoint": endpoints.base_url,
     "token": values.token,
     "job": str.strip,
     "passes": lambda text: values.choice(text, "replay", "inline", "off"),

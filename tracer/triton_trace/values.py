@@ -21,7 +21,6 @@ for _power, _letter in enumerate("kmgt", 1):
     _BYTES[f"{_letter}b"] = 1000**_power
 _ON = ("1", "true", "yes", "on", "y", "t")
 _OFF = ("0", "false", "no", "off", "n", "f")
-_OTLP_HTTP_PORT = 4318
 
 
 def switch(text: str) -> bool:
@@ -61,25 +60,6 @@ def token(text: str) -> str:
     if not (value.isascii() and value.isprintable()):
         raise ValueError("must hold printable ASCII characters only")
     return value
-
-
-def endpoint(text: str) -> str:
-    """A collector's base URL. A bare host gets http and the OTLP port."""
-    from urllib.parse import urlsplit
-
-    value = text.strip()
-    bare = "://" not in value
-    problem = "must look like http://host:4318"
-    if "@" in value:  # the value is not repeated: it holds a password
-        raise ValueError(f"{problem}, without a user name; put the credential in TRITON_TRACE_TOKEN")
-    try:
-        url = urlsplit("http://" + value if bare else value)
-        port = f":{_OTLP_HTTP_PORT}" if url.port is None and bare else ""
-    except ValueError:
-        raise ValueError(f"is {text!r}, but {problem}") from None
-    if url.scheme not in ("http", "https") or not url.hostname or url.query or len(value.split()) != 1:
-        raise ValueError(f"is {text!r}, but {problem}")
-    return f"{url.scheme}://{url.netloc.lower()}{port}{url.path.rstrip('/').removesuffix('/v1/traces')}"
 
 
 def pairs(text: str) -> dict[str, str]:

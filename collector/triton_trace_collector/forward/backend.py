@@ -1,8 +1,6 @@
 """One request to the other backend, over OTLP/HTTP, and what its answer means."""
 
 import gzip
-import os
-import ssl
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -16,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from triton_trace_collector.errors import TraceError
+from triton_trace_collector.transports.http_client import open_client, otel_variable
 from triton_trace_proto import retry_after
 
 _PATH = "/v1/traces"
@@ -38,7 +37,7 @@ class Backend:
             raise TraceError("--forward names this collector itself, so every span would go round for ever")
         self.name = str(self._url.copy_with(userinfo=b"", query=None))
         headers = {"content-type": "application/x-protobuf", "content-encoding": "gzip"}
-        self._client = httpx.Client(headers=_configured_headers() | headers, timeout=_TIMEOUT, verify=_trust())
+        self._client = open_client(self._url, _configured_headers() | headers, _TIMEOUT)
 
     def send(self, request: ExportTraceServiceRequest) -> Answer:
         try:
@@ -84,22 +83,9 @@ def _place(url: httpx.URL) -> tuple[str, int | None, str]:
     return "127.0.0.1" if url.host == "localhost" else url.host, url.port, url.path
 
 
-def _otel_variable(name: str) -> str:
-    return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
-
-
 def _configured_headers() -> dict[str, str]:
-    pairs = [pair.partition("=") for pair in _otel_variable("HEADERS").split(",") if pair.strip()]
+    pairs = [pair.partition("=") for pair in otel_variable("HEADERS").split(",") if pair.strip()]
     headers = {unquote(name).strip().lower(): unquote(value).strip() for name, _, value in pairs}
     if not all(name and value and (name + value).isascii() and value.isprintable() for name, value in headers.items()):
         raise TraceError("OTEL_EXPORTER_OTLP_HEADERS must have the form name=value,name=value, in ASCII")
     return headers
-
-
-def _trust() -> ssl.SSLContext | bool:
-    if not (authority := _otel_variable("CERTIFICATE")):
-        return True
-    try:
-        return ssl.create_default_context(cafile=authority)
-    except OSError as error:
-        raise TraceError(f"cannot read {authority}, which OTEL_EXPORTER_OTLP_CERTIFICATE names: {error}") from None

@@ -1,8 +1,6 @@
 """Queries on a collector, over its HTTP API."""
 
 import itertools
-import os
-import ssl
 import time
 from typing import Any
 
@@ -19,32 +17,33 @@ from triton_trace_collector.errors import ForbiddenError, NotFoundError, TooLarg
 from triton_trace_collector.queries.base import Query, refusals
 from triton_trace_collector.server import paths
 from triton_trace_collector.store.attributes import from_json
+from triton_trace_collector.transports.http_client import open_client
+from triton_trace_proto import endpoints
 from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
 
-_TIMEOUT = httpx.Timeout(120, connect=5)
+_CONNECT_SECONDS = 5
 _PAGE = 25_000
 _ATTEMPTS = 3
 _MAX_PAUSE_SECONDS = 2
-_ERRORS = {403: ForbiddenError, 404: NotFoundError, 413: TooLargeError, 429: UnavailableError, 503: UnavailableError}
+_ERRORS = {403: ForbiddenError, 404: NotFoundError, 413: TooLargeError}
+_PASSING = (429, 502, 503, 504)  # a proxy answers 502 or 504 while the collector restarts
 
 
 class RemoteTransport:
-    def __init__(self, url: str, token: str | None) -> None:
+    def __init__(self, url: str, token: str | None, patience: float = 120) -> None:
+        """`patience` is how many seconds the collector may be silent."""
         self._has_token = bool(token)
         if token and not (token.isascii() and token.isprintable()):
             raise TraceError("the token must hold printable ASCII characters only")
         try:
-            address = httpx.URL(url.strip().rstrip("/").removesuffix(paths.SPANS))
-            self.url = str(address.copy_with(userinfo=b""))
-            self._client = httpx.Client(
-                base_url=address,
-                headers={"Authorization": f"Bearer {token.strip()}"} if token else {},
-                timeout=_TIMEOUT,
-                verify=_trusted() if address.scheme == "https" else False,  # loading certificates takes 20 ms
-                trust_env=not paths.is_loopback(address.host),  # a proxy would reach its own loopback
-            )
+            self.url = endpoints.base_url(url)
+            address = httpx.URL(self.url)
+        except ValueError as error:
+            raise TraceError(f"the collector's address {error}") from None
         except httpx.InvalidURL as error:
             raise TraceError(f"the collector's address must look like http://host:4318: {error}") from None
+        headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+        self._client = open_client(address, headers, httpx.Timeout(patience, connect=_CONNECT_SECONDS))
 
     def call(self, query: Query, arguments: dict[str, Any]) -> Any:
         limit = arguments.get("limit")
@@ -84,12 +83,19 @@ class RemoteTransport:
         for attempts_left in reversed(range(_ATTEMPTS)):
             try:
                 method = "GET" if body is None else "POST"
-                response = self._client.request(method, path, params=parameters, content=body, headers=headers)
+                response = self._client.request(
+                    method, self.url + path, params=parameters, content=body, headers=headers
+                )
             except (httpx.InvalidURL, UnicodeError) as error:
                 raise TraceError(f"the query cannot be sent: {error}") from None
+            except httpx.ReadTimeout:
+                raise UnavailableError(
+                    f"the collector at {self.url} does not answer: it took the connection, "
+                    f"and then said nothing for {self._client.timeout.read:g} s"
+                ) from None
             except httpx.HTTPError as error:
                 raise UnavailableError(
-                    f"the collector at {self.url} does not answer ({error or type(error).__name__}): "
+                    f"the collector at {self.url} does not answer ({str(error) or type(error).__name__}): "
                     "check TRITON_TRACE_ENDPOINT, or start it with `triton-trace serve`"
                 ) from None
             pause = response.headers.get("retry-after", "")
@@ -106,19 +112,12 @@ class RemoteTransport:
             problem = "does not accept this token" if self._has_token else "needs a token"
             return TraceError(f"the collector at {self.url} {problem}: set TRITON_TRACE_TOKEN to its full-access token")
         message = (from_json(response.content, dict[str, Any]) or {}).get("error")
+        if status in _PASSING:
+            cause = f"the collector at {self.url} does not answer (HTTP status {status})"
+            return UnavailableError(message if isinstance(message, str) else cause)
         if not isinstance(message, str):
             return self._foreign(f"HTTP status {status}")
         return _ERRORS.get(status, TraceError)(message)
 
     def _foreign(self, cause: object) -> TraceError:
         return TraceError(f"{self.url} does not answer as a triton-trace collector of this version would ({cause})")
-
-
-def _trusted() -> ssl.SSLContext:
-    """The system's authorities, or the one that jobs are told to trust."""
-    variables = ("OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE", "OTEL_EXPORTER_OTLP_CERTIFICATE")
-    file = next(filter(None, map(os.environ.get, variables)), None)
-    try:
-        return ssl.create_default_context(cafile=file)
-    except OSError as error:
-        raise TraceError(f"the certificate {file} cannot be read: {error}") from None

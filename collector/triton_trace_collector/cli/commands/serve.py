@@ -8,6 +8,7 @@ import typer
 from triton_trace import values
 from triton_trace_collector.cli import options, output, store_options
 from triton_trace_collector.errors import TraceError
+from triton_trace_proto import endpoints
 
 _ACCESS = "Access"
 
@@ -81,7 +82,7 @@ def serve(
         write_token=store_options.parsed("--write-token", write_token or "", values.token) or None,
         allow_open=allow_open,
         tls=listening.Tls(values.path(tls_cert), values.path(tls_key)) if tls_cert and tls_key else None,
-        public_url=store_options.parsed("--public-url", public_url, values.endpoint) if public_url else None,
+        public_url=store_options.parsed("--public-url", public_url, endpoints.base_url) if public_url else None,
         index=index,
         blobs=blobs,
         forward=forward,
