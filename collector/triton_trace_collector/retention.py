@@ -17,6 +17,8 @@ from triton_trace_proto import folder as layout
 UPLOAD_GRACE_US = 3600 * 1_000_000
 _KEYS_AT_ONCE = 2000
 _MAX_ROUNDS = 12
+_SAMPLED_KEYS = 1000
+_TELLING_KEYS = 100  # fewer may be what failed uploads left
 
 
 class Policy(msgspec.Struct, frozen=True):
@@ -66,6 +68,15 @@ def prune(store: Store, policy: Policy, folder: str | None = None) -> Pruned:
     _delete_unnamed_blobs(store, settled_us)
     pruned.freed_bytes = max(size_before - _size(pruned.kept), 0)
     return pruned
+
+
+def holds_others_blobs(store: Store) -> bool:
+    """Whether the blobs belong to another index. Retention would take them for leftovers, and delete them all."""
+    settled_us = clock.now_us() - UPLOAD_GRACE_US
+    keys = {key for key in itertools.islice(store.blobs.keys(), _SAMPLED_KEYS) if put_before(key, settled_us)}
+    if len(keys) < _TELLING_KEYS:
+        return False
+    return keys.isdisjoint(row.blob for row in store.index.attachments({key[:64] for key in keys}).values())
 
 
 def _size(usage: Usage) -> int:

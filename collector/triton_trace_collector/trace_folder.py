@@ -45,7 +45,15 @@ class TraceFolder:
         with contextlib.ExitStack() as on_failure:
             index = clickhouse.open_index(index_url) if index_url else sqlite.open_index(self.store_path)
             on_failure.callback(index.close)
-            store = Store(index, s3.open_blobs(blobs_url) if blobs_url else sqlite.open_blobs(self.store_path))
+            # Retention deletes the blobs that its index does not know, so two indexes must never share them.
+            local = os.path.join(self.store_path, "clickhouse") if index_url else self.store_path
+            store = Store(index, s3.open_blobs(blobs_url) if blobs_url else sqlite.open_blobs(local))
+            on_failure.callback(store.blobs.close)
+            if blobs_url and retention.holds_others_blobs(store):
+                raise TraceError(
+                    "--blobs holds attachments that this index does not know, which retention would delete: "
+                    "give the --index that they belong to, or an empty prefix"
+                )
             on_failure.pop_all()
         return store
 

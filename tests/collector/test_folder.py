@@ -1,9 +1,11 @@
 """Reading a trace folder: its outboxes, its store's format, copies of it, and its retention."""
 
+import contextlib
 import os
 import stat
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -15,11 +17,15 @@ from tests.support.jobs import wait_until
 from tests.support.spans import Process
 from tests.support.stored import *  # noqa: F403
 from tests.support.stored import HOUR, opened, rows, send
+from tests.support.terminal import Cli
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.retention import Policy
-from triton_trace_collector.store import mirror
+from triton_trace_collector.server import chores
+from triton_trace_collector.store import mirror, sqlite
+from triton_trace_collector.store.attachments import Attachments
 from triton_trace_collector.store.sqlite import schema
 from triton_trace_collector.trace_folder import TraceFolder
+from triton_trace_proto import attachments
 from triton_trace_proto import folder as layout
 from triton_trace_proto.outbox import Outbox
 
@@ -185,8 +191,40 @@ def test_prune_and_serve_apply_retention(job, later):
     with server, server.traces() as traces:
         wait_until(lambda: [row.kernel for row in traces.compiles()] == ["new"], "retention")
         assert traces.ir("new")
-        refused = job.cli("prune", check=False, TRITON_TRACE_ENDPOINT=server.url)
-        assert refused.returncode == 1 and "not through the collector" in refused.stderr
+
+
+def test_prune_says_where_it_cannot_work(job):
+    refusal = Cli(job).refusal
+    assert "not through the collector" in refusal("prune", TRITON_TRACE_ENDPOINT="127.0.0.1")
+    assert "not through the collector" in refusal("prune", "--endpoint", "127.0.0.1")
+    assert "there is no folder" in refusal("prune", "--dir", job.home / "typo")
+    assert not (job.home / "typo").exists()
+
+
+def test_serve_without_limits_never_walks_the_store(tmp_path):
+    before = set(threading.enumerate())
+    with chores.retaining(TraceFolder(str(tmp_path)), None, Policy(None, None)):
+        assert not [thread for thread in set(threading.enumerate()) - before if thread.name == "retention"]
+
+
+def test_retention_never_deletes_the_blobs_of_another_index(tmp_path, monkeypatch, later):
+    """Other SQLite files stand in for the fleet's engines."""
+    for engine, opener in (("clickhouse", "open_index"), ("s3", "open_blobs")):
+        module = pytest.importorskip(f"triton_trace_collector.store.{engine}")
+        monkeypatch.setattr(module, opener, getattr(sqlite, opener))
+    put(tmp_path / "own", "mine")
+    assert kernels(tmp_path / "own") == ["mine"]
+    folder, index, bucket = TraceFolder(str(tmp_path / "own")), str(tmp_path / "index"), str(tmp_path / "bucket")
+    with contextlib.closing(folder.open_store(index, bucket)) as store:
+        Attachments(store).put([attachments.whole(b"%d" % number) for number in range(100)])
+    later(2 * HOUR)
+    with contextlib.closing(folder.open_store(index)) as store:
+        folder.prune(store, Policy())
+    assert kernels(tmp_path / "own") == ["mine"]
+    for wrong in (None, str(tmp_path / "misspelled")):
+        with pytest.raises(TraceError, match="--blobs holds attachments that this index does not know"):
+            folder.open_store(wrong, bucket)
+    folder.open_store(index, bucket).close()
 
 
 def test_the_documented_backup_of_a_store_in_use_restores(tmp_path):
