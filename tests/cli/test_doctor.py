@@ -1,11 +1,13 @@
 """`doctor` names the link that is broken."""
 
 import json
+import socket
 
 from tests.support.collector import Collector
 from tests.support.jobs import free_port
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.terminal import Cli
+from triton_trace_collector.cli.doctor import reading
 
 
 def diagnose(job, *flags, code=0, **variables):
@@ -54,12 +56,25 @@ def test_links_that_break_before_the_probe(job):
     assert address in checks["collector"][1]
 
 
+def test_a_collector_that_hangs(job, monkeypatch):
+    monkeypatch.setattr(reading, "PATIENCE_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        job.variables["TRITON_TRACE_ENDPOINT"] = f"127.0.0.1:{silent.getsockname()[1]}"
+        broken, checks = diagnose(job, code=1)
+        assert broken == "collector" and "said nothing for 0.1 s" in checks["collector"][1]
+        broken, checks = diagnose(job, code=1, TRITON_TRACE_TIMING="fast")
+        assert (broken, checks["drops"][0]) == ("settings", "skipped")
+
+
 def test_through_a_collector_and_its_tokens(job):
     with Collector(job.home / "collector", token="full", write_token="writer") as collector:
         job.variables["TRITON_TRACE_ENDPOINT"] = collector.url
         broken, checks = diagnose(job, "--token", "wrong", code=1)
         assert broken == "collector"
         assert "token" in checks["collector"][1].lower()
+        another_name = f"127.1:{collector.port}"
+        broken, checks = diagnose(job, "--token", "full", "--endpoint", another_name, code=1, no_proxy="*")
+        assert broken == "collector" and "--public-url" in checks["collector"][1]
         broken, checks = diagnose(job, "--token", "writer", TRITON_TRACE_PASSES="off")
         assert (checks["delivery"][0], checks["read back"][0]) == ("ok", "skipped")
         broken, checks = diagnose(job, "--token", "full")

@@ -9,7 +9,8 @@ from pathlib import Path
 from triton_trace.settings import Settings
 from triton_trace.sidecar import control
 from triton_trace_collector import units
-from triton_trace_collector.cli import drops, options
+from triton_trace_collector.cli import drops
+from triton_trace_collector.cli.doctor import reading
 from triton_trace_collector.cli.doctor.findings import Check
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import folder
@@ -32,13 +33,15 @@ def _backlog(settings: Settings) -> Iterator[Check]:
 
 
 def _drops(settings: Settings, collector_answers: bool) -> Iterator[Check]:
-    stored = []
+    stored = None
     if collector_answers:
-        with contextlib.suppress(TraceError, OSError), options.opened(settings) as traces:
+        with contextlib.suppress(TraceError, OSError), reading.opened(settings) as traces:
             stored = traces.drops()
-    lines = drops.describe(stored, settings.dir)
+    lines = drops.describe(stored or [], settings.dir)
     yield from (Check("drops", "warning", line) for line in lines)
-    if not lines:
+    if not lines and stored is None:
+        yield Check("drops", "skipped", "none in the folder; those that were delivered could not be read")
+    elif not lines:
         yield Check("drops", "ok", "none")
 
 

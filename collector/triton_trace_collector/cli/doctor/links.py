@@ -12,16 +12,15 @@ from functools import cached_property
 from triton_trace.destination import Destination, otel_is_disabled
 from triton_trace.settings import Settings, misspelled_variables
 from triton_trace_collector import units
-from triton_trace_collector.cli import delivery, options
+from triton_trace_collector.cli import delivery
+from triton_trace_collector.cli.doctor import reading
 from triton_trace_collector.cli.doctor.findings import Check
 from triton_trace_collector.cli.programs import PROBE_LAUNCHES, launcher
-from triton_trace_collector.errors import TraceError
+from triton_trace_collector.errors import ForbiddenError, TraceError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_proto import ids
 
 _LOW_SPACE = 256 << 20
-_PATIENCE_SECONDS = 10.0
-_FORBIDDEN = 403
 
 
 class _Caution(Exception):
@@ -97,19 +96,20 @@ class Path:
         return "TRITON_TRACE_ENABLE=1 switches tracing on"
 
     def _collector(self) -> str:
+        from triton_trace_proto.v1.attachments_pb2 import PutRequest
+
         destination = Destination.of(self.settings)
         if destination.url is None:
             raise _NotChecked("none is set, so records stay in the folder")
         if not destination.is_collector:
-            self._unreadable = f"the spans go to {destination.url}; look for job {self.settings.job} there"
-            raise _NotChecked(f"{destination.url} is another OTLP backend")
-        try:
-            with options.opened(self.settings) as traces:
+            self._unreadable = f"the spans go to {destination.shown_url}; look for job {self.settings.job} there"
+            raise _NotChecked(f"{destination.shown_url} is another OTLP backend")
+        with reading.opened(self.settings) as traces:
+            try:
                 traces.compiles(job=self.settings.job)
-        except TraceError as error:
-            if error.status != _FORBIDDEN:
-                raise
-            self._unreadable = "this token can only write; give --token the full one to read the probe back"
+            except ForbiddenError:
+                traces.take_in(attachments=[PutRequest()])  # a wrong Host is forbidden too, and so is then this
+                self._unreadable = "this token can only write; give --token the full one to read the probe back"
         return f"{destination.url} answers"
 
     def _job(self) -> str:
@@ -120,17 +120,17 @@ class Path:
         return finished.stdout.strip().rpartition("\n")[2]
 
     def _delivery(self) -> str:
-        result = delivery.finish(self.settings, replay=False, patience=_PATIENCE_SECONDS)
+        result = delivery.finish(self.settings, replay=False, patience=reading.PATIENCE_SECONDS)
         if not result.done:
             raise TraceError(delivery.unfinished(result))
-        url = Destination.of(self.settings).url
+        url = Destination.of(self.settings).shown_url
         return f"{url} acknowledged the probe" if url else "the sidecar has converted the journal"
 
     @cached_property
     def _probe(self) -> CompileDetail:
         if self._unreadable:
             raise _NotChecked(self._unreadable)
-        with options.opened(self.settings) as traces:
+        with reading.opened(self.settings) as traces:
             rows = traces.compiles(job=self.settings.job)
             if not rows:
                 raise TraceError(
@@ -140,7 +140,7 @@ class Path:
 
     def _read_back(self) -> str:
         probe = self._probe
-        with options.opened(self.settings) as traces:
+        with reading.opened(self.settings) as traces:
             for stage in probe.stages:
                 if ids.digest(traces.ir(probe.id, stage=stage.name)) != stage.ir:
                     raise TraceError(f"the probe's {stage.name} came back with other bytes than the job recorded")
@@ -161,9 +161,9 @@ class Path:
     def _replay(self) -> str:
         if self.settings.passes == "off":
             raise _NotChecked("TRITON_TRACE_PASSES is off")
-        result = delivery.finish(self.settings, timeout=self._timeout, patience=_PATIENCE_SECONDS)
+        result = delivery.finish(self.settings, timeout=self._timeout, patience=reading.PATIENCE_SECONDS)
         id = self._probe.id
-        with options.opened(self.settings) as traces:
+        with reading.opened(self.settings) as traces:
             probe = traces.show(id)
             if probe.passes_state == "pending" and not result.done:
                 raise TraceError(f"the probe was not replayed: {delivery.unfinished(result)}")
