@@ -15,6 +15,7 @@ import typer
 import yaml
 
 from tests.support import services
+from tests.support.collector import Collector
 from tests.support.programs import ROOT, program
 from tests.support.services import DEPLOY
 from triton_trace_collector.cli.main import build_app
@@ -155,3 +156,37 @@ def test_the_job_scripts_wrap_the_job_in_run(script, launcher, tmp_path):
     words = shlex.split(run(path, "train.py", "two words", env=environment).stdout)
     assert launcher in words and words[-2:] == ["train.py", "two words"]
     assert parsed(words[words.index("triton-trace") + 1 :])
+
+
+def test_the_torchrun_script_delivers_every_rank_and_a_crash(job):
+    pytest.importorskip("torch")
+    train = job.script(
+        """
+        import os, time
+        from tests.support import kernels
+        kernels.compile_ahead("add")
+        open(f"done{os.environ['RANK']}", "w").close()
+        while os.environ["RANK"] == "0" or not os.path.exists("done0"):
+            time.sleep(0.05)
+        os.abort()
+        """
+    )
+    # torchrun's own store would listen on every interface.
+    meeting = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--rdzv-endpoint=meeting", "--rdzv-id=train"]
+    with Collector(job.home / "collector", token="full", write_token="write") as collector:
+        environment = job.environment(
+            traced=False,
+            PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1,
+            TRITON_TRACE_ENDPOINT=collector.url,
+            TRITON_TRACE_TOKEN="write",
+            TRITON_TRACE_PASSES="off",
+            TRITON_TRACE_EXIT_WAIT=120,
+        )
+        command = [DEPLOY / "examples" / "torchrun.sh", *meeting, "--local-addr=127.0.0.1", "--nproc-per-node=2", train]
+        ended = run(*command, check=False, env=environment, cwd=job.home)
+        assert ended.returncode == 1 and "SIGABRT" in ended.stderr, ended.stderr
+        with collector.traces() as traces:
+            rows = traces.compiles()
+            assert sorted((row.job, row.rank, row.status) for row in rows) == [("train", 0, "ok"), ("train", 1, "ok")]
+            assert all(traces.ir(row.id, "ptx") for row in rows)

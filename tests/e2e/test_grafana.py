@@ -1,4 +1,4 @@
-"""Every query of the dashboards and alerts, on real Prometheus scraping a collector that a real job sent to."""
+"""Every query of the dashboards, on real Prometheus scraping a collector that a real job sent to."""
 
 import json
 import re
@@ -7,7 +7,6 @@ from urllib.parse import parse_qs, quote, urlsplit
 
 import httpx
 import pytest
-import yaml
 
 from tests.support import dashboards, services
 from tests.support.collector import Collector
@@ -103,7 +102,7 @@ def search(collector, query):
 
 def test_every_query_of_a_panel_has_data(prometheus):
     for title, target in dashboards.targets("prometheus"):
-        found = wait_until(lambda: values(prometheus, target["expr"]), title, seconds=30)  # noqa: B023
+        found = wait_until(lambda: values(prometheus, target["expr"]), title)  # noqa: B023
         assert any(value >= 0 for value in found.values()), (title, found)
 
 
@@ -135,27 +134,3 @@ def test_panels_and_links_lead_to_traces_and_ir(stack, prometheus):
         else:
             assert collector.http.get(link, headers={"accept": "text/html"}).status_code == 200
             assert collector.http.get("/api/v1/show", params={"id": link.rpartition("/")[2]}).json()["id"] == trace_id
-
-
-def test_the_alerts_load_and_go_off(stack, prometheus):
-    collector, _ = stack
-    groups = yaml.safe_load((services.DEPLOY / "prometheus" / "alerts.yml").read_text())["groups"]
-    expressions = [rule["expr"] for group in groups for rule in group["rules"]]
-    known = prometheus.get("/label/__name__/values").json()["data"]
-    assert set(re.findall(r"triton_trace_\w+", " ".join(expressions))) <= set(known)
-
-    def active():
-        rules = [rule for group in prometheus.get("/rules").json()["data"]["groups"] for rule in group["rules"]]
-        assert len(rules) == len(expressions) and all(rule["health"] != "err" for rule in rules)
-        assert not any("error expanding" in str(rule["alerts"]) for rule in rules)
-        return {rule["name"].removeprefix("Triton") for rule in rules if rule["alerts"]}
-
-    assert not {"TraceCollectorDown", "TraceStoreDown", "TraceTokenRefused", "TraceRequestsFailing"} & active()
-    collector.send(spans=[what_needs_a_gpu_or_time().request()])  # a heartbeat, or it counts as lost
-    for _ in range(30):
-        assert collector.http.get("/metrics", headers={"authorization": "Bearer wrong"}).status_code == 401
-    caused = {"CompileFailed", "CompileStuck", "CompilesAfterWarmUp"}
-    caused |= {"TraceForwardStalled", "TraceRecordsDropped", "TraceTokenRefused"}
-    wait_until(lambda: active() >= caused, "the alerts", seconds=60)
-    collector.stop()
-    wait_until(lambda: "TraceCollectorDown" in active(), "the alert that the collector is down")

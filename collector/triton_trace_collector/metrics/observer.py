@@ -18,7 +18,6 @@ from triton_trace_collector.store.records import Batch, Change
 
 MAX_ROUTES = 100
 _SECONDS = (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
-_GRPC_OVERLOAD = ("UNAVAILABLE", "RESOURCE_EXHAUSTED")
 _GRPC_FAULT = ("UNKNOWN", "INTERNAL", "DATA_LOSS")
 
 
@@ -86,6 +85,6 @@ def _outcome(status: str) -> str:
         return "ok"
     if status in ("401", "403", "UNAUTHENTICATED", "PERMISSION_DENIED"):
         return "denied"
-    if status in ("429", "503", *_GRPC_OVERLOAD):
+    if status in ("429", "503", "UNAVAILABLE"):
         return "unavailable"
     return "error" if status.startswith("5") or status in _GRPC_FAULT else "refused"

@@ -16,8 +16,8 @@ from triton_trace_collector.reader import CompileFilter
 _MAX_PENDING = 10_000
 _RECENT_US = 6 * 3600 * 10**6
 _DROPPED = ("records", "spans", "attachments", "pass IR")
-# A reading that took a second is reused for this many, so that scrapes cost a large store little.
-_REUSE_FACTOR = 100
+# A slow reading is reused for a hundred times as long as it took, so that scrapes cost a large store little.
+_SLOW_SECONDS, _REUSE_FACTOR, _LONGEST_REUSE_SECONDS = 1, 100, 300
 
 
 class StoreState(MetricSource):
@@ -44,7 +44,8 @@ class StoreState(MetricSource):
         stale_at, metrics = self._readings.get(read.__name__, (start, []))
         if start >= stale_at:
             metrics = list(read())
-            self._readings[read.__name__] = start + min((time.monotonic() - start) * _REUSE_FACTOR, 300), metrics
+            if (took := time.monotonic() - start) > _SLOW_SECONDS:
+                self._readings[read.__name__] = start + min(took * _REUSE_FACTOR, _LONGEST_REUSE_SECONDS), metrics
         return metrics
 
     def _open_compiles(self) -> Iterator[Metric]:
