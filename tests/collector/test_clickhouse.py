@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,6 +15,7 @@ from triton_trace_collector.ingest.batches import to_batch
 from triton_trace_collector.reader import CompileFilter
 from triton_trace_collector.store import sqlite
 from triton_trace_collector.store.records import AttachmentRow, ChunkQuery
+from triton_trace_collector.store.search import TooSlowError
 from triton_trace_proto.names import compiles as names
 
 pytest.importorskip("clickhouse_connect")
@@ -121,6 +123,100 @@ def test_a_row_follows_its_start_and_goes_on_after_retention_took_a_fact(opened)
         write(index, job.request(), received_us=100)
         assert [row.launches for row in rows(index)] == [sequence * 100]
         assert sequence > 1 or index.remove_traces(50).traces == 1  # the autotuning's
+
+
+def test_a_compile_that_two_collectors_see_begin_and_end_is_listed_and_counted_once(opened, monkeypatch):
+    slow, quick, early, job = opened(), opened(), Process(), Process()
+    early.compile(status="running", stage="ttir")
+    job.now_ns += 5 * MS
+    job.replay(job.compile())
+
+    def overtaken(insert, table):
+        if table is schema.JOB_COMPILES:
+            write(quick, job.request())
+        insert()
+
+    around(monkeypatch, slow, "insert", overtaken)
+    write(slow, early.request())
+    for where in ({}, {"limit": 1}, {"job": "train"}, {"job": "train", "limit": 9}, {"kernel": "add"}):
+        assert [row.status for row in rows(quick, **where)] == ["ok"], where
+    assert (
+        rows(quick, status="running") == rows(quick, passes_state="pending") == quick.pending_recipes(9, None, 1) == []
+    )
+    assert [each.compiles for each in quick.jobs()] == [1]
+
+
+def test_the_sums_of_jobs_follow_other_collectors_and_retention(opened):
+    reader, writer = opened(), opened()
+    job, other, moved = Process("job"), Process("other"), Process("other", name="job-0")
+
+    def sums():
+        return {each.name: (each.compiles, each.failed) for each in reader.jobs()}
+
+    job.compile(status="running", stage="ttir")
+    write(writer, job.request())
+    assert sums() == {"job": (1, 0)}
+    job.load(job.compile(), fails=True)
+    other.compile()
+    write(writer, job.request(), received_us=100)
+    write(writer, other.request())
+    assert sums() == {"job": (2, 1), "other": (1, 0)}
+    moved.compile()
+    write(writer, moved.request())
+    assert sums() == {"job": (1, 1), "other": (2, 0)} and len(rows(reader, job="job")) == 1
+    writer.remove_traces(50)
+    assert sums() == {"job": (1, 1)}
+
+
+def test_writes_and_lookups_read_little_of_a_large_store(opened):
+    index, job = opened(), Process()
+    database, gemm = index._database, job.compile("gemm")
+    write(index, job.request())
+    index.add_attachments([AttachmentRow("pack", "key", "", 9, 1), AttachmentRow("text", "", "pack", 0, 1)])
+    [row] = rows(index)
+    random_id = "lower(hex(sipHash128(number)))"
+    others = {
+        "traces (trace_id)": random_id,
+        "chunks (last_start_us, trace_id)": f"number, {random_id}",
+        "facts (kind, subject)": f"['compile', 'user', 'outcome'][1 + number % 3], {random_id}",
+        "compiles (id)": random_id,
+        "job_compiles (job, id)": f"'other', {random_id}",
+        "lists (list, minus_start_us, id)": f"['', 'job=other'][1 + number % 2], -number, {random_id}",
+        "attachments (digest)": random_id,
+        "members (pack)": random_id,
+    }
+    for table, values in others.items():
+        database.run(f"INSERT INTO {table} SELECT {values} FROM numbers(100000)")
+    database._client.set_client_setting("max_rows_to_read", 10_000)
+
+    job.replay(gemm)
+    job.compile("add")
+    assert len(write(index, job.request())) == 2
+    for where in ({"job": "train"}, {"job": "train", "limit": 9}, {"kernel": "gemm"}, {"hash": row.hash}):
+        assert rows(index, **where)[0].id == gemm.id
+    assert index.chunks([gemm.id]) and index.compiles_by_prefix(gemm.id[:12], 4) and index.jobs()[0].compiles == 2
+    index.touch_attachments(["pack"], 100)
+    assert index.attachments(["pack"])["pack"].touched_us == 100
+    with pytest.raises(UnavailableError, match="TOO_MANY_ROWS"):
+        index.usage()
+
+
+def test_a_search_that_the_engine_stops_is_too_slow_and_no_outage(opened):
+    with pytest.raises(TooSlowError):
+        opened()._select_by(time.monotonic() + 0.5, "SELECT sleep(0.2) FROM system.numbers LIMIT 1e9 OFFSET 1e9")
+
+
+def test_a_touch_does_not_bring_back_a_pack_without_its_members(opened, monkeypatch):
+    sender, pruner = opened(), opened()
+    sender.add_attachments([AttachmentRow("pack", "key", "", 9, 1), AttachmentRow("text", "", "pack", 0, 1)])
+
+    def removed_meanwhile(select, sql):
+        assert "FROM members" not in sql or pruner.remove_attachments(50) == 1
+        return select()
+
+    around(monkeypatch, sender, "select", removed_meanwhile)
+    sender.touch_attachments(["pack"], 100)
+    assert not pruner.attachments(["pack", "text"])
 
 
 def test_a_touch_during_a_removal_keeps_a_pack_whole(opened, monkeypatch):
@@ -258,9 +354,20 @@ def test_addresses(monkeypatch):
         (s3.parse_address, "s3://bucket?endpiont=x", "must have the form"),
         (s3.parse_address, "s3://key:hunter2@bucket", "takes no credentials"),
         (s3.parse_address, "s3://bucket?endpoint=minio:9000", "must start with https://"),
+        (s3.parse_address, "s3://bucket?endpoint=http://key:hunter2@minio", "HOST[:PORT]"),
+        (s3.parse_address, "s3://bucket?endpoint=http://", "HOST[:PORT]"),
+        (s3.parse_address, "s3://my bucket", "must have the form"),
+        (s3.parse_address, "s3://bucket/a//b", "has an empty part"),
+        (s3.parse_address, "s3://bucket?region=us east", "the region"),
     ],
 )
 def test_a_bad_address_is_one_line_without_its_password(check, url, said):
     with pytest.raises(TraceError) as refusal:
         check(url)
     assert said in str(refusal.value) and "hunter2" not in str(refusal.value)
+
+
+def test_a_key_with_the_line_break_of_its_file_is_one_line(monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "key\n")
+    with pytest.raises(TraceError, match="AWS_ACCESS_KEY_ID has a space, a line break"):
+        s3.open_blobs("not even an address")

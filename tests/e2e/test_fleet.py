@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from tests.support import services
+from tests.support.browser import chromium
 from tests.support.collector import ATTACHMENTS, PROTOBUF, Collector
 from tests.support.spans import Process
 from tests.support.stores import s3_endpoint  # noqa: F401
@@ -52,22 +53,25 @@ def fleet(s3_endpoint, tmp_path_factory):  # noqa: F811
         yield fleet
 
 
-def test_every_query_answers_as_the_embedded_store_does(fleet, make_job, tmp_path):
+@pytest.fixture(scope="module")
+def messages(make_job):
+    """What two real jobs sent, as arguments for `Collector.send`."""
     job = make_job()
     for name, sizes in (("before", [64]), ("after", [64, 128])):
         job.run(JOB, *sizes, TRITON_TRACE_JOB=name)
     job.flush()
-    messages = Outbox(folder.Spool.of_this_host(str(job.dir)).outbox).messages()
+    return [
+        {"spans": [message.spans()]} if message.kind == "spans" else {"attachments": [message.attachments()]}
+        for message in Outbox(folder.Spool.of_this_host(str(job.dir)).outbox).messages()
+    ]
+
+
+def test_every_query_answers_as_the_embedded_store_does(fleet, messages, tmp_path):
     with Collector(tmp_path, "--public-url=http://localhost:4318") as embedded:
         # Each message goes to the collectors by turns, and the spans a second time to the other.
         for message, pair in zip(messages, itertools.cycle([fleet.collectors, fleet.collectors[::-1]])):
-            for collector in (embedded, *pair) if message.kind == "spans" else (embedded, pair[0]):
-                part = (
-                    {"spans": [message.spans()]}
-                    if message.kind == "spans"
-                    else {"attachments": [message.attachments()]}
-                )
-                collector.send(**part)
+            for collector in (embedded, *pair) if "spans" in message else (embedded, pair[0]):
+                collector.send(**message)
         first, _, last = embedded.http.get("/api/v1/compiles").json()
         digest = embedded.http.get("/api/v1/show", params={"id": last["id"]}).json()["passes"][20]["ir"]
         required = {"id": last["id"], "job": "after", "text": "tt.load", "digest": digest}
@@ -99,6 +103,40 @@ def without_receipt_times(response):
     if "json" not in response.headers["content-type"]:
         return response.content
     return json.loads(response.text, object_hook=lambda fields: {**fields, "heard_us": None})
+
+
+def test_every_page_of_the_viewer_shows_what_another_collector_stored(fleet, messages):
+    from playwright.sync_api import expect
+
+    writer, reader = fleet.collectors
+    for message in messages:
+        writer.send(**message)
+    with reader.traces() as traces:
+        small, large = (traces.show(row.id) for row in traces.compiles(job="after"))
+    step = next(each for each in large.passes if each.name == "tritongpu-coalesce")
+    pages = {
+        "/": {"table[aria-label=Jobs]": "before", "table[aria-label=Compiles]": large.id[:12]},
+        "/job?name=after": {"table[aria-label=Kernels]": "add", ".findings": "warm", ".legend": "cache hit"},
+        "/job?name=after&tab=compiles&cache=hit": {"table[aria-label=Compiles]": small.id[:12]},
+        "/job?name=after&tab=autotuning": {"table[aria-label=Configs]": "chosen"},
+        "/job?name=after&tab=search&text=tt.load": {".match": "tt.load"},
+        f"/compiles/{large.id}": {".card": "BLOCK changed from 64 to 128", "table[aria-label=Configs]": "BLOCK=64"},
+        f"/compiles/{large.id}/passes?pass={step.index}": {".cm-line.added": "convert_layout"},
+        f"/compiles/{large.id}/lines": {".pane": "tl.load", ".cm-line": ".version"},
+        f"/compiles/{large.id}/source": {".cm-line": "def add"},
+        f"/compare?b={large.id}": {"table[aria-label=Compiles]": small.id[:12]},
+        f"/compare?a={small.id}&b={large.id}": {".facts": "64 → 128", ".cm-line.added": "128"},
+        f"/ir/{step.ir}": {"h1": "add after tritongpu-coalesce", ".cm-line": "tt.func"},
+    }
+    with chromium() as browser:
+        page, refusals = browser.new_page(), []
+        page.on("response", lambda response: response.ok or refusals.append(response.url))
+        page.on("pageerror", refusals.append)
+        for path, shown in pages.items():
+            page.goto(reader.url + path, timeout=120_000)
+            for selector, text in shown.items():
+                expect(page.locator(selector, has_text=text).first).to_be_visible(timeout=120_000)
+    assert not refusals
 
 
 def test_ranks_at_different_collectors_replay_a_recipe_once(fleet, make_job):

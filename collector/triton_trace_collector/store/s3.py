@@ -17,6 +17,10 @@ from triton_trace_collector.errors import TraceError, UnavailableError
 
 _FORM = "s3://BUCKET[/PREFIX][?endpoint=URL&region=NAME]"
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+# obstore panics on what it cannot put into a URL or a header.
+_NAME = re.compile(r"[\w.-]+", re.ASCII)
+_ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[\w./~%-]*)?", re.ASCII)
+_HEADER_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION")
 _PARALLEL_PUTS = 16
 _DELETE_BATCH = 1000
 # Under a folder of their own, since retention deletes every key that the index does not know.
@@ -32,6 +36,9 @@ class Address(NamedTuple):
 
 def open_blobs(url: str) -> "S3Blobs":
     """Credentials come from AWS's usual variables, a web identity or the instance's role; never from the URL."""
+    for name in _HEADER_VARIABLES:
+        if not re.fullmatch(r"[!-~]*", os.environ.get(name, "")):
+            raise TraceError(f"{name} has a space, a line break or a character beyond ASCII")
     blobs = S3Blobs(parse_address(url))
     blobs.check()
     return blobs
@@ -45,12 +52,17 @@ def parse_address(url: str) -> Address:
     options = dict(parse_qsl(parts.query))
     if "@" in parts.netloc:
         raise TraceError("--blobs takes no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead")
-    if parts.scheme != "s3" or not parts.netloc or options.keys() - {"endpoint", "region"}:
+    if parts.scheme != "s3" or not _NAME.fullmatch(parts.netloc) or options.keys() - {"endpoint", "region"}:
         raise TraceError(f"--blobs must have the form {_FORM}")
+    prefix, region = parts.path.strip("/"), options.get("region")
+    if not prefix.isprintable() or (prefix and {"", ".", ".."} & set(prefix.split("/"))):
+        raise TraceError(f"the prefix {prefix!r} in --blobs has an empty part, . or .., or a control character")
+    if region and not _NAME.fullmatch(region):
+        raise TraceError(f"the region {region!r} in --blobs must be a name such as us-east-1")
     endpoint = options.get("endpoint") or next(filter(None, map(os.environ.get, _ENDPOINT_VARIABLES)), None)
-    if endpoint and not endpoint.startswith(("http://", "https://")):
-        raise TraceError(f"the S3 endpoint {endpoint!r} must start with https:// or http://")
-    return Address(parts.netloc, parts.path.strip("/"), endpoint and endpoint.rstrip("/"), options.get("region"))
+    if endpoint and not _ENDPOINT.fullmatch(endpoint):
+        raise TraceError("the S3 endpoint must start with https:// or http://, and go on with HOST[:PORT][/PATH] alone")
+    return Address(parts.netloc, prefix, endpoint and endpoint.rstrip("/"), region)
 
 
 class S3Blobs:

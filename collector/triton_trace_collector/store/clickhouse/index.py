@@ -1,8 +1,11 @@
 """The `Index` interface on ClickHouse."""
 
+import math
 import time
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Sequence
+from typing import Any
 
+from triton_trace_collector.errors import UnavailableError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.reader import CompileFilter
@@ -24,6 +27,7 @@ from triton_trace_collector.store.records import (
     Removed,
     Usage,
 )
+from triton_trace_collector.store.search import TooSlowError
 
 _FIRST_PAGE, _LARGEST_PAGE = 512, 16_384
 # Briefly, since any collector's retention may remove an operation that this one wrote.
@@ -73,9 +77,10 @@ class ClickHouseIndex:
             conditions.append(f"({' OR '.join(f'multiSearchAny({name}, {listed(needles)})' for name in columns)})")
         page, older = _FIRST_PAGE, "true"
         while True:
-            rows = self._database.select(
+            rows = self._select_by(
+                query.deadline,
                 f"SELECT trace_id, last_start_us FROM chunks WHERE {' AND '.join([older, *conditions])}"
-                f" ORDER BY last_start_us DESC LIMIT {page} WITH TIES"
+                f" ORDER BY last_start_us DESC LIMIT {page} WITH TIES",
             )
             yield from (trace_id for trace_id, _ in sorted(rows, key=lambda row: (row[1], row[0]), reverse=True))
             if len(rows) < page:
@@ -129,6 +134,17 @@ class ClickHouseIndex:
 
     def close(self) -> None:
         self._database.close()
+
+    def _select_by(self, deadline: float, sql: str) -> Sequence[Sequence[Any]]:
+        seconds = min(deadline - time.monotonic(), 86_400)
+        if seconds <= 0:
+            raise TooSlowError
+        try:
+            return self._database.select(f"{sql} SETTINGS max_execution_time = {math.ceil(seconds)}")
+        except UnavailableError as error:
+            if "TIMEOUT_EXCEEDED" in str(error):
+                raise TooSlowError from None
+            raise
 
     def _write_group(self, batches: list[Batch]) -> list[list[Change]]:
         # Receipts go first: retention finds everything else through them.
