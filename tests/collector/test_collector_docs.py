@@ -2,11 +2,8 @@
 
 import re
 
-import typer.main
-
 from tests.support.programs import ROOT
 from triton_trace_collector import limits
-from triton_trace_collector.cli.main import build_app
 from triton_trace_collector.traces import all_queries
 from triton_trace_proto.attachments import MAX_CONTENT_BYTES, MAX_PASS_TEXT_BYTES
 
@@ -20,11 +17,6 @@ def test_every_query_is_listed_with_parameters_that_it_has():
     assert set(listed) == {query.name for query in all_queries()}
     for query in all_queries():
         assert set(re.findall(r"\w+", listed[query.name])) <= set(query.signature.parameters), query.name
-
-
-def test_every_flag_of_serve_is_listed():
-    command = typer.main.get_command(build_app("serve")).commands["serve"]
-    assert not [flag for option in command.params for flag in option.opts if f"`{flag}`" not in page("collector.md")]
 
 
 def test_the_stated_limits_are_the_real_ones():

@@ -256,10 +256,10 @@ def test_a_bad_body_is_refused_with_its_cause(server, channel):
         assert refused.value.code().name == code
 
 
-def begin_upload(server, length):
+def begin_upload(server, length, more=""):
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
     head = f"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Type: {PROTOBUF['content-type']}\r\n"
-    connection.sendall(f"{head}Content-Length: {length}\r\n\r\n".encode())
+    connection.sendall(f"{head}{more}Content-Length: {length}\r\n\r\n".encode())
     return connection
 
 
@@ -287,6 +287,14 @@ def test_overload_gets_retry_after_and_passes(server, channel):
         for connection in stalled:
             connection.close()
     wait_until(lambda: export().status_code == 200, "the collector to recover")
+
+
+def test_a_request_that_a_stop_cuts_off_is_told_to_come_back(tmp_path):
+    with Collector(tmp_path) as server, begin_upload(server, 1000, "Expect: 100-continue\r\n") as connection:
+        reply = connection.makefile("rb")
+        assert reply.readline().startswith(b"HTTP/1.1 100")
+        server.stop()
+        assert b"HTTP/1.1 503" in reply.read()
 
 
 def test_serve_says_in_one_line_why_it_cannot_start(server, tmp_path):

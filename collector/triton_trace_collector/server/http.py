@@ -1,5 +1,6 @@
 """The HTTP application. Every request passes one gate, so that no route can forget access, limits or errors."""
 
+import asyncio
 import contextlib
 import logging
 import time
@@ -12,7 +13,7 @@ from starlette.routing import Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
 from triton_trace_collector import limits
-from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.errors import NotFoundError, TraceError, UnavailableError
 from triton_trace_collector.jaeger import http as jaeger
 from triton_trace_collector.server import paths, read_routes, rpc_routes, sign_in
 from triton_trace_collector.server.access import WRITES, Access, UnauthenticatedError, bearer
@@ -59,7 +60,7 @@ class Application:
             is_read = scope["path"] not in _NOT_READS
             with self._reads.holding(1) if is_read else contextlib.nullcontext():
                 await self._router(scope, receive, sending)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             if status:
                 raise
             await _failure(request, error)(scope, receive, sending)
@@ -82,7 +83,9 @@ async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:
     raise NotFoundError(f"this collector has nothing at {scope['path'][:100]!r}")
 
 
-def _failure(request: Request, error: Exception) -> Response:
+def _failure(request: Request, error: BaseException) -> Response:
+    if isinstance(error, asyncio.CancelledError):  # uvicorn would answer 500, on which an OTLP sender drops its spans
+        return error_reply(request, UnavailableError("the collector is stopping: try again"))
     if isinstance(error, UnauthenticatedError) and request.method == "GET" and viewer.wants_page(request):
         path, query = request.scope["raw_path"].decode("latin-1"), request.scope["query_string"].decode("latin-1")
         return viewer.sign_in_page(request, f"{path}?{query}" if query else path)

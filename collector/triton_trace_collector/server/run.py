@@ -60,11 +60,11 @@ def serve(
     access = _access(options, address)
     if tls:
         tls.check()
-    process.prepare()
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(listening.listen(address, options.port, "--port"))
         if options.grpc_port:  # gRPC itself would print its own account of a port in use
             listening.listen(address, options.grpc_port, "--grpc-port").close()
+        process.prepare()
         collector = Collector(folder.open_store(options.index, options.blobs), options.public_url)
         stack.callback(collector.close)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
