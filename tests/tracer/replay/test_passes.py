@@ -2,10 +2,12 @@
 
 import re
 from collections import deque
+from pathlib import Path
 
 import pytest
 
 from tests.support import kernels
+from tests.support.replays import PTXAS, program
 
 CORPUS = ["-m", "tests.support.kernels"]
 DUMPED = """
@@ -27,6 +29,18 @@ LIGER = """
 
     LigerLayerNormFunction.apply(tensor(4, 256), tensor(256), tensor(256), 1e-5).sum().backward()
     LigerGELUMulFunction.apply(tensor(4, 256), tensor(4, 256)).sum().backward()
+"""
+RELATIVE = """
+    import triton, triton.language as tl
+    from triton.backends.compiler import GPUTarget
+    from triton.language.extra import libdevice
+
+    @triton.jit
+    def arcsine(data):
+        tl.store(data, libdevice.asin(tl.load(data)))
+
+    source, libraries = triton.compiler.ASTSource(arcsine, {"data": "*fp32"}), {"libdevice": "mine.bc"}
+    triton.compile(source, GPUTarget("cuda", 90, 32), {"extern_libs": libraries})
 """
 # These run pipelines of their own, whose passes the dump lists too.
 NESTING = {
@@ -121,6 +135,14 @@ def test_every_compile_has_its_lines(traces):
             assert owners and all(re.search(r"dot|mma", operation.text) for operation in owners)
             sources = {source.line: source.text for source in found.sources}
             assert all("tl.dot" in sources[operation.source_line] for operation in owners)
+
+
+def test_a_library_and_a_tool_may_be_named_from_the_jobs_working_folder(job):
+    ptxas = program(job.home / "ptxas", f"open('{job.home}/runs', 'a').write('.'); os.execv({PTXAS!r}, sys.argv)")
+    (job.home / "mine.bc").symlink_to(Path(PTXAS).parents[1] / "lib/libdevice.10.bc")
+    job.run(RELATIVE, **dict.fromkeys(ptxas, "./ptxas"))
+    job.flush()
+    assert ([each.passes_state for each in job.compiles()], (job.home / "runs").read_text()) == (["verified"], "..")
 
 
 def test_unmodified_liger_is_verified(job):

@@ -28,15 +28,20 @@ def make_recipe(
     triton_build: str,
     origin: Origin,
     paths: Sequence[str] = (),
+    cwd: str = "",
 ) -> tuple[Recipe, Origin]:
-    """The recipe of a portable source, and the origin with the files that the recipe names by digest."""
+    """The recipe of a portable source, and the origin with the files that the recipe names by digest.
+
+    `cwd` is the job's working folder, from which relative paths start.
+    """
     backend = target["backend"]
     named = {**env, **origin.tools}
     tools = {name: _program(named[name]) for name in inputs.tool_variables(backend) if named.get(name)}
     tools |= {name: named[name] for name in inputs.PLUGIN_VARIABLES if named.get(name)}
+    tools = {name: os.path.join(cwd, path) if os.sep in path else path for name, path in tools.items()}
     # Triton falls back on its own tool when the named one is missing.
     tools = {name: path for name, path in tools.items() if name in inputs.PLUGIN_VARIABLES or os.path.isfile(path)}
-    libraries = {name: str(path) for name, path in dict(options.get("extern_libs") or ()).items()}
+    libraries = {name: os.path.join(cwd, str(path)) for name, path in dict(options.get("extern_libs") or ()).items()}
     files = {name: _digest(path) for name, path in tools.items()}
     files |= {inputs.LIBRARY + name: _digest(path) for name, path in libraries.items()}
     if backend == "hip" and b"tt.assert" in source:

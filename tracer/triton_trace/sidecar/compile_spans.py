@@ -117,14 +117,13 @@ class CompileSpans:
         # What the passes made before a stage that the user replaced did not lead to this compile's code.
         overridden: Any = state.attributes.get(names.OVERRIDDEN) or ()
         source_stage = [facts["source_stage"], *(stage for stage in overridden if stage in portable.MLIR_STAGES)][-1]
-        if (
-            source_stage not in state.outputs or source_stage not in portable.MLIR_STAGES
-        ):  # as for a PTX file: it has no passes
-            return None
+        if source_stage not in state.outputs or source_stage not in portable.MLIR_STAGES:
+            return None  # as for a PTX file: it has no passes
         source = portable.portable(source_stage, state.outputs[source_stage], paths)
         recipe, origin = recipes.make_recipe(
             source=source,
             paths=paths,
+            cwd=facts.get("cwd", ""),
             source_stage=source_stage,
             language=facts["language"],
             target=facts["target"],

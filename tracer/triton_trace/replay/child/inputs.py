@@ -52,6 +52,7 @@ _DECIDING = frozenset(
         "TRITON_HIP_USE_COEXEC_SCHEDULER",
         "TRITON_HIP_USE_EXPERT_SCHEDULING",
         "TRITON_HIP_USE_IN_THREAD_TRANSPOSE",
+        "TRITON_INSTRUMENTATION_MODE",  # an option too, but Triton 3.6 reads the variable
         "TRITON_PREFER_TMEM_16x256_LAYOUT",
         "USE_IR_LOC",
     }
