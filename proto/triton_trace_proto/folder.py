@@ -2,6 +2,7 @@
 
 store/                      the collector's embedded store
 faults.log                  errors that the tracer kept from the job
+max-disk                    the latest job's TRITON_TRACE_MAX_DISK in bytes, once any has set it
 spool/<host>@<destination>/ one per host and destination, with one sidecar; `local` when there is no endpoint
     journals/<process>/     a process's segments, and the file whose lock says that it lives
     outbox/                 what is not yet acknowledged (see outbox.py)
@@ -51,6 +52,10 @@ def store(folder: str) -> str:
 
 def fault_log(folder: str) -> str:
     return os.path.join(folder, "faults.log")
+
+
+def max_disk_record(folder: str) -> str:
+    return os.path.join(folder, "max-disk")
 
 
 def this_host() -> str:

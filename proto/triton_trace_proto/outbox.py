@@ -56,6 +56,9 @@ class Message:
         except DecodeError as error:
             raise OutboxError(f"{self.path} is damaged: {error}") from None
 
+    def rewrite(self, request: ExportTraceServiceRequest) -> None:
+        write_durably(self.path, _compressed(request))
+
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
 
@@ -84,33 +87,20 @@ class Outbox:
     def put_spans(self, request: ExportTraceServiceRequest) -> Message:
         return self._put("spans", _compressed(request))
 
-    def split(self, message: Message, parts: list[ExportTraceServiceRequest]) -> list[Message]:
-        """Replaces a message of spans by smaller ones, which keep its place in the order."""
-        written: list[Message] = []
-        try:
-            for part in parts:
-                written.append(self._put("spans", _compressed(part), message.written_ns))
-            message.remove()
-        except OSError:
-            for each in written:
-                each.remove()
-            raise
-        return written
-
     def put_attachments(self, request: PutRequest, *, pass_ir: bool = False) -> Message:
         return self._put("passes" if pass_ir else "attachments", request.SerializeToString())
 
-    def _put(self, kind: Kind, data: bytes, written_ns: int | None = None) -> Message:
-        if written_ns is None:
-            self._last_ns = written_ns = max(time.time_ns(), self._last_ns + 1)
-        path = self.path / f"{written_ns:020d}-{os.urandom(4).hex()}.{FORMAT}.{kind}"
+    def _put(self, kind: Kind, data: bytes) -> Message:
+        self._last_ns = max(time.time_ns(), self._last_ns + 1)
+        path = self.path / f"{self._last_ns:020d}-{os.urandom(4).hex()}.{FORMAT}.{kind}"
         try:
             write_durably(path, data)
         except OSError:
-            with contextlib.suppress(OSError):  # the caller will put it again
+            with contextlib.suppress(OSError):
                 path.unlink()
-            raise
-        return Message(path, kind, written_ns, FORMAT)
+            if not os.path.exists(path):  # else it counts as put, or the caller would put it a second time
+                raise
+        return Message(path, kind, self._last_ns, FORMAT)
 
 
 def _compressed(request: ExportTraceServiceRequest) -> bytes:

@@ -65,6 +65,11 @@ def account(pairs):
     return len(names), sum(counts)
 
 
+def size_of(folder):
+    with os.scandir(folder) as entries:
+        return sum(size_of(entry) if entry.is_dir() else entry.stat().st_size for entry in entries)
+
+
 @contextlib.contextmanager
 def failing(should_fail):
     def breakable(name, real):
@@ -131,7 +136,7 @@ def test_random_faults_everywhere(tmp_path, seed):
                 if chance.random() < 0.03:
                     with contextlib.suppress(OSError):
                         sender.send_all()
-                assert sum(file.stat().st_size for file in tmp_path.rglob("*") if file.is_file()) <= pipeline.max_disk
+                assert size_of(tmp_path) <= pipeline.max_disk
         pipeline.writer.close()
         pipeline.converter.convert()
     stored, dropped = account(backend.accepted + pipeline.waiting())
@@ -161,6 +166,19 @@ def test_killing_the_sidecar_loses_nothing(job, kills):
         made = int(process.communicate("")[0])
         job.flush()
     assert account(backend.accepted) == (made, 0)
+
+
+def test_a_command_with_a_smaller_cap_than_the_jobs_drops_nothing_of_its_backlog(tmp_path):
+    pipeline = Pipeline(tmp_path, max_disk=10 << 30)
+    for _ in range(5):
+        pipeline.record(random.Random(0).randbytes(10_000).hex())
+        pipeline.convert()
+    pipeline.writer.close()
+    pipeline.convert()
+    flush = Outlet(pipeline.outbox, drops=pipeline.drops, cap=(pipeline.spool.folder, 20_000))
+    flush.add_span({}, Span("replay", "1" * 32, "1" * 16, None, 1, 2, {}))
+    flush.commit()
+    assert account(pipeline.waiting()) == (6, 0)
 
 
 def test_the_sidecars_memory_does_not_grow_with_the_journal(tmp_path):

@@ -91,7 +91,9 @@ def test_a_growing_journal_is_read_once_wherever_the_reader_looks(written):
 
 
 def fuzz(examples):
-    return settings(max_examples=examples, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+    return settings(
+        max_examples=examples, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+    )
 
 
 @pytest.mark.parametrize("examples", [150, pytest.param(15_000, marks=pytest.mark.long)])

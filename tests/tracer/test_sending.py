@@ -3,7 +3,7 @@
 import contextlib
 import os
 import socket
-from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import urllib3
@@ -30,9 +30,10 @@ def destination(tmp_path_factory):
         yield Destination(collector.url, is_collector=True)
 
 
-def outlet_with_a_span(outbox):
+def outlet_with_spans(outbox, names="a"):
     outlet, trace = Outlet(outbox, drops=Drops()), ids.new_trace_id()
-    outlet.add_span({}, Span("a", trace, ids.span_id(trace), None, 1, 2, {}))
+    for name in names:
+        outlet.add_span({}, Span(name, trace, ids.span_id(trace, name), None, 1, 2, {}))
     return outlet
 
 
@@ -56,7 +57,7 @@ def test_a_rank_asks_little_about_a_new_folder_and_sends_nothing_of_a_known_one(
     def send(texts):
         """How many digests were asked about, and how many attachments sent."""
         outbox, asked, sent = Outbox(tmp_path), [], []
-        outlet, sender = outlet_with_a_span(outbox), Sender(outbox, destination, Drops())
+        outlet, sender = outlet_with_spans(outbox), Sender(outbox, destination, Drops())
         digests = [outlet.add_content(text, base) for text, base in zip(texts, BASES, strict=True)]
         outlet.commit()
         with contextlib.closing(sender._collector) as client:
@@ -103,17 +104,34 @@ PARTLY = trace_service_pb2.ExportTraceServiceResponse(partial_success={"rejected
 
 
 @pytest.mark.parametrize("answer", [400, (200, {}, PARTLY)], ids=["refused", "partly refused"])
-def test_a_message_is_never_seen_gone_before_its_drops_are_counted(tmp_path, monkeypatch, answer):
-    outbox, drops, looks = Outbox(tmp_path), Drops(), []
-    outlet_with_a_span(outbox).commit()
-
-    def unlink(path, real=type(tmp_path).unlink, **named):
-        real(path, **named)
-        looks.append(other_thread.submit(lambda: drops.unreported))
-        with contextlib.suppress(Exception):  # it is held up until the count is made
-            looks[0].result(0.2)
-
-    with ScriptedBackend(lambda request: answer) as backend, ThreadPoolExecutor(1) as other_thread:
-        monkeypatch.setattr(type(tmp_path), "unlink", unlink)
+def test_drops_are_counted_before_their_message_is_gone(tmp_path, monkeypatch, answer):
+    outbox, drops, counted = Outbox(tmp_path), Drops(), []
+    outlet_with_spans(outbox).commit()
+    monkeypatch.setattr(Path, "unlink", lambda path, **_: counted.append(drops.total))
+    with ScriptedBackend(lambda request: answer) as backend:
         Sender(outbox, Destination(backend.url + "/v1/traces"), drops).send_all()
-    assert [look.result() for look in looks] == [True]
+    assert counted == [1]
+
+
+def test_a_message_on_the_wire_is_not_evicted(tmp_path):
+    outbox, drops, evicted = Outbox(tmp_path), Drops(), []
+    outlet_with_spans(outbox).commit()
+
+    def answer(request):
+        if request.spans:
+            evicted.append(drops.evict(outbox.messages()[0], "the cap"))
+        return 200
+
+    with ScriptedBackend(answer) as backend:
+        Sender(outbox, Destination(backend.url + "/v1/traces"), drops).send_all()
+    assert (evicted, backend.names(), drops.total) == ([False], ["a"], 0)
+
+
+def test_a_later_sidecar_sends_only_the_rest_of_a_message_that_was_too_large(tmp_path):
+    outbox, answers = Outbox(tmp_path), iter([200, 413, 200, 503])
+    outlet_with_spans(outbox, "abcde").commit()
+    with ScriptedBackend(lambda request: next(answers, 200)) as backend:
+        for waiting in (1, 0):
+            Sender(outbox, Destination(backend.url + "/v1/traces"), Drops()).send_all()
+            assert len(outbox.messages()) == waiting
+    assert backend.names() == list("abcde")

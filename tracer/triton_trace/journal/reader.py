@@ -94,7 +94,7 @@ class JournalReader:
             return None
         first = self._next if self._next is not None else 0 if self.segment == 1 else number
         self._next, self._torn = max(first, number + 1), False
-        return Gap(first, number - first, fields.get("gap", DAMAGED)) if number > first else None
+        return Gap(first, number - first, str(fields.get("gap", DAMAGED))) if number > first else None
 
     def _records(self, file: BinaryIO, *, growing: bool) -> Iterator[Record]:
         size = os.fstat(file.fileno()).st_size

@@ -143,7 +143,8 @@ def _recorded_destination(spool: folder.Spool, settings: Settings) -> Destinatio
         return Destination()
     recorded = _recorded(spool)
     bare = Destination(recorded.get("url"), bool(recorded.get("is_collector")), bool(recorded.get("grpc")))
-    candidates = [bare, Destination.of(settings._replace(endpoint=bare.url))] if bare.is_collector else [bare]
+    callers = Destination.of(settings._replace(endpoint=bare.url))
+    candidates = (bare._replace(certificate=callers.certificate), callers)
     return next((each for each in candidates if each.key == spool.destination), None)
 
 

@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from triton_trace import locks
+from triton_trace.settings import Settings
 from triton_trace.sidecar import encoding
 from triton_trace.sidecar.drops import Drops
 from triton_trace.sidecar.starter import lock_path
 from triton_trace_proto import folder
-from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox
+from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, write_durably
 
 OUTBOX_SHARE = 0.5  # journals have most of the rest
 OVER_CAP = "TRITON_TRACE_MAX_DISK is reached"
@@ -24,7 +25,10 @@ _MEASURE_SECONDS = 5
 
 class DiskCap:
     def __init__(self, trace_folder: str, max_disk: int, own: Sequence[Outbox], drops: Drops) -> None:
-        self.max_disk = max_disk
+        """`max_disk` holds unless a job has left its own: a command that finishes its work may not know that."""
+        self._record = Path(folder.max_disk_record(trace_folder))
+        self._recorded = _number_in(self._record)
+        self._max_disk = self._recorded or max_disk
         self._folder = trace_folder
         self._own = {str(outbox.path) for outbox in own}
         self._drops = drops
@@ -32,9 +36,16 @@ class DiskCap:
         self._measure_at = 0.0
         self.evictions = 0
 
+    def limit(self, max_disk: int) -> None:
+        self._max_disk = max_disk
+        if max_disk != (self._recorded or Settings(self._folder).max_disk):
+            with contextlib.suppress(OSError):
+                write_durably(self._record, b"%d\n" % max_disk)
+                self._recorded = max_disk
+
     def make_room(self, size: int, kind: str) -> bool:
         """Drops the oldest of what matters no more than a message of `kind`, until that fits."""
-        budget = self.max_disk * OUTBOX_SHARE
+        budget = self._max_disk * OUTBOX_SHARE
         if self._used + size > budget or time.monotonic() > self._measure_at:
             began = time.monotonic()
             self._used = self._measure()
@@ -64,8 +75,8 @@ class DiskCap:
                 if message.kind == "recipes":
                     message.path.unlink()
                     drops.count("waiting replays", OVER_CAP)
-                else:
-                    drops.discard(message, OVER_CAP)
+                elif not drops.evict(message, OVER_CAP):
+                    continue
                 self._used, self.evictions = self._used - size, self.evictions + 1
         for spool, drops in counters.items():  # another spool's counts go to its own destination
             if drops is not self._drops and (counts := drops.take_spans()):
@@ -77,6 +88,13 @@ class DiskCap:
         return sum(
             status.st_size for each in spools for path in (each.outbox, each.recipes) for _, status in _files(path)
         )
+
+
+def _number_in(path: Path) -> int | None:
+    try:
+        return max(int(path.read_text()), 0)
+    except (OSError, ValueError):
+        return None
 
 
 def _waiting(spool: folder.Spool) -> list[Message]:

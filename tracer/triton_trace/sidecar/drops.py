@@ -15,6 +15,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
 
 from triton_trace import clock, guard
 from triton_trace.journal import Attributes, Span
+from triton_trace.sidecar.encoding import spans_between
 from triton_trace_proto import folder, ids
 from triton_trace_proto.names import common
 from triton_trace_proto.outbox import Message, OutboxError, write_durably
@@ -47,39 +48,56 @@ class Drops:
 
     def __init__(self, spool: folder.Spool | None = None) -> None:
         self._spool = spool
-        # Also held from a message's removal until it is counted, or the work could seem done with nothing dropped.
-        self.lock = threading.RLock()
+        self._lock = threading.RLock()
+        self._sending: Path | None = None
+        # Of a message that is partly or wholly dealt with but still there: how many of its last spans are not.
+        self.left: dict[Path, int] = {}
         self.total = 0
         self._unreported: Counter[tuple[str, str, str | None]] = Counter()
         self._untallied: Counter[tuple[str, str]] = Counter()
 
     @property
     def unreported(self) -> bool:
-        with self.lock:
-            return bool(self._unreported)
+        return bool(self._unreported)
 
     def count(self, what: str, reason: str, count: int = 1, job: str | None = None) -> None:
         reason = reason[:_MAX_REASON_CHARACTERS]
         guard.debug(f"dropped {count} {what}: {reason}")
-        with self.lock:
+        with self._lock:
             self._unreported[what, reason, job] += count
             self._untallied[what, reason] += count
             self.total += count
 
-    def discard(self, message: Message, reason: str, *, refused: bool = False) -> None:
-        """Removes a message and counts what it held. Raises FileNotFoundError if it is gone already."""
+    @contextlib.contextmanager
+    def sending(self, message: Message) -> Iterator[None]:
+        """A message that is on the wire is not evicted: it might arrive, and be counted as dropped too."""
+        with self._lock:
+            self._sending = message.path
         try:
-            content = message.spans() if message.kind == "spans" else len(message.attachments().attachments)
-        except OutboxError:
-            content = None
-        with self.lock:
+            yield
+        finally:
+            self._sending = None
+
+    def evict(self, message: Message, reason: str) -> bool:
+        """Removes a message and counts what was left of it. Raises FileNotFoundError if it is gone already."""
+        with self._lock:
+            if message.path == self._sending:
+                return False
+            try:
+                content = message.spans() if message.kind == "spans" else len(message.attachments().attachments)
+            except OutboxError:
+                content = None
             message.path.unlink()  # first, so that one which stays is not counted again and again
+            left = self.left.pop(message.path, None)
+            if left == 0:
+                return True
             if content is None:
                 self.count("messages", DAMAGED)
             elif isinstance(content, int):
                 self.count(what_is_in(message), reason, content)
             else:
-                self.count_spans(content, reason, refused=refused)
+                self.count_spans(content if left is None else spans_between(content, -left, None), reason)
+            return True
 
     def count_spans(self, request: ExportTraceServiceRequest, reason: str, *, refused: bool = False) -> None:
         """Counts among the spans are carried over, unless the destination `refused` them: it would do so for ever."""
@@ -90,13 +108,13 @@ class Drops:
             elif not refused:
                 values = {attribute.key: attribute.value for attribute in span.attributes}
                 key = (values[common.DROPPED_WHAT].string_value, values[common.DROPPED_REASON].string_value, job)
-                with self.lock:
+                with self._lock:
                     self._unreported[key] += values[common.DROPPED_COUNT].int_value
         for job, count in lost.items():
             self.count("spans", reason, count, job)
 
     def take_spans(self) -> list[tuple[Attributes, Span]]:
-        with self.lock:
+        with self._lock:
             unreported, self._unreported = self._unreported, Counter()
             untallied, self._untallied = self._untallied, Counter()
         if untallied and self._spool is not None:

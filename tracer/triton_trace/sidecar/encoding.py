@@ -49,6 +49,25 @@ def encode(groups: Iterable[tuple[Mapping[str, Value], list[ReadableSpan]]]) -> 
     return request
 
 
+def span_count(request: ExportTraceServiceRequest) -> int:
+    return sum(len(scope.spans) for group in request.resource_spans for scope in group.scope_spans)
+
+
+def spans_between(request: ExportTraceServiceRequest, start: int, stop: int | None) -> ExportTraceServiceRequest:
+    """A request with a slice of the spans."""
+    total = span_count(request)
+    low, high, _ = slice(start, stop).indices(total)
+    if high - low == total:
+        return request
+    part, seen = ExportTraceServiceRequest(), 0
+    for group in request.resource_spans:
+        for scope in group.scope_spans:
+            if spans := scope.spans[max(low - seen, 0) : max(high - seen, 0)]:
+                part.resource_spans.add(resource=group.resource).scope_spans.add(scope=scope.scope, spans=spans)
+            seen += len(scope.spans)
+    return part
+
+
 def _context(trace_id: str, span_id: str) -> SpanContext:
     if (len(trace_id), len(span_id)) != (32, 16):
         raise ValueError(f"{trace_id!r} and {span_id!r} are not the ids of a span")

@@ -54,7 +54,7 @@ class Outlet:
     def limit(self, max_disk: int) -> None:
         """The latest job's MAX_DISK holds."""
         if self._cap is not None:
-            self._cap.max_disk = max_disk
+            self._cap.limit(max_disk)
 
     def add_span(self, resource: Mapping[str, Value], span: Span) -> None:
         size = _SPAN_OVERHEAD_BYTES + sum(len(key) + len(str(value)) for key, value in span.attributes.items())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import random
@@ -16,6 +17,7 @@ from triton_trace import guard
 from triton_trace.destination import Destination
 from triton_trace.sidecar.client import CollectorClient, SendError
 from triton_trace.sidecar.drops import DAMAGED, Drops, holds_only_counts, what_is_in
+from triton_trace.sidecar.encoding import span_count, spans_between
 from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, OutboxError
 from triton_trace_proto.v1.attachments_pb2 import ENCODING_DELTA, Attachment, ClaimRecipeResponse
 
@@ -143,24 +145,31 @@ class Sender:
         self._wake.set()
 
     def _send(self, message: Message, *, is_next: bool) -> None:
-        """`is_next` unless an earlier message still waits."""
-        try:
-            if message.kind == "spans":
-                self._send_spans(message)
-            else:
-                refusals = self._put(self._needed(message.attachments().attachments))
-                if refusals and not is_next:  # the earlier one may hold the bases that these lack
-                    return
-                with self._drops.lock:
-                    message.remove()
+        """`is_next` unless an earlier message still waits.
+
+        Drops are counted before their message is removed, or the work could seem done with nothing dropped.
+        """
+        with self._drops.sending(message):
+            try:
+                if self._drops.left.get(message.path) == 0:
+                    pass  # only its removal failed
+                elif message.kind == "spans":
+                    self._send_spans(message)
+                else:
+                    refusals = self._put(self._needed(message.attachments().attachments))
+                    if refusals and not is_next:  # the earlier one may hold the bases that these lack
+                        return
                     for reason in refusals:
                         self._drops.count(what_is_in(message), reason)
-        except FileNotFoundError:  # dropped for the disk cap
-            return
-        except NewerOutboxError as error:
-            raise SendError(str(error), 501) from None
-        except OutboxError:
-            self._drops.discard(message, DAMAGED)
+            except FileNotFoundError:  # dropped for the disk cap
+                return
+            except NewerOutboxError as error:
+                raise SendError(str(error), 501) from None
+            except OutboxError:
+                self._drops.count("messages", DAMAGED)
+            self._drops.left[message.path] = 0
+            message.remove()
+            del self._drops.left[message.path]
 
     def _needed(self, offered: Sequence[Attachment]) -> list[Attachment]:
         """Those that the collector lacks.
@@ -185,22 +194,32 @@ class Sender:
 
     def _send_spans(self, message: Message) -> None:
         request = message.spans()
+        total = span_count(request)
         try:
-            partial = self._client.send_spans(request).partial_success
+            self._send_part(message, request, total - self._drops.left.get(message.path, total), total)
+        except SendError:
+            if (left := self._drops.left.get(message.path, total)) < total:
+                with contextlib.suppress(OSError):  # so that a later sidecar does not send the others again
+                    message.rewrite(spans_between(request, -left, None))
+            raise
+
+    def _send_part(self, message: Message, request: ExportTraceServiceRequest, start: int, stop: int) -> None:
+        part = spans_between(request, start, stop)
+        try:
+            partial = self._client.send_spans(part).partial_success
         except SendError as error:
-            if error.status == _TOO_LARGE and (halves := _halves(request)):
-                for half in self._outbox.split(message, halves):
-                    self._send_spans(half)
+            if error.status == _TOO_LARGE and (middle := (start + stop) // 2) > start:
+                self._send_part(message, request, start, middle)
+                self._send_part(message, request, middle, stop)
             elif error.status in (*_MALFORMED, _TOO_LARGE):
-                self._drops.discard(message, str(error), refused=True)
+                self._drops.count_spans(part, str(error), refused=True)
             else:
                 raise
         else:
-            with self._drops.lock:
-                message.remove()
-                if partial.rejected_spans > 0 and not holds_only_counts(request):
-                    reason = f"the destination refused them: {partial.error_message}"
-                    self._drops.count("spans", reason, partial.rejected_spans)
+            if partial.rejected_spans > 0 and not holds_only_counts(part):
+                reason = f"the destination refused them: {partial.error_message}"
+                self._drops.count("spans", reason, partial.rejected_spans)
+        self._drops.left[message.path] = span_count(request) - stop
 
     def _put(self, attachments: list[Attachment]) -> list[str]:
         """Returns the reason for each that was refused for good."""
@@ -213,19 +232,3 @@ class Sender:
                 return [str(error)] * len(attachments)
             raise
         return [f"the collector refused it: {refusal.reason}" for refusal in refused]
-
-
-def _halves(request: ExportTraceServiceRequest) -> list[ExportTraceServiceRequest]:
-    """Two requests with half the spans each; none if there is only one span."""
-    total = sum(len(scope.spans) for group in request.resource_spans for scope in group.scope_spans)
-    if total < 2:
-        return []
-    first, second = ExportTraceServiceRequest(), ExportTraceServiceRequest()
-    for half, (low, high) in ((first, (0, total // 2)), (second, (total // 2, total))):
-        seen = 0
-        for group in request.resource_spans:
-            for scope in group.scope_spans:
-                if spans := scope.spans[max(low - seen, 0) : max(high - seen, 0)]:
-                    half.resource_spans.add(resource=group.resource).scope_spans.add(scope=scope.scope, spans=spans)
-                seen += len(scope.spans)
-    return [first, second]
