@@ -20,10 +20,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 import triton_trace_collector
 from tests.support.bundles import files_of, zipped
 from tests.support.programs import ROOT
+from tests.support.spans import pairs
 from triton_trace_collector.bundle import archive
 from triton_trace_collector.bundle.archive import Member
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import attachments, ids
+from triton_trace_proto.names import common
 from triton_trace_proto.pack import PackWriter
 
 COMPILE_ID = "ab" * 16
@@ -32,9 +34,11 @@ SAMPLE = ROOT / "tests/data/format-1.bundle.zip"
 MEMORY_CAP = 512 << 20
 
 
-def members(text=b"module {}"):
+def members(text=b"module {}", compiles=(COMPILE_ID,), kind="compile"):
     request = ExportTraceServiceRequest()
-    request.resource_spans.add().scope_spans.add().spans.add(trace_id=bytes.fromhex(COMPILE_ID), span_id=b"8 bytes!")
+    spans = request.resource_spans.add().scope_spans.add().spans
+    for compile_id in compiles:
+        spans.add(trace_id=bytes.fromhex(compile_id), span_id=b"8 bytes!", attributes=pairs({common.KIND: kind}))
     pack = PackWriter()
     pack.add(text)
     return [
@@ -105,6 +109,8 @@ REFUSED = {
     "newer": (with_manifest(triton_trace_bundle=2, files="anything"), "has format 2, and this release reads up to 1"),
     "bad manifest": (with_manifest(files=3), "damaged manifest"),
     "other compile": (with_manifest(compile_id="cd" * 16), "does not hold the compile"),
+    "no compile": (written(members(kind="stage")), "does not hold the compile"),
+    "a second compile": (written(members(compiles=(COMPILE_ID, "cd" * 16))), "its manifest does not name"),
     "edited": (zipped(FILES | {f"{FOLDER}ir/k.ttir": b"module []"}), "'ir/k.ttir' does not match its digest"),
     "missing": (zipped({name: FILES[name] for name in list(FILES)[:-1]}), "lacks 'spans'"),
     "parent": (with_entry("a/../../b\n"), "leaves the archive"),

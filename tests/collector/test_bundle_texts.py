@@ -107,6 +107,8 @@ def mask():
         ("cannot open /home/ann lee/zoë/deep/er/k.py.", "cannot open /dir3/k.py."),
         ("/opt/cuda/bin/ptxas -o /tmp/a.o", "/dir3/ptxas -o /dir4/a.o"),
         ("HOME=/home/ann and /app/k.py, not /apple", "HOME=/dir3 and /dir2/k.py, not /apple"),
+        ("/home/bo de vries/my env/bin/ptxas -v, ~bo/x/k.py", "/dir3/ptxas -v, /dir4/k.py"),
+        ("/opt/a/k.py has 1/2", "/dir3/k.py has 1/2"),
         ("on gpu-7.corp.example, gpu-7 and add; not gpu-70", "on host, host and host; not gpu-70"),
         ("https://example.org/a/b and a/b/c and 1/2", "https://example.org/a/b and a/b/c and 1/2"),
     ],

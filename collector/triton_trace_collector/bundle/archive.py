@@ -16,11 +16,13 @@ import msgspec
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from triton_trace_collector.bundle.spans import kind_of
 from triton_trace_collector.errors import TooLargeError, TraceError
 from triton_trace_collector.model.bundle import BundleFile, Manifest, Role
 from triton_trace_collector.otlp_limits import spans_of
 from triton_trace_collector.units import size
 from triton_trace_proto import attachments, ids
+from triton_trace_proto.names import common
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
 FORMAT = 1
@@ -34,6 +36,7 @@ _ZIP_START = b"PK\x03\x04"
 _ZIP_ENTRY = b"PK\x01\x02"
 # All that zipfile raises on damage.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, ValueError, OverflowError, RuntimeError)
+_COMPILE_KINDS = (common.KIND_COMPILE, common.KIND_PROGRESS, common.KIND_INTERPRETED)
 _AGAIN = "Ask for it again."
 
 
@@ -147,8 +150,11 @@ def _contents(archive: zipfile.ZipFile, name: str) -> Contents:
     spans = [span for request in contents.spans for span in spans_of(request.resource_spans)]
     if any(len(span.trace_id) != 16 or len(span.span_id) != 8 for span in spans):
         raise TraceError(f"{name} has a span with a malformed id. {_AGAIN}")
-    if not any(span.trace_id.hex() == manifest.compile_id for span in spans):
+    compiles = {span.trace_id.hex() for span in spans if kind_of(span) in _COMPILE_KINDS}
+    if manifest.compile_id not in compiles:
         raise TraceError(f"{name} does not hold the compile that its manifest names. {_AGAIN}")
+    if len(compiles) > 1:
+        raise TraceError(f"{name} holds compiles that its manifest does not name, which no bundle does. {_AGAIN}")
     return contents
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 HOST = "host"
 
 _SEGMENT = r"[\w.+~@%$-]+"
+# A folder's name may have spaces. That it goes on after one shows only when a slash follows.
+_PART = rf"(?:[\w+~@%$-]+(?: {_SEGMENT}){{1,3}}(?=/)|{_SEGMENT})"
 _FILE_NAME = re.compile(r"[^.].*\.[A-Za-z]\w{0,6}|ptxas[\w-]*|python[\d.]*")
 _BEFORE = r"(?:(?<=\\n)|(?<=\\t)|(?<=file://)|(?<![\w./)\]}*]))"
 # In code, only strings and comments can hold a path; elsewhere a slash divides.
@@ -32,7 +34,8 @@ class Mask:
         self._count = len(known)
         listed = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True))) or "(?!)"
         self._path = re.compile(
-            rf"{_BEFORE}(?:(?P<known>{listed})(?![\w+~@%$-])(?:/{_SEGMENT})*|/(?!@\d|dir\d+\b){_SEGMENT}(?:/{_SEGMENT})+)"
+            rf"{_BEFORE}(?:(?P<known>{listed})(?![\w+~@%$-])(?:/{_PART})*"
+            rf"|(?:/(?!@\d|dir\d+\b){_PART}|~[\w.-]*)(?:/{_PART})+)"
         )
         # A short name such as /app could be anything, in a binary above all.
         self._telling = [

@@ -20,7 +20,7 @@ _NOT_SENT = (names.IR_URL, names.IR_TEXT)
 def spans_for(reader: Reader, compile_id: str) -> ExportTraceServiceRequest:
     request = ExportTraceServiceRequest(resource_spans=reader.spans(compile_id).resource_spans)
     for scope in (scope for resource in request.resource_spans for scope in resource.scope_spans):
-        remove(scope.spans, list(map(_is_drawn, scope.spans)))
+        remove(scope.spans, [kind_of(span) in _DRAWN for span in scope.spans])
     for span in spans_of(request.resource_spans):
         remove(span.attributes, [attribute.key in _NOT_SENT for attribute in span.attributes])
     return request
@@ -32,5 +32,5 @@ def remove(items: MutableSequence[Any], unwanted: list[bool]) -> None:
             del items[index]
 
 
-def _is_drawn(span: Span) -> bool:
-    return any(each.key == common.KIND and each.value.string_value in _DRAWN for each in span.attributes)
+def kind_of(span: Span) -> str | None:
+    return {each.key: each.value.string_value for each in span.attributes}.get(common.KIND)
