@@ -1,5 +1,7 @@
 """`why`, `report` and `compare` on situations that are scripted. tests/e2e runs them on the real compiler."""
 
+import re
+
 import pytest
 
 from tests.support.memory import MemoryReader
@@ -8,6 +10,7 @@ from triton_trace_collector.analysis.report import report
 from triton_trace_collector.analysis.why import why
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Inputs
+from triton_trace_collector.model.launches import Autotune, AutotuneConfig
 
 
 @pytest.fixture
@@ -58,6 +61,49 @@ def test_why_names_the_cause_and_not_what_follows_from_it(reader, change, cause)
     reader.add(inputs=Inputs(**usual), triton_version="3.9.0")
     asked = reader.add(inputs=Inputs(**usual | change), hash="other", triton_version="3.9.0")
     assert [(reason.kind, reason.name, reason.after) for reason in why(reader, asked.id).reasons] == [cause]
+
+
+@pytest.mark.parametrize(
+    ("folders", "says", "advises"),
+    [
+        ((None, None), "its front end does not use Triton's cache", ""),
+        ((None, "/cache"), "the earlier compile did not go to Triton's cache", ""),
+        (("/a/triton/0", "/a/triton/1"), "the cache folder /a/triton/1 did not have it", "TRITON_CACHE_DIR"),
+        (("/a/triton/0", "/b/triton/0"), "the cache folder /b/triton/0 did not have it", "TORCHINDUCTOR_CACHE_DIR"),
+    ],
+)
+def test_why_knows_the_caches_of_other_front_ends(reader, folders, says, advises):
+    _, asked = (reader.add(inputs=Inputs(cache_dir=folder), frontend="inductor") for folder in folders)
+    (reason,) = why(reader, asked.id).reasons
+    assert (reason.after, re.findall(r"\w+_DIR", reason.advice or "")) == (says, advises.split())
+
+
+@pytest.mark.parametrize(
+    ("change", "identical", "is_advised"),
+    [
+        ({"options": {"num_stages": 2}}, True, True),
+        ({"options": {"launch_cooperative_grid": True}}, True, False),
+        ({"options": {"ptx_options": "-O0"}}, None, False),
+        ({"toolchain": "V13.0.1"}, None, True),
+    ],
+)
+def test_equal_ptx_does_not_make_every_option_idle(reader, change, identical, is_advised):
+    reader.add(inputs=Inputs(toolchain="V12.8.93"), instructions="same")
+    answer = why(
+        reader, reader.add(inputs=Inputs(**{"toolchain": "V12.8.93"} | change), hash="b", instructions="same").id
+    )
+    assert (answer.identical_code, bool(answer.reasons[0].advice)) == (identical, is_advised)
+
+
+def test_every_config_that_is_compiled_again_counts_for_the_argument(reader):
+    for size in range(3):
+        configs = [AutotuneConfig(index=block, config={"kwargs": {"BLOCK": block}}) for block in range(4)]
+        facts = {"kernel": "k", "tuner": "triton", "job": "job", "rank": None, "start_us": 0, "duration_ms": 1.0}
+        reader.all_autotunes.append(Autotune(id=f"t{size}", key=str(size), configs=configs, winner=0, **facts))
+        for block in range(4):
+            last = reader.add(constants={"SIZE": size, "BLOCK": block, "EVEN": block == 1}, autotune=f"t{size}")
+    assert [(finding.name, finding.count) for finding in of_kind(reader, "recompile")] == [("SIZE", 8)]
+    assert [reason.name for reason in why(reader, last.id).reasons] == ["SIZE"]
 
 
 def test_why_passes_over_a_launch_whose_options_were_refused(reader):
@@ -132,9 +178,11 @@ def test_report_says_what_it_left_out_or_could_not_see(reader):
     for kernel in range(13):
         reader.add(f"k{kernel}", spill_store_bytes=8)
     reader.add(passes_state="pending")
+    reader.add(frontend="interpreter")
     result = report(reader)
     assert (len(result.findings), result.omitted) == (10, {"spill": 3})
     assert result.notes[0].startswith("Replay is pending for 1 compile")
+    assert result.notes[1].startswith("The interpreter ran 1 launch")
 
 
 def test_a_job_is_named_in_full_or_by_a_unique_prefix(reader):
@@ -173,7 +221,10 @@ TIMED = {"gpu_median_us": 100.0, "gpu_reading": "busy"}
         ({"gpu_median_us": 115.0, "gpu_reading": "idle"}, "launch-time", "undecided"),
         ({"status": "crashed"}, "failures", "broken"),
         ({"status": "failed", "rejected": True}, "failures", "pass"),
+        ({"status": "running"}, "failures", "undecided"),
+        ({"status": "lost"}, "any", "undecided"),
         ({"instructions": "b"}, "code", "broken"),
+        ({"instructions": None}, "code", "undecided"),
         ({"kernel": "renamed"}, "added", "broken"),
         ({"kernel": "renamed"}, "removed", "broken"),
         ({"kernel": "renamed"}, "spills", "undecided"),
@@ -186,10 +237,23 @@ def test_the_gate(reader, change, rule, verdict):
     assert ("broken" if result.violations else "undecided" if result.unchecked else "pass") == verdict
 
 
-@pytest.mark.parametrize("rule", ["speed", "registers=many", "compile-time=20", "code=1", "spills=-1"])
+@pytest.mark.parametrize("rule", ["speed", "registers=many", "compile-time=20", "code=1", "spills=-1", "", " , "])
 def test_a_bad_rule_is_refused_before_any_job_is_read(reader, rule):
     with pytest.raises(TraceError, match="--fail-on"):
         compare(reader, "a", "b", rule)
+
+
+@pytest.mark.parametrize("option", ["waves_per_eu", "debug"])
+def test_variants_that_differ_in_any_option_meet_their_own_on_another_triton(reader, option):
+    for job, values in (("a", (0, 1)), ("b", (1, 0))):
+        for value in values:
+            inputs = Inputs(options={option: value}, triton_build=job)
+            reader.add(job=job, hash=f"{job}{value}", inputs=inputs, registers=100 + value, instructions="same")
+    result = compare(reader, "a", "b", "registers")
+    assert (sorted(change.variant for change in result.kernels), result.violations) == (
+        [f"{option}=0", f"{option}=1"],
+        [],
+    )
 
 
 def test_a_failure_on_one_rank_does_not_hide_behind_the_others(reader):

@@ -152,6 +152,7 @@ def test_the_report_puts_failures_first_and_keeps_the_warning(run):
     assert findings[: len(failures)] == failures
     assert sum(finding.count for finding in failures) == len(RAISING) + len(DEATHS)
     assert any("in the pass nvgpu-warp-specialization" in finding.details for finding in failures)
+    assert any("Unknown modifier '.nonsense'" in line for finding in failures for line in finding.details)
     assert any(finding.shared_memory and finding.shared_memory.buffers for finding in failures)
     (warning,) = [finding for finding in findings if finding.kind == "warning"]
     assert (warning.count, "constraint 'v'" in warning.details[0]) == (2, True)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -44,6 +45,7 @@ def test_running_then_lost_then_done(job, monkeypatch, waits):
         job.variables |= {"TRITON_TRACE_ENDPOINT": collector.url, "TRITON_TRACE_JOB": "held", "RANK": 3}
         process = job.start(PROGRAM)
         (row,) = wait_until(lambda: [row for row in traces.compiles() if row.stage == "ttgir"], "a heartbeat")
+        seen = time.monotonic()
         assert (row.status, row.kernel, row.rank) == ("running", "add", 3)
         assert row.duration_ms >= 2000
         (finding,) = traces.report().findings
@@ -58,11 +60,12 @@ def test_running_then_lost_then_done(job, monkeypatch, waits):
         finally:
             os.kill(sidecar.pid, signal.SIGCONT)
 
+        held_ms = (time.monotonic() - seen) * 1000
         process.communicate("go on\n")
         job.flush()
         detail = traces.show(row.id)
         assert (detail.status, detail.passes_state) == ("ok", "verified")
-        assert max(detail.stages, key=lambda stage: stage.duration_ms).name == "ttgir"
+        assert {stage.name: stage.duration_ms for stage in detail.stages}["ttgir"] >= held_ms
         assert status_later(collector.folder, monkeypatch) == "ok"
 
         with open_traces(collector.folder) as local:

@@ -3,8 +3,8 @@
 import msgspec
 
 from triton_trace_collector.analysis.arguments import is_integer, parameter
-from triton_trace_collector.analysis.differences import UNSET, Variant
-from triton_trace_collector.model.compiles import Compile, Reason
+from triton_trace_collector.analysis.differences import TUNING_OPTIONS, UNSET, Variant
+from triton_trace_collector.model.compiles import Reason
 
 _FRONTENDS_WITH_JIT = (None, "jit", "gluon")
 
@@ -31,10 +31,6 @@ def sentences(reasons: list[Reason]) -> str:
     return ", and ".join(map(sentence, reasons))
 
 
-def identical_code(a: Compile, b: Compile) -> bool | None:
-    return a.instructions == b.instructions if a.instructions and b.instructions else None
-
-
 def advised(
     reasons: list[Reason], after: Variant, identical: bool | None, tuned: frozenset[str] = frozenset()
 ) -> list[Reason]:
@@ -59,8 +55,8 @@ def _cure(reason: Reason, after: Variant, identical: bool | None) -> str | None:
         return "No cache entry survives this change. Fill the cache with the versions that the job runs."
     if reason.kind == "source" and _moved(reason):
         return "The line number is part of Triton's cache key. Kernels in a file of their own move less often."
-    if reason.kind == "option" and identical:
-        return f"{reason.name} made no difference to the code: pass one value."
+    if reason.kind == "option" and identical and reason.name in TUNING_OPTIONS:  # others can change the launch
+        return f"These values of {reason.name} give the same code: pass one."
     # Other front ends choose types and specializations themselves, and ignore the decorator's settings.
     if after.compile.frontend in _FRONTENDS_WITH_JIT and reason.name:
         return _argument_cure(reason, reason.name, after, identical)
@@ -72,11 +68,12 @@ def _argument_cure(reason: Reason, name: str, after: Variant, identical: bool | 
     if reason.kind == "constexpr":
         if name in after.inputs.globals:
             return f"The global {name} is part of Triton's cache key." + (
-                " It made no difference to the code." if identical else ""
+                " These values give the same code." if identical else ""
             )
         is_number = all((value or "").lstrip("-").isdigit() for value in (reason.before, reason.after))
         if identical:
-            return f"{name} made no difference to the code. Remove it{', or pass it without tl.constexpr' * is_number}."
+            instead = ", or pass it without tl.constexpr" * is_number
+            return f"These values of {name} give the same code. Remove it if the kernel does not need it{instead}."
         if identical is not None and is_number:
             return f"Each value of {name} is a compile. If it follows the input's size, round it up to a few values."
         return None

@@ -13,7 +13,10 @@ def tuned_names(autotune: Autotune) -> frozenset[str]:
 
 
 def winner(autotune: Autotune) -> AutotuneConfig | None:
-    return next((tried for tried in autotune.configs if tried.index == autotune.winner), None)
+    for tried in autotune.configs:
+        if tried.index == autotune.winner:
+            return tried
+    return None
 
 
 def losers(autotunes: list[Autotune]) -> set[str]:

@@ -28,7 +28,9 @@ _TARGET_OPTIONS = frozenset(
     }
 )
 # What users tune. The other options have defaults that change with the Triton build and the backend.
-TUNING_OPTIONS = frozenset({"num_warps", "num_stages", "num_ctas", "maxnreg"})
+TUNING_OPTIONS = frozenset(
+    {"num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu", "matrix_instr_nonkdim", "kpack"}
+)
 # Variables that reach the cache key through an option that they set.
 OPTION_VARIABLES = {
     "arch": "TRITON_OVERRIDE_ARCH",
@@ -108,6 +110,22 @@ def differences(before: Variant, after: Variant) -> list[Reason]:
     return [*arguments, *_options(before, after), *_source(before, after), *_setting(before, after)]
 
 
+def identical_code(before: Variant, after: Variant) -> bool | None:
+    """None when either made no code, and for one PTX that ptxas was set to treat in two ways."""
+    old, new = before.compile.instructions, after.compile.instructions
+    if not (old and new):
+        return None
+    if old != new:
+        return False
+    return True if _backend(after) != "cuda" or _assembler(before.inputs) == _assembler(after.inputs) else None
+
+
+def _assembler(inputs: Inputs) -> tuple[Any, ...]:
+    options = inputs.options
+    unoptimized = _keyed(inputs, "DISABLE_PTXAS_OPT") == "true"
+    return inputs.toolchain, options.get("ptx_options") or None, options.get("enable_fp_fusion"), unoptimized
+
+
 def chosen_options(inputs: Inputs) -> dict[str, Any]:
     """Without those that follow from the target, or that name files of the machine."""
     derived = _TARGET_OPTIONS | {"extern_libs", "ir_override"}
@@ -125,7 +143,7 @@ def _options(before: Variant, after: Variant) -> Iterator[Reason]:
     if _backend(before) != _backend(after):
         names &= {"num_warps"}
     elif before.inputs.triton_build != after.inputs.triton_build:
-        names &= TUNING_OPTIONS
+        names &= TUNING_OPTIONS & old.keys() & new.keys()
     elif before.compile.target != after.compile.target:
         names -= _TARGET_OPTIONS
     elif old.get("arch") != new.get("arch"):

@@ -1,6 +1,7 @@
 """Finds the job that a user names, and groups its compiles."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
@@ -34,10 +35,10 @@ def job_compiles(reader: Reader, reference: str | None) -> tuple[str, list[Compi
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = {}
+    groups: defaultdict[K, list[T]] = defaultdict(list)
     for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
+        groups[key(item)].append(item)
+    return dict(groups)
 
 
 def _listed(names: list[str]) -> str:

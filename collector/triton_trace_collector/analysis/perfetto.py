@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from triton_trace_collector.analysis import configs
 from triton_trace_collector.analysis.overview import end_us
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import Autotune
@@ -91,8 +92,8 @@ def _compile_slice(compile: Compile) -> _Event:
 
 
 def _autotune_slice(autotune: Autotune) -> _Event:
-    winner = next((each.config for each in autotune.configs if each.index == autotune.winner), None)
-    args = {"key": autotune.key, "configs": len(autotune.configs), "winner": winner}
+    winner = configs.winner(autotune)
+    args = {"key": autotune.key, "configs": len(autotune.configs), "winner": winner and winner.config}
     return _Event(
         "X", f"autotune {autotune.kernel}", autotune.start_us, int(autotune.duration_ms * 1000), "autotune", args
     )

@@ -108,9 +108,11 @@ def introduced(reader: Reader, id: str, text: str, ignore_case: bool = False) ->
     """The steps of a compile that changed how many lines hold `text`. The first of them introduced it."""
     finder = _Finder(reader, text, ignore_case)
     detail = reader.detail(reader.resolve(id))
+    if not (history := versions.history(detail)):
+        raise NotFoundError(f"{versions.label(detail)} has no IR")
     turns: list[Turn] = []
     count, passes_known = 0, versions.has_own_passes(detail)
-    for version in versions.history(detail):
+    for version in history:
         found = finder.find(version)
         if found is None:
             # Without this text, the next pass could be blamed for what this one did.

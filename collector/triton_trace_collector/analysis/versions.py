@@ -94,8 +94,11 @@ def find_pass(detail: CompileDetail, reference: int | str) -> Pass:
         if not 0 <= int(reference) < len(passes):
             raise NotFoundError(f"{label(detail)} has passes 0 to {len(passes) - 1}, not {reference}; {listing}")
         return passes[int(reference)]
+    if not reference:
+        raise TraceError(f"give a pass's index or name; {listing}")
     found = (
         [step for step in passes if step.name == reference]
+        or [step for step in passes if step.name.partition("-")[2] == reference]  # without its dialect
         or [step for step in passes if step.name.endswith(f"-{reference}")]
         or [step for step in passes if reference in step.name]
     )

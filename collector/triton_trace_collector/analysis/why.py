@@ -1,12 +1,13 @@
 """Why a kernel was compiled: how it differs from the earlier compile that differs least."""
 
 import glob
+import os
 
 import msgspec
 
-from triton_trace_collector.analysis.advice import advised, identical_code, sentences
+from triton_trace_collector.analysis.advice import advised, sentences
 from triton_trace_collector.analysis.configs import tuned_names
-from triton_trace_collector.analysis.differences import Variant, differences, distance
+from triton_trace_collector.analysis.differences import Variant, differences, distance, identical_code
 from triton_trace_collector.model.compiles import Compile, CompileDetail, Reason
 from triton_trace_collector.model.why import Why
 from triton_trace_collector.reader import CompileFilter, Reader
@@ -50,7 +51,7 @@ def _explain(reader: Reader, detail: CompileDetail) -> Why:
         earlier=nearest.compile,
         reasons=found,
         seconds_lost=row.duration_ms / 1000,
-        identical_code=identical_code(nearest.compile, row),
+        identical_code=identical_code(nearest, this),
     )
     if found[0].kind == "cache" and nearest.compile.process != row.process:
         sibling = _nearest(reader, this, [other for other in in_process if other.hash != row.hash])
@@ -70,7 +71,7 @@ def _explain_hit(reader: Reader, this: Variant, in_process: list[Compile]) -> Wh
         summary=f"{summary} The process needed another variant because {sentences(found)}.",
         earlier=sibling.compile,
         reasons=found,
-        identical_code=identical_code(sibling.compile, row),
+        identical_code=identical_code(sibling, this),
     )
 
 
@@ -95,9 +96,11 @@ def _nearest(reader: Reader, this: Variant, rows: list[Compile]) -> Variant | No
     variants = [Variant(row, inputs[row.id]) for row in by_hash.values() if row.id in inputs]
     facets = this.facets()
 
-    def closeness(other: Variant) -> tuple[bool, int, tuple[int, int]]:
+    def closeness(other: Variant) -> tuple[bool, int, bool, bool, tuple[int, int]]:
         twin = this.compile.hash is not None and other.compile.hash == this.compile.hash
-        return not twin, len(differences(other, this)), distance(other.facets(), facets)
+        # A config that was compiled before, for other arguments, tells more than the config that was tried before it.
+        rival = this.compile.autotune is not None and other.compile.autotune == this.compile.autotune
+        return not twin, len(differences(other, this)), rival, not other.compile.hash, distance(other.facets(), facets)
 
     return min(filter(this.is_same_kernel, variants), key=closeness, default=None)
 
@@ -110,7 +113,7 @@ def _reasons(reader: Reader, before: Variant, after: Variant) -> list[Reason]:
     if not found:
         return [cache_reason(before, after) if old.hash is None or new.hash is None else unknown_reason(after)]
     tuned = frozenset[str]().union(*map(tuned_names, reader.autotunes(id=new.autotune) if new.autotune else []))
-    return advised(found, after, identical_code(old, new), tuned)
+    return advised(found, after, identical_code(before, after), tuned)
 
 
 def unknown_reason(after: Variant) -> Reason:
@@ -134,10 +137,17 @@ def cache_reason(before: Variant, after: Variant) -> Reason:
         advice = "Unset it, and Triton uses its cache."
     elif old.status in ("failed", "crashed") and old.stage != "load":
         name, was, now = new.kernel, None, f"the earlier compile {old.status}, and Triton caches no failure"
+    elif folder is None:
+        name, was, now = new.kernel, None, "its front end does not use Triton's cache"
+    elif was is None:
+        name, now = new.kernel, "the earlier compile did not go to Triton's cache"
     elif was != folder:
         now = f"the cache folder {folder} did not have it"
         advice = f"The earlier compile went to {was}. Point TRITON_CACHE_DIR at one folder that outlives the run."
-        if new.frontend == "inductor":
+        # Inductor has a folder for each device, unless TRITON_CACHE_DIR is set.
+        if new.frontend == "inductor" and not (
+            folder[-1:].isdigit() and os.path.dirname(was) == os.path.dirname(folder)
+        ):
             advice = f"The earlier compile went to {was}. Keep TORCHINDUCTOR_CACHE_DIR between runs."
     elif old.status in ("running", "lost") or old.start_us + old.duration_ms * 1000 > new.start_us:
         other = (

@@ -4,11 +4,10 @@ import statistics
 from collections.abc import Iterable
 from typing import get_args
 
-from triton_trace_collector.analysis.advice import identical_code
 from triton_trace_collector.analysis.compare import gate
 from triton_trace_collector.analysis.compare.matching import Side, match, sides
 from triton_trace_collector.analysis.diff.parting import parting
-from triton_trace_collector.analysis.differences import differences
+from triton_trace_collector.analysis.differences import differences, identical_code
 from triton_trace_collector.analysis.jobs import job_compiles
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Unmatched
@@ -23,7 +22,7 @@ _PARTINGS = 50
 
 def compare(reader: Reader, before: str, after: str, fail_on: str | None = None) -> Comparison:
     """How each kernel changed from one job to another. `fail_on` holds rules, such as `spills,compile-time=20%`."""
-    rules = gate.parse(fail_on or "")
+    rules = [] if fail_on is None else gate.parse(fail_on)
     (old_job, old_rows), (new_job, new_rows) = job_compiles(reader, before), job_compiles(reader, after)
     pairs, removed, added = match(sides(reader, old_rows), sides(reader, new_rows))
     result = Comparison(
@@ -50,6 +49,8 @@ def compare(reader: Reader, before: str, after: str, fail_on: str | None = None)
             f"Replay is pending for {counted(pending, 'compile')}, so their spills and passes are unknown. "
             "`triton-trace flush` or `triton-trace replay` finishes it."
         )
+    if not (pairs or added or removed):
+        result.notes.append("Neither job compiled anything: the interpreter ran their launches.")
     result.violations, result.unchecked = gate.check(rules, result)
     return result
 
@@ -68,7 +69,7 @@ def _change(old: Side, new: Side) -> KernelChange:
         status_after=new.variant.compile.status,
         rejected=new.variant.compile.rejected,
         measures=measures,
-        identical_code=identical_code(old.variant.compile, new.variant.compile),
+        identical_code=identical_code(old.variant, new.variant),
         inputs=differences(old.variant, new.variant),
     )
 

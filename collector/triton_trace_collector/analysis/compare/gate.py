@@ -42,6 +42,8 @@ def parse(text: str) -> list[Rule]:
             rules += [Rule(part, name, *_NOISE.get(name, (0, 0)), required=False) for name in (*METRICS, "failures")]
         else:
             rules.append(_rule(part))
+    if not rules:  # as from a variable that CI left unset
+        raise TraceError("--fail-on is empty, so it would check nothing. Give a rule, such as any.")
     # A rule that is spelled out replaces its part of `any`.
     named = {rule.name for rule in rules if rule.required}
     return [rule for rule in rules if rule.required or rule.name not in named]
@@ -126,9 +128,16 @@ def _undecided(rule: Rule, result: Comparison) -> str | None:
         return None
     if not result.kernels:
         return f"{rule.text}: the jobs have no kernel in common"
+    statuses = [*(change.status_after for change in result.kernels), *(new.status for new in result.added)]
+    if unfinished := sum(status in ("running", "lost") for status in statuses):
+        return f"{rule.text}: {counted(unfinished, 'compile')} of {result.after} did not end"
+    made = [change for change in result.kernels if change.status_before == change.status_after == "ok"]
+    if rule.name == "code" and (unknown := sum(change.identical_code is None for change in made)):
+        return (
+            f"{rule.text}: for {counted(unknown, 'kernel')}, no PTX or AMDGCN was kept, or ptxas or its flags changed"
+        )
     if rule.name not in METRICS:
         return None
-    made = [change for change in result.kernels if change.status_before == change.status_after == "ok"]
     unknown = sum(growth(change.measures[rule.name]) is None for change in made)
     if rule.name in _NOISE:
         cause = "a cache hit has no compile time" if rule.name == "compile-time" else "no launch was timed in both"

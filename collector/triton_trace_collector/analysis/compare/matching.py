@@ -1,14 +1,14 @@
 """Pairs each variant of a kernel in one job with its counterpart in another.
 
 Triton's hash changes with its version, so variants are matched by what the user chose: the kernel's name, its
-arguments and its tuning options.
+arguments, its tuning options and any other option in which its variants differ.
 """
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from triton_trace_collector.analysis.arguments import argument_words
-from triton_trace_collector.analysis.differences import TUNING_OPTIONS, Variant, differences
+from triton_trace_collector.analysis.differences import TUNING_OPTIONS, Variant, chosen_options, differences, distance
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.reader import Reader
@@ -38,6 +38,7 @@ def sides(reader: Reader, rows: list[Compile]) -> Kernels:
     variants = [(Variant(row, inputs[row.id]), group) for row, group in chosen if row.id in inputs]
     kernels = grouped((Side(v, group, _choices(v)) for v, group in variants), lambda side: side.variant.compile.kernel)
     for kernel in kernels.values():
+        _add_varied_options(kernel)
         # The fewest choices that tell the variants apart: options often just follow from the target.
         telling: list[str] = []
         for name in sorted(dict.fromkeys(name for side in kernel for name in side.choices), key="target".__ne__):
@@ -60,6 +61,18 @@ def match(before: Kernels, after: Kernels) -> tuple[list[tuple[Side, Side]], lis
         removed += old
         added += new
     return pairs, removed, added
+
+
+def _add_varied_options(kernel: list[Side]) -> None:
+    """An option that is the same in all variants may be a default, which another Triton has changed."""
+    accepted = (side for side in kernel if side.variant.compile.hash)
+    for alike in grouped(accepted, lambda side: side.variant.compile.target).values():
+        options = [chosen_options(side.variant.inputs) for side in alike]
+        for name in sorted(options[0].keys() - TUNING_OPTIONS):
+            words = [f"{name}={each.get(name)}" for each in options]
+            if len(set(words)) > 1:
+                for side, choice in zip(alike, words, strict=True):
+                    side.choices[name] = choice
 
 
 def _distinct(kernel: list[Side], names: list[str]) -> int:
@@ -110,13 +123,13 @@ def _pair_nearest(old: list[Side], new: list[Side], pairs: list[tuple[Side, Side
     if len(old) * len(new) > _MAX_PAIRS_TRIED:
         return old, new
     ranked = sorted(
-        (len(differences(a.variant, b.variant)), i, j)
+        (len(differences(a.variant, b.variant)), distance(a.variant.facets(), b.variant.facets()), i, j)
         for i, a in enumerate(old)
         for j, b in enumerate(new)
         if b.variant.is_same_kernel(a.variant)
     )
     free_old, free_new = dict(enumerate(old)), dict(enumerate(new))
-    for _, i, j in ranked:
+    for _, _, i, j in ranked:
         if i in free_old and j in free_new:
             pairs.append((free_old.pop(i), free_new.pop(j)))
     return list(free_old.values()), list(free_new.values())

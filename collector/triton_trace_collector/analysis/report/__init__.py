@@ -3,7 +3,7 @@
 from collections import Counter
 
 from triton_trace_collector.analysis.report import autotuning, failures, ranks, recompiles, resources, timing
-from triton_trace_collector.analysis.report.view import JobView
+from triton_trace_collector.analysis.report.view import JobView, seconds
 from triton_trace_collector.model.report import Finding, FindingKind, Report
 from triton_trace_collector.reader import Reader
 from triton_trace_collector.units import counted
@@ -43,7 +43,7 @@ def report(reader: Reader, job: str | None = None) -> Report:
         cache_hits=len(view.rows) - len(view.misses),
         kernels=len(view.by_kernel),
         ranks=len(view.by_rank.keys() - {None}) or 1,
-        compile_seconds=sum(row.duration_ms for row in view.rows) / 1000,
+        compile_seconds=seconds(view.rows),
         findings=listed,
         omitted={kind: count - _PER_KIND for kind, count in seen.items() if count > _PER_KIND},
         gpu_time=timing.gpu_time(view),
@@ -66,6 +66,10 @@ def _notes(view: JobView) -> list[str]:
         "failed": f"Replay could not finish for {{}}, {blind}.",
     }
     notes = [because[state].format(counted(count, "compile")) for state, count in states.items() if state in because]
+    if view.interpreted:
+        notes.append(
+            f"The interpreter ran {counted(view.interpreted, 'launch')}. `triton-trace show` has the findings of each."
+        )
     notes += [
         f"The tracer dropped {drop.what} ({drop.count:,}): {drop.reason}." for drop in view.reader.drops(view.job)
     ]

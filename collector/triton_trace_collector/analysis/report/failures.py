@@ -1,5 +1,6 @@
 """Compiles that failed, crashed, or have not ended."""
 
+import re
 from collections.abc import Iterator
 
 from triton_trace_collector.analysis.jobs import grouped
@@ -8,12 +9,14 @@ from triton_trace_collector.analysis.shared_memory import breakdown, is_out_of_s
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.report import Finding
 from triton_trace_collector.units import counted, duration
+from triton_trace_proto.portable import BINARY_STAGES
 
 _EXPLAINED = 10
+_COMPLAINT = re.compile(r"\b(?:error|fatal) *:")
 
 
 def failed(view: JobView) -> Iterator[Finding]:
-    rows = (row for row in view.everything if row.status in ("failed", "crashed") and not row.rejected)
+    rows = (row for row in view.not_ok if row.status in ("failed", "crashed") and not row.rejected)
     groups = grouped(rows, lambda row: (row.kernel, row.status, row.stage)).values()
     for place, group in enumerate(sorted(groups, key=seconds, reverse=True)):
         first = group[0]
@@ -32,7 +35,7 @@ def failed(view: JobView) -> Iterator[Finding]:
 
 
 def stuck(view: JobView) -> Iterator[Finding]:
-    rows = (row for row in view.rows if row.status in ("running", "lost"))
+    rows = (row for row in view.not_ok if row.status in ("running", "lost"))
     for (kernel, status, stage), group in grouped(rows, lambda row: (row.kernel, row.status, row.stage)).items():
         age = duration(max(row.duration_ms for row in group))
         state = f"has been compiling for {age}" if status == "running" else f"fell silent after {age}"
@@ -60,7 +63,10 @@ def _where(group: list[Compile]) -> str:
 def _explain(view: JobView, row: Compile, finding: Finding) -> None:
     detail = view.reader.detail(row.id)
     if error := detail.error:
-        finding.details.append(f"{error.type}: {error.message.strip().partition(chr(10))[0]}")
+        headline, *rest = error.message.strip().split("\n")
+        finding.details.append(f"{error.type}: {headline}")
+        if error.stage in BINARY_STAGES:  # the assembler's complaint follows a headline that says nothing
+            finding.details += [line for line in rest if _COMPLAINT.search(line)][:1]
         if error.pass_name:
             finding.details.append(f"in the pass {error.pass_name}")
             finding.details += (error.diagnostics or "").strip().splitlines()[:1]

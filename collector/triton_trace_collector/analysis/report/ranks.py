@@ -1,13 +1,12 @@
 """Work that was done more than once, and ranks that kept the others waiting."""
 
 import statistics
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from triton_trace_collector.analysis.differences import Variant
-from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.report.view import JobView, examples, few, rank_words, seconds
 from triton_trace_collector.analysis.why import cache_reason
-from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.report import Finding
 from triton_trace_collector.units import counted, duration
 
@@ -22,34 +21,32 @@ def duplicates(view: JobView) -> Iterator[Finding]:
         for rows in view.misses_by_hash.values()
         if len(rows) > 1
     )
-    repeated = sorted((rows for rows in made if len(rows) > 1), key=lambda rows: seconds(rows[1:]), reverse=True)
-    if not repeated:
+    costs = [(seconds(rows[1:]), rows) for rows in made if len(rows) > 1]
+    if not costs:
         return
-    again = [row for rows in repeated for row in rows[1:]]
-    kernels = sorted(grouped(again, lambda row: row.kernel).items(), key=lambda item: seconds(item[1]), reverse=True)
-    ranks = {row.rank for rows in repeated for row in rows} - {None}
-    pair = repeated[0][:2]
+    costs.sort(key=lambda cost: cost[0], reverse=True)
+    lost, repeats = defaultdict[str, float](float), Counter[str]()
+    for cost, rows in costs:
+        lost[rows[0].kernel] += cost
+        repeats[rows[0].kernel] += len(rows) - 1
+    kernels = sorted(lost, key=lost.__getitem__, reverse=True)
+    ranks = {row.rank for _, rows in costs for row in rows} - {None}
+    pair = costs[0][1][:2]
     inputs = view.reader.inputs([row.id for row in pair])
     reason = cache_reason(*(Variant(row, inputs[row.id]) for row in pair))
-    what = f"kernel, {kernels[0][0]}" if len(kernels) == 1 else counted(len(kernels), "kernel")
+    what = f"kernel, {kernels[0]}" if len(kernels) == 1 else counted(len(kernels), "kernel")
     who = counted(len(ranks), "rank") if len(ranks) > 1 else "The job"
+    lines = [f"{name}: {counted(repeats[name], 'repeated compile')}, {duration(lost[name] * 1000)}" for name in kernels]
     yield Finding(
         kind="duplicate",
         title=f"{who} compiled the same {what}{'' if len(ranks) > 1 else ' more than once'}",
-        kernel=kernels[0][0] if len(kernels) == 1 else None,
-        seconds_lost=seconds(again),
-        count=len(again),
-        details=[
-            *few([f"{kernel}: {_repeats(rows)}" for kernel, rows in kernels]),
-            f"In the costliest case, {reason.after}.",
-        ],
+        kernel=kernels[0] if len(kernels) == 1 else None,
+        seconds_lost=sum(lost.values()),
+        count=repeats.total(),
+        details=[*few(lines), f"In the costliest case, {reason.after}."],
         advice=reason.advice,
-        compiles=examples([rows[1] for rows in repeated]),
+        compiles=examples([rows[1] for _, rows in costs]),
     )
-
-
-def _repeats(rows: list[Compile]) -> str:
-    return f"{counted(len(rows), 'repeated compile')}, {duration(seconds(rows) * 1000)}"
 
 
 def stragglers(view: JobView) -> Iterator[Finding]:

@@ -1,11 +1,11 @@
 """Which argument, option or variable made each further variant of a kernel."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from triton_trace_collector.analysis.advice import advised, identical_code, sentences
+from triton_trace_collector.analysis.advice import advised, sentences
 from triton_trace_collector.analysis.configs import tuned_names
-from triton_trace_collector.analysis.differences import Variant, differences, distance
+from triton_trace_collector.analysis.differences import Variant, differences, distance, identical_code
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.report.view import JobView, examples, few, seconds
 from triton_trace_collector.analysis.why import unknown_reason
@@ -54,13 +54,15 @@ def causes(view: JobView) -> Causes:
     inputs = view.reader.inputs([row.id for rows in examined for row in rows])
     for rows in examined:
         names = tuned.get(rows[0].kernel, frozenset())
-        for before, after in _nearest_pairs([Variant(row, inputs[row.id]) for row in rows if row.id in inputs]):
+        for before, after in _pairs([Variant(row, inputs[row.id]) for row in rows if row.id in inputs], names):
+            # Trying configs, with all that heuristics derive from them, is the autotuner's job and reported as such.
+            if after.compile.autotune and after.compile.autotune == before.compile.autotune:
+                continue
             reasons = differences(before, after) or [unknown_reason(after)]
             if after.compile.autotune:
-                # Trying configs is the autotuner's job, and is reported as such.
                 reasons = [reason for reason in reasons if reason.name not in names]
             if reasons:
-                found.by_hash[after.compile.hash] = Cause(after, reasons, identical_code(before.compile, after.compile))
+                found.by_hash[after.compile.hash] = Cause(after, reasons, identical_code(before, after))
     return found
 
 
@@ -144,14 +146,29 @@ def _quota(sizes: list[int]) -> int:
     return _MAX_VARIANTS
 
 
+def _pairs(variants: list[Variant], tuned: frozenset[str]) -> Iterable[tuple[Variant, Variant]]:
+    """A config that an autotuner compiles again goes with its own earlier compile, not with another config's."""
+    pairs = {after.compile.id: (before, after) for before, after in _nearest_pairs(variants)}
+    for alike in grouped(variants, lambda variant: _config(variant, tuned)).values() if tuned else ():
+        pairs |= {after.compile.id: (before, after) for before, after in _nearest_pairs(alike)}
+    return pairs.values()
+
+
+def _config(variant: Variant, tuned: frozenset[str]) -> Hashable:
+    values = {argument.name: argument.value for argument in variant.inputs.arguments} | variant.inputs.options
+    return tuple(str(values.get(name)) for name in tuned)
+
+
 def _nearest_pairs(variants: list[Variant]) -> Iterator[tuple[Variant, Variant]]:
     """Each variant after the earlier one that differs least, in linear time.
 
     One that differs in a single input is found by an index of each variant with one input left out. Failing that,
     the first and the last few are tried.
     """
+    if len(variants) < 2:
+        return
     whole = [variant.facets() for variant in variants]
-    constant = set(whole[0].items()).intersection(*(facets.items() for facets in whole[1:])) if whole else set()
+    constant = set(whole[0].items()).intersection(*(facets.items() for facets in whole[1:]))
     varying = [dict(facets.items() - constant) for facets in whole]
     keys = sorted({key for facets in varying for key in facets})
     index: dict[Hashable, list[int]] = {}

@@ -1,6 +1,8 @@
 """A job's compiles, read once and grouped in the ways that findings need."""
 
 from collections.abc import Iterable
+from functools import cached_property
+from operator import attrgetter
 
 from triton_trace_collector.analysis import configs
 from triton_trace_collector.analysis.jobs import grouped, job_compiles
@@ -13,14 +15,20 @@ _EXAMPLES = 5
 class JobView:
     def __init__(self, reader: Reader, job: str | None) -> None:
         self.reader = reader
-        self.job, self.everything = job_compiles(reader, job)
-        self.rows = [row for row in self.everything if row.frontend != "interpreter"]
+        self.job, everything = job_compiles(reader, job)
+        self.rows = [row for row in everything if row.frontend != "interpreter"]
+        self.interpreted = len(everything) - len(self.rows)
+        self.not_ok = [row for row in everything if row.status != "ok"]
         self.misses = [row for row in self.rows if row.cache != "hit"]
-        self.by_kernel = grouped(self.rows, lambda row: row.kernel)
-        self.by_rank = grouped(self.rows, lambda row: row.rank)
-        self.misses_by_hash = grouped((row for row in self.misses if row.hash), lambda row: row.hash)
+        self.by_kernel = grouped(self.rows, attrgetter("kernel"))
+        self.by_rank = grouped(self.rows, attrgetter("rank"))
+        self.misses_by_hash = grouped(self.misses, attrgetter("hash"))
+        self.misses_by_hash.pop(None, None)
         self.autotunes = reader.autotunes(job=self.job)
-        self._losers = configs.losers(self.autotunes)
+
+    @cached_property
+    def _losers(self) -> set[str]:
+        return configs.losers(self.autotunes)
 
     def is_used(self, row: Compile) -> bool:
         """False for a config that an autotuner tried and put aside: its spills and warnings harm nobody."""
@@ -28,7 +36,7 @@ class JobView:
 
 
 def seconds(rows: Iterable[Compile]) -> float:
-    return sum(row.duration_ms for row in rows) / 1000
+    return sum(map(attrgetter("duration_ms"), rows)) / 1000
 
 
 def examples(rows: list[Compile]) -> list[str]:
