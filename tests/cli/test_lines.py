@@ -61,6 +61,11 @@ def counts(operations):
     return [(each.ptx, each.machine) for each in operations]
 
 
+def test_the_readmes_name_for_pipelining_fits_one_pass_on_both_backends(job, traces):
+    found = [traces.diff(job.ids[name], pass_name="pipeline").after.pass_name for name in ("plain", "amd")]
+    assert found[0] == "tritongpu-pipeline" and re.fullmatch(r"tritonamdgpu-(stream-)?pipeline", found[1])
+
+
 def test_json_rows_are_lines_of_the_jobs_own_ttgir(job, traces):
     rows = job.json("lines", job.ids["plain"])
     ttgir = traces.ir(job.ids["plain"], stage="ttgir").decode().split("\n")

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -76,6 +77,7 @@ def test_ls_filters_and_pages(cli, ids):
     assert listed("--limit", "3", "--page", "3") == ["no_passes", "gemm"]
     assert listed("--limit", "3", "--page", "4") == []
     assert [job["compiles"] for job in cli.json("ls", "--jobs")] == [1, 7]
+    assert [job["compiles"] for job in cli.json("ls", "--jobs", "--limit", "1")] == [7]
     page = cli("ls", "--limit", "7")
     assert re.search(rf"{ids['gemm'][:12]} .* 3 +gemm +cuda:90 +ok +miss .* verified +3\n", page.stdout)
     assert "--page 2" in page.stderr
@@ -92,8 +94,9 @@ def test_show(cli, ids):
     assert listed == [(str(step["index"]), step["name"]) for step in detail["passes"]]
     assert detail["hash"] in cli("show", "gemm", "--full").stdout
     assert "num_warps changed from 4 to 2" in cli("show", ids["two_warps"]).stdout
-    for suggestion in re.findall(r"triton-trace (.*?) +#", text):
-        assert cli(*suggestion.split()).stdout
+    elsewhere = {"TRITON_TRACE_DIR": cli.job.home / "elsewhere"}
+    suggestions = re.findall(r"triton-trace (.*?) +#", cli("show", "gemm", "--dir", cli.job.dir, **elsewhere).stdout)
+    assert [bool(cli(*shlex.split(suggestion), **elsewhere).stdout) for suggestion in suggestions] == [True] * 3
 
 
 def test_an_error_shows_its_line_from_the_trace(cli):
@@ -130,6 +133,7 @@ def test_ir_is_tritons_own_file(cli):
         if file.suffix != ".json":
             assert cli("ir", "gemm", "--stage", file.suffix[1:], text=False).stdout == file.read_bytes()
     assert base64.b64decode(cli.json("ir", "gemm", "--stage", "cubin")["base64"]).startswith(b"\x7fELF")
+    assert cli.json("ir", "gemm")["stage"] == "ptx"
     by_name = cli.json("ir", "gemm", "--pass", "coalesce")
     assert cli.json("show", "gemm")["passes"][by_name["pass"]]["name"] == "tritongpu-coalesce"
     assert by_name["text"] == cli("ir", "gemm", "--pass", by_name["pass"]).stdout
@@ -216,6 +220,9 @@ def test_which_pass_introduced_a_text(cli):
         ("diff gemm", "--pass"),
         ("diff gemm broken", "no stage's IR in common"),
         ("diff gemm add --stage cubin", "no text for stage cubin"),
+        ("search x --in broken", "has no IR"),
+        ("report --job=", "No job is named ''"),
+        ("bundle add --output /no/such/folder/", "/no/such/folder/add-"),
         ("search x --job nope", "'nope'"),
         ("search x --kernel nope", "no kernel named nope"),
         ("search x --stage sass", "ptx"),
@@ -233,6 +240,8 @@ def test_refusals(cli, arguments, says):
 def test_usage_errors_and_bad_settings(cli):
     assert "triton-trace ls --help" in cli.refusal("ls", "--nope", code=2)
     assert "triton-trace --help" in cli.refusal("nope", code=2)
+    assert "no filter" in cli.refusal("ls", "--jobs", "--rank", "0", code=2)
+    assert "name one job" in cli.refusal("export", "--perfetto", "a", "--job", "b", "--json", code=2)
     assert "TRITON_TRACE_MAX_DISK" in cli.refusal("ls", TRITON_TRACE_MAX_DISK="plenty")
     assert re.fullmatch(r"triton-trace \d[\w.]+\n", cli("--version").stdout)
 

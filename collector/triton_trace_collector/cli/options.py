@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
+import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -72,6 +74,20 @@ def lenient_settings(folder: str | None, endpoint: str | None, token: str | None
         return Settings.lenient({"dir": folder, "endpoint": endpoint, "token": token})
     except SettingsError as error:
         raise TraceError(f"--{error}") from None
+
+
+def one_job(argument: str | None, flag: str | None) -> str | None:
+    """For a command that takes its job either way."""
+    if None not in (argument, flag) and argument != flag:
+        raise typer.BadParameter("name one job")
+    return flag if argument is None else argument
+
+
+def place_flags(folder: str | None, endpoint: str | None) -> str:
+    """What a suggested command needs to read the same traces."""
+    if endpoint:
+        return f" --endpoint {shlex.quote(re.sub(r'[^/]*@', '', endpoint))}"  # without a password
+    return f" --dir {shlex.quote(folder)}" if folder else ""
 
 
 def checked_target(target: str | None) -> str | None:

@@ -18,7 +18,7 @@ def register(app: typer.Typer) -> None:
 def bundle(
     id: options.CompileId,
     file: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write it. Default: KERNEL-ID.zip.")
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="The file or folder. Default: KERNEL-ID.zip.")
     ] = None,
     strip: Annotated[
         bool,
@@ -40,11 +40,13 @@ def bundle(
 
     from triton_trace_collector.bundle import archive
 
+    if file == "-":
+        raise typer.BadParameter("--output takes a file or a folder: stdout is for the list of what the bundle holds")
     with options.reading(folder, endpoint, token) as traces:
         data = traces.bundle(id, strip)
     manifest = archive.parse(data, "The bundle").manifest
     path = Path(os.path.expanduser(file or "."))
-    if path.is_dir():
+    if path.is_dir() or (file or "").endswith("/"):
         path /= f"{archive.stem(manifest.kernel, manifest.compile_id)}.zip"
     try:
         path.write_bytes(data)

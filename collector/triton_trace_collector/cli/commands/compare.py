@@ -42,13 +42,13 @@ def compare(
     try:
         with options.reading(folder, endpoint, token) as traces:
             result = traces.compare(before, after, ",".join(fail_on) if fail_on else None)
-    except TraceError as error:  # a gate must tell a regression from a collector that is down
+    except (TraceError, OSError) as error:  # a gate must tell a regression from a collector that is down
         output.note(f"triton-trace: {error}", "red")
         raise typer.Exit(_CANNOT_TELL) from None
     if json:
         output.print_json(result)
     else:
-        output.show(*render(result), page=not fail_on)
+        output.show(*render(result, options.place_flags(folder, endpoint)), page=not fail_on)
     for rule in result.unchecked:
         output.note(f"Cannot check {rule}.", "yellow")
     if result.violations or result.unchecked:

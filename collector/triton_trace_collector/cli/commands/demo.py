@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import shlex
+import shutil
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
@@ -46,14 +49,14 @@ def demo(
     if json:
         output.print_json(rows)
         return
-    where = f" --endpoint {shlex.quote(endpoint)}" if endpoint else f" --dir {shlex.quote(folder)}" if folder else ""
     output.show(
         *finished.stdout.strip().splitlines()[-1:],
         f"Job {settings.job} is in {settings.endpoint or settings.dir}.",
         "",
         compiles.table(rows, without=["job", "started", "target"]),
         *_findings(details),
-        *detail.commands(_next_steps(details, where)),
+        *detail.commands(_next_steps(details, options.place_flags(folder, endpoint))),
+        *_off_the_path(),
         page=False,
     )
 
@@ -90,6 +93,15 @@ def _next_steps(details: list[CompileDetail], where: str) -> list[tuple[str, str
         (f"ui{where}", "the same in a browser"),
         (f"run{where} -- python train.py", "trace a job of your own"),
     ]
+
+
+def _off_the_path() -> Iterator[RenderableType]:
+    """As after `make demo`, which activates no environment."""
+    activate = Path(sys.prefix, "bin", "activate")
+    if not shutil.which("triton-trace") and activate.exists():
+        yield output.indented(
+            output.styled(f"\ntriton-trace is not on your PATH. First: . {shlex.quote(str(activate))}")
+        )
 
 
 def register(app: typer.Typer) -> None:

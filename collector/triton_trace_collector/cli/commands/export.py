@@ -35,6 +35,7 @@ def export(
         typer.Option(min=0, metavar="N", help="How many of the longest compiles get stages and passes. Default: 500."),
     ] = None,
     job: options.Job = None,
+    json: options.Json = False,
     folder: options.Dir = None,
     endpoint: options.Endpoint = None,
     token: options.Token = None,
@@ -42,9 +43,10 @@ def export(
     """Write a job's timeline, by rank, for another tool."""
     if not perfetto:
         raise TraceError("name a format: triton-trace export --perfetto")
+    job = options.one_job(name, job)
     with options.reading(folder, endpoint, token) as traces:
-        content = traces.perfetto_trace(name or job, detailed)
-    if file == "-" or (file is None and not sys.stdout.isatty()):
+        content = traces.perfetto_trace(job, detailed)
+    if file == "-" or (file is None and (json or not sys.stdout.isatty())):
         output.print_bytes(content + b"\n")
         return
     path = Path(file or _DEFAULT_FILE).expanduser()
@@ -54,4 +56,6 @@ def export(
         path.write_bytes(content)
     except OSError as error:
         raise TraceError(f"{path} cannot be written: {error.strerror}") from None
+    if json:
+        output.print_json({"path": output.clean(str(path)), "size": len(content)})
     output.note(f"Wrote {path} ({units.size(len(content))}). Open it at https://ui.perfetto.dev")

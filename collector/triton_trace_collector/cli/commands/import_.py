@@ -50,5 +50,5 @@ def import_(
             f"{'Already here:' if known else 'Imported'} {detail.kernel} {short_id} ({detail.status})", "bold"
         ),
         *(output.styled(f"Not in the bundle. {line}", "dim") for line in manifest.left_out),
-        output.styled(f"Next: triton-trace show {short_id}"),
+        output.styled(f"Next: triton-trace show {short_id}{options.place_flags(folder, endpoint)}"),
     )

@@ -31,6 +31,8 @@ def ir(
     with options.reading(folder, endpoint, token) as traces:
         detail = traces.show(id)
         index = None if pass_ is None else versions.after_pass(detail, versions.find_pass(detail, pass_)).pass_index
+        if stage is None and index is None:
+            stage = next(reversed(versions.stage_versions(detail)), None)
         content = traces.ir(detail.id, stage=stage, pass_index=index)
     if index is not None and detail.passes_state == "diverged":
         output.note(versions.DIVERGED, "yellow")

@@ -32,7 +32,11 @@ def lines(
     with options.reading(folder, endpoint, token) as traces:
         found = traces.line_map(id, profile)
         # Without operations, this raises with the reason.
-        operations = found.operations if found.operations or (found.sources and not json) else traces.lines(id)
+        operations = (
+            found.operations
+            if found.operations or ((found.ptx or found.machine) and found.sources and not json)
+            else traces.lines(id)
+        )
     if json:
         output.print_json(operations)
         for note in found.notes:

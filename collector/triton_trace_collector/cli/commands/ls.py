@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -14,9 +14,7 @@ from triton_trace_collector.cli import drops, options, output
 from triton_trace_collector.cli.views import compiles
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import PassesState, Status
-
-if TYPE_CHECKING:
-    from triton_trace_collector.traces import Traces
+from triton_trace_collector.model.jobs import Job
 
 _PAGE = 100
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -64,11 +62,13 @@ def ls(
         "until_us": _moment("--until", until),
     }
     where = {name: value for name, value in where.items() if value is not None}
+    if jobs and (where or page > 1):
+        raise typer.BadParameter("--jobs takes --limit, but no filter and no --page")
     size = limit or (None if json and page == 1 else _PAGE)
     settings = options.settings(folder, endpoint, token)
     with options.opened(settings, must_exist=bool(folder)) as traces:
         if jobs:
-            _list_jobs(traces, json)
+            _list_jobs(traces.jobs()[-(limit or 0) :], json)
             return
         rows = traces.compiles(**where, limit=size and size * page + 1)
         older = size is not None and len(rows) > size * page
@@ -89,8 +89,7 @@ def ls(
             output.note(line, "yellow")
 
 
-def _list_jobs(traces: Traces, json: bool) -> None:
-    jobs = traces.jobs()
+def _list_jobs(jobs: list[Job], json: bool) -> None:
     if json:
         output.print_json(jobs)
         return

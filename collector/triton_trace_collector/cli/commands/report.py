@@ -29,12 +29,11 @@ def report(
     """
     from triton_trace_collector.cli.views.report import render
 
-    if name and job and name != job:
-        raise typer.BadParameter("name one job")
+    job = options.one_job(name, job)
     gc.disable()  # a large job makes many objects and no cycles, and the process ends soon
     with options.reading(folder, endpoint, token) as traces:
-        result = traces.report(name or job)
+        result = traces.report(job)
     if json:
         output.print_json(result)
     else:
-        output.show(*render(result))
+        output.show(*render(result, options.place_flags(folder, endpoint)))

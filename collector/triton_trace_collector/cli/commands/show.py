@@ -35,7 +35,7 @@ def show(
         if json:
             output.print_json(_as_json(traces, detail))
             return
-        parts = list(_sections(traces, detail, passes, full))
+        parts = list(_sections(traces, detail, passes, full, options.place_flags(folder, endpoint)))
     output.show(*parts)
 
 
@@ -45,7 +45,9 @@ def _as_json(traces: Traces, detail: CompileDetail) -> object:
     return {**msgspec.to_builtins(detail), "interpreted": traces.interpreted(detail.id)}
 
 
-def _sections(traces: Traces, detail: CompileDetail, every_pass: bool, full: bool) -> Iterator[RenderableType]:
+def _sections(
+    traces: Traces, detail: CompileDetail, every_pass: bool, full: bool, place: str
+) -> Iterator[RenderableType]:
     from triton_trace_collector.analysis.shared_memory import is_out_of_shared_memory
     from triton_trace_collector.cli.views import detail as view
     from triton_trace_collector.cli.views import interpreted, launches, passes, shared_memory
@@ -68,7 +70,7 @@ def _sections(traces: Traces, detail: CompileDetail, every_pass: bool, full: boo
         yield from launches.launches(detail)
     for tuning in traces.autotunes(id=detail.autotune) if detail.autotune else ():
         yield from launches.autotune(tuning, detail.id)
-    yield from view.next_steps(detail)
+    yield from view.next_steps(detail, place)
 
 
 def _source_at_error(traces: Traces, detail: CompileDetail) -> list[tuple[int, str]]:

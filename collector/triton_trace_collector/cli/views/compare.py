@@ -14,7 +14,7 @@ from triton_trace_collector.model.compare import Comparison, KernelChange, Measu
 _NOTABLE = 0.1
 
 
-def render(result: Comparison) -> list[RenderableType]:
+def render(result: Comparison, place: str) -> list[RenderableType]:
     parts: list[RenderableType] = [
         output.styled(
             f"{_job(result.before, result.triton_before)} → {_job(result.after, result.triton_after)}", "bold"
@@ -31,10 +31,10 @@ def render(result: Comparison) -> list[RenderableType]:
         rows = ([_name(c), *(_cell(metric, c.measures[metric]) for metric in shown), _code(c)] for c in changes)
         parts += ["", output.table(columns, rows)]
     for lines, alike in grouped(changes, lambda change: _explanation(change, everywhere)).items():
-        parts += _explained(lines, alike) if lines else []
+        parts += _explained(lines, alike, place) if lines else []
     for title, kernels in ((f"Only in {result.before}", result.removed), (f"Only in {result.after}", result.added)):
         if kernels:
-            rows = ([units.short_id(kernel.compile_id), kernel.status, _name(kernel)] for kernel in kernels)
+            rows = ([units.short_id(k.compile_id), "rejected" if k.rejected else k.status, _name(k)] for k in kernels)
             parts += [output.heading(title), output.indented(output.table(["", "", "*"], rows))]
     if result.violations:
         parts.append(output.heading("Broken rules"))
@@ -63,9 +63,8 @@ def _cell(metric: Metric, measure: Measure) -> RenderableType:
 
 def _code(change: KernelChange) -> RenderableType:
     if (change.status_before, change.status_after) != ("ok", "ok"):
-        return output.styled(
-            f"{change.status_before} → {change.status_after}", "" if change.status_after == "ok" else "red"
-        )
+        after = "rejected" if change.rejected else change.status_after
+        return output.styled(f"{change.status_before} → {after}", "" if after in ("ok", "rejected") else "red")
     return {True: "identical", False: "differs", None: "unknown"}[change.identical_code]
 
 
@@ -74,11 +73,11 @@ def _explanation(change: KernelChange, everywhere: list[str]) -> tuple[str, ...]
     return (*causes, change.parting.summary) if change.parting else tuple(causes)
 
 
-def _explained(lines: tuple[str, ...], changes: list[KernelChange]) -> list[RenderableType]:
+def _explained(lines: tuple[str, ...], changes: list[KernelChange], place: str) -> list[RenderableType]:
     body = list(map(output.styled, lines))
     for change in changes:
         if change.parting:
-            command = f"triton-trace diff {units.short_id(change.before)} {units.short_id(change.after)}"
+            command = f"triton-trace diff {units.short_id(change.before)} {units.short_id(change.after)}{place}"
             body.append(output.styled(command + f"  # {_name(change)}" * (len(changes) > 1), "dim"))
     title = _name(changes[0]) if len(changes) == 1 else ", ".join(dict.fromkeys(change.kernel for change in changes))
     return [output.heading(title), *map(output.indented, body)]

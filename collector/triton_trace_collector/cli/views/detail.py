@@ -11,6 +11,7 @@ from triton_trace_collector.analysis import advice
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import compiles
 from triton_trace_collector.model.compiles import CodeLine, CompileDetail, Error
+from triton_trace_proto.portable import BINARY_STAGES
 
 _USUAL_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
 _SHOWN_LINES = 30
@@ -68,9 +69,10 @@ def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], 
         yield output.indented(
             output.styled(f"{'>' if marked else ' '} {number:4} │ {text}", "bold" if marked else "dim")
         )
-    if failure.diagnostics and failure.diagnostics.strip() not in headline:
+    diagnostics = (failure.diagnostics or "").rstrip().removesuffix("\n" + headline.strip())
+    if diagnostics.strip() not in headline:
         yield output.heading("Diagnostics")
-        yield output.indented(_limited(failure.diagnostics, full))
+        yield output.indented(_limited(diagnostics, full))
 
 
 def reasons(detail: CompileDetail) -> Iterator[RenderableType]:
@@ -108,9 +110,9 @@ def torch_origin(detail: CompileDetail) -> Iterator[RenderableType]:
     yield output.indented(output.fields([("graph", _joined(origin.compile_id, origin.direction)), *lines]))
 
 
-def next_steps(detail: CompileDetail) -> Iterator[RenderableType]:
+def next_steps(detail: CompileDetail, place: str) -> Iterator[RenderableType]:
     id = units.short_id(detail.id)
-    texts = [stage.name for stage in detail.stages if stage.ir and stage.name not in ("cubin", "hsaco")]
+    texts = [stage.name for stage in detail.stages if stage.ir and stage.name not in BINARY_STAGES]
     done = [step for step in detail.passes if step.ir]
     steps = []
     if detail.error:
@@ -125,7 +127,7 @@ def next_steps(detail: CompileDetail) -> Iterator[RenderableType]:
         telling = max(changed, key=lambda step: (step.name.endswith("-pipeline"), step.stage == "ttgir", -step.index))
         steps += [(f"show {id} --passes", "every pass"), (f"diff {id} --pass {telling.index}", "what a pass did")]
     if steps:
-        yield from commands(steps)
+        yield from commands([(arguments + place, gives) for arguments, gives in steps])
 
 
 def commands(steps: list[tuple[str, str]]) -> Iterator[RenderableType]:

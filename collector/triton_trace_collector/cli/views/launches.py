@@ -1,11 +1,11 @@
 """A compile's launches, and the autotuning that asked for it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from rich.console import RenderableType
 
 from triton_trace_collector import units
+from triton_trace_collector.analysis import configs
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.launches import Autotune, LaunchArgument, LaunchTimes
@@ -53,7 +53,7 @@ def autotune(tuning: Autotune, compile_id: str) -> Iterator[RenderableType]:
             (
                 config.compile_id and output.styled(units.short_id(config.compile_id), "cyan"),
                 None if config.time_ms is None else units.duration(config.time_ms),
-                _config(config.config),
+                configs.words(config),
                 "; ".join(remarks + (config.failure or "").splitlines()[:1]),
             )
         )
@@ -77,8 +77,3 @@ def _argument(argument: LaunchArgument) -> str:
     if argument.value is not None:
         return f"{argument.name}={argument.value}"
     return f"{argument.name}: {argument.dtype}" if argument.dtype else argument.name
-
-
-def _config(config: dict[str, Any]) -> str:
-    flat = {**config.get("kwargs", {}), **config}
-    return " ".join(f"{name}={value}" for name, value in flat.items() if name != "kwargs" and value is not None)

@@ -10,7 +10,7 @@ from triton_trace_collector.model.report import Finding, KernelTime, Report
 _NEXT = {"recompile": "why", "after_warm": "why", "duplicate": "why"}
 
 
-def render(report: Report) -> list[RenderableType]:
+def render(report: Report, place: str) -> list[RenderableType]:
     ranks = f" on {report.ranks:,} ranks" if report.ranks > 1 else ""
     parts: list[RenderableType] = [
         output.styled(f"Job {report.job}", "bold"),
@@ -22,7 +22,7 @@ def render(report: Report) -> list[RenderableType]:
         "",
     ]
     if report.findings:
-        parts.append(output.table([">time lost", "*finding"], map(_finding, report.findings)))
+        parts.append(output.table([">time lost", "*finding"], (_finding(each, place) for each in report.findings)))
     else:
         parts.append(output.styled("No findings.", "green"))
     if report.omitted:
@@ -36,7 +36,7 @@ def render(report: Report) -> list[RenderableType]:
     return parts
 
 
-def _finding(finding: Finding) -> tuple[str | None, RenderableType]:
+def _finding(finding: Finding, place: str) -> tuple[str | None, RenderableType]:
     style = "bold red" if finding.kind in ("failure", "stuck") else "bold"
     body: list[RenderableType] = [output.styled(finding.title, style), *map(output.styled, finding.details)]
     if finding.shared_memory:
@@ -47,7 +47,7 @@ def _finding(finding: Finding) -> tuple[str | None, RenderableType]:
         body.append(output.indented(output.styled(finding.snippet, "cyan")))
     if finding.compiles:
         command = f"triton-trace {_NEXT.get(finding.kind, 'show')} {units.short_id(finding.compiles[0])}"
-        body.append(output.styled(command, "dim"))
+        body.append(output.styled(command + place, "dim"))
     lost = None if finding.seconds_lost is None else units.duration(finding.seconds_lost * 1000)
     return lost, Group(*body, output.styled(" "))
 
