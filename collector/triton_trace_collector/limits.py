@@ -11,6 +11,7 @@ JSON_NESTING = 64  # messages; protobuf's own parser stops at 100
 QUERY_STRING_BYTES = 16 << 10
 COMPILES_PER_REPLY = 100_000
 SEARCH_RESULTS = 1500
+SEARCH_SPANS = 50_000  # in all of its results
 SEARCH_TAGS = 16
 SEARCH_SECONDS = 20
 INLINE_IR_BYTES = 64 << 10  # a longer `triton.ir.text` becomes an attachment

@@ -12,9 +12,9 @@ from tests.support.spans import MS, START_NS, Process
 from tests.support.stored import *  # noqa: F403
 from tests.support.stored import HOUR, SECOND, everything, opened, rows, send, spans_in
 from tests.support.stores import *  # noqa: F403
-from triton_trace_collector import clock, retention
+from triton_trace_collector import clock, limits, retention
 from triton_trace_collector.collector import Collector
-from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
 from triton_trace_collector.ingest.observer import Observer
 from triton_trace_collector.retention import Policy
 from triton_trace_collector.store import sqlite
@@ -169,6 +169,17 @@ def test_a_search_for_an_earlier_time_finds_a_span_that_came_with_much_later_one
     for operation in (None, "step"):
         found = collector.view.search(TraceSearch(operation=operation, until_us=START_NS // 1000 + 120 * SECOND), "")
         assert [spans_in(trace)[0].trace_id.hex() for trace in found] == [short, long]
+
+
+def test_a_search_whose_traces_hold_too_many_spans_is_refused(collector, monkeypatch):
+    monkeypatch.setattr(limits, "SEARCH_SPANS", 20)
+    process = Process()
+    for _ in range(3):
+        process.compile()  # 7 spans
+    send(collector, process)
+    assert len(collector.view.search(TraceSearch(limit=2), "")) == 2
+    with pytest.raises(TooLargeError, match="20 spans: ask for at most 2 traces"):
+        collector.view.search(TraceSearch(limit=3), "")
 
 
 def test_a_scan_that_finds_nothing_stops_at_its_deadline(collector):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import anyio.to_thread
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
@@ -12,6 +13,9 @@ from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.jaeger import catalog, parameters
 from triton_trace_collector.jaeger.replies import trace_id_text, trace_json
+from triton_trace_collector.server.admission import RETRY_AFTER_SECONDS
+
+_THREADS = 2  # for each route: a search holds all of its traces, and more threads would finish no sooner
 
 
 class _Reply(msgspec.Struct):
@@ -35,14 +39,20 @@ def routes(collector: Collector) -> list[Route]:
 
 
 def _route(path: str, collector: Collector, endpoint: Callable[[Collector, Request], _Reply]) -> Route:
+    threads = anyio.CapacityLimiter(_THREADS)
+
     def answer(request: Request) -> Response:
         try:
             status, reply = 200, endpoint(collector, request)
         except TraceError as error:
             status, reply = error.status, _Reply(None, errors=[{"code": error.status, "msg": str(error)}])
-        return Response(msgspec.json.encode(reply), status, media_type="application/json")
+        headers = {"Retry-After": str(RETRY_AFTER_SECONDS)} if status == 503 else None
+        return Response(msgspec.json.encode(reply), status, headers, "application/json")
 
-    return Route(path, answer, methods=["GET"])
+    async def in_turn(request: Request) -> Response:
+        return await anyio.to_thread.run_sync(answer, request, limiter=threads)
+
+    return Route(path, in_turn, methods=["GET"])
 
 
 def _listing(items: Sequence[Any]) -> _Reply:
@@ -75,7 +85,8 @@ def _search(collector: Collector, request: Request) -> _Reply:
         return _traces_by_id(collector, request, wanted)
     search = parameters.parse_search(request.query_params)
     traces = collector.view.search(search, collector.base_url(str(request.base_url)))
-    return _Reply([trace_json(trace) for trace in traces])
+    traces.reverse()  # each is freed once it is JSON
+    return _Reply([msgspec.Raw(msgspec.json.encode(trace_json(traces.pop()))) for _ in range(len(traces))])
 
 
 def _traces_by_id(collector: Collector, request: Request, wanted: list[str]) -> _Reply:

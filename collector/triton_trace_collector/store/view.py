@@ -10,7 +10,7 @@ import time
 from collections.abc import Generator, Iterator
 
 from msgspec.structs import replace
-from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, TracesData
 
 from triton_trace_collector import limits, paging
 from triton_trace_collector.errors import TooLargeError, TraceError
@@ -63,16 +63,26 @@ class TraceView:
         found: list[TracesData] = []
         seen: set[str] = set()
         for source in self._sources(search, deadline):
-            wanted, size = len(found) + limit, min(limit, _TRACES_AT_ONCE)
             with contextlib.closing(source):
-                unseen = _unseen(source, seen, deadline)
-                while len(found) < wanted and (page := list(itertools.islice(unseen, size))):
-                    for trace in self._drawn(page, base_url):
-                        _check(deadline)
-                        found += [trace] if search.matches(trace) else []
-                        if len(found) == wanted:
-                            break
+                found += self._first_matches(search, _unseen(source, seen, deadline), limit, base_url)
         return heapq.nlargest(limit, found, key=_start)
+
+    def _first_matches(
+        self, search: TraceSearch, trace_ids: Iterator[str], limit: int, base_url: str
+    ) -> list[TracesData]:
+        found: list[TracesData] = []
+        spans = 0
+        while page := list(itertools.islice(trace_ids, min(limit, _TRACES_AT_ONCE))):
+            for trace in filter(search.matches, self._drawn(page, base_url)):
+                spans += sum(len(scope.spans) for scope in _scopes(trace))
+                if found and spans > limits.SEARCH_SPANS:
+                    raise TooLargeError(
+                        f"the results would hold over {limits.SEARCH_SPANS:,} spans: ask for at most {len(found)} traces"
+                    )
+                found.append(trace)
+                if len(found) == limit:
+                    return found
+        return found
 
     def _drawn(self, trace_ids: list[str], base_url: str) -> Iterator[TracesData]:
         """Those that are stored, in this order. It takes three queries, however many they are."""
@@ -125,9 +135,12 @@ class TraceView:
         return paging.newest_first(fetch, where.until_us, _PAGE)
 
 
+def _scopes(trace: TracesData) -> Iterator[ScopeSpans]:
+    return (scope for group in trace.resource_spans for scope in group.scope_spans)
+
+
 def _start(trace: TracesData) -> int:
-    scopes = (scope for group in trace.resource_spans for scope in group.scope_spans)
-    return int(min(min(map(_start_ns, scope.spans[:])) for scope in scopes))
+    return int(min(min(map(_start_ns, scope.spans[:])) for scope in _scopes(trace)))
 
 
 def _unseen(trace_ids: Iterator[str], seen: set[str], deadline: float) -> Iterator[str]:
