@@ -136,6 +136,12 @@ def copy_block(source, out_ptr, BLOCK: tl.constexpr):
     tl.store(out_ptr + tl.arange(0, BLOCK), source.load([0]))
 
 
+def test_a_heuristic_that_needs_more_than_a_dtype_says_so():
+    kernel = triton.heuristics({"BLOCK": lambda given: given["x_ptr"].shape[0]})(kernels.add)
+    with pytest.raises(AttributeError, match="a dtype in a tensor's place has no 'shape'"):
+        ttir(kernel, tl.float32)
+
+
 def test_a_configs_hook_shapes_descriptors_but_changes_nothing_of_the_callers():
     def hook(arguments):
         arguments["source"].block_shape = [arguments["BLOCK"]]

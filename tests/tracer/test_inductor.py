@@ -176,7 +176,7 @@ def test_inductors_caches_hold_nothing_of_ours(runs):
         assert [path for path in files if b"triton_trace." in path.read_bytes()] == []
 
 
-def test_a_graph_break_a_kernel_for_cpp_and_a_failure_in_a_worker(job):
+def test_a_graph_break_a_subgraph_choice_a_kernel_for_cpp_and_a_failure_in_a_worker(job):
     job.variables |= VARIABLES | {"TORCHINDUCTOR_COMPILE_THREADS": 2}
     seen = job.run(
         HEAD
@@ -195,6 +195,12 @@ torch.compile(lambda x: opaque(x + 1), backend="eager")(torch.randn(8))
 with torch._inductor.config.patch({"triton.store_cubin": True}):  # as for a C++ wrapper
     torch.compile(lambda x: x.exp())(torch.randn(8))
 
+from torch._inductor.codegen.subgraph import SubgraphChoiceCaller
+split_matmul = SubgraphChoiceCaller.__new__(SubgraphChoiceCaller)  # max-autotune makes these only for GPU tensors
+split_matmul._compiled_module = type("Module", (), {"call": lambda tensors: mine[(1,)](*tensors, 1)})
+split_matmul.sym_input_values, split_matmul._benchmark_with_cudagraphs = [], False
+split_matmul.benchmark(torch.randn(8), out=None)
+
 def broken(x):
     return x.tan()
 
@@ -211,3 +217,4 @@ except Exception as error:
     assert "triton_trace" not in seen["error"] + str(seen["frames"])
     found = [(each.status, each.launches, each.launches_complete) for each in job.compiles()]
     assert found == [("ok", 1, True), ("ok", 1, False), ("failed", 0, True)]
+    assert job.compiles()[0].benchmark_launches == 1

@@ -11,6 +11,8 @@ pytestmark = pytest.mark.versions
 
 BUSY_JOB = """
 import traceback
+from triton_trace.hooks.launches import children
+children.WITHIN_NS = 10**18  # however slow the machine is
 driver = nogpu.install("cuda:90")
 
 class Launcher(driver.launcher_cls):
@@ -129,13 +131,16 @@ def test_arguments_are_described(busy):
 def test_an_idle_job_reports_and_a_killed_one_leaves_a_lower_bound(job):
     process = job.start(
         program("""
-        from triton_trace.hooks.launches import children, summaries, ticker
-        ticker._SECONDS, summaries._SECONDS, children.WITHIN_NS = 0.02, (0.3, 3600), 0
+        from triton_trace.hooks.launches import children, ledger, summaries, ticker
+        ticker._SECONDS, summaries._SECONDS, children.WITHIN_NS = 0.02, (3600,), 0
         nogpu.install("cuda:90")
         launch(1, 100)
+        summaries._SECONDS = (0, 3600)
         input()
         launch(1, 50)
-        time.sleep(0.5)
+        written, checkpoint = threading.Event(), ledger.Ledger.checkpoint
+        ledger.Ledger.checkpoint = lambda self: [checkpoint(self), written.set()]
+        written.wait()
         launch(2)
         os.kill(os.getpid(), 9)
         """),

@@ -17,7 +17,7 @@ triton_trace.enable()
 
 def behind_backlog(id, times):
     launch(id)
-    gpu.occupy(0.4e9)
+    gpu.occupy(3600e9)
     launch(id, times - 1)
 
 gpu.stream = 1
@@ -25,7 +25,7 @@ behind_backlog(1, 30)
 
 gpu.stream, gpu.kernel_ns = 2, 1000
 for _ in range(3):
-    time.sleep(0.001)
+    gpu.skip(1e6)
     launch(2)
 
 gpu.stream, gpu.kernel_ns, before = 3, 0, recorded.value
@@ -61,7 +61,7 @@ gpu.variable("failing").value = 700
 launch(8, 20)
 gpu.variable("failing").value = 0
 
-time.sleep(0.5)
+gpu.skip(7200e9)
 gpu.stream, gpu.kernel_ns = 6, 3600 * 10**9
 launch(9)
 triton_trace.disable()

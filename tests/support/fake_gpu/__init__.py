@@ -35,13 +35,18 @@ class Gpu(threading.local):
     def occupy(self, nanoseconds):
         self.library.fake_launch(self.stream, ctypes.c_int64(int(nanoseconds)))
 
+    def skip(self, nanoseconds):
+        self.library.fake_skip(ctypes.c_int64(int(nanoseconds)))
+
     def variable(self, name):
         return ctypes.c_int.in_dll(self.library, name)
 
 
 def install(library):
     from triton_trace import nogpu
+    from triton_trace.hooks.launches import children
 
+    children.WITHIN_NS = 10**18  # however slow the machine is
     gpu, driver = Gpu(library), nogpu.install("cuda:90")
 
     class Launcher(driver.launcher_cls):

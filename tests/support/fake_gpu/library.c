@@ -11,7 +11,7 @@
 #endif
 enum { NOT_READY = 600, CAPTURE_UNSUPPORTED = 900, RELAXED = 2, STREAMS = 8 };
 
-static int64_t free_at[STREAMS];
+static int64_t free_at[STREAMS], skipped;
 static uint64_t capture_of[STREAMS], captures_made;
 static __thread int mode, last_error;
 int captures_open, violations, events_alive, events_recorded, failing;
@@ -19,7 +19,7 @@ int captures_open, violations, events_alive, events_recorded, failing;
 static int64_t now(void) {
   struct timespec t;
   clock_gettime(CLOCK_MONOTONIC, &t);
-  return t.tv_sec * 1000000000LL + t.tv_nsec;
+  return t.tv_sec * 1000000000LL + t.tv_nsec + skipped;
 }
 static int64_t queue(uintptr_t stream) { return free_at[stream] > now() ? free_at[stream] : now(); }
 #ifdef HIP
@@ -32,6 +32,7 @@ static int is_forbidden(void) { return captures_open && mode != RELAXED && ++vio
 void fake_launch(uintptr_t stream, int64_t nanoseconds) {
   if (!capture_of[stream]) free_at[stream] = queue(stream) + nanoseconds;
 }
+void fake_skip(int64_t nanoseconds) { skipped += nanoseconds; }
 void fake_begin_capture(uintptr_t stream) { capture_of[stream] = ++captures_made, captures_open++; }
 void fake_end_capture(uintptr_t stream) { capture_of[stream] = 0, captures_open--; }
 int fake_thread_state(void) { return mode + last_error; }

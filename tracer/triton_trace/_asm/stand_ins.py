@@ -22,6 +22,9 @@ class Pointer:
     def ptr_range(self) -> int:
         return self._size
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"a dtype in a tensor's place has no {name!r}: give asm() a tensor, such as a meta one")
+
 
 def _each(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Applies `convert` inside tuples too, which are kernel arguments like any other."""

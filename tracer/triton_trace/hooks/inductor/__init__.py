@@ -38,6 +38,7 @@ def _install(tracer: Tracer) -> None:
         ("select_algorithm", choices.install),
         ("codegen.triton", choices.install_fusion),
         ("codegen.wrapper", choices.install_wrapper),
+        ("codegen.subgraph", choices.install_subgraphs),
         ("codegen.multi_kernel", choices.install_multi_kernel),
     ]
     for module, hook in hooks:

@@ -34,6 +34,9 @@ class Templates:
     def install_wrapper(self, module: Any) -> None:
         watch(self._tracer, module.PythonWrapperCodegen, "generate_and_run_autotune_block", self._recorder.count_apart)
 
+    def install_subgraphs(self, module: Any) -> None:
+        watch(self._tracer, module.SubgraphChoiceCaller, "benchmark", self._recorder.count_apart)
+
     def install_multi_kernel(self, module: Any) -> None:
         watch(self._tracer, module.MultiKernelCall, "benchmark_sub_kernels", self._recorder.count_apart)
 
