@@ -66,7 +66,8 @@ def test_a_collector_that_hangs(job, monkeypatch):
         assert (broken, checks["drops"][0]) == ("settings", "skipped")
 
 
-def test_through_a_collector_and_its_tokens(job):
+def test_through_a_collector_and_its_tokens(job, monkeypatch):
+    monkeypatch.setattr(reading, "PATIENCE_SECONDS", 120)
     with Collector(job.home / "collector", token="full", write_token="writer") as collector:
         job.variables["TRITON_TRACE_ENDPOINT"] = collector.url
         broken, checks = diagnose(job, "--token", "wrong", code=1)

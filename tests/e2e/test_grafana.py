@@ -76,9 +76,9 @@ def prometheus(stack):
     return prometheus
 
 
-def values(prometheus, expression):
+def values(prometheus, expression, **when):
     """By the value of the first label."""
-    answer = prometheus.get("/query", params={"query": filled(expression)}).json()
+    answer = prometheus.get("/query", params={"query": filled(expression), **when}).json()
     assert answer["status"] == "success", answer
     return {next(iter(each["metric"].values()), ""): float(each["value"][1]) for each in answer["data"]["result"]}
 
@@ -107,7 +107,11 @@ def test_every_query_of_a_panel_has_data(prometheus):
 
 
 def test_the_panels_show_what_the_job_did(prometheus):
-    shown = {title: values(prometheus, target["expr"]) for title, target in dashboards.targets("prometheus")}
+    # At a scrape's own instant, or increase() would extrapolate from there.
+    [scraped] = values(prometheus, "timestamp(triton_trace_store_up)").values()
+    shown = {
+        title: values(prometheus, target["expr"], time=scraped) for title, target in dashboards.targets("prometheus")
+    }
     assert (shown["Compiles"], shown["After warm-up"], shown["Failures"]) == ({"": 5}, {"": 2}, {"": 1})
     assert shown["Cache hits"] == {"": pytest.approx(1 / 5)}
     assert shown["Most compiles after warm-up"] == {"softmax": 1, "broken": 1}

@@ -37,7 +37,7 @@ class Method:
 
     @functools.cached_property
     def scale(self) -> weights.Scale:
-        return weights.Scale(self.request.DESCRIPTOR)
+        return weights.Scale(self.request)
 
     def parse(self, body: bytes) -> Message:
         try:

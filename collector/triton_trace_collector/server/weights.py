@@ -1,8 +1,9 @@
 """How much memory a request will take, told before it is parsed: two bytes of protobuf can become two hundred."""
 
 import contextlib
+from typing import Any
 
-from google.protobuf.descriptor import Descriptor
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from triton_trace_collector import limits
@@ -24,9 +25,9 @@ def of_json(body: bytes) -> int:
 class Scale:
     """Weighs the protobuf bodies of one type of message."""
 
-    def __init__(self, message: Descriptor) -> None:
+    def __init__(self, message: type[Message]) -> None:
         layouts: dict[str, _Layout] = {}
-        self._layout = _layout(message, layouts)
+        self._layout = _layout(message.DESCRIPTOR, layouts)
         first_bytes = {tag & 0x7F for layout in layouts.values() for tag in layout}
         self._not_tags = bytes(byte for byte in range(256) if byte & 0x7F not in first_bytes)
 
@@ -40,9 +41,10 @@ class Scale:
         return len(body) * _PER_BYTE + objects * _PER_OBJECT
 
 
-def _layout(message: Descriptor, known: dict[str, _Layout]) -> _Layout:
+def _layout(message: Any, known: dict[str, _Layout]) -> _Layout:
+    """Of a message's descriptor."""
     if message.full_name not in known:
-        known[message.full_name] = layout = {}
+        layout = known.setdefault(message.full_name, {})
         empty = GetMessageClass(message)()
         for field in message.fields:
             if field.message_type:
