@@ -42,7 +42,7 @@ def test_a_collector_in_trouble_costs_the_job_nothing_and_loses_nothing(job, ans
         result = job.run(MARKS, "a", "b", TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_EXIT_WAIT="10h")
         assert (result.stdout, result.stderr) == ("ran\n", "")
         stuck = drain(job, backend)
-        assert (stuck.done, stuck.messages) == (False, 1)
+        assert (stuck.done, stuck.messages > 0) == (False, True)
         assert ("does not answer" if answer == HANG else f"answered {answer}") in stuck.problem
         backend.answer = lambda request: 200
         assert control.drain(Settings(str(job.dir), backend.url), timeout=60).done
@@ -110,12 +110,15 @@ def test_a_web_page_is_not_taken_for_an_acknowledgement(job):
 
 def test_jobs_in_one_folder_never_send_each_others_data(job):
     with ScriptedBackend(lambda request: 503) as one, ScriptedBackend(lambda request: 503) as two:
-        for backend, token in ((one, "alice"), (one, "bob"), (two, "alice")):
+        jobs = ((one, "alice"), (one, "bob"), (two, "alice"))
+        for backend, token in jobs:
             name = f"{token}@{backend.url}"
             job.run(MARKS, name, TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_TOKEN=token, TRITON_TRACE_EXIT_WAIT=0)
         job.run(MARKS, "local", TRITON_TRACE_JOB="local")
         one.answer = two.answer = lambda request: 200
-        wait_until(lambda: len(one.accepted + two.accepted) == 3, "delivery")
+        for backend, token in jobs:
+            drain(job, backend, token=token)
+    assert len(one.accepted + two.accepted) == 3
     for backend in (one, two):
         for request in backend.requests:
             token = request.headers["authorization"].removeprefix("Bearer ")

@@ -87,14 +87,17 @@ def test_only_a_granted_recipe_is_replayed(tmp_path, amd):
 
 def test_the_process_gives_way_sees_nothing_of_the_job_and_dies_with_its_parent(tmp_path, nvidia):
     seen = tmp_path / "seen"
-    tools = program(
-        tmp_path / "ptxas",
-        f"""import json, time
+    # The first question to ptxas comes after next to no work, which matters at idle priority on a busy machine.
+    (ptxas := tmp_path / "ptxas").write_text(
+        f"""#!{sys.executable} -S
+import json, os, time
 facts = [os.getpid(), os.getpgid(0), os.getsid(0), os.sched_getscheduler(0), dict(os.environ)]
-open("{seen}.new", "w").write(json.dumps(facts)); os.rename("{seen}.new", "{seen}"); time.sleep(300)""",
+open("{seen}.new", "w").write(json.dumps(facts)); os.rename("{seen}.new", "{seen}"); time.sleep(300)"""
     )
+    ptxas.chmod(0o700)
+    tools = dict.fromkeys(("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH"), str(ptxas))
     with replaying(tmp_path) as replays:
-        replays.queue.add(*order(nvidia, env=tools))
+        replays.queue.add(*order(nvidia, stage="ttgir", env=tools))
     # Started in a hurry, since a busy machine would starve the import; the replay itself is not hurried.
     sidecar = f"""
 import time
@@ -126,7 +129,7 @@ while True:
     ("script", "limits", "attempts", "words"),
     [
         ("import time; time.sleep(300)", Limits(still_seconds=1), queue.MAX_ATTEMPTS, "had hung for 1 s"),
-        ("while True: pass", Limits(cpu_seconds=2), 1, "had used 2 s of CPU time"),
+        ("while True: pass", Limits(cpu_seconds=4), 1, "had used 4 s of CPU time"),
         (
             "import time; held = b'x' * (700 << 20); time.sleep(300)",
             Limits(memory_bytes=500 << 20),

@@ -72,10 +72,6 @@ class CollectorClient:
         request = pb.ClaimRecipeRequest(recipe_ids=recipe_ids, worker=worker, lease_seconds=lease_seconds)
         return self._call("ClaimRecipe", request, pb.ClaimRecipeResponse, _QUICK_SECONDS)
 
-    def list_pending(self, limit: int, triton_build: str = "") -> list[pb.PendingRecipe]:
-        request = pb.ListPendingRecipesRequest(limit=limit, triton_build=triton_build)
-        return list(self._call("ListPendingRecipes", request, pb.ListPendingRecipesResponse).recipes)
-
     def probe(self) -> None:
         """Finds out quickly whether the destination answers."""
         self._post(self._traces_url, ExportTraceServiceRequest(), ExportTraceServiceResponse, timeout=_QUICK_SECONDS)
