@@ -1,11 +1,15 @@
-"""Ingest and queries on ClickHouse's engine, beside SQLite on the same spans.
+"""Queries and ingest on a large ClickHouse index, through a collector's HTTP API.
 
-    python benchmarks/fleet_index.py [--compiles 20000] [--index clickhouse://HOST/SCRATCH_DATABASE]
+    python benchmarks/fleet_index.py [--compiles 1000000] [--keep FOLDER] [--index clickhouse://HOST/SCRATCH_DATABASE]
+
+10,000 compiles are really ingested. The engine then copies their rows in every table, with other ids, times, jobs,
+kernels and hashes, also inside the stored spans. The copies share the first ones' recipes, process ids and digests.
 
 By default the engine (chdb) runs inside the collector, so the CPU time is that of both, merges included.
 """
 
 import argparse
+import contextlib
 import gzip
 import json
 import random
@@ -16,86 +20,213 @@ import time
 from pathlib import Path
 
 import psutil
-from ingest import KERNELS, further_ranks, measure, span_count, summaries
+from ingest import further_ranks, measure, span_count, summaries
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support import spans
 from tests.support.collector import PROTOBUF, Collector
+from triton_trace_collector import clock
+from triton_trace_collector.ingest.batches import to_batch
+from triton_trace_collector.store import clickhouse
+from triton_trace_collector.store.clickhouse import schema
+from triton_trace_collector.store.clickhouse.database import literal
 from triton_trace_proto import ids
+from triton_trace_proto.names import compiles as names
 
-SPANS_PER_COMPILE = 13
+RANKS, KERNELS, VARIANTS = 250, 20, 2
+SEED = RANKS * KERNELS * VARIANTS
+COPIES_PER_JOB = 10  # so a job has 100,000 compiles
+# Between copies. A seed that starts at a multiple of it, and lasts under 4 s, has one value in its times' high bytes.
+STEP_US = 1 << 29
+PASSES = [(spans.STAGES[1 + index // 24], f"pass-{index}") for index in range(72)]
+COPIED = (schema.TRACES, schema.CHUNKS, schema.FACTS, schema.JOB_COMPILES, schema.LISTS, schema.JOBS, schema.COMPILES)
 REQUESTS_JOINED = 8  # as from a host of 8 ranks
-REPEATS = 11
+INGESTED_RANKS = 16
+REPEATS = 20
 
 
-def joined(requests):
-    wire = [request.SerializeToString() for request in requests]
-    return [gzip.compress(b"".join(wire[at : at + REQUESTS_JOINED]), 1) for at in range(0, len(wire), REQUESTS_JOINED)]
+def labels(copy):
+    """What the names of a copy's job, kernels and hashes start with."""
+    job, part = divmod(copy, COPIES_PER_JOB)
+    group = job % 3 * 5 + part
+    return f"job-{job:03}", f"kernel_{group:02}_", f"abcdef{group:02}"
 
 
-def queries(ranks, draw):
-    def compile_id():
-        return ids.derived_trace_id(f"bench-{draw.randrange(ranks)}", 1 + draw.randrange(KERNELS))
+def seed(start_us):
+    """One rank in ten misses Triton's cache, and so has stage spans. One compile in a thousand fails."""
+    job, kernels, hashes = labels(0)
+    for rank in range(RANKS):
+        process = spans.Process(job, rank, start_ns=start_us * 1000 + rank * spans.MS, with_ir=False)
+        for index in range(KERNELS * VARIANTS):
+            fails = {"status": "failed", "stage": "llir"} if (rank * KERNELS * VARIANTS + index) % 1000 == 999 else {}
+            kernel, variant = divmod(index, VARIANTS)
+            hashed = {names.HASH: hashes + ids.digest(bytes([index]))[len(hashes) :]}
+            cache = "hit" if rank % 10 else "miss"
+            compiled = process.compile(f"{kernels}{kernel:02}", variant, cache=cache, attributes=hashed, **fails)
+            if not fails:
+                process.load(compiled)
+                process.launch(compiled, gpu_us=20)
+                process.summary(compiled, 1000, busy=[20, 21])
+            if rank == 0:
+                process.replay(compiled, passes=PASSES)
+        yield process.request()
 
-    def search():
-        return json.dumps({"triton.kernel.name": f"kernel_{draw.randrange(KERNELS)}"})
+
+def copied_columns(table, copy, start_us):
+    shift_us = copy * STEP_US
+
+    def marks(copy, time_us):
+        in_protobuf, in_msgpack = (time_us * 1000).to_bytes(8, "little")[4:], b"\xcf" + time_us.to_bytes(8, "big")[:5]
+        return *labels(copy), labels(copy)[0].encode().hex(), in_protobuf, in_msgpack
+
+    def renamed(text):
+        for old, new in zip(marks(0, start_us), marks(copy, start_us + shift_us), strict=True):
+            text = f"replaceAll({text}, {literal(old)}, {literal(new)})"
+        return text
+
+    def new_id(column):
+        return f"lower(hex(sipHash128({column}, {copy})))"
+
+    own = "id" if "id" in table.columns else "trace_id"
+    data = f"replaceAll(replaceAll({renamed('data')}, {own}, {new_id(own)}), unhex({own}), unhex({new_id(own)}))"
+    subject = "right(topic, 32)"
+    changed = {
+        **{name: new_id(name) for name in ("id", "trace_id")},
+        **{name: f"if({name} = 0, 0, {name} + {shift_us})" for name in ("first_start_us", "last_start_us")},
+        **{name: renamed(name) for name in ("job", "kernel", "list", "envelope")},
+        "topic": f"if(endsWith(topic, '/' || {subject}), left(topic, -32) || {new_id(subject)}, topic)",
+        "slot": f"if(startsWith(topic, 'user/'), {new_id('slot')}, slot)",
+        "minus_start_us": f"minus_start_us - {shift_us}",
+        "terms": f"arrayMap(term -> {renamed('term')}, terms)",
+        "data": data,
+    }
+    return ", ".join(changed.get(name, name) for name in table.columns)
+
+
+def fill(url, copies):
+    now_us = clock.now_us()
+    start_us = (now_us // STEP_US - copies) * STEP_US
+    with contextlib.closing(clickhouse.open_index(url)) as index:
+        requests = list(seed(start_us))
+        for at in range(0, RANKS, 25):
+            groups = [group for request in requests[at : at + 25] for group in request.resource_spans]
+            index.write(to_batch(type(requests[0])(resource_spans=groups), now_us, now_us, mended=True))
+        with connected(url) as database:
+            for table in COPIED:
+                of_recipes = "trace_id IN (SELECT trace_id FROM facts WHERE startsWith(topic, 'result/'))"
+                rows = f"{table.name} FINAL" + (f" WHERE NOT {of_recipes}" if "trace_id" in table.columns else "")
+                database.run(f"CREATE TABLE seed ENGINE = Memory AS SELECT * FROM {rows}")
+                selects = [f"SELECT {copied_columns(table, copy, start_us)} FROM seed" for copy in range(1, copies)]
+                for at in range(0, len(selects), COPIES_PER_JOB):
+                    database.run(f"INSERT INTO {table.name} {' UNION ALL '.join(selects[at : at + COPIES_PER_JOB])}")
+                database.run("DROP TABLE seed")
+
+
+@contextlib.contextmanager
+def connected(url):
+    with contextlib.closing(clickhouse.Database(clickhouse.parse_address(url))) as database:
+        database.use()
+        yield database
+
+
+def cases(copies, compile_ids, first_end_us, draw):
+    def job():
+        return labels(draw.randrange(copies))[0]
+
+    def kernel():
+        return f"{labels(draw.randrange(copies))[1]}{draw.randrange(KERNELS):02}"
+
+    def search(**tags):
+        return f"/api/traces?service=triton&limit=20&tags={json.dumps(tags)}"
 
     return {
-        "list, newest 100": lambda: "/api/v1/compiles?limit=100",
-        "list, of a kernel": lambda: f"/api/v1/compiles?limit=100&kernel=kernel_{draw.randrange(KERNELS)}",
-        "jobs": lambda: "/api/v1/jobs",
-        "show": lambda: f"/api/v1/show?id={compile_id()}",
-        "trace": lambda: f"/api/traces/{compile_id()}",
-        "search, 20 of a kernel": lambda: f"/api/traces?service=triton&limit=20&tags={search()}",
+        "list: newest 100": lambda: "/api/v1/compiles?limit=100",
+        "list: of a job and rank": lambda: f"/api/v1/compiles?limit=100&job={job()}&rank={draw.randrange(RANKS)}",
+        "list: of a kernel": lambda: f"/api/v1/compiles?limit=100&kernel={kernel()}",
+        "list: of a glob": lambda: f"/api/v1/compiles?limit=100&kernel={kernel()}*",
+        "list: failures": lambda: "/api/v1/compiles?limit=100&status=failed",
+        "list: jobs": lambda: "/api/v1/jobs",
+        "show": lambda: f"/api/v1/show?id={draw.choice(compile_ids)[:12]}",
+        "trace": lambda: f"/api/traces/{draw.choice(compile_ids)}",
+        "search: newest 20": search,
+        "search: operation": lambda: f"{search()}&operation=compile {kernel()}",
+        "search: kernel tag": lambda: search(**{"triton.kernel.name": kernel()}),
+        "search: job tag": lambda: search(**{"triton.job": job()}),
+        "search: errors": lambda: search(error="true"),
+        "search: a pass": lambda: f"{search()}&operation=pass pass-{draw.randrange(72)}",
+        "search: hours ago": lambda: f"{search()}&end={first_end_us}",
+        "a job's compiles": lambda: f"/api/v1/compiles?job={job()}",
+        "a job's report": lambda: f"/api/v1/report?job={job()}",
     }
 
 
-def run(home, flags, workloads, ranks):
-    figures = {}
-    with Collector(home, "--max-age=off", *flags) as collector:
-        process = psutil.Process(collector.process.pid)
+def until_merged(server):
+    while server.cpu_percent(1.0) > 5:
+        pass
 
-        def send(body):
-            headers = PROTOBUF | {"content-encoding": "gzip"}
-            collector.http.post("/v1/traces", content=body, headers=headers).raise_for_status()
 
-        def until_merged():
-            while process.cpu_percent(1.0) > 5:
-                pass
+def time_queries(collector, paths):
+    server = psutil.Process(collector.process.pid)
+    until_merged(server)
+    print(f"{'query':<26}{'p50 ms':>9}{'p95 ms':>9}{'mean CPU ms':>13}")
+    for name, path in paths.items():
+        times, cpu = [], sum(server.cpu_times()[:2])
+        for _ in range(3 if name.startswith("a job's") else REPEATS):
+            began = time.perf_counter()
+            reply = collector.http.get(path()).raise_for_status()
+            times.append((time.perf_counter() - began) * 1000)
+            assert len(reply.content) > 100, f"{name} found nothing"
+        cpu = (sum(server.cpu_times()[:2]) - cpu) * 1000 / len(times)
+        p95 = statistics.quantiles(times, n=20, method="inclusive")[-1]
+        print(f"{name:<26}{statistics.median(times):>9.1f}{p95:>9.1f}{cpu:>13.1f}", flush=True)
 
-        for name, (count, bodies) in workloads.items():
-            cpu, _, peak = measure(process, send, bodies, until_merged)
-            figures[f"{name}, spans per CPU-second"] = count / cpu
-        figures["peak memory, MB"] = peak
-        for name, path in queries(ranks, random.Random(1)).items():
-            times, cpu = [], sum(process.cpu_times()[:2])
-            for _ in range(REPEATS):
-                began = time.perf_counter()
-                assert len(collector.http.get(path()).raise_for_status().content) > 100, f"{name} found nothing"
-                times.append(time.perf_counter() - began)
-            figures[f"{name}, median ms"] = statistics.median(times) * 1000
-            figures[f"{name}, CPU ms"] = (sum(process.cpu_times()[:2]) - cpu) / REPEATS * 1000
-        size = collector.http.get("/metrics").text.partition('triton_trace_store_bytes{part="index"} ')[2].split()[0]
-        figures["index, bytes a compile"] = float(size) / (ranks * KERNELS)
-    return figures
+
+def time_ingest(collector, store):
+    server = psutil.Process(collector.process.pid)
+
+    def send(body):
+        headers = PROTOBUF | {"content-encoding": "gzip"}
+        collector.http.post("/v1/traces", content=body, headers=headers).raise_for_status()
+
+    workloads = {
+        "compiles": further_ranks(INGESTED_RANKS * 2600),
+        "launch summaries": summaries(INGESTED_RANKS * 400, INGESTED_RANKS),
+    }
+    for name, made in workloads.items():
+        requests = list(made)
+        wire = [request.SerializeToString() for request in requests]
+        joined = [b"".join(wire[at : at + REQUESTS_JOINED]) for at in range(0, len(wire), REQUESTS_JOINED)]
+        cpu, _, peak = measure(server, send, [gzip.compress(body, 1) for body in joined], lambda: until_merged(server))
+        print(f"ingest of {name} into {store}: {span_count(requests) / cpu:,.0f} spans per CPU-second, {peak:.0f} MB")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--compiles", type=int, default=20_000)
+    parser.add_argument("--compiles", type=int, default=100_000)
+    parser.add_argument("--keep", type=Path, help="lets a later run use the store again; ingest is then left out")
     parser.add_argument("--index", help="an empty database on a real server, in the place of chdb")
+    parser.add_argument("--only", default="")
     arguments = parser.parse_args()
-    ranks = max(arguments.compiles // KERNELS, 1)
-    requests = {
-        "compiles": list(further_ranks(ranks * KERNELS * SPANS_PER_COMPILE + KERNELS)),
-        "launch summaries": list(summaries(ranks * KERNELS, ranks)),
-    }
-    workloads = {name: (span_count(each), joined(each)) for name, each in requests.items()}
-    with tempfile.TemporaryDirectory() as scratch:
-        embedded = run(Path(scratch, "sqlite"), [], workloads, ranks)
-        fleet = run(Path(scratch, "fleet"), ["--index", arguments.index or f"chdb://{scratch}/chdb"], workloads, ranks)
-    print(f"{f'{ranks * KERNELS:,} compiles':<42}{'SQLite':>10}{'ClickHouse':>12}")
-    for name in embedded:
-        print(f"{name:<42}{embedded[name]:>10,.0f}{fleet[name]:>12,.0f}")
+    copies = max(arguments.compiles // SEED, 1)
+    with contextlib.nullcontext(arguments.keep) if arguments.keep else tempfile.TemporaryDirectory() as home:
+        url = arguments.index or f"chdb://{Path(home).absolute()}/chdb"
+        if not Path(home, "serve.log").exists():
+            fill(url, copies)
+        with connected(url) as database:
+            count = database.number("SELECT count() FROM compiles FINAL")
+            own = "active AND database = currentDatabase()"
+            size = database.number(f"SELECT sum(bytes_on_disk) FROM system.parts WHERE {own}")
+            compile_ids = database.column("SELECT id FROM compiles ORDER BY sipHash64(id) LIMIT 1000")
+            first_end_us = database.number(f"SELECT min(first_start_us) + {STEP_US // 2} FROM chunks")
+        print(f"{count:,} compiles in {size / 1e6:,.0f} MB", flush=True)
+        paths = cases(copies, compile_ids, first_end_us, random.Random(1))
+        with Collector(home, "--max-age=off", "--index", url) as collector:
+            time_queries(collector, {name: path for name, path in paths.items() if arguments.only in name})
+            if not arguments.keep:
+                time_ingest(collector, "that store")
+        if not (arguments.keep or arguments.index):
+            with Collector(Path(home, "empty"), "--max-age=off", "--index", f"chdb://{home}/empty/chdb") as collector:
+                time_ingest(collector, "an empty store")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What the ClickHouse index must do without transactions. test_store_contract.py has what every index must do."""
 
 import contextlib
+import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,15 +16,16 @@ from triton_trace_collector.ingest.batches import to_batch
 from triton_trace_collector.reader import CompileFilter
 from triton_trace_collector.store import sqlite
 from triton_trace_collector.store.records import AttachmentRow, ChunkQuery
-from triton_trace_collector.store.search import TooSlowError
+from triton_trace_collector.store.search import TooSlowError, TraceSearch
+from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
 pytest.importorskip("clickhouse_connect")
 pytest.importorskip("obstore")
 
 from triton_trace_collector.store import clickhouse, s3
+from triton_trace_collector.store.clickhouse import claims, schema
 from triton_trace_collector.store.clickhouse import index as index_module
-from triton_trace_collector.store.clickhouse import schema
 from triton_trace_collector.store.clickhouse.batcher import Batcher
 
 
@@ -49,6 +51,7 @@ def around(monkeypatch, index, method, wrapper):
 
 def test_collectors_that_want_a_recipe_at_the_same_moment_give_it_to_one(opened, monkeypatch):
     indexes = [opened() for _ in range(3)]
+    monkeypatch.setattr(claims, "_PATIENCE_SECONDS", 120)
     together, waited = threading.Barrier(3, timeout=120), threading.local()
 
     def all_write_before_any_reads(insert, _):
@@ -168,7 +171,7 @@ def test_the_sums_of_jobs_follow_other_collectors_and_retention(opened):
     assert sums() == {"job": (1, 1)}
 
 
-def test_writes_and_lookups_read_little_of_a_large_store(opened):
+def test_writes_and_lookups_read_little_of_a_large_store(opened, monkeypatch):
     index, job = opened(), Process()
     database, gemm = index._database, job.compile("gemm")
     write(index, job.request())
@@ -178,7 +181,7 @@ def test_writes_and_lookups_read_little_of_a_large_store(opened):
     others = {
         "traces (trace_id)": random_id,
         "chunks (last_start_us, trace_id)": f"number, {random_id}",
-        "facts (kind, subject)": f"['compile', 'user', 'outcome'][1 + number % 3], {random_id}",
+        "facts (topic)": f"['compile/', 'user/', 'outcome/'][1 + number % 3] || {random_id}",
         "compiles (id)": random_id,
         "job_compiles (job, id)": f"'other', {random_id}",
         "lists (list, minus_start_us, id)": f"['', 'job=other'][1 + number % 2], -number, {random_id}",
@@ -187,6 +190,10 @@ def test_writes_and_lookups_read_little_of_a_large_store(opened):
     }
     for table, values in others.items():
         database.run(f"INSERT INTO {table} SELECT {values} FROM numbers(100000)")
+    sent = []
+    around(monkeypatch, index, "select", lambda select, sql: sent.append(sql) or select())
+    assert rows(index, limit=1) == [row]
+    assert "InOrder" in "".join(database.column(f"EXPLAIN PIPELINE {sent[0]}")), "it stops at its limit"
     database._client.set_client_setting("max_rows_to_read", 10_000)
 
     job.replay(gemm)
@@ -194,6 +201,8 @@ def test_writes_and_lookups_read_little_of_a_large_store(opened):
     assert len(write(index, job.request())) == 2
     for where in ({"job": "train"}, {"job": "train", "limit": 9}, {"kernel": "gemm"}, {"hash": row.hash}):
         assert rows(index, **where)[0].id == gemm.id
+    assert rows(index, status="failed") == rows(index, status="running") == []
+    assert gemm.id in index.find_traces(TraceSearch(tags={common.JOB: "train"}).chunk_query(math.inf))
     assert index.chunks([gemm.id]) and index.compiles_by_prefix(gemm.id[:12], 4) and index.jobs()[0].compiles == 2
     index.touch_attachments(["pack"], 100)
     assert index.attachments(["pack"])["pack"].touched_us == 100

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import msgspec
 
 from triton_trace_collector.store.clickhouse.batcher import Batcher
-from triton_trace_collector.store.clickhouse.database import Database, in_lists
+from triton_trace_collector.store.clickhouse.database import Database, among
 from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS, MEMBERS
 from triton_trace_collector.store.records import AttachmentRow
 
@@ -34,8 +34,8 @@ class AttachmentRows:
         stored = {row.digest for row in [*rows, *parents] if row.blob}
         members = [
             AttachmentRow(digest, "", pack, 0, 0)
-            for packs in in_lists(stored)
-            for pack, digest in self._database.select(f"SELECT pack, digest FROM members WHERE pack IN {packs}")
+            for packs in among("pack", stored)
+            for pack, digest in self._database.select(f"SELECT pack, digest FROM members WHERE {packs}")
         ]
         # A removal takes a pack before its members, so all members were read of each pack that is still there.
         stored &= {row.digest for row in self._select(stored) if row.blob}
@@ -50,8 +50,7 @@ class AttachmentRows:
         return found
 
     def _select(self, digests: Collection[str]) -> list[AttachmentRow]:
-        rows = self._database.latest(ATTACHMENTS, list(ATTACHMENTS.columns), "digest", digests)
-        return [AttachmentRow(*row) for row in rows]
+        return [AttachmentRow(*row) for row in self._database.latest(ATTACHMENTS, among("digest", digests))]
 
     def _insert(self, groups: list[Collection[AttachmentRow]]) -> list[None]:
         rows = [row for group in groups for row in group]

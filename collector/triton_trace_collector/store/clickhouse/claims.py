@@ -11,11 +11,11 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from triton_trace_collector.store.clickhouse.database import Database, in_lists, literal
+from triton_trace_collector.store.clickhouse.database import Database, among, literal
 from triton_trace_collector.store.clickhouse.schema import CLAIMS
 
 _WANTED, _HELD, _WITHDRAWN = range(3)  # an attempt only moves forward
-_PATIENCE_SECONDS = 2.0
+_PATIENCE_SECONDS = 20  # for a rival to withdraw: past it, nobody wins this time
 _POLL_SECONDS = 0.02
 
 
@@ -84,6 +84,6 @@ class Claims:
         sql = live_claims_sql(now_us, ", ".join(CLAIMS.columns))
         return [
             _Attempt(*row)
-            for recipes in in_lists(recipe_ids)
-            for row in self._database.select(f"{sql} AND recipe IN {recipes}")
+            for recipes in among("recipe", recipe_ids)
+            for row in self._database.select(f"{sql} AND {recipes}")
         ]

@@ -1,6 +1,7 @@
 """The rows of compiles: by id, by job, and in lists by time."""
 
 import itertools
+import operator
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from triton_trace_collector.reader import CompileFilter
 from triton_trace_collector.store import fold
 from triton_trace_collector.store.clickhouse import filters
 from triton_trace_collector.store.clickhouse.claims import live_claims_sql
-from triton_trace_collector.store.clickhouse.database import Database, literal
+from triton_trace_collector.store.clickhouse.database import Database, among, listed, literal
 from triton_trace_collector.store.clickhouse.jobs import JobSums
 from triton_trace_collector.store.clickhouse.schema import CLAIMS, COMPILES, FACTS, JOB_COMPILES, LISTS
 from triton_trace_collector.store.records import Change, Fact, Row
@@ -26,6 +27,14 @@ class _Stored(NamedTuple):
     compile: Compile
 
 
+class _Home(NamedTuple):
+    """The key of `job_compiles`."""
+
+    job: str
+    kernel: str
+    id: str
+
+
 class CompileRows:
     def __init__(self, database: Database, facts: fold.FactSource, jobs: JobSums) -> None:
         self._database = database
@@ -33,25 +42,25 @@ class CompileRows:
         self._jobs = jobs
 
     def refold(self, written: Collection[Fact]) -> list[Change]:
-        rows = {row.compile.id: row for row in self._fold(written)}
+        rows = self._fold(written)
         if not rows:
             return []
         self._database.catch_up(COMPILES)
-        stored = self._stored(rows)
+        stored = self._stored([row.compile.id for row in rows])
+        news: list[tuple[Compile | None, Row]] = []
+        behind = []
+        for row in rows:
+            version, before = stored.get(row.compile.id, (-1, None))
+            if row.version > version:
+                news.append((before, row))
+            elif row.compile != before:
+                behind.append(Fact("compile", row.compile.id, "", 0, row.compile.id, b""))
         # A stored row is ahead when another collector saw more facts, or when retention has since removed some. A
         # second fold sees all that the other saw, so its row may go ahead in both cases.
-        if behind := [key for key, row in rows.items() if key in stored and row.version < stored[key].version]:
-            for key in behind:
-                del rows[key]
-            for row in self._fold([Fact("compile", key, "", 0, key, b"") for key in behind]):
-                version, ahead = stored[row.compile.id]
-                if row.compile != ahead:
-                    rows[row.compile.id] = msgspec.structs.replace(row, version=max(row.version, version + 1))
-        news = [
-            (stored[key].compile if key in stored else None, row)
-            for key, row in rows.items()
-            if stored.get(key) != (row.version, row.compile)
-        ]
+        for row in self._fold(behind) if behind else ():
+            version, before = stored[row.compile.id]
+            if row.compile != before:
+                news.append((before, msgspec.structs.replace(row, version=max(row.version, version + 1))))
         self._write(news)
         return [Change(before, row.compile) for before, row in news if before != row.compile]
 
@@ -69,21 +78,22 @@ class CompileRows:
             return []
         if where.job is not None and where.hash is None and where.limit is None:
             sql = " AND ".join(["SELECT data FROM job_compiles FINAL WHERE NOT moved", *filters.conditions(where)])
-            return sorted(self._select(sql), key=lambda row: (row.start_us, row.id))
+            return sorted(self._select(sql), key=operator.attrgetter("start_us", "id"))
         return list(itertools.islice(self._newest(where), where.limit and min(where.limit, 2**62)))[::-1]
 
     def pending(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
         self._database.catch_up(CLAIMS)
         waiting = "passes_state = 'pending' AND recipe != ''"
         waiting += "" if build is None else f" AND build = {literal(build)}"
+        key = JOB_COMPILES.key
         # Finding their keys first spares FINAL from merging all the other rows.
-        chosen = self._database.select(
+        chosen = self._database.column(
             "SELECT tupleElement(min((urgency, -minus_start_us, id)) AS best, 3) FROM job_compiles FINAL"
-            f" WHERE (job, id) IN (SELECT job, id FROM job_compiles WHERE {waiting}) AND {waiting} AND NOT moved"
+            f" WHERE ({key}) IN (SELECT {key} FROM job_compiles WHERE {waiting}) AND {waiting} AND NOT moved"
             f" AND recipe NOT IN ({live_claims_sql(now_us)}) GROUP BY recipe ORDER BY best LIMIT {literal(limit)}"
         )
-        found = self.by_id([compile_id for (compile_id,) in chosen])
-        return [found[compile_id] for (compile_id,) in chosen if compile_id in found]
+        found = self.by_id(chosen)
+        return [found[compile_id] for compile_id in chosen if compile_id in found]
 
     def _fold(self, written: Collection[Fact]) -> list[Row]:
         self._database.catch_up(FACTS)
@@ -95,14 +105,14 @@ class CompileRows:
             after, data = row.compile, _encode(row.compile)
             shown, summed, places = _filtered(after), _summed(after), _places(after)
             by_id.append((after.id, row.version, data))
-            beside = (row.version, *shown, *summed, after.recipe or "", row.build, row.urgency, data)
-            by_job.append((after.job or "", after.id, False, -after.start_us, *beside))
-            if before and before.job != after.job:
-                by_job.append((before.job or "", after.id, True, -after.start_us, *beside))
+            beside = (-after.start_us, row.version, *shown, *summed, after.recipe or "", row.build, row.urgency, data)
+            by_job.append((*_home(after), False, *beside))
+            if before and _home(before) != _home(after):
+                by_job.append((*_home(before), True, *beside))
             # Most changes are of launch counts, which neither a list nor a sum holds.
-            if not before or (_filtered(before), _places(before)) != (shown, places):
+            if not before or (_home(before), _filtered(before), _places(before)) != (_home(after), shown, places):
                 places |= _places(before) if before else set()
-                entries += [(*place, after.id, after.job or "", row.version, *shown) for place in places]
+                entries += [(*place, *_home(after), row.version, *shown) for place in places]
             if not before or _summed_with_keys(before) != _summed_with_keys(after):
                 jobs |= {after.job, before.job if before else None}
         self._database.insert(JOB_COMPILES, by_job)
@@ -116,34 +126,46 @@ class CompileRows:
         size = min(where.limit or _LARGEST_PAGE, _LARGEST_PAGE)
         entries, seen = self._entries(where, size), set[str]()
         while page := list(itertools.islice(entries, size)):
-            rows = self.by_id([compile_id for _, compile_id, _ in page])
-            for minus_start_us, compile_id, kernel in page:
-                row = rows.get(compile_id)
-                current = row and (row.start_us, row.kernel) == (-minus_start_us, kernel) and compile_id not in seen
-                if row and current and filters.has_equal_fields(row, where):
-                    seen.add(compile_id)
+            rows = self._by_home([home for _, home in page])
+            for start_us, home in page:
+                row = rows.get(home)
+                if row and row.start_us == start_us and row.id not in seen and filters.has_equal_fields(row, where):
+                    seen.add(row.id)
                     yield row
             size = min(size * 2, _LARGEST_PAGE)
 
-    def _entries(self, where: CompileFilter, wanted: int) -> Iterator[tuple[int, str, str]]:
-        conditions = [f"list = {literal(filters.narrowest_list(where))}", *filters.conditions(where)]
-        page, older = wanted * 3, "true"  # an entry is there once for each of its states, until those are merged
+    def _entries(self, where: CompileFilter, wanted: int) -> Iterator[tuple[int, _Home]]:
+        conditions = [f"list = {literal(filters.lists_of(where)[0])}", *filters.conditions(where)]
+        page, older = wanted * 2, "true"  # an entry is there once for each of its states, until those are merged
         while True:
+            # Without `list` in the order, ClickHouse does not see that this is the key's, and sorts the whole list.
             rows = self._database.select(
-                f"SELECT minus_start_us, id, kernel FROM lists WHERE {' AND '.join([*conditions, older])}"
-                f" ORDER BY minus_start_us LIMIT {page} WITH TIES"
+                f"SELECT minus_start_us, job, kernel, id FROM lists WHERE {' AND '.join([*conditions, older])}"
+                f" ORDER BY list, minus_start_us LIMIT {page} WITH TIES"
             )
-            yield from sorted(set(map(tuple, rows)), key=lambda entry: (-entry[0], entry[1]), reverse=True)
+            entries = {(-minus_start_us, _Home(*home)) for minus_start_us, *home in rows}
+            yield from sorted(entries, key=lambda entry: (entry[0], entry[1].id), reverse=True)
             if len(rows) < page:
                 return
-            page, older = min(page * 4, _LARGEST_PAGE * 3), f"minus_start_us > {rows[-1][0]}"
+            page, older = min(page * 4, _LARGEST_PAGE * 2), f"minus_start_us > {rows[-1][0]}"
+
+    def _by_home(self, homes: list[_Home]) -> dict[_Home, Compile]:
+        """Neighbours in a list mostly lie together here, and never do by id."""
+        columns = zip(_Home._fields, zip(*homes, strict=True), strict=True)
+        condition = " AND ".join(f"{name} IN {listed(set(values))}" for name, values in columns)
+        rows = self._database.latest(JOB_COMPILES, [condition], [*_Home._fields, "version", "moved", "data"])
+        return {_Home(*home): _decode(data) for *home, _, moved, data in rows if not moved}
 
     def _stored(self, compile_ids: Collection[str]) -> dict[str, _Stored]:
-        rows = self._database.latest(COMPILES, ["id", "version", "data"], "id", compile_ids)
+        rows = self._database.latest(COMPILES, among("id", compile_ids))
         return {compile_id: _Stored(version, _decode(data)) for compile_id, version, data in rows}
 
     def _select(self, sql: str) -> list[Compile]:
-        return [_decode(data) for (data,) in self._database.select(sql)]
+        return list(map(_decode, self._database.column(sql)))
+
+
+def _home(row: Compile) -> _Home:
+    return _Home(row.job or "", row.kernel, row.id)
 
 
 def _places(row: Compile) -> set[tuple[str, int]]:
@@ -151,7 +173,7 @@ def _places(row: Compile) -> set[tuple[str, int]]:
 
 
 def _filtered(row: Compile) -> tuple[Any, ...]:
-    return row.kernel, row.rank, row.status, row.cache, row.target, row.passes_state
+    return row.rank, row.status, row.cache, row.target, row.passes_state
 
 
 def _summed(row: Compile) -> tuple[int, bool]:

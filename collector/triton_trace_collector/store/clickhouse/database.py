@@ -16,11 +16,13 @@ from triton_trace_collector.errors import TraceError, UnavailableError
 from triton_trace_collector.store.clickhouse.address import Address
 
 _LIST_ITEMS = 50_000
-_BINARY = {"data": "bytes", "envelope": "bytes"}
+_BINARY: dict[str, Any] = {"data": "bytes", "envelope": "bytes"}
 _SETTINGS = {
     "max_query_size": 64 << 20,
     # The collector batches by itself, and a write must be readable when it returns.
     "async_insert": 0,
+    # Most reads are many small ones, which a hand-over to another thread slows by a third.
+    "local_filesystem_read_method": "pread",
 }
 _CLUSTER_SETTINGS = {"insert_quorum": "auto", "insert_quorum_timeout": 30_000, "allow_nondeterministic_mutations": 1}
 
@@ -39,7 +41,7 @@ def literal(value: str | bytes | int) -> str:
     """Anything but a plain word goes as hex, so that no text can end its quotes."""
     if isinstance(value, int):
         return str(max(-(2**63), min(value, 2**63 - 1)))
-    if isinstance(value, str) and re.fullmatch(r"\w*", value, re.ASCII):
+    if isinstance(value, str) and re.fullmatch(r"[\w/]*", value, re.ASCII):
         return f"'{value}'"
     encoded = value.encode(errors="surrogatepass") if isinstance(value, str) else value
     return f"x'{encoded.hex()}'" if encoded else "''"
@@ -49,11 +51,11 @@ def listed(values: Iterable[str | bytes | int]) -> str:
     return f"[{','.join(map(literal, values))}]"
 
 
-def in_lists(values: Collection[str]) -> Iterator[str]:
-    """Lists for `IN`, short enough for one query each. None for no values."""
+def among(column: str, values: Iterable[str]) -> Iterator[str]:
+    """Conditions that are short enough for one query each. None for no values."""
     ordered = sorted(set(values))
     for start in range(0, len(ordered), _LIST_ITEMS):
-        yield listed(ordered[start : start + _LIST_ITEMS])
+        yield f"{column} IN {listed(ordered[start : start + _LIST_ITEMS])}"
 
 
 class Database:
@@ -77,18 +79,20 @@ class Database:
         with self._failures():
             return self._client.query(sql, column_formats=_BINARY).result_rows
 
-    def latest(
-        self, table: Table, columns: Sequence[str], column: str, values: Collection[str] | None, where: str = "true"
-    ) -> Collection[Sequence[Any]]:
-        """The rows that hold, of those with one of `values` in `column`. `columns` must tell keys and versions apart.
+    def column(self, sql: str) -> Sequence[Any]:
+        with self._failures():
+            return next(iter(self._client.query(sql, column_formats=_BINARY).result_columns), [])
+
+    def latest(self, table: Table, conditions: Iterable[str], columns: Sequence[str] = ()) -> Collection[Sequence[Any]]:
+        """The row that holds for each key that meets one of the conditions. `columns` must have the key and version.
 
         FINAL would do the same, but reads every column of every granule that might hold one of the keys.
         """
-        sql = f"SELECT {', '.join(columns)} FROM {table.name} PREWHERE {where}"
-        queries = [sql] if values is None else [f"{sql} AND {column} IN {wanted}" for wanted in in_lists(values)]
-        key = operator.itemgetter(*(columns.index(name) for name in table.key.split(", ") if name in columns))
+        columns = columns or list(table.columns)
+        sql = f"SELECT {', '.join(columns)} FROM {table.name} PREWHERE "
+        key = operator.itemgetter(*map(columns.index, table.key.split(", ")))
         version = operator.itemgetter(columns.index(table.version or ""))
-        rows = sorted((row for query in queries for row in self.select(query)), key=version)
+        rows = sorted((row for condition in conditions for row in self.select(sql + condition)), key=version)
         return {key(row): row for row in rows}.values()
 
     def number(self, sql: str) -> int:

@@ -8,19 +8,17 @@ from triton_trace_collector.reader import CompileFilter
 from triton_trace_collector.store.clickhouse.database import literal
 
 _EQUALS = ("job", "rank", "status", "cache", "target", "passes_state")
-_LISTED_BY = ("hash", "job", "kernel")  # narrowest first
 _GLOB_PART = re.compile(r"\[([!^]?)(\]?[^\]]*)\]|.", re.DOTALL)
 
 
-def lists_of(row: Compile) -> list[str]:
-    return ["", *(f"{name}={value}" for name in _LISTED_BY if (value := getattr(row, name)) is not None)]
-
-
-def narrowest_list(where: CompileFilter) -> str:
-    for name in _LISTED_BY:
-        if (value := getattr(where, name)) is not None and not (name == "kernel" and _is_glob(value)):
-            return f"{name}={value}"
-    return ""
+def lists_of(row: Compile | CompileFilter) -> list[str]:
+    """The lists that hold this compile, or all that this filter matches, from the narrowest to that of all."""
+    names = {"hash": row.hash, "job": row.job, "status": row.status, "kernel": row.kernel}
+    if row.status == "ok":
+        del names["status"]
+    if isinstance(row, CompileFilter) and _is_glob(row.kernel or ""):
+        del names["kernel"]
+    return [*(f"{name}={value}" for name, value in names.items() if value is not None), ""]
 
 
 def conditions(where: CompileFilter) -> list[str]:

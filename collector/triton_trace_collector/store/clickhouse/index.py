@@ -1,9 +1,13 @@
 """The `Index` interface on ClickHouse."""
 
+import functools
 import math
 import time
 from collections.abc import Collection, Generator, Sequence
 from typing import Any
+
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from triton_trace_collector.errors import UnavailableError
 from triton_trace_collector.model.compiles import Compile
@@ -14,7 +18,7 @@ from triton_trace_collector.store.clickhouse.attachments import AttachmentRows
 from triton_trace_collector.store.clickhouse.batcher import Batcher
 from triton_trace_collector.store.clickhouse.claims import Claims
 from triton_trace_collector.store.clickhouse.compiles import CompileRows
-from triton_trace_collector.store.clickhouse.database import Database, in_lists, listed, literal
+from triton_trace_collector.store.clickhouse.database import Database, among, listed, literal
 from triton_trace_collector.store.clickhouse.jobs import JobSums
 from triton_trace_collector.store.clickhouse.schema import CHUNKS, FACTS, OPERATIONS, TRACES
 from triton_trace_collector.store.records import (
@@ -28,10 +32,13 @@ from triton_trace_collector.store.records import (
     Usage,
 )
 from triton_trace_collector.store.search import TooSlowError
+from triton_trace_proto.names import common
 
-_FIRST_PAGE, _LARGEST_PAGE = 512, 16_384
+_FIRST_PAGE, _LARGEST_PAGE = 64, 16_384
 # Briefly, since any collector's retention may remove an operation that this one wrote.
 _REMEMBER_OPERATIONS_SECONDS = 60
+_JOB_KEY = KeyValue(key=common.JOB).SerializeToString()
+_ODD_JOB = "job"  # the term of a job's name that is no string
 
 
 class ClickHouseIndex:
@@ -49,17 +56,20 @@ class ClickHouseIndex:
         return self._batcher.submit(batch)
 
     def facts(self, kind: FactKind, subjects: Collection[str] | None) -> list[Fact]:
-        columns = ["subject", "slot", "version", "trace_id", "data"]
-        rows = self._database.latest(FACTS, columns, "subject", subjects, f"kind = {literal(kind)}")
-        return [Fact(kind, *row) for row in rows]
+        start = f"{kind}/"
+        every = [f"startsWith(topic, {literal(start)})"]
+        rows = self._database.latest(
+            FACTS, every if subjects is None else among("topic", (start + s for s in subjects))
+        )
+        return [Fact(kind, topic.removeprefix(start), *rest) for topic, *rest in rows]
 
     def chunks(self, trace_ids: Collection[str]) -> list[tuple[str, bytes, bytes]]:
         return [
             (trace_id, envelope, data)
-            for wanted in in_lists(trace_ids)
+            for wanted in among("trace_id", trace_ids)
             for trace_id, envelope, data in self._database.select(
                 "SELECT trace_id, envelope, data FROM chunks PREWHERE (last_start_us, trace_id) IN"
-                f" (SELECT last_start_us, trace_id FROM traces WHERE trace_id IN {wanted})"
+                f" (SELECT last_start_us, trace_id FROM traces WHERE {wanted})"
             )
         ]
 
@@ -75,6 +85,8 @@ class ClickHouseIndex:
         for needles in query.needles:
             columns = ["envelope"] if needles in query.resource_needles else ["envelope", "data"]
             conditions.append(f"({' OR '.join(f'multiSearchAny({name}, {listed(needles)})' for name in columns)})")
+            if needles in query.resource_needles and all(needle.startswith(_JOB_KEY) for needle in needles):
+                conditions.append(f"hasAny(terms, {listed([_ODD_JOB, *(needle.hex() for needle in needles)])})")
         page, older = _FIRST_PAGE, "true"
         while True:
             rows = self._select_by(
@@ -154,7 +166,9 @@ class ClickHouseIndex:
         facts = [fact for batch in batches for fact in batch.facts]
         results: list[list[Change]] = [[] for _ in batches]
         if facts:
-            self._database.insert(FACTS, [(f.kind, f.subject, f.slot, f.version, f.trace_id, f.data) for f in facts])
+            self._database.insert(
+                FACTS, [(f"{f.kind}/{f.subject}", f.slot, f.version, f.trace_id, f.data) for f in facts]
+            )
             # Observers want each change once, and do not care which request of the group brings it.
             results[0] = self._rows.refold(facts)
         return results
@@ -171,7 +185,8 @@ class ClickHouseIndex:
         rows = [
             (
                 *(chunk.last_start_us, chunk.trace_id, chunk.key, chunk.service, chunk.envelope, chunk.data),
-                *(chunk.first_start_us, chunk.longest_us, list(chunk.terms), list(chunk.references)),
+                *(chunk.first_start_us, chunk.longest_us, [*chunk.terms, *_job_terms(chunk.envelope)]),
+                list(chunk.references),
             )
             for batch in batches
             for chunk in batch.chunks
@@ -184,3 +199,10 @@ class ClickHouseIndex:
         new = {operation for batch in batches for operation in batch.operations} - self._written_operations
         self._database.insert(OPERATIONS, [(*operation, batches[0].received_us) for operation in new])
         self._written_operations |= new
+
+
+@functools.lru_cache(64)
+def _job_terms(envelope: bytes) -> list[str]:
+    """With these, a search for an old job need not read the envelope of every newer chunk."""
+    pairs = (pair for pair in ResourceSpans.FromString(envelope).resource.attributes if pair.key == common.JOB)
+    return [pair.SerializeToString().hex() if pair.value.HasField("string_value") else _ODD_JOB for pair in pairs]

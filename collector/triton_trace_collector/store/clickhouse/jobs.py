@@ -10,7 +10,7 @@ from collections.abc import Collection
 import msgspec
 
 from triton_trace_collector.model.jobs import Job
-from triton_trace_collector.store.clickhouse.database import Database, in_lists
+from triton_trace_collector.store.clickhouse.database import Database, among
 from triton_trace_collector.store.clickhouse.schema import JOB_COMPILES, JOBS
 
 
@@ -38,10 +38,10 @@ class JobSums:
             name: Job(
                 name=name, start_us=start, end_us=end, compiles=n, ranks=ranks, failed=failed, running=0, compile_ms=ms
             )
-            for wanted in in_lists(jobs)
+            for wanted in among("job", jobs)
             for name, start, end, n, ranks, failed, ms in self._database.select(
                 "SELECT job, -max(minus_start_us), max(duration_us - minus_start_us), count(),"
                 " greatest(uniqExact(rank), 1), countIf(alarm), sum(toFloat64(duration_us)) / 1000"
-                f" FROM job_compiles FINAL WHERE job IN {wanted} AND NOT moved GROUP BY job"
+                f" FROM job_compiles FINAL WHERE {wanted} AND NOT moved GROUP BY job"
             )
         }

@@ -27,15 +27,16 @@ def remove_traces(database: Database, jobs: JobSums, before_us: int) -> Removed:
         return removed
     removed.compiles = database.number(f"SELECT uniqExact(id) FROM compiles WHERE id IN ({expired})")
     results = (
-        f"SELECT DISTINCT subject FROM facts WHERE kind = 'result' AND subject != trace_id AND trace_id IN ({expired})"
+        f"SELECT DISTINCT topic, trace_id FROM facts WHERE startsWith(topic, 'result/') AND trace_id IN ({expired})"
     )
-    removed.recipes = [recipe for (recipe,) in database.select(results)]
+    subjects = ((topic.removeprefix("result/"), trace_id) for topic, trace_id in database.select(results))
+    removed.recipes = [subject for subject, trace_id in subjects if subject != trace_id]
     # These go first, or a replay that ends meanwhile would write the rows of its recipe's old compiles again.
-    database.run(f"DELETE FROM facts WHERE kind = 'user' AND trace_id IN ({expired})")
+    database.run(f"DELETE FROM facts WHERE startsWith(topic, 'user/') AND trace_id IN ({expired})")
     for table in ("compiles", "job_compiles"):
         database.run(f"DELETE FROM {table} WHERE id IN ({expired})")
     changed = f"SELECT DISTINCT job FROM {name}.lists WHERE list = '' AND job != '' AND id IN ({expired})"
-    jobs.stamp([job for (job,) in database.select(changed)])
+    jobs.stamp(database.column(changed))
     database.run(f"DELETE FROM jobs WHERE job IN ({changed}) AND job NOT IN (SELECT job FROM {name}.job_compiles)")
     database.run(f"DELETE FROM lists WHERE id IN ({expired})")
     for table in ("facts", "chunks", "traces"):

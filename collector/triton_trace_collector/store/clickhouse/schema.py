@@ -30,8 +30,8 @@ CHUNKS = Table(
     },
     key="last_start_us, trace_id, key",
     version=None,
-    granularity=256,
-    indexes=["terms TYPE bloom_filter GRANULARITY 4"],
+    granularity=128,
+    indexes=["terms TYPE bloom_filter(0.005) GRANULARITY 8", "first_start_us TYPE minmax GRANULARITY 32"],
 )
 TRACES = Table(
     "traces",
@@ -42,8 +42,9 @@ TRACES = Table(
 )
 FACTS = Table(
     "facts",
-    {"kind": _WORD, "subject": "String", "slot": "String", "version": "Int64", "trace_id": "String", "data": _PACKED},
-    key="kind, subject, slot",
+    # The topic is KIND/SUBJECT: looking up many values of one column is four times quicker than of two.
+    {"topic": "String", "slot": "String", "version": "Int64", "trace_id": "String", "data": _PACKED},
+    key="topic, slot",
     version="version",
     granularity=_SMALL,
 )
@@ -51,7 +52,6 @@ COMPILES = Table(
     "compiles", {"id": "String", "version": "Int64", "data": _PACKED}, key="id", version="version", granularity=_SMALL
 )
 _FILTERED = {
-    "kernel": _WORD,
     "rank": "Nullable(Int64)",
     "status": _WORD,
     "cache": _OPTIONAL_WORD,
@@ -61,9 +61,10 @@ _FILTERED = {
 JOB_COMPILES = Table(
     "job_compiles",
     {
-        "job": _WORD,  # "" for none
+        "job": "String",  # "" for none
+        "kernel": "String",
         "id": "String",
-        "moved": "Bool",  # to another job
+        "moved": "Bool",  # to another job or kernel
         "minus_start_us": "Int64",
         "version": "Int64",
         **_FILTERED,
@@ -74,18 +75,20 @@ JOB_COMPILES = Table(
         "urgency": "UInt8",
         "data": _PACKED,
     },
-    key="job, id",
+    key="job, kernel, id",
     version="version",
-    indexes=["passes_state TYPE set(0) GRANULARITY 16"],
+    granularity=128,
+    indexes=["passes_state TYPE set(0) GRANULARITY 128"],
 )
-# A compile is in the list of all, and in those of its job, its kernel and its hash.
+# A compile is in the list of all, and in those of its job, kernel and hash, and of each status but `ok` that it had.
 LISTS = Table(
     "lists",
     {
         "list": "String",
         "minus_start_us": "Int64",  # negated, since lists want the newest, and reading forwards is cheaper
-        "id": "String",
         "job": _WORD,
+        "kernel": _WORD,
+        "id": "String",
         "version": "Int64",
         **_FILTERED,
     },
