@@ -24,7 +24,7 @@ def test_the_stated_limits_are_the_real_ones():
         f"{limits.SPANS_BODY_BYTES >> 20} MiB, {limits.SPANS_PER_REQUEST:,} spans",
         f"{limits.ATTACHMENTS_BODY_BYTES >> 20} MiB, {limits.DIGESTS_PER_REQUEST:,} digests",
         f"decoded | {limits.DECODED_BYTES_PER_REQUEST >> 30} GiB",
-        f"{limits.JSON_OBJECTS:,} objects",
+        f"{limits.OBJECTS_PER_REQUEST:,} objects",
         f"{limits.COMPILES_PER_REPLY:,} in one reply",
         f"gRPC message | {limits.SPANS_BODY_BYTES >> 20} MiB",
         f"query's body | {limits.QUERY_BODY_BYTES >> 20} MiB",

@@ -53,7 +53,7 @@ def server(tmp_path_factory):
 
 
 def test_the_densest_bodies_at_once_stay_under_500_mb(server):
-    most = limits.JSON_OBJECTS - 10
+    most = limits.OBJECTS_PER_REQUEST - 10
     scopes = field(1, field(1, field(1, field(1, b"k" * (1 << 20)))) + b"\x12\x00" * 1000)
     sent = [
         *[("/v1/traces", field(1, field(2, b"\x12\x00" * most)), (413, "100,000 spans"))] * 4,
@@ -80,11 +80,11 @@ def test_objects_are_counted_exactly(monkeypatch):
     long_tags, text_like_tags = b"\xca\x00\x00" * 50, field(5, b"JZjz\n" * 50)
     for body in (real, request_of(long_tags + text_like_tags), real + b"\x7b\x08\x01\x7c" + real):
         objects = messages_in(ExportTraceServiceRequest.FromString(body))
-        monkeypatch.setattr(limits, "JSON_OBJECTS", objects)
+        monkeypatch.setattr(limits, "OBJECTS_PER_REQUEST", objects)
         assert EXPORT.scale.weigh(body) > len(body)
         for cut in range(0, len(body), 997):
             EXPORT.scale.weigh(body[:cut] + b"\xff" * 11)  # damage is for the parser to name
-        monkeypatch.setattr(limits, "JSON_OBJECTS", objects - 1)
+        monkeypatch.setattr(limits, "OBJECTS_PER_REQUEST", objects - 1)
         with pytest.raises(TooLargeError):
             EXPORT.scale.weigh(body)
 

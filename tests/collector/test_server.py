@@ -244,7 +244,7 @@ def test_a_bad_body_is_refused_with_its_cause(server, channel):
         (zstandard.compress(bytes(64 << 20)), PROTOBUF | ZSTD, 413, "16 MiB"),
         (iter([bytes(1 << 20)] * 17), PROTOBUF, 413, "16 MiB"),
         (b"\x0a\x00" * (limits.SPANS_PER_REQUEST + 1), PROTOBUF, 413, "100,000 spans"),
-        (b'{"resourceSpans":[' + b"{}," * limits.JSON_OBJECTS + b"{}]}", JSON, 413, "1,000,000 objects"),
+        (b'{"resourceSpans":[' + b"{}," * limits.OBJECTS_PER_REQUEST + b"{}]}", JSON, 413, "1,000,000 objects"),
         (many.SerializeToString(), PROTOBUF, 413, "100,000 spans"),
     ]:
         reply = server.http.post("/v1/traces", content=body, headers=headers)

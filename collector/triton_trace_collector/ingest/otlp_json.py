@@ -16,8 +16,10 @@ _MAX_CAUSE = 300
 
 
 def parse(body: bytes) -> ExportTraceServiceRequest:
-    if body.count(b"{") + body.count(b"[") > limits.JSON_OBJECTS:
-        raise TooLargeError(f"a JSON body may hold {limits.JSON_OBJECTS:,} objects and arrays: send less at a time")
+    if body.count(b"{") + body.count(b"[") > limits.OBJECTS_PER_REQUEST:
+        raise TooLargeError(
+            f"a JSON body may hold {limits.OBJECTS_PER_REQUEST:,} objects and arrays: send less at a time"
+        )
     try:
         document = msgspec.json.decode(body, type=dict[str, Any])
         for group in _children(document, "resourceSpans", "resource_spans"):

@@ -34,10 +34,10 @@ class Scale:
     def weigh(self, body: bytes) -> int:
         # Each object begins with a tag. Other bytes look like one too, so this is quick and about three times too many.
         objects = len(body.translate(None, self._not_tags))
-        if objects > limits.JSON_OBJECTS:
-            objects = _count(body, self._layout, limits.JSON_OBJECTS + 1)
-        if objects > limits.JSON_OBJECTS:
-            raise TooLargeError(f"a body may hold {limits.JSON_OBJECTS:,} objects: send less at a time")
+        if objects > limits.OBJECTS_PER_REQUEST:
+            objects = _count(body, self._layout, limits.OBJECTS_PER_REQUEST + 1)
+        if objects > limits.OBJECTS_PER_REQUEST:
+            raise TooLargeError(f"a body may hold {limits.OBJECTS_PER_REQUEST:,} objects: send less at a time")
         return len(body) * _PER_BYTE + objects * _PER_OBJECT
 
 

@@ -77,7 +77,7 @@ class TraceView:
                 spans += sum(len(scope.spans) for scope in _scopes(trace))
                 if found and spans > limits.SEARCH_SPANS:
                     raise TooLargeError(
-                        f"the results would hold over {limits.SEARCH_SPANS:,} spans: ask for at most {len(found)} traces"
+                        f"the results hold over {limits.SEARCH_SPANS:,} spans: ask for at most {len(found)} traces"
                     )
                 found.append(trace)
                 if len(found) == limit:
