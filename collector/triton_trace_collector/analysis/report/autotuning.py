@@ -42,11 +42,13 @@ def disagreements(view: JobView) -> Iterator[Finding]:
         if len(camps) < 2:
             continue
         # Tuners with other configs to choose from belong to other kernels of the same name.
-        menus = [set(map(configs.words, choices[0][0].configs)) for choices in camps.values()]
-        if not set.intersection(*menus):
+        first, *others = ([tried.config for tried in choices[0][0].configs] for choices in camps.values())
+        if not any(all(config in menu for menu in others) for config in first):
             continue
         ordered = sorted(camps.values(), key=len, reverse=True)
-        gap = _gap(list(last.values()), [choices[0][1].config for choices in ordered])
+        who = [rank_words([tuning.rank for tuning, _ in choices]) for choices in ordered]
+        chosen = [choices[0][1] for choices in ordered]
+        gap = _gap(list(last.values()), [config.config for config in chosen])
         yield Finding(
             kind="autotune_disagreement",
             title=f"Ranks disagree on the best config of {kernel}"
@@ -54,21 +56,19 @@ def disagreements(view: JobView) -> Iterator[Finding]:
             kernel=kernel,
             name=key,
             count=len(last),
-            details=[f"for the key {key}", *few([_camp(choices) for choices in ordered])],
+            details=[f"for the key {key}", *few(list(map(_camp, who, chosen)))],
             advice="Other configs can round differently, so the ranks' results may differ."
             + (" Give all ranks one of these:" if group[0].tuner == "triton" else ""),
             snippet="\n".join(
-                f"{configs.python(choices[0][1])},  # {rank_words(tuning.rank for tuning, _ in choices)}"
-                for choices in ordered
+                f"{configs.python(config)},  # {ranks}" for config, ranks in zip(chosen, who, strict=True)
             ),
-            compiles=[choices[0][1].compile_id for choices in ordered[:5] if choices[0][1].compile_id],
+            compiles=[config.compile_id for config in chosen[:5] if config.compile_id],
         )
 
 
-def _camp(choices: list[Choice]) -> str:
-    config = choices[0][1]
+def _camp(ranks: str, config: AutotuneConfig) -> str:
     time = "" if config.time_ms is None else f" ({duration(config.time_ms)})"
-    return f"{rank_words(tuning.rank for tuning, _ in choices) or 'a process'} chose {configs.words(config)}{time}"
+    return f"{ranks or 'a process'} chose {configs.words(config)}{time}"
 
 
 def _gap(choices: list[Choice], winners: list[dict[str, Any]]) -> float | None:

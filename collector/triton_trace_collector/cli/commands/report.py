@@ -33,6 +33,7 @@ def report(
     gc.disable()  # a large job makes many objects and no cycles, and the process ends soon
     with options.reading(folder, endpoint, token) as traces:
         result = traces.report(job)
+    gc.freeze()  # nor need its exit look for any
     if json:
         output.print_json(result)
     else:
