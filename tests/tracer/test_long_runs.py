@@ -30,6 +30,7 @@ def test_a_failed_compile_keeps_no_tensor_until_the_next_collection(job):
             return tensor() is None
 
         tuned = triton.autotune([triton.Config({"ID": id}) for id in (1, 2)], key=[])(picky)
+        launch(1)  # on Triton 3.6 the first compile has a cycle of its own
         gc.disable()
         print(is_freed_after(lambda tensor: picky[(1,)](tensor, 3)), is_freed_after(tuned[(1,)]))
     """
