@@ -122,6 +122,19 @@ def test_a_total_that_leaves_out_a_kernel_says_so_and_no_argument_hides_a_differ
     expect(page.locator(".steps .facts")).to_contain_text("cuda:80 → cuda:90")
 
 
+def test_a_long_name_hides_no_trouble(page, collector):
+    job, kernel = Process("long"), "triton_poi_fused" + "_add_mul" * 40
+    job.compile(kernel, status="failed", stage="llir")
+    job.compile(kernel, 1, status="running", stage="ttgir", attributes={names.STATUS: "lost"})
+    send(collector, job)
+    visit(page, collector, "/job?name=long")
+    expect(page.locator(".findings")).to_be_visible()
+    table = page.get_by_role("table", name="Kernels")
+    table.scroll_into_view_if_needed()
+    for trouble in ("1 failed", "1 lost"):
+        expect(table.get_by_text(trouble)).to_be_in_viewport(ratio=0.9)
+
+
 def test_kernels_sort_and_filter_by_address(page, collector):
     job = Process("sorting")
     for kernel, total in (("few", 2), ("unknown", None), (MARKUP, 30), ("many", 1000)):

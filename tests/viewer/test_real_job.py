@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import ui
+from tests.support.jobs import wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
 JOB = f"run/1 {MARKUP}&#?%"
@@ -195,20 +196,22 @@ def test_a_diff_shows_true_lines_level_with_each_other_and_hides_locations(page,
     opener = page.get_by_role("button", name=re.compile(r"Show \d+ unchanged"))
     folded = [line[0] for line in shown_lines(page, 0)]
     opener.first.click()
-    page.wait_for_timeout(100)
-    assert {line[0] for line in shown_lines(page, 0)} - set(folded)
+    wait_until(lambda: {line[0] for line in shown_lines(page, 0)} - set(folded), "the unchanged lines")
 
     page.get_by_label("Exact").check()
     expect(page.locator(".diff")).to_contain_text("loc(")
     page.locator(".diff .cm-editor").last.hover()
     page.mouse.wheel(0, 2500)
     expect(page.locator(".diff .cm-line", has_text="#blocked = ").first).not_to_be_in_viewport()
-    page.wait_for_timeout(500)
-    sides = [[line for line in shown_lines(page, editor) if 200 < line[3] < 800] for editor in (0, 1)]
-    assert [line[3] for line in sides[0]] == [line[3] for line in sides[1]] != []
+    sides = []
+
+    def are_level():
+        sides[:] = [[line for line in shown_lines(page, editor) if 200 < line[3] < 800] for editor in (0, 1)]
+        return [line[3] for line in sides[0]] == [line[3] for line in sides[1]] and any(line[0] for line in sides[1])
+
+    wait_until(are_level, "the two sides to be level")
     for lines, text in zip(sides, texts, strict=True):
         assert all(shown == text[number - 1] for number, _, shown, _ in lines if number)
-    assert any(number for number, *_ in sides[1])
 
 
 def test_two_compiles_open_where_they_part(page, traced):

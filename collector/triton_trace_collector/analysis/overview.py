@@ -39,6 +39,7 @@ def _kernel_row(kernel: str, group: list[Compile]) -> KernelRow:
         cache_hits=[each.cache for each in group].count("hit"),
         failed=troubles.count("failed") + troubles.count("crashed"),
         running=troubles.count("running"),
+        lost=troubles.count("lost"),
         compile_ms=sum([each.duration_ms for each in group]),
         registers=_largest({each.registers for each in kept}),
         spill_store_bytes=_largest({each.spill_store_bytes for each in kept}),

@@ -17,6 +17,7 @@ class KernelRow(msgspec.Struct, kw_only=True):
     cache_hits: int
     failed: int  # crashes included, rejected configs apart
     running: int
+    lost: int
     compile_ms: float
     registers: int | None  # these three are the largest of any of its compiles
     spill_store_bytes: int | None

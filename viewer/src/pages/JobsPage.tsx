@@ -19,11 +19,12 @@ const COLUMNS: Column<Job>[] = [
   { title: "Compile time", numeric: true, key: (job) => job.compile_ms, cell: (job) => duration(job.compile_ms) },
 ];
 
-export function Troubles({ failed, running }: { failed: number; running: number }) {
+export function Troubles({ failed, running, lost = 0 }: { failed: number; running: number; lost?: number }) {
   return (
     <>
       {failed > 0 && <Badge tone="bad">{count(failed)} failed</Badge>}
       {running > 0 && <Badge tone="busy">{count(running)} running</Badge>}
+      {lost > 0 && <Badge tone="warn">{count(lost)} lost</Badge>}
     </>
   );
 }

@@ -57,7 +57,7 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
       <div class="heading">
         <div>
           <h1>
-            {job} <Troubles failed={failed} running={running} />
+            <bdi>{job}</bdi> <Troubles failed={failed} running={running} lost={total(overview, (row) => row.lost)} />
           </h1>
           <p class="muted">
             Started {moment(overview.start_us)}

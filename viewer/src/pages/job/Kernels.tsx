@@ -33,12 +33,12 @@ export function Kernels({
       wide: true,
       key: (row) => row.kernel,
       cell: (row) => (
-        <>
+        <div class="named">
           <a class="mono" href={compileUrl(row.newest)} title={row.kernel}>
             {row.kernel}
-          </a>{" "}
+          </a>
           <Troubles {...row} />
-        </>
+        </div>
       ),
     },
     {
