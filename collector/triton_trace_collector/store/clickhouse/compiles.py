@@ -12,7 +12,7 @@ from triton_trace_collector.reader import CompileFilter
 from triton_trace_collector.store import fold
 from triton_trace_collector.store.clickhouse import filters
 from triton_trace_collector.store.clickhouse.claims import live_claims_sql
-from triton_trace_collector.store.clickhouse.database import Database, among, listed, literal
+from triton_trace_collector.store.clickhouse.database import SMALL_BLOCKS, Database, among, listed, literal
 from triton_trace_collector.store.clickhouse.jobs import JobSums
 from triton_trace_collector.store.clickhouse.schema import CLAIMS, COMPILES, FACTS, JOB_COMPILES, LISTS
 from triton_trace_collector.store.records import Change, Fact, Row
@@ -68,17 +68,17 @@ class CompileRows:
         return {compile_id: stored.compile for compile_id, stored in self._stored(compile_ids).items()}
 
     def by_prefix(self, prefix: str, limit: int) -> list[Compile]:
-        return self._select(
+        rows = self._database.column(
             f"SELECT data FROM compiles PREWHERE startsWith(id, {literal(prefix)})"
             f" ORDER BY id, version DESC LIMIT 1 BY id LIMIT {literal(limit)}"
         )
+        return list(map(_decode, rows))
 
     def matching(self, where: CompileFilter) -> list[Compile]:
         if where.job == "" or (where.limit is not None and where.limit <= 0):
             return []
         if where.job is not None and where.hash is None and where.limit is None:
-            sql = " AND ".join(["SELECT data FROM job_compiles FINAL WHERE NOT moved", *filters.conditions(where)])
-            return sorted(self._select(sql), key=operator.attrgetter("start_us", "id"))
+            return self._of_job(where)
         return list(itertools.islice(self._newest(where), where.limit and min(where.limit, 2**62)))[::-1]
 
     def pending(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
@@ -121,6 +121,13 @@ class CompileRows:
         # The table that tells what is stored comes last, so that a repeat mends a write that failed in between.
         self._database.insert(COMPILES, by_id)
 
+    def _of_job(self, where: CompileFilter) -> list[Compile]:
+        sql = "SELECT minus_start_us, data FROM job_compiles FINAL WHERE NOT moved"
+        minus_starts, data = self._database.columns(" AND ".join([sql, *filters.conditions(where)])) or ([], [])
+        # Decoded in about their order, rows lie so in memory, which makes every later walk a third quicker.
+        order = sorted(range(len(data)), key=minus_starts.__getitem__, reverse=True)
+        return sorted(map(_decode, map(data.__getitem__, order)), key=operator.attrgetter("start_us", "id"))
+
     def _newest(self, where: CompileFilter) -> Iterator[Compile]:
         """An entry may be outdated, or ahead of its row, so each is checked against the row."""
         size = min(where.limit or _LARGEST_PAGE, _LARGEST_PAGE)
@@ -141,7 +148,7 @@ class CompileRows:
             # Without `list` in the order, ClickHouse does not see that this is the key's, and sorts the whole list.
             rows = self._database.select(
                 f"SELECT minus_start_us, job, kernel, id FROM lists WHERE {' AND '.join([*conditions, older])}"
-                f" ORDER BY list, minus_start_us LIMIT {page} WITH TIES"
+                f" ORDER BY list, minus_start_us LIMIT {page} WITH TIES {SMALL_BLOCKS}"
             )
             entries = {(-minus_start_us, _Home(*home)) for minus_start_us, *home in rows}
             yield from sorted(entries, key=lambda entry: (entry[0], entry[1].id), reverse=True)
@@ -159,9 +166,6 @@ class CompileRows:
     def _stored(self, compile_ids: Collection[str]) -> dict[str, _Stored]:
         rows = self._database.latest(COMPILES, among("id", compile_ids))
         return {compile_id: _Stored(version, _decode(data)) for compile_id, version, data in rows}
-
-    def _select(self, sql: str) -> list[Compile]:
-        return list(map(_decode, self._database.column(sql)))
 
 
 def _home(row: Compile) -> _Home:

@@ -16,6 +16,8 @@ from triton_trace_collector.errors import TraceError, UnavailableError
 from triton_trace_collector.store.clickhouse.address import Address
 
 _LIST_ITEMS = 50_000
+# Ends a query that reads in order until its limit: by default it would read 65,000 rows of each part first.
+SMALL_BLOCKS = "SETTINGS max_block_size = 8192"
 _BINARY: dict[str, Any] = {"data": "bytes", "envelope": "bytes"}
 _SETTINGS = {
     "max_query_size": 64 << 20,
@@ -79,9 +81,13 @@ class Database:
         with self._failures():
             return self._client.query(sql, column_formats=_BINARY).result_rows
 
-    def column(self, sql: str) -> Sequence[Any]:
+    def columns(self, sql: str) -> Sequence[Sequence[Any]]:
+        """Quicker than `select` for many rows. There may be no columns if there are no rows."""
         with self._failures():
-            return next(iter(self._client.query(sql, column_formats=_BINARY).result_columns), [])
+            return self._client.query(sql, column_formats=_BINARY).result_columns
+
+    def column(self, sql: str) -> Sequence[Any]:
+        return next(iter(self.columns(sql)), [])
 
     def latest(self, table: Table, conditions: Iterable[str], columns: Sequence[str] = ()) -> Collection[Sequence[Any]]:
         """The row that holds for each key that meets one of the conditions. `columns` must have the key and version.

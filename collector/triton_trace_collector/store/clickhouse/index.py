@@ -18,7 +18,7 @@ from triton_trace_collector.store.clickhouse.attachments import AttachmentRows
 from triton_trace_collector.store.clickhouse.batcher import Batcher
 from triton_trace_collector.store.clickhouse.claims import Claims
 from triton_trace_collector.store.clickhouse.compiles import CompileRows
-from triton_trace_collector.store.clickhouse.database import Database, among, listed, literal
+from triton_trace_collector.store.clickhouse.database import SMALL_BLOCKS, Database, among, listed, literal
 from triton_trace_collector.store.clickhouse.jobs import JobSums
 from triton_trace_collector.store.clickhouse.schema import CHUNKS, FACTS, OPERATIONS, TRACES
 from triton_trace_collector.store.records import (
@@ -82,11 +82,7 @@ class ClickHouseIndex:
         }
         conditions = [f"{left} {literal(value)}" for left, value in comparisons.items() if value is not None]
         conditions += [f"has(terms, {literal(term)})" for term in query.terms]
-        for needles in query.needles:
-            columns = ["envelope"] if needles in query.resource_needles else ["envelope", "data"]
-            conditions.append(f"({' OR '.join(f'multiSearchAny({name}, {listed(needles)})' for name in columns)})")
-            if needles in query.resource_needles and all(needle.startswith(_JOB_KEY) for needle in needles):
-                conditions.append(f"hasAny(terms, {listed([_ODD_JOB, *(needle.hex() for needle in needles)])})")
+        conditions += [_holding(needles, needles in query.resource_needles) for needles in query.needles]
         page, older = _FIRST_PAGE, "true"
         while True:
             rows = self._select_by(
@@ -152,7 +148,7 @@ class ClickHouseIndex:
         if seconds <= 0:
             raise TooSlowError
         try:
-            return self._database.select(f"{sql} SETTINGS max_execution_time = {math.ceil(seconds)}")
+            return self._database.select(f"{sql} {SMALL_BLOCKS}, max_execution_time = {math.ceil(seconds)}")
         except UnavailableError as error:
             if "TIMEOUT_EXCEEDED" in str(error):
                 raise TooSlowError from None
@@ -199,6 +195,13 @@ class ClickHouseIndex:
         new = {operation for batch in batches for operation in batch.operations} - self._written_operations
         self._database.insert(OPERATIONS, [(*operation, batches[0].received_us) for operation in new])
         self._written_operations |= new
+
+
+def _holding(needles: list[bytes], of_resource: bool) -> str:
+    if of_resource and all(needle.startswith(_JOB_KEY) for needle in needles):
+        return f"hasAny(terms, {listed([_ODD_JOB, *(needle.hex() for needle in needles)])})"
+    columns = ["envelope"] if of_resource else ["envelope", "data"]
+    return f"({' OR '.join(f'multiSearchAny({name}, {listed(needles)})' for name in columns)})"
 
 
 @functools.lru_cache(64)
