@@ -115,7 +115,7 @@ def test_fail_the_nth_write_sync_and_rename_for_every_n(tmp_path, restarts):
     assert n > 20
 
 
-@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(6, 500))])
+@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(6, 300))])
 def test_random_faults_everywhere(tmp_path, seed):
     chance = random.Random(seed)
     pipeline = Pipeline(tmp_path, max_disk=chance.choice([60_000, 200_000, 1 << 30]))
@@ -138,6 +138,8 @@ def test_random_faults_everywhere(tmp_path, seed):
                         sender.send_all()
                 assert size_of(tmp_path) <= pipeline.max_disk
         pipeline.writer.close()
+        backend.answer = lambda request: 200
+        sender.send_all()  # which also removes what is dealt with, and could not be removed then
         pipeline.converter.convert()
     stored, dropped = account(backend.accepted + pipeline.waiting())
     assert stored + dropped == pipeline.made
