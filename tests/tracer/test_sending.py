@@ -127,6 +127,15 @@ def test_a_message_on_the_wire_is_not_evicted(tmp_path):
     assert (evicted, backend.names(), drops.total) == ([False], ["a"], 0)
 
 
+@pytest.mark.parametrize(("status", "asks"), [(500, True), (503, False)])
+def test_one_message_that_always_fails_does_not_stop_replay(tmp_path, status, asks):
+    outlet_with_spans(outbox := Outbox(tmp_path)).commit()
+    with ScriptedBackend(lambda request: status if request.spans else 200) as backend:
+        sender = Sender(outbox, Destination(backend.url, is_collector=True), Drops())
+        sender.send_all()
+        assert (sender.claim(["a" * 64], 30) is not None, len(outbox.messages())) == (asks, 1)
+
+
 def test_a_later_sidecar_sends_only_the_rest_of_a_message_that_was_too_large(tmp_path):
     outbox, answers = Outbox(tmp_path), iter([200, 413, 200, 503])
     outlet_with_spans(outbox, "abcde").commit()

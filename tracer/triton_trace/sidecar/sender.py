@@ -47,6 +47,7 @@ class Sender:
         self._pause = _FIRST_PAUSE_SECONDS
         self._retry_at = 0.0
         self._told_to_wait_until = 0.0
+        self._trouble_is_particular = False
         self.answering = False
         self.problem: str | None = None
         self.refused: bool | None = None  # whether the destination last refused the credential
@@ -81,7 +82,7 @@ class Sender:
 
     def claim(self, recipe_ids: Sequence[str], lease_seconds: int) -> ClaimRecipeResponse | None:
         """None when the collector cannot be asked now."""
-        if not self.answering:
+        if not self.answering and not self._trouble_is_particular:
             return None
         try:
             return self._collector.claim(recipe_ids, int(lease_seconds), self._worker)
@@ -121,6 +122,7 @@ class Sender:
             particular = error
         if particular is not None:
             self._failed(particular)
+            self._trouble_is_particular = particular.status in _PARTICULAR
         else:
             self.answering, self.problem, self._pause = True, None, _FIRST_PAUSE_SECONDS
 
@@ -136,7 +138,7 @@ class Sender:
         guard.debug(str(error))
         if error.status in (401, 403):
             self.refused = True
-        now = time.monotonic()
+        now, self._trouble_is_particular = time.monotonic(), False
         self.answering, self.problem, self.failures = False, str(error), self.failures + 1
         self._told_to_wait_until = now + (error.retry_after or 0)
         # With jitter, so that a fleet does not come back all at once.
