@@ -24,7 +24,7 @@ pytest.importorskip("clickhouse_connect")
 pytest.importorskip("obstore")
 
 from triton_trace_collector.store import clickhouse, s3
-from triton_trace_collector.store.clickhouse import claims, schema
+from triton_trace_collector.store.clickhouse import claims, compiles, schema
 from triton_trace_collector.store.clickhouse import index as index_module
 from triton_trace_collector.store.clickhouse.batcher import Batcher
 
@@ -265,6 +265,8 @@ def test_globs_and_pages_match_the_embedded_stores(opened, tmp_path, monkeypatch
         job.compile(kernel, cache="hit")
     request = job.request()
     monkeypatch.setattr(index_module, "_FIRST_PAGE", 2)
+    monkeypatch.setattr(compiles, "_LARGEST_PAGE", 4)
+    monkeypatch.setattr(compiles, "_LONG_LIST", 7)
     with contextlib.closing(sqlite.open_index(str(tmp_path))) as reference:
         write(reference, request)
         write(index, request)
@@ -285,7 +287,8 @@ def test_globs_and_pages_match_the_embedded_stores(opened, tmp_path, monkeypatch
             "*'*",
             "\\*",
         ]
-        for where in [*({"kernel": glob} for glob in globs), *({"limit": limit} for limit in (0, 1, 4, 99))]:
+        limited = [{"limit": limit, "job": job} for limit in (0, 1, 4, 7, 2**63 - 1) for job in (None, "train")]
+        for where in [*({"kernel": glob} for glob in globs), *limited]:
             assert rows(index, **where) == rows(reference, **where), where
         assert sorted(index.find_traces(ChunkQuery())) == sorted(reference.find_traces(ChunkQuery()))
 

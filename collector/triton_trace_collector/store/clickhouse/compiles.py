@@ -18,6 +18,7 @@ from triton_trace_collector.store.clickhouse.schema import CLAIMS, COMPILES, FAC
 from triton_trace_collector.store.records import Change, Fact, Row
 
 _LARGEST_PAGE = 50_000
+_LONG_LIST = 10_000  # for so many, reading all of a job is quicker than looking each up
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Compile).decode
 
@@ -77,7 +78,7 @@ class CompileRows:
     def matching(self, where: CompileFilter) -> list[Compile]:
         if where.job == "" or (where.limit is not None and where.limit <= 0):
             return []
-        if where.job is not None and where.hash is None and where.limit is None:
+        if where.job is not None and where.hash is None and (where.limit or _LONG_LIST) >= _LONG_LIST:
             return self._of_job(where)
         return list(itertools.islice(self._newest(where), where.limit and min(where.limit, 2**62)))[::-1]
 
@@ -122,11 +123,14 @@ class CompileRows:
         self._database.insert(COMPILES, by_id)
 
     def _of_job(self, where: CompileFilter) -> list[Compile]:
-        sql = "SELECT minus_start_us, data FROM job_compiles FINAL WHERE NOT moved"
-        minus_starts, data = self._database.columns(" AND ".join([sql, *filters.conditions(where)])) or ([], [])
+        conditions = " AND ".join(["NOT moved", *filters.conditions(where)])
+        newest = f" ORDER BY minus_start_us LIMIT {literal(where.limit)} WITH TIES" if where.limit else ""
+        sql = f"SELECT minus_start_us, data FROM job_compiles FINAL WHERE {conditions}{newest}"
+        minus_starts, data = self._database.columns(sql) or ([], [])
         # Decoded in about their order, rows lie so in memory, which makes every later walk a third quicker.
         order = sorted(range(len(data)), key=minus_starts.__getitem__, reverse=True)
-        return sorted(map(_decode, map(data.__getitem__, order)), key=operator.attrgetter("start_us", "id"))
+        rows = sorted(map(_decode, map(data.__getitem__, order)), key=operator.attrgetter("start_us", "id"))
+        return rows[-(where.limit or len(rows)) :]
 
     def _newest(self, where: CompileFilter) -> Iterator[Compile]:
         """An entry may be outdated, or ahead of its row, so each is checked against the row."""
