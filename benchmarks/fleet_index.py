@@ -11,16 +11,14 @@ By default the engine (chdb) runs inside the collector, so the CPU time is that 
 import argparse
 import contextlib
 import gzip
-import json
 import random
-import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import psutil
 from ingest import further_ranks, measure, span_count, summaries
+from queries import PASSES, RANKS, paths_of, time_queries
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import spans
@@ -33,16 +31,14 @@ from triton_trace_collector.store.clickhouse.database import literal
 from triton_trace_proto import ids
 from triton_trace_proto.names import compiles as names
 
-RANKS, KERNELS, VARIANTS = 250, 20, 2
+KERNELS, VARIANTS = 20, 2
 SEED = RANKS * KERNELS * VARIANTS
 COPIES_PER_JOB = 10  # so a job has 100,000 compiles
 # Between copies. A seed that starts at a multiple of it, and lasts under 4 s, has one value in its times' high bytes.
 STEP_US = 1 << 29
-PASSES = [(spans.STAGES[1 + index // 24], f"pass-{index}") for index in range(72)]
 COPIED = (schema.TRACES, schema.CHUNKS, schema.FACTS, schema.JOB_COMPILES, schema.LISTS, schema.JOBS, schema.COMPILES)
 REQUESTS_JOINED = 8  # as from a host of 8 ranks
 INGESTED_RANKS = 16
-REPEATS = 20
 
 
 def labels(copy):
@@ -136,49 +132,12 @@ def cases(copies, compile_ids, first_end_us, draw):
     def kernel():
         return f"{labels(draw.randrange(copies))[1]}{draw.randrange(KERNELS):02}"
 
-    def search(**tags):
-        return f"/api/traces?service=triton&limit=20&tags={json.dumps(tags)}"
-
-    return {
-        "list: newest 100": lambda: "/api/v1/compiles?limit=100",
-        "list: of a job and rank": lambda: f"/api/v1/compiles?limit=100&job={job()}&rank={draw.randrange(RANKS)}",
-        "list: of a kernel": lambda: f"/api/v1/compiles?limit=100&kernel={kernel()}",
-        "list: of a glob": lambda: f"/api/v1/compiles?limit=100&kernel={kernel()}*",
-        "list: failures": lambda: "/api/v1/compiles?limit=100&status=failed",
-        "list: jobs": lambda: "/api/v1/jobs",
-        "show": lambda: f"/api/v1/show?id={draw.choice(compile_ids)[:12]}",
-        "trace": lambda: f"/api/traces/{draw.choice(compile_ids)}",
-        "search: newest 20": search,
-        "search: operation": lambda: f"{search()}&operation=compile {kernel()}",
-        "search: kernel tag": lambda: search(**{"triton.kernel.name": kernel()}),
-        "search: job tag": lambda: search(**{"triton.job": job()}),
-        "search: errors": lambda: search(error="true"),
-        "search: a pass": lambda: f"{search()}&operation=pass pass-{draw.randrange(72)}",
-        "search: hours ago": lambda: f"{search()}&end={first_end_us}",
-        "a job's compiles": lambda: f"/api/v1/compiles?job={job()}",
-        "a job's report": lambda: f"/api/v1/report?job={job()}",
-    }
+    return paths_of(job, kernel, lambda: draw.choice(compile_ids), first_end_us, draw)
 
 
 def until_merged(server):
     while server.cpu_percent(1.0) > 5:
         pass
-
-
-def time_queries(collector, paths):
-    server = psutil.Process(collector.process.pid)
-    until_merged(server)
-    print(f"{'query':<26}{'p50 ms':>9}{'p95 ms':>9}{'mean CPU ms':>13}")
-    for name, path in paths.items():
-        times, cpu = [], sum(server.cpu_times()[:2])
-        for _ in range(3 if name.startswith("a job's") else REPEATS):
-            began = time.perf_counter()
-            reply = collector.http.get(path()).raise_for_status()
-            times.append((time.perf_counter() - began) * 1000)
-            assert len(reply.content) > 100, f"{name} found nothing"
-        cpu = (sum(server.cpu_times()[:2]) - cpu) * 1000 / len(times)
-        p95 = statistics.quantiles(times, n=20, method="inclusive")[-1]
-        print(f"{name:<26}{statistics.median(times):>9.1f}{p95:>9.1f}{cpu:>13.1f}", flush=True)
 
 
 def time_ingest(collector, store):
@@ -221,7 +180,8 @@ def main():
         print(f"{count:,} compiles in {size / 1e6:,.0f} MB", flush=True)
         paths = cases(copies, compile_ids, first_end_us, random.Random(1))
         with Collector(home, "--max-age=off", "--index", url) as collector:
-            time_queries(collector, {name: path for name, path in paths.items() if arguments.only in name})
+            until_merged(psutil.Process(collector.process.pid))
+            time_queries(collector, paths, arguments.only)
             if not arguments.keep:
                 time_ingest(collector, "that store")
         if not (arguments.keep or arguments.index):

@@ -49,7 +49,7 @@ def fill(folder, count):
             traces.take_in(spans=[process.request()], attachments=[process.attachments()] if number == 0 else [])
 
 
-def cases(count, draw, first_job_end_us):
+def cases(count, draw, long_ago_us):
     def job():
         return f"job-{draw.randrange(-(-count // (KERNELS * VARIANTS * RANKS)))}"
 
@@ -58,6 +58,12 @@ def cases(count, draw, first_job_end_us):
 
     def kernel():
         return f"kernel_{draw.randrange(KERNELS)}"
+
+    return paths_of(job, kernel, compile_id, long_ago_us, draw)
+
+
+def paths_of(job, kernel, compile_id, long_ago_us, draw):
+    """Each case makes a path, with the random names that the first three arguments give."""
 
     def search(**tags):
         return f"/api/traces?service=triton&limit=20&tags={json.dumps(tags)}"
@@ -77,10 +83,25 @@ def cases(count, draw, first_job_end_us):
         "search: job tag": lambda: search(**{"triton.job": job()}),
         "search: errors": lambda: search(error="true"),
         "search: a pass": lambda: f"{search()}&operation=pass pass-{draw.randrange(72)}",
-        "search: hours ago": lambda: f"{search()}&end={first_job_end_us}",
+        "search: hours ago": lambda: f"{search()}&end={long_ago_us}",
         "a job's compiles": lambda: f"/api/v1/compiles?job={job()}",
         "a job's report": lambda: f"/api/v1/report?job={job()}",
     }
+
+
+def time_queries(collector, paths, only):
+    server = psutil.Process(collector.process.pid)
+    print(f"{'query':<26}{'p50 ms':>9}{'p95 ms':>9}{'mean CPU ms':>13}")
+    for name in [name for name in paths if only in name]:
+        times, cpu = [], sum(server.cpu_times()[:2])
+        for _ in range(3 if name.startswith("a job's") else REPEATS):
+            began = time.perf_counter()
+            reply = collector.http.get(paths[name]()).raise_for_status()
+            times.append((time.perf_counter() - began) * 1000)
+            assert len(reply.content) > 100, f"{name} found nothing"
+        cpu = (sum(server.cpu_times()[:2]) - cpu) * 1000 / len(times)
+        p95 = statistics.quantiles(times, n=20, method="inclusive")[-1]
+        print(f"{name:<26}{statistics.median(times):>9.1f}{p95:>9.1f}{cpu:>13.1f}", flush=True)
 
 
 def main():
@@ -95,22 +116,9 @@ def main():
             fill(collector.folder, arguments.compiles)
         size = sum(file.stat().st_size for file in collector.folder.rglob("*"))
         print(f"{arguments.compiles:,} compiles in {size / 1e6:,.0f} MB")
-        print(f"{'query':<26}{'p50 ms':>9}{'p95 ms':>9}{'mean CPU ms':>13}")
         with collector:
-            server = psutil.Process(collector.process.pid)
-            first_job_end_us = collector.http.get("/api/v1/jobs").json()[0]["end_us"]
-            for name, path in cases(arguments.compiles, random.Random(1), first_job_end_us).items():
-                if arguments.only not in name:
-                    continue
-                times, cpu = [], sum(server.cpu_times()[:2])
-                for _ in range(3 if name.startswith("a job's") else REPEATS):
-                    began = time.perf_counter()
-                    reply = collector.http.get(path()).raise_for_status()
-                    times.append((time.perf_counter() - began) * 1000)
-                    assert len(reply.content) > 100, f"{name} found nothing"
-                cpu = (sum(server.cpu_times()[:2]) - cpu) * 1000 / len(times)
-                p95 = statistics.quantiles(times, n=20, method="inclusive")[-1]
-                print(f"{name:<26}{statistics.median(times):>9.1f}{p95:>9.1f}{cpu:>13.1f}", flush=True)
+            long_ago_us = collector.http.get("/api/v1/jobs").json()[0]["end_us"]
+            time_queries(collector, cases(arguments.compiles, random.Random(1), long_ago_us), arguments.only)
 
 
 if __name__ == "__main__":

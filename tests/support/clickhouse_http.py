@@ -19,7 +19,7 @@ import lz4.frame
 
 _INSERT = re.compile(rb"(INSERT INTO [^\n]*?) FORMAT Native\n?")
 _FORMAT = re.compile(r"\s+FORMAT (\w+)\s*$")
-_SETTINGS = ("max_query_size", "async_insert", "insert_deduplicate")
+_SETTINGS = ("max_query_size", "async_insert")
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -29,7 +29,7 @@ from triton_trace_proto.recipe import ReplayResult
 _DEFAULT_LIMIT = 100
 _PAGE = 256
 _TRACES_AT_ONCE = 100
-_RESULTS_AT_ONCE = 24
+_FIRST_RESULTS = 24
 _DRAWN_OPERATIONS = ("replay", "outside MLIR passes")
 _LONGEST_COMPILE_US = 3600 * 1_000_000
 _start_ns = operator.attrgetter("start_time_unix_nano")
@@ -119,9 +119,10 @@ class TraceView:
 
     def _with_passes(self, search: TraceSearch, where: CompileFilter, deadline: float) -> Generator[str, None, None]:
         verdicts: dict[str | None, bool] = {None: False}
-        rows = self._newest(where)
-        while page := list(itertools.islice(rows, _RESULTS_AT_ONCE)):
+        rows, size = self._newest(where), _FIRST_RESULTS
+        while page := list(itertools.islice(rows, size)):
             _check(deadline)
+            size = min(size * 2, _PAGE)
             page = [row for row in page if row.start_us + row.duration_ms * 1000 >= (search.since_us or 0)]
             if new := {subject for row in page if (subject := passes_subject(row)) and subject not in verdicts}:
                 results = self._reader.replays(new)
