@@ -51,7 +51,8 @@ def test_from_a_wheel(job, wheel):
     assert [row["kernel"] for row in rows] == ["add", "add", "softmax", "matmul", "matmul"]
     assert {(row["status"], row["passes_state"]) for row in rows} == {("ok", "verified")}
     assert sum(row["launches"] for row in rows) == 4000
-    suggested = [line.partition("#")[0].split()[1:] for line in demo.stdout.splitlines() if "  triton-trace " in line]
+    examples = [line for line in demo.stdout.splitlines() if "  triton-trace " in line and "your PATH" not in line]
+    suggested = [line.partition("#")[0].split()[1:] for line in examples]
     assert [arguments[0] for arguments in suggested] == ["show", "diff", "why", "ui", "run"]
     for arguments in suggested[:3]:
         assert command(job, program, *arguments).stdout
