@@ -2,7 +2,7 @@
 
     python benchmarks/queries.py [--compiles 100000] [--keep FOLDER]
 
-`--compiles 1000000` takes about 25 minutes and 11 GB to fill; `--keep` lets a later run use that store again.
+`--compiles 1000000` takes about half an hour and 11 GB to fill; `--keep` lets a later run use that store again.
 """
 
 import argparse
