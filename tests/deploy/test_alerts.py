@@ -38,7 +38,9 @@ def stack(tmp_path, monkeypatch):
 
 
 def troubled_job():
-    job = Process(start_ns=time.time_ns() - 700_000 * MS)
+    """Another process each time. Under the same ids, a later mark could replace the one that its compiles follow."""
+    now_ns = time.time_ns()
+    job = Process(name=f"train-{now_ns}", start_ns=now_ns - 700_000 * MS)
     job.mark("warm")
     job.compile("late")
     job.compile("broken", status="failed", stage="ttgir")
@@ -64,7 +66,10 @@ def test_each_alert_fires_on_its_cause_and_none_without(stack):
             fired.update(firing() & set(names))
             return fired.issuperset(names)
 
-        wait_until(have_fired, " and ".join(names))
+        try:
+            wait_until(have_fired, "alerts")
+        except AssertionError as error:
+            raise AssertionError(f"these did not fire: {sorted(set(names) - fired)}") from error
 
     def job_meets_trouble():
         job = troubled_job()  # anew each time, or its running compile would come to count as lost
