@@ -10,19 +10,18 @@ By default the engine (chdb) runs inside the collector, so the CPU time is that 
 
 import argparse
 import contextlib
-import gzip
 import random
 import sys
 import tempfile
 from pathlib import Path
 
 import psutil
-from ingest import further_ranks, measure, span_count, summaries
+from ingest import further_ranks, measure_ours, span_count, summaries
 from queries import PASSES, RANKS, paths_of, time_queries
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import spans
-from tests.support.collector import PROTOBUF, Collector
+from tests.support.collector import Collector
 from triton_trace_collector import clock
 from triton_trace_collector.ingest.batches import to_batch
 from triton_trace_collector.store import clickhouse
@@ -135,18 +134,13 @@ def cases(copies, compile_ids, first_end_us, draw):
     return paths_of(job, kernel, lambda: draw.choice(compile_ids), first_end_us, draw)
 
 
-def until_merged(server):
+def until_merged(collector):
+    server = psutil.Process(collector.process.pid)
     while server.cpu_percent(1.0) > 5:
         pass
 
 
 def time_ingest(collector, store):
-    server = psutil.Process(collector.process.pid)
-
-    def send(body):
-        headers = PROTOBUF | {"content-encoding": "gzip"}
-        collector.http.post("/v1/traces", content=body, headers=headers).raise_for_status()
-
     workloads = {
         "compiles": further_ranks(INGESTED_RANKS * 2600),
         "launch summaries": summaries(INGESTED_RANKS * 400, INGESTED_RANKS),
@@ -155,7 +149,7 @@ def time_ingest(collector, store):
         requests = list(made)
         wire = [request.SerializeToString() for request in requests]
         joined = [b"".join(wire[at : at + REQUESTS_JOINED]) for at in range(0, len(wire), REQUESTS_JOINED)]
-        cpu, _, peak = measure(server, send, [gzip.compress(body, 1) for body in joined], lambda: until_merged(server))
+        cpu, _, peak = measure_ours(collector, joined, lambda: until_merged(collector))
         print(f"ingest of {name} into {store}: {span_count(requests) / cpu:,.0f} spans per CPU-second, {peak:.0f} MB")
 
 
@@ -180,7 +174,7 @@ def main():
         print(f"{count:,} compiles in {size / 1e6:,.0f} MB", flush=True)
         paths = cases(copies, compile_ids, first_end_us, random.Random(1))
         with Collector(home, "--max-age=off", "--index", url) as collector:
-            until_merged(psutil.Process(collector.process.pid))
+            until_merged(collector)
             time_queries(collector, paths, arguments.only)
             if not arguments.keep:
                 time_ingest(collector, "that store")

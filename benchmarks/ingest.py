@@ -22,6 +22,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import services, spans
 from tests.support.collector import PROTOBUF, Collector
+from tests.support.protobuf import field
 from triton_trace_collector import limits
 from triton_trace_collector.jaeger import storage_v1
 from triton_trace_proto import ids, timeline
@@ -110,6 +111,17 @@ def measure(process, send, bodies, settle=lambda: None):
     return cpu, seconds, peak_mb(process.pid)
 
 
+def post_zipped(collector, body):
+    return collector.http.post("/v1/traces", content=body, headers=PROTOBUF | {"content-encoding": "gzip"})
+
+
+def measure_ours(collector, bodies, settle=lambda: None):
+    def send(body):
+        post_zipped(collector, body).raise_for_status()
+
+    return measure(psutil.Process(collector.process.pid), send, [gzip.compress(body, 1) for body in bodies], settle)
+
+
 def peak_mb(pid):
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
@@ -121,13 +133,11 @@ def flood(home, requests):
         if len(body) + request.ByteSize() > limits.SPANS_BODY_BYTES:
             break
         body += request.SerializeToString()
-    zipped, headers = gzip.compress(body, 1), PROTOBUF | {"content-encoding": "gzip"}
+    zipped = gzip.compress(body, 1)
     with Collector(home) as collector, ThreadPoolExecutor(FLOODERS) as pool:
-
-        def send(_):
-            return collector.http.post("/v1/traces", content=zipped, headers=headers).status_code
-
-        answers = collections.Counter(pool.map(send, range(FLOODERS * 5)))
+        answers = collections.Counter(
+            pool.map(lambda _: post_zipped(collector, zipped).status_code, range(FLOODERS * 5))
+        )
         shown = ", ".join(f"{count} × {status}" for status, count in sorted(answers.items()))
         peak = peak_mb(collector.process.pid)
     print(f"{FLOODERS} senders of {len(body) / 2**20:.1f} MiB at once: {shown}; peak {peak:.0f} MB")
@@ -135,15 +145,9 @@ def flood(home, requests):
 
 def ours(home, workloads):
     with Collector(home) as collector:
-        process = psutil.Process(collector.process.pid)
-
-        def send(body):
-            headers = PROTOBUF | {"content-encoding": "gzip"}
-            collector.http.post("/v1/traces", content=body, headers=headers).raise_for_status()
-
         collector.http.get("/healthz")
         for name, requests in workloads.items():
-            yield name, *measure(process, send, [gzip.compress(one.SerializeToString(), 1) for one in requests])
+            yield name, *measure_ours(collector, [one.SerializeToString() for one in requests])
 
 
 def jaeger(home, workloads):
@@ -170,11 +174,7 @@ def jaeger_request(request):
     converted = storage_v1.span_messages(TracesData(resource_spans=request.resource_spans))
     batch = SpansResponseChunk(spans=converted).SerializeToString()
     # A batch and a chunk both hold spans as field 1, and a request holds its batch as field 1 too.
-    return b"\x0a" + varint(len(batch)) + batch
-
-
-def varint(number):
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
+    return field(1, batch)
 
 
 def main():

@@ -26,6 +26,10 @@ class CompileFilter(msgspec.Struct, kw_only=True, frozen=True):
     limit: int | None = None  # keeps the newest
 
 
+def is_glob(kernel: str) -> bool:
+    return not set("*?[").isdisjoint(kernel)
+
+
 class Reader(Protocol):
     def compiles(self, where: CompileFilter) -> list[Compile]:
         """Oldest first."""

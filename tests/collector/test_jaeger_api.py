@@ -10,6 +10,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 from tests.support import services
 from tests.support.collector import Collector
 from tests.support.jobs import wait_until
+from tests.support.protobuf import field
 from tests.support.spans import MS, START_NS, Process, pairs
 from triton_trace_collector.jaeger.storage_v1 import span_messages
 from triton_trace_proto import ids
@@ -100,18 +101,6 @@ def jaeger(collector, channel, tmp_path_factory):
 
         wait_until(lambda: stored() == len(spans), "Jaeger to store the spans")
         yield client
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(number, value):
-    """Protobuf by hand, with the numbers of jaeger-idl, so that a slip in our own .proto files cannot hide."""
-    if isinstance(value, int):
-        return varint(number << 3) + varint(value % 2**64)
-    data = value.encode() if isinstance(value, str) else value
-    return varint(number << 3 | 2) + varint(len(data)) + data
 
 
 def v2(channel, method, request, service="TraceReader", token=TOKEN):

@@ -13,18 +13,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tests.support import spans
 from tests.support.collector import ATTACHMENTS, PROTOBUF, Collector
 from tests.support.jobs import wait_until
+from tests.support.protobuf import field
 from triton_trace_collector import limits
 from triton_trace_collector.errors import TooLargeError
 from triton_trace_collector.server.admission import Turns
 from triton_trace_collector.server.services import EXPORT
-
-
-def field(number, content):
-    size, head = len(content), [number << 3 | 2]
-    while size > 0x7F:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*head, size]) + content
 
 
 def request_of(span):

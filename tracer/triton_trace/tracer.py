@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 from collections.abc import Callable, Sequence
 
 from triton_trace import guard, identity, process
@@ -64,8 +63,7 @@ class Tracer:
             return
         if self._resource is None:
             self.describe_process()
-        with self.writing:
-            self._journal.append(fields, blobs)
+        self._journal.append(fields, blobs)
         if self._journal.is_open:
             self._has_journaled = True
             self._starter.keep_running()
@@ -145,8 +143,8 @@ class Tracer:
 
     def _begin_process(self) -> None:
         self.process_id = os.urandom(8).hex()
-        self.writing = threading.RLock()  # held during each record
         self._journal = JournalWriter(self.spool, self.settings.max_disk)
+        self.writing = self._journal.lock  # held during each record
         self._starter = Starter(self.spool, self.destination, self.settings)
         self._resource = None
         self._ended = self._has_journaled = False

@@ -33,4 +33,5 @@ def remove(items: MutableSequence[Any], unwanted: list[bool]) -> None:
 
 
 def kind_of(span: Span) -> str | None:
+    """Of a repeated key the last holds, as at ingest. With the first, a bundle could hide a second compile."""
     return {each.key: each.value.string_value for each in span.attributes}.get(common.KIND)

@@ -13,7 +13,6 @@ from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.jaeger import catalog, parameters
 from triton_trace_collector.jaeger.replies import trace_id_text, trace_json
-from triton_trace_collector.server.admission import RETRY_AFTER_SECONDS
 
 _THREADS = 2  # for each route: a search holds all of its traces, and more threads would finish no sooner
 
@@ -46,8 +45,7 @@ def _route(path: str, collector: Collector, endpoint: Callable[[Collector, Reque
             status, reply = 200, endpoint(collector, request)
         except TraceError as error:
             status, reply = error.status, _Reply(None, errors=[{"code": error.status, "msg": str(error)}])
-        headers = {"Retry-After": str(RETRY_AFTER_SECONDS)} if status == 503 else None
-        return Response(msgspec.json.encode(reply), status, headers, "application/json")
+        return Response(msgspec.json.encode(reply), status, media_type="application/json")
 
     async def in_turn(request: Request) -> Response:
         return await anyio.to_thread.run_sync(answer, request, limiter=threads)

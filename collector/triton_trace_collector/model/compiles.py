@@ -47,6 +47,10 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     heard_us: int | None = None  # while it is open: its last heartbeat, by the receiver's clock
 
 
+def is_alarm(row: Compile) -> bool:
+    return row.status in ("failed", "crashed") and not row.rejected
+
+
 class Argument(msgspec.Struct, kw_only=True, gc=False):
     name: str
     type: str  # Triton's: *fp16, i32, constexpr

@@ -17,7 +17,7 @@ from triton_trace_collector.errors import NotFoundError, TraceError, Unavailable
 from triton_trace_collector.jaeger import http as jaeger
 from triton_trace_collector.server import paths, read_routes, rpc_routes, sign_in
 from triton_trace_collector.server.access import WRITES, Access, UnauthenticatedError, bearer
-from triton_trace_collector.server.admission import Admission
+from triton_trace_collector.server.admission import RETRY_AFTER_SECONDS, Admission
 from triton_trace_collector.server.replies import error_reply
 from triton_trace_collector.server.services import Services
 from triton_trace_collector.viewer import routes as viewer
@@ -53,6 +53,8 @@ class Application:
                 status = message["status"]
                 if not any(name == b"x-content-type-options" for name, _ in message["headers"]):
                     message["headers"] = [*message["headers"], (b"x-content-type-options", b"nosniff")]
+                if status in (429, 503):
+                    message["headers"] = [*message["headers"], (b"retry-after", b"%d" % RETRY_AFTER_SECONDS)]
             await send(message)
 
         try:

@@ -6,7 +6,6 @@ from starlette.responses import PlainTextResponse, Response
 
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.server import paths
-from triton_trace_collector.server.admission import RETRY_AFTER_SECONDS
 
 
 def json_reply(value: object, status: int = 200) -> Response:
@@ -28,8 +27,6 @@ def error_reply(request: Request, error: TraceError) -> Response:
         response = json_reply({"message": message}, error.status)
     else:
         response = PlainTextResponse(f"{message}\n", error.status)
-    if error.status in (429, 503):
-        response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
     if error.status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response

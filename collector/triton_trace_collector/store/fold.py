@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 
-from triton_trace_collector.model.compiles import Compile, PassesState
+from triton_trace_collector.model.compiles import Compile, PassesState, is_alarm
 from triton_trace_collector.store import statements
 from triton_trace_collector.store.launch_times import Readings
 from triton_trace_collector.store.records import Fact, FactKind, Row
@@ -119,8 +119,7 @@ def _fold(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fact]) 
     if launches and (readings := Readings.best(parts.totals, parts.first_launches.values())):
         row.gpu_median_us, row.gpu_reading = readings.percentile_us(0.5), readings.reading
         row.gpu_total_ms = readings.mean_us() * launches / 1000
-    urgent = status in ("failed", "crashed") and not row.rejected
-    return Row(row, version, head.build, 0 if urgent else 1 if launches or not head.autotune else 2)
+    return Row(row, version, head.build, 0 if is_alarm(row) else 1 if launches or not head.autotune else 2)
 
 
 def _launches(head: Head, parts: Parts, *, failed: bool) -> tuple[int | None, bool | None]:

@@ -87,9 +87,9 @@ class TraceView:
     def _drawn(self, trace_ids: list[str], base_url: str) -> Iterator[TracesData]:
         """Those that are stored, in this order. It takes three queries, however many they are."""
         traces = load_traces(self._index, trace_ids)
-        rows = self._reader.rows(traces) if traces else {}
+        rows = self._reader.rows(traces)
         subjects = {row.id: subject for row in rows.values() if (subject := passes_subject(row))}
-        results = self._reader.replays(set(subjects.values())) if subjects else {}
+        results = self._reader.replays(set(subjects.values()))
         for trace_id in filter(traces.__contains__, trace_ids):
             result = results.get(subjects.get(trace_id, ""))
             yield drawing.draw(traces[trace_id], rows.get(trace_id), result, base_url)

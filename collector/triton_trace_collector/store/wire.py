@@ -74,8 +74,8 @@ def _classes() -> dict[str, Any]:
 
 
 _CLASSES = _classes()
-RawSpans, Spans, Pair = _CLASSES["RawSpans"], _CLASSES["Spans"], _CLASSES["Pair"]
-Span = Any  # a member of `Spans.spans`. It is for reading: written out again, it would lack parts
+RawSpans, Spans, _Pair = _CLASSES["RawSpans"], _CLASSES["Spans"], _CLASSES["Pair"]
+Span = Any  # a member of `Spans.spans`. One that was parsed lacks parts when it is written out again
 
 
 class Memo(dict[K, V], Generic[K, V]):
@@ -95,7 +95,7 @@ class Memo(dict[K, V], Generic[K, V]):
 
 
 def _decode(raw: bytes) -> tuple[str, Any]:
-    pair = Pair.FromString(raw)
+    pair = _Pair.FromString(raw)
     value = pair.value
     if simple := value.text or value.number:
         return pair.key, simple

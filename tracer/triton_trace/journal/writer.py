@@ -32,7 +32,7 @@ class JournalWriter:
         self._spool = spool
         self._budget = int(max_disk * JOURNAL_SHARE)
         self._segment_bytes = min(_SEGMENT_BYTES, max_disk // 64)
-        self._lock = threading.RLock()  # a signal handler or a finalizer may record in the middle of a record
+        self.lock = threading.RLock()  # a signal handler or a finalizer may record in the middle of a record
         self._path = ""
         self._alive: locks.OwnedFile | None = None
         self._segment: locks.OwnedFile | None = None
@@ -56,7 +56,7 @@ class JournalWriter:
         self._process = process
 
     def append(self, fields: dict[str, object], blobs: Sequence[bytes] = ()) -> None:
-        with self._lock:
+        with self.lock:
             number, self._made = self._made, self._made + 1
             gap, self._gap = self._gap, "an exception interrupted the writing"  # stands if anything below raises
             if gap and time.monotonic() < self._retry_at:
@@ -76,7 +76,7 @@ class JournalWriter:
                 self._next, self._gap = number + 1, None
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             self._close_segment()
             if self._alive is not None:
                 self._alive.close()

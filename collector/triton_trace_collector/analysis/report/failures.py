@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.report.view import JobView, examples, rank_words, seconds
 from triton_trace_collector.analysis.shared_memory import breakdown, is_out_of_shared_memory
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import Compile, is_alarm
 from triton_trace_collector.model.report import Finding
 from triton_trace_collector.units import counted, duration
 from triton_trace_proto.portable import BINARY_STAGES
@@ -16,7 +16,7 @@ _COMPLAINT = re.compile(r"\b(?:error|fatal) *:")
 
 
 def failed(view: JobView) -> Iterator[Finding]:
-    rows = (row for row in view.not_ok if row.status in ("failed", "crashed") and not row.rejected)
+    rows = filter(is_alarm, view.not_ok)
     groups = grouped(rows, lambda row: (row.kernel, row.status, row.stage)).values()
     for place, group in enumerate(sorted(groups, key=seconds, reverse=True)):
         first = group[0]

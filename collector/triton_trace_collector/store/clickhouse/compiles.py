@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import Compile, is_alarm
 from triton_trace_collector.reader import CompileFilter
 from triton_trace_collector.store import fold
 from triton_trace_collector.store.clickhouse import filters
@@ -185,7 +185,7 @@ def _filtered(row: Compile) -> tuple[Any, ...]:
 
 
 def _summed(row: Compile) -> tuple[int, bool]:
-    return round(row.duration_ms * 1000), row.status in ("failed", "crashed") and not row.rejected
+    return round(row.duration_ms * 1000), is_alarm(row)
 
 
 def _summed_with_keys(row: Compile) -> tuple[Any, ...]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.reader import CompileFilter, is_glob
 from triton_trace_collector.store.clickhouse.database import literal
 
 _EQUALS = ("job", "rank", "status", "cache", "target", "passes_state")
@@ -16,7 +16,7 @@ def lists_of(row: Compile | CompileFilter) -> list[str]:
     names = {"hash": row.hash, "job": row.job, "status": row.status, "kernel": row.kernel}
     if row.status == "ok":
         del names["status"]
-    if isinstance(row, CompileFilter) and _is_glob(row.kernel or ""):
+    if isinstance(row, CompileFilter) and is_glob(row.kernel or ""):
         del names["kernel"]
     return [*(f"{name}={value}" for name, value in names.items() if value is not None), ""]
 
@@ -37,13 +37,9 @@ def has_equal_fields(row: Compile, where: CompileFilter) -> bool:
     return all(getattr(where, name) in (None, getattr(row, name)) for name in (*_EQUALS, "hash"))
 
 
-def _is_glob(kernel: str) -> bool:
-    return not set("*?[").isdisjoint(kernel)
-
-
 def _kernel_condition(kernel: str) -> str:
     equal = f"kernel = {literal(kernel)}"
-    if not _is_glob(kernel):
+    if not is_glob(kernel):
         return equal
     pattern = "".join(_regex(part) for part in _GLOB_PART.finditer(kernel))
     return f"({equal} OR match(kernel, {literal(f'^(?s:{pattern})$')}))"

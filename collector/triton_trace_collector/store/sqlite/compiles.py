@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import Compile, is_alarm
 from triton_trace_collector.model.jobs import Job
-from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.reader import CompileFilter, is_glob
 from triton_trace_collector.store.records import Change, Row
 from triton_trace_collector.store.sqlite.database import select_in
 
@@ -56,10 +56,10 @@ def select(connection: sqlite3.Connection, where: CompileFilter) -> list[Compile
         if bound is not None:
             conditions.append(condition)
             parameters.append(bound)
-    is_glob = where.kernel is not None and not set("*?[").isdisjoint(where.kernel)
+    by_glob = is_glob(where.kernel or "")
     if where.kernel is not None:
-        conditions.append("(kernel = ? OR kernel GLOB ?)" if is_glob else "kernel = ?")
-        parameters += [where.kernel, where.kernel.replace("[!", "[^")] if is_glob else [where.kernel]
+        conditions.append("(kernel = ? OR kernel GLOB ?)" if by_glob else "kernel = ?")
+        parameters += [where.kernel, where.kernel.replace("[!", "[^")] if by_glob else [where.kernel]
     # The planner has no statistics, so the index that narrows most is named here.
     index = "compiles_by_time" if where.job is None else "compiles_by_job"
     if where.hash is not None:
@@ -67,7 +67,7 @@ def select(connection: sqlite3.Connection, where: CompileFilter) -> list[Compile
     elif where.status not in (None, "ok"):
         index = "compiles_not_ok"
         conditions.append("status != 'ok'")
-    elif where.kernel is not None and not is_glob:
+    elif where.kernel is not None and not by_glob:
         index = "compiles_by_kernel"
     elif where.passes_state not in (None, "verified") and where.job is None:
         index = "compiles_not_verified"
@@ -127,6 +127,6 @@ def _columns(shown: Compile, row: Row) -> tuple[Any, ...]:
     return (
         *(shown.start_us, shown.job, shown.kernel, shown.rank, shown.status, shown.cache, shown.target, shown.hash),
         *(shown.passes_state, shown.recipe, row.build, row.urgency),
-        shown.status in ("failed", "crashed") and not shown.rejected,
+        is_alarm(shown),
         round(shown.duration_ms * 1000),
     )
