@@ -1,6 +1,9 @@
+import itertools
 import os
 import shutil
+import sys
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -128,6 +131,60 @@ def test_a_head_that_claims_gigabytes_takes_no_memory(written):
         assert tracemalloc.get_traced_memory()[1] < 1 << 20
     finally:
         tracemalloc.stop()
+
+
+def interrupted(action, at, handler):
+    """Runs `handler` before that line of the writer's, as a signal would. False if `action` has too few lines."""
+    lines = itertools.count()
+
+    def trace(frame, event, _):
+        if frame.f_code.co_filename != JournalWriter.append.__code__.co_filename:
+            return None
+        if event == "line" and next(lines) == at:
+            handler()
+        return trace
+
+    sys.settrace(trace)
+    try:
+        action()
+    finally:
+        sys.settrace(None)
+    return next(lines) > at
+
+
+@pytest.mark.parametrize("before", [[], [0]])
+def test_a_record_in_the_middle_of_a_record_harms_neither(tmp_path, before):
+    for at in itertools.count():
+        journal = Journal(tmp_path / str(at))
+        for value in before:
+            journal.append(value)
+        happened = interrupted(partial(journal.append, 1, size=1 << 20), at, partial(journal.append, 2))
+        journal.writer.close()
+        if not happened:
+            break
+        values, lost = read(JournalReader(str(journal.path)))
+        assert (sorted(values), lost) == ([*before, 1, 2], 0), at
+    assert at > 30
+
+
+def test_the_records_of_a_handler_that_ends_the_process_are_written_or_counted(tmp_path):
+    outcomes = set()
+
+    def handler():
+        journal.append(2)
+        values, lost = read(JournalReader(str(journal.path)))  # what os._exit would leave
+        assert 2 in values or lost, at
+        assert len(values) + lost <= 3, at
+        outcomes.add(2 in values)
+
+    for at in itertools.count():
+        journal = Journal(tmp_path / str(at))
+        journal.append(0)
+        happened = interrupted(partial(journal.append, 1), at, handler)
+        journal.writer.close()
+        if not happened:
+            break
+    assert outcomes == {True, False}
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):

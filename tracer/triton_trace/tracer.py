@@ -99,7 +99,7 @@ class Tracer:
         from triton_trace.sidecar import waiting
 
         progress = waiting.wait(self._starter, "replay", timeout=timeout)
-        return progress.done and not progress.dropped and not dropped
+        return progress.done and not (progress.dropped or dropped or self._journal.is_behind)
 
     def end(self) -> None:
         """Writes the last records of this process. Only the first call does anything."""

@@ -7,6 +7,7 @@ import json
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 
 from triton_trace import guard, locks
@@ -32,7 +33,7 @@ class JournalWriter:
         self._spool = spool
         self._budget = int(max_disk * JOURNAL_SHARE)
         self._segment_bytes = min(_SEGMENT_BYTES, max_disk // 64)
-        self.lock = threading.RLock()  # a signal handler or a finalizer may record in the middle of a record
+        self.lock = threading.RLock()
         self._path = ""
         self._alive: locks.OwnedFile | None = None
         self._segment: locks.OwnedFile | None = None
@@ -45,35 +46,30 @@ class JournalWriter:
         self._next = 0
         self._gap: str | None = None
         self._retry_at = 0.0
+        self._waiting: deque[tuple[dict[str, object], Sequence[bytes]]] = deque()
+        self._is_writing = False
         self.dropped = 0
 
     @property
     def is_open(self) -> bool:
         return self._alive is not None
 
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._waiting)
+
     def describe(self, process: Mapping[str, object]) -> None:
         """Sets what holds for the records that follow."""
         self._process = process
 
     def append(self, fields: dict[str, object], blobs: Sequence[bytes] = ()) -> None:
+        """A signal handler or a finalizer may record in the middle of a record. Its own then waits for that one."""
         with self.lock:
-            number, self._made = self._made, self._made + 1
-            gap, self._gap = self._gap, "an exception interrupted the writing"  # stands if anything below raises
-            if gap and time.monotonic() < self._retry_at:
-                self._drop(gap)
-                return
-            try:
-                self._write(format.encode({**fields, "n": number, **({"gap": gap} if gap else {})}, blobs))
-            except OSError as error:
-                if guard.is_from_signal_handler(error):
-                    raise
-                self._retry_at = time.monotonic() + (0 if isinstance(error, _OverCapError) else _RETRY_SECONDS)
-                self._close_segment()
-                reason = error.strerror or str(error)
-                self._drop(reason)
-                guard.warn(f"records are being dropped: {reason} ({self._spool.folder}). The job is not affected.")
+            self._waiting.append((fields, blobs))
+            if self._is_writing:  # if the handler never returns, this is how its records are counted
+                self._note_unwritten(self._made + len(self._waiting), "a signal handler interrupted the writing")
             else:
-                self._next, self._gap = number + 1, None
+                self._write_waiting()
 
     def close(self) -> None:
         with self.lock:
@@ -81,6 +77,35 @@ class JournalWriter:
             if self._alive is not None:
                 self._alive.close()
                 self._alive = None
+
+    def _write_waiting(self) -> None:
+        try:
+            self._is_writing = True
+            while self._waiting:
+                self._append(*self._waiting.popleft())
+        finally:
+            self._is_writing = False
+            if self._waiting:
+                self._write_waiting()
+
+    def _append(self, fields: dict[str, object], blobs: Sequence[bytes]) -> None:
+        number, self._made = self._made, self._made + 1
+        gap, self._gap = self._gap, "an exception interrupted the writing"  # stands if anything below raises
+        if gap and time.monotonic() < self._retry_at:
+            self._drop(gap)
+            return
+        try:
+            self._write(format.encode({**fields, "n": number, **({"gap": gap} if gap else {})}, blobs))
+        except OSError as error:
+            if guard.is_from_signal_handler(error):
+                raise
+            self._retry_at = time.monotonic() + (0 if isinstance(error, _OverCapError) else _RETRY_SECONDS)
+            self._close_segment()
+            reason = error.strerror or str(error)
+            self._drop(reason)
+            guard.warn(f"records are being dropped: {reason} ({self._spool.folder}). The job is not affected.")
+        else:
+            self._next, self._gap = number + 1, None
 
     def _write(self, parts: list[bytes]) -> None:
         if self._alive is None or not self._alive.links():
@@ -139,9 +164,12 @@ class JournalWriter:
 
     def _drop(self, reason: str) -> None:
         self._gap, self.dropped = reason, self.dropped + 1
+        self._note_unwritten(self._made, reason)
+
+    def _note_unwritten(self, made: int, reason: str) -> None:
         if self._alive is not None and self._alive.links():
             with contextlib.suppress(OSError):
-                note = json.dumps([self._made, reason[:96]]).encode()
+                note = json.dumps([made, reason[:96]]).encode()
                 os.pwrite(self._alive.fd, note.ljust(format.ALIVE_BYTES), 0)
 
 
