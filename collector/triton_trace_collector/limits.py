@@ -16,11 +16,14 @@ SEARCH_TAGS = 16
 SEARCH_SECONDS = 20
 INLINE_IR_BYTES = 64 << 10  # a longer `triton.ir.text` becomes an attachment
 BODY_SECONDS = 60
+READER_SECONDS = 60  # for which a reader may take nothing of a large reply
 
 # What may be in hand at once. Past it, the answer is 429.
 BODIES_BYTES = 80 << 20
 BODY_MINIMUM_BYTES = 256 << 10  # what the smallest request counts as
 OPEN_READS = 64
+REPLIES_BYTES = 256 << 20
+SMALL_REPLY_BYTES = 1 << 20  # up to this, a reply is not counted
 
 # The estimated memory of the bodies that are parsed at once. Past it, a request waits for its turn.
 WORKING_BYTES = 64 << 20

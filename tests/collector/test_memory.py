@@ -1,12 +1,15 @@
 """No request, and no number of them, takes the collector far past its usual size."""
 
+import contextlib
 import re
 import resource
+import socket
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import anyio
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -17,7 +20,10 @@ from tests.support.protobuf import field
 from triton_trace_collector import limits
 from triton_trace_collector.errors import TooLargeError
 from triton_trace_collector.server.admission import Turns
+from triton_trace_collector.server.sending import StalledReaderError, send_body
 from triton_trace_collector.server.services import EXPORT
+from triton_trace_proto import attachments
+from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
 
 def request_of(span):
@@ -30,6 +36,10 @@ def messages_in(message):
         if described.message_type:
             found += sum(1 + messages_in(each) for each in (value if hasattr(value, "append") else [value]))
     return found
+
+
+def peak_bytes(server):
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +69,30 @@ def test_the_densest_bodies_at_once_stay_under_500_mb(server):
         replies = pool.map(lambda each: server.http.post(each[0], content=each[1], headers=PROTOBUF), sent)
         for reply, (_, _, (status, cause)) in zip(replies, sent, strict=True):
             assert (reply.status_code, cause in reply.text) == (status, True), reply.text
-    peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
-    assert peak_kib * 1024 < 500e6
+    assert peak_bytes(server) < 500e6
+
+
+def test_readers_that_stall_hold_a_bounded_number_of_replies(tmp_path):
+    text = b"%0 = arith.constant 0 : i32\n" * 1_700_000
+    attachment = attachments.whole(text)
+    with Collector(tmp_path) as server, contextlib.ExitStack() as readers:
+        server.send(attachments=[PutRequest(attachments=[attachment])])
+        address, statuses = server.http.base_url, []
+        for _ in range(16):
+            reader = readers.enter_context(socket.create_connection((address.host, address.port)))
+            reader.sendall(f"GET /ir/{attachment.digest} HTTP/1.1\r\nHost: {address.host}\r\n\r\n".encode())
+            statuses.append(int(reader.recv(12, socket.MSG_WAITALL).split()[1]))
+        assert statuses == [200] * 5 + [429] * 11
+        assert peak_bytes(server) < 500e6
+        assert server.http.get("/api/v1/jobs").status_code == 200
+        readers.close()
+        wait_until(lambda: server.http.get(f"/ir/{attachment.digest}").content == text, "room for the reply")
+
+
+def test_a_reader_that_takes_nothing_is_given_up(monkeypatch):
+    monkeypatch.setattr(limits, "READER_SECONDS", 0.01)
+    with pytest.raises(StalledReaderError):
+        anyio.run(send_body, {"body": bytes(2 << 20)}, lambda _: anyio.sleep_forever())
 
 
 def test_it_may_open_as_many_connections_as_the_system_allows(server):

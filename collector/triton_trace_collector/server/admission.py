@@ -30,7 +30,7 @@ class Admission:
         def add(more: int) -> None:
             nonlocal held
             with self._lock:
-                if self._used + more > self._capacity and self._used > held:
+                if more and self._used + more > self._capacity and self._used > held:
                     raise OverloadedError(f"the collector is busy: try again in {RETRY_AFTER_SECONDS} s")
                 self._used += more
                 held += more

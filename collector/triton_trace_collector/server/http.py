@@ -19,6 +19,7 @@ from triton_trace_collector.server import paths, read_routes, rpc_routes, sign_i
 from triton_trace_collector.server.access import WRITES, Access, UnauthenticatedError, bearer
 from triton_trace_collector.server.admission import RETRY_AFTER_SECONDS, Admission
 from triton_trace_collector.server.replies import error_reply
+from triton_trace_collector.server.sending import StalledReaderError, charge_reply, send_body
 from triton_trace_collector.server.services import Services
 from triton_trace_collector.viewer import routes as viewer
 
@@ -31,6 +32,7 @@ class Application:
         self._collector = collector = served.collector
         self._access = access
         self._reads = Admission(limits.OPEN_READS)
+        self._replies = Admission(limits.REPLIES_BYTES)
         self.routes = [
             *rpc_routes.routes(served),
             *read_routes.routes(collector, served.bodies),
@@ -44,24 +46,29 @@ class Application:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, status = time.perf_counter(), 0
-        request = Request(scope)
+        request, is_read = Request(scope), scope["path"] not in _NOT_READS
         scope["app"] = self  # with this, Starlette raises for a wrong method and leaves the answer to us
 
         async def sending(message: Message) -> None:
             nonlocal status
-            if message["type"] == "http.response.start":
-                status = message["status"]
-                if not any(name == b"x-content-type-options" for name, _ in message["headers"]):
-                    message["headers"] = [*message["headers"], (b"x-content-type-options", b"nosniff")]
-                if status in (429, 503):
-                    message["headers"] = [*message["headers"], (b"retry-after", b"%d" % RETRY_AFTER_SECONDS)]
+            if message["type"] != "http.response.start":
+                await send_body(message, send)
+                return
+            if is_read:
+                charge_reply(message, charge)
+            status = message["status"]
+            if not any(name == b"x-content-type-options" for name, _ in message["headers"]):
+                message["headers"] = [*message["headers"], (b"x-content-type-options", b"nosniff")]
+            if status in (429, 503):
+                message["headers"] = [*message["headers"], (b"retry-after", b"%d" % RETRY_AFTER_SECONDS)]
             await send(message)
 
         try:
             self._check(request)
-            is_read = scope["path"] not in _NOT_READS
-            with self._reads.holding(1) if is_read else contextlib.nullcontext():
+            with self._reads.holding(1) if is_read else contextlib.nullcontext(), self._replies.holding(0) as charge:
                 await self._router(scope, receive, sending)
+        except StalledReaderError:
+            pass  # uvicorn closes a connection whose reply is left unfinished
         except (Exception, asyncio.CancelledError) as error:
             if status:
                 raise
