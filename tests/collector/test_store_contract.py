@@ -17,7 +17,7 @@ from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
 from triton_trace_collector.ingest.observer import Observer
 from triton_trace_collector.retention import Policy
-from triton_trace_collector.store import sqlite
+from triton_trace_collector.store import sqlite, view
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.search import TooSlowError, TraceSearch
 from triton_trace_proto import attachments, ids
@@ -169,6 +169,18 @@ def test_a_search_for_an_earlier_time_finds_a_span_that_came_with_much_later_one
     for operation in (None, "step"):
         found = collector.view.search(TraceSearch(operation=operation, until_us=START_NS // 1000 + 120 * SECOND), "")
         assert [spans_in(trace)[0].trace_id.hex() for trace in found] == [short, long]
+
+
+def test_a_running_compile_is_found_among_older_ones_with_later_spans(collector, monkeypatch):
+    monkeypatch.setattr(view, "_TRACES_AT_ONCE", 2)
+    process = Process()
+    older = [process.compile("gemm", variant).id for variant in range(3)]
+    running = process.compile("gemm", 3, status="running", stage="llir").id
+    for compile_id in older:
+        process.span("late", None, compile_id, ("late",), start_ns=process.now_ns + 5000 * MS)
+    send(collector, process)
+    found = collector.view.search(TraceSearch(tags={common.KERNEL_NAME: "gemm"}, limit=3), "")
+    assert [spans_in(trace)[0].trace_id.hex() for trace in found] == [running, older[2], older[1]]
 
 
 def test_a_search_whose_traces_hold_too_many_spans_is_refused(collector, monkeypatch):

@@ -64,7 +64,9 @@ class TraceView:
         seen: set[str] = set()
         for source in self._sources(search, deadline):
             with contextlib.closing(source):
-                found += self._first_matches(search, _unseen(source, seen, deadline), limit, base_url)
+                matches = self._first_matches(search, _unseen(source, seen, deadline), limit, base_url)
+            found += matches
+            seen.update(map(_trace_id, matches))
         return heapq.nlargest(limit, found, key=_start)
 
     def _first_matches(
@@ -144,7 +146,12 @@ def _start(trace: TracesData) -> int:
     return int(min(min(map(_start_ns, scope.spans[:])) for scope in _scopes(trace)))
 
 
-def _unseen(trace_ids: Iterator[str], seen: set[str], deadline: float) -> Iterator[str]:
+def _trace_id(trace: TracesData) -> str:
+    return str(next(_scopes(trace)).spans[0].trace_id.hex())
+
+
+def _unseen(trace_ids: Iterator[str], found: set[str], deadline: float) -> Iterator[str]:
+    seen = set(found)
     for trace_id in trace_ids:
         _check(deadline)
         if trace_id not in seen:
