@@ -207,6 +207,15 @@ def test_a_profile_reads_the_same_however_it_was_saved(profiled, form):
     )
 
 
+def test_launches_that_are_left_out_are_mentioned(profiled):
+    _, traces, (narrow, _) = profiled
+    first = b'"Kernel Name"' + PROFILE.split(b'"Kernel Name"')[1]
+    rows = first.splitlines(keepends=True)
+    assert traces.line_map(narrow, first * 2).notes == []
+    [note] = traces.line_map(narrow, first + b"".join(rows[:18] + rows[19:])).notes
+    assert "1 of the profile's 2 launches" in note and "lacks the instruction at offset 0x100" in note
+
+
 REFUSED = {
     "where the compile has `SHFL.BFLY PT, R7, R6, 0x8, 0x1f`": PROFILE.replace(b"R7, R6, 0x8,", b"R7, R6, 0x4,"),
     "lacks the instruction at offset 0x100": b"".join(PROFILE.splitlines(keepends=True)[:18]),

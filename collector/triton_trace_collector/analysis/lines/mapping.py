@@ -178,4 +178,4 @@ def _samples(detail: CompileDetail, loaded: texts.Texts, ncu: bytes) -> list[Pro
         why = f"it is for {detail.target}" if (detail.target or "").startswith("hip") else loaded.problem
         why = why or "replay's machine instructions could not be shown to equal the job's"
         raise TraceError(f"compile {detail.id[:12]} of {detail.kernel} has no SASS to match a profile with: {why}")
-    return profiles.samples_of(sass.content, ncu, f"compile {detail.id[:12]} of {detail.kernel}")
+    return profiles.samples_of(sass.content, ncu, f"compile {detail.id[:12]} of {detail.kernel}", loaded.notes)

@@ -18,19 +18,27 @@ _DECIMAL = re.compile(r"\d{1,40}(?:\.\d{1,60})?(?:e[+-]\d{1,3})?")
 _SYMBOL = re.compile(r"`\(|\b\d+@\w+\(")
 
 
-def samples_of(sass: str, profile: bytes, compile_name: str) -> list[ProfileCounts]:
-    """The counts of each instruction, padding included, summed over the launches that ran this very code."""
+def samples_of(sass: str, profile: bytes, compile_name: str, notes: list[str]) -> list[ProfileCounts]:
+    """The counts of each instruction, padding included, summed over the launches that ran this very code.
+
+    `notes` is told of the launches that are left out.
+    """
     code = lines.instructions("sass", sass)
     needed = len(lines.without_padding(code))
     launches = ncu.launches(profile)
     comparisons = [_compare(code, needed, launch) for launch in launches]
     matching = [launch for launch, (_, difference) in zip(launches, comparisons, strict=True) if difference is None]
+    _, difference = max((each for each in comparisons if each[1]), key=lambda each: each[0], default=(0, None))
     if not matching:
         kernels = ", ".join(list(dict.fromkeys(launch.kernel[:80] for launch in launches if launch.kernel))[:5])
-        _, difference = max(comparisons, key=lambda comparison: comparison[0])
         raise TraceError(
             f"the profile{f' (of {kernels})' if kernels else ''} is of other code than {compile_name}: {difference}; "
             "name the compile that was profiled"
+        )
+    if difference:
+        notes.append(
+            f"The samples are those of {len(matching):,} of the profile's {len(launches):,} launches. "
+            f"The rest are of other code, or damaged. The closest is left out since {difference}."
         )
     columns = [[launch.rows.get(address) for address in _addresses(launch, len(code))] for launch in matching]
     return [total(row.counts for row in rows if row) for rows in zip(*columns, strict=True)]
