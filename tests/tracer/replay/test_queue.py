@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import msgspec
@@ -16,7 +17,7 @@ from tests.support.jobs import wait_until
 from tests.support.replays import compiling_in, fingerprint, order, program, replaying
 from triton_trace.replay import operations, queue, task
 from triton_trace.replay.pressure import Pressure
-from triton_trace.replay.replayer import Limits
+from triton_trace.replay.replayer import Limits, Replayer
 from triton_trace_proto.v1.attachments_pb2 import ClaimRecipeResponse
 
 
@@ -83,6 +84,28 @@ def test_only_a_granted_recipe_is_replayed(tmp_path, amd):
         for _ in range(3):
             replays.queue.step()
         assert (list(replays.results), replays.queue.pending()) == ([granted[0].recipe_id], 1)
+
+
+@pytest.mark.parametrize("starved", [False, True])
+def test_a_starved_replay_lets_its_lease_end(tmp_path, nvidia, monkeypatch, starved):
+    monkeypatch.setattr(queue, "LEASE_SECONDS", 0)  # so that each step renews it
+    monkeypatch.setattr(Replayer, "is_starved", lambda _: starved)
+    monkeypatch.setattr(Replayer, "poll", lambda _: None)
+    asked = []
+
+    class Claims:
+        def claim(self, recipe_ids, lease_seconds):
+            asked.append(lease_seconds)
+            return ClaimRecipeResponse(granted=recipe_ids[0])
+
+    with replaying(tmp_path, Claims(), limits=Limits(starved_seconds=0.05)) as replays:
+        replays.queue.add(*order(nvidia))
+        assert replays.queue.step()
+        time.sleep(0.06)
+        asked.clear()
+        for _ in range(3):
+            replays.queue.step()
+        assert len(asked) == (0 if starved else 3)
 
 
 def test_the_process_gives_way_sees_nothing_of_the_job_and_dies_with_its_parent(tmp_path, nvidia):

@@ -67,7 +67,7 @@ class ReplayQueue:
         self._leased: set[str] = set()  # to other workers, when last asked
         self._running: _Saved | None = None
         self._put_off_at = self._claimed_at = float("-inf")
-        self._worked_at = time.monotonic()
+        self._worked_at = self._fed_at = time.monotonic()
         self.reload()
 
     def reload(self) -> None:
@@ -174,15 +174,13 @@ class ReplayQueue:
             self._remove(granted)
         else:
             self.replayer.start(saved.task, saved.recipe, *saved.contents(), limits)
-            self._running = saved
+            self._running, self._fed_at = saved, time.monotonic()
             self._watch(saved)
         return True
 
     def _watch(self, saved: _Saved) -> bool:
-        task = saved.task
-        if self._claims is not None and time.monotonic() - self._claimed_at > LEASE_SECONDS / 3:
-            self._claimed_at = time.monotonic()
-            self._claims.claim([task.recipe_id], LEASE_SECONDS)
+        if self._claims is not None:
+            self._renew(self._claims, saved.task.recipe_id)
         try:
             if (ended := self.replayer.poll()) is None:
                 return False
@@ -193,6 +191,14 @@ class ReplayQueue:
             self._put_off_at = time.monotonic()
             raise
         return True
+
+    def _renew(self, claims: Claims, recipe_id: str) -> None:
+        now = time.monotonic()
+        if not self.replayer.is_starved():
+            self._fed_at = now
+        if now - self._claimed_at > LEASE_SECONDS / 3 and now - self._fed_at < self._limits.starved_seconds:
+            self._claimed_at = now
+            claims.claim([recipe_id], LEASE_SECONDS)
 
     def _conclude(self, saved: _Saved, ended: Finished | Unplayable) -> None:
         task = saved.task

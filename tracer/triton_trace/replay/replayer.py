@@ -31,6 +31,7 @@ class Limits:
     cpu_seconds: float = 300  # or four times what the job's compile took, if that is more
     still_seconds: float = 20  # without using the CPU or waiting for it
     memory_bytes: int = 8 << 30
+    starved_seconds: float = 120  # then its lease is left to end, and a host with CPU to spare can take the recipe
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Replayer:
         """Moves the replay on without blocking, and returns how it ended once it has."""
         run = self._run
         assert run is not None
-        if self.hurry and self._process is not None and self._process.idle and self._process.starved():
+        if self.hurry and self.is_starved():
             # An unprivileged process cannot leave idle priority, so it starts afresh.
             self.rest()
             run.report, run.reply = None, {}
@@ -102,6 +103,9 @@ class Replayer:
             self._run = None
             shutil.rmtree(self._folder, ignore_errors=True)
         return ended
+
+    def is_starved(self) -> bool:
+        return self._process is not None and self._process.idle and self._process.starved()
 
     def wait(self, seconds: float) -> bool:
         """Sleeps, but no longer than until `poll` has something to do, and says whether it has."""
