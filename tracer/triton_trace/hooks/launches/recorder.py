@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from triton_trace import clock
-from triton_trace.compat import launches as compat
 from triton_trace.guard import guarded
 from triton_trace.hooks.launches import children, gpu
 from triton_trace.hooks.launches.captures import Capture, Captures
@@ -16,30 +15,17 @@ from triton_trace.hooks.launches.children import Child
 from triton_trace.hooks.launches.ledger import Ledger
 from triton_trace.hooks.launches.meter import Meter
 from triton_trace.hooks.launches.ticker import Ticker
+from triton_trace.hooks.launches.timers import Timers, Visit
 
 if TYPE_CHECKING:
     from triton_trace.hooks.compiles import CompileRef
     from triton_trace.hooks.launches.counting import Site
-    from triton_trace.hooks.launches.events import EventTimer, Pair
-    from triton_trace.hooks.launches.exact import ExactTimer
     from triton_trace.hooks.watching import Call, Steps
     from triton_trace.tracer import Tracer
 
 # A sample runs cold code, which can cost the job 100 µs and more. This rate is for all kernels together.
 _SECONDS_PER_SAMPLE = 0.1
 _JOURNAL_PATIENCE_SECONDS = 0.05
-
-
-class Visit:
-    """What was decided before a launch."""
-
-    __slots__ = ("capture_id", "exact", "pair", "start_ns")
-
-    def __init__(self, start_ns: int) -> None:
-        self.start_ns = start_ns
-        self.capture_id: int | None = None
-        self.pair: Pair | None = None
-        self.exact = False
 
 
 class Benchmark:
@@ -54,7 +40,6 @@ class Recorder:
     def __init__(self, tracer: Tracer) -> None:
         self.ledger = Ledger(tracer)
         self._tracer = tracer
-        self._mode = tracer.settings.timing
         self._thread = _Thread()
         self._closed = False
         self._begin_process()
@@ -62,16 +47,10 @@ class Recorder:
     def _begin_process(self) -> None:
         self.lock = threading.RLock()  # a signal handler or a finalizer may launch in the middle of our work
         self.captures = Captures()
-        self.exact: ExactTimer | None = None
-        if self._mode == "exact":
-            from triton_trace.hooks.launches import exact
-
-            self.exact = exact.ExactTimer()
+        self._timers = Timers(self._tracer.settings.timing, self.lock)
+        self.exact = self._timers.exact
         self._ticker = Ticker(self._tick)
         self._benchmarks = 0 if self._thread.benchmark is None else 1
-        self._searched = False
-        self._gpu: gpu.Gpu | None = None
-        self._events: EventTimer | None = None
 
     def after_fork(self) -> None:
         """The child counts from 0, and leaves the parent's events alone."""
@@ -84,7 +63,7 @@ class Recorder:
             return None
         visit = Visit(clock.now_ns())
         due = meter.direct >= meter.next_sample
-        if not (due or self._diverted) or (device := self._device()) is None:
+        if not (due or self._diverted) or (device := self._timers.device()) is None:
             return visit
         stream = args[3] or 0
         try:
@@ -93,15 +72,15 @@ class Recorder:
             return visit
         if visit.capture_id is None:
             visit.exact = self._is_exact(meter, due)
-            if due and not visit.exact and self._events is not None:
-                visit.pair = self._events.start(stream)
+            if due and not visit.exact:
+                self._timers.start(visit, stream)
         return visit
 
     @guarded
     def after(self, site: Site, args: Sequence[Any], visit: Visit | None) -> bool:
         """True once the launch has been counted."""
-        if visit and visit.pair and self._events and not self._events.stop(visit.pair, args[3] or 0):
-            visit.pair = None
+        if visit:
+            self._timers.stop(visit, args[3] or 0)
         if not all(args[:3]):
             return True
         with self.lock:
@@ -121,8 +100,8 @@ class Recorder:
     @guarded
     def abandon(self, visit: Visit | None) -> None:
         """The launch raised."""
-        if visit and visit.pair and self._events:
-            self._events.release(visit.pair)
+        if visit:
+            self._timers.abandon(visit)
 
     @guarded
     def uncount(self, meter: Meter) -> None:
@@ -148,7 +127,7 @@ class Recorder:
 
     def open_capture(self, graph: object, stream: int) -> None:
         with self.lock:
-            if (device := self._device()) is not None and (capture_id := device.capture_id(stream)) is not None:
+            if (device := self._timers.device()) is not None and (capture_id := device.capture_id(stream)) is not None:
                 self.captures.open(graph, capture_id)
                 self.ledger.disarm()
 
@@ -180,8 +159,7 @@ class Recorder:
 
     def flush(self, *, final: bool = False) -> None:
         with self.lock:
-            if self.exact:
-                self.exact.close()
+            self._timers.close_window()
             self._collect(last=final)
             self.ledger.close_window(final=final)
 
@@ -193,25 +171,12 @@ class Recorder:
         self._closed = True
         self._ticker.stop()
         self.flush(final=True)
-        if self._events is not None:
-            self._events.close()
+        self._timers.close()
 
     @property
     def _diverted(self) -> bool:
         """While this holds, no launch has a permit."""
-        return bool(self._benchmarks or self.captures.any_open or (self.exact and self.exact.is_open))
-
-    def _device(self) -> gpu.Gpu | None:
-        if compat.launches_nothing():
-            return None
-        with self.lock:
-            if not self._searched:
-                self._searched = True
-                from triton_trace.hooks.launches import events
-
-                self._gpu = gpu.find()
-                self._events = events.EventTimer(self._gpu) if self._gpu and self._mode != "count" else None
-        return self._gpu
+        return bool(self._benchmarks or self.captures.any_open or self._timers.in_window)
 
     def _is_exact(self, meter: Meter, due: bool) -> bool:
         if self.exact is None:
@@ -227,8 +192,7 @@ class Recorder:
         with self.lock:
             self._benchmarks += change
             self.ledger.disarm()
-            if self.exact:
-                self.exact.close()
+            self._timers.close_window()
 
     def _launched(self, site: Site, args: Sequence[Any], visit: Visit) -> None:
         meter = site.meter
@@ -245,11 +209,7 @@ class Recorder:
             meter.children = children.MOST
             if due:
                 meter.plan_sample(_SECONDS_PER_SAMPLE * self.ledger.kernels_in_use)
-        if visit.exact and self.exact:
-            self.exact.launched([(meter, child)])
-        elif visit.pair and self._events:
-            self._events.wait_for(visit.pair, meter, child)
-        elif child:
+        if not self._timers.follow(visit, meter, child) and child:
             self.ledger.add_child(child)
         if not self._diverted:
             self.ledger.arm(meter)
@@ -271,7 +231,7 @@ class Recorder:
 
     def _benchmarked(self, site: Site, args: Sequence[Any]) -> None:
         meter = site.meter
-        if self.captures.any_open and (device := self._device()) is not None:
+        if self.captures.any_open and (device := self._timers.device()) is not None:
             with contextlib.suppress(gpu.GpuError):
                 if (capture_id := device.capture_id(args[3] or 0)) is not None:
                     self.captures.add(capture_id, meter, None)
@@ -300,10 +260,7 @@ class Recorder:
 
     def _collect(self, *, last: bool = False) -> None:
         self.captures.settle(self.ledger)
-        if self._events is not None:
-            self.ledger.add_timings(self._events.collect(last=last))
-        if self.exact is not None and (last or not self.captures.any_open):
-            self.ledger.add_timings(self.exact.collect(last=last))
+        self.ledger.add_timings(self._timers.collect(last=last, capturing=self.captures.any_open))
         self.ledger.write_children()
 
     @guarded
