@@ -1,7 +1,6 @@
 """The HTTP application. Every request passes one gate, so that no route can forget access, limits or errors."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Sequence
@@ -19,7 +18,7 @@ from triton_trace_collector.server import paths, read_routes, rpc_routes, sign_i
 from triton_trace_collector.server.access import WRITES, Access, UnauthenticatedError, bearer
 from triton_trace_collector.server.admission import RETRY_AFTER_SECONDS, Admission
 from triton_trace_collector.server.replies import error_reply
-from triton_trace_collector.server.sending import StalledReaderError, charge_reply, send_body
+from triton_trace_collector.server.sending import StalledReaderError, charging, send_body
 from triton_trace_collector.server.services import Services
 from triton_trace_collector.viewer import routes as viewer
 
@@ -46,7 +45,7 @@ class Application:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, status = time.perf_counter(), 0
-        request, is_read = Request(scope), scope["path"] not in _NOT_READS
+        request = Request(scope)
         scope["app"] = self  # with this, Starlette raises for a wrong method and leaves the answer to us
 
         async def sending(message: Message) -> None:
@@ -54,8 +53,6 @@ class Application:
             if message["type"] != "http.response.start":
                 await send_body(message, send)
                 return
-            if is_read:
-                charge_reply(message, charge)
             status = message["status"]
             if not any(name == b"x-content-type-options" for name, _ in message["headers"]):
                 message["headers"] = [*message["headers"], (b"x-content-type-options", b"nosniff")]
@@ -65,8 +62,11 @@ class Application:
 
         try:
             self._check(request)
-            with self._reads.holding(1) if is_read else contextlib.nullcontext(), self._replies.holding(0) as charge:
+            if scope["path"] in _NOT_READS:
                 await self._router(scope, receive, sending)
+            else:
+                with self._reads.holding(1), self._replies.holding(0) as charge:
+                    await self._router(scope, receive, charging(sending, charge))
         except StalledReaderError:
             pass  # uvicorn closes a connection whose reply is left unfinished
         except (Exception, asyncio.CancelledError) as error:

@@ -14,11 +14,16 @@ class StalledReaderError(Exception):
     pass
 
 
-def charge_reply(start: Message, charge: Callable[[int], None]) -> None:
-    """`charge` may refuse a large reply, which is possible until its `start` has been sent."""
-    size = int(dict(start["headers"]).get(b"content-length", 0))
-    if size > limits.SMALL_REPLY_BYTES:
-        charge(size)
+def charging(send: Send, charge: Callable[[int], None]) -> Send:
+    """`charge` is told the size of a large reply before any of it is sent, and may raise."""
+
+    async def charged(message: Message) -> None:
+        size = int(dict(message.get("headers", ())).get(b"content-length", 0))
+        if size > limits.SMALL_REPLY_BYTES:
+            charge(size)
+        await send(message)
+
+    return charged
 
 
 async def send_body(message: Message, send: Send) -> None:
