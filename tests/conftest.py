@@ -1,3 +1,4 @@
+import contextlib
 import os
 import resource
 import threading
@@ -57,7 +58,10 @@ def _nothing_leaks(tmp_path_factory):
     scratch = str(tmp_path_factory.getbasetemp())
 
     def held():
-        links = [os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]
+        links = []
+        for fd in os.listdir("/proc/self/fd"):
+            with contextlib.suppress(FileNotFoundError):  # another thread has closed it
+                links.append(os.readlink(f"/proc/self/fd/{fd}"))
         threads = [each for each in threading.enumerate() if not isinstance(each, threading._DummyThread)]
         return {*threads, *(link for link in links if link.startswith(scratch) and is_own(link))}
 
