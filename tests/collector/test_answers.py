@@ -9,7 +9,7 @@ from triton_trace_collector.analysis.compare import compare
 from triton_trace_collector.analysis.report import report
 from triton_trace_collector.analysis.why import why
 from triton_trace_collector.errors import NotFoundError, TraceError
-from triton_trace_collector.model.compiles import Inputs
+from triton_trace_collector.model.compiles import Inputs, SourceFunction
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
 
 
@@ -121,6 +121,30 @@ def test_why_gives_inductor_no_advice_for_the_decorator(reader):
     reader.add(constants={"A": 1}, frontend="inductor", instructions="same")
     asked = reader.add(constants={"A": 2}, frontend="inductor", instructions="same")
     assert why(reader, asked.id).reasons[0].advice is None
+
+
+def defined(file, line, digest):
+    return Inputs(functions=[SourceFunction(name="k", file=file, line=line, digest=digest)])
+
+
+def test_why_claims_no_edit_or_move_of_what_inductor_writes(reader):
+    reader.add(inputs=defined("/model.py", 4, "a"))
+    copy = reader.add(inputs=defined("/cache/c1.py", 18, "a"), hash="copy", frontend="inductor")
+    other = reader.add(inputs=defined("/cache/c2.py", 19, "b"), hash="other", frontend="inductor")
+    assert [why(reader, row.id).summary.removeprefix("Compiled again because ") for row in (copy, other)] == [
+        "torch.compile compiles a copy of its own.",
+        "Inductor generated other code under this name.",
+    ]
+    assert "TORCH_LOGS=recompiles" in why(reader, other.id).reasons[0].advice
+
+
+def test_an_autotunings_time_has_each_of_its_compiles_once(reader):
+    reader.add(constants={"BLOCK": 1}, autotune="t", duration_ms=700.0)
+    reader.add(constants={"BLOCK": 2}, autotune="t", cache="hit")
+    within = reader.add(constants={"BLOCK": 3}, autotune="t", duration_ms=30.0)
+    facts = {"kernel": "k", "tuner": "inductor", "key": "", "job": "job", "rank": None, "configs": []}
+    reader.all_autotunes.append(Autotune(id="t", start_us=within.start_us, duration_ms=50.0, **facts))
+    assert [finding.seconds_lost for finding in of_kind(reader, "autotuning")] == [0.75]
 
 
 def test_report_blames_each_argument_of_a_grid_of_variants(reader):

@@ -1,5 +1,6 @@
 """Why did it compile again? Every cause is provoked in the real JIT, and must be named."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -37,8 +38,8 @@ def NAME(source, n, BUCKET: tl.constexpr = 0):
 """
 
 
-def load(name, text, folder="a"):
-    path = pathlib.Path(folder, f"{name}.py").absolute()
+def load(name, text, folder="a", file=None):
+    path = pathlib.Path(folder, file or f"{name}.py").absolute()
     path.parent.mkdir(exist_ok=True)
     path.write_text(HEAD + text.replace("NAME", name))
     spec = importlib.util.spec_from_file_location(name, path)
@@ -88,6 +89,17 @@ load("edited", CALLS.replace("constexpr(2)", "constexpr(3)"), "c")(x)
 
 load("namesake", COPY)(x, 16)
 load("namesake", CALLS, "b")(x)
+load("namesake", COPY.replace("source, n)", "source, n + 1)"), "c")(x, 16)
+load("in_a_cell", COPY, "ipykernel_7", "1.py")(x, 16)
+load("in_a_cell", COPY.replace("source, n)", "source, n + 1)"), "ipykernel_7", "2.py")(x, 16)
+
+class Plain:
+    pass
+
+for name, values in {"addressed": [Plain(), Plain()], "wrapped": [2, tl.constexpr(2)]}.items():
+    for value in values:
+        load(name, COPY)(x, 16, value)
+load("renamed", COPY.replace("@triton.jit", "@triton.jit(repr=lambda _: 'in_binary')"))(x, 16)
 
 load("emptied", COPY)(x, 16)
 shutil.rmtree(os.environ["TRITON_CACHE_DIR"])
@@ -184,7 +196,22 @@ def test_an_edited_callee_is_blamed_and_not_the_kernel_that_it_moved(run):
 
 
 def test_another_function_of_the_same_name_is_no_recompile(run):
-    assert [why.reasons[0].kind for why in run.whys("namesake")] == ["first", "first"]
+    one, other, unsure = run.whys("namesake")
+    assert [why.reasons[0].kind for why in (one, other, unsure)] == ["first", "first", "source"]
+    assert re.search("namesake in .*/c/namesake.py has other text than namesake in .*/a/namesake.py", unsure.summary)
+    assert "only share a name" in unsure.reasons[0].advice
+    assert run.whys("in_a_cell")[1].summary == "Compiled again because in_a_cell was edited."
+
+
+def test_constexprs_that_only_their_text_in_the_key_tells_apart(run):
+    [address], [wrapping] = (run.whys(kernel)[1].reasons for kernel in ("addressed", "wrapped"))
+    assert (address.kind, address.name, "holds an address" in address.advice) == ("constexpr", "BUCKET", True)
+    assert (wrapping.before, wrapping.after, "in one form" in wrapping.advice) == ("2", "constexpr[2]", True)
+
+
+def test_the_name_in_the_binary_is_shown_where_it_is_another(run):
+    assert [run.traces.show(kernel).symbol for kernel in ("renamed", "wrapped")] == ["in_binary", None]
+    assert re.search(r"symbol +in_binary", run.job.cli("show", "renamed").stdout)
 
 
 def test_a_cache_that_was_emptied_or_bypassed(run):

@@ -3,7 +3,7 @@
 import msgspec
 
 from triton_trace_collector.analysis.arguments import is_integer, parameter
-from triton_trace_collector.analysis.differences import TUNING_OPTIONS, UNSET, Variant
+from triton_trace_collector.analysis.differences import GENERATED_ANEW, IN_FILE, TUNING_OPTIONS, UNSET, Variant
 from triton_trace_collector.model.compiles import Reason
 
 _FRONTENDS_WITH_JIT = (None, "jit", "gluon")
@@ -19,6 +19,8 @@ def sentence(reason: Reason) -> str:
         return f"{name} is {after}"
     if reason.kind == "source" and _moved(reason):
         return f"{name} moved from {before} to {after}"
+    if files := _two_files(reason):
+        return f"{name} in {files[1]} has other text than {name} in {files[0]}"
     if reason.kind == "source":
         return f"{name} was edited" if before else str(after)
     if reason.kind == "environment" and UNSET in (before, after):
@@ -47,8 +49,10 @@ def advised(
 
 
 def _cure(reason: Reason, after: Variant, identical: bool | None) -> str | None:
-    if after.compile.frontend == "inductor" and reason.kind == "source":
-        return "Inductor generated other code under this name. TORCH_LOGS=recompiles shows the model's recompiles."
+    if reason.after == GENERATED_ANEW:
+        return "TORCH_LOGS=recompiles shows why the model was compiled again."
+    if _two_files(reason):
+        return "If these are two kernels that only share a name, no time was lost."
     if reason.kind == "environment":
         return f"{reason.name} is part of Triton's cache key. Set it alike in all runs that share a cache."
     if reason.kind == "version":
@@ -70,6 +74,10 @@ def _argument_cure(reason: Reason, name: str, after: Variant, identical: bool | 
             return f"The global {name} is part of Triton's cache key." + (
                 " These values give the same code." if identical else ""
             )
+        if " at 0x" in words:
+            return f"Triton keys on the text of {name}, which holds an address. Pass a value with a repr of its own."
+        if f"constexpr[{reason.before}]" == reason.after or f"constexpr[{reason.after}]" == reason.before:
+            return f"Triton tells a value from the same in tl.constexpr(). Pass {name} in one form."
         is_number = all((value or "").lstrip("-").isdigit() for value in (reason.before, reason.after))
         if identical:
             instead = ", or pass it without tl.constexpr" * is_number
@@ -101,6 +109,11 @@ def _argument_cure(reason: Reason, name: str, after: Variant, identical: bool | 
     if "divisible" in words or "equal to 1" in words:
         return f'Use @triton.jit(do_not_specialize=["{name}"]). {cost}'
     return None
+
+
+def _two_files(reason: Reason) -> list[str]:
+    files = [(text or "").partition(IN_FILE)[2] for text in (reason.before, reason.after)]
+    return files if reason.kind == "source" and all(files) else []
 
 
 def _moved(reason: Reason) -> bool:

@@ -65,6 +65,8 @@ def _argument(old: Argument, new: Argument, same_backend: bool) -> Iterator[Reas
     if old.type == new.type == "constexpr":
         if old.value != new.value:
             yield Reason(kind="constexpr", name=name, before=old.value, after=new.value)
+        elif old.keyed_as != new.keyed_as:
+            yield Reason(kind="constexpr", name=name, before=old.keyed_as or old.value, after=new.keyed_as or new.value)
     elif _is_one(old) and is_integer(new.type):
         yield Reason(kind="specialization", name=name, before="equal to 1", after="not equal to 1")
     elif _is_one(new) and is_integer(old.type):

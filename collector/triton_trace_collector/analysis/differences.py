@@ -41,7 +41,10 @@ OPTION_VARIABLES = {
     "ptx_options": "PTXAS_OPTIONS",
 }
 _SWITCHES = {"1": "true", "on": "true", "true": "true", "0": "false", "off": "false", "false": "false"}
+_CELL = re.compile(r"^<|/ipykernel_\d+/|/ipython-input-|/__marimo__")
 UNSET = "unset"
+IN_FILE = " in "
+GENERATED_ANEW = "Inductor generated other code under this name"
 
 Facets = dict[tuple[str, str], Hashable]
 
@@ -65,7 +68,7 @@ class Variant:
         for argument in inputs.arguments:
             found["argument", argument.name] = (
                 argument.type,
-                argument.value,
+                argument.keyed_as or argument.value,
                 *sorted(map(str, argument.attributes.items())),
             )
         for name, value in inputs.options.items():
@@ -91,7 +94,22 @@ class Variant:
             return self.compile.process != other.compile.process or mine.line == theirs.line
         # A copy of the project, or a notebook's cell that ran again, has another path.
         alike = _file_name(mine) == _file_name(theirs) and len(names & others) > len(names ^ others)
-        return alike or names == others
+        return names == others or (alike and not self.may_be_namesake(other))
+
+    def is_same_copy(self, other: "Variant") -> bool:
+        """Inductor writes a user's kernel into a file of its own, and chooses its options."""
+        return (self.compile.frontend == "inductor") == (other.compile.frontend == "inductor")
+
+    def may_be_namesake(self, other: "Variant") -> bool:
+        """Whether their files may hold two kernels as well as two versions of one."""
+        mine, theirs = self.inputs.functions[0], other.inputs.functions[0]
+        if mine.file == theirs.file or not (self._is_in_a_module() and other._is_in_a_module()):
+            return False
+        return self.compile.process == other.compile.process or _file_name(mine) != _file_name(theirs)
+
+    def _is_in_a_module(self) -> bool:
+        """Not in a file that is made anew for each version of the kernel."""
+        return self.compile.frontend != "inductor" and not _CELL.search(self.inputs.functions[0].file)
 
 
 def distance(a: Facets, b: Facets) -> tuple[int, int]:
@@ -106,6 +124,8 @@ def distance(a: Facets, b: Facets) -> tuple[int, int]:
 
 def differences(before: Variant, after: Variant) -> list[Reason]:
     """Every cause, without advice. What merely follows from another cause is left out."""
+    if not after.is_same_copy(before):
+        return [Reason(kind="source", name=after.compile.kernel, after="torch.compile compiles a copy of its own")]
     arguments = argument_differences(before.inputs, after.inputs, same_backend=_backend(before) == _backend(after))
     return [*arguments, *_options(before, after), *_source(before, after), *_setting(before, after)]
 
@@ -170,8 +190,13 @@ def _source(before: Variant, after: Variant) -> Iterator[Reason]:
     old, new = _by_name(before.inputs.functions), _by_name(after.inputs.functions)
     pairs = [(old[name], function) for name, function in new.items() if name in old]
     edited = [(a, b) for a, b in pairs if a.digest != b.digest]
+    if after.compile.frontend == "inductor" and any((a.digest, a.line) != (b.digest, b.line) for a, b in pairs):
+        yield Reason(kind="source", name=after.compile.kernel, after=GENERATED_ANEW)
+        return
     for a, b in edited:
-        yield Reason(kind="source", name=b.name, before=f"text {a.digest[:8]}", after=f"text {b.digest[:8]}")
+        is_unsure = b is after.inputs.functions[0] and after.may_be_namesake(before)
+        old_text, new_text = (f"text {each.digest[:8]}" + f"{IN_FILE}{each.file}" * is_unsure for each in (a, b))
+        yield Reason(kind="source", name=b.name, before=old_text, after=new_text)
     # An edit moves whatever is below it in its file.
     moved = [
         (a, b)

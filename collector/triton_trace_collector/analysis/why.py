@@ -96,11 +96,12 @@ def _nearest(reader: Reader, this: Variant, rows: list[Compile]) -> Variant | No
     variants = [Variant(row, inputs[row.id]) for row in by_hash.values() if row.id in inputs]
     facets = this.facets()
 
-    def closeness(other: Variant) -> tuple[bool, int, bool, bool, tuple[int, int]]:
+    def closeness(other: Variant) -> tuple[bool, bool, int, bool, bool, tuple[int, int]]:
         twin = this.compile.hash is not None and other.compile.hash == this.compile.hash
         # A config that was compiled before, for other arguments, tells more than the config that was tried before it.
         rival = this.compile.autotune is not None and other.compile.autotune == this.compile.autotune
-        return not twin, len(differences(other, this)), rival, not other.compile.hash, distance(other.facets(), facets)
+        causes, apart = len(differences(other, this)), distance(other.facets(), facets)
+        return not twin, not this.is_same_copy(other), causes, rival, not other.compile.hash, apart
 
     return min(filter(this.is_same_kernel, variants), key=closeness, default=None)
 

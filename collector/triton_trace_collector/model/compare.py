@@ -13,8 +13,8 @@ Metric = Literal["compile-time", "registers", "spills", "shared-memory", "launch
 class Measure(msgspec.Struct, kw_only=True):
     """Times are medians, in ms for compiles and µs for launches. A side that was not measured is None."""
 
-    before: float | None = None
-    after: float | None = None
+    before: int | float | None = None
+    after: int | float | None = None
 
 
 class KernelChange(msgspec.Struct, kw_only=True):

@@ -55,6 +55,7 @@ class Argument(msgspec.Struct, kw_only=True, gc=False):
     name: str
     type: str  # Triton's: *fp16, i32, constexpr
     value: str | None = None  # a constexpr's repr
+    keyed_as: str | None = None  # its text in Triton's cache key, where that says more, such as an address
     attributes: dict[str, Any] = {}  # {"tt.divisibility": 16}
     declared_constexpr: bool = False  # false for an integer that became a constexpr by being 1
 
@@ -153,6 +154,7 @@ class CompileDetail(Compile, kw_only=True):
     reasons: list[Reason] = []
     inputs: Inputs = msgspec.field(default_factory=Inputs)
     signature: str | None = None
+    symbol: str | None = None  # its name in the binary, where that is not `kernel`
     call_site: CodeLine | None = None
     command: list[str] = []
     versions: dict[str, str] = {}

@@ -71,6 +71,7 @@ def describe(row: Compile, trace: CompileTrace, result: ReplayResult | None) -> 
         stages=_stages(trace),
         resources=Resources(registers=row.registers, shared_bytes=row.shared_bytes),
         signature=known.text(names.SIGNATURE),
+        symbol=known.text(names.SYMBOL),
         command=process.array(common.COMMAND, str),
         versions={name: version for name, key in _VERSIONS.items() if (version := process.text(key))},
         gpu=process.text(common.GPU),

@@ -7,12 +7,12 @@ CACHE_LAYER = "triton.cache.layer"  # memory or inductor, for a hit that did not
 CACHE_DIR = "triton.cache.dir"
 CACHE_FORCED = "triton.cache.forced"  # true under TRITON_ALWAYS_COMPILE
 HASH = "triton.kernel.hash"  # Triton's own; absent when the compile failed before it had one
+SYMBOL = "triton.kernel.symbol"  # its name in the binary, where that is another
 TARGET = "triton.target"  # cuda:90, hip:gfx942
 FRONTEND = "triton.frontend"  # jit, gluon, file, inductor, jax or interpreter
 SIGNATURE = "triton.signature"  # for people to read
-ARGUMENTS = (
-    "triton.arguments"  # JSON: [{name, type, value?, attributes?: {"tt.divisibility": 16}, declared_constexpr?}]
-)
+# JSON: [{name, type, value?, keyed_as?, attributes?: {"tt.divisibility": 16}, declared_constexpr?}]
+ARGUMENTS = "triton.arguments"
 OPTION_PREFIX = "triton.option."  # bool, int, float and string as they are, the rest as JSON; None is left out
 ENV_PREFIX = "triton.env."  # allow-listed variables
 ENV_KEYED = "triton.cache.variables"  # string[]: those of them that are part of Triton's cache key

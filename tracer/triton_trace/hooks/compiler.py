@@ -79,7 +79,7 @@ class _Pipeline:
             {stage: ir for stage, ir in stage_outputs(kernel.asm).items() if stage not in self.compile.ir}
         )
         return {
-            names.SHARED_BYTES: getattr(kernel.metadata, "shared", None),
+            **facts.metadata_attributes(self.compile.kernel, kernel.metadata._asdict()),
             names.OVERRIDDEN: self._overridden or None,
         }
 

@@ -206,7 +206,7 @@ class Compiles:
             gluon=compat.is_gluon(source) or "glir" in outputs or ("ttgir" in outputs and "ttir" not in outputs),
         )
         compile.output(outputs)
-        compile.finish(hit=True, attributes={names.SHARED_BYTES: metadata.get("shared")})
+        compile.finish(hit=True, attributes=facts.metadata_attributes(compile.kernel, metadata))
         return compile.ref if compile.recorded else None
 
     def continue_from(self, earlier: Compiles) -> None:

@@ -11,6 +11,7 @@ from triton_trace.compat import compiler as compat
 from triton_trace.hooks import bindings
 from triton_trace.hooks.sources import Function
 from triton_trace.journal import Attributes
+from triton_trace_proto import ids
 from triton_trace_proto.names import compiles as names
 
 _MAX_VALUE_CHARACTERS = 1000
@@ -28,11 +29,29 @@ def text_of(value: object) -> str:
     return text if len(text) <= _MAX_VALUE_CHARACTERS else text[:_MAX_VALUE_CHARACTERS] + "…"
 
 
+def _key_of(value: object, text: str) -> str | None:
+    """What Triton's cache key has for a constexpr, if that tells apart values which have one `text`."""
+    if hasattr(type(value), "cache_key") or hasattr(type(value), "data_ptr"):
+        return None
+    is_wrapped = type(value).__name__ == "constexpr"
+    if not (is_wrapped or "<" in text or len(text) > _MAX_VALUE_CHARACTERS):
+        return None
+    key = str(value)
+    if len(key) > _MAX_VALUE_CHARACTERS:
+        return f"a text with the digest {ids.digest(key.encode(errors='replace'))[:12]}"
+    return key if is_wrapped or " at 0x" in key else None
+
+
 as_json = json.JSONEncoder(separators=(",", ":"), default=text_of, ensure_ascii=False).encode
 
 
 def target_name(target: Any) -> str:
     return f"{target.backend}:{target.arch}"
+
+
+def metadata_attributes(kernel: str, metadata: Mapping[str, Any]) -> Attributes:
+    symbol = metadata.get("name")
+    return {names.SHARED_BYTES: metadata.get("shared"), names.SYMBOL: None if symbol == kernel else symbol}
 
 
 def source_attributes(kernel: Any, functions: list[Function]) -> Attributes:
@@ -73,7 +92,9 @@ def argument_attributes(source: Any) -> Attributes:
             return
         argument: dict[str, Any] = {"name": name, "type": "constexpr" if path in constants else str(kind)}
         if path in constants:
-            argument["value"] = text_of(constants[path])
+            argument["value"] = text = text_of(constants[path])
+            if key := _key_of(constants[path], text):
+                argument["keyed_as"] = key
         if attributes.get(path):
             argument["attributes"] = dict(attributes[path])
         if is_declared:

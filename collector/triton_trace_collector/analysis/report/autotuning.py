@@ -1,5 +1,6 @@
 """What autotuning cost, and where ranks chose differently."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ Choice = tuple[Autotune, AutotuneConfig]
 
 def costs(view: JobView) -> Iterator[Finding]:
     measured = (autotune for autotune in view.autotunes if not autotune.cached)
+    ahead = _compiled_ahead_ms(view)
     for kernel, group in grouped(measured, lambda autotune: autotune.kernel).items():
         keys = len({autotune.key for autotune in group})
         tried = max(len(autotune.configs) for autotune in group)
@@ -24,7 +26,7 @@ def costs(view: JobView) -> Iterator[Finding]:
             kind="autotuning",
             title=f"Autotuning {kernel}: {counted(tried, 'config')} for {counted(keys, 'key')}",
             kernel=kernel,
-            seconds_lost=sum(autotune.duration_ms for autotune in group) / 1000,
+            seconds_lost=sum(autotune.duration_ms + ahead[autotune.id] for autotune in group) / 1000,
             count=sum(len(autotune.configs) for autotune in group),
             details=few([f"skipped {config}: {failure.splitlines()[0]}" for config, failure in failed.items()]),
             advice="@triton.autotune(cache_results=True) keeps the choices on disk for later runs."
@@ -32,6 +34,16 @@ def costs(view: JobView) -> Iterator[Finding]:
             else None,
             compiles=chosen,
         )
+
+
+def _compiled_ahead_ms(view: JobView) -> defaultdict[str, float]:
+    """By autotuning. Inductor compiles its configs, in workers too, before it measures any."""
+    starts = {autotune.id: autotune.start_us for autotune in view.autotunes}
+    ahead = defaultdict[str, float](float)
+    for row in view.misses:
+        if row.autotune and row.start_us < starts.get(row.autotune, 0):
+            ahead[row.autotune] += row.duration_ms
+    return ahead
 
 
 def disagreements(view: JobView) -> Iterator[Finding]:
@@ -56,7 +68,7 @@ def disagreements(view: JobView) -> Iterator[Finding]:
             kernel=kernel,
             name=key,
             count=len(last),
-            details=[f"for the key {key}", *few(list(map(_camp, who, chosen)))],
+            details=[f"for the key {key}"] * bool(key) + few(list(map(_camp, who, chosen))),
             advice="Other configs can round differently, so the ranks' results may differ."
             + (" Give all ranks one of these:" if group[0].tuner == "triton" else ""),
             snippet="\n".join(

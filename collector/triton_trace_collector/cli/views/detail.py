@@ -32,6 +32,7 @@ def summary(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
             "target",
             _joined(compiles.target(detail), detail.gpu, detail.triton_version and f"Triton {detail.triton_version}"),
         ),
+        ("symbol", detail.symbol),
         ("signature", detail.signature),
         (
             "options",

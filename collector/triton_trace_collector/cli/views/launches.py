@@ -43,7 +43,8 @@ def autotune(tuning: Autotune, compile_id: str) -> Iterator[RenderableType]:
     if tuning.margin is not None:
         verdict += f"; the winner leads by {tuning.margin:.1%}"
     yield output.heading("Autotuning")
-    yield output.indented(f"{units.counted(len(tuning.configs), 'config')} for key {tuning.key}, {verdict}")
+    key = tuning.key and f" for key {tuning.key}"
+    yield output.indented(f"{units.counted(len(tuning.configs), 'config')}{key}, {verdict}")
     ranked = sorted(tuning.configs, key=lambda c: (c.index != tuning.winner, c.time_ms is None, c.time_ms, c.index))
     shown = [c for place, c in enumerate(ranked) if place < _SHOWN_CONFIGS or c.compile_id == compile_id]
     rows = []
