@@ -58,6 +58,11 @@ def max_disk_record(folder: str) -> str:
     return os.path.join(folder, "max-disk")
 
 
+def is_trace_folder(folder: str) -> bool:
+    own = (store(folder), os.path.join(folder, "spool"), fault_log(folder), max_disk_record(folder))
+    return any(map(os.path.exists, own))
+
+
 def this_host() -> str:
     return os.uname().nodename.replace("/", "_")
 

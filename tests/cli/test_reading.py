@@ -83,6 +83,19 @@ def test_ls_filters_and_pages(cli, ids):
     assert "--page 2" in page.stderr
 
 
+def test_ls_takes_other_spellings_or_says_what_it_needs(cli, ids):
+    assert len(cli.json("ls", "--target", "SM_90")) == len(ids)
+    assert "--job takes a whole name, such as earlier." in cli("ls", "--job", "earl").stderr
+    assert "--hash takes a whole hash" in cli("ls", "--hash", cli.json("show", "gemm")["hash"][:8]).stderr
+
+
+def test_reading_leaves_nothing_in_a_folder_of_other_files(cli):
+    before = sorted(cli.job.home.iterdir())
+    refused = cli.job.cli("ls", "--dir", cli.job.home, check=False)
+    assert (refused.returncode, sorted(cli.job.home.iterdir())) == (1, before)
+    assert f"holds no traces, but {cli.job.dir} does" in " ".join(refused.stderr.split())
+
+
 def test_show(cli, ids):
     text, detail = cli("show", "gemm").stdout, cli.json("show", ids["gemm"][:8])
     slowest = max(detail["passes"], key=lambda step: step["duration_ms"])
@@ -248,14 +261,16 @@ def test_usage_errors_and_bad_settings(cli):
 
 def test_a_collector_gives_the_same_answers(cli, ids):
     asked = ["ls", "show gemm", "ir gemm --pass 8", "diff gemm --pass 8", "search tt.dot", "search tt.dot --in gemm"]
-    asked = [*map(str.split, asked), ["diff", ids["add"], ids["two_warps"]]]
-    expected = [cli.json(*arguments) for arguments in asked]
+    asked = [*map(str.split, asked), ["diff", ids["add"], ids["two_warps"]], ["compare", "main", "main"]]
+    expected = [repr(cli.json(*arguments)) for arguments in asked]
     with Collector(cli.job.home / "collector", "--dir", cli.job.dir, token="secret") as collector:
         remote = {"TRITON_TRACE_ENDPOINT": collector.url, "TRITON_TRACE_DIR": cli.job.home / "elsewhere"}
-        assert [cli.json(*arguments, "--token", "secret", **remote) for arguments in asked] == expected
+        assert [repr(cli.json(*arguments, "--token", "secret", **remote)) for arguments in asked] == expected
         assert "TRITON_TRACE_TOKEN" in cli.refusal("ls", **remote)
 
 
 def test_an_empty_folder_says_what_to_do(cli, tmp_path):
     assert cli.json("ls", TRITON_TRACE_DIR=tmp_path / "new") == []
-    assert "triton-trace demo" in cli("ls", "--dir", tmp_path, TRITON_TRACE_ENDPOINT="127.0.0.1:1").stderr
+    (empty := tmp_path / "empty").mkdir()
+    assert "triton-trace demo" in cli("ls", "--dir", empty, TRITON_TRACE_ENDPOINT="127.0.0.1:1").stderr
+    assert "as --endpoint" in cli.refusal("ls", "--dir", "http://127.0.0.1:1")

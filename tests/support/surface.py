@@ -3,6 +3,7 @@
 `python -m tests.support.surface` adds what is new to the snapshot. It never takes a line out.
 """
 
+import dataclasses
 import importlib
 import inspect
 import pkgutil
@@ -14,7 +15,9 @@ import typer
 
 import triton_trace
 import triton_trace_collector
+from triton_trace.callbacks import CompileEvent, CompileFailure
 from triton_trace.settings import Settings
+from triton_trace_collector import errors
 from triton_trace_collector.cli.main import build_app
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.metrics.observer import Metrics
@@ -42,11 +45,15 @@ def current():
 
 
 def _python():
-    for package in (triton_trace, triton_trace_collector):
-        for name in package.__all__:
+    documented = {triton_trace.nogpu: ["activate", "install"], errors: ["NotFoundError", "UnavailableError"]}
+    for package in (triton_trace, triton_trace_collector, *documented):
+        for name in documented.get(package) or package.__all__:
+            member = getattr(package, name)
             yield f"python {package.__name__}.{name}"
-            if inspect.isfunction(member := getattr(package, name)):
+            if inspect.isfunction(member):
                 yield from _parameters(f"python {package.__name__}.{name}", inspect.signature(member))
+    for kind in (CompileEvent, CompileFailure):
+        yield from (f"python {kind.__name__}.{field.name}" for field in dataclasses.fields(kind))
     yield from (f"setting {name}" for name in Settings._fields)
 
 

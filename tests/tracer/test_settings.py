@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import triton_trace
 from triton_trace import identity, process
 from triton_trace.destination import Destination
 from triton_trace.settings import Settings, SettingsError, misspelled_variables
@@ -82,6 +83,11 @@ def test_keywords_win_and_take_python_values(variables):
     assert Settings.from_environment() == settings
     with pytest.raises(SettingsError, match="'pases' is not a setting"):
         Settings.from_environment(pases="off")
+
+
+def test_a_bad_timeout_is_the_callers_error():
+    with pytest.raises(ValueError, match="timeout is 'soon', but must be a time"):
+        triton_trace.flush("soon")
 
 
 def test_no_message_shows_a_credential(variables):

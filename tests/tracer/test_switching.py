@@ -49,7 +49,7 @@ def test_a_compile_that_outlasts_disable_has_not_crashed(job):
 
 
 def test_flush_answers_for_what_was_recorded_before_disable_and_by_children(job):
-    after_disable = "import triton_trace as t; t.mark('a'); t.disable(); print(t.flush(0.5))"
+    after_disable = "import triton_trace as t; t.mark('a'); t.disable(); print(t.flush('500ms'))"
     assert job.run(after_disable, TRITON_TRACE_ENDPOINT=DEAD).stdout == "False\n"
     assert job.run("import triton_trace as t; print(t.flush(0.5))", TRITON_TRACE_ENDPOINT=DEAD).stdout == "False\n"
 

@@ -5,12 +5,13 @@ This package is imported at interpreter start when TRITON_TRACE_ENABLE is set, s
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from triton_trace import nogpu
     from triton_trace._asm import asm
     from triton_trace.callbacks import on_compile
     from triton_trace.runtime import disable, enable, flush, mark
 
 __version__ = "0.1.0"
-__all__ = ["asm", "disable", "enable", "flush", "mark", "on_compile"]
+__all__ = ["asm", "disable", "enable", "flush", "mark", "nogpu", "on_compile"]
 
 _HOMES = {"asm": "_asm", "on_compile": "callbacks"}
 
@@ -19,6 +20,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name == "nogpu":
+            return __import__(f"{__name__}.nogpu", fromlist=["install"])
         return getattr(__import__(f"{__name__}.{_HOMES.get(name, 'runtime')}", fromlist=[name]), name)
 
     def __dir__() -> list[str]:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from triton_trace import clock, guard, hooks, identity
+from triton_trace import clock, guard, hooks, identity, values
 from triton_trace.destination import otel_is_disabled
 from triton_trace.guard import guarded
 from triton_trace.journal import Span
@@ -58,12 +58,16 @@ def disable() -> None:
             _switch(None)
 
 
-def flush(timeout: float | None = None) -> bool:
+def flush(timeout: float | str | None = None) -> bool:
     """Waits until all that was recorded, replay included, is delivered.
 
     False if that fails or takes over `timeout`, or if this process dropped records since the last flush.
     """
-    return bool(_flush(timeout))
+    try:
+        seconds = timeout if timeout is None or isinstance(timeout, (int, float)) else values.seconds(str(timeout))
+    except ValueError as error:
+        raise ValueError(f"timeout {error}") from None
+    return bool(_flush(seconds))
 
 
 def mark(name: str) -> None:

@@ -17,7 +17,7 @@ from triton_trace.settings import Settings, SettingsError
 from triton_trace.sidecar import control
 from triton_trace_collector.cli import output
 from triton_trace_collector.errors import TraceError
-from triton_trace_proto.folder import spools
+from triton_trace_proto.folder import is_trace_folder, spools
 
 if TYPE_CHECKING:
     from triton_trace_collector.traces import Traces
@@ -70,6 +70,8 @@ def settings(folder: str | None = None, endpoint: str | None = None, token: str 
 
 def lenient_settings(folder: str | None, endpoint: str | None, token: str | None) -> tuple[Settings, list[str]]:
     """A bad variable has its default, and a line in the list. A bad flag is an error."""
+    if folder and folder.lower().startswith(("http://", "https://")):
+        raise TraceError("--dir takes a folder or a bundle; give a collector's address as --endpoint")
     try:
         return Settings.lenient({"dir": folder, "endpoint": endpoint, "token": token})
     except SettingsError as error:
@@ -113,6 +115,8 @@ def opened(chosen: Settings, must_exist: bool = False) -> Iterator[Traces]:
     with contextlib.ExitStack() as stack:
         scratch = None
         if not chosen.endpoint:
+            if must_exist:
+                _refuse_other_folder(chosen.dir)
             if not all(os.access(spool.path, os.W_OK) for spool in spools(chosen.dir)):
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="triton-trace-"))
             if problem := control.catch_up(chosen.dir, scratch):
@@ -121,3 +125,16 @@ def opened(chosen: Settings, must_exist: bool = False) -> Iterator[Traces]:
         yield stack.enter_context(
             open_traces(place, token=chosen.token, extra_outbox=scratch, create=not must_exist, caught_up=True)
         )
+
+
+def _refuse_other_folder(path: str) -> None:
+    """Reading would leave a store among the user's own files, and say that nothing was traced."""
+    try:
+        names = sorted(os.listdir(path))
+    except FileNotFoundError:
+        raise TraceError(f"there is no folder or bundle {path!r}") from None
+    except OSError:  # a bundle, or what opening it will name
+        return
+    if names and not is_trace_folder(path):
+        inside = next(filter(is_trace_folder, (os.path.join(path, name) for name in names)), None)
+        raise TraceError(f"{path} holds no traces" + (f", but {inside} does" if inside else ", only other files"))

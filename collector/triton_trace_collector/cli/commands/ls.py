@@ -17,6 +17,7 @@ from triton_trace_collector.model.compiles import PassesState, Status
 from triton_trace_collector.model.jobs import Job
 
 _PAGE = 100
+_HASH_DIGITS = 64
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
@@ -55,8 +56,8 @@ def ls(
         "rank": rank,
         "status": status and status.lower(),
         "cache": cache and cache.lower(),
-        "target": target,
-        "hash": hash,
+        "target": target and _target(target),
+        "hash": hash and hash.lower(),
         "passes_state": passes and passes.lower(),
         "since_us": _moment("--since", since),
         "until_us": _moment("--until", until),
@@ -81,7 +82,7 @@ def ls(
             if older:
                 output.note(f"There are older compiles: add --page {page + 1}, or a larger --limit.", "dim")
         elif where or page > 1:
-            output.note("No compile fits. `triton-trace ls --jobs` lists the jobs.")
+            output.note(f"No compile fits. {_hint(traces.jobs() if job else [], job, hash)}")
         else:
             place = settings.endpoint or settings.dir
             output.note(f"No compiles in {place} yet. Try `triton-trace demo`, or `triton-trace run -- python job.py`.")
@@ -98,6 +99,24 @@ def _list_jobs(jobs: list[Job], json: bool) -> None:
         for j in jobs
     ]
     output.show(output.table(["*job", "started", ">ranks", ">compiles", ">failed", ">running", ">compiling"], rows))
+
+
+def _target(text: str) -> str:
+    from triton_trace import nogpu
+
+    try:
+        return str(nogpu.parse_target(text, needs_limits=False))
+    except nogpu.TargetError:  # a job may have run on a GPU that we do not know
+        return text
+
+
+def _hint(jobs: list[Job], job: str | None, hash: str | None) -> str:
+    alike = [each.name for each in jobs if job and each.name.startswith(job)]
+    if alike and job not in alike:
+        return f"--job takes a whole name, such as {alike[-1]}."
+    if hash and len(hash) < _HASH_DIGITS:
+        return "--hash takes a whole hash, as `triton-trace show --full` gives it."
+    return "`triton-trace ls --jobs` lists the jobs."
 
 
 def _moment(flag: str, text: str | None) -> int | None:
