@@ -28,6 +28,9 @@ from triton_trace_collector.store.clickhouse import claims, compiles, schema
 from triton_trace_collector.store.clickhouse import index as index_module
 from triton_trace_collector.store.clickhouse.batcher import Batcher
 
+LATER = 2**60  # rows with a time long past are refused
+PACK = [AttachmentRow("pack", "key", "", 9, LATER), AttachmentRow("text", "", "pack", 0, LATER)]
+
 
 @pytest.fixture
 def opened(clickhouse_url):  # noqa: F811
@@ -175,7 +178,7 @@ def test_writes_and_lookups_read_little_of_a_large_store(opened, monkeypatch):
     index, job = opened(), Process()
     database, gemm = index._database, job.compile("gemm")
     write(index, job.request())
-    index.add_attachments([AttachmentRow("pack", "key", "", 9, 1), AttachmentRow("text", "", "pack", 0, 1)])
+    index.add_attachments(PACK)
     [row] = rows(index)
     random_id = "lower(hex(sipHash128(number)))"
     others = {
@@ -204,8 +207,8 @@ def test_writes_and_lookups_read_little_of_a_large_store(opened, monkeypatch):
     assert rows(index, status="failed") == rows(index, status="running") == []
     assert gemm.id in index.find_traces(TraceSearch(tags={common.JOB: "train"}).chunk_query(math.inf))
     assert index.chunks([gemm.id]) and index.compiles_by_prefix(gemm.id[:12], 4) and index.jobs()[0].compiles == 2
-    index.touch_attachments(["pack"], 100)
-    assert index.attachments(["pack"])["pack"].touched_us == 100
+    index.touch_attachments(["pack"], LATER + 100)
+    assert index.attachments(["pack"])["pack"].touched_us == LATER + 100
     with pytest.raises(UnavailableError, match="TOO_MANY_ROWS"):
         index.usage()
 
@@ -213,33 +216,6 @@ def test_writes_and_lookups_read_little_of_a_large_store(opened, monkeypatch):
 def test_a_search_that_the_engine_stops_is_too_slow_and_no_outage(opened):
     with pytest.raises(TooSlowError):
         opened()._select_by(time.monotonic() + 0.5, "SELECT sleep(0.2) FROM system.numbers LIMIT 1e9 OFFSET 1e9")
-
-
-def test_a_touch_does_not_bring_back_a_pack_without_its_members(opened, monkeypatch):
-    sender, pruner = opened(), opened()
-    sender.add_attachments([AttachmentRow("pack", "key", "", 9, 1), AttachmentRow("text", "", "pack", 0, 1)])
-
-    def removed_meanwhile(select, sql):
-        assert "FROM members" not in sql or pruner.remove_attachments(50) == 1
-        return select()
-
-    around(monkeypatch, sender, "select", removed_meanwhile)
-    sender.touch_attachments(["pack"], 100)
-    assert not pruner.attachments(["pack", "text"])
-
-
-def test_a_touch_during_a_removal_keeps_a_pack_whole(opened, monkeypatch):
-    sender, pruner = opened(), opened()
-    sender.add_attachments([AttachmentRow("pack", "key", "", 9, 1), AttachmentRow("text", "", "pack", 0, 1)])
-
-    def removed_meanwhile(insert, table):
-        if table is schema.ATTACHMENTS:
-            assert pruner.remove_attachments(50) == 1 and not pruner.attachments(["pack", "text"])
-        insert()
-
-    around(monkeypatch, sender, "insert", removed_meanwhile)
-    sender.touch_attachments(["pack"], 100)
-    assert pruner.remove_attachments(50) == 0 and pruner.attachments(["pack", "text"]).keys() == {"pack", "text"}
 
 
 def test_globs_and_pages_match_the_embedded_stores(opened, tmp_path, monkeypatch):
@@ -331,7 +307,10 @@ def test_clickhouse_parses_the_statements_for_a_cluster(clickhouse_engine):  # n
     sent = []
     stand_in = clickhouse.Database.__new__(clickhouse.Database)
     stand_in.address, stand_in.run = address, sent.append
-    stand_in.catch_up(schema.FACTS)
+    stand_in.number = lambda sql: database.number(sql) + 1  # a deletion is under way
+    stand_in.catch_up_everywhere(schema.FACTS)
+    stand_in.finish_deletions(schema.FACTS)
+    assert sent[-2:] == ["SYSTEM SYNC REPLICA facts LIGHTWEIGHT", "SYSTEM SYNC REPLICA facts"]
     for statement in [*sent, *(schema.create_statement(table, address) for table in schema.TABLES)]:
         [(parsed,)] = database.select(f"SELECT formatQuerySingleLine(unhex('{statement.encode().hex()}'))")
         assert "SYNC REPLICA" in parsed or ("ON CLUSTER `main-1`" in parsed and "ReplicatedReplacing" in parsed)

@@ -1,13 +1,24 @@
-"""Where each attachment is. Collectors that store one at the same moment may leave several rows for its digest."""
+"""Where each attachment is. Collectors that store one at the same moment may leave several rows for its digest.
+
+A touch writes rows again, which undoes a deletion that had already chosen them. That is right only while their blobs
+are there. So it first writes a pin for each blob, a row with neither blob nor parent, and then looks whether the blob's
+own row is still there. Retention removes that row before it asks what is `known`: one of the two must see the other.
+"""
 
 from collections.abc import Collection
 
 import msgspec
 
+from triton_trace_collector import clock
+from triton_trace_collector.errors import UnavailableError
+from triton_trace_collector.store.attachments import BLOB_PERIOD_US
 from triton_trace_collector.store.clickhouse.batcher import Batcher
 from triton_trace_collector.store.clickhouse.database import Database, among
 from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS, MEMBERS
 from triton_trace_collector.store.records import AttachmentRow
+
+# Retention spares a pin, and a blob that has no row yet, for twice as long.
+_PATIENCE_US = 3 * BLOB_PERIOD_US
 
 
 class AttachmentRows:
@@ -22,42 +33,75 @@ class AttachmentRows:
             found |= self._chosen(missing)
         return found
 
+    def known(self, digests: Collection[str]) -> set[str]:
+        """Those with any row, a pin included."""
+        found = self._with_rows(digests)
+        if self._database.address.cluster and (missing := set(digests) - found):
+            self._database.catch_up(ATTACHMENTS)
+            found |= self._with_rows(missing)
+        return found
+
     def add(self, rows: Collection[AttachmentRow]) -> None:
-        if rows:
-            self._batcher.submit(rows)
+        if rows and not self._batcher.submit(rows):
+            raise UnavailableError("storing attachments took so long that retention may have removed them: send again")
 
     def touch(self, digests: Collection[str], now_us: int) -> None:
-        """Writes their parents and members again too, which undoes a removal that is under way."""
+        """Touches their ancestors too, and writes the members of packs again."""
         self._database.catch_up(ATTACHMENTS, MEMBERS)
-        rows = [row for row in self._select(digests) if row.touched_us < now_us]
-        parents = self._select({row.parent for row in rows if row.parent})
-        stored = {row.digest for row in [*rows, *parents] if row.blob}
+        rows = self._with_ancestors(digests)
+        stored = {row.digest for row in rows if row.blob}
+        self.add([AttachmentRow(digest, "", "", 0, now_us) for digest in stored])
         members = [
             AttachmentRow(digest, "", pack, 0, 0)
             for packs in among("pack", stored)
             for pack, digest in self._database.select(f"SELECT pack, digest FROM members WHERE {packs}")
         ]
+        self._database.finish_deletions(ATTACHMENTS)
         # A removal takes a pack before its members, so all members were read of each pack that is still there.
-        stored &= {row.digest for row in self._select(stored) if row.blob}
-        touched = [msgspec.structs.replace(row, touched_us=now_us) for row in rows]
-        self.add([row for row in [*parents, *members, *touched] if (row.digest if row.blob else row.parent) in stored])
+        blobs = {row.blob for row in self._select(stored) if row.blob}
+        left = {row.digest for row in rows if row.blob in blobs}
+        touched = [
+            msgspec.structs.replace(row, touched_us=now_us)
+            for row in rows
+            if (row.blob in blobs if row.blob else row.parent in left)
+        ]
+        self.add([*(member for member in members if member.parent in left), *touched])
 
     def _chosen(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
+        """Leaves out a row whose parent is gone: a removal takes them in several steps, and may be cut short."""
+        rows, readable = self._with_ancestors(digests), {""}
+        while more := {row.digest for row in rows if row.parent in readable} - readable:
+            readable |= more
         found: dict[str, AttachmentRow] = {}
-        for row in sorted(self._select(digests), key=_preference):
+        for row in sorted((row for row in rows if row.parent in readable), key=_preference):
             chosen = found.setdefault(row.digest, row)
             chosen.touched_us = max(chosen.touched_us, row.touched_us)
-        return found
+        return {digest: found[digest] for digest in digests if digest in found}
+
+    def _with_ancestors(self, digests: Collection[str]) -> list[AttachmentRow]:
+        rows, seen = list[AttachmentRow](), {""}
+        while wanted := {*digests, *(row.parent for row in rows)} - seen:
+            rows += self._select(wanted)
+            seen |= wanted
+        return rows
 
     def _select(self, digests: Collection[str]) -> list[AttachmentRow]:
-        return [AttachmentRow(*row) for row in self._database.latest(ATTACHMENTS, among("digest", digests))]
+        rows = (AttachmentRow(*row) for row in self._database.latest(ATTACHMENTS, among("digest", digests)))
+        return [row for row in rows if row.blob or row.parent]
 
-    def _insert(self, groups: list[Collection[AttachmentRow]]) -> list[None]:
-        rows = [row for group in groups for row in group]
+    def _with_rows(self, digests: Collection[str]) -> set[str]:
+        sql = "SELECT digest FROM attachments PREWHERE "
+        return {digest for some in among("digest", digests) for digest in self._database.column(sql + some)}
+
+    def _insert(self, groups: list[Collection[AttachmentRow]]) -> list[bool]:
+        """Whether each group was in time. Its newest row tells when its blobs were put or pinned."""
+        oldest_us = clock.now_us() - _PATIENCE_US
+        in_time = [max(row.touched_us for row in group) >= oldest_us for group in groups]
+        rows = [row for group, wanted in zip(groups, in_time, strict=True) if wanted for row in group]
         self._database.insert(ATTACHMENTS, list(map(msgspec.structs.astuple, rows)))
         # After the pack's row, or a removal would take them for those of a pack that is gone.
-        self._database.insert(MEMBERS, [(row.parent, row.digest) for row in rows if not row.blob])
-        return [None] * len(groups)
+        self._database.insert(MEMBERS, [(row.parent, row.digest) for row in rows if row.parent and not row.blob])
+        return in_time
 
 
 def _preference(row: AttachmentRow) -> tuple[bool, bool, str, str]:

@@ -120,6 +120,22 @@ class Database:
             for table in tables:
                 self.run(f"SYSTEM SYNC REPLICA {table.name} LIGHTWEIGHT")
 
+    def catch_up_everywhere(self, *tables: Table) -> None:
+        """The same on every replica, since each runs a deletion's subqueries on the rows that it has."""
+        if cluster := self.address.cluster:
+            for table in tables:
+                self.run(
+                    f"SYSTEM SYNC REPLICA ON CLUSTER `{cluster}` `{self.address.database}`.{table.name} LIGHTWEIGHT"
+                )
+
+    def finish_deletions(self, table: Table) -> None:
+        """Waits until what any replica has deleted from the table is gone on this one, which `catch_up` does not."""
+        if self.address.cluster:
+            self.catch_up(table)
+            ours = f"database = {literal(self.address.database)} AND table = {literal(table.name)}"
+            if self.number(f"SELECT count() FROM system.mutations WHERE {ours} AND NOT is_done"):
+                self.run(f"SYSTEM SYNC REPLICA {table.name}")
+
     def close(self) -> None:
         self._client.close()
 

@@ -120,6 +120,9 @@ class ClickHouseIndex:
     def attachments(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
         return self._attachments.find(digests)
 
+    def known_attachments(self, digests: Collection[str]) -> set[str]:
+        return self._attachments.known(digests)
+
     def add_attachments(self, rows: Collection[AttachmentRow]) -> None:
         self._attachments.add(rows)
 
