@@ -1,9 +1,10 @@
-"""Queries and ingest on a large ClickHouse index, through a collector's HTTP API.
+"""Queries and ingest on a large ClickHouse index, through a collector's HTTP API, and retention.
 
     python benchmarks/fleet_index.py [--compiles 1000000] [--keep FOLDER] [--index clickhouse://HOST/SCRATCH_DATABASE]
+    python benchmarks/fleet_index.py --prune 0.1
 
 10,000 compiles are really ingested. The engine then copies their rows in every table, with other ids, times, jobs,
-kernels and hashes, also inside the stored spans. The copies share the first ones' recipes, process ids and digests.
+kernels and hashes, also inside the stored spans. The copies share the first ones' recipes and process ids.
 
 By default the engine (chdb) runs inside the collector, so the CPU time is that of both, merges included.
 """
@@ -13,6 +14,7 @@ import contextlib
 import random
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
@@ -38,6 +40,7 @@ STEP_US = 1 << 29
 COPIED = (schema.TRACES, schema.CHUNKS, schema.FACTS, schema.JOB_COMPILES, schema.LISTS, schema.JOBS, schema.COMPILES)
 REQUESTS_JOINED = 8  # as from a host of 8 ranks
 INGESTED_RANKS = 16
+ATTACHMENT_PARTS = 4  # a deletion runs its subqueries once for each part
 
 
 def labels(copy):
@@ -89,6 +92,8 @@ def copied_columns(table, copy, start_us):
         **{name: new_id(name) for name in ("id", "trace_id")},
         **{name: f"if({name} = 0, 0, {name} + {shift_us})" for name in ("first_start_us", "last_start_us")},
         **{name: renamed(name) for name in ("job", "kernel", "list", "envelope")},
+        "received_us": f"received_us + {shift_us}",
+        "digests": f"arrayMap(digest -> lower(hex(SHA256(digest || '{copy}'))), digests)",
         "topic": f"if(endsWith(topic, '/' || {subject}), left(topic, -32) || {new_id(subject)}, topic)",
         "slot": f"if(startsWith(topic, 'user/'), {new_id('slot')}, slot)",
         "minus_start_us": f"minus_start_us - {shift_us}",
@@ -105,7 +110,7 @@ def fill(url, copies):
         requests = list(seed(start_us))
         for at in range(0, RANKS, 25):
             groups = [group for request in requests[at : at + 25] for group in request.resource_spans]
-            index.write(to_batch(type(requests[0])(resource_spans=groups), now_us, now_us, mended=True))
+            index.write(to_batch(type(requests[0])(resource_spans=groups), start_us, now_us, mended=True))
         with connected(url) as database:
             for table in COPIED:
                 of_recipes = "trace_id IN (SELECT trace_id FROM facts WHERE startsWith(topic, 'result/'))"
@@ -153,12 +158,35 @@ def time_ingest(collector, store):
         print(f"ingest of {name} into {store}: {span_count(requests) / cpu:,.0f} spans per CPU-second, {peak:.0f} MB")
 
 
+def add_attachments(database):
+    """A row, but no blob, for each digest that spans name. Most are deltas on one of 256 bases."""
+    digests = "SELECT DISTINCT arrayJoin(digests) AS digest FROM chunks"
+    for part in range(ATTACHMENT_PARTS):
+        some = f"{digests} WHERE sipHash64(left(digest, 2)) % {ATTACHMENT_PARTS} = {part}"
+        database.run(
+            "INSERT INTO attachments SELECT digest, digest || '-0', if(digest = base, '', base), 300, 0"
+            f" FROM (SELECT digest, min(digest) OVER (PARTITION BY left(digest, 2)) AS base FROM ({some}))"
+        )
+
+
+def time_prune(home, url, before_us):
+    command = [sys.executable, "-m", "triton_trace_collector", "prune", "--dir", home, "--index", url]
+    pruner, peak = psutil.Popen([*command, "--max-age", f"{(clock.now_us() - before_us) // 10**6}s"]), 0
+    while pruner.status() != psutil.STATUS_ZOMBIE:
+        peak = max(peak, pruner.memory_info().rss)
+        time.sleep(0.02)
+    cpu = sum(pruner.cpu_times()[:2])
+    assert pruner.wait() == 0
+    print(f"prune: {cpu:.1f} CPU-seconds, {peak / 1e6:.0f} MB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--compiles", type=int, default=100_000)
     parser.add_argument("--keep", type=Path, help="lets a later run use the store again; ingest is then left out")
     parser.add_argument("--index", help="an empty database on a real server, in the place of chdb")
     parser.add_argument("--only", default="")
+    parser.add_argument("--prune", type=float, metavar="FRACTION", help="only removes the oldest compiles")
     arguments = parser.parse_args()
     copies = max(arguments.compiles // SEED, 1)
     with contextlib.nullcontext(arguments.keep) if arguments.keep else tempfile.TemporaryDirectory() as home:
@@ -166,19 +194,25 @@ def main():
         if not Path(home, "serve.log").exists():
             fill(url, copies)
         with connected(url) as database:
+            if arguments.prune is not None and not database.number("SELECT count() FROM attachments"):
+                add_attachments(database)
             count = database.number("SELECT count() FROM compiles FINAL")
             own = "active AND database = currentDatabase()"
             size = database.number(f"SELECT sum(bytes_on_disk) FROM system.parts WHERE {own}")
             compile_ids = database.column("SELECT id FROM compiles ORDER BY sipHash64(id) LIMIT 1000")
             first_end_us = database.number(f"SELECT min(first_start_us) + {STEP_US // 2} FROM chunks")
+            first_us = database.number("SELECT min(received_us) FROM traces")
         print(f"{count:,} compiles in {size / 1e6:,.0f} MB", flush=True)
         paths = cases(copies, compile_ids, first_end_us, random.Random(1))
         with Collector(home, "--max-age=off", "--index", url) as collector:
             until_merged(collector)
-            time_queries(collector, paths, arguments.only)
-            if not arguments.keep:
-                time_ingest(collector, "that store")
-        if not (arguments.keep or arguments.index):
+            if arguments.prune is None:
+                time_queries(collector, paths, arguments.only)
+                if not arguments.keep:
+                    time_ingest(collector, "that store")
+        if arguments.prune is not None:
+            time_prune(home, url, first_us + round(copies * arguments.prune) * STEP_US - STEP_US // 2)
+        elif not (arguments.keep or arguments.index):
             with Collector(Path(home, "empty"), "--max-age=off", "--index", f"chdb://{home}/empty/chdb") as collector:
                 time_ingest(collector, "an empty store")
 
