@@ -3,14 +3,13 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Collection, Iterable
-from typing import Protocol, runtime_checkable
+from collections.abc import Iterable
 
 import msgspec
 
 from triton_trace_collector import clock
 from triton_trace_collector.store.attachments import put_before
-from triton_trace_collector.store.interfaces import Index, Store
+from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.records import Usage
 from triton_trace_proto import folder as layout
 
@@ -36,14 +35,6 @@ class Pruned(msgspec.Struct, kw_only=True):
     attachments: int = 0
     freed_bytes: int = 0
     kept: Usage
-
-
-@runtime_checkable
-class _Restoring(Protocol):
-    """An index in which a touch may bring back an attachment that has been removed."""
-
-    def known_attachments(self, digests: Collection[str]) -> set[str]:
-        """Those that are there or may come back, whose blobs must stay."""
 
 
 def prune(store: Store, policy: Policy, folder: str | None = None) -> Pruned:
@@ -97,13 +88,9 @@ def _delete_unnamed_blobs(store: Store, before_us: int) -> None:
     keys = (key for key in store.blobs.keys() if put_before(key, before_us))  # noqa: SIM118 (not a dict)
     while some := list(itertools.islice(keys, _KEYS_AT_ONCE)):
         # Whole digests, not keys: an engine may hold more rows for a digest than it answers with.
-        known = _known(store.index, {key[:64] for key in some})
+        known = store.index.known_attachments({key[:64] for key in some})
         if unnamed := [key for key in some if key[:64] not in known]:
             store.blobs.delete(unnamed)
-
-
-def _known(index: Index, digests: Collection[str]) -> Collection[str]:
-    return index.known_attachments(digests) if isinstance(index, _Restoring) else index.attachments(digests)
 
 
 def _forget_replays(folder: str, recipes: Iterable[str]) -> None:

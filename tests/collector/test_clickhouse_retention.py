@@ -148,20 +148,6 @@ def test_a_prune_that_is_cut_short_leaves_no_claim_on_what_depends_on_a_removed_
     assert asker.attachments.missing(digests) == [] and read(asker, texts) == texts
 
 
-def test_a_put_that_stalls_until_its_blob_is_pruned_fails(pair, later, monkeypatch):  # noqa: F811
-    (sender, pruner), real = pair, pair[0].store.blobs.put
-
-    def slow(blobs):
-        real(blobs)
-        later(2 * HOUR)
-        prune_attachments(pruner)
-
-    monkeypatch.setattr(sender.store.blobs, "put", slow)
-    with pytest.raises(UnavailableError, match="send again"):
-        sender.put([attachments.whole(b"text")])
-    assert sender.attachments.missing([ids.digest(b"text")]) == [ids.digest(b"text")]
-
-
 @pytest.mark.parametrize("table", ["job_compiles", "compiles"])
 def test_the_next_prune_takes_a_row_that_a_stalled_replay_wrote_again(pair, later, table):  # noqa: F811
     (writer, pruner), job = pair, Process()

@@ -14,7 +14,7 @@ from tests.support.stored import HOUR, SECOND, everything, opened, rows, send, s
 from tests.support.stores import *  # noqa: F403
 from triton_trace_collector import clock, limits, retention
 from triton_trace_collector.collector import Collector
-from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
+from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError, UnavailableError
 from triton_trace_collector.ingest.observer import Observer
 from triton_trace_collector.retention import Policy
 from triton_trace_collector.store import sqlite, view
@@ -322,3 +322,17 @@ def test_blobs(open_blobs):
     assert one.get("absent") is None
     two.delete([*list(blobs)[1:], "absent"])
     assert list(one.keys()) == list(blobs)[:1] and one.get("large") is None
+
+
+def test_a_put_that_stalls_until_its_blob_is_pruned_fails(collector, later, monkeypatch):
+    real, digest = collector.store.blobs.put, ids.digest(b"text")
+
+    def slow(blobs):
+        real(blobs)
+        later(2 * HOUR)
+        retention.prune(collector.store, Policy())
+
+    monkeypatch.setattr(collector.store.blobs, "put", slow)
+    with pytest.raises(UnavailableError, match="send again"):
+        collector.put([attachments.whole(b"text")])
+    assert collector.attachments.missing([digest]) == [digest]

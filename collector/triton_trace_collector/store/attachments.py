@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from google.protobuf.message import DecodeError
 
 from triton_trace_collector import clock, limits
-from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
+from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError, UnavailableError
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.records import AttachmentRow
 from triton_trace_collector.store.spans import is_id
@@ -21,11 +21,17 @@ from triton_trace_proto.v1.attachments_pb2 import ENCODING_DELTA, ENCODING_PACK,
 # A blob's key holds the period in which it was put. A blob is deleted only well after its period, so a sender that
 # puts the attachment again meanwhile writes another key, and no lock is needed between collectors.
 BLOB_PERIOD_US = 600_000_000
+PATIENCE_US = 3 * BLOB_PERIOD_US  # retention spares a blob that has no row yet for twice as long
 _CACHED_PACKS = 4
 
 
 class DamagedError(TraceError):
     status = 500
+
+
+class TooLateError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("storing attachments took so long that retention may have removed them: send again")
 
 
 @dataclass
@@ -76,6 +82,8 @@ class Attachments:
             rows += [AttachmentRow(member, "", digest, 0, now_us) for member in members]
         if blobs:
             self._store.blobs.put(blobs)
+        if clock.now_us() - now_us > PATIENCE_US:
+            raise TooLateError
         if rows:
             self._store.index.add_attachments(rows)
         result.stored, result.stored_bytes = len(blobs), sum(map(len, blobs.values()))

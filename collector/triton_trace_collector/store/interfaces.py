@@ -67,6 +67,9 @@ class Index(Protocol):
 
     def attachments(self, digests: Collection[str]) -> dict[str, AttachmentRow]: ...
 
+    def known_attachments(self, digests: Collection[str]) -> set[str]:
+        """Those that are there, or that a touch under way may bring back. Their blobs must stay."""
+
     def add_attachments(self, rows: Collection[AttachmentRow]) -> None:
         """A digest that is a member of several packs must stay readable while any of them is kept."""
 

@@ -10,15 +10,11 @@ from collections.abc import Collection
 import msgspec
 
 from triton_trace_collector import clock
-from triton_trace_collector.errors import UnavailableError
-from triton_trace_collector.store.attachments import BLOB_PERIOD_US
+from triton_trace_collector.store.attachments import PATIENCE_US, TooLateError
 from triton_trace_collector.store.clickhouse.batcher import Batcher
 from triton_trace_collector.store.clickhouse.database import Database, among
 from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS, MEMBERS
 from triton_trace_collector.store.records import AttachmentRow
-
-# Retention spares a pin, and a blob that has no row yet, for twice as long.
-_PATIENCE_US = 3 * BLOB_PERIOD_US
 
 
 class AttachmentRows:
@@ -43,7 +39,7 @@ class AttachmentRows:
 
     def add(self, rows: Collection[AttachmentRow]) -> None:
         if rows and not self._batcher.submit(rows):
-            raise UnavailableError("storing attachments took so long that retention may have removed them: send again")
+            raise TooLateError
 
     def touch(self, digests: Collection[str], now_us: int) -> None:
         """Touches their ancestors too, and writes the members of packs again."""
@@ -95,7 +91,7 @@ class AttachmentRows:
 
     def _insert(self, groups: list[Collection[AttachmentRow]]) -> list[bool]:
         """Whether each group was in time. Its newest row tells when its blobs were put or pinned."""
-        oldest_us = clock.now_us() - _PATIENCE_US
+        oldest_us = clock.now_us() - PATIENCE_US
         in_time = [max(row.touched_us for row in group) >= oldest_us for group in groups]
         rows = [row for group, wanted in zip(groups, in_time, strict=True) if wanted for row in group]
         self._database.insert(ATTACHMENTS, list(map(msgspec.structs.astuple, rows)))

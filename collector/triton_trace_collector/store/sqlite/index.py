@@ -94,6 +94,9 @@ class SqliteIndex:
             for digest, parent, blob, size, touched_us in rows
         }
 
+    def known_attachments(self, digests: Collection[str]) -> set[str]:
+        return set(self.attachments(digests))
+
     def add_attachments(self, rows: Collection[AttachmentRow]) -> None:
         sql = """INSERT INTO attachments VALUES (?, ?, ?, ?, ?)
             ON CONFLICT (digest, parent) DO UPDATE SET touched_us = max(touched_us, excluded.touched_us)"""
