@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from tests.support.environments import bare_python, lend_triton
@@ -39,6 +40,11 @@ def test_what_cannot_start(job):
     assert "cuda:90" in cli.refusal("run", "--target", "h100?", "--", "true")
     assert "no folder" in cli.refusal("flush", "--dir", job.home / "misspelled")
     assert "COMMAND" in cli.refusal("run", code=2)
+
+
+def test_a_script_that_names_no_interpreter(job):
+    (script := job.script('echo "$1"', "plain")).chmod(0o700)
+    assert job.cli("run", "--", script, "$HOME;").stdout == "$HOME;\n"
 
 
 def test_a_bad_variable_or_folder_does_not_stop_the_job(job):
@@ -80,6 +86,37 @@ def test_ctrl_c_arrives_once(job):
         process.terminate()
         assert "Traceback" not in read_until(terminal)
         assert process.wait() == signal.SIGTERM
+
+
+def test_a_signal_for_the_whole_group_arrives_once(job):
+    program = """
+        import os, signal
+        wanted = {signal.SIGTERM, signal.SIGXCPU}
+        signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+        while True:
+            print("ready", flush=True)
+            received = signal.sigwaitinfo(wanted)
+            if received.si_signo == signal.SIGXCPU:
+                raise SystemExit(0 if received.si_pid == os.getppid() else "not forwarded")
+    """
+    command = [sys.executable, *RUN, sys.executable, job.script(program)]
+    with subprocess.Popen(command, env=job.environment(), stdout=subprocess.PIPE, start_new_session=True) as process:
+        process.stdout.readline()
+        supervisor = psutil.Process(process.pid)
+        wait_until(lambda: "cat" in [child.name() for child in supervisor.children()], "the witness")
+        supervisor.suspend()  # or the two would often merge into one
+        os.killpg(process.pid, signal.SIGTERM)
+        process.stdout.readline()
+        supervisor.resume()
+        process.send_signal(signal.SIGXCPU)
+        assert (process.stdout.read(), process.wait()) == (b"", 0)
+
+
+def test_ctrl_c_ends_run_as_it_ends_the_command(job):
+    with on_terminal(job, "run", "sh", "-c", "echo ready; exec sleep 300") as (process, terminal):
+        read_until(terminal, "ready")
+        terminal.write(b"\x03")
+        assert process.wait() == -signal.SIGINT
 
 
 def test_children_share_a_job_and_replay_is_waited_for(job):

@@ -1,8 +1,10 @@
 """Starts a command traced, and stands in for it until it has died."""
 
+import contextlib
+import errno
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +13,10 @@ import triton_trace_proto
 from triton_trace import identity
 from triton_trace.settings import Settings
 from triton_trace.sidecar import starter
+from triton_trace_collector.cli.witness import Witness
 
 STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
-FORWARDED = STOPPING | {signal.SIGUSR1, signal.SIGUSR2}
+FORWARDED = STOPPING | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU}
 _FROM_TERMINAL = 0x80  # SI_KERNEL
 
 
@@ -21,6 +24,7 @@ _FROM_TERMINAL = 0x80  # SI_KERNEL
 class Ending:
     code: int  # as a shell reports it: 128 plus the number of the signal that killed it
     stopped: bool  # someone asked it to stop
+    interrupted: bool  # it died of a SIGINT that we got too
 
 
 def traced_environment(settings: Settings, target: str | None = None) -> dict[str, str]:
@@ -37,33 +41,62 @@ def traced_environment(settings: Settings, target: str | None = None) -> dict[st
 
 def supervise(command: Sequence[str], environment: Mapping[str, str]) -> Ending:
     """Raises OSError if the command cannot start. It shares our terminal, process group and open files."""
-    waited = FORWARDED | {signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if our parent ignored it, the exit code would be thrown away
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, waited)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED | {signal.SIGCHLD})
     try:
-        python_ignores = (signal.SIGPIPE, signal.SIGXFSZ)
-        child = os.posix_spawnp(command[0], list(command), environment, setsigmask=mask, setsigdef=python_ignores)
-        stopped = False
-        while (code := _reap(child)) is None:
-            received = signal.sigwaitinfo(waited)
-            stopped |= received.si_signo in STOPPING
-            # Ctrl-C has reached the whole process group already, and a second one would cut the job's clean-up short.
-            typed = received.si_code == _FROM_TERMINAL and received.si_signo in (signal.SIGINT, signal.SIGQUIT)
-            if received.si_signo != signal.SIGCHLD and not typed:
-                os.kill(child, received.si_signo)
-        while late := signal.sigtimedwait(FORWARDED, 0):
-            stopped |= late.si_signo in STOPPING
-        return Ending(code, stopped)
+        child = _spawn(command, environment, mask)
+        with contextlib.closing(Witness(FORWARDED)) as witness:
+            return _stand_in(child, witness)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _reap(child: int) -> int | None:
+def end_as(ending: Ending) -> None:
+    """A shell goes on with its script after Ctrl-C, unless the command that it waits for dies of it."""
+    if ending.interrupted:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)  # which does nothing to the first process of a container
+
+
+def _spawn(command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int]) -> int:
+    python_ignores = (signal.SIGPIPE, signal.SIGXFSZ)
+    try:
+        return os.posix_spawnp(command[0], list(command), environment, setsigmask=mask, setsigdef=python_ignores)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    # A script without `#!`. A shell knows it from a binary for another machine.
+    return _spawn(["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment, mask)
+
+
+def _stand_in(child: int, witness: Witness) -> Ending:
+    heard: set[int] = set()
+    code = None
+    while code is None:
+        received = signal.sigwaitinfo(FORWARDED | {signal.SIGCHLD})
+        if received.si_signo != signal.SIGCHLD:
+            heard.add(received.si_signo)
+            if not _has_reached(child, received, witness):
+                os.kill(child, received.si_signo)
+        code = _reap(child, witness)
+    while late := signal.sigtimedwait(FORWARDED, 0):
+        heard.add(late.si_signo)
+    interrupted = code == -signal.SIGINT and signal.SIGINT in heard
+    return Ending(code if code >= 0 else 128 - code, not heard.isdisjoint(STOPPING), interrupted)
+
+
+def _has_reached(child: int, received: signal.struct_siginfo, witness: Witness) -> bool:
+    """Whether the command got this signal already. A second one would cut its clean-up short."""
+    typed = received.si_code == _FROM_TERMINAL and received.si_signo in (signal.SIGINT, signal.SIGQUIT)
+    return (witness.has_seen(received.si_signo) and os.getpgid(child) == os.getpgrp()) or typed
+
+
+def _reap(child: int, witness: Witness) -> int | None:
     """Also buries the orphans that fall to the first process of a container."""
     while True:
         pid, status = os.waitpid(-1, os.WNOHANG)
         if pid == 0:
             return None
         if pid == child:
-            code = os.waitstatus_to_exitcode(status)
-            return code if code >= 0 else 128 - code
+            return os.waitstatus_to_exitcode(status)
+        witness.buried(pid, status)

@@ -40,6 +40,7 @@ def run(
         raise typer.Exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE) from None
     # Whoever stopped the job will soon kill what is left of it, so the records must not queue behind replay.
     _deliver(settings, replay=replay and not ending.stopped)
+    process.end_as(ending)
     raise typer.Exit(ending.code)
 
 
