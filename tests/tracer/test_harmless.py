@@ -141,3 +141,32 @@ def test_the_sidecar_holds_none_of_the_jobs_pipes(job):
     (sidecar,) = job.sidecars()
     assert os.getpgid(sidecar.pid) != int(result.stdout)
     assert sidecar.environ()["CUDA_VISIBLE_DEVICES"] == ""
+
+
+def test_a_closed_standard_stream_stays_closed(job):
+    program = """
+        import os, triton_trace
+        os.closerange(0, 3)
+        triton_trace.mark("here")
+        os._exit(sum(os.path.exists(f"/proc/self/fd/{fd}") for fd in range(3)))
+    """
+    job.run(program, TRITON_TRACE_JOB="quiet")
+    with job.traces() as traces:
+        assert [mark.name for mark in traces.marks("quiet")] == ["here"]
+
+
+def test_the_jobs_cache_manager_is_given_what_it_is_untraced(job):
+    program = """
+        import triton
+        from triton.runtime.cache import FileCacheManager
+        from tests.support import kernels
+
+        class Manager(FileCacheManager):
+            def put(self, data, filename, binary=True):
+                print(filename, type(data).__name__)
+                return super().put(data, filename, binary)
+
+        triton.knobs.cache.manager_class, triton.knobs.compilation.always_compile = Manager, True
+        kernels.compile_ahead("add")
+    """
+    assert job.run(program, TRITON_TRACE_PASSES="off").stdout == job.run(program, traced=False).stdout != ""

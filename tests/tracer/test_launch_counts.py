@@ -171,3 +171,16 @@ def test_timing_off_and_excluded_kernels(job):
         TRITON_TRACE_PASSES="off",
     )
     assert [(id, c.launches, c.launches_complete) for id, c in by_id(job).items()] == [(1, None, None)]
+
+
+def test_a_launcher_that_the_job_wraps_is_counted_once_and_left_in_place(job):
+    body = """
+        nogpu.install("cuda:90")
+        kernel = launch(1)
+        inner, slot = kernel.run, "_run" if hasattr(kernel, "_run") else "run"
+        setattr(kernel, slot, mine := lambda *arguments: inner(*arguments))
+        launch(1, 100)
+        assert kernel.run is mine
+    """
+    job.run(program(body), TRITON_TRACE_PASSES="off")
+    assert [(row.launches, row.launches_complete) for row in job.compiles()] == [(101, False)]

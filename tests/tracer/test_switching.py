@@ -105,3 +105,20 @@ def test_what_the_jobs_signal_handler_raises_reaches_the_job(job):
     )
     assert (result.stdout.split(), result.stderr) == (["facts", "stage", "output", "end", "begin"], "")
     assert [each.error.type for each in job.details()] == ["TimeoutError"] * 4
+
+
+def test_the_variables_hold_as_they_were_at_the_start(job):
+    program = """
+        import os
+        from unittest import mock
+        os.chdir("/")
+        with mock.patch.dict(os.environ):
+            for name in [name for name in os.environ if "TRITON_TRACE" in name]:
+                del os.environ[name]
+            import triton
+            assert not [name for name in os.environ if "TRITON_TRACE" in name]
+        from tests.support import kernels
+        kernels.compile_ahead("add")
+    """
+    job.run(program, TRITON_TRACE_DIR=job.dir.relative_to(job.home), TRITON_TRACE_PASSES="off")
+    assert [(row.kernel, row.passes_state) for row in job.compiles()] == [("add", "off")]

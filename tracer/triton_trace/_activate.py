@@ -7,12 +7,22 @@ import sys
 from triton_trace import identity, imports, values
 from triton_trace.guard import guarded, warn
 
+_PREFIXES = ("TRITON_TRACE_", "_TRITON_TRACE_", "OTEL_")
+
 
 @guarded
-def _start() -> None:
+def _start(at_start: dict[str, str]) -> None:
     from triton_trace import runtime
 
-    runtime.enable_from_environment()
+    # A test suite may first import Triton while it has swapped the environment for another.
+    was_swapped = "TRITON_TRACE_ENABLE" not in os.environ
+    lent = {name: value for name, value in at_start.items() if was_swapped and name not in os.environ}
+    os.environ.update(lent)
+    try:
+        runtime.enable_from_environment()
+    finally:
+        for name in lent:
+            os.environ.pop(name, None)
 
 
 def _warn_later(message: str) -> None:
@@ -43,7 +53,10 @@ def _activate() -> bool:
     if wanted:
         identity.share_job(os.environ)
         atexit.register(_exit)  # registered first, so it runs after the job's own handlers, which may launch kernels
-        imports.when_imported("triton", lambda _: _start())
+        if os.environ.get("TRITON_TRACE_DIR", "").strip():  # the job may change its folder before it imports Triton
+            os.environ["TRITON_TRACE_DIR"] = values.path(os.environ["TRITON_TRACE_DIR"])
+        ours = {name: os.environ[name] for name in os.environ if name.startswith(_PREFIXES)}
+        imports.when_imported("triton", lambda _: _start(ours))
     return wanted
 
 

@@ -6,12 +6,20 @@ import contextlib
 import fcntl
 import os
 
+_FIRST_FREE = 3
+
 
 class OwnedFile:
     """A descriptor that forked children drop, and that knows when the job has closed it and reused its number."""
 
     def __init__(self, path: str, flags: int) -> None:
         self.fd = os.open(path, flags | os.O_CREAT, 0o600)
+        if self.fd < _FIRST_FREE:  # the job has closed a standard stream, and its libraries would print into this file
+            stream = self.fd
+            try:
+                self.fd = fcntl.fcntl(stream, fcntl.F_DUPFD_CLOEXEC, _FIRST_FREE)
+            finally:
+                os.close(stream)
         status = os.fstat(self.fd)
         self._identity = (status.st_dev, status.st_ino)
         _open_files.add(self)

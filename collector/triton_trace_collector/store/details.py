@@ -179,6 +179,8 @@ def _passes_note(detail: CompileDetail, known: Attributes, result: ReplayResult 
     if state == "diverged":
         if detail.overridden:
             return f"the job replaced its {' and '.join(detail.overridden)} with a file"
+        if ending and detail.error and result and result.error and result.error.type == detail.error.type:
+            return f"the replay also ended with {detail.error.type}, but in another stage or on other code"
         if ending:
             return f"the replay ended otherwise than the job, with {ending}"
         same_end = detail.status == "ok" or detail.stage == "load"

@@ -93,7 +93,10 @@ class _WatchedCache:
 
     def put(self, data: object, filename: str, *args: Any, **kwargs: Any) -> Any:
         content = self._pipeline.saving(data, filename)
-        return self._manager.put(data if content is None else content, filename, *args, **kwargs)
+        # Triton's own would only print the module once more. The job's own manager may want more than its text.
+        if content is not None and getattr(self._manager.put, "__module__", None) == "triton.runtime.cache":
+            data = content
+        return self._manager.put(data, filename, *args, **kwargs)
 
 
 def install(tracer: Tracer) -> None:
