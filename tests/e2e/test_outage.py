@@ -1,4 +1,7 @@
+import pytest
+
 from tests.support.collector import Collector
+from tests.support.jobs import wait_until
 
 PROGRAM = """
 from tests.support import kernels
@@ -28,3 +31,17 @@ def test_with_the_collector_down_the_job_runs_and_flush_later_delivers_everythin
         assert [names.count(name) for name in ("compile add", "stage ptx", "load", "launch add")] == [1, 1, 1, 3]
         job.cli("flush")
         assert (job.outbox_spans(), collector.http.get(f"/api/traces/{compile['id']}").json()) == ([], trace)
+
+
+@pytest.mark.parametrize("to_collector", [True, False])
+def test_what_waits_for_a_collector_that_is_gone_can_be_redirected(job, tmp_path, to_collector):
+    gone = "127.0.0.1:1"
+    job.run(PROGRAM, TRITON_TRACE_ENDPOINT=gone)
+    assert "--redirect" in job.cli("flush", "--timeout", "0", check=False).stderr
+    wait_until(lambda: f"for http://{gone} not yet delivered" in job.cli("ls").stderr, "ls to tell of the outbox")
+    assert f"only to http://{gone}" in job.cli("flush", "--redirect", "127.0.0.1:2", check=False).stderr
+    with Collector(tmp_path / "collector") as collector:
+        job.variables["TRITON_TRACE_ENDPOINT"] = collector.url if to_collector else None
+        job.cli("flush", "--redirect", gone)
+        assert [(row["launches"], row["passes_state"]) for row in job.json("ls")] == [(3, "verified")]
+        assert "nothing goes there" in job.cli("flush", "--endpoint", "127.0.0.1:2").stderr

@@ -1,9 +1,10 @@
-"""What the tracer could not keep, in words."""
+"""What the tracer could not keep or deliver, in words."""
 
 from collections import Counter
 from collections.abc import Iterable
 
 from triton_trace.sidecar import control
+from triton_trace_collector import units
 from triton_trace_collector.model.jobs import Drop
 
 _SHOWN = 8
@@ -23,3 +24,12 @@ def describe(stored: Iterable[Drop], folder: str | None) -> list[str]:
     if rest := sum(count for _, count in drops[_SHOWN:]):
         lines.append(f"Dropped {rest:,} more, for other reasons")
     return lines
+
+
+def undelivered(folder: str) -> list[str]:
+    return [
+        f"{units.counted(status.messages, 'message')} for {status.url} not yet delivered; "
+        "`triton-trace flush` sends them"
+        for status in control.status(folder)
+        if status.url and status.messages
+    ]

@@ -68,6 +68,19 @@ def drain(
     return unfinished._replace(note=note, dropped=sum(outcome.dropped for outcome in outcomes))
 
 
+def redirect(settings: Settings, url: str) -> bool:
+    """Makes what waits for the collector at `url` wait for these settings' destination. False if that failed."""
+    own = Destination.of(settings)
+    spools = [spool for spool in folder.spools(settings.dir) if collector_of(spool) == url]
+    outcomes = [_hand_over(spool, own, settings) for spool in spools if spool.destination != own.key]
+    return all(outcomes)
+
+
+def collector_of(spool: folder.Spool) -> str | None:
+    recorded = _recorded(spool)
+    return recorded.get("url") if recorded.get("is_collector") else None
+
+
 def catch_up(trace_folder: str, scratch_outbox: str | None = None) -> str | None:
     """Turns what jobs have journaled into outbox messages, before a command reads the folder.
 
@@ -163,9 +176,9 @@ def _is_refused(spool: folder.Spool) -> bool:
 
 
 def _hand_over(spool: folder.Spool, destination: Destination, settings: Settings) -> Progress | None:
-    """Moves what a collector refused for its credential to the spool of a better one, for the same collector."""
+    """Moves a collector's spool to that of another destination, such as the same with a better credential."""
     if _files(spool.journals):
-        bare = Destination(destination.url, is_collector=True)
+        bare = Destination(collector_of(spool), is_collector=True)
         if not waiting.wait(Starter(spool, bare, settings), "convert").done:
             return None
     target = folder.Spool(os.path.join(os.path.dirname(spool.path), f"{spool.host}@{destination.key}"))

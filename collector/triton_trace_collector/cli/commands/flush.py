@@ -6,8 +6,13 @@ from typing import Annotated
 
 import typer
 
+from triton_trace.destination import Destination
+from triton_trace.settings import Settings
+from triton_trace.sidecar import control
 from triton_trace_collector.cli import delivery, options, output
 from triton_trace_collector.errors import TraceError
+from triton_trace_proto import endpoints
+from triton_trace_proto.folder import spools
 
 _PATIENCE_SECONDS = 30.0
 
@@ -18,6 +23,12 @@ def flush(
         float | None,
         typer.Option(
             "--timeout", min=0, metavar="SECONDS", help="Keep trying this long. Default: until work is stuck."
+        ),
+    ] = None,
+    redirect: Annotated[
+        str | None,
+        typer.Option(
+            "--redirect", metavar="URL", help="Deliver what waits for this collector to --endpoint, or to the folder."
         ),
     ] = None,
     folder: options.Dir = None,
@@ -31,17 +42,41 @@ def flush(
     settings = options.job_settings(folder, endpoint, token)
     if folder and not os.path.isdir(settings.dir):
         raise TraceError(f"there is no folder {folder!r}")
+    if redirect is not None:
+        _redirect(settings, redirect)
+    elif endpoint and settings.endpoint not in _collectors(settings):
+        output.note(f"No job of this folder was told to send to {settings.endpoint}, so nothing goes there.", "yellow")
     result = delivery.finish(
         settings, replay=replay, others=True, timeout=timeout, patience=_PATIENCE_SECONDS if timeout is None else None
     )
     if result.note:
         output.note(result.note, "yellow")
     if not result.done:
-        raise TraceError(f"not all is delivered: {delivery.unfinished(result)}; nothing is lost, so flush again later")
+        cure = "flush again later" + (", or with --redirect" if _collectors(settings) else "")
+        raise TraceError(f"not all is delivered: {delivery.unfinished(result)}; nothing is lost, so {cure}")
     if result.dropped:
         raise TraceError(f"the rest is delivered, but {result.dropped} were dropped; `triton-trace doctor` says why")
     if sys.stderr.isatty() and not result.note:
         output.note(f"Nothing is pending in {settings.dir}.", "dim")
+
+
+def _collectors(settings: Settings) -> list[str]:
+    return sorted({url for url in map(control.collector_of, spools(settings.dir)) if url})
+
+
+def _redirect(settings: Settings, old: str) -> None:
+    try:
+        url = endpoints.base_url(old)
+    except ValueError as error:
+        raise TraceError(f"--redirect {error}") from None
+    if url not in (known := _collectors(settings)):
+        raise TraceError(f"no job of this folder sent to {url}" + f", only to {', '.join(known)}" * bool(known))
+    if not settings.endpoint and Destination.of(settings).url:
+        raise TraceError(
+            "OTEL_EXPORTER_OTLP_ENDPOINT is set, and its backend takes no IR: unset it, or give --endpoint"
+        )
+    if not control.redirect(settings, url):
+        raise TraceError(f"the journals for {url} could not be converted; `triton-trace doctor` may say why")
 
 
 def register(app: typer.Typer) -> None:

@@ -86,7 +86,8 @@ def ls(
         else:
             place = settings.endpoint or settings.dir
             output.note(f"No compiles in {place} yet. Try `triton-trace demo`, or `triton-trace run -- python job.py`.")
-        for line in drops.describe(traces.drops(job=job), None if job else settings.dir):
+        waiting = [] if rows else drops.undelivered(settings.dir)
+        for line in [*waiting, *drops.describe(traces.drops(job=job), None if job else settings.dir)]:
             output.note(line, "yellow")
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from triton_trace.settings import Settings
-from triton_trace.sidecar import control
 from triton_trace_collector import units
 from triton_trace_collector.cli import drops
 from triton_trace_collector.cli.doctor import reading
@@ -20,16 +19,9 @@ _SHOWN = 5
 
 
 def checks(settings: Settings, collector_answers: bool) -> Iterator[Check]:
-    yield from _backlog(settings)
+    yield from (Check("outbox", "warning", line) for line in drops.undelivered(settings.dir))
     yield from _drops(settings, collector_answers)
     yield from _faults(settings)
-
-
-def _backlog(settings: Settings) -> Iterator[Check]:
-    for status in control.status(settings.dir):
-        if status.url and status.messages:
-            waiting = f"{units.counted(status.messages, 'message')} for {status.url}"
-            yield Check("outbox", "warning", f"{waiting} not yet delivered; `triton-trace flush` sends them")
 
 
 def _drops(settings: Settings, collector_answers: bool) -> Iterator[Check]:
