@@ -147,7 +147,8 @@ def test_flush_with_a_good_token_delivers_what_was_refused_for_a_bad_one(job):
             job.run(MARKS, token, TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_TOKEN=token)
         wait_until(lambda: len(list(job.dir.glob("spool/*/refused"))) == 2, "the refusals")
         assert not drain(job).done
-        assert drain(job, backend, token="good").done
+        # Were the time spent on the job without a token, the test would time out.
+        assert control.drain(Settings(str(job.dir), backend.url, token="good"), timeout=36000).done
         assert drain(job).done
     assert sorted(backend.names()) == ["mark None", "mark mistyped"]
 

@@ -46,23 +46,29 @@ def drain(
     deadline = None if timeout is None else time.monotonic() + timeout
     own = Destination.of(settings)
 
-    def finish(spool: folder.Spool, destination: Destination) -> Progress:
+    def finish(spool: folder.Spool, *, until_stuck: bool = False) -> Progress:
+        destination = own if spool.destination == own.key else _recorded_destination(spool, settings)
+        if destination is None:
+            return _lacks_credential(spool)
         left = None if deadline is None else max(deadline - time.monotonic(), 0.0)
         goal: waiting.Goal = "replay" if replay else "deliver"
-        return waiting.wait(Starter(spool, destination, settings), goal, timeout=left, report=progress)
+        starter = Starter(spool, destination, settings)
+        return waiting.wait(starter, goal, timeout=left, until_stuck=until_stuck, report=progress)
+
+    def unfinished_spools() -> list[folder.Spool]:
+        """The caller's own first, so that another's dead collector does not use up their time."""
+        ours = (own.key, folder.this_host())
+        spools = (spool for spool in folder.spools(settings.dir) if others or (spool.destination, spool.host) == ours)
+        return sorted(filter(_has_work, spools), key=lambda spool: spool.destination != own.key)
 
     outcomes = []
-    for spool in folder.spools(settings.dir) if others else ():
-        if spool.destination == own.key or not _has_work(spool):
-            continue
-        destination = _recorded_destination(spool, settings)
-        outcome = _lacks_credential(spool) if destination is None else finish(spool, destination)
-        if _is_refused(spool) and settings.token and _recorded(spool).get("url") == settings.endpoint:
-            outcome = _hand_over(spool, own, settings) or outcome
-        outcomes.append(outcome)
-    for spool in folder.spools(settings.dir):
-        if spool.destination == own.key and (others or spool.host == folder.this_host()) and _has_work(spool):
-            outcomes.append(finish(spool, own))
+    for spool in unfinished_spools() if settings.token and settings.endpoint else ():
+        if spool.destination != own.key and collector_of(spool) == settings.endpoint:
+            if not _is_refused(spool):  # or not yet
+                outcomes.append(finish(spool, until_stuck=True)._replace(done=True))
+            if _is_refused(spool):
+                _hand_over(spool, own, settings)
+    outcomes += map(finish, unfinished_spools())
     unfinished = next((outcome for outcome in outcomes if not outcome.done), Progress(done=True))
     note = next((outcome.note for outcome in outcomes if outcome.note), None)
     return unfinished._replace(note=note, dropped=sum(outcome.dropped for outcome in outcomes))
@@ -175,16 +181,16 @@ def _is_refused(spool: folder.Spool) -> bool:
     return os.path.exists(refused_path(spool))
 
 
-def _hand_over(spool: folder.Spool, destination: Destination, settings: Settings) -> Progress | None:
+def _hand_over(spool: folder.Spool, destination: Destination, settings: Settings) -> bool:
     """Moves a collector's spool to that of another destination, such as the same with a better credential."""
     if _files(spool.journals):
         bare = Destination(collector_of(spool), is_collector=True)
         if not waiting.wait(Starter(spool, bare, settings), "convert").done:
-            return None
+            return False
     target = folder.Spool(os.path.join(os.path.dirname(spool.path), f"{spool.host}@{destination.key}"))
     for old, new in ((spool.outbox, target.outbox), (spool.recipes, target.recipes)):
         folder.make_private(new)
         for name in sorted(_files(old)):
             with contextlib.suppress(FileNotFoundError):
                 os.rename(os.path.join(old, name), os.path.join(new, name))
-    return Progress(done=True)
+    return True
