@@ -248,14 +248,14 @@ class Process:
             known |= {names.RESOURCE_NAME: "shared memory", names.RESOURCE_REQUIRED: 1024, names.RESOURCE_LIMIT: 512}
         self.span("load", common.KIND_LOAD, compiled.id, ("load",), known, ms=1, error="no room" if fails else None)
 
-    def launch(self, compiled, index=0, *, gpu_us=None, reading="busy", benchmark=False):
+    def launch(self, compiled, index=0, *, gpu_us=None, reading="busy", benchmark=False, n=786432):
         arguments = [{"name": "x", "dtype": "float32", "shape": [1024, 768], "strides": [768, 1], "alignment": 256}]
         known = {
             common.COMPILE_ID: compiled.id,
             common.KERNEL_NAME: compiled.kernel,
             launch_names.INDEX: index,
             launch_names.GRID: [96, 1, 1],
-            launch_names.ARGUMENTS: json.dumps([*arguments, {"name": "n", "value": 786432}]),
+            launch_names.ARGUMENTS: json.dumps([*arguments, {"name": "n", "value": n}]),
             launch_names.GPU_TIME_NS: gpu_us and int(gpu_us * 1000),
             launch_names.READING: gpu_us and reading,
             launch_names.BENCHMARK: benchmark or None,

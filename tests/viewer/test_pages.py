@@ -201,6 +201,14 @@ def test_launch_times_autotuning_and_drops(page, collector):
     expect(page.get_by_text("on a busy stream")).to_be_visible()
 
 
+def test_a_64_bit_argument_keeps_its_digits(page, collector):
+    process = Process("seeded")
+    process.launch(compiled := process.compile("seeded"), n=2**63 + 5)
+    send(collector, process)
+    visit(page, collector, f"/compiles/{compiled.id}")
+    expect(page.get_by_text(f"n={2**63 + 5}")).to_be_visible()
+
+
 def test_what_is_uncertain_says_so(page, collector):
     job = Process("uncertain")
     diverged, pending = job.compile("diverged"), job.compile("pending")

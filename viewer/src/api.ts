@@ -19,12 +19,15 @@ export class Refusal extends Error {
   }
 }
 
+/** A launch's argument may be a 64-bit integer, whose last digits a number would lose. */
+const parse = (text: string): unknown => JSON.parse(text.replace(/"value":(-?\d{16,})(?=[,}])/g, '"value":"$1"'));
+
 async function request(address: string): Promise<unknown> {
   const response = await fetch(address).catch(() => {
     throw new Refusal("The collector does not answer. Check that triton-trace ui or serve still runs.", 0);
   });
   const json = response.headers.get("content-type")?.includes("json");
-  if (response.ok) return json ? response.json() : response.text();
+  if (response.ok) return json ? parse(await response.text()) : response.text();
   const reason = json ? ((await response.json()) as { error?: string }).error : await response.text();
   throw new Refusal(reason || `The collector answered ${response.status}.`, response.status);
 }

@@ -7,7 +7,7 @@ import { GpuTime, READINGS } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 
 export function launchArgumentText({ name, dtype, shape, value }: LaunchArgument): string {
-  return shape ? `${name}: ${dtype}[${shape.join(", ")}]` : `${name}=${value ?? dtype}`;
+  return shape ? `${name}: ${dtype}[${shape.join(", ")}]` : `${name}=${value ?? dtype ?? "None"}`;
 }
 
 const COLUMNS: Column<Launch>[] = [

@@ -1,7 +1,7 @@
 import { useQuery } from "../../api";
 import { isBinaryStage } from "../../code/languages";
 import { bytes, count, duration, fileName, moment, shortId, valueText } from "../../format";
-import type { Argument, CodeLine, CompileDetail, Stage } from "../../queries";
+import type { Argument, CodeLine, Compile, CompileDetail, Stage } from "../../queries";
 import { compileUrl, url } from "../../router";
 import { Advice, Await, Card, Facts, Figures, largest, Meter, Notice, Snippet } from "../../ui/parts";
 import { isInterpreted } from "../../ui/states";
@@ -14,6 +14,8 @@ import { ErrorCard } from "./ErrorCard";
 import { Interpreted } from "./Interpreted";
 import { Launches } from "./Launches";
 import { Download } from "./Download";
+
+const hasIr = ({ stage }: Compile) => stage !== "options" && stage !== "source";
 
 const isTuned = ([name]: [string, string]) => /^(?:num_|maxnreg|waves_per_eu|matrix_instr|kpack)/.test(name);
 
@@ -100,7 +102,11 @@ function Why({ compile }: { compile: CompileDetail }) {
               ))}
               {earlier && (
                 <p class="row">
-                  <a href={url("compare", { a: earlier.id, b: compile.id })}>Compare with the earlier compile</a>
+                  {[earlier, compile].every(hasIr) ? (
+                    <a href={url("compare", { a: earlier.id, b: compile.id })}>Compare with the earlier compile</a>
+                  ) : (
+                    <a href={compileUrl(earlier.id)}>The earlier compile</a>
+                  )}
                   <span class="muted">
                     {shortId(earlier.id)}
                     {identical_code && " · identical code"}

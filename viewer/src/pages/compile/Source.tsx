@@ -14,6 +14,12 @@ export interface LoadedFunction extends SourceFunction {
   lines: string[];
 }
 
+/** An assembler's complaint lies amid its log, and the front end's ends its message. */
+function gist(message: string) {
+  const lines = message.trim().split("\n");
+  return lines.slice(1).find((line) => /\b(error|fatal) *:/.test(line)) ?? lines.at(-1);
+}
+
 export function loadFunctions(compile: CompileDetail): Promise<LoadedFunction[]> {
   const load = async (source: SourceFunction) => {
     const text = await textOf(source.digest);
@@ -69,7 +75,7 @@ export function Source({ compile, query }: TabProps) {
               </div>
               {faulty && (
                 <Notice tone="bad">
-                  Line {error.line}: {error.type}: {error.message.trim().split("\n").at(-1)}
+                  Line {error.line}: {error.type}: {gist(error.message)}
                 </Notice>
               )}
               {query.has("line") && !asked && (
