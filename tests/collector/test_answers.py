@@ -9,7 +9,7 @@ from triton_trace_collector.analysis.compare import compare
 from triton_trace_collector.analysis.report import report
 from triton_trace_collector.analysis.why import why
 from triton_trace_collector.errors import NotFoundError, TraceError
-from triton_trace_collector.model.compiles import Inputs, SourceFunction
+from triton_trace_collector.model.compiles import Error, Inputs, SourceFunction
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
 
 
@@ -110,6 +110,24 @@ def test_why_passes_over_a_launch_whose_options_were_refused(reader):
     earlier = reader.add(constants={"A": 1})
     reader.add(hash=None, status="failed", stage="options")
     assert why(reader, reader.add(constants={"A": 2}).id).earlier.id == earlier.id
+
+
+def test_why_blames_no_variable_that_was_not_recorded(reader):
+    variables = {"environment": {"TRITON_DEFAULT_FP_FUSION": "1"}, "cache_variables": ["TRITON_DEFAULT_FP_FUSION"]}
+    reader.add(inputs=Inputs(options={"num_warps": 4}, **variables))
+    refused = reader.add(inputs=Inputs(options={"num_warps": 3}), hash=None, status="failed", stage="options")
+    assert [reason.name for reason in why(reader, refused.id).reasons] == ["num_warps"]
+
+
+def test_report_lists_each_error_of_a_kernel_and_stage(reader):
+    for kind in ("AssertionError", "KeyError", "AssertionError"):
+        reader.add(hash=None, status="failed", stage="options", error=Error(type=kind, message="no", stage="options"))
+    assert [each.details for each in of_kind(reader, "failure")] == [["AssertionError: no", "also KeyError: no"]]
+
+
+def test_report_says_that_it_lacks_the_spills_of_inline_compiles_that_wait_for_replay(reader):
+    reader.add(passes_state="inline", replay_state="pending")
+    assert "Replay is pending for 1 compile, so their spills" in report(reader).notes[0]
 
 
 def test_why_admits_a_cause_that_was_not_recorded(reader):

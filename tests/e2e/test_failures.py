@@ -131,6 +131,7 @@ def test_an_abort_is_placed_after_the_last_pass_with_llvms_message(run):
     detail = run.compiles["abort"]
     assert (detail.status, detail.error.stage, detail.error.pass_name) == ("crashed", "llir", None)
     assert detail.passes_state == "verified"
+    assert [stage.duration_ms is None for stage in detail.stages] == [False, False, False, True]
     assert "number of input constraints" in f"{detail.error.message}\n{detail.error.diagnostics}"
     assert detail.error.last_ir == detail.passes[-1].ir
 

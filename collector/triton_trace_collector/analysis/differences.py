@@ -172,7 +172,8 @@ def _options(before: Variant, after: Variant) -> Iterator[Reason]:
         if old.get(name) == new.get(name):
             continue
         variable = OPTION_VARIABLES.get(name, "")
-        if before.inputs.environment.get(variable) == after.inputs.environment.get(variable):
+        is_alike = before.inputs.environment.get(variable) == after.inputs.environment.get(variable)
+        if is_alike or not _have_variables(before, after):
             # NVIDIA keys on the libraries' content, so their paths alone are no cause.
             if name != "extern_libs" or _libraries(old) != _libraries(new):
                 yield Reason(
@@ -232,7 +233,7 @@ def _file_name(function: SourceFunction) -> str:
 
 def _setting(before: Variant, after: Variant) -> Iterator[Reason]:
     old, new = before.inputs, after.inputs
-    for name in sorted({*old.cache_variables, *new.cache_variables}):
+    for name in sorted({*old.cache_variables, *new.cache_variables}) if _have_variables(before, after) else ():
         if _keyed(old, name) != _keyed(new, name):
             yield _variable(name, before, after)
     if before.compile.target != after.compile.target:
@@ -250,6 +251,11 @@ def _setting(before: Variant, after: Variant) -> Iterator[Reason]:
     ):
         name = "ptxas" if _backend(after) == "cuda" else "toolchain"
         yield Reason(kind="version", name=name, before=_release(old.toolchain), after=_release(new.toolchain))
+
+
+def _have_variables(*variants: Variant) -> bool:
+    """They are recorded with the hash. A compile that failed before it has none, though they may have been set."""
+    return all(variant.compile.hash for variant in variants)
 
 
 def _keyed(inputs: Inputs, name: str) -> str | None:

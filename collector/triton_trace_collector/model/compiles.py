@@ -45,6 +45,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     gpu_total_ms: float | None = None  # an estimate: the mean of those readings times `launches`
     gpu_reading: Literal["exact", "busy", "idle"] | None = None
     heard_us: int | None = None  # while it is open: its last heartbeat, by the receiver's clock
+    replay_state: PassesState | None = None  # beside inline passes: the state that replay alone would give
 
 
 def is_alarm(row: Compile) -> bool:

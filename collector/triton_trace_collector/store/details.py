@@ -1,6 +1,7 @@
 """A compile in full, from its row, its trace and its replay's result."""
 
 import functools
+from collections.abc import Mapping
 
 import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
@@ -64,7 +65,10 @@ class CompileTrace:
         return merged
 
 
-def describe(row: Compile, trace: CompileTrace, result: ReplayResult | None) -> CompileDetail:
+def describe(row: Compile, trace: CompileTrace, results: Mapping[str, ReplayResult]) -> CompileDetail:
+    """`results` has that of the compile's inline passes under its id, and that of its recipe."""
+    inline, replayed = results.get(row.id), results.get(row.recipe or "")
+    result = inline or replayed
     known, process = trace.attributes, trace.resource()
     detail = CompileDetail(
         **msgspec.structs.asdict(row),
@@ -86,6 +90,11 @@ def describe(row: Compile, trace: CompileTrace, result: ReplayResult | None) -> 
         detail.error = _error(row, trace, detail.stages)
     if result is not None:
         _add_passes(detail, result)
+    if inline is not None:
+        _add_cause(detail, inline)
+    if replayed is not None and has_own_figures(row):
+        _add_figures(detail, replayed)
+        _add_cause(detail, replayed)
     detail.passes_note = _passes_note(detail, known, result)
     return detail
 
@@ -101,7 +110,9 @@ def _stages(trace: CompileTrace) -> list[Stage]:
         own = Attributes.of(span.attributes)
         if stage := own.text(names.STAGE):
             ran = Stage(name=stage, duration_ms=None, ir=own.text(names.IR_DIGEST), size=own.count(names.IR_SIZE))
-            stages.setdefault(stage, ran).duration_ms = duration_ms(span)
+            # Nobody saw the end of the stage in which the process died.
+            is_cut_off = known.text(names.STATUS) == "crashed" and ran.ir is None
+            stages.setdefault(stage, ran).duration_ms = None if is_cut_off else duration_ms(span)
     return list(stages.values())
 
 
@@ -133,21 +144,27 @@ def _error(row: Compile, trace: CompileTrace, stages: list[Stage]) -> Error:
 
 
 def _add_passes(detail: CompileDetail, result: ReplayResult) -> None:
-    def here(text: str) -> str:
-        return portable.relocate_message(text, result.paths, detail.paths)
-
     detail.passes = [Pass(index=index, **msgspec.structs.asdict(step)) for index, step in enumerate(result.passes)]
     if detail.passes:
         detail.passes_input, detail.passes_timing = result.input_ir, result.timing
-    if not has_own_figures(detail):
-        return
+
+
+def _add_figures(detail: CompileDetail, result: ReplayResult) -> None:
     detail.resources.spill_store_bytes = result.spill_store_bytes
     detail.resources.spill_load_bytes = result.spill_load_bytes
-    detail.resources.warnings = [here(warning) for warning in result.warnings]
+    detail.resources.warnings = [
+        portable.relocate_message(each, result.paths, detail.paths) for each in result.warnings
+    ]
+
+
+def _add_cause(detail: CompileDetail, result: ReplayResult) -> None:
+    def here(text: str) -> str:
+        return portable.relocate_message(text, result.paths, detail.paths)
+
     error, found = detail.error, result.error
     if error is None or found is None or error.stage == "load":
         return
-    error.pass_name = found.pass_name
+    error.pass_name = error.pass_name or found.pass_name
     if detail.status == "crashed":  # the job could say nothing of its own end
         error.type, error.message = found.type, here(found.message)
     if found.diagnostics and here(found.diagnostics).strip() not in (error.diagnostics or ""):

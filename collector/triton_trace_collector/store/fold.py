@@ -63,25 +63,27 @@ def awaited_by(head: Head) -> list[str]:
 
 
 def has_own_figures(row: Compile) -> bool:
-    """Whether the registers, spills and warnings that came with the compile's passes are the job's own."""
-    return row.passes_state in ("verified", "inline") or (row.passes_state == "unverified" and row.status == "ok")
+    """Whether the registers, spills and warnings that replay found are the job's own."""
+    state = row.replay_state or row.passes_state
+    return state == "verified" or (state == "unverified" and row.status == "ok")
 
 
 def _fold(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fact]) -> Row:
     version = parts.version
-    replayed, tuned = parts.inline, False
+    replayed, tuned = None, False
     for subject in awaited_by(head):
         if fact := outcomes.get(subject):
             version += fact.version + 1
             outcome = statements.decode.decode(fact.data)
-            if not isinstance(outcome, Replayed):
-                tuned = True
-            elif replayed is None:
+            if isinstance(outcome, Replayed):
                 replayed = outcome
+            else:
+                tuned = True
     loaded = parts.loaded
     load_failed = head.status == "ok" and loaded is not None and loaded.failed
     status = "failed" if load_failed else head.status
     launches, complete = _launches(head, parts, failed=status in ("failed", "crashed"))
+    state = _passes_state(head, replayed)
     row = Compile(
         id=compile_id,
         trace_id=compile_id,
@@ -95,7 +97,8 @@ def _fold(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fact]) 
         duration_ms=head.duration_ms,
         launches=launches,
         launches_complete=complete,
-        passes_state="inline" if parts.inline else _passes_state(head, replayed),
+        passes_state="inline" if parts.inline else state,
+        replay_state=state if parts.inline else None,
         start_us=head.start_us,
         host=head.host,
         process=head.process,

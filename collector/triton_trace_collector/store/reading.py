@@ -78,7 +78,10 @@ class StoreReader:
 
     def detail(self, compile_id: str) -> CompileDetail:
         row = self._known_row(compile_id)
-        detail = describe(row, CompileTrace(self.trace(compile_id)), self.replay_for(row))
+        results = self.replays(
+            {subject for subject in (passes_subject(row), row.replay_state and row.recipe) if subject}
+        )
+        detail = describe(row, CompileTrace(self.trace(compile_id)), results)
         detail.inputs = self.inputs([compile_id]).get(compile_id) or Inputs()
         if row.gpu_reading:
             parts = Parts(self._index.facts("compile", [compile_id]))
@@ -121,10 +124,7 @@ class StoreReader:
 
     def replay_of(self, compile_id: str) -> ReplayResult | None:
         row = self.row(compile_id)
-        return None if row is None else self.replay_for(row)
-
-    def replay_for(self, row: Compile) -> ReplayResult | None:
-        subject = passes_subject(row)
+        subject = row and passes_subject(row)
         return self.replays([subject]).get(subject) if subject else None
 
     def pending_recipes(self, limit: int, triton_build: str | None = None) -> list[PendingRecipe]:

@@ -66,3 +66,13 @@ def test_off_keeps_the_stages_and_replays_nothing(job):
     job.flush()
     assert [(each.passes_state, each.passes, len(each.stages)) for each in job.details()] == [("off", [], 6)] * 2
     assert not list(job.dir.glob("spool/*/replayed/*"))
+
+
+def test_figures_and_diagnostics_still_come_from_replay(job):
+    for program in (PROGRAM, FAILING):
+        job.run(program, TRITON_TRACE_PASSES="inline")
+    job.flush()
+    nvidia, amd, failed = job.details()
+    assert {(each.passes_state, each.replay_state) for each in (nvidia, amd, failed)} == {("inline", "verified")}
+    assert nvidia.registers == nvidia.resources.registers > 0 == nvidia.resources.spill_store_bytes
+    assert "error:" in failed.error.diagnostics and failed.error.last_ir == failed.passes[-2].ir

@@ -57,8 +57,8 @@ def _rank(finding: Finding) -> tuple[bool, bool, float]:
 
 
 def _notes(view: JobView) -> list[str]:
-    states = Counter(row.passes_state for row in view.rows if row.recipe or row.status == "ok")
-    blind = "so their passes, spills and warnings are not covered"
+    states = Counter(row.replay_state or row.passes_state for row in view.rows if row.recipe or row.status == "ok")
+    blind = "so their spills, warnings and replayed passes are not covered"
     because = {
         "pending": f"Replay is pending for {{}}, {blind}. `triton-trace flush` or `triton-trace replay` finishes it.",
         "off": f"There are no passes for {{}}, {blind}.",

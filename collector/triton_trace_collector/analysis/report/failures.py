@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.report.view import JobView, examples, rank_words, seconds
 from triton_trace_collector.analysis.shared_memory import breakdown, is_out_of_shared_memory
-from triton_trace_collector.model.compiles import Compile, is_alarm
+from triton_trace_collector.model.compiles import Compile, Error, is_alarm
 from triton_trace_collector.model.report import Finding
 from triton_trace_collector.units import counted, duration
 from triton_trace_proto.portable import BINARY_STAGES
 
 _EXPLAINED = 10
+_OTHER_VARIANTS = 6
 _COMPLAINT = re.compile(r"\b(?:error|fatal) *:")
 
 
@@ -31,6 +32,7 @@ def failed(view: JobView) -> Iterator[Finding]:
         )
         if place < _EXPLAINED:
             _explain(view, first, finding)
+            finding.details += _other_errors(view, group, finding.details[:1])
         yield finding
 
 
@@ -60,11 +62,23 @@ def _where(group: list[Compile]) -> str:
     )
 
 
+def _other_errors(view: JobView, group: list[Compile], known: list[str]) -> list[str]:
+    """Of a few variants. Those without a hash cannot be told apart, so one process stands for all."""
+    variants = {row.hash or row.id: row for row in group if row.hash or row.process == group[0].process}
+    errors = (view.reader.detail(row.id).error for row in list(variants.values())[1:_OTHER_VARIANTS])
+    lines = dict.fromkeys(_headline(error) for error in errors if error)
+    return [f"also {line}" for line in lines if line not in known]
+
+
+def _headline(error: Error) -> str:
+    return f"{error.type}: {error.message.strip()}".partition("\n")[0]
+
+
 def _explain(view: JobView, row: Compile, finding: Finding) -> None:
     detail = view.reader.detail(row.id)
     if error := detail.error:
-        headline, *rest = error.message.strip().split("\n")
-        finding.details.append(f"{error.type}: {headline}")
+        _, *rest = error.message.strip().split("\n")
+        finding.details.append(_headline(error))
         if error.stage in BINARY_STAGES:  # the assembler's complaint follows a headline that says nothing
             finding.details += [line for line in rest if _COMPLAINT.search(line)][:1]
         if error.pass_name:

@@ -41,9 +41,9 @@ def spills(view: JobView) -> Iterator[Finding]:
 def warnings(view: JobView) -> Iterator[Finding]:
     budget = _VARIANTS_READ
     for rows in _by_kernel(row for row in view.rows if row.warnings and view.is_used(row)):
-        variants = [same[0] for same in grouped(rows, lambda row: row.recipe or row.id).values()][: min(budget, 5)]
-        budget -= len(variants)
-        results = filter(None, (view.reader.replay_of(row.id) for row in variants))
+        recipes = list(dict.fromkeys(row.recipe for row in rows if row.recipe))[: min(budget, 5)]
+        budget -= len(recipes)
+        results = list(filter(None, map(view.reader.replays(recipes).get, recipes)))
         yield Finding(
             kind="warning",
             title=f"The compiler warned about {rows[0].kernel}"

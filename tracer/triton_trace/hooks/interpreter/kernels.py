@@ -14,6 +14,8 @@ from triton_trace.compat import compiler as compat
 from triton_trace.hooks import sources
 from triton_trace.hooks.interpreter import places
 
+_INJECTED = "interpreter_semantic"  # by the interpreter, as it rewrites a kernel
+
 
 class InterpretedFunction(NamedTuple):
     """Triton's class of this name keeps no source."""
@@ -51,7 +53,7 @@ def _described(function: Any) -> sources.Function | None:
 
 def with_globals(kernel: Any) -> SimpleNamespace:
     """The globals that a kernel names, as a JITFunction lists them."""
-    named = [name for name in kernel.__code__.co_names if name in kernel.__globals__]
+    named = [name for name in kernel.__code__.co_names if name in kernel.__globals__ and name != _INJECTED]
     return SimpleNamespace(used_global_vals={(name, 0): (kernel.__globals__[name], None) for name in named})
 
 
