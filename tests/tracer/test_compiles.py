@@ -186,3 +186,20 @@ def test_ranks_in_folders_of_their_own_share_the_base_of_every_stage(job):
         tables = [portable.path_table(source.read_bytes()) for source in (one, two)]
         assert contents[0] != contents[1], stage
         assert base_of(stage, contents[0], tables[0]) == base_of(stage, contents[1], tables[1]), stage
+
+
+def test_an_assertion_without_a_message_is_told_by_its_line(job):
+    program = """
+        import contextlib, triton, triton.language as tl
+        from triton_trace import nogpu
+
+        @triton.jit
+        def asserts(B: tl.constexpr):
+            tl.static_assert(B < 100)
+
+        nogpu.install("cuda:90")
+        with contextlib.suppress(triton.CompilationError):
+            asserts[(1,)](128)
+    """
+    job.run(program)
+    assert [each.error.message for each in job.details()] == ["tl.static_assert(B < 100)"]

@@ -1,6 +1,7 @@
 """Launch counts, on the no-GPU driver."""
 
 import json
+import time
 
 import pytest
 
@@ -184,3 +185,54 @@ def test_a_launcher_that_the_job_wraps_is_counted_once_and_left_in_place(job):
     """
     job.run(program(body), TRITON_TRACE_PASSES="off")
     assert [(row.launches, row.launches_complete) for row in job.compiles()] == [(101, False)]
+
+
+def test_a_launched_kernel_pickles_without_the_tracer(job):
+    body = """
+        import dill
+        nogpu.install("cuda:90")
+        launch(1)
+        assert b"triton_trace.hooks" not in dill.dumps(touch)
+        launch(1)
+    """
+    job.run(program(body), TRITON_TRACE_PASSES="off")
+    assert [(row.launches, row.launches_complete) for row in job.compiles()] == [(2, True)]
+
+
+def test_gevent_does_not_wait_for_the_tracer(job):
+    patch = "from gevent import monkey, wait; monkey.patch_all()"
+    job.run(patch + program("nogpu.install('cuda:90'); launch(1, 3); wait()"), TRITON_TRACE_PASSES="off")
+    assert [(row.launches, row.launches_complete) for row in job.compiles()] == [(3, True)]
+
+
+def test_launches_while_the_interpreter_ends_make_the_count_a_lower_bound(job):
+    body = """
+        import os
+        from tests.support import kernels
+        from triton_trace import nogpu
+
+        class Late:
+            def __del__(self, launch=kernels.launch, write=os.write):
+                launch("add")
+                write(1, b"launched")
+
+        nogpu.install("cuda:90")
+        kernels.launch("add")
+        late = Late()
+    """
+    result = job.run(body, TRITON_TRACE_PASSES="off")
+    assert (result.stdout, result.stderr) == ("launched", "")
+    assert [row.launches_complete for row in job.compiles()] == [False]
+
+
+def test_a_frozen_clock_does_not_date_a_compile(job):
+    body = """
+        from unittest import mock
+        nogpu.install("cuda:90")
+        with mock.patch.multiple(time, monotonic_ns=lambda: 10**18, time_ns=lambda: 10**18):
+            launch(1)
+    """
+    began = time.time()
+    job.run(program(body), TRITON_TRACE_PASSES="off")
+    [row] = job.compiles()
+    assert began - 60 < row.start_us / 1e6 < time.time() + 60 and row.duration_ms > 0

@@ -2,8 +2,9 @@
 
 import time
 
-_OFFSET_NS = time.time_ns() - time.monotonic_ns()
+# Not time_ns and monotonic_ns, which a job's tests may freeze.
+_OFFSET_NS = time.clock_gettime_ns(time.CLOCK_REALTIME) - time.clock_gettime_ns(time.CLOCK_MONOTONIC)
 
 
 def now_ns() -> int:
-    return _OFFSET_NS + time.monotonic_ns()
+    return _OFFSET_NS + time.clock_gettime_ns(time.CLOCK_MONOTONIC)

@@ -72,6 +72,8 @@ class Tracer:
         """Brings the resource up to date. With `learned`, only if a hook has found something new."""
         if not self.recording or (learned and learned.items() <= self._learned.items()):
             return
+        if self._resource is not None and sys.is_finalizing():  # the modules that it is read from are going
+            return
         self._learned |= learned or {}
         resource = {**process.changing_resource(self.settings, self.made_job), **self._learned}
         if resource == self._resource:

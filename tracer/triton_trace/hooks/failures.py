@@ -64,5 +64,8 @@ def _chain(error: BaseException) -> list[BaseException]:
 def _message(error: BaseException) -> str:
     if hasattr(error, "node") and getattr(error, "error_message", None):
         return str(error.error_message)  # type: ignore[attr-defined]
+    source, line = getattr(error, "src", None), getattr(getattr(error, "node", None), "lineno", None)
+    if isinstance(source, str) and isinstance(line, int) and (stated := source.split("\n")[line - 1 : line]):
+        return stated[0].strip()  # such as a static_assert without a message
     text = error.args[0] if isinstance(error, KeyError) and error.args else error
     return str(text).strip() or type(error).__name__

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import posix
 import signal
 import sys
 import time
@@ -99,7 +100,8 @@ class Starter:
         if detached:
             command = ["/bin/sh", "-c", '"$@" &', "sh", *command]
         by_way_of = LOCK_FD + (lock_fd == LOCK_FD)  # copied onto itself, the lock might not be inherited
-        pid = os.posix_spawn(
+        # Not those of `os`: gevent replaces them, and would wait for ever for a child that has ended at once.
+        pid = posix.posix_spawn(
             command[0],
             command,
             {**_environment(), CONFIGURATION: json.dumps(configuration)},
@@ -117,7 +119,7 @@ class Starter:
         )
         if detached:
             with contextlib.suppress(ChildProcessError):  # the job may reap children itself
-                os.waitpid(pid, 0)
+                posix.waitpid(pid, 0)
 
 
 def _environment() -> dict[str, str]:

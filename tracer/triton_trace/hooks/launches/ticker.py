@@ -2,8 +2,10 @@
 
 import _thread
 import signal
+import sys
 import threading
 from collections.abc import Callable
+from typing import Any
 
 _SECONDS = 2.0
 
@@ -16,11 +18,14 @@ class Ticker:
         self._started = False
         self._stopped = threading.Event()
         self._ended = threading.Event()
+        self._gevent: Any = None
 
     def start(self) -> None:
         if self._started:
             return
         self._started = True
+        if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading"):
+            self._gevent = sys.modules["gevent"]  # the thread is then a greenlet
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
         try:
             # The thread inherits this mask, so that it never takes a signal that is meant to wake one of the job's.
@@ -33,10 +38,16 @@ class Ticker:
 
     def stop(self) -> None:
         self._stopped.set()
-        if self._started:
+        if self._started and not self._gevent:
             self._ended.wait(1.0)
 
     def _run(self) -> None:
-        while not self._stopped.wait(_SECONDS):
+        while not self._sleep():
             self._tick()
         self._ended.set()
+
+    def _sleep(self) -> bool:
+        if self._gevent:
+            self._gevent.sleep(_SECONDS, ref=False)  # or the job's gevent.wait() would wait for us
+            return self._stopped.is_set()
+        return self._stopped.wait(_SECONDS)
