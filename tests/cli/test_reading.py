@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.collector import Collector
 from tests.support.terminal import Cli, screen
+from triton_trace_collector import TraceError
 
 HOSTILE = "[red]x[/red] \x1b]0;title\x07 :smile:"
 PROGRAM = f"""
@@ -267,6 +268,16 @@ def test_a_collector_gives_the_same_answers(cli, ids):
         remote = {"TRITON_TRACE_ENDPOINT": collector.url, "TRITON_TRACE_DIR": cli.job.home / "elsewhere"}
         assert [repr(cli.json(*arguments, "--token", "secret", **remote)) for arguments in asked] == expected
         assert "TRITON_TRACE_TOKEN" in cli.refusal("ls", **remote)
+
+
+def test_a_query_names_an_argument_of_the_wrong_type(cli):
+    with cli.job.traces() as traces, pytest.raises(TraceError, match=r"id is Compile\(.*Expected `str`"):
+        traces.show(traces.compiles()[0])
+
+
+def test_a_size_without_a_unit_prunes_nothing(cli, ids):
+    assert "with its unit" in cli.refusal("prune", "--max-size", "20")
+    assert len(cli.json("ls")) == len(ids)
 
 
 def test_an_empty_folder_says_what_to_do(cli, tmp_path):

@@ -130,6 +130,20 @@ def test_report_says_that_it_lacks_the_spills_of_inline_compiles_that_wait_for_r
     assert "Replay is pending for 1 compile, so their spills" in report(reader).notes[0]
 
 
+def test_an_ir_file_is_no_variant_of_the_function_that_it_came_from(reader):
+    reader.add(inputs=defined("/model.py", 4, "a"))
+    assert why(reader, reader.add(hash="file", frontend="file").id).reasons[0].kind == "first"
+
+
+def test_a_config_that_ends_its_autotuning_is_not_called_skipped(reader):
+    reader.add()
+    configs = [AutotuneConfig(index=0, config={"kwargs": {"B": 100}}, failure="ValueError: no")]
+    facts = {"kernel": "k", "tuner": "triton", "key": "", "job": "job", "rank": None, "start_us": 0}
+    reader.all_autotunes.append(Autotune(id="t", duration_ms=1.0, configs=configs, **facts))
+    [finding] = of_kind(reader, "autotuning")
+    assert (finding.details, finding.advice) == (["failed on B=100: ValueError: no"], None)
+
+
 def test_why_admits_a_cause_that_was_not_recorded(reader):
     reader.add()
     assert "not recorded" in why(reader, reader.add(hash="other").id).summary

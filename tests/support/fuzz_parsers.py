@@ -44,7 +44,7 @@ def read_log(text):
 
 def read_profile(text):
     with contextlib.suppress(TraceError):
-        assert len(profiles.samples_of(SASS, text.encode(), "k")) == 2
+        assert len(profiles.samples_of(SASS, text.encode(), "k", [])) == 2
 
 
 def damaged(text, chance):

@@ -84,7 +84,7 @@ class Variant:
     def is_same_kernel(self, other: "Variant") -> bool:
         """False for two functions that only share a name."""
         if not (self.inputs.functions and other.inputs.functions):
-            return True
+            return (self.compile.frontend == "file") == (other.compile.frontend == "file")
         mine, theirs = self.inputs.functions[0], other.inputs.functions[0]
         if mine.digest == theirs.digest:
             return True

@@ -51,7 +51,7 @@ def policy(max_age: str | None, max_size: str | None, default: Policy) -> Policy
 
     return Policy(
         _limit("--max-age", max_age, _age_seconds, default.max_age_seconds),
-        _limit("--max-size", max_size, values.size, default.max_bytes),
+        _limit("--max-size", max_size, _size_bytes, default.max_bytes),
     )
 
 
@@ -79,6 +79,13 @@ def _limit(flag: str, text: str | None, parse: Callable[[str], T], default: T | 
     if text is None:
         return default
     return None if text.strip().lower() in _NO_LIMIT else parsed(flag, text, parse)
+
+
+def _size_bytes(text: str) -> int:
+    size = values.size(text)
+    if size and not text.strip()[-1].isalpha():  # a bare 20 is meant as gigabytes, and as bytes would empty the store
+        raise ValueError(f"is {text!r}, but must be a size with its unit, such as 20GB, or off")
+    return size
 
 
 def _age_seconds(text: str) -> float:

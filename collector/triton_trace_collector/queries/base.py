@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
+import msgspec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
@@ -37,6 +38,19 @@ class Query:
     def body(self) -> str | None:
         """The parameter that travels as the body."""
         return next((name for name in self.signature.parameters if self.types[name] in (bytes, bytes | None)), None)
+
+    def convert(self, name: str, value: object) -> Any:
+        """An argument in its parameter's type, which it may also spell as text."""
+        try:
+            # Strictly first, or a job that is named `null` would mean no job.
+            return msgspec.convert(value, self.types[name])
+        except msgspec.ValidationError:
+            try:
+                return msgspec.convert(value, self.types[name], strict=False)
+            except msgspec.ValidationError as error:
+                if choices := _choices(self.types[name]):
+                    raise TraceError(f"{name} is {value!r:.60}, but must be one of {', '.join(choices)}") from None
+                raise TraceError(f"{name} is {value!r:.60}, which {self.name} does not take: {error!s:.100}") from None
 
     def run(self, reader: Reader, arguments: dict[str, Any]) -> Any:
         for name, value in arguments.items():
@@ -72,9 +86,16 @@ def query(name: str, function: Callable[Concatenate[Reader, P], R]) -> Callable[
 
     @functools.wraps(function)
     def method(self: QuerySet, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return typing.cast(R, self.transport.call(described, dict(signature.bind(*args, **kwargs).arguments)))
+        given = signature.bind(*args, **kwargs).arguments
+        arguments = {name: described.convert(name, value) for name, value in given.items()}
+        return typing.cast(R, self.transport.call(described, arguments))
 
     return method
+
+
+def _choices(kind: object) -> list[str]:
+    """The words of a Literal, or of an optional one."""
+    return [kind] if isinstance(kind, str) else [word for each in typing.get_args(kind) for word in _choices(each)]
 
 
 def refusals(response: ExportTraceServiceResponse | PutResponse) -> list[str]:

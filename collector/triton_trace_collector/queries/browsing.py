@@ -1,6 +1,6 @@
 """Lists and shows what is stored."""
 
-import typing
+from typing import Literal
 
 from triton_trace_collector import units
 from triton_trace_collector.analysis import why
@@ -22,7 +22,7 @@ def compiles(
     kernel: str | None = None,
     rank: int | None = None,
     status: Status | None = None,
-    cache: str | None = None,
+    cache: Literal["hit", "miss"] | None = None,
     target: str | None = None,
     hash: str | None = None,
     passes_state: PassesState | None = None,
@@ -31,9 +31,6 @@ def compiles(
     limit: int | None = None,
 ) -> list[Compile]:
     """Compiles, oldest first. `kernel` may be a glob, and `limit` keeps the newest."""
-    _check_choice("status", status, typing.get_args(Status))
-    _check_choice("passes_state", passes_state, typing.get_args(PassesState))
-    _check_choice("cache", cache, ("hit", "miss"))
     if limit is not None and limit < 0:
         raise TraceError(f"limit is {limit}, but must not be negative")
     return reader.compiles(
@@ -111,11 +108,6 @@ def drops(reader: Reader, job: str | None = None) -> list[Drop]:
 def pending_recipes(reader: Reader, limit: int = 100, triton_build: str | None = None) -> list[PendingRecipe]:
     """Recipes that have no result and that no worker holds, most urgent first."""
     return reader.pending_recipes(min(max(limit, 0), MAX_PENDING_RECIPES), triton_build)
-
-
-def _check_choice(name: str, value: str | None, choices: tuple[str, ...]) -> None:
-    if value is not None and value not in choices:
-        raise TraceError(f"{name} is {value!r}, but must be one of {', '.join(choices)}")
 
 
 def _pass_ir(reader: Reader, detail: CompileDetail, index: int, name: str) -> bytes:

@@ -4,7 +4,6 @@ import inspect
 from typing import Any
 
 import anyio.to_thread
-import msgspec
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
@@ -83,11 +82,4 @@ def _argument(query: Query, name: str, text: str) -> Any:
     known = [parameter for parameter in query.signature.parameters if parameter != query.body]
     if name not in known:
         raise TraceError(f"{query.name} has no parameter {name[:60]!r}; it takes {', '.join(known) or 'none'}")
-    try:
-        # Strictly first, or a job that is named `null` would mean no job.
-        return msgspec.convert(text, query.types[name])
-    except msgspec.ValidationError:
-        try:
-            return msgspec.convert(text, query.types[name], strict=False)
-        except msgspec.ValidationError as error:
-            raise TraceError(f"{name} is {text[:60]!r}, which {query.name} does not take: {error!s:.100}") from None
+    return query.convert(name, text)

@@ -20,7 +20,13 @@ def costs(view: JobView) -> Iterator[Finding]:
     for kernel, group in grouped(measured, lambda autotune: autotune.kernel).items():
         keys = len({autotune.key for autotune in group})
         tried = max(len(autotune.configs) for autotune in group)
-        failed = {configs.words(c): c.failure for autotune in group for c in autotune.configs if c.failure}
+        ended = [autotune for autotune in group if autotune.winner is not None]
+        failed = {
+            f"{'failed on' if autotune.winner is None else 'skipped'} {configs.words(c)}": c.failure
+            for autotune in group
+            for c in autotune.configs
+            if c.failure
+        }
         chosen = [config.compile_id for config in map(configs.winner, group[:5]) if config and config.compile_id]
         yield Finding(
             kind="autotuning",
@@ -28,9 +34,9 @@ def costs(view: JobView) -> Iterator[Finding]:
             kernel=kernel,
             seconds_lost=sum(autotune.duration_ms + ahead[autotune.id] for autotune in group) / 1000,
             count=sum(len(autotune.configs) for autotune in group),
-            details=few([f"skipped {config}: {failure.splitlines()[0]}" for config, failure in failed.items()]),
+            details=few([f"{config}: {failure.splitlines()[0]}" for config, failure in failed.items()]),
             advice="@triton.autotune(cache_results=True) keeps the choices on disk for later runs."
-            if group[0].tuner == "triton"
+            if ended and group[0].tuner == "triton"
             else None,
             compiles=chosen,
         )

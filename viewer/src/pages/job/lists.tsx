@@ -27,7 +27,14 @@ export function Compiles({ job, query, tabs }: Props) {
   const rank = integer(query, "rank");
   const compiles = useQuery(
     "compiles",
-    { job, kernel, status: status as Compile["status"] | null, cache, rank, limit: MOST_COMPILES },
+    {
+      job,
+      kernel,
+      status: status as Compile["status"] | null,
+      cache: cache as Compile["cache"],
+      rank,
+      limit: MOST_COMPILES,
+    },
     () => true,
   );
   return (
