@@ -23,6 +23,26 @@ class Meter:
     and counting. A launch that finds none goes to the recorder, under whose lock all else here is changed.
     """
 
+    # In a training step each launch finds its meter out of the CPU's cache, and a dict would be another miss or two.
+    __slots__ = (
+        "_counted",
+        "_sampled_at",
+        "_samples",
+        "children",
+        "complete",
+        "final_totals",
+        "first_launch_ns",
+        "histograms",
+        "in_benchmarks",
+        "in_graphs",
+        "next_sample",
+        "permits",
+        "ref",
+        "reported",
+        "symbol",
+        "window_readings",
+    )
+
     def __init__(self, ref: CompileRef, symbol: str) -> None:
         self.ref = ref
         self.symbol = symbol
