@@ -4,6 +4,8 @@ import contextlib
 import errno
 import os
 import signal
+import time
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +20,7 @@ from triton_trace_collector.cli.witness import Witness
 STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 FORWARDED = STOPPING | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU}
 _FROM_TERMINAL = 0x80  # SI_KERNEL
+_POLL_SECONDS = 0.005
 
 
 @dataclass(frozen=True)
@@ -70,25 +73,22 @@ def _spawn(command: Sequence[str], environment: Mapping[str, str], mask: Iterabl
 
 
 def _stand_in(child: int, witness: Witness) -> Ending:
-    heard: set[int] = set()
-    code = None
-    while code is None:
-        received = signal.sigwaitinfo(FORWARDED | {signal.SIGCHLD})
-        if received.si_signo != signal.SIGCHLD:
+    """A signal that has reached the command already is not passed on: a second would cut its clean-up short."""
+    waited, heard, undecided = FORWARDED | {signal.SIGCHLD}, set[int](), deque[tuple[int, float]]()
+    while (code := _reap(child, witness)) is None:
+        while undecided and (was_for_all := witness.has_seen(*undecided[0])) is not None:
+            number, _ = undecided.popleft()
+            if not (was_for_all and os.getpgid(child) == os.getpgrp()):
+                os.kill(child, number)
+        received = signal.sigtimedwait(waited, _POLL_SECONDS) if undecided else signal.sigwaitinfo(waited)
+        if received and received.si_signo != signal.SIGCHLD:
             heard.add(received.si_signo)
-            if not _has_reached(child, received, witness):
-                os.kill(child, received.si_signo)
-        code = _reap(child, witness)
+            if not (received.si_code == _FROM_TERMINAL and received.si_signo in (signal.SIGINT, signal.SIGQUIT)):
+                undecided.append((received.si_signo, time.monotonic()))
     while late := signal.sigtimedwait(FORWARDED, 0):
         heard.add(late.si_signo)
     interrupted = code == -signal.SIGINT and signal.SIGINT in heard
     return Ending(code if code >= 0 else 128 - code, not heard.isdisjoint(STOPPING), interrupted)
-
-
-def _has_reached(child: int, received: signal.struct_siginfo, witness: Witness) -> bool:
-    """Whether the command got this signal already. A second one would cut its clean-up short."""
-    typed = received.si_code == _FROM_TERMINAL and received.si_signo in (signal.SIGINT, signal.SIGQUIT)
-    return (witness.has_seen(received.si_signo) and os.getpgid(child) == os.getpgrp()) or typed
 
 
 def _reap(child: int, witness: Witness) -> int | None:

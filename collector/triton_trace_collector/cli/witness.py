@@ -9,8 +9,7 @@ import time
 from collections.abc import Collection
 
 _PATIENCE_SECONDS = 0.1  # a scheduler signals one process after another
-_RECENT_SECONDS = 1.0
-_POLL_SECONDS = 0.005
+_PATIENCE_FOR_CPU_SECONDS = 1.0
 
 
 class Witness:
@@ -23,16 +22,14 @@ class Witness:
         self._read_end, self._write_end = os.pipe()  # it ends with us, however we end
         self._start()
 
-    def has_seen(self, number: int) -> bool:
-        """Whether the signal that has just reached us reached it too."""
-        began = time.monotonic()
-        while self._died_at.pop(number, -math.inf) < time.monotonic() - _RECENT_SECONDS:
-            waited = time.monotonic() - began
-            if self._pid is None or waited > (_PATIENCE_SECONDS if _is_asleep(self._pid) else _RECENT_SECONDS):
-                return False
-            time.sleep(_POLL_SECONDS)
-            self.buried(*os.waitpid(self._pid, os.WNOHANG))
-        return True
+    def has_seen(self, number: int, heard_at: float) -> bool | None:
+        """Whether a signal that reached us at that monotonic time reached it too. None while it is too early to say."""
+        if self._died_at.get(number, -math.inf) > heard_at - _PATIENCE_SECONDS:
+            return True
+        if self._pid is None:
+            return False
+        patience = _PATIENCE_SECONDS if _is_asleep(self._pid) else _PATIENCE_FOR_CPU_SECONDS
+        return False if time.monotonic() - heard_at > patience else None
 
     def buried(self, pid: int, status: int) -> None:
         """To be told of each child that has been waited for."""
