@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.collector import Collector
 from tests.support.jobs import wait_until
+from tests.support.scripted_backend import ScriptedBackend
 
 PROGRAM = """
 from tests.support import kernels
@@ -40,8 +41,33 @@ def test_what_waits_for_a_collector_that_is_gone_can_be_redirected(job, tmp_path
     assert "--redirect" in job.cli("flush", "--timeout", "0", check=False).stderr
     wait_until(lambda: f"for http://{gone} not yet delivered" in job.cli("ls").stderr, "ls to tell of the outbox")
     assert f"only to http://{gone}" in job.cli("flush", "--redirect", "127.0.0.1:2", check=False).stderr
+    job.stop_sidecars()  # or flush would wait until it leaves
     with Collector(tmp_path / "collector") as collector:
         job.variables["TRITON_TRACE_ENDPOINT"] = collector.url if to_collector else None
         job.cli("flush", "--redirect", gone)
         assert [(row["launches"], row["passes_state"]) for row in job.json("ls")] == [(3, "verified")]
         assert "nothing goes there" in job.cli("flush", "--endpoint", "127.0.0.1:2").stderr
+
+
+def test_a_redirect_waits_for_no_running_job_and_sends_nothing_to_the_old_address(job):
+    program = """
+        import os, sys, triton_trace
+        from triton_trace.sidecar.starter import Starter
+        Starter.start = lambda _: None
+        triton_trace.mark("here")
+        print(flush=True)
+        sys.stdin.read()
+        os._exit(0)
+    """
+    with ScriptedBackend() as old:
+        job.run("import triton_trace as t; t.mark('first'); t.flush()", TRITON_TRACE_ENDPOINT=old.url)
+        job.stop_sidecars()
+        asked = len(old.requests)
+        process = job.start(program, TRITON_TRACE_ENDPOINT=old.url, TRITON_TRACE_JOB="moved")
+        process.stdout.readline()
+        assert "still sends" in job.cli("flush", "--redirect", old.url, check=False).stderr
+        process.communicate("")
+        job.cli("flush", "--redirect", old.url)
+        assert len(old.requests) == asked
+    with job.traces() as traces:
+        assert [mark.name for mark in traces.marks("moved")] == ["here"]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from triton_trace import locks
 from triton_trace.destination import Destination
+from triton_trace.journal.format import ALIVE
 from triton_trace.settings import Settings
 from triton_trace.sidecar import waiting
 from triton_trace.sidecar.starter import Starter, destination_path, lock_path, refused_path
@@ -19,6 +20,7 @@ from triton_trace.sidecar.waiting import Progress
 from triton_trace_proto import folder
 
 _CATCH_UP_SECONDS = 120.0
+_SIDECAR_LEAVES_SECONDS = 45.0  # twice what one lingers for a collector that takes nothing
 
 
 class SpoolStatus(NamedTuple):
@@ -75,11 +77,20 @@ def drain(
 
 
 def redirect(settings: Settings, url: str) -> bool:
-    """Makes what waits for the collector at `url` wait for these settings' destination. False if that failed."""
+    """Makes what waits for the collector at `url` wait for these settings' destination. False if a job still runs."""
     own = Destination.of(settings)
-    spools = [spool for spool in folder.spools(settings.dir) if collector_of(spool) == url]
-    outcomes = [_hand_over(spool, own, settings) for spool in spools if spool.destination != own.key]
-    return all(outcomes)
+    for spool in folder.spools(settings.dir):
+        if collector_of(spool) != url or spool.destination == own.key:
+            continue
+        deadline = time.monotonic() + _SIDECAR_LEAVES_SECONDS
+        # With the lock, no sidecar sends one part of it to the old address.
+        while _has_live_job(spool) or (lock := locks.try_lock(lock_path(spool))) is None:
+            if _has_live_job(spool) or time.monotonic() > deadline:
+                return False
+            time.sleep(0.1)
+        with contextlib.closing(lock):
+            _move(spool, own, "outbox", "recipes", "journals")
+    return True
 
 
 def collector_of(spool: folder.Spool) -> str | None:
@@ -181,16 +192,21 @@ def _is_refused(spool: folder.Spool) -> bool:
     return os.path.exists(refused_path(spool))
 
 
-def _hand_over(spool: folder.Spool, destination: Destination, settings: Settings) -> bool:
-    """Moves a collector's spool to that of another destination, such as the same with a better credential."""
-    if _files(spool.journals):
-        bare = Destination(collector_of(spool), is_collector=True)
-        if not waiting.wait(Starter(spool, bare, settings), "convert").done:
-            return False
+def _has_live_job(spool: folder.Spool) -> bool:
+    return any(locks.is_locked(os.path.join(spool.journals, name, ALIVE)) for name in _files(spool.journals))
+
+
+def _hand_over(spool: folder.Spool, destination: Destination, settings: Settings) -> None:
+    """Moves what a collector refused for its credential to the spool of a better one, for the same collector."""
+    bare = Destination(destination.url, is_collector=True)
+    if not _files(spool.journals) or waiting.wait(Starter(spool, bare, settings), "convert").done:
+        _move(spool, destination, "outbox", "recipes")
+
+
+def _move(spool: folder.Spool, destination: Destination, *parts: str) -> None:
     target = folder.Spool(os.path.join(os.path.dirname(spool.path), f"{spool.host}@{destination.key}"))
-    for old, new in ((spool.outbox, target.outbox), (spool.recipes, target.recipes)):
+    for old, new in ((getattr(spool, part), getattr(target, part)) for part in parts):
         folder.make_private(new)
         for name in sorted(_files(old)):
             with contextlib.suppress(FileNotFoundError):
                 os.rename(os.path.join(old, name), os.path.join(new, name))
-    return True

@@ -76,7 +76,8 @@ def _redirect(settings: Settings, old: str) -> None:
             "OTEL_EXPORTER_OTLP_ENDPOINT is set, and its backend takes no IR: unset it, or give --endpoint"
         )
     if not control.redirect(settings, url):
-        raise TraceError(f"the journals for {url} could not be converted; `triton-trace doctor` may say why")
+        raise TraceError(f"a job or its sidecar still sends to {url}: flush again when it has ended")
+    output.note(f"IR that had already reached {url} stays there, so some compiles may lack it.", "dim")
 
 
 def register(app: typer.Typer) -> None:
