@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy
 import pytest
 
 from tests.support.collector import Collector
@@ -273,6 +274,11 @@ def test_a_collector_gives_the_same_answers(cli, ids):
 def test_a_query_names_an_argument_of_the_wrong_type(cli):
     with cli.job.traces() as traces, pytest.raises(TraceError, match=r"id is Compile\(.*Expected `str`"):
         traces.show(traces.compiles()[0])
+
+
+def test_a_query_takes_numpys_numbers_and_a_time_with_a_fraction(cli):
+    with cli.job.traces() as traces:
+        assert traces.compiles(limit=numpy.int64(2), since_us=1e15 + 0.5) == traces.compiles()[-2:]
 
 
 def test_a_size_without_a_unit_prunes_nothing(cli, ids):

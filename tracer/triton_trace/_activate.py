@@ -15,7 +15,7 @@ def _start(at_start: dict[str, str]) -> None:
     from triton_trace import runtime
 
     # A test suite may first import Triton while it has swapped the environment for another.
-    was_swapped = "TRITON_TRACE_ENABLE" not in os.environ
+    was_swapped = not any(name.startswith("TRITON_TRACE_") for name in os.environ)
     lent = {name: value for name, value in at_start.items() if was_swapped and name not in os.environ}
     os.environ.update(lent)
     try:
@@ -54,7 +54,10 @@ def _activate() -> bool:
         identity.share_job(os.environ)
         atexit.register(_exit)  # registered first, so it runs after the job's own handlers, which may launch kernels
         if os.environ.get("TRITON_TRACE_DIR", "").strip():  # the job may change its folder before it imports Triton
-            os.environ["TRITON_TRACE_DIR"] = values.path(os.environ["TRITON_TRACE_DIR"])
+            try:  # noqa: SIM105 (contextlib is slow to import)
+                os.environ["TRITON_TRACE_DIR"] = values.path(os.environ["TRITON_TRACE_DIR"])
+            except OSError:  # the working folder is gone
+                pass
         ours = {name: os.environ[name] for name in os.environ if name.startswith(_PREFIXES)}
         imports.when_imported("triton", lambda _: _start(ours))
     return wanted

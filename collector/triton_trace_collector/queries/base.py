@@ -6,6 +6,7 @@ travels as the body of a POST. A result is `bytes`, or anything that msgspec can
 
 import functools
 import inspect
+import math
 import re
 import typing
 from collections.abc import Callable
@@ -41,6 +42,10 @@ class Query:
 
     def convert(self, name: str, value: object) -> Any:
         """An argument in its parameter's type, which it may also spell as text."""
+        if type(value).__module__ == "numpy" and hasattr(value, "item"):
+            value = value.item()
+        if isinstance(value, float) and name.endswith("_us") and math.isfinite(value):
+            value = int(value)
         try:
             # Strictly first, or a job that is named `null` would mean no job.
             return msgspec.convert(value, self.types[name])
