@@ -1,6 +1,7 @@
 """Imported by triton_trace.pth at interpreter start. Until Triton is imported it does next to nothing."""
 
 import atexit
+import contextlib
 import os
 import sys
 
@@ -54,10 +55,8 @@ def _activate() -> bool:
         identity.share_job(os.environ)
         atexit.register(_exit)  # registered first, so it runs after the job's own handlers, which may launch kernels
         if os.environ.get("TRITON_TRACE_DIR", "").strip():  # the job may change its folder before it imports Triton
-            try:  # noqa: SIM105 (contextlib is slow to import)
+            with contextlib.suppress(OSError):  # the working folder is gone
                 os.environ["TRITON_TRACE_DIR"] = values.path(os.environ["TRITON_TRACE_DIR"])
-            except OSError:  # the working folder is gone
-                pass
         ours = {name: os.environ[name] for name in os.environ if name.startswith(_PREFIXES)}
         imports.when_imported("triton", lambda _: _start(ours))
     return wanted

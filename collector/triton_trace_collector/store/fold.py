@@ -17,7 +17,7 @@ class Parts:
     def __init__(self, facts: Iterable[Fact] = ()) -> None:
         self.head: Head | None = None
         self.loaded: Loaded | None = None
-        self.inline: Replayed | None = None
+        self.has_inline_passes = False
         self.first_launches: dict[bytes, FirstLaunch] = {}
         self.totals: list[Totals] = []
         self.version = 0
@@ -36,7 +36,7 @@ class Parts:
         elif isinstance(part, FirstLaunches):
             self.first_launches.update({launch.span_id: launch for launch in part.launches})
         elif isinstance(part, Replayed):
-            self.inline = part
+            self.has_inline_passes = True
 
 
 def refold(written: Collection[Fact], facts: FactSource) -> list[Row]:
@@ -97,8 +97,8 @@ def _fold(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fact]) 
         duration_ms=head.duration_ms,
         launches=launches,
         launches_complete=complete,
-        passes_state="inline" if parts.inline else state,
-        replay_state=state if parts.inline else None,
+        passes_state="inline" if parts.has_inline_passes else state,
+        replay_state=state if parts.has_inline_passes else None,
         start_us=head.start_us,
         host=head.host,
         process=head.process,

@@ -61,12 +61,10 @@ class TraceView:
             raise TooLargeError(f"a search may have {limits.SEARCH_TAGS} tags, not {len(search.tags)}")
         deadline = time.monotonic() + limits.SEARCH_SECONDS
         found: list[TracesData] = []
-        seen: set[str] = set()
         for source in self._sources(search, deadline):
             with contextlib.closing(source):
-                matches = self._first_matches(search, _unseen(source, seen, deadline), limit, base_url)
-            found += matches
-            seen.update(map(_trace_id, matches))
+                candidates = _unseen(source, set(map(_trace_id, found)), deadline)
+                found += self._first_matches(search, candidates, limit, base_url)
         return heapq.nlargest(limit, found, key=_start)
 
     def _first_matches(
@@ -150,8 +148,7 @@ def _trace_id(trace: TracesData) -> str:
     return str(next(_scopes(trace)).spans[0].trace_id.hex())
 
 
-def _unseen(trace_ids: Iterator[str], found: set[str], deadline: float) -> Iterator[str]:
-    seen = set(found)
+def _unseen(trace_ids: Iterator[str], seen: set[str], deadline: float) -> Iterator[str]:
     for trace_id in trace_ids:
         _check(deadline)
         if trace_id not in seen:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from triton_trace import locks
 from triton_trace.destination import Destination
-from triton_trace.journal.format import ALIVE
+from triton_trace.journal.reader import JournalReader
 from triton_trace.settings import Settings
 from triton_trace.sidecar import waiting
 from triton_trace.sidecar.starter import Starter, destination_path, lock_path, refused_path
@@ -66,7 +66,7 @@ def drain(
     outcomes = []
     for spool in unfinished_spools() if settings.token and settings.endpoint else ():
         if spool.destination != own.key and collector_of(spool) == settings.endpoint:
-            if not _is_refused(spool):  # or not yet
+            if not _is_refused(spool):  # or not yet. What this leaves undone gets its verdict below
                 outcomes.append(finish(spool, until_stuck=True)._replace(done=True))
             if _is_refused(spool):
                 _hand_over(spool, own, settings)
@@ -82,13 +82,9 @@ def redirect(settings: Settings, url: str) -> bool:
     for spool in folder.spools(settings.dir):
         if collector_of(spool) != url or spool.destination == own.key:
             continue
-        deadline = time.monotonic() + _SIDECAR_LEAVES_SECONDS
-        # With the lock, no sidecar sends one part of it to the old address.
-        while _has_live_job(spool) or (lock := locks.try_lock(lock_path(spool))) is None:
-            if _has_live_job(spool) or time.monotonic() > deadline:
-                return False
-            time.sleep(0.1)
-        with contextlib.closing(lock):
+        if (lock := _lock_once_deserted(spool)) is None:
+            return False
+        with contextlib.closing(lock):  # so that no sidecar sends one part of it to the old address
             _move(spool, own, "outbox", "recipes", "journals")
     return True
 
@@ -192,8 +188,18 @@ def _is_refused(spool: folder.Spool) -> bool:
     return os.path.exists(refused_path(spool))
 
 
+def _lock_once_deserted(spool: folder.Spool) -> locks.OwnedFile | None:
+    """Waits for the sidecar to leave, but not for a job."""
+    deadline = time.monotonic() + _SIDECAR_LEAVES_SECONDS
+    while not _has_live_job(spool):
+        if (lock := locks.try_lock(lock_path(spool))) or time.monotonic() > deadline:
+            return lock
+        time.sleep(0.1)
+    return None
+
+
 def _has_live_job(spool: folder.Spool) -> bool:
-    return any(locks.is_locked(os.path.join(spool.journals, name, ALIVE)) for name in _files(spool.journals))
+    return any(JournalReader(os.path.join(spool.journals, name)).is_alive() for name in _files(spool.journals))
 
 
 def _hand_over(spool: folder.Spool, destination: Destination, settings: Settings) -> None:

@@ -20,7 +20,7 @@ def costs(view: JobView) -> Iterator[Finding]:
     for kernel, group in grouped(measured, lambda autotune: autotune.kernel).items():
         keys = len({autotune.key for autotune in group})
         tried = max(len(autotune.configs) for autotune in group)
-        ended = [autotune for autotune in group if autotune.winner is not None]
+        has_chosen = any(autotune.winner is not None for autotune in group)
         failed = {
             f"{'failed on' if autotune.winner is None else 'skipped'} {configs.words(c)}": c.failure
             for autotune in group
@@ -36,7 +36,7 @@ def costs(view: JobView) -> Iterator[Finding]:
             count=sum(len(autotune.configs) for autotune in group),
             details=few([f"{config}: {failure.splitlines()[0]}" for config, failure in failed.items()]),
             advice="@triton.autotune(cache_results=True) keeps the choices on disk for later runs."
-            if ended and group[0].tuner == "triton"
+            if has_chosen and group[0].tuner == "triton"
             else None,
             compiles=chosen,
         )

@@ -9,7 +9,7 @@ import typer
 from triton_trace.destination import Destination
 from triton_trace.settings import Settings
 from triton_trace.sidecar import control
-from triton_trace_collector.cli import delivery, options, output
+from triton_trace_collector.cli import delivery, options, output, store_options
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import endpoints
 from triton_trace_proto.folder import spools
@@ -65,10 +65,7 @@ def _collectors(settings: Settings) -> list[str]:
 
 
 def _redirect(settings: Settings, old: str) -> None:
-    try:
-        url = endpoints.base_url(old)
-    except ValueError as error:
-        raise TraceError(f"--redirect {error}") from None
+    url = store_options.parsed("--redirect", old, endpoints.base_url)
     if url not in (known := _collectors(settings)):
         raise TraceError(f"no job of this folder sent to {url}" + f", only to {', '.join(known)}" * bool(known))
     if not settings.endpoint and Destination.of(settings).url:
