@@ -11,8 +11,22 @@ FLAG = r"(?<![\w-])(--?[a-zA-Z][\w-]*)"
 
 def test_nothing_public_was_removed():
     kept = set(surface.SNAPSHOT.read_text().splitlines())
-    assert {line.split()[0] for line in kept} == {"python", "setting", "query", "json", "cli", "route", "span", "proto"}
+    kinds = {"python", "setting", "query", "json", "cli", "route", "span", "proto", "metric", "alert", "extra"}
+    assert {line.split()[0] for line in kept} == kinds
     assert sorted(kept - surface.current()) == []
+
+
+def test_the_snapshot_has_the_metrics_alerts_and_calls_that_the_manual_shows():
+    current = "\n".join(surface.current())
+    grafana, queries = ((ROOT / "docs" / name).read_text() for name in ("grafana.md", "queries.md"))
+    first_cells = " ".join(re.findall(r"^\| `.*?\|", grafana.partition("\n## Metrics")[2], re.M))
+    shown = [
+        *(f"alert {name}" for name in re.findall(r"`(Triton\w+)`", first_cells)),
+        *(f"metric triton_trace_{name} is" for name in re.findall(r"`([a-z_]+)`", first_cells)),
+        *(f"python Traces.{name}" for name in re.findall(r"^(?:\| )?`(\w+)\(", queries, re.M)),
+    ]
+    assert len(shown) > 55
+    assert [line for line in shown if line not in current] == []
 
 
 def test_the_manual_has_every_command_with_exactly_its_flags():

@@ -4,28 +4,39 @@
 """
 
 import dataclasses
-import importlib
+import importlib.metadata
 import inspect
 import pkgutil
+import re
 import tempfile
 from pathlib import Path
 
 import msgspec
 import typer
+import yaml
+from starlette.requests import Request
 
 import triton_trace
 import triton_trace_collector
-from triton_trace.callbacks import CompileEvent, CompileFailure
+from tests.support.programs import ROOT
+from triton_trace.callbacks import CompileEvent, CompileFailure, Subscription
+from triton_trace.nogpu.targets import TARGETS
 from triton_trace.settings import Settings
 from triton_trace_collector import errors
+from triton_trace_collector.analysis.compare import gate
+from triton_trace_collector.cli.doctor.findings import Diagnosis
 from triton_trace_collector.cli.main import build_app
 from triton_trace_collector.collector import Collector
+from triton_trace_collector.forward.forwarder import Forwarder
 from triton_trace_collector.metrics.observer import Metrics
+from triton_trace_collector.model.bundle import Manifest
 from triton_trace_collector.queries.base import QUERIES
+from triton_trace_collector.retention import Pruned
 from triton_trace_collector.server.access import Access
 from triton_trace_collector.server.http import Application
 from triton_trace_collector.server.services import Services
 from triton_trace_collector.trace_folder import TraceFolder
+from triton_trace_collector.traces import Traces
 from triton_trace_proto import names
 from triton_trace_proto.v1 import attachments_pb2
 
@@ -41,7 +52,7 @@ def flags_by_command():
 
 
 def current():
-    return {*_python(), *_queries(), *_commands(), *_routes(), *_wire()}
+    return {*_python(), *_queries(), *_commands(), *_server(), *_wire(), *_values(), *_deployment()}
 
 
 def _python():
@@ -55,6 +66,31 @@ def _python():
     for kind in (CompileEvent, CompileFailure):
         yield from (f"python {kind.__name__}.{field.name}" for field in dataclasses.fields(kind))
     yield from (f"setting {name}" for name in Settings._fields)
+    for kind in (Traces, Subscription):
+        for name, method in inspect.getmembers(kind, inspect.isfunction):
+            if not name.startswith("_") or name in ("__enter__", "__call__"):
+                yield f"python {kind.__name__}.{name}"
+                if name not in QUERIES:
+                    yield from _parameters(f"python {kind.__name__}.{name}", inspect.signature(method))
+    for result in _structs(msgspec.inspect.multi_type_info(_result_types()), set()):
+        renamed = (field for field in result.fields if field.name != field.encode_name)
+        yield from (f"python {result.cls.__name__}.{field.name}" for field in renamed)
+
+
+def _result_types():
+    """Of the queries, and of the commands whose --json is no query's result."""
+    return [*(query.types["return"] for query in QUERIES.values()), Diagnosis, Manifest, Pruned]
+
+
+def _structs(kinds, seen):
+    for kind in kinds:
+        if isinstance(kind, msgspec.inspect.StructType) and kind.cls not in seen:
+            seen.add(kind.cls)
+            yield kind
+            yield from _structs([field.type for field in kind.fields], seen)
+        else:
+            inner = [getattr(kind, name) for name in ("item_type", "value_type") if hasattr(kind, name)]
+            yield from _structs([*inner, *getattr(kind, "types", ())], seen)
 
 
 def _parameters(owner, signature):
@@ -68,24 +104,56 @@ def _parameters(owner, signature):
 def _queries():
     for name, query in QUERIES.items():
         yield from _parameters(f"query {name}", query.signature)
-    _, results = msgspec.json.schema_components([query.types["return"] for query in QUERIES.values()])
+    _, results = msgspec.json.schema_components(_result_types())
     for schema in results.values():
         for field, kind in schema.get("properties", {}).items():
             yield f"json {schema['title']}.{field}"
-            yield from (f"json {schema['title']}.{field} = {value}" for value in kind.get("enum", ()))
+            values = [value for choice in kind.get("anyOf", [kind]) for value in choice.get("enum", ())]
+            yield from (f"json {schema['title']}.{field} = {value}" for value in values)
 
 
 def _commands():
     for name, flags in flags_by_command().items():
         yield from (f"cli {name} {flag}" for flag in flags)
+    for name, command in typer.main.get_command(build_app()).commands.items():
+        arguments = [each for each in command.params if each.param_type_name == "argument"]
+        yield from (f"cli {name} takes an argument at {place}" for place in range(len(arguments)))
+        yield from (f"cli {name} reads {each.envvar}" for each in command.params if each.envvar)
 
 
-def _routes():
+def _server():
     with tempfile.TemporaryDirectory() as folder:
         collector = Collector(TraceFolder(folder).open_store(None, None), None)
-        application = Application(Services(collector), Access(None, None), Metrics(collector, None).routes())
+        forwarder = Forwarder("http://127.0.0.1:1", folder, collector)  # it has nothing to send
+        metrics = Metrics(collector, forwarder)
+        metrics.request_answered("http", "/metrics", "200", 0)
+        scraped = metrics.routes()[0].endpoint(Request({"type": "http", "headers": []})).body.decode()
+        application = Application(Services(collector), Access(None, None), metrics.routes())
+        forwarder.close()
         collector.close()
-    return [f"route {method} {route.path}" for route in application.routes for method in route.methods - {"HEAD"}]
+    yield from (f"route {method} {route.path}" for route in application.routes for method in route.methods - {"HEAD"})
+    for name, kind in re.findall(r"^# TYPE (triton_trace_\w+) (\w+)", scraped, re.M):
+        yield from [f"metric {name} is a {kind}"] * (not name.endswith("_created"))
+    for name, labels in re.findall(r"^(triton_trace_\w+(?<!_created))\{(.*)\}", scraped, re.M):
+        yield from (
+            f"metric {name} has {label}" for label in re.findall(r'(\w+="[^"]*")', labels) if label[:3] != "le="
+        )
+
+
+def _values():
+    """The words that settings and flags take. Each is listed only while it is accepted."""
+    documented = {"passes": ("replay", "inline", "off"), "timing": ("sampled", "count", "exact", "off")}
+    for name, words in documented.items():
+        yield from (f"setting {name} = {getattr(Settings.lenient({name: word})[0], name)}" for word in words)
+    yield from (f"setting target = {target}" for target in TARGETS)
+    yield from (f"cli compare --fail-on {rule.name}" for rule in gate.parse("any,code,added,removed"))
+
+
+def _deployment():
+    extras = importlib.metadata.metadata("triton-trace").get_all("Provides-Extra")
+    yield from (f"extra {name}" for name in extras)
+    groups = yaml.safe_load((ROOT / "deploy/prometheus/alerts.yml").read_text())["groups"]
+    yield from (f"alert {rule['alert']}" for group in groups for rule in group["rules"] if "alert" in rule)
 
 
 def _wire():
