@@ -4,10 +4,12 @@ import textwrap
 
 PREAMBLE = """
 import json, os, sys, threading, time
+from unittest import mock
 import triton
 import triton.language as tl
 import triton_trace
 from tests.support import fake_gpu
+from tests.support.constants import override
 from tests.support.kernels import Tensor
 from triton_trace import nogpu
 

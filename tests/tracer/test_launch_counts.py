@@ -12,8 +12,8 @@ pytestmark = pytest.mark.versions
 
 BUSY_JOB = """
 import traceback
-from triton_trace.hooks.launches import children
-children.WITHIN_NS = 10**18  # however slow the machine is
+from triton_trace.hooks.launches import launch_spans
+override(launch_spans, WITHIN_NS=10**18)  # however slow the machine is
 driver = nogpu.install("cuda:90")
 
 class Launcher(driver.launcher_cls):
@@ -132,15 +132,17 @@ def test_arguments_are_described(busy):
 def test_an_idle_job_reports_and_a_killed_one_leaves_a_lower_bound(job):
     process = job.start(
         program("""
-        from triton_trace.hooks.launches import children, ledger, summaries, ticker
-        ticker._SECONDS, summaries._SECONDS, children.WITHIN_NS = 0.02, (3600,), 0
+        from triton_trace.hooks.launches import launch_spans, log, summaries, ticker
+        override(ticker, _SECONDS=0.02)
+        override(summaries, _SECONDS=(3600,))
+        override(launch_spans, WITHIN_NS=0)
         nogpu.install("cuda:90")
         launch(1, 100)
-        summaries._SECONDS = (0, 3600)
+        override(summaries, _SECONDS=(0, 3600))
         input()
         launch(1, 50)
-        written, checkpoint = threading.Event(), ledger.Ledger.checkpoint
-        ledger.Ledger.checkpoint = lambda self: [checkpoint(self), written.set()]
+        written, checkpoint = threading.Event(), log.LaunchLog.checkpoint
+        log.LaunchLog.checkpoint = lambda self: [checkpoint(self), written.set()]
         written.wait()
         launch(2)
         os.kill(os.getpid(), 9)
@@ -227,7 +229,6 @@ def test_launches_while_the_interpreter_ends_make_the_count_a_lower_bound(job):
 
 def test_a_frozen_clock_does_not_date_a_compile(job):
     body = """
-        from unittest import mock
         nogpu.install("cuda:90")
         with mock.patch.multiple(time, monotonic_ns=lambda: 10**18, time_ns=lambda: 10**18):
             launch(1)

@@ -25,8 +25,8 @@ lasting(0, 1, 3)
 
 cupti = fake_gpu.Cupti(gpu)
 triton_trace.enable(job="with")
-from triton_trace.hooks.launches import exact
-exact._WINDOW_SECONDS = exact._PAUSE_SECONDS = 3600
+from triton_trace.hooks.launches import cupti as timer
+override(timer, _BURST_SECONDS=3600, _PAUSE_SECONDS=3600)
 for _ in range(10):
     lasting(10, 1)
     lasting(20, 2)

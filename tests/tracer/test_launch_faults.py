@@ -78,12 +78,11 @@ def test_a_fault_in_each_function(job):
 def test_a_launch_that_could_not_be_counted_makes_the_count_a_lower_bound(job):
     job.expects_faults = True
     body = """
-        from triton_trace.hooks.launches import children
+        from triton_trace.hooks.launches import recorder
         nogpu.install("cuda:90")
         launch(1)
-        children.describe_arguments, describe = None, children.describe_arguments
-        launch(1, 3)
-        children.describe_arguments = describe
+        with mock.patch.object(recorder, "describe_arguments", None):
+            launch(1, 3)
         print(triton.runtime.driver.active.launches["touch"])
     """
     result = job.run(program(body), TRITON_TRACE_PASSES="off")

@@ -41,8 +41,8 @@ def test_kernels_that_are_gone_are_forgotten_and_keep_their_counts(job):
     body = """
         import gc
         from triton_trace.hooks import compiles
-        from triton_trace.hooks.launches.meter import Meter
-        compiles._GONE_AT_ONCE = 4
+        from triton_trace.hooks.launches.stats import KernelStats
+        override(compiles, _GONE_AT_ONCE=4)
         nogpu.install("cuda:90")
         for times in range(1, 41):
             launch(1, times)
@@ -50,7 +50,7 @@ def test_kernels_that_are_gone_are_forgotten_and_keep_their_counts(job):
         launch(2)
         triton_trace.flush(timeout=0)
         gc.collect()
-        for kind in (Meter, compiles.CompileRef):
+        for kind in (KernelStats, compiles.CompileRef):
             print(len({each for each in gc.get_objects() if type(each) is kind}))
     """
     assert max(map(int, job.run(program(body)).stdout.split())) <= 5
@@ -61,9 +61,10 @@ def test_kernels_that_are_gone_are_forgotten_and_keep_their_counts(job):
 def test_joining_every_thread_and_launching_from_a_signal_handler_do_not_hang(job):
     body = """
         import signal
-        from triton_trace.hooks.launches import ledger, recorder, ticker
+        from triton_trace.hooks.launches import recorder, ticker
         from triton_trace.journal import format
-        ticker._SECONDS, ticks = 0.01, threading.Semaphore(0)
+        override(ticker, _SECONDS=0.01)
+        ticks = threading.Semaphore(0)
 
         def tick(self, real=recorder.Recorder._tick):
             real(self)

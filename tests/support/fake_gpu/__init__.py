@@ -13,6 +13,8 @@ import types
 from pathlib import Path
 from typing import ClassVar
 
+from tests.support.constants import override
+
 _NAMES = {"cuda": "libcuda.so.1", "hip": "libamdhip64.so.7"}
 
 
@@ -44,9 +46,9 @@ class Gpu(threading.local):
 
 def install(library):
     from triton_trace import nogpu
-    from triton_trace.hooks.launches import children
+    from triton_trace.hooks.launches import launch_spans
 
-    children.WITHIN_NS = 10**18  # however slow the machine is
+    override(launch_spans, WITHIN_NS=10**18)  # however slow the machine is
     gpu, driver = Gpu(library), nogpu.install("cuda:90")
 
     class Launcher(driver.launcher_cls):

@@ -1,4 +1,4 @@
-"""Triton's launchers and drivers, 3.4 to 3.9."""
+"""Hides the differences between the launchers and drivers of Triton 3.4 to 3.9."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def launcher_slot(kernel_class: type) -> Slot:
 
 
 def launches_nothing() -> bool:
-    """True for the no-GPU driver and for mocks. It does not make Triton start a driver, which runs a C compiler."""
+    """True for the no-GPU driver and for mocks. Avoids starting Triton's driver, which would run a C compiler."""
     config = vars(sys.modules["triton.runtime.driver"].driver)
     active = config.get("_active") or config.get("active")
     if type(active).__name__ == "LazyProxy":  # 3.4

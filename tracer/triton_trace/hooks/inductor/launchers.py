@@ -1,8 +1,8 @@
 """Counts the launches of Inductor's generated launchers, each of which calls the `runner` in its globals.
 
 That runner is Triton's launcher, which counts already, or a static or fast one of torch's own. In a training step
-each launcher runs once, from a cold cache, and a wrapper then costs microseconds. So where the launcher is made while
-we look on, it is generated with the count in it.
+each launcher runs once, from a cold cache, and a wrapper then costs microseconds. So a launcher that is made while
+tracing is on is generated with the count inside it.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from triton_trace.hooks import loads
 from triton_trace.hooks.compiles import CompileRef
 from triton_trace.hooks.inductor import restored
 from triton_trace.hooks.launches import recorder_of
-from triton_trace.hooks.launches.counting import Site, counting, original_of, stand_in, visiting
+from triton_trace.hooks.launches.counting import Signature, counting, disguise, original_of, slow_path
 from triton_trace.hooks.patches import Function
 from triton_trace.hooks.watching import Call, Steps, watch
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _FIRST_STATIC_ARGUMENT = 4  # after the grid's three sizes and the stream
 # Goes between the brackets of `runner(…)`, the launcher's last line, where a kernel's arguments hide plain names.
 _COUNTING_CALL = (
-    "{0}) if grid_0 and grid_1 and grid_2 and _traced_next(_traced_meter.permits, False) else _traced_visit(runner, {0}"
+    "{0}) if grid_0 and grid_1 and grid_2 and _traced_next(_traced_stats.permits, False) else _traced_slow(runner, {0}"
 )
 
 
@@ -96,7 +96,7 @@ class Launchers:
                 raise
 
         self._changed.add(launcher)
-        scope["runner"] = stand_in(launch, original)
+        scope["runner"] = disguise(launch, original)
 
     def _make_plain(self, call: Call) -> Steps:
         yield
@@ -133,14 +133,16 @@ class Launchers:
         if ref is None or self._tracer.settings.timing == "off":
             return
         passed = [name for index, name in enumerate(kernel.arg_names) if index not in kernel.full_constexprs]
-        site = Site(self._recorder.ledger.meter(ref, kernel.name), passed, _FIRST_STATIC_ARGUMENT)
+        signature = Signature(self._recorder.log.stats_of(ref, kernel.name), passed, _FIRST_STATIC_ARGUMENT)
         self._changed.add(launcher)
         scope = launcher.__globals__
         if launcher in self._codes:
-            scope.update(_traced_next=next, _traced_meter=site.meter, _traced_visit=visiting(self._recorder, site))
+            scope.update(
+                _traced_next=next, _traced_stats=signature.stats, _traced_slow=slow_path(self._recorder, signature)
+            )
             launcher.__code__ = self._codes[launcher].counting
         else:
-            scope["runner"] = counting(scope["runner"], self._recorder, site)
+            scope["runner"] = counting(scope["runner"], self._recorder, signature)
 
     def _restore(self) -> None:
         for launcher in list(self._changed):

@@ -55,7 +55,7 @@ class Tuners:
         self._record_origins(tuner)
         for launcher in tuner.launchers:
             if launcher.store_cubin and (ref := self._launchers.ref_of(kernel_of(launcher))) is not None:
-                self._recorder.ledger.meter(ref, ref.kernel).complete = False  # C++ will launch it
+                self._recorder.log.stats_of(ref, ref.kernel).complete = False  # C++ will launch it
         loaded = [launcher.config for launcher in tuner.launchers]
         for result in tuner.compile_results if len(tuner.compile_results) > 1 else ():
             trial = self._tuning(tuner).trial(describe_config(result.config))

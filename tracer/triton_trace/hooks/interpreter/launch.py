@@ -15,7 +15,7 @@ from triton_trace.hooks import callers, facts, failures, sources, variables
 from triton_trace.hooks.interpreter import kernels, places
 from triton_trace.hooks.interpreter.accesses import Accesses
 from triton_trace.hooks.interpreter.values import Values
-from triton_trace.hooks.launches.children import describe_arguments
+from triton_trace.hooks.launches.arguments import describe_arguments
 from triton_trace.journal import Attributes, Span
 from triton_trace_proto import ids
 from triton_trace_proto.names import common, compiles, launches

@@ -1,4 +1,8 @@
-"""Counts every launch, and times some."""
+"""Counts every kernel launch and times a sample of them.
+
+counting.py is the fast path. A launch that needs more than a count goes to recorder.py, which times it through
+timers.py and keeps the results in log.py.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ _recorders: weakref.WeakValueDictionary[int, Recorder] = weakref.WeakValueDictio
 
 
 def recorder_of(tracer: Tracer) -> Recorder:
-    """With TIMING=off there is one too, which no launch reaches."""
+    """The tracer's recorder. It exists with TIMING=off too, but then no launch reaches it."""
     return _recorders.get(id(tracer)) or _recorders.setdefault(id(tracer), Recorder(tracer))
 
 

@@ -1,42 +1,42 @@
-"""What each CUDA graph holds. A replay runs no Python for its kernels, so it counts as the launches captured."""
+"""The launches captured in each CUDA graph. A replay runs no Python per kernel, so it is counted from this list."""
 
 from __future__ import annotations
 
 import weakref
 from typing import TYPE_CHECKING
 
-from triton_trace.hooks.launches.children import Child
-from triton_trace.hooks.launches.meter import Meter
+from triton_trace.hooks.launches.launch_spans import LaunchSpan
+from triton_trace.hooks.launches.stats import KernelStats
 
 if TYPE_CHECKING:
-    from triton_trace.hooks.launches.ledger import Ledger
+    from triton_trace.hooks.launches.log import LaunchLog
 
 
 class Capture:
     def __init__(self) -> None:
-        self.launches: list[Meter] = []
+        self.launches: list[KernelStats] = []
         self.replays = 0
-        self.settled = 0  # the replays that the meters know of
-        self._first_launches: dict[Meter, Child] = {}
+        self.counted = 0  # the replays that are already in the kernels' stats
+        self._first_launches: dict[KernelStats, LaunchSpan] = {}
 
-    def add(self, meter: Meter, first: Child | None) -> None:
-        self.launches.append(meter)
+    def add(self, stats: KernelStats, first: LaunchSpan | None) -> None:
+        self.launches.append(stats)
         if first is not None:
-            self._first_launches.setdefault(meter, first)
+            self._first_launches.setdefault(stats, first)
 
-    def take_first_launches(self) -> list[tuple[Meter, Child]]:
-        """Of kernels that had not run when they were captured."""
+    def take_first_launches(self) -> list[tuple[KernelStats, LaunchSpan]]:
+        """The spans of kernels that had never run when they were captured."""
         taken, self._first_launches = self._first_launches, {}
         return list(taken.items())
 
 
 class Captures:
-    """Changed under the recorder's lock."""
+    """All graphs of the process. Change it only under the recorder's lock."""
 
     def __init__(self) -> None:
         self._open: dict[int, Capture] = {}  # by the driver's id, which all the streams of a capture share
         self._by_graph: weakref.WeakKeyDictionary[object, Capture] = weakref.WeakKeyDictionary()
-        self._unsettled: set[Capture] = set()
+        self._uncounted: set[Capture] = set()
 
     @property
     def any_open(self) -> bool:
@@ -52,21 +52,21 @@ class Captures:
         capture = self.of(graph)
         self._open = {capture_id: other for capture_id, other in self._open.items() if other is not capture}
 
-    def add(self, capture_id: int, meter: Meter, first: Child | None) -> bool:
-        """False for a capture whose beginning was not seen."""
+    def add(self, capture_id: int, stats: KernelStats, first: LaunchSpan | None) -> bool:
+        """Adds a launch to an open capture. Returns False if the tracer did not see that capture begin."""
         if (capture := self._open.get(capture_id)) is not None:
-            capture.add(meter, first)
+            capture.add(stats, first)
         return capture is not None
 
     def replayed(self, capture: Capture) -> None:
         capture.replays += 1
-        self._unsettled.add(capture)
+        self._uncounted.add(capture)
 
-    def settle(self, ledger: Ledger) -> None:
-        """Done now and then, so that a replay costs the same for any size of graph."""
-        while self._unsettled:
-            capture = self._unsettled.pop()
-            replays, capture.settled = capture.replays - capture.settled, capture.replays
-            for meter in capture.launches:
-                meter.in_graphs += replays
-                ledger.touch(meter)
+    def count_replays(self, log: LaunchLog) -> None:
+        """Adds new replays to the kernels' stats. Deferring this makes a replay's cost independent of its size."""
+        while self._uncounted:
+            capture = self._uncounted.pop()
+            replays, capture.counted = capture.replays - capture.counted, capture.replays
+            for stats in capture.launches:
+                stats.in_graphs += replays
+                log.mark_changed(stats)

@@ -1,15 +1,15 @@
-"""GPU time from a pair of events around a launch, read later, when the GPU has passed them."""
+"""Times a launch with a pair of GPU events, which are read later, once the GPU has passed them."""
 
 import contextlib
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from triton_trace.hooks.launches.children import Child, Timing
 from triton_trace.hooks.launches.gpu import Gpu, GpuError
-from triton_trace.hooks.launches.meter import Meter, Reading
+from triton_trace.hooks.launches.launch_spans import LaunchSpan, Timing
+from triton_trace.hooks.launches.stats import KernelStats, Reading
 
-_MOST_PAIRS = 2048
+_MAX_PAIRS = 2048
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -21,16 +21,16 @@ class Pair:
 
 
 class EventTimer:
-    """`start` and `stop` need no lock: a pair is in one thread's hands or in one deque, never in two places."""
+    """`start` and `stop` need no lock: a pair belongs to one thread or one deque at a time."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self._free: dict[int, deque[Pair]] = {}
-        self._waiting: deque[tuple[Pair, Meter, Child | None]] = deque()
+        self._waiting: deque[tuple[Pair, KernelStats, LaunchSpan | None]] = deque()
 
     def start(self, stream: int) -> Pair | None:
         """The caller has made sure that `stream` is not being captured."""
-        if len(self._waiting) >= _MOST_PAIRS:
+        if len(self._waiting) >= _MAX_PAIRS:
             return None
         try:
             pair = self._take()
@@ -55,14 +55,14 @@ class EventTimer:
             return False
         return True
 
-    def wait_for(self, pair: Pair, meter: Meter, child: Child | None) -> None:
-        self._waiting.append((pair, meter, child))
+    def wait_for(self, pair: Pair, stats: KernelStats, span: LaunchSpan | None) -> None:
+        self._waiting.append((pair, stats, span))
 
     def release(self, pair: Pair) -> None:
         self._free[pair.owner].append(pair)
 
     def collect(self, *, last: bool) -> list[Timing]:
-        """The launches that have ended. The `last` call also gives the others, with no time."""
+        """Returns the launches that have ended. With `last`, also the unfinished ones, without a time."""
         timings: list[Timing] = []
         if self._waiting:
             with contextlib.suppress(GpuError), self._gpu.relaxed():
@@ -79,7 +79,7 @@ class EventTimer:
 
     def _read(self, last: bool) -> Iterator[Timing]:
         for _ in range(len(self._waiting)):
-            pair, meter, child = waiting = self._waiting.popleft()
+            pair, stats, span = waiting = self._waiting.popleft()
             try:
                 elapsed = self._gpu.elapsed_ns(pair.start, pair.end)
                 if elapsed is None and not last:
@@ -89,7 +89,7 @@ class EventTimer:
                 elapsed = None
             reading: Reading = "busy" if pair.busy else "idle"
             self.release(pair)
-            yield meter, child, reading, elapsed
+            yield stats, span, reading, elapsed
 
     def _take(self) -> Pair:
         owner = self._gpu.owner()

@@ -1,4 +1,4 @@
-"""The few calls of CUDA's or HIP's API that timing needs, on the library that the job has already loaded."""
+"""The CUDA or HIP calls that timing needs, made on the library that the job has already loaded."""
 
 import abc
 import ctypes
@@ -12,7 +12,7 @@ _Pointer = ctypes.c_void_p
 
 
 class GpuError(Exception):
-    """A call that the driver refused. The job's own calls report whatever is wrong with the GPU."""
+    """The driver refused a call. The argument is its status code."""
 
 
 class Relaxed:
@@ -29,7 +29,7 @@ class Relaxed:
 
 
 class Gpu(abc.ABC):
-    """HIP copies these calls from CUDA's driver API under another prefix."""
+    """The calls that HIP and CUDA's driver API share, apart from their prefix."""
 
     def __init__(self, library: ctypes.CDLL, prefix: str, create: str, destroy: str) -> None:
         def function(name: str, *arguments: type) -> Callable[..., int]:
@@ -48,48 +48,48 @@ class Gpu(abc.ABC):
 
     @abc.abstractmethod
     def owner(self) -> int:
-        """What this thread's new events belong to. They can only be recorded on its streams."""
+        """This thread's current context (CUDA) or device (HIP). An event works only on its owner's streams."""
 
-    def _unsuccessful(self, status: int) -> None:
+    def _check(self, status: int) -> None:
         if status != NOT_READY:
             raise GpuError(status)
 
     def capture_id(self, stream: int) -> int | None:
-        """The graph capture that `stream` is part of."""
+        """The id of the graph capture that `stream` is in, or None."""
         state, capture = ctypes.c_int(), ctypes.c_uint64()
         if status := self._capture_info(stream, state, capture):
-            self._unsuccessful(status)
+            self._check(status)
         return capture.value if state.value else None
 
     def create_event(self) -> int:
         event = _Pointer()
         if status := self._create(event, 0):
-            self._unsuccessful(status)
+            self._check(status)
         return event.value or 0
 
     def destroy_event(self, event: int) -> None:
         if status := self._destroy(event):
-            self._unsuccessful(status)
+            self._check(status)
 
     def record(self, event: int, stream: int) -> None:
         if status := self._record(event, stream):
-            self._unsuccessful(status)
+            self._check(status)
 
     def reached(self, event: int) -> bool:
         if status := self._query(event):
-            self._unsuccessful(status)
+            self._check(status)
         return not status
 
     def elapsed_ns(self, start: int, end: int) -> int | None:
         """None until the GPU has reached both events."""
         milliseconds = ctypes.c_float()
         if status := self._elapsed(milliseconds, start, end):
-            self._unsuccessful(status)
+            self._check(status)
             return None
         return round(milliseconds.value * 1e6)
 
     def relaxed(self) -> Relaxed:
-        """Without this, asking about any event invalidates a capture that another thread has open."""
+        """Relaxes this thread's capture mode. Otherwise querying an event invalidates another thread's capture."""
         return Relaxed(self._exchange)
 
 
@@ -111,20 +111,20 @@ class Hip(Gpu):
         self._device = library["hipGetDevice"]
         self._take_error = library["hipGetLastError"]
 
-    def _unsuccessful(self, status: int) -> None:
+    def _check(self, status: int) -> None:
         # HIP keeps a thread's last error, even "not ready", and torch would report it after its next kernel.
         self._take_error()
-        super()._unsuccessful(status)
+        super()._check(status)
 
     def owner(self) -> int:
         device = ctypes.c_int()
         if status := self._device(ctypes.byref(device)):
-            self._unsuccessful(status)
+            self._check(status)
         return device.value
 
 
 def find() -> Gpu | None:
-    """Never loads a library: a second copy of HIP would not know the job's streams."""
+    """Finds the job's GPU library. It never loads one: a second copy of HIP would not know the job's streams."""
     cuda, hips = _loaded("libcuda.so.1"), loaded_paths("libamdhip64.so")
     if bool(cuda) + len(hips) != 1:  # a stream given to the wrong library would crash the job
         return None

@@ -29,8 +29,8 @@ def install(tracer: Tracer, recorder: Recorder, graph_class: type) -> None:
     @guarded
     def before_replay(graph: object) -> tuple[Capture, bool] | None:
         capture = recorder.captures.of(graph)
-        if capture is None:  # captured before tracing began, with who knows which kernels
-            recorder.ledger.complete = False
+        if capture is None:  # captured before tracing began, so its kernels are unknown
+            recorder.log.complete = False
         return (capture, recorder.before_replay(capture)) if capture and capture.launches else None
 
     after_replay = guarded(recorder.replayed)

@@ -1,4 +1,4 @@
-"""Makes TIMING=exact give way to torch.profiler and Proton, which need CUPTI too."""
+"""Hands CUPTI over to torch.profiler or Proton when one of them starts under TIMING=exact."""
 
 from __future__ import annotations
 
@@ -15,20 +15,14 @@ if TYPE_CHECKING:
 
 
 def install(tracer: Tracer, recorder: Recorder) -> None:
-    def give_way() -> str | None:
-        with recorder.lock:
-            assert recorder.exact is not None
-            recorder.exact.give_way()
-            return recorder.exact.library()
-
     def before_torch(_: Call) -> Steps:
-        give_way()
+        recorder.hand_over_cupti()
         yield
 
     def before_proton(_: object) -> None:
         # Proton brings a CUPTI of its own, and the driver refuses a second copy even after the first is finalized.
         # So the variable stays after disable().
-        if (library := give_way()) is not None:
+        if (library := recorder.hand_over_cupti()) is not None:
             link_folder = _as_libcupti(library, tracer.settings.dir)
             os.environ["TRITON_CUPTI_LIB_PATH"] = os.environ["TRITON_CUPTI_LIB_BLACKWELL_PATH"] = link_folder
 

@@ -1,4 +1,4 @@
-"""Decides what becomes of a launch that is not simply counted: a first one, a sample, a benchmark's or a graph's."""
+"""The slow path: handles first launches, timed samples, and launches in benchmarks and CUDA graphs."""
 
 from __future__ import annotations
 
@@ -9,26 +9,29 @@ from typing import TYPE_CHECKING, Any
 
 from triton_trace import clock
 from triton_trace.guard import guarded
-from triton_trace.hooks.launches import children, gpu
+from triton_trace.hooks.launches import gpu, launch_spans
+from triton_trace.hooks.launches.arguments import describe_arguments, sizes
 from triton_trace.hooks.launches.captures import Capture, Captures
-from triton_trace.hooks.launches.children import Child
-from triton_trace.hooks.launches.ledger import Ledger
-from triton_trace.hooks.launches.meter import Meter
+from triton_trace.hooks.launches.launch_spans import LaunchSpan
+from triton_trace.hooks.launches.log import LaunchLog
+from triton_trace.hooks.launches.stats import KernelStats
 from triton_trace.hooks.launches.ticker import Ticker
-from triton_trace.hooks.launches.timers import Timers, Visit
+from triton_trace.hooks.launches.timers import TimedLaunch, Timers
 
 if TYPE_CHECKING:
     from triton_trace.hooks.compiles import CompileRef
-    from triton_trace.hooks.launches.counting import Site
+    from triton_trace.hooks.launches.counting import Signature
     from triton_trace.hooks.watching import Call, Steps
     from triton_trace.tracer import Tracer
 
 # A sample runs cold code, which can cost the job 100 µs and more. This rate is for all kernels together.
 _SECONDS_PER_SAMPLE = 0.1
-_JOURNAL_PATIENCE_SECONDS = 0.05
+_JOURNAL_TIMEOUT_SECONDS = 0.05
 
 
 class Benchmark:
+    """Tells an autotuner's hook which compile its benchmark launched."""
+
     launched: CompileRef | None = None
 
 
@@ -38,7 +41,7 @@ class _Thread(threading.local):
 
 class Recorder:
     def __init__(self, tracer: Tracer) -> None:
-        self.ledger = Ledger(tracer)
+        self.log = LaunchLog(tracer)
         self._tracer = tracer
         self._thread = _Thread()
         self._closed = False
@@ -48,69 +51,68 @@ class Recorder:
         self.lock = threading.RLock()  # a signal handler or a finalizer may launch in the middle of our work
         self.captures = Captures()
         self._timers = Timers(self._tracer.settings.timing, self.lock)
-        self.exact = self._timers.exact
         self._ticker = Ticker(self._tick)
         self._benchmarks = 0 if self._thread.benchmark is None else 1
 
     def after_fork(self) -> None:
         """The child counts from 0, and leaves the parent's events alone."""
-        self.ledger.reset()
+        self.log.reset()
         self._begin_process()
 
     @guarded
-    def before(self, meter: Meter, args: Sequence[Any]) -> Visit | None:
+    def before(self, stats: KernelStats, args: Sequence[Any]) -> TimedLaunch | None:
         if self._closed or self._thread.benchmark or not all(args[:3]):
             return None
-        visit = Visit(clock.now_ns())
-        due = meter.direct >= meter.next_sample
-        if not (due or self._diverted) or (device := self._timers.device()) is None:
-            return visit
+        launch = TimedLaunch(clock.now_ns())
+        due = stats.direct >= stats.next_sample
+        if not (due or self._must_see_every_launch) or (device := self._timers.device()) is None:
+            return launch
         stream = args[3] or 0
         try:
-            visit.capture_id = device.capture_id(stream)
+            launch.capture_id = device.capture_id(stream)
         except gpu.GpuError:  # such as the default stream while another is captured: the launch will say so
-            return visit
-        if visit.capture_id is None:
-            visit.exact = self._is_exact(meter, due)
-            if due and not visit.exact:
-                self._timers.start(visit, stream)
-        return visit
+            return launch
+        if launch.capture_id is None:
+            if due:
+                self._start_cupti(is_new=stats.spans < launch_spans.MAX_PER_COMPILE)
+            self._timers.start(launch, stream, due=due)
+        return launch
 
     @guarded
-    def after(self, site: Site, args: Sequence[Any], visit: Visit | None) -> bool:
-        """True once the launch has been counted."""
-        if visit:
-            self._timers.stop(visit, args[3] or 0)
+    def after(self, signature: Signature, args: Sequence[Any], launch: TimedLaunch | None) -> bool:
+        """Counts the launch. Returns True, which the guard turns into None after an internal error."""
+        if launch:
+            self._timers.stop(launch, args[3] or 0)
         if not all(args[:3]):
             return True
         with self.lock:
             if self._closed:
-                self._missed([site.meter])
+                self._launched_after_exit([signature.stats])
                 return True
             if self._thread.benchmark:
-                self._thread.benchmark.launched = site.meter.ref
-                self._benchmarked(site, args)
-            elif visit and visit.capture_id is not None:
-                self._captured(site, args, visit.capture_id)
+                self._thread.benchmark.launched = signature.stats.ref
+                self._benchmarked(signature, args)
+            elif launch and launch.capture_id is not None:
+                self._captured(signature, args, launch.capture_id)
             else:
-                self._launched(site, args, visit or Visit(clock.now_ns()))
+                self._launched(signature, args, launch or TimedLaunch(clock.now_ns()))
             self._ticker.start()
         return True
 
     @guarded
-    def abandon(self, visit: Visit | None) -> None:
-        """The launch raised."""
-        if visit:
-            self._timers.abandon(visit)
+    def abandon(self, launch: TimedLaunch | None) -> None:
+        """Cleans up after a launch that raised."""
+        if launch:
+            self._timers.abandon(launch)
 
     @guarded
-    def uncount(self, meter: Meter) -> None:
+    def uncount(self, stats: KernelStats) -> None:
         with self.lock:
-            meter.count(-1)
+            stats.count(-1)
 
     @contextlib.contextmanager
     def benchmarking(self) -> Iterator[Benchmark]:
-        """This thread's launches inside are counted apart, and never timed: that could change an autotuner's choice."""
+        """Counts this thread's launches separately, and times none: that could change an autotuner's choice."""
         outer, benchmark = self._thread.benchmark, Benchmark()
         self._thread.benchmark = benchmark
         self._count_benchmarks(+1)
@@ -121,7 +123,7 @@ class Recorder:
             self._count_benchmarks(-1)
 
     def count_apart(self, _: Call) -> Steps:
-        """Watches a function that does nothing but benchmark."""
+        """A watcher for a function whose launches are all benchmarks."""
         with self.benchmarking():
             yield
 
@@ -129,43 +131,44 @@ class Recorder:
         with self.lock:
             if (device := self._timers.device()) is not None and (capture_id := device.capture_id(stream)) is not None:
                 self.captures.open(graph, capture_id)
-                self.ledger.disarm()
+                self.log.revoke_permits()
 
     def before_replay(self, capture: Capture) -> bool:
-        """Whether CUPTI will time it."""
+        """Returns whether CUPTI will time this replay."""
         with self.lock:
-            if self.exact is None or self._thread.benchmark or self._benchmarks or self.captures.any_open:
-                return False
-            if not self.exact.is_open and self.exact.open(is_new=capture.replays < 3):
-                self.ledger.disarm()
-            return self.exact.is_open
+            self._start_cupti(is_new=capture.replays < 3)
+            return self._timers.cupti_is_recording and not (self._benchmarks or self.captures.any_open)
 
-    def replayed(self, capture: Capture, exact: bool) -> None:
+    def hand_over_cupti(self) -> str | None:
+        with self.lock:
+            return self._timers.hand_over_cupti()
+
+    def replayed(self, capture: Capture, by_cupti: bool) -> None:
         with self.lock:
             if self._closed:
-                self._missed(capture.launches)
+                self._launched_after_exit(capture.launches)
                 return
             if self._thread.benchmark:
-                for meter in capture.launches:
-                    self._thread.benchmark.launched = meter.ref
-                    meter.in_benchmarks += 1
-                    self.ledger.touch(meter)
+                for stats in capture.launches:
+                    self._thread.benchmark.launched = stats.ref
+                    stats.in_benchmarks += 1
+                    self.log.mark_changed(stats)
                 return
             self.captures.replayed(capture)
             if capture.replays == 1:
                 self._first_replay(capture)
-            if exact and self.exact:
-                self.exact.launched([(meter, None) for meter in capture.launches])
+            if by_cupti:
+                self._timers.await_graph_times(capture.launches)
 
     def flush(self, *, final: bool = False) -> None:
         with self.lock:
-            self._timers.close_window()
+            self._timers.stop_cupti()
             self._collect(last=final)
-            self.ledger.close_window(final=final)
+            self.log.close_window(final=final)
 
     def retire(self, refs: Sequence[CompileRef]) -> None:
         with self.lock:
-            self.ledger.retire(refs)
+            self.log.retire(refs)
 
     def close(self) -> None:
         self._closed = True
@@ -174,109 +177,106 @@ class Recorder:
         self._timers.close()
 
     @property
-    def _diverted(self) -> bool:
-        """While this holds, no launch has a permit."""
-        return bool(self._benchmarks or self.captures.any_open or self._timers.in_window)
+    def _must_see_every_launch(self) -> bool:
+        """While this is true, no permits are granted."""
+        return bool(self._benchmarks or self.captures.any_open or self._timers.cupti_is_recording)
 
-    def _is_exact(self, meter: Meter, due: bool) -> bool:
-        if self.exact is None:
-            return False
+    def _start_cupti(self, *, is_new: bool) -> None:
         with self.lock:
-            may_open = due and not self._diverted
-            if may_open and self.exact.open(is_new=meter.children < children.MOST):
-                self.ledger.disarm()
-            return self.exact.is_open
+            if not self._must_see_every_launch and self._timers.start_cupti(is_new=is_new):
+                self.log.revoke_permits()
 
     @guarded
     def _count_benchmarks(self, change: int) -> None:
         with self.lock:
             self._benchmarks += change
-            self.ledger.disarm()
-            self._timers.close_window()
+            self.log.revoke_permits()
+            self._timers.stop_cupti()
 
-    def _launched(self, site: Site, args: Sequence[Any], visit: Visit) -> None:
-        meter = site.meter
-        due = meter.direct >= meter.next_sample
-        meter.count(1)
-        self.ledger.touch(meter)
-        child = None
-        if meter.children == 0 or (
-            meter.children < children.MOST and visit.start_ns - meter.first_launch_ns < children.WITHIN_NS
+    def _launched(self, signature: Signature, args: Sequence[Any], launch: TimedLaunch) -> None:
+        stats = signature.stats
+        due = stats.direct >= stats.next_sample
+        stats.count(1)
+        self.log.mark_changed(stats)
+        span = None
+        if stats.spans == 0 or (
+            stats.spans < launch_spans.MAX_PER_COMPILE
+            and launch.start_ns - stats.first_launch_ns < launch_spans.WITHIN_NS
         ):
-            child = _describe(site, args, visit.start_ns)
-            self._adopt(meter, child)
+            span = _describe(signature, args, launch.start_ns)
+            self._number(stats, span)
         else:
-            meter.children = children.MOST
+            stats.spans = launch_spans.MAX_PER_COMPILE
             if due:
-                meter.plan_sample(_SECONDS_PER_SAMPLE * self.ledger.kernels_in_use)
-        if not self._timers.follow(visit, meter, child) and child:
-            self.ledger.add_child(child)
-        if not self._diverted:
-            self.ledger.arm(meter)
+                stats.plan_sample(_SECONDS_PER_SAMPLE * self.log.kernels_in_use)
+        if not self._timers.await_time(launch, stats, span) and span:
+            self.log.add_span(span)
+        if not self._must_see_every_launch:
+            self.log.grant_permits(stats)
 
-    def _missed(self, meters: Iterable[Meter]) -> None:
-        """A daemon thread, or an exit handler that runs after ours, has launched: the final counts were not final."""
-        if unmarked := [meter for meter in meters if meter.complete]:
-            for meter in unmarked:
-                meter.complete = False
-                self.ledger.touch(meter)
-            self.ledger.close_window()
+    def _launched_after_exit(self, kernels: Iterable[KernelStats]) -> None:
+        """Marks counts as lower bounds after a launch that followed our exit handler, such as a daemon thread's."""
+        if unmarked := [stats for stats in kernels if stats.complete]:
+            for stats in unmarked:
+                stats.complete = False
+                self.log.mark_changed(stats)
+            self.log.close_window()
 
-    def _adopt(self, meter: Meter, child: Child) -> None:
-        child.index = meter.children
-        meter.children += 1
-        if child.index == 0:
-            meter.first_launch_ns = child.start_ns
-            self.ledger.announce(meter, child)
+    def _number(self, stats: KernelStats, span: LaunchSpan) -> None:
+        span.index = stats.spans
+        stats.spans += 1
+        if span.index == 0:
+            stats.first_launch_ns = span.start_ns
+            self.log.write_first_launch(stats, span)
 
-    def _benchmarked(self, site: Site, args: Sequence[Any]) -> None:
-        meter = site.meter
+    def _benchmarked(self, signature: Signature, args: Sequence[Any]) -> None:
+        stats = signature.stats
         if self.captures.any_open and (device := self._timers.device()) is not None:
             with contextlib.suppress(gpu.GpuError):
                 if (capture_id := device.capture_id(args[3] or 0)) is not None:
-                    self.captures.add(capture_id, meter, None)
+                    self.captures.add(capture_id, stats, None)
                     return
-        meter.in_benchmarks += 1
-        self.ledger.touch(meter)
-        if meter.in_benchmarks == 1 and meter.children == 0:
-            child = _describe(site, args, clock.now_ns())
-            child.benchmark = True
-            self.ledger.add_child(child)
+        stats.in_benchmarks += 1
+        self.log.mark_changed(stats)
+        if stats.in_benchmarks == 1 and stats.spans == 0:
+            span = _describe(signature, args, clock.now_ns())
+            span.benchmark = True
+            self.log.add_span(span)
 
-    def _captured(self, site: Site, args: Sequence[Any], capture_id: int) -> None:
-        meter = site.meter
-        first = _describe(site, args, clock.now_ns()) if meter.children == 0 else None
-        if not self.captures.add(capture_id, meter, first):
-            meter.complete = False  # not one of torch's graphs, so its replays will not be seen
-            self.ledger.touch(meter)
+    def _captured(self, signature: Signature, args: Sequence[Any], capture_id: int) -> None:
+        stats = signature.stats
+        first = _describe(signature, args, clock.now_ns()) if stats.spans == 0 else None
+        if not self.captures.add(capture_id, stats, first):
+            stats.complete = False  # not one of torch's graphs, so its replays will not be seen
+            self.log.mark_changed(stats)
 
     def _first_replay(self, capture: Capture) -> None:
-        self.captures.settle(self.ledger)
-        for meter, child in capture.take_first_launches():
-            if meter.children == 0:
-                child.start_ns = child.end_ns = clock.now_ns()
-                self._adopt(meter, child)
-                self.ledger.add_child(child)
+        self.captures.count_replays(self.log)
+        for stats, span in capture.take_first_launches():
+            if stats.spans == 0:
+                span.start_ns = span.end_ns = clock.now_ns()
+                self._number(stats, span)
+                self.log.add_span(span)
 
     def _collect(self, *, last: bool = False) -> None:
-        self.captures.settle(self.ledger)
-        self.ledger.add_timings(self._timers.collect(last=last, capturing=self.captures.any_open))
-        self.ledger.write_children()
+        self.captures.count_replays(self.log)
+        self.log.add_timings(self._timers.collect(last=last, capturing=self.captures.any_open))
+        self.log.write_spans()
 
     @guarded
     def _tick(self) -> None:
         with self.lock:
             # A signal handler that has interrupted a record may launch, and so wait for the lock that we hold.
-            if self._closed or not self._tracer.writing.acquire(timeout=_JOURNAL_PATIENCE_SECONDS):
+            if self._closed or not self._tracer.writing.acquire(timeout=_JOURNAL_TIMEOUT_SECONDS):
                 return
             try:
                 self._collect()
-                self.ledger.checkpoint()
+                self.log.checkpoint()
             finally:
                 self._tracer.writing.release()
 
 
-def _describe(site: Site, args: Sequence[Any], start_ns: int) -> Child:
+def _describe(signature: Signature, args: Sequence[Any], start_ns: int) -> LaunchSpan:
     end_ns = clock.now_ns()
-    arguments = children.describe_arguments(site.names, args[site.first_argument :])
-    return Child(site.meter.ref, children.sizes(args[:3]), arguments, start_ns, end_ns)
+    arguments = describe_arguments(signature.names, args[signature.first_argument :])
+    return LaunchSpan(signature.stats.ref, sizes(args[:3]), arguments, start_ns, end_ns)

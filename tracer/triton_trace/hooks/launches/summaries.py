@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from triton_trace import clock, journal
-from triton_trace.hooks.launches.meter import READINGS_BEST_FIRST, Meter
+from triton_trace.hooks.launches.stats import READINGS_BEST_FIRST, KernelStats
 from triton_trace_proto import ids
 from triton_trace_proto.names import common, launches
 
@@ -12,7 +12,7 @@ from triton_trace_proto.names import common, launches
 _SECONDS = (5, 15, 40, 60)
 
 
-class Window:
+class SummaryWindow:
     def __init__(self, sequence: int = 0) -> None:
         self._sequence = sequence
         self._trace_id = ids.new_trace_id()
@@ -21,25 +21,25 @@ class Window:
     def is_over(self) -> bool:
         return (clock.now_ns() - self._start_ns) / 1e9 >= _SECONDS[min(self._sequence, len(_SECONDS) - 1)]
 
-    def following(self) -> "Window":
-        return Window(self._sequence + 1)
+    def following(self) -> "SummaryWindow":
+        return SummaryWindow(self._sequence + 1)
 
-    def spans(self, meters: Iterable[Meter], *, final: bool = False) -> list[journal.Span]:
-        """A draft and the closed window have the same ids, so that the one supersedes the other."""
+    def spans(self, kernels: Iterable[KernelStats], *, final: bool = False) -> list[journal.Span]:
+        """A draft has the same ids as the closed window, so that the closed window replaces it."""
         end_ns = clock.now_ns()
         root = ids.span_id(self._trace_id)
         summaries = [
             journal.Span(
-                name=f"launches {meter.ref.kernel}",
+                name=f"launches {stats.ref.kernel}",
                 trace_id=self._trace_id,
-                span_id=ids.span_id(self._trace_id, meter.ref.id),
+                span_id=ids.span_id(self._trace_id, stats.ref.id),
                 parent_id=root,
                 start_ns=self._start_ns,
                 end_ns=end_ns,
-                attributes=self._summary(meter, final),
-                links=[(meter.ref.id, ids.span_id(meter.ref.id))],
+                attributes=self._summary(stats, final),
+                links=[(stats.ref.id, ids.span_id(stats.ref.id))],
             )
-            for meter in meters
+            for stats in kernels
         ]
         if not summaries:
             return []
@@ -54,23 +54,23 @@ class Window:
         )
         return [window, *summaries]
 
-    def _summary(self, meter: Meter, final: bool) -> dict[str, Any]:
-        total, in_benchmarks = totals = meter.totals
+    def _summary(self, stats: KernelStats, final: bool) -> dict[str, Any]:
+        total, in_benchmarks = totals = stats.totals
         attributes: dict[str, Any] = {
             common.KIND: common.KIND_LAUNCH_SUMMARY,
-            common.COMPILE_ID: meter.ref.id,
-            common.KERNEL_NAME: meter.ref.kernel,
+            common.COMPILE_ID: stats.ref.id,
+            common.KERNEL_NAME: stats.ref.kernel,
             launches.SEQUENCE: self._sequence,
-            launches.COUNT: max(total - meter.reported[0], 0),
+            launches.COUNT: max(total - stats.reported[0], 0),
             launches.TOTAL: total,
-            launches.GRAPH_TOTAL: meter.in_graphs,
+            launches.GRAPH_TOTAL: stats.in_graphs,
             launches.BENCHMARK_TOTAL: in_benchmarks,
-            launches.FINAL: meter.complete and (final or totals == meter.final_totals),
+            launches.FINAL: stats.complete and (final or totals == stats.final_totals),
         }
-        for reading, buckets in meter.histograms.items():
+        for reading, buckets in stats.histograms.items():
             attributes[launches.HISTOGRAM_PREFIX + reading] = [n for pair in sorted(buckets.items()) for n in pair]
         for reading in READINGS_BEST_FIRST:
-            if times := meter.window_readings.get(reading):
+            if times := stats.window_readings.get(reading):
                 attributes[launches.READING] = reading
                 attributes[launches.WINDOW_MEDIAN_NS] = sorted(times)[len(times) // 2]
                 break

@@ -1,4 +1,4 @@
-"""The tracer's one thread in the job. It lets a job that has gone idle, or hangs, still report its launches."""
+"""The tracer's only thread in the job. With it, an idle or hung job still reports its launches."""
 
 import _thread
 import signal

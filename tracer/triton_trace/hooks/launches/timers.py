@@ -1,8 +1,8 @@
-"""The two ways to time a launch, a pair of events or a CUPTI window."""
+"""Chooses how a launch is timed: by CUPTI while it records, and otherwise by a pair of events."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from triton_trace.compat import launches as compat
@@ -11,26 +11,26 @@ from triton_trace.hooks.launches import gpu
 if TYPE_CHECKING:
     from threading import RLock
 
-    from triton_trace.hooks.launches.children import Child, Timing
+    from triton_trace.hooks.launches.cupti import CuptiTimer
     from triton_trace.hooks.launches.events import EventTimer, Pair
-    from triton_trace.hooks.launches.exact import ExactTimer
-    from triton_trace.hooks.launches.meter import Meter
+    from triton_trace.hooks.launches.launch_spans import LaunchSpan, Timing
+    from triton_trace.hooks.launches.stats import KernelStats
 
 
-class Visit:
-    """What was decided before a launch."""
+class TimedLaunch:
+    """A launch on the slow path, and how it is being timed, if at all."""
 
-    __slots__ = ("capture_id", "exact", "pair", "start_ns")
+    __slots__ = ("by_cupti", "capture_id", "pair", "start_ns")
 
     def __init__(self, start_ns: int) -> None:
         self.start_ns = start_ns
         self.capture_id: int | None = None
         self.pair: Pair | None = None
-        self.exact = False
+        self.by_cupti = False
 
 
 class Timers:
-    """Used under the recorder's `lock`, but for `device`, `start`, `stop` and `abandon`."""
+    """Call `device`, `start`, `stop` and `abandon` from anywhere, and the rest under the recorder's `lock`."""
 
     def __init__(self, mode: str, lock: RLock) -> None:
         self._mode = mode
@@ -38,15 +38,15 @@ class Timers:
         self._searched = False
         self._gpu: gpu.Gpu | None = None
         self._events: EventTimer | None = None
-        self.exact: ExactTimer | None = None
+        self._cupti: CuptiTimer | None = None
         if mode == "exact":
-            from triton_trace.hooks.launches import exact
+            from triton_trace.hooks.launches import cupti
 
-            self.exact = exact.ExactTimer()
+            self._cupti = cupti.CuptiTimer()
 
     @property
-    def in_window(self) -> bool:
-        return self.exact is not None and self.exact.is_open
+    def cupti_is_recording(self) -> bool:
+        return self._cupti is not None and self._cupti.is_recording
 
     def device(self) -> gpu.Gpu | None:
         if compat.launches_nothing():
@@ -60,37 +60,50 @@ class Timers:
                 self._events = events.EventTimer(self._gpu) if self._gpu and self._mode != "count" else None
         return self._gpu
 
-    def start(self, visit: Visit, stream: int) -> None:
-        if self._events is not None:
-            visit.pair = self._events.start(stream)
+    def start(self, launch: TimedLaunch, stream: int, *, due: bool) -> None:
+        launch.by_cupti = self.cupti_is_recording
+        if due and not launch.by_cupti and self._events is not None:
+            launch.pair = self._events.start(stream)
 
-    def stop(self, visit: Visit, stream: int) -> None:
-        if visit.pair and self._events and not self._events.stop(visit.pair, stream):
-            visit.pair = None
+    def stop(self, launch: TimedLaunch, stream: int) -> None:
+        if launch.pair and self._events and not self._events.stop(launch.pair, stream):
+            launch.pair = None
 
-    def abandon(self, visit: Visit) -> None:
-        if visit.pair and self._events:
-            self._events.release(visit.pair)
+    def abandon(self, launch: TimedLaunch) -> None:
+        if launch.pair and self._events:
+            self._events.release(launch.pair)
 
-    def follow(self, visit: Visit, meter: Meter, child: Child | None) -> bool:
-        """Whether the launch is being timed. `collect` then gives it back, in the end."""
-        if visit.exact and self.exact:
-            self.exact.launched([(meter, child)])
-        elif visit.pair and self._events:
-            self._events.wait_for(visit.pair, meter, child)
+    def await_time(self, launch: TimedLaunch, stats: KernelStats, span: LaunchSpan | None) -> bool:
+        """Returns whether the launch is being timed. If so, a later `collect` yields it."""
+        if launch.by_cupti and self._cupti:
+            self._cupti.launched([(stats, span)])
+        elif launch.pair and self._events:
+            self._events.wait_for(launch.pair, stats, span)
         else:
             return False
         return True
 
-    def close_window(self) -> None:
-        if self.exact:
-            self.exact.close()
+    def await_graph_times(self, kernels: Sequence[KernelStats]) -> None:
+        if self._cupti:
+            self._cupti.launched([(stats, None) for stats in kernels])
+
+    def start_cupti(self, *, is_new: bool) -> bool:
+        """Returns whether this call made CUPTI start recording."""
+        return self._cupti is not None and not self._cupti.is_recording and self._cupti.start(is_new=is_new)
+
+    def stop_cupti(self) -> None:
+        if self._cupti:
+            self._cupti.stop()
+
+    def hand_over_cupti(self) -> str | None:
+        """Stops using CUPTI permanently. Returns the path of the copy that was in use, if any."""
+        return self._cupti.hand_over() if self._cupti else None
 
     def collect(self, *, last: bool, capturing: bool) -> Iterator[Timing]:
         if self._events is not None:
             yield from self._events.collect(last=last)
-        if self.exact is not None and (last or not capturing):
-            yield from self.exact.collect(last=last)
+        if self._cupti is not None and (last or not capturing):
+            yield from self._cupti.collect(last=last)
 
     def close(self) -> None:
         if self._events is not None:

@@ -15,20 +15,20 @@ READINGS_BEST_FIRST: tuple[Reading, ...] = ("exact", "busy", "idle")
 
 _NO_PERMITS: Iterator[bool] = itertools.repeat(True, 0)
 _LONGEST_GAP = 8192
-_GOLDEN = 0.6180339887
+_GOLDEN_RATIO = 0.6180339887
 
 
-class Meter:
-    """An ordinary launch only takes one of `permits`. That is one C call, so no thread can come between reading
-    and counting. A launch that finds none goes to the recorder, under whose lock all else here is changed.
+class KernelStats:
+    """The fast path counts a launch by taking one item from `permits`, a single C call and therefore thread-safe.
+
+    When the permits run out, the launch goes to the recorder. Everything else here changes under the recorder's lock.
     """
 
-    # In a training step each launch finds its meter out of the CPU's cache, and a dict would be another miss or two.
+    # Slots, because a training step finds each kernel's stats out of the CPU cache and a dict would add misses.
     __slots__ = (
         "_counted",
         "_sampled_at",
         "_samples",
-        "children",
         "complete",
         "final_totals",
         "first_launch_ns",
@@ -39,6 +39,7 @@ class Meter:
         "permits",
         "ref",
         "reported",
+        "spans",
         "symbol",
         "window_readings",
     )
@@ -54,10 +55,10 @@ class Meter:
         self.in_graphs = 0
         self.in_benchmarks = 0
         self.complete = True  # false once a launch may have been missed
-        self.children = 0
+        self.spans = 0
         self.first_launch_ns = 0
         self.reported = (0, 0)  # `totals` when the last window closed
-        self.final_totals: tuple[int, int] | None = None  # `totals` when the kernel went; a graph may outlive it
+        self.final_totals: tuple[int, int] | None = None  # `totals` when the kernel was freed; a graph may outlive it
         self.histograms: dict[Reading, Counter[int]] = {}
         self.window_readings: dict[Reading, list[int]] = {}
         self.next_sample = 0  # a value of `direct`
@@ -77,37 +78,37 @@ class Meter:
         self._counted += launches
 
     def grant(self) -> None:
-        """Lets the launches before the next sample pass."""
+        """Grants a permit to each launch before the next sampled one."""
         self.revoke()
         launches = max(self.next_sample - self._counted, 0)
         self._counted += launches
         self.permits = itertools.repeat(True, launches)
 
     def revoke(self) -> None:
-        unused = sum(self.permits)  # used up, not just replaced: another thread may hold them already
+        unused = sum(self.permits)  # drained, not replaced: another thread may already hold this iterator
         self._counted -= unused
 
     def plan_sample(self, interval: float) -> None:
-        """Aims the next sample `interval` seconds of work ahead, at the rate of launches since the last."""
+        """Chooses the launch to time next: about `interval` seconds of work ahead, at the recent launch rate."""
         direct, wall, cpu = now = self.direct, time.monotonic(), time.process_time()
         before, wall_before, cpu_before = self._sampled_at
-        # Time asleep earns no samples, or a job that works in bursts would pay for them all in its bursts.
+        # Sleep does not count, or a job that works in bursts would take all its samples during the bursts.
         worked = max(min(wall - wall_before, cpu - cpu_before), 1e-9)
         launches = direct - before if self._samples else 1
-        # The gap grows by steps, since a burst says little about the rate.
+        # The gap grows gradually, since one burst says little about the rate.
         gap = min(launches * interval / worked, launches * 8, _LONGEST_GAP)
         self._samples += 1
         self._sampled_at = now
-        # Uneven gaps, or a kernel that every layer launches would always be sampled in the same layer.
-        self.next_sample = direct + int(gap * (0.5 + self._samples * _GOLDEN % 1))
+        # The gaps vary, or a kernel that every layer launches would always be timed in the same layer.
+        self.next_sample = direct + int(gap * (0.5 + self._samples * _GOLDEN_RATIO % 1))
 
     def add_reading(self, reading: Reading, nanoseconds: int) -> None:
         self.histograms.setdefault(reading, Counter())[histogram.bucket(nanoseconds)] += 1
         self.window_readings.setdefault(reading, []).append(nanoseconds)
 
 
-def unlimited() -> Meter:
-    """For a kernel that is not traced: its launches never run out of permits, and nobody reads them."""
-    meter = Meter(CompileRef("", "", None), "")
-    meter.permits = itertools.repeat(True)
-    return meter
+def untraced_stats() -> KernelStats:
+    """Stats for a kernel that is not traced: the permits never run out, and nothing reads them."""
+    stats = KernelStats(CompileRef("", "", None), "")
+    stats.permits = itertools.repeat(True)
+    return stats

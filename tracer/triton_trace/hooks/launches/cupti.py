@@ -1,4 +1,4 @@
-"""True device times from CUPTI, inside graphs too. It slows launches, so it is on for short windows only."""
+"""TIMING=exact: kernel times from CUPTI, inside graphs too. CUPTI slows launches, so it records in short bursts."""
 
 from __future__ import annotations
 
@@ -13,50 +13,50 @@ from typing import Any
 
 from triton_trace import guard
 from triton_trace.hooks.launches import gpu
-from triton_trace.hooks.launches.children import Child, Timing
-from triton_trace.hooks.launches.meter import Meter
+from triton_trace.hooks.launches.launch_spans import LaunchSpan, Timing
+from triton_trace.hooks.launches.stats import KernelStats
 
-_WINDOW_LAUNCHES = 1000
-_WINDOW_SECONDS = 0.25
+_BURST_LAUNCHES = 1000
+_BURST_SECONDS = 0.25
 _PAUSE_SECONDS = 20.0
-_PATIENCE_SECONDS = 30.0
+_TIMEOUT_SECONDS = 30.0
 _BUFFER_BYTES = 1 << 20
 _FLUSH_FORCED = 1
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class _Name:
-    """CUPTI names a kernel, and several compiles may share the name. They are told apart by the order of launch."""
+class _Symbol:
+    """CUPTI knows only a kernel's name, which several compiles may share. Launch order tells them apart."""
 
-    launches: list[tuple[Meter, Child | None]] = field(default_factory=list)
+    launches: list[tuple[KernelStats, LaunchSpan | None]] = field(default_factory=list)
     threads: set[int] = field(default_factory=set)
     records: list[tuple[int, int, int]] = field(default_factory=list)  # correlation id, graph node, nanoseconds
 
     def timings(self) -> list[Timing]:
-        in_order = len(self.threads) == 1 or len({meter for meter, _ in self.launches}) == 1
+        in_order = len(self.threads) == 1 or len({stats for stats, _ in self.launches}) == 1
         if len(self.records) != len(self.launches) or not in_order:
-            return [(meter, child, "exact", None) for meter, child in self.launches]
+            return [(stats, span, "exact", None) for stats, span in self.launches]
         ordered = zip(self.launches, sorted(self.records), strict=True)
-        return [(meter, child, "exact", time if time > 0 else None) for (meter, child), (_, _, time) in ordered]
+        return [(stats, span, "exact", time if time > 0 else None) for (stats, span), (_, _, time) in ordered]
 
 
-class ExactTimer:
-    """Used under the recorder's lock. Once it has given way, sampled events do its work."""
+class CuptiTimer:
+    """Use it only under the recorder's lock."""
 
     def __init__(self) -> None:
-        self.is_open = False
+        self.is_recording = False
         self._cupti: Any = None
-        self._given_way = False
+        self._handed_over = False
         self._changed_at = -_PAUSE_SECONDS
         self._launches = 0
-        self._names: dict[str, _Name] = {}
+        self._symbols: dict[str, _Symbol] = {}
         self._arrived: deque[tuple[str, tuple[int, int, int]]] = deque()
 
-    def open(self, *, is_new: bool) -> bool:
-        """Begins a window if one is due, or for a kernel or graph that `is_new`."""
-        if self._given_way or not (is_new or time.monotonic() - self._changed_at > _PAUSE_SECONDS):
+    def start(self, *, is_new: bool) -> bool:
+        """Starts a burst if one is due or the kernel or graph `is_new`. Returns whether it did."""
+        if self._handed_over or not (is_new or time.monotonic() - self._changed_at > _PAUSE_SECONDS):
             return False
-        self._given_way = True  # stands if anything below fails
+        self._handed_over = True  # stays set if anything below fails
         try:
             if self._cupti is None and not self._attach():
                 return False
@@ -64,55 +64,52 @@ class ExactTimer:
         except Exception as error:
             guard.warn(f"TIMING=exact cannot use CUPTI ({error}), so times are sampled with events.")
             return False
-        self._given_way, self.is_open = False, True
+        self._handed_over, self.is_recording = False, True
         self._changed_at, self._launches = time.monotonic(), 0
         return True
 
-    def launched(self, launches: Sequence[tuple[Meter, Child | None]]) -> None:
+    def launched(self, launches: Sequence[tuple[KernelStats, LaunchSpan | None]]) -> None:
         for launch in launches:
-            name = self._names.setdefault(launch[0].symbol, _Name())
+            name = self._symbols.setdefault(launch[0].symbol, _Symbol())
             name.launches.append(launch)
             name.threads.add(threading.get_ident())
         self._launches += len(launches)
-        self._close_if_over()
+        self._stop_if_over()
 
-    def close(self) -> None:
-        if self.is_open:
-            self.is_open, self._changed_at = False, time.monotonic()
+    def stop(self) -> None:
+        if self.is_recording:
+            self.is_recording, self._changed_at = False, time.monotonic()
             self._cupti.activity_disable(self._cupti.ActivityKind.CONCURRENT_KERNEL)
 
-    def give_way(self) -> None:
-        """For good: CUPTI has one client, and a profiler leaves its own clock and callbacks behind."""
-        self.close()
-        if self._cupti is not None and not self._given_way:
+    def hand_over(self) -> str | None:
+        """Leaves CUPTI to a profiler permanently: it serves one client, and a profiler's clock and callbacks stay."""
+        self.stop()
+        if self._cupti is not None and not self._handed_over:
             self._cupti.activity_flush_all(_FLUSH_FORCED)
-        self._given_way = True
-
-    def library(self) -> str | None:
-        """The copy of CUPTI that we have attached."""
+        self._handed_over = True
         if self._cupti is None:
             return None
         return next((path for path in gpu.loaded_paths("libcupti.so") if "/triton/" not in path), None)
 
     def collect(self, *, last: bool) -> list[Timing]:
-        self._close_if_over()
+        self._stop_if_over()
         if last:
-            self.give_way()  # CUPTI must hold no buffer of ours when the interpreter ends
-        if self.is_open or not self._names:
+            self.hand_over()  # CUPTI must hold no buffer of ours when the interpreter ends
+        if self.is_recording or not self._symbols:
             return []
-        if not self._given_way:
+        if not self._handed_over:
             self._cupti.activity_flush_all(0)  # takes what the GPU has finished, without waiting for the rest
         while self._arrived:
             symbol, record = self._arrived.popleft()
-            if symbol in self._names:
-                self._names[symbol].records.append(record)
-        overdue = self._given_way or time.monotonic() - self._changed_at > _PATIENCE_SECONDS
-        done = [symbol for symbol, name in self._names.items() if overdue or len(name.records) >= len(name.launches)]
-        return [timing for symbol in done for timing in self._names.pop(symbol).timings()]
+            if symbol in self._symbols:
+                self._symbols[symbol].records.append(record)
+        overdue = self._handed_over or time.monotonic() - self._changed_at > _TIMEOUT_SECONDS
+        done = [symbol for symbol, name in self._symbols.items() if overdue or len(name.records) >= len(name.launches)]
+        return [timing for symbol in done for timing in self._symbols.pop(symbol).timings()]
 
-    def _close_if_over(self) -> None:
-        if self._launches >= _WINDOW_LAUNCHES or time.monotonic() - self._changed_at > _WINDOW_SECONDS:
-            self.close()
+    def _stop_if_over(self) -> None:
+        if self._launches >= _BURST_LAUNCHES or time.monotonic() - self._changed_at > _BURST_SECONDS:
+            self.stop()
 
     def _attach(self) -> bool:
         if getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False):

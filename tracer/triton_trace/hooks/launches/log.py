@@ -1,0 +1,118 @@
+"""Holds the launch statistics of this process and writes them to the journal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from triton_trace import guard
+from triton_trace.hooks.launches.launch_spans import LaunchSpan, Timing
+from triton_trace.hooks.launches.stats import KernelStats
+from triton_trace.hooks.launches.summaries import SummaryWindow
+
+if TYPE_CHECKING:
+    from triton_trace.hooks.compiles import CompileRef
+    from triton_trace.tracer import Tracer
+
+
+class LaunchLog:
+    """Use it only under the recorder's lock. Its cost grows with the kernels in use, not with all that ever ran."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._stats: dict[str, KernelStats] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        for stats in self._stats.values():
+            stats.reset()
+        self.complete = True  # false once a launch of any kernel may have been missed
+        self._window: SummaryWindow | None = None
+        self._spans: list[LaunchSpan] = []
+        self._permitted: set[KernelStats] = set()
+        self._active: dict[
+            KernelStats, tuple[int, int] | None
+        ] = {}  # in this window, with their totals at the last draft
+
+    @property
+    def kernels_in_use(self) -> int:
+        return len(self._active)
+
+    @property
+    def _saw_every_launch(self) -> bool:
+        return self.complete and not guard.is_incomplete()
+
+    def stats_of(self, ref: CompileRef, symbol: str) -> KernelStats:
+        return self._stats.get(ref.id) or self._stats.setdefault(ref.id, KernelStats(ref, symbol))
+
+    def mark_changed(self, stats: KernelStats) -> None:
+        self._window = self._window or SummaryWindow()
+        self._active[stats] = None
+
+    def grant_permits(self, stats: KernelStats) -> None:
+        self._permitted.add(stats)
+        stats.grant()
+
+    def revoke_permits(self) -> None:
+        """Sends the next launch of every kernel to the recorder."""
+        while self._permitted:
+            self._permitted.pop().revoke()
+
+    def add_span(self, span: LaunchSpan) -> None:
+        self._spans.append(span)
+
+    def add_timings(self, timings: Iterable[Timing]) -> None:
+        for stats, span, reading, nanoseconds in timings:
+            if nanoseconds is not None:
+                stats.add_reading(reading, nanoseconds)
+                self.mark_changed(stats)
+            if span is not None:
+                if nanoseconds is not None:
+                    span.set_time(reading, nanoseconds)
+                self._spans.append(span)
+
+    def write_first_launch(self, stats: KernelStats, first: LaunchSpan) -> None:
+        """Writes at once, since a kernel's first launch is the most likely to kill the process."""
+        assert self._window is not None
+        self._tracer.record_use(stats.ref)
+        self._tracer.record_spans([first.to_journal(self._tracer.process_id), *self._window.spans([stats])], draft=True)
+
+    def write_spans(self) -> None:
+        spans, self._spans = self._spans, []
+        self._tracer.record_spans([span.to_journal(self._tracer.process_id) for span in spans])
+
+    def checkpoint(self) -> None:
+        """Closes the summary window if it is over, and otherwise writes a draft of what changed."""
+        if self._window is None:
+            return
+        if self._window.is_over():
+            self.close_window()
+            return
+        changed = {stats: stats.totals for stats, drafted in self._active.items() if stats.totals != drafted}
+        self._tracer.record_spans(self._window.spans(changed), draft=True)
+        self._active |= changed
+
+    def retire(self, refs: Iterable[CompileRef]) -> None:
+        """Writes the final counts of compiles whose kernels are gone, and forgets them."""
+        for ref in refs:
+            stats = self.stats_of(ref, ref.kernel)
+            del self._stats[ref.id]
+            stats.final_totals = stats.totals if self._saw_every_launch else None
+            self.mark_changed(stats)
+        self.close_window()
+
+    def close_window(self, *, final: bool = False) -> None:
+        self.revoke_permits()
+        active, self._active = list(self._active), {}
+        if final:
+            known = [self.stats_of(ref, ref.kernel) for ref in list(self._tracer.compiles.known.values())]
+            # A forked child does not know its parent's compiles, but may have launched them.
+            launched = [stats for stats in self._stats.values() if any(stats.totals)]
+            active = list(dict.fromkeys([*active, *launched, *known]))
+        window = self._window or SummaryWindow()
+        self._window = window.following()
+        spans = window.spans(active, final=final and self._saw_every_launch)
+        for stats in active:
+            stats.reported, stats.window_readings = stats.totals, {}
+            stats.next_sample = 0  # so that every window has a reading of each kernel that ran in it
+        self._tracer.record_spans(spans)
