@@ -49,11 +49,13 @@ def parse_address(url: str) -> Address:
         parts = urlsplit(url)
     except ValueError:
         parts = urlsplit("")
-    options = dict(parse_qsl(parts.query))
+    options = dict(parse_qsl(parts.query, keep_blank_values=True))
     if "@" in parts.netloc:
         raise TraceError("--blobs takes no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead")
     if parts.scheme != "s3" or not _NAME.fullmatch(parts.netloc) or options.keys() - {"endpoint", "region"}:
         raise TraceError(f"--blobs must have the form {_FORM}")
+    if empty := [name for name, value in options.items() if not value]:  # as from a variable that was not set
+        raise TraceError(f"{empty[0]}= in --blobs is empty: give it a value, or leave it out")
     prefix, region = parts.path.strip("/"), options.get("region")
     if not prefix.isprintable() or (prefix and {"", ".", ".."} & set(prefix.split("/"))):
         raise TraceError(f"the prefix {prefix!r} in --blobs has an empty part, . or .., or a control character")
@@ -71,7 +73,11 @@ class S3Blobs:
         self._name = f"the bucket {bucket}" + (f" at {endpoint}" if endpoint else "")
         config: obstore.store.S3Config = {}
         if endpoint:
-            config["endpoint"] = endpoint
+            # obstore reads each key that is not given here from the environment, and some of those choose the store:
+            # AWS_ENDPOINT_URL_S3 comes before `endpoint`, and a virtual-hosted request leaves out the bucket's name.
+            config |= {"endpoint": endpoint, "aws_endpoint_url_s3": endpoint, "s3_express": False}
+            if not urlsplit(endpoint).netloc.startswith(f"{bucket}."):
+                config["virtual_hosted_style_request"] = False
         if region:
             config["region"] = region
         with self._failures():
