@@ -11,13 +11,13 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from triton_trace import clock, guard, hooks, identity, values
+from triton_trace import clock, guard, hooks, identity
 from triton_trace.destination import otel_is_disabled
 from triton_trace.guard import guarded
 from triton_trace.journal import Span
 from triton_trace.settings import PREFIX, Settings, misspelled_variables
 from triton_trace.tracer import Tracer
-from triton_trace_proto import folder, ids
+from triton_trace_proto import folder, ids, quantities
 from triton_trace_proto.names import common
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def flush(timeout: float | str | None = None) -> bool:
     False if that fails or takes over `timeout`, or if this process dropped records since the last flush.
     """
     try:
-        seconds = timeout if timeout is None or isinstance(timeout, (int, float)) else values.seconds(str(timeout))
+        seconds = timeout if timeout is None or isinstance(timeout, (int, float)) else quantities.seconds(str(timeout))
     except ValueError as error:
         raise ValueError(f"timeout {error}") from None
     return bool(_flush(seconds))

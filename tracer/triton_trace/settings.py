@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from triton_trace import values
-from triton_trace_proto import endpoints, folder
+from triton_trace_proto import endpoints, folder, quantities
 
 PREFIX = "TRITON_TRACE_"
 # Read at interpreter start or by the CLI, or tritonparse's.
@@ -27,9 +27,9 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "passes": lambda text: values.choice(text, "replay", "inline", "off"),
     "timing": lambda text: values.choice(text, "sampled", "count", "exact", "off"),
     "kernels": values.globs,
-    "inline_ir": values.size,
-    "exit_wait": values.seconds,
-    "max_disk": values.size,
+    "inline_ir": quantities.size,
+    "exit_wait": quantities.seconds,
+    "max_disk": quantities.size,
     "command_values": values.switch,
     "debug": values.switch,
 }

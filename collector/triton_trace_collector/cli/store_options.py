@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from triton_trace import values
 from triton_trace_collector import units
 from triton_trace_collector.errors import TraceError
+from triton_trace_proto import quantities
 
 if TYPE_CHECKING:
     from triton_trace_collector.retention import Policy
 
 T = TypeVar("T")
 _PANEL = "Store"
-_DAYS = {"d": 1, "day": 1, "days": 1, "w": 7, "week": 7, "weeks": 7}
 _NO_LIMIT = ("off", "none", "never")
 
 Index = Annotated[
@@ -81,21 +79,10 @@ def _limit(flag: str, text: str | None, parse: Callable[[str], T], default: T | 
     return None if text.strip().lower() in _NO_LIMIT else parsed(flag, text, parse)
 
 
+# A bare 20 may mean gigabytes or days, and a bare 0 may mean no limit. A wrong guess would empty the store.
 def _size_bytes(text: str) -> int:
-    size = values.size(text)
-    if size and not text.strip()[-1].isalpha():  # a bare 20 is meant as gigabytes, and as bytes would empty the store
-        raise ValueError(f"is {text!r}, but must be a size with its unit, such as 20GB, or off")
-    return size
+    return quantities.size(text, needs_unit=True)
 
 
 def _age_seconds(text: str) -> float:
-    long = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *([a-z]+)", text.strip().lower())
-    if long and long[2] in _DAYS:
-        return float(long[1]) * _DAYS[long[2]] * 86400
-    try:
-        # A bare 30 is more likely meant as days than as seconds, and guessing wrong would empty the store.
-        if text.strip() == "0" or text.strip()[-1:].isalpha():
-            return values.seconds(text)
-    except ValueError:
-        pass
-    raise ValueError(f"is {text!r}, but must be a time with its unit, such as 12h or 7d, or off")
+    return quantities.seconds(text, needs_unit=True, is_long=True)

@@ -10,15 +10,15 @@ from typing import Annotated, Any, get_args
 import typer
 
 from triton_trace_collector import units
-from triton_trace_collector.cli import drops, options, output
+from triton_trace_collector.cli import drops, options, output, store_options
 from triton_trace_collector.cli.views import compiles
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import PassesState, Status
 from triton_trace_collector.model.jobs import Job
+from triton_trace_proto import quantities
 
 _PAGE = 100
 _HASH_DIGITS = 64
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def _filter(flag: str, metavar: str, help: str) -> Any:
@@ -123,9 +123,9 @@ def _hint(jobs: list[Job], job: str | None, hash: str | None) -> str:
 def _moment(flag: str, text: str | None) -> int | None:
     if text is None:
         return None
-    age = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([a-z]+)", text.strip().lower())
-    if age and age[2] in _SECONDS:
-        return max(int((time.time() - float(age[1]) * _SECONDS[age[2]]) * 1e6), 0)
+    if re.fullmatch(r"[\d.]+ *[^\W\d]+", text.strip()):
+        age = store_options.parsed(flag, text, quantities.seconds)
+        return max(int((time.time() - age) * 1e6), 0)
     try:
         return int(datetime.fromisoformat(text.strip().replace("Z", "+00:00")).timestamp() * 1e6)
     except (ValueError, OverflowError):
