@@ -60,7 +60,7 @@ def open_traces(
     endpoint = None if chosen else os.environ.get("TRITON_TRACE_ENDPOINT", "").strip()
     where = chosen or endpoint or os.environ.get("TRITON_TRACE_DIR", "").strip() or layout.default_folder()
     if endpoint or where.lower().startswith(("http://", "https://")):
-        from triton_trace_collector.transports.remote import RemoteTransport  # httpx is slow to import
+        from triton_trace_collector.transports.remote import RemoteTransport  # urllib3 is slow to import
 
         return Traces(RemoteTransport(where, token or os.environ.get("TRITON_TRACE_TOKEN")))
     path = os.path.abspath(os.path.expanduser(where))

@@ -1,22 +1,105 @@
-"""A collector's address, which jobs and readers must understand alike. It is read inside the job."""
+"""The addresses of collectors and other OTLP backends, which jobs, readers and `--forward` must understand alike.
+
+This is imported inside the job. `urllib.parse` is slow to import, and most jobs have no endpoint, so it comes late.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
 
 _OTLP_HTTP_PORT = 4318
+TRACES_PATH = "/v1/traces"
+
+
+class TlsFiles(NamedTuple):
+    certificate: str | None = None  # of the authority to trust
+    client_certificate: str | None = None
+    client_key: str | None = None
+
+    @classmethod
+    def from_environment(cls) -> TlsFiles:
+        files = (otel_variable(name.upper()) for name in cls._fields)
+        return cls(*(file and os.path.abspath(os.path.expanduser(file)) for file in files))
+
+
+def otel_variable(name: str) -> str | None:
+    """OTEL_EXPORTER_OTLP_TRACES_<name>, or else OTEL_EXPORTER_OTLP_<name>."""
+    specific, general = (os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}{name}", "").strip() for signal in ("TRACES_", ""))
+    return specific or general or None
+
+
+def otel_headers() -> dict[str, str]:
+    from urllib.parse import unquote
+
+    pairs = (item.partition("=") for item in (otel_variable("HEADERS") or "").split(","))
+    return {
+        unquote(name.strip()).lower(): unquote(value.strip())
+        for name, equals, value in pairs
+        if equals and name.strip()
+    }
 
 
 def base_url(text: str) -> str:
-    """A bare host gets http and the OTLP port. A ValueError completes the sentence "<the setting> …"."""
-    from urllib.parse import urlsplit  # slow to import, and most jobs have no endpoint
+    """A collector's address. A bare host gets http and the OTLP port.
+
+    A ValueError completes the sentence "<the setting> …".
+    """
+    from urllib.parse import urlsplit
 
     value = text.strip()
     bare = "://" not in value
     problem = "must look like http://host:4318"
-    if "@" in value:  # the value is not repeated: it holds a password
-        raise ValueError(f"{problem}, without a user name; put the credential in TRITON_TRACE_TOKEN")
+    if "@" in value or "?" in value:  # the value is not repeated: it may hold a password or a key
+        raise ValueError(f"{problem}, without a user name or a query; put the credential in TRITON_TRACE_TOKEN")
+    if not is_address(address := "http://" + value if bare else value) or len(value.split()) != 1:
+        raise ValueError(f"is {without_secrets(text)!r}, but {problem}")
+    url = urlsplit(address)
+    port = f":{_OTLP_HTTP_PORT}" if url.port is None and bare else ""
+    return f"{url.scheme}://{url.netloc.lower()}{port}{url.path.rstrip('/').removesuffix(TRACES_PATH)}"
+
+
+def traces_url(base: str) -> str:
+    """Where a backend with this base address takes spans over HTTP."""
+    address, mark, query = base.partition("#")[0].partition("?")
+    return address.rstrip("/").removesuffix(TRACES_PATH) + TRACES_PATH + mark + query
+
+
+def is_address(url: str) -> bool:
+    from urllib.parse import urlsplit
+
     try:
-        url = urlsplit("http://" + value if bare else value)
-        port = f":{_OTLP_HTTP_PORT}" if url.port is None and bare else ""
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
-        raise ValueError(f"is {text!r}, but {problem}") from None
-    if url.scheme not in ("http", "https") or not url.hostname or url.query or len(value.split()) != 1:
-        raise ValueError(f"is {text!r}, but {problem}")
-    return f"{url.scheme}://{url.netloc.lower()}{port}{url.path.rstrip('/').removesuffix('/v1/traces')}"
+        return False
+
+
+def is_loopback(host: str) -> bool:
+    import ipaddress
+
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower().rstrip(".") == "localhost"
+
+
+def split_password(url: str) -> tuple[str, dict[str, str]]:
+    """The URL without `user:password@`, and the header that carries them, if it had them."""
+    from base64 import b64encode
+    from urllib.parse import unquote_to_bytes, urlsplit
+
+    parts = urlsplit(url)
+    user, at, host = parts.netloc.rpartition("@")
+    if not at:
+        return url, {}
+    return parts._replace(netloc=host).geturl(), {
+        "authorization": f"Basic {b64encode(unquote_to_bytes(user)).decode()}"
+    }
+
+
+def without_secrets(url: str) -> str:
+    """For files and messages: without user, password, query and fragment. The URL need not be valid."""
+    scheme, separator, rest = url.partition("#")[0].partition("?")[0].rpartition("://")
+    authority, slash, path = rest.partition("/")
+    return scheme + separator + authority.rpartition("@")[2] + slash + path

@@ -326,11 +326,11 @@ def test_python_reads_the_endpoint_as_a_job_does(server, monkeypatch):
 
 
 def test_a_proxy_is_not_used_for_loopback_and_a_bad_one_is_named(server, monkeypatch):
-    monkeypatch.setenv("all_proxy", "unknown://127.0.0.1:1")
+    monkeypatch.setenv("http_proxy", "unknown://127.0.0.1:1")
     monkeypatch.setenv("no_proxy", "")
     with server.traces() as traces:
         assert traces.compiles(job="absent") == []
-    with pytest.raises(TraceError, match="ALL_PROXY"):
+    with pytest.raises(TraceError, match="HTTP_PROXY"):
         triton_trace_collector.open("http://collector.invalid")
 
 

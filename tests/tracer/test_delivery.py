@@ -14,12 +14,12 @@ from tests.support.scripted_backend import HANG, ScriptedBackend
 from triton_trace.destination import Destination
 from triton_trace.settings import Settings
 from triton_trace.sidecar import control, waiting
-from triton_trace.sidecar.client import SendError
 from triton_trace.sidecar.drops import Drops
 from triton_trace.sidecar.sender import Sender
 from triton_trace.sidecar.waiting import Progress
 from triton_trace_proto import ids
 from triton_trace_proto.attachments import delta, whole
+from triton_trace_proto.otlp.failures import Failure, SendError
 from triton_trace_proto.outbox import Outbox
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
@@ -164,7 +164,7 @@ def test_a_failed_request_does_not_cost_the_deltas_of_its_bases(tmp_path):
 
         def put(attachments, real=client.put):
             if next(puts) == 0:
-                raise SendError("answered 500", 500)
+                raise SendError("answered 500", Failure.SERVER_ERROR)
             return real(attachments)
 
         client.put = put

@@ -92,12 +92,12 @@ def test_a_proxy_gets_its_password_and_no_proxy_may_name_a_port(monkeypatch):
     with ScriptedBackend() as proxy:
         monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("://", "://me:s%40fe@"))
         with contextlib.closing(CollectorClient(behind)) as client:
-            assert isinstance(client._pool, urllib3.ProxyManager)
+            assert isinstance(client._sender._connection._pool, urllib3.ProxyManager)
             client.probe()
     [request] = proxy.requests
     assert (request.path, request.headers["proxy-authorization"]) == (f"{behind.url}/v1/traces", "Basic bWU6c0BmZQ==")
     monkeypatch.setenv("NO_PROXY", "collector.invalid:4318")
-    assert not isinstance(CollectorClient(behind)._pool, urllib3.ProxyManager)
+    assert not isinstance(CollectorClient(behind)._sender._connection._pool, urllib3.ProxyManager)
 
 
 PARTLY = trace_service_pb2.ExportTraceServiceResponse(partial_success={"rejected_spans": 1}).SerializeToString()

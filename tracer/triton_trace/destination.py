@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from triton_trace import guard, values
+from triton_trace import guard
 from triton_trace.settings import Settings
-from triton_trace_proto import folder, ids
+from triton_trace_proto import endpoints, folder, ids
 
 
 class Destination(NamedTuple):
@@ -21,32 +21,31 @@ class Destination(NamedTuple):
 
     @classmethod
     def of(cls, settings: Settings) -> Destination:
-        backend = _otel("ENDPOINT")
-        if not settings.endpoint and not backend:
+        backend = endpoints.otel_variable("ENDPOINT")
+        if settings.endpoint:
+            url, grpc = settings.endpoint, False
+            # Headers that are meant for another backend may be its credentials: they do not go to the collector.
+            headers = {} if backend else endpoints.otel_headers()
+            if settings.token:
+                headers["authorization"] = f"Bearer {settings.token}"
+        elif backend and (exporters := _otlp_exporters()):
+            grpc = "otlp_proto_grpc" in exporters or (endpoints.otel_variable("PROTOCOL") or "").lower() == "grpc"
+            url = _backend_url(backend, grpc=grpc)
+            if not endpoints.is_address(url):
+                guard.warn(
+                    "OTEL_EXPORTER_OTLP_ENDPOINT must look like http://host:4318; traces stay in the folder only"
+                )
+                return cls()
+            url, password = endpoints.split_password(url)
+            headers = endpoints.otel_headers() | password
+        else:
             return cls()
-        # Headers that are meant for another backend may be its credentials: they do not go to the collector.
-        headers = {} if settings.endpoint and backend else values.pairs(_otel("HEADERS") or "")
-        headers = {name.lower(): value for name, value in headers.items()}
-        files = [_otel(name) for name in ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")]
-        certificate, client_certificate, client_key = (file and values.path(file) for file in files)
-        grpc = not settings.endpoint and (_otel("PROTOCOL") or "").lower() == "grpc"
-        if settings.endpoint and settings.token:
-            headers["authorization"] = f"Bearer {settings.token}"
-        url = settings.endpoint or _backend_url(backend or "", grpc=grpc)
-        if not settings.endpoint and not _is_address(url):
-            guard.warn("OTEL_EXPORTER_OTLP_ENDPOINT must look like http://host:4318; traces stay in the folder only")
-            return cls()
-        if "@" in url.partition("://")[2].partition("/")[0]:
-            url, headers["authorization"] = _without_password(url)
-        return cls(
-            url=url,
-            is_collector=bool(settings.endpoint),
-            grpc=grpc,
-            headers=tuple(sorted(headers.items())),
-            certificate=certificate,
-            client_certificate=client_certificate,
-            client_key=client_key,
-        )
+        tls = endpoints.TlsFiles.from_environment()
+        return cls(url, bool(settings.endpoint), grpc, tuple(sorted(headers.items())), *tls)
+
+    @property
+    def tls(self) -> endpoints.TlsFiles:
+        return endpoints.TlsFiles(self.certificate, self.client_certificate, self.client_key)
 
     @property
     def key(self) -> str:
@@ -58,7 +57,7 @@ class Destination(NamedTuple):
     @property
     def shown_url(self) -> str | None:
         """For files and messages: a query may hold a key."""
-        return self.url and self.url.partition("?")[0]
+        return self.url and endpoints.without_secrets(self.url)
 
     @property
     def ir_url(self) -> str | None:
@@ -75,35 +74,16 @@ def otel_is_disabled() -> bool:
     return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
 
 
-def _otel(name: str) -> str | None:
-    specific, general = (os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}{name}", "").strip() for signal in ("TRACES_", ""))
-    return specific or general or None
-
-
-def _is_address(url: str) -> bool:
-    from urllib.parse import urlsplit
-
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-
-
-def _without_password(url: str) -> tuple[str, str]:
-    """The URL, and its user and password as a header."""
-    from base64 import b64encode
-    from urllib.parse import unquote_to_bytes, urlsplit
-
-    parts = urlsplit(url)
-    user, _, host = parts.netloc.rpartition("@")
-    return parts._replace(netloc=host).geturl(), f"Basic {b64encode(unquote_to_bytes(user)).decode()}"
+def _otlp_exporters() -> set[str]:
+    """Those that OTEL_TRACES_EXPORTER lists. Without one, the endpoint is meant for metrics or logs."""
+    listed = os.environ.get("OTEL_TRACES_EXPORTER", "").strip().lower() or "otlp"
+    return {name.strip() for name in listed.split(",")} & {"otlp", "otlp_proto_http", "otlp_proto_grpc"}
 
 
 def _backend_url(endpoint: str, *, grpc: bool) -> str:
     if "://" not in endpoint:
-        secure = grpc and (_otel("INSECURE") or "").lower() != "true"
+        secure = grpc and (endpoints.otel_variable("INSECURE") or "").lower() != "true"
         endpoint = f"{'https' if secure else 'http'}://{endpoint}"
     if grpc or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "").strip():
         return endpoint
-    return endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
+    return endpoints.traces_url(endpoint)

@@ -11,7 +11,7 @@ from triton_trace.destination import Destination
 from triton_trace.replay.process import Build
 from triton_trace.replay.queue import ReplayQueue
 from triton_trace.replay.task import Task
-from triton_trace.sidecar.client import CollectorClient, SendError
+from triton_trace.sidecar.client import CollectorClient
 from triton_trace.sidecar.drops import Drops
 from triton_trace.sidecar.outlet import Outlet
 from triton_trace.sidecar.replay_output import ReplayOutput
@@ -19,6 +19,7 @@ from triton_trace_collector.errors import NotFoundError, TraceError, Unavailable
 from triton_trace_collector.model.compiles import PendingRecipe
 from triton_trace_collector.traces import Traces
 from triton_trace_proto import folder
+from triton_trace_proto.otlp.failures import SendError
 from triton_trace_proto.outbox import Outbox
 from triton_trace_proto.recipe import Recipe, ReplayResult
 from triton_trace_proto.v1.attachments_pb2 import Attachment, ClaimRecipeResponse

@@ -8,21 +8,25 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 
 from triton_trace_collector import otlp_limits, units
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import UnavailableError
-from triton_trace_collector.forward.backend import Backend
+from triton_trace_collector.forward import backend, pacing
 from triton_trace_collector.forward.fitting import REQUEST_BYTES, Fitter
 from triton_trace_collector.ingest.observer import Observer
 from triton_trace_collector.store.records import Batch, Change
+from triton_trace_proto.otlp.failures import Failure, SendError
 from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, OutboxError
 
 OUTBOX_BYTES = 4 << 30
 OUTCOMES = ("sent", "refused", "trace_too_large")
-_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_RETRY_AFTER = 0.25, 30.0, 600.0
-_TRIES_AFTER_FAILURE = 10
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
+_TRIES_AFTER_SERVER_ERROR = 10
 
 _log = logging.getLogger(__name__)
 
@@ -32,8 +36,16 @@ class _StoppedError(Exception):
 
 
 class Forwarder(Observer):
-    def __init__(self, url: str, folder: str | Path, collector: Collector, outbox_bytes: int = OUTBOX_BYTES) -> None:
-        self._backend = Backend(url, own_urls=[collector.bound_url, collector.base_url()])
+    def __init__(
+        self,
+        url: str,
+        folder: str | Path,
+        collector: Collector,
+        live_traces: int = pacing.LIVE_TRACES,
+        outbox_bytes: int = OUTBOX_BYTES,
+    ) -> None:
+        self._backend = backend.connect(url, own_urls=[collector.bound_url, collector.base_url()])
+        self._live = pacing.LiveTraces(live_traces)
         self._collector = collector
         self._outbox = Outbox(Path(folder, "forward"))
         self._fitter = Fitter()
@@ -104,27 +116,49 @@ class Forwarder(Observer):
             yield group, joined
 
     def _deliver(self, request: ExportTraceServiceRequest) -> None:
-        spans = sum(1 for _ in otlp_limits.spans_of(request.resource_spans))
-        pause, failures = _FIRST_PAUSE, 0
-        while True:
-            self._pause(0)
-            answer = self._backend.send(request)
-            failures += answer.verdict == "failed"
-            if answer.verdict not in ("later", "failed") or failures >= _TRIES_AFTER_FAILURE:
-                break
-            self._note_trouble(answer.cause)
-            self._pause(max(min(answer.retry_after, _LONGEST_RETRY_AFTER), pause * random.uniform(0.8, 1.2)))
-            pause = min(pause * 2, _LONGEST_PAUSE)
-        self._note_trouble(None)
-        if answer.verdict == "too_large" and spans > 1:
-            for part in otlp_limits.split(request.resource_spans, request.ByteSize() // 2):
-                self._deliver(ExportTraceServiceRequest(resource_spans=part))
+        trace_ids = [span.trace_id for span in otlp_limits.spans_of(request.resource_spans)]
+        traces, spans = set(trace_ids), len(trace_ids)
+        if len(traces) > self._live.limit:
+            self._deliver_in_parts(request)
             return
-        refused = min(answer.rejected_spans, spans) if answer.verdict == "accepted" else spans
+        try:
+            partial = self._send(request, traces).partial_success
+            refused, reason = min(max(partial.rejected_spans, 0), spans), partial.error_message
+        except SendError as error:
+            if error.failure is Failure.TOO_LARGE and spans > 1:
+                self._deliver_in_parts(request)
+                return
+            refused, reason = spans, str(error)
+        self._note_trouble(None)
         if refused:
-            _log.warning("%s refused %s: %r", self._backend.name, units.counted(refused, "span"), answer.cause)
+            _log.warning("--forward's backend refused %s: %s", units.counted(refused, "span"), reason)
         self._count("refused", refused)
         self._count("sent", spans - refused)
+
+    def _deliver_in_parts(self, request: ExportTraceServiceRequest) -> None:
+        for part in otlp_limits.split(request.resource_spans, request.ByteSize() // 2):
+            self._deliver(ExportTraceServiceRequest(resource_spans=part))
+
+    def _send(self, request: ExportTraceServiceRequest, traces: set[bytes]) -> ExportTraceServiceResponse:
+        """Tries until the backend takes the request, or the request itself is at fault.
+
+        OTLP calls 401, 403 and 404 final, but here they mean a wrong setting, which someone will correct.
+        """
+        pause, server_errors = _FIRST_PAUSE, 0
+        while True:
+            self._pause(self._live.seconds_until_room(traces))
+            try:
+                return self._backend.send_spans(request)
+            except SendError as error:
+                server_errors += error.failure is Failure.SERVER_ERROR
+                if error.failure in (Failure.REFUSED, Failure.TOO_LARGE) or server_errors >= _TRIES_AFTER_SERVER_ERROR:
+                    raise
+                self._note_trouble(str(error))
+                retry_after = error.retry_after
+            finally:
+                self._live.note_sent(traces)  # a request that failed may have arrived too
+            self._pause(max(retry_after, pause * random.uniform(0.8, 1.2)))
+            pause = min(pause * 2, _LONGEST_PAUSE)
 
     def _remove(self, messages: Iterable[Message]) -> None:
         for message in messages:
@@ -134,7 +168,7 @@ class Forwarder(Observer):
 
     def _note_trouble(self, cause: str | None) -> None:
         if cause and not self.trouble:
-            _log.warning("cannot forward to %s: %s; spans wait in %s", self._backend.name, cause, self._outbox.path)
+            _log.warning("cannot forward to the backend: %s; spans wait in %s", cause, self._outbox.path)
         self.trouble = cause
 
     def _pause(self, seconds: float) -> None:

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from triton_trace_collector.errors import ForbiddenError, TraceError
 from triton_trace_collector.server import paths
+from triton_trace_proto import endpoints
 
 # All that a job needs. The write token allows nothing else, so a job's credential reads no source or IR.
 WRITES = frozenset(
@@ -43,7 +44,7 @@ class Access:
             name = urlsplit(f"//{header}").hostname or ""
         except ValueError:
             name = ""
-        if self.host_names is not None and name not in self.host_names and not paths.is_loopback(name):
+        if self.host_names is not None and name not in self.host_names and not endpoints.is_loopback(name):
             raise ForbiddenError(f"the host {header[:100]!r} is not this collector's: give it as --public-url")
 
     def is_full(self, presented: str | None) -> bool:

@@ -1,7 +1,5 @@
 """Addresses that the server and its clients agree on."""
 
-import ipaddress
-
 SPANS = "/v1/traces"
 QUERIES = "/api/v1/"
 PAGED_QUERY = "compiles"  # the one whose answer can be as long as the store
@@ -9,10 +7,3 @@ HEALTH = "/healthz"
 TRACE_SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 ATTACHMENT_SERVICE = "triton_trace.v1.AttachmentService"
 PROTOBUF = "application/x-protobuf"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower().rstrip(".") == "localhost"

@@ -16,11 +16,12 @@ from triton_trace_collector.errors import TraceError
 from triton_trace_collector.forward.forwarder import Forwarder
 from triton_trace_collector.metrics.observer import Metrics
 from triton_trace_collector.retention import Policy
-from triton_trace_collector.server import chores, grpc_server, listening, paths, process
+from triton_trace_collector.server import chores, grpc_server, listening, process
 from triton_trace_collector.server.access import Access
 from triton_trace_collector.server.http import Application
 from triton_trace_collector.server.services import Services
 from triton_trace_collector.trace_folder import TraceFolder
+from triton_trace_proto import endpoints
 
 _TAKE_IN_SECONDS = 0.5
 _STOP_SECONDS = 5
@@ -102,7 +103,7 @@ def _access(options: Options, address: str) -> Access:
         raise TraceError("the write token equals the full-access token, so jobs could read: choose another")
     if options.write_token and not options.token:
         raise TraceError("--write-token needs a full-access token beside it: set TRITON_TRACE_TOKEN")
-    if not paths.is_loopback(address):
+    if not endpoints.is_loopback(address):
         if not (options.token or options.allow_open):
             raise TraceError(
                 f"listening on {address} would let anyone on the network read your kernels and write traces: "

@@ -3,8 +3,8 @@
 import itertools
 import time
 from typing import Any
+from urllib.parse import urlencode
 
-import httpx
 import msgspec
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
@@ -17,11 +17,11 @@ from triton_trace_collector.errors import ForbiddenError, NotFoundError, TooLarg
 from triton_trace_collector.queries.base import Query, refusals
 from triton_trace_collector.server import paths
 from triton_trace_collector.store.attributes import from_json
-from triton_trace_collector.transports.http_client import open_client
 from triton_trace_proto import endpoints
+from triton_trace_proto.otlp.connection import Connection, ReadTimeoutError, Response
+from triton_trace_proto.otlp.failures import SendError
 from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
 
-_CONNECT_SECONDS = 5
 _PAGE = 25_000
 _ATTEMPTS = 3
 _MAX_PAUSE_SECONDS = 2
@@ -30,20 +30,19 @@ _PASSING = (429, 502, 503, 504)  # a proxy answers 502 or 504 while the collecto
 
 
 class RemoteTransport:
-    def __init__(self, url: str, token: str | None, patience: float = 120) -> None:
-        """`patience` is how many seconds the collector may be silent."""
-        self._has_token = bool(token)
+    def __init__(self, url: str, token: str | None, timeout: float = 120) -> None:
+        """`timeout` is how many seconds the collector may be silent."""
+        self._has_token, self._timeout = bool(token), timeout
         if token and not (token.isascii() and token.isprintable()):
             raise TraceError("the token must hold printable ASCII characters only")
+        headers = {"authorization": f"Bearer {token.strip()}"} if token else {}
         try:
             self.url = endpoints.base_url(url)
-            address = httpx.URL(self.url)
+            self._connection = Connection(self.url, headers, endpoints.TlsFiles.from_environment())
         except ValueError as error:
             raise TraceError(f"the collector's address {error}") from None
-        except httpx.InvalidURL as error:
-            raise TraceError(f"the collector's address must look like http://host:4318: {error}") from None
-        headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
-        self._client = open_client(address, headers, httpx.Timeout(patience, connect=_CONNECT_SECONDS))
+        except SendError as error:
+            raise TraceError(str(error)) from None
 
     def call(self, query: Query, arguments: dict[str, Any]) -> Any:
         limit = arguments.get("limit")
@@ -76,42 +75,37 @@ class RemoteTransport:
             raise self._foreign(error) from None
 
     def close(self) -> None:
-        self._client.close()
+        self._connection.close()
 
     def _request(self, path: str, parameters: dict[str, Any], body: bytes | None, media_type: str) -> bytes:
-        headers = {"Accept": "application/json"} | ({} if body is None else {"Content-Type": media_type})
+        headers = {"accept": "application/json"} | ({} if body is None else {"content-type": media_type})
+        texts = {name: str(value).lower() if isinstance(value, bool) else value for name, value in parameters.items()}
+        try:
+            url = self.url + path + (f"?{urlencode(texts)}" if texts else "")
+        except UnicodeError as error:
+            raise TraceError(f"the query cannot be sent: {error}") from None
         for attempts_left in reversed(range(_ATTEMPTS)):
             try:
-                method = "GET" if body is None else "POST"
-                response = self._client.request(
-                    method, self.url + path, params=parameters, content=body, headers=headers
-                )
-            except (httpx.InvalidURL, UnicodeError) as error:
-                raise TraceError(f"the query cannot be sent: {error}") from None
-            except httpx.ReadTimeout:
+                response = self._connection.request(url, body, headers, self._timeout)
+            except ReadTimeoutError as error:
+                raise UnavailableError(f"the collector at {error}") from None
+            except SendError as error:
                 raise UnavailableError(
-                    f"the collector at {self.url} does not answer: it took the connection, "
-                    f"and then said nothing for {self._client.timeout.read:g} s"
+                    f"the collector at {error}; check TRITON_TRACE_ENDPOINT, or start it with `triton-trace serve`"
                 ) from None
-            except httpx.HTTPError as error:
-                raise UnavailableError(
-                    f"the collector at {self.url} does not answer ({str(error) or type(error).__name__}): "
-                    "check TRITON_TRACE_ENDPOINT, or start it with `triton-trace serve`"
-                ) from None
-            pause = response.headers.get("retry-after", "")
-            if not (attempts_left and pause.isdecimal()):
+            if not (attempts_left and "retry-after" in response.headers):
                 break
-            time.sleep(min(int(pause), _MAX_PAUSE_SECONDS))
-        if response.status_code == 200:
-            return response.content
+            time.sleep(min(response.retry_after, _MAX_PAUSE_SECONDS))
+        if response.status == 200:
+            return response.body
         raise self._refusal(response)
 
-    def _refusal(self, response: httpx.Response) -> TraceError:
-        status = response.status_code
+    def _refusal(self, response: Response) -> TraceError:
+        status = response.status
         if status == 401:
             problem = "does not accept this token" if self._has_token else "needs a token"
             return TraceError(f"the collector at {self.url} {problem}: set TRITON_TRACE_TOKEN to its full-access token")
-        message = (from_json(response.content, dict[str, Any]) or {}).get("error")
+        message = (from_json(response.body, dict[str, Any]) or {}).get("error")
         if status in _PASSING:
             cause = f"the collector at {self.url} does not answer (HTTP status {status})"
             return UnavailableError(message if isinstance(message, str) else cause)

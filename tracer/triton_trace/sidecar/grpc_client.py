@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import grpc
@@ -12,31 +13,45 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from triton_trace.destination import Destination
-from triton_trace.sidecar.client import TIMEOUT_SECONDS, SendError
+from triton_trace_proto import endpoints
+from triton_trace_proto.otlp import credentials, rpc_status
+from triton_trace_proto.otlp.failures import Failure, SendError
+from triton_trace_proto.otlp.sender import TIMEOUT_SECONDS
 
 _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
-_AS_HTTP = {
-    grpc.StatusCode.INVALID_ARGUMENT: 400,
-    grpc.StatusCode.UNAUTHENTICATED: 401,
-    grpc.StatusCode.PERMISSION_DENIED: 403,
-    grpc.StatusCode.UNIMPLEMENTED: 404,
-    grpc.StatusCode.RESOURCE_EXHAUSTED: 429,
-    grpc.StatusCode.INTERNAL: 500,
-    grpc.StatusCode.UNKNOWN: 500,
+# The codes that are left out are those that OTLP calls retryable.
+_FAILURES = {
+    grpc.StatusCode.INVALID_ARGUMENT: Failure.REFUSED,
+    grpc.StatusCode.FAILED_PRECONDITION: Failure.REFUSED,
+    grpc.StatusCode.ALREADY_EXISTS: Failure.REFUSED,
+    grpc.StatusCode.NOT_FOUND: Failure.REFUSED,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: Failure.REFUSED,
+    grpc.StatusCode.UNAUTHENTICATED: Failure.DENIED,
+    grpc.StatusCode.PERMISSION_DENIED: Failure.DENIED,
+    grpc.StatusCode.UNIMPLEMENTED: Failure.WRONG_ADDRESS,
+    grpc.StatusCode.INTERNAL: Failure.SERVER_ERROR,
+    grpc.StatusCode.UNKNOWN: Failure.SERVER_ERROR,
+}
+_ADVICE = {
+    Failure.DENIED: "; set OTEL_EXPORTER_OTLP_HEADERS to a credential that it accepts",
+    Failure.WRONG_ADDRESS: "; OTEL_EXPORTER_OTLP_ENDPOINT must be a port that takes traces over OTLP/gRPC",
 }
 
 
 class GrpcClient:
+    """Every call may raise SendError, also the constructor."""
+
     def __init__(self, destination: Destination) -> None:
+        credentials.check_headers(dict(destination.headers))
         self._url = destination.shown_url or ""
         self._headers = destination.headers
+        self._redactor = credentials.Redactor(destination.url or "", dict(destination.headers))
         address = urlsplit(self._url)
+        options = [("grpc.enable_http_proxy", int(not endpoints.is_loopback(address.hostname or "")))]
         if address.scheme == "https":
-            files = (destination.certificate, destination.client_key, destination.client_certificate)
-            credentials = grpc.ssl_channel_credentials(*(Path(file).read_bytes() if file else None for file in files))
-            self._channel = grpc.secure_channel(address.netloc, credentials, compression=grpc.Compression.Gzip)
+            self._channel = grpc.secure_channel(address.netloc, _tls(destination.tls), options, grpc.Compression.Gzip)
         else:
-            self._channel = grpc.insecure_channel(address.netloc, compression=grpc.Compression.Gzip)
+            self._channel = grpc.insecure_channel(address.netloc, options, grpc.Compression.Gzip)
 
     def send_spans(self, request: ExportTraceServiceRequest) -> ExportTraceServiceResponse:
         export: grpc.UnaryUnaryMultiCallable[ExportTraceServiceRequest, ExportTraceServiceResponse]
@@ -44,14 +59,36 @@ class GrpcClient:
             _EXPORT, ExportTraceServiceRequest.SerializeToString, ExportTraceServiceResponse.FromString
         )
         try:
-            return export(request, timeout=TIMEOUT_SECONDS, metadata=self._headers)
+            answer = export(request, timeout=TIMEOUT_SECONDS, metadata=self._headers)
         except grpc.RpcError as error:
-            details = " ".join((error.details() or "").split())[:200]
-            status = 413 if "larger than max" in details else _AS_HTTP.get(error.code())
-            raise SendError(f"{self._url} answered {error.code().name}: {details}", status) from None
+            raise self._error(error) from None
+        if said := answer.partial_success.error_message:
+            answer.partial_success.error_message = self._redactor.quote(said)
+        return answer
 
     def probe(self) -> None:
         self.send_spans(ExportTraceServiceRequest())
 
     def close(self) -> None:
         self._channel.close()
+
+    def _error(self, error: grpc.RpcError) -> SendError:
+        code, details = error.code(), error.details() or ""
+        metadata: Any = error.trailing_metadata() or ()  # pairs, which gRPC's stubs do not know
+        delay = rpc_status.retry_delay(dict(metadata).get("grpc-status-details-bin", b""))
+        failure = _FAILURES.get(code, Failure.UNAVAILABLE)
+        if code is grpc.StatusCode.RESOURCE_EXHAUSTED:
+            if delay is not None:
+                failure = Failure.UNAVAILABLE
+            elif "larger than max" in details or "exceeds maximum size" in details:  # gRPC has no code for this
+                failure = Failure.TOO_LARGE
+        message = f"{self._url} answered {code.name}: {self._redactor.quote(details)}{_ADVICE.get(failure, '')}"
+        return SendError(message, failure, delay or 0)
+
+
+def _tls(files: endpoints.TlsFiles) -> grpc.ChannelCredentials:
+    in_order = (files.certificate, files.client_key, files.client_certificate)
+    try:
+        return grpc.ssl_channel_credentials(*(Path(file).read_bytes() if file else None for file in in_order))
+    except OSError as error:
+        raise SendError(f"cannot read a certificate or key that OTEL_EXPORTER_OTLP_* names: {error}") from None

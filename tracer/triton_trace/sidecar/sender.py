@@ -15,19 +15,20 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from triton_trace import guard
 from triton_trace.destination import Destination
-from triton_trace.sidecar.client import CollectorClient, SendError
+from triton_trace.sidecar.client import CollectorClient
 from triton_trace.sidecar.drops import DAMAGED, Drops, holds_only_counts, what_is_in
 from triton_trace.sidecar.encoding import span_count, spans_between
+from triton_trace_proto.otlp.failures import Failure, SendError
 from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, OutboxError
 from triton_trace_proto.v1.attachments_pb2 import ENCODING_DELTA, Attachment, ClaimRecipeResponse
 
 if TYPE_CHECKING:
     from triton_trace.sidecar.grpc_client import GrpcClient
 
-_MALFORMED = (400, 422)
-_TOO_LARGE = 413
+_MALFORMED = (Failure.REFUSED,)
+_TOO_LARGE = Failure.TOO_LARGE
 # These concern one message or one route, so the rest of the outbox is still tried.
-_PARTICULAR = (404, 405, 500, 501)
+_PARTICULAR = (Failure.WRONG_ADDRESS, Failure.SERVER_ERROR)
 _FIRST_PAUSE_SECONDS = 0.25
 _MAX_PAUSE_SECONDS = 15.0
 _LONG_PAUSE_SECONDS = 60.0
@@ -115,14 +116,14 @@ class Sender:
                 try:
                     self._send(message, is_next=particular is None)
                 except SendError as error:
-                    if error.status not in _PARTICULAR:
+                    if error.failure not in _PARTICULAR:
                         raise
                     particular = error
         except SendError as error:
             particular = error
         if particular is not None:
             self._failed(particular)
-            self._trouble_is_particular = particular.status in _PARTICULAR
+            self._trouble_is_particular = particular.failure in _PARTICULAR
         else:
             self.answering, self.problem, self._pause = True, None, _FIRST_PAUSE_SECONDS
 
@@ -130,13 +131,13 @@ class Sender:
         try:
             self._client.probe()
         except SendError as error:
-            if error.status not in (*_MALFORMED, _TOO_LARGE):  # a backend may dislike an empty request
+            if error.failure not in (*_MALFORMED, _TOO_LARGE):  # a backend may dislike an empty request
                 raise
         self.answering, self.problem, self.refused = True, None, False
 
     def _failed(self, error: SendError) -> None:
         guard.debug(str(error))
-        if error.status in (401, 403):
+        if error.failure is Failure.DENIED:
             self.refused = True
         now, self._trouble_is_particular = time.monotonic(), False
         self.answering, self.problem, self.failures = False, str(error), self.failures + 1
@@ -166,7 +167,7 @@ class Sender:
             except FileNotFoundError:  # dropped for the disk cap
                 return
             except NewerOutboxError as error:
-                raise SendError(str(error), 501) from None
+                raise SendError(str(error), Failure.SERVER_ERROR) from None
             except OutboxError:
                 self._drops.count("messages", DAMAGED)
             self._drops.left[message.path] = 0
@@ -190,7 +191,7 @@ class Sender:
         try:
             return self._collector.find_missing(digests)
         except SendError as error:
-            if error.status not in (*_MALFORMED, _TOO_LARGE):
+            if error.failure not in (*_MALFORMED, _TOO_LARGE):
                 raise
             return digests
 
@@ -210,10 +211,10 @@ class Sender:
         try:
             partial = self._client.send_spans(part).partial_success
         except SendError as error:
-            if error.status == _TOO_LARGE and (middle := (start + stop) // 2) > start:
+            if error.failure == _TOO_LARGE and (middle := (start + stop) // 2) > start:
                 self._send_part(message, request, start, middle)
                 self._send_part(message, request, middle, stop)
-            elif error.status in (*_MALFORMED, _TOO_LARGE):
+            elif error.failure in (*_MALFORMED, _TOO_LARGE):
                 self._drops.count_spans(part, str(error), refused=True)
             else:
                 raise
@@ -228,9 +229,9 @@ class Sender:
         try:
             refused = self._collector.put(attachments) if attachments else []
         except SendError as error:
-            if error.status == _TOO_LARGE and (middle := len(attachments) // 2):
+            if error.failure == _TOO_LARGE and (middle := len(attachments) // 2):
                 return self._put(attachments[:middle]) + self._put(attachments[middle:])
-            if error.status in (*_MALFORMED, _TOO_LARGE):
+            if error.failure in (*_MALFORMED, _TOO_LARGE):
                 return [str(error)] * len(attachments)
             raise
         return [f"the collector refused it: {refusal.reason}" for refusal in refused]

@@ -1,4 +1,4 @@
-"""HTTP's Retry-After header, which the sidecar and the forwarding collector both obey."""
+"""Parses HTTP's Retry-After header."""
 
 import email.utils
 import time

@@ -1,0 +1,1 @@
+"""The OTLP sender and the HTTP connection that the sidecar, `serve --forward` and the CLI share."""

@@ -1,0 +1,35 @@
+"""Reads a google.rpc.Status, in which OTLP servers explain a failure. Its own package is not worth a dependency."""
+
+from google.protobuf.any_pb2 import Any
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+_MESSAGE, _DETAILS = 2, 3  # of Status
+_RETRY_DELAY = 1  # of RetryInfo
+
+
+def message(status: bytes) -> str:
+    return b"".join(_fields(status, _MESSAGE)).decode(errors="replace")
+
+
+def retry_delay(status: bytes) -> float | None:
+    """The seconds of its RetryInfo, or None if it has none."""
+    try:
+        for detail in map(Any.FromString, _fields(status, _DETAILS)):
+            if detail.TypeName() == "google.rpc.RetryInfo":
+                delay = Duration.FromString(b"".join(_fields(detail.value, _RETRY_DELAY)))
+                return max(delay.seconds + delay.nanos / 1e9, 0)
+    except DecodeError:
+        pass
+    return None
+
+
+def _fields(encoded: bytes, number: int) -> list[bytes]:
+    try:
+        unknown = UnknownFieldSet(Empty.FromString(encoded))
+    except DecodeError:
+        return []
+    fields = (unknown[index] for index in range(len(unknown)))
+    return [field.data for field in fields if field.field_number == number and isinstance(field.data, bytes)]
