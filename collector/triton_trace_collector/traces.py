@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.ingest.journals import Journals
+from triton_trace_collector.model.bundle import ImportResult
 from triton_trace_collector.queries.base import QUERIES, Query, Transport
 from triton_trace_collector.queries.browsing import Browsing
 from triton_trace_collector.queries.interpreting import Interpreting
@@ -20,6 +22,9 @@ from triton_trace_collector.trace_folder import TraceFolder
 from triton_trace_collector.transports.local import LocalTransport, ScratchTransport
 from triton_trace_proto import folder as layout
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
+
+if TYPE_CHECKING:
+    from triton_trace_collector.bundle.archive import Contents
 
 
 class Traces(Browsing, Texts, Questions, Lines, Interpreting, Sharing, Viewing):
@@ -34,6 +39,24 @@ class Traces(Browsing, Texts, Questions, Lines, Interpreting, Sharing, Viewing):
             for message in messages:
                 for refusal in self.transport.send(message):
                     raise TraceError(refusal)
+
+    def import_bundle(self, bundle: "str | os.PathLike[str] | Contents") -> ImportResult:
+        """Stores a bundle's compile, marked as imported and in a job of its own. No other record changes."""
+        from triton_trace_collector.bundle import archive, importing
+
+        contents = bundle if isinstance(bundle, archive.Contents) else archive.read_bundle(bundle)
+        compile_id = contents.manifest.compile_id
+        try:
+            known = self.show(compile_id)
+        except NotFoundError:
+            known = None
+        # A later bundle of an imported compile may bring its end or its passes.
+        if known is None or (known.imported and known.passes_state == "pending"):
+            contents = importing.isolate(contents)
+            self.take_in(spans=contents.spans, attachments=contents.attachments)
+        return ImportResult(
+            compile=self.show(compile_id), already_here=known is not None, left_out=contents.manifest.left_out
+        )
 
     def close(self) -> None:
         self.transport.close()
@@ -76,9 +99,11 @@ def open_traces(
 
 def _open_bundle(path: str) -> Traces:
     from triton_trace_collector.bundle.archive import read_bundle
+    from triton_trace_collector.bundle.importing import mark_imported
 
     contents, traces = read_bundle(path), Traces(ScratchTransport())
     try:
+        mark_imported(contents)
         traces.take_in(spans=contents.spans, attachments=contents.attachments)
     except BaseException:
         traces.close()

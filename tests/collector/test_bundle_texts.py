@@ -13,10 +13,12 @@ from triton_trace_collector.bundle.masking import Mask
 from triton_trace_collector.bundle.record import Record
 from triton_trace_collector.bundle.script import write_script
 from triton_trace_collector.bundle.script.values import UnrepeatableError, rebuilt
+from triton_trace_collector.cli import output
 from triton_trace_collector.model.compiles import Argument, Error, Inputs, SourceFunction
 from triton_trace_proto.names import compiles as names
 
 PIECES = ["\n", "\r", "'", '"', '"""', "\\", "`", "```", "#", ")", "[0]", "{}", "coding: x", "\0", "é", "INJECTED()"]
+ESCAPES = "\x1b[31mred\x1b]0;title\x07\x9b2J\x7f\u202e"
 awkward = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
 
 
@@ -69,6 +71,22 @@ def test_recorded_text_never_becomes_markdown(text):
     assert {part.type for part in parts if "INJECTED" in part.content} <= {"fence", "code_inline", "inline"}
 
 
+def test_terminal_escapes_reach_neither_the_report_nor_the_script():
+    record = record_with(ESCAPES, f'def k(x):\n    """{ESCAPES}"""\n    x.f(r"{ESCAPES}")  # {ESCAPES}\n')
+    script = write_script(record, None)
+    report = issue.report(record, script)
+    assert (script + report).replace("\n", "").isprintable()
+    assert "red\ufffd]0;title" in report and "[31m" not in report.partition("## Inputs")[0]
+    (kernel,) = (node for node in ast.parse(script).body if getattr(node, "name", "") == "k")
+    assert [node.value for node in ast.walk(kernel) if isinstance(node, ast.Constant)] == [ESCAPES, ESCAPES]
+
+
+def test_printed_json_has_no_terminal_escapes_and_the_same_value(capfd):
+    output.print_json({ESCAPES: ESCAPES + "é"})
+    printed = capfd.readouterr().out
+    assert printed.strip().isprintable() and json.loads(printed) == {ESCAPES: ESCAPES + "é"}
+
+
 @pytest.mark.parametrize(
     ("recorded", "written"),
     [
@@ -97,7 +115,7 @@ def test_a_named_tuple_makes_the_script_start_from_the_ir():
 
 @pytest.fixture
 def mask():
-    return Mask(["/home/ann lee/zoë", "/app"], ["gpu-7.corp.example", "add"])
+    return Mask(["/home/ann lee/zoë", "/app"], ["gpu-7.corp.example", "gpu-7", "add"], ["bo.lee"])
 
 
 @pytest.mark.parametrize(
@@ -108,6 +126,13 @@ def mask():
         ("/opt/cuda/bin/ptxas -o /tmp/a.o", "/dir3/ptxas -o /dir4/a.o"),
         ("HOME=/home/ann and /app/k.py, not /apple", "HOME=/dir3 and /dir2/k.py, not /apple"),
         ("/home/bo de vries/my env/bin/ptxas -v, ~bo/x/k.py", "/dir3/ptxas -v, /dir4/k.py"),
+        ("\x1b[1m/opt/a/k.py:3: \x1b[31mgpu-7", "\x1b[1m/dir3/k.py:3: \x1b[31mhost"),
+        ("cc -I/opt/a/include -L/opt/b/lib", "cc -I/dir3 -L/dir4"),
+        ("ssh://add/home/ann lee/zoë/k.py", "ssh://host/dir1/k.py"),
+        ("/home/ann lee/other/k.py", "/dir3/k.py"),
+        ("/runs/lr=0.1,who=ann/k.py", "/dir3/k.py"),
+        ("/a/b.so:/c/d.so", "/dir3/b.so:/dir4/d.so"),
+        ("bo.lee may not write to /scratch/bo.lee", "user may not write to /dir3"),
         ("/opt/a/k.py has 1/2", "/dir3/k.py has 1/2"),
         ("on gpu-7.corp.example, gpu-7 and add; not gpu-70", "on host, host and host; not gpu-70"),
         ("https://example.org/a/b and a/b/c and 1/2", "https://example.org/a/b and a/b/c and 1/2"),

@@ -2,16 +2,28 @@
 
 import json
 import re
-import socket
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 import triton_trace_collector
 from tests.support.bundles import files_of, unpack
+from tests.support.collector import Collector
 from tests.support.jobs import Job
+from triton_trace_collector.bundle import archive
+from triton_trace_collector.bundle.spans import kind_of, remove_where
+from triton_trace_proto.pack import MAGIC, Pack
 
-FOLDER = "secret plans/zoë"
+FOLDER = "home/annika/secret plans/zoë"
+HOST = "gpu-77.corp.example"
+# As torchrun names a job: after the master, which is another host.
+IDENTITY = {
+    "TRITON_TRACE_JOB": "torchrun-master-3-29500",
+    "OTEL_RESOURCE_ATTRIBUTES": f"host.name={HOST},k8s.node.name=node-77,triton.team=skunkworks",
+    "OTEL_SERVICE_NAME": "moonshot",
+}
+SECRETS = ["annika", "gpu-77", "corp.example", "master-3", "node-77", "skunkworks", "moonshot"]
 HELPERS = """
 import triton
 import triton.language as tl
@@ -85,12 +97,28 @@ def on_amd(data):
     tl.store(data, squash(tl.load(data)))
 
 
+@triton.autotune([triton.Config({"BLOCK": size}) for size in (32, 64)], key=[])
+@triton.jit
+def tuned(data, WEIGHTS: tl.constexpr, BLOCK: tl.constexpr):
+    tl.device_print("on gpu-77", tl.load(data + tl.arange(0, BLOCK)))  # see /home/annika/notes/todo.txt
+
+
+@triton.jit
+def refused(data, NOTE: tl.constexpr):
+    tl.static_assert(False, NOTE)
+
+
 nogpu.install("cuda:90")
 view = torch.zeros(8, 70)[:, 1::2]
 note = "'\\"\\nraise SystemExit(9) # " + chr(34) * 3
 mixed[(2, 3)](view, (torch.zeros(32), 2), 32, tl.bfloat16, negate, note, float("-inf"), debug=True, num_warps=2)
 laid_out[(1,)](view, gl.BlockedLayout([1], [32], [4], [0]))
 opaque[(1,)](view, Mode.TWICE)
+tuned[(1,)](view, "/data/annika (old)/w.bin")
+try:
+    refused[(1,)](view, f"\\x1b[1m{__file__}\\x1b[0m is not for gpu-77.corp.example\\x1b]0;title\\x07")
+except triton.CompilationError:
+    pass
 nogpu.install("hip:gfx942")
 on_amd[(1,)](view)
 '''
@@ -112,12 +140,24 @@ def overrun(data, BLOCK: tl.constexpr):
 
 overrun[(2,)](torch.zeros(64)[:12], BLOCK=8)
 """
+PENDING = """
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def fill(data):
+    tl.store(data, 1.0)
+
+
+fill.warmup(tl.float32, grid=(1,))
+"""
 COMPILED = ("mixed", "laid_out", "opaque", "on_amd")
 
 
 @pytest.fixture(scope="module")
 def run(make_job):
-    job = make_job(TRITON_TRACE_JOB=f"job-on-{socket.gethostname()}", OTEL_RESOURCE_ATTRIBUTES="k8s.node.name=node-77")
+    job = make_job(**IDENTITY)
     job.script(HELPERS, f"{FOLDER}/helpers.py")
     job.run(job.script(PROGRAM, f"{FOLDER}/train.py"))
     job.flush()
@@ -148,7 +188,7 @@ def test_the_scripts_make_the_same_code(run, job):
 
 
 def test_a_script_launches_with_tensors_like_the_jobs(run, job):
-    script = unpack(run.traces.bundle("mixed", strip=True), job.home) / "repro.py"
+    script = unpack(run.traces.bundle("mixed"), job.home) / "repro.py"
     (repeated,) = repeat(job, script, arguments=["--launch"], TRITON_TRACE_TARGET="cuda:90")
     original, launch = run.traces.show("mixed").first_launches[0], repeated.first_launches[0]
     assert launch.grid == original.grid == [2, 3, 1]
@@ -161,11 +201,14 @@ def test_a_script_launches_with_tensors_like_the_jobs(run, job):
 
 
 def test_an_inductor_kernel(job, tmp_path_factory):
-    job.run(MODEL, TRITON_TRACE_TARGET="cuda:90", TRITON_TRACE_PASSES="off", TORCHINDUCTOR_COMPILE_THREADS=1)
+    inductor = {"TORCHINDUCTOR_CACHE_DIR": job.home / "torchinductor_annika", "TORCHINDUCTOR_COMPILE_THREADS": 1}
+    model = job.script(MODEL, f"{FOLDER}/model.py")
+    job.run(model, TRITON_TRACE_TARGET="cuda:90", TRITON_TRACE_PASSES="off", **inductor, **IDENTITY)
     with job.traces() as traces, Job(tmp_path_factory.mktemp("other")) as other:
         original = traces.show(traces.compiles()[0].id)
         script = unpack(traces.bundle(original.id), other.home) / "repro.py"
         assert original.frontend == "inductor" and len(original.inputs.functions) > 1
+        assert_only_the_unstripped_bundle_has_secrets(traces, original.id, job)
         assert "def maximum(" in script.read_text()
         assert repeat(other, script)[0].instructions == original.instructions
 
@@ -182,18 +225,49 @@ def test_an_interpreted_launch(job, tmp_path_factory):
 
 def test_import_gives_the_same_compile_elsewhere(run, job):
     path = job.home / "sent.zip"
-    listed = run.job.cli("bundle", "mixed", "--output", path).stdout
+    listed = run.job.cli("bundle", "mixed", "--no-strip", "--output", path).stdout
     assert all(name.partition("/")[2] in listed for name in files_of(path.read_bytes()) if "manifest" not in name)
     original = run.traces.show("mixed")
     assert "Imported mixed" in job.cli("import", path, "--dir", job.dir).stdout
     assert "no folder that you can write to" in job.cli("import", path, "--dir", path, check=False).stderr
     assert "Already here" in job.cli("import", path).stdout
-    assert job.details() == [original]
+    (detail,) = job.details()
+    own_job = f"{original.job}@{original.id[:12]}"
+    assert detail == replace(original, imported=True, job=own_job, recipe=detail.recipe, reasons=[])
     with job.traces() as imported:
         assert imported.ir("mixed", stage="cubin") == run.traces.ir("mixed", stage="cubin")
         assert imported.ir("mixed", pass_index=20) == run.traces.ir("mixed", pass_index=20)
+        assert imported.lines("mixed") == run.traces.lines("mixed")
     assert not job.cache.exists()
     assert not any(b"a secret" in content for content in files_of(path.read_bytes()).values())
+
+
+def test_every_way_to_ask_strips_by_default_and_a_collector_imports_the_result(run, job):
+    stripped, path = run.traces.bundle("tuned", strip=True), job.home / "sent.zip"
+    assert run.traces.bundle("tuned") == stripped
+    for flags in ([], ["--strip"], ["--strip-paths"]):
+        run.job.cli("bundle", "tuned", *flags, "--output", path)
+        assert path.read_bytes() == stripped
+    path.write_bytes(run.traces.bundle("tuned", strip=False))
+    with Collector(job.home / "collector", token="secret") as collector, collector.traces() as remote:
+        detail = remote.import_bundle(path).compile
+        assert detail.imported and detail.host == HOST and len(remote.autotunes(id=detail.id)[0].configs) == 2
+        assert remote.report().job == detail.job
+        served = collector.http.get("/api/v1/bundle", params={"id": "tuned"}).content
+        assert served == remote.bundle("tuned", strip=True) and b"annika" not in every_byte(served)
+
+
+def test_a_stripped_bundle_can_be_replayed_by_its_receiver(job, tmp_path_factory):
+    job.run(PENDING, TRITON_TRACE_TARGET="cuda:90")
+    job.stop_sidecars()
+    with job.traces() as traces, Job(tmp_path_factory.mktemp("receiver")) as receiver:
+        contents = archive.parse(traces.bundle("fill"))
+        for scope in (scope for group in contents.spans[0].resource_spans for scope in group.scope_spans):
+            remove_where(scope.spans, lambda span: kind_of(span) == "replay")  # in case the sidecar was quick
+        with triton_trace_collector.open(receiver.home) as received:
+            assert received.import_bundle(contents).compile.passes_state == "pending"
+            receiver.cli("replay", "--dir", receiver.home)
+            assert received.show("fill").passes_state == "verified"
 
 
 def spelled_out(ptx):
@@ -202,31 +276,50 @@ def spelled_out(ptx):
     return bytes(int(number) for number in numbers if int(number) < 256)
 
 
-@pytest.mark.parametrize(("kernel", "binary"), [("mixed", "cubin"), ("on_amd", "hsaco")])
-def test_stripping_reaches_every_text(run, tmp_path, kernel, binary):
-    def everything(strip):
-        path = tmp_path / f"{strip}.zip"
-        path.write_bytes(run.traces.bundle(kernel, strip=strip))
-        traces = triton_trace_collector.open(path)
-        try:
-            detail = traces.show(kernel)
-            texts = [traces.ir(kernel, pass_index=step.index) for step in detail.passes if step.changed]
-            assert [len(text) for text in texts] == [step.size for step in detail.passes if step.changed]
-        finally:
-            traces.transport.close()
-        assert detail.passes_state == "verified"
-        texts += files_of(path.read_bytes()).values()
-        return b"\n".join(texts + list(map(spelled_out, texts))), detail
+def every_byte(bundle):
+    """The names and contents of a bundle's files, with its pack decompressed and PTX's numbers read as text."""
+    files = files_of(bundle)
+    texts = [*(name.encode() for name in files), *files.values()]
+    texts += [text for content in files.values() if content.startswith(MAGIC) for _, text in Pack(content)]
+    return b"\n".join(texts + list(map(spelled_out, texts)))
 
-    secrets = ["secret plans", run.job.home.name, "site-packages", f"job-on-{socket.gethostname()}", "node-77"]
-    plain, stripped = everything(False), everything(True)
-    assert [secret for secret in secrets if secret.encode() in plain[0]] == secrets
-    assert [secret for secret in secrets if secret.encode() in stripped[0]] == []
-    assert b"zo\\C3" not in stripped[0] and "zoë".encode() not in stripped[0]
-    assert stripped[1].host == "host"
-    assert re.fullmatch(r"/dir\d/train.py", stripped[1].inputs.functions[0].file)
-    manifest = json.loads((unpack(run.traces.bundle(kernel, strip=True), tmp_path) / "manifest.json").read_text())
+
+def assert_only_the_unstripped_bundle_has_secrets(traces, kernel, job):
+    secrets = [*SECRETS, "secret plans", "zoë", job.home.name, str(job.home.parent)]
+    plain, stripped = (every_byte(traces.bundle(kernel, strip)) for strip in (False, True))
+    assert [secret for secret in secrets if secret.encode() not in plain] == []
+    secrets += ["zo\\C3", "zo\\303", "site-packages", "/home/", "/tmp/", "(old)"]
+    assert [
+        found for secret in secrets for found in re.findall(b".{0,60}" + re.escape(secret.encode()), stripped)
+    ] == []
+
+
+@pytest.mark.parametrize("kernel", [*COMPILED, "tuned", "refused"])
+def test_stripping_reaches_every_byte(run, kernel):
+    assert_only_the_unstripped_bundle_has_secrets(run.traces, kernel, run.job)
+
+
+@pytest.mark.parametrize(("kernel", "binary"), [("mixed", "cubin"), ("on_amd", "hsaco")])
+def test_a_stripped_bundle_lacks_only_the_binary(run, tmp_path, kernel, binary):
+    path = tmp_path / "stripped.zip"
+    path.write_bytes(run.traces.bundle(kernel))
+    with triton_trace_collector.open(path) as traces:
+        detail = traces.show(kernel)
+        changed = [step for step in detail.passes if step.changed]
+        assert [len(traces.ir(kernel, pass_index=step.index)) for step in changed] == [step.size for step in changed]
+        assert len(traces.lines(kernel)) == len(run.traces.lines(kernel))
+    assert (detail.passes_state, detail.host, detail.job) == ("verified", "host", "bundle")
+    assert re.fullmatch(r"/dir\d/train.py", detail.inputs.functions[0].file)
+    manifest = json.loads((unpack(path.read_bytes(), tmp_path) / "manifest.json").read_text())
     assert manifest["left_out"] == [f"The {binary}: paths cannot be stripped from it."]
+
+
+def test_the_documents_hold_no_terminal_escapes(run, tmp_path):
+    assert "\x1b]0;title" in run.traces.show("refused").error.message
+    folder = unpack(run.traces.bundle("refused"), tmp_path)
+    for name in ("REPORT.md", "repro.py", "error.txt", "compile.json"):
+        assert (folder / name).read_text().replace("\n", "").isprintable()
+    assert "/dir1/train.py is not for host" in (folder / "REPORT.md").read_text()
 
 
 def test_a_bad_bundle_gets_one_line_and_changes_nothing(run, job):

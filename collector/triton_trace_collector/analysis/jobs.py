@@ -20,7 +20,10 @@ def job_compiles(reader: Reader, reference: str | None) -> tuple[str, list[Compi
     """The job with this name or unique prefix, or the newest job for None, and its compiles, oldest first."""
     if reference and (rows := reader.compiles(CompileFilter(job=reference))):
         return reference, rows
-    names = [job.name for job in sorted(reader.jobs(), key=lambda job: job.end_us)]
+    jobs = sorted(reader.jobs(), key=lambda job: job.end_us)
+    # An imported job is never the newest, and never makes a prefix ambiguous, where one of the user's own fits.
+    own = [job for job in jobs if not job.imported]
+    names = [job.name for job in (own if any(job.name.startswith(reference or "") for job in own) else jobs)]
     if not names:
         raise NotFoundError("No job has been traced here yet. Run one with `triton-trace run -- COMMAND`.")
     if reference is None:

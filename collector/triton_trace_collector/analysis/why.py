@@ -35,6 +35,8 @@ def _explain(reader: Reader, detail: CompileDetail) -> Why:
     in_process = [other for other in in_job if other.process == row.process]
     if row.cache == "hit":
         return _explain_hit(reader, this, in_process)
+    if row.imported:
+        return Why(compile=row, summary="The cause is not known: a bundle does not hold the compiles that came before.")
     twins = _earlier(reader, row, CompileFilter(hash=row.hash)) if row.hash else []
     nearest = _nearest(reader, this, in_job + [twin for twin in twins if twin.job == row.job])
     nearest = nearest or _nearest(
@@ -80,7 +82,9 @@ def _earlier(reader: Reader, row: Compile, where: CompileFilter) -> list[Compile
     return [
         other
         for other in rows
-        if (other.start_us, other.id) < (row.start_us, row.id) and other.frontend != "interpreter"
+        if (other.start_us, other.id) < (row.start_us, row.id)
+        and other.frontend != "interpreter"
+        and not other.imported
     ]
 
 

@@ -5,23 +5,23 @@ from collections.abc import Iterator
 
 import msgspec
 
-from triton_trace_collector.bundle import archive, issue
+from triton_trace_collector.bundle import archive, issue, stripping
 from triton_trace_collector.bundle.archive import Member, plain_name
 from triton_trace_collector.bundle.record import Record, gather, is_pack
 from triton_trace_collector.bundle.script import write_script
 from triton_trace_collector.bundle.script.values import UnrepeatableError
-from triton_trace_collector.bundle.stripping import strip as strip_record
+from triton_trace_collector.plain_text import clean_document, clean_json
 from triton_trace_collector.reader import Reader
 from triton_trace_collector.units import counted
 
 _EXTRAS = {"log": "what the compiler printed in replay", "machine": "the machine code", "lines": "the line map"}
 
 
-def bundle(reader: Reader, id: str, strip: bool = False) -> bytes:
-    """A zip file with all that is known of a compile. `strip` takes folders and host names out of it."""
+def bundle(reader: Reader, id: str, strip: bool = True) -> bytes:
+    """A zip file with all that is known of a compile. Unless `strip` is false, it names no folder, host or user."""
     record = gather(reader, reader.resolve(id))
     if strip:
-        strip_record(record)
+        stripping.strip(record)
     detail = record.detail
     stored = list(_attachments(record))
     first_ir = next(
@@ -37,8 +37,8 @@ def bundle(reader: Reader, id: str, strip: bool = False) -> bytes:
     documents.insert(0, _document("REPORT.md", "a report to paste into an issue", issue.report(record, script)))
     if detail.error:
         text = f"{detail.error.type}: {detail.error.message}\n\n{detail.error.diagnostics or ''}\n"
-        documents.append(_document("error.txt", "the error, with the compiler's diagnostics", text))
-    shown = msgspec.json.format(msgspec.json.encode(detail)).decode()
+        documents.append(_document("error.txt", "the error, with the compiler's diagnostics", clean_document(text)))
+    shown = msgspec.json.format(clean_json(msgspec.json.encode(detail))).decode()
     documents.append(_document("compile.json", "signature, options, environment, command and versions", shown))
     spans = Member("trace/spans.otlp", "spans", "the spans, for `import`", record.spans.SerializeToString())
     members = [*documents, *stored, spans]
@@ -54,7 +54,7 @@ def _stage_path(record: Record, stage: str) -> str:
 
 
 def _attachments(record: Record) -> Iterator[Member]:
-    """Each under a name that people can read, where it has one."""
+    """The record's attachments as files, with readable names such as ir/gemm.ptx where their role is known."""
     detail = record.detail
     named: list[tuple[str | None, str, str]] = [
         (f.digest, f"source/{plain_name(f.name)}.py", f"{f.name}, from {os.path.basename(f.file)}:{f.line}")

@@ -1,4 +1,4 @@
-"""A report in Markdown, ready to paste into an issue. Whatever came from the user sits in a code span or block."""
+"""Writes REPORT.md, to paste into an issue. Recorded text is put in code spans and blocks, without terminal escapes."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from triton_trace_collector.bundle.record import Record
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.launches import LaunchArgument
 from triton_trace_collector.model.shared_memory import SharedMemory
+from triton_trace_collector.plain_text import clean_document
 from triton_trace_collector.units import duration
 
 # GitHub takes 65,536 characters in an issue.
@@ -100,15 +101,18 @@ def _buffers(memory: SharedMemory) -> str:
 
 
 def _ticks(text: str, least: int) -> str:
+    """A run of backticks that is longer than any in `text`, so that the text cannot end its span or block."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _code(text: str) -> str:
+    text = clean_document(text)
     ticks, line = _ticks(text, 1), " ".join(text.split())
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
 
 def _block(text: str, language: str = "text", limit: int = _MAX_BLOCK) -> str:
+    text = clean_document(text)
     if len(text) > limit:
         text = f"{text[:limit]}\n[cut here; the bundle has all of it]"
     return f"{_ticks(text, 3)}{language}\n{text.strip(chr(10))}\n{_ticks(text, 3)}"

@@ -1,106 +1,134 @@
-"""Takes folders and host names out of texts. A file's own name stays, so that line numbers still mean something."""
+"""Replaces folders, host names and user names in texts. File names stay, so that line numbers still mean something."""
 
 import json
 import os
 import re
 from collections.abc import Callable, Iterable
 
+from triton_trace_collector.plain_text import COLOUR_CODE
+
 HOST = "host"
+USER = "user"
 
 _SEGMENT = r"[\w.+~@%$-]+"
-# A folder's name may have spaces. That it goes on after one shows only when a slash follows.
-_PART = rf"(?:[\w+~@%$-]+(?: {_SEGMENT}){{1,3}}(?=/)|{_SEGMENT})"
+# A folder's name may have spaces, or signs as in `lr=0.1,bs=8`. They count as part of it only when a slash follows.
+_PART = (
+    rf"(?:[\w+~@%$-]+(?: (?!-[ILo]/){_SEGMENT}){{1,3}}(?=/)|{_SEGMENT}(?:[=,:#&]{_SEGMENT}){{1,16}}(?=/)|{_SEGMENT})"
+)
 _FILE_NAME = re.compile(r"[^.].*\.[A-Za-z]\w{0,6}|ptxas[\w-]*|python[\d.]*")
-_BEFORE = r"(?:(?<=\\n)|(?<=\\t)|(?<=file://)|(?<![\w./)\]}*]))"
+# What may come before an absolute path: anything but the end of a word, of a relative path or of an expression.
+_PATH_START = r"(?:(?<=\\n)|(?<=\\t)|(?<=file://)|(?<=-[ILo])|(?<![\w./)\]}*]))"
 # In code, only strings and comments can hold a path; elsewhere a slash divides.
-_PYTHON_PROSE = re.compile(r"""#[^\n]*|"{3}.*?"{3}|'{3}.*?'{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL)
+_STRING_OR_COMMENT = re.compile(
+    r"""#[^\n]*|"{3}.*?"{3}|'{3}.*?'{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL
+)
+# A colour code, as it is or as Python, JSON and MLIR escape it. It ends in a letter, but a path may follow it.
+_COLOUR = re.compile(rf"({COLOUR_CODE.pattern}|\\(?:x1b|u001b|033|1B)\[[0-9;]*[mK])")
 _LLVM_FOLDER = re.compile(r'(?<=directory: ")/(?!dir\d+")[^"\n]+')
 # PTX spells strings as numbers: a line per byte in its debug sections, and a list for the messages of asserts.
 _PTX_BYTE_LINES = re.compile(r"(?:^[ \t]*\.b8[ \t]+\d{1,3}\b[^\n]*\n){2,}", re.MULTILINE)
 _PTX_BYTE_LIST = re.compile(r"(?<=\] = \{)\d{1,3}(?:, \d{1,3})+(?=\})")
 _BYTE_IN_LINE = re.compile(r"(?<=\.b8[ \t])\d{1,3}\b")
 _BYTE_IN_LIST = re.compile(r"\d+")
-_SHORT_HOST = 8
+_LONG_NAME = 8
 
 
 class Mask:
-    """Each folder becomes `/dirN`, the same in every text."""
+    """Each folder becomes `/dirN`, the same in every text. Host names become `host`, and user names `user`."""
 
-    def __init__(self, folders: Iterable[str], hosts: Iterable[str]) -> None:
+    def __init__(self, folders: Iterable[str], hosts: Iterable[str], users: Iterable[str] = ()) -> None:
         known = [folder for folder in dict.fromkeys(folders) if folder.startswith("/") and folder.strip("/")]
-        self._names = {
+        self._folders = {
             spelling: f"/dir{index}" for index, folder in enumerate(known, 1) for spelling in _spellings(folder)
         }
         self._count = len(known)
-        listed = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True))) or "(?!)"
+        parents = {folder[: slash.start()] for folder in known for slash in re.finditer("(?<=[^/])/", folder)}
+        spellings = {*self._folders, *(each for parent in parents if "/" in parent[1:] for each in _spellings(parent))}
+        # A short folder such as /app could be part of anything. A deeper one is replaced wherever it stands.
+        deep = {spelling for spelling in spellings if spelling.count("/") > 1}
         self._path = re.compile(
-            rf"{_BEFORE}(?:(?P<known>{listed})(?![\w+~@%$-])(?:/{_PART})*"
-            rf"|(?:/(?!@\d|dir\d+\b){_PART}|~[\w.-]*)(?:/{_PART})+)"
+            rf"(?=[/~])(?:(?P<known>{_any_of(deep)}|{_PATH_START}(?:{_any_of(spellings - deep)}))"
+            rf"(?![\w+~@%$-])(?:/{_PART})*"
+            rf"|{_PATH_START}(?:/(?!@\d|dir\d+\b){_PART}|~[\w.-]*)(?:/{_PART})+)"
         )
-        # A short name such as /app could be anything, in a binary above all.
-        self._telling = [
-            spelling.encode(errors="surrogateescape") for spelling in self._names if spelling.count("/") > 1
-        ]
-        every_host = {part for host in hosts for part in (host, host.partition(".")[0]) if part and part != HOST}
-        self._any_host = _words(every_host)
-        # A host that is named like a word of the language, such as `add` or `f32`, must not be taken out of code.
-        self._distinct_host = _words({host for host in every_host if len(host) >= _SHORT_HOST or "-" in host})
+        self._deep_folders = [each.encode(errors="surrogateescape") for each in deep & self._folders.keys()]
+        self._names = dict.fromkeys(users, USER) | dict.fromkeys(hosts, HOST)
+        self._any_name = _whole_words(self._names)
+        # A short name may also be a word of the language, such as `add` or `f32`, which must stay in code.
+        self._distinct_name = _whole_words(name for name in self._names if len(name) >= _LONG_NAME or "-" in name)
 
     def prose(self, text: str) -> str:
-        return self._any_host.sub(HOST, self.paths(text))
+        """Masks a message, in which even a short word that equals a host or user name is taken for it."""
+        return _between_colours(text, lambda part: self._without(self._any_name, self._paths(part)))
 
-    def paths(self, text: str) -> str:
-        return self._path.sub(self._masked, text) if "/" in text else text
-
-    def name(self, text: str) -> str:
-        """For text that may hold identifiers."""
-        return self._distinct_host.sub(HOST, self.paths(text))
+    def code(self, text: str) -> str:
+        """Masks text that may hold identifiers, so short host and user names stay."""
+        return _between_colours(text, lambda part: self._without(self._distinct_name, self._paths(part)))
 
     def python(self, content: bytes) -> bytes:
-        return _on_text(content, lambda text: _PYTHON_PROSE.sub(lambda match: self.name(match[0]), text))
+        """Masks the strings and comments of Python source."""
+        return _as_text(content, lambda text: _STRING_OR_COMMENT.sub(lambda match: self.code(match[0]), text))
+
+    def log(self, content: bytes) -> bytes:
+        """Masks what a program printed, which mixes messages and IR."""
+        return _as_text(content, lambda text: self.prose(self._ir(text)))
 
     def ir(self, content: bytes) -> bytes:
-        return _on_text(content, self._ir)
+        """Masks MLIR, LLVM IR, PTX or AMDGCN."""
+        return _as_text(content, self._ir)
 
     def leaks(self, content: bytes) -> bool:
-        return any(spelling in content for spelling in self._telling)
+        """Whether a known folder is still in `content`."""
+        return any(folder in content for folder in self._deep_folders)
 
     def _ir(self, text: str) -> str:
         if ".b8" in text:
-            text = _PTX_BYTE_LINES.sub(lambda match: self._bytes(match[0], _BYTE_IN_LINE), text)
-            text = _PTX_BYTE_LIST.sub(lambda match: self._bytes(match[0], _BYTE_IN_LIST), text)
-        # Few lines can hold a path, and the pass texts of one compile run to megabytes.
-        text = "\n".join(self.name(line) if "/" in line or '"' in line else line for line in text.split("\n"))
+            text = _PTX_BYTE_LINES.sub(lambda match: self._ptx_bytes(match[0], _BYTE_IN_LINE), text)
+            text = _PTX_BYTE_LIST.sub(lambda match: self._ptx_bytes(match[0], _BYTE_IN_LIST), text)
+        # Few lines can hold a path or a string, and the pass texts of one compile run to megabytes.
+        text = "\n".join(self.code(line) if "/" in line or '"' in line else line for line in text.split("\n"))
         return _LLVM_FOLDER.sub(lambda match: self._folder(match[0]), text)
 
-    def _bytes(self, text: str, number: re.Pattern[str]) -> str:
-        """Keeps the number of bytes, since lengths and offsets elsewhere count on it."""
+    def _ptx_bytes(self, text: str, number: re.Pattern[str]) -> str:
+        """Masks strings that are spelled as numbers. Each keeps its length, on which offsets elsewhere depend."""
         values = [int(value) for value in number.findall(text)]
         if max(values, default=256) > 255:
             return text
 
         def same_length(match: re.Match[bytes]) -> bytes:
-            masked = _on_text(match[0], lambda string: self._names.get(string) or self.name(string))
+            masked = _as_text(match[0], lambda string: self._folders.get(string) or self.code(string))
             return masked.rjust(len(match[0]), b"/")[-len(match[0]) :]
 
-        masked = iter(re.sub(rb"/[^\0]*", same_length, bytes(values)))
+        masked = iter(re.sub(rb"/[^\0]*|[^\0/]+", same_length, bytes(values)))
         return number.sub(lambda _: str(next(masked)), text)
 
-    def _masked(self, match: re.Match[str]) -> str:
+    def _without(self, names: re.Pattern[str], text: str) -> str:
+        is_worth_a_search = any(name in text for name in self._names)
+        return names.sub(lambda match: self._names[match[0]], text) if is_worth_a_search else text
+
+    def _paths(self, text: str) -> str:
+        return self._path.sub(self._masked_path, text) if "/" in text else text
+
+    def _masked_path(self, match: re.Match[str]) -> str:
         path = match[0].rstrip(".")
         folder, file = os.path.split(path)
-        keeps_file = path != match["known"] and _FILE_NAME.fullmatch(file)
+        keeps_file = path != match["known"] and _FILE_NAME.fullmatch(file) and file not in self._names
         return (f"{self._folder(folder)}/{file}" if keeps_file else self._folder(path)) + match[0][len(path) :]
 
     def _folder(self, folder: str) -> str:
-        if folder not in self._names:
+        if folder not in self._folders:
             self._count += 1
-            self._names[folder] = f"/dir{self._count}"
-        return self._names[folder]
+            self._folders[folder] = f"/dir{self._count}"
+        return self._folders[folder]
+
+
+def identifiers(source: str) -> set[str]:
+    """The words of Python source, outside its strings and comments."""
+    return set(re.findall(r"[^\W_]+", _STRING_OR_COMMENT.sub(" ", source)))
 
 
 def _spellings(folder: str) -> set[str]:
-    """As it is, and as MLIR and LLVM, an assembler, JSON and Python escape it."""
+    """A folder as it is, and as MLIR and LLVM, an assembler, JSON and Python escape it."""
     raw = folder.encode(errors="surrogateescape")
 
     def escaped(form: str) -> str:
@@ -112,10 +140,20 @@ def _spellings(folder: str) -> set[str]:
     return {folder, escaped("\\%02X"), escaped("\\%03o"), *in_json, repr(folder)[1:-1]}
 
 
-def _words(words: set[str]) -> re.Pattern[str]:
-    listed = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
-    return re.compile(rf"(?<![A-Za-z0-9])(?:{listed})(?![A-Za-z0-9])")
+def _any_of(texts: Iterable[str]) -> str:
+    """A pattern that matches the longest of these texts."""
+    return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
 
 
-def _on_text(content: bytes, change: Callable[[str], str]) -> bytes:
+def _whole_words(words: Iterable[str]) -> re.Pattern[str]:
+    return re.compile(rf"(?:(?<=\\[nt])|(?<![A-Za-z0-9]))(?:{_any_of(words)})(?![A-Za-z0-9])")
+
+
+def _between_colours(text: str, change: Callable[[str], str]) -> str:
+    parts = _COLOUR.split(text)
+    parts[::2] = map(change, parts[::2])
+    return "".join(parts)
+
+
+def _as_text(content: bytes, change: Callable[[str], str]) -> bytes:
     return change(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")

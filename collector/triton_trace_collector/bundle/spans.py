@@ -1,7 +1,7 @@
-"""The spans from which another store can fold the same compile."""
+"""Selects the spans that another store needs to show a compile."""
 
-from collections.abc import MutableSequence
-from typing import Any
+from collections.abc import Callable, MutableSequence
+from typing import TypeVar
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
@@ -11,8 +11,10 @@ from triton_trace_collector.reader import Reader
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
-# The collector draws these anew from the replay's result.
-_DRAWN = (common.KIND_PASS, common.KIND_PASS_GROUP, common.KIND_OUTSIDE_PASSES)
+T = TypeVar("T")
+
+# The collector derives these from the replay's result, so they need not be sent.
+_DERIVED = (common.KIND_PASS, common.KIND_PASS_GROUP, common.KIND_OUTSIDE_PASSES)
 # An address of the sender's collector, and a copy of an attachment.
 _NOT_SENT = (names.IR_URL, names.IR_TEXT)
 
@@ -20,18 +22,19 @@ _NOT_SENT = (names.IR_URL, names.IR_TEXT)
 def spans_for(reader: Reader, compile_id: str) -> ExportTraceServiceRequest:
     request = ExportTraceServiceRequest(resource_spans=reader.spans(compile_id).resource_spans)
     for scope in (scope for resource in request.resource_spans for scope in resource.scope_spans):
-        remove(scope.spans, [kind_of(span) in _DRAWN for span in scope.spans])
+        remove_where(scope.spans, lambda span: kind_of(span) in _DERIVED)
     for span in spans_of(request.resource_spans):
-        remove(span.attributes, [attribute.key in _NOT_SENT for attribute in span.attributes])
+        remove_where(span.attributes, lambda attribute: attribute.key in _NOT_SENT)
     return request
 
 
-def remove(items: MutableSequence[Any], unwanted: list[bool]) -> None:
+def remove_where(items: MutableSequence[T], is_unwanted: Callable[[T], bool]) -> None:
+    """Filters a repeated protobuf field in place."""
     for index in reversed(range(len(items))):
-        if unwanted[index]:
+        if is_unwanted(items[index]):
             del items[index]
 
 
 def kind_of(span: Span) -> str | None:
-    """Of a repeated key the last holds, as at ingest. With the first, a bundle could hide a second compile."""
+    """The last value of a repeated key wins, as at ingest. Otherwise a bundle could hide a second compile."""
     return {each.key: each.value.string_value for each in span.attributes}.get(common.KIND)

@@ -1,6 +1,5 @@
-"""Takes paths and host names out of a whole record, and leaves out what it cannot take them out of."""
+"""Removes what identifies the sender from a whole record, and leaves out the files from which it cannot be removed."""
 
-import os
 import re
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -8,61 +7,68 @@ from typing import Any, TypeVar
 import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-from triton_trace_collector.bundle.masking import HOST, Mask
+from triton_trace_collector.bundle.masking import HOST
+from triton_trace_collector.bundle.private_names import mask_for
 from triton_trace_collector.bundle.record import Record, is_pack
-from triton_trace_collector.bundle.spans import remove
+from triton_trace_collector.bundle.spans import remove_where
 from triton_trace_collector.otlp_limits import spans_of
-from triton_trace_collector.store.attributes import from_json
 from triton_trace_proto import ids, portable
-from triton_trace_proto.locations import unescape
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.pack import Pack, PackWriter
-from triton_trace_proto.recipe import ReplayResult
 
 S = TypeVar("S", bound=msgspec.Struct)
 
 _DIGEST = re.compile(r"\b[0-9a-f]{64}\b")
-# Users add resource attributes of their own, such as the names of nodes and pods.
-_KEPT_RESOURCES = ("triton.", common.SERVICE_NAME, common.HOST_NAME, common.PYTHON_VERSION, common.COMMAND)
-# In these, a word that equals a host's name is taken for it, however short.
-_PROSE_KEYS = {
-    common.JOB,
-    common.SERVICE_NAME,
-    common.PROCESS_ID,
-    common.COMMAND,
-    names.ERROR_MESSAGE,
-    names.ERROR_DIAGNOSTICS,
+# A job's name is often made of host names, also of hosts that recorded nothing, so none of it is kept.
+_JOB = "bundle"
+_REPLACED_RESOURCES = {common.HOST_NAME: HOST, common.JOB: _JOB, common.SERVICE_NAME: common.DEFAULT_SERVICE}
+# A list of names and no prefix, because OTEL_RESOURCE_ATTRIBUTES can add any name.
+_KEPT_RESOURCES = {
+    *_REPLACED_RESOURCES,
+    *(common.PROCESS_ID, common.RANK, common.RESTART, common.GPU, common.COMMAND, common.PYTHON_VERSION),
+    *(common.TRITON_VERSION, common.TRITON_BUILD, common.TORCH_VERSION, common.TRACER_VERSION),
 }
-_PROSE_FIELDS = {"job", "process", "command", "message", "diagnostics", "warnings"}
+# The attributes and JSON fields that hold messages, not code.
+_PROSE = {
+    *(common.COMMAND, names.ERROR_MESSAGE, names.ERROR_DIAGNOSTICS),
+    *("command", "message", "diagnostics", "warnings", "passes_note"),
+}
 
 
 def strip(record: Record) -> None:
-    """In place. Texts get new digests, and whatever names them follows."""
-    record.detail.reasons = []  # they tell of other compiles, whose hosts and folders are not known here
+    """Strips the record in place. A changed text gets a new digest, and every reference to it is updated."""
+    record.detail.reasons = []  # they describe other compiles, whose hosts and folders are not known here
     _Stripper(record).run()
 
 
 class _Stripper:
     def __init__(self, record: Record) -> None:
         self.record = record
-        resources = [each for spans in record.spans.resource_spans for each in spans.resource.attributes]
-        self.mask = Mask(_folders(record), (a.value.string_value for a in resources if a.key == common.HOST_NAME))
-        self.digests: dict[str, str] = {}
-        self.sizes: dict[str, int] = {}
+        self.mask = mask_for(record)
+        self.digests: dict[str, str] = {}  # the new digest, by the old one
+        self.sizes: dict[str, int] = {}  # by the new digest
 
     def run(self) -> None:
         record = self.record
         self._attachments()
         for resource in record.spans.resource_spans:
             attributes = resource.resource.attributes
-            remove(attributes, [not attribute.key.startswith(_KEPT_RESOURCES) for attribute in attributes])
+            remove_where(attributes, lambda attribute: attribute.key not in _KEPT_RESOURCES)
             self._attributes(list(attributes))
+            for attribute in attributes:
+                if attribute.key in _REPLACED_RESOURCES:
+                    attribute.value.string_value = _REPLACED_RESOURCES[attribute.key]
+        trace_ids = {span.trace_id for span in spans_of(record.spans.resource_spans)}
         for span in spans_of(record.spans.resource_spans):
+            span.name = self.mask.code(span.name)
             span.status.message = self.mask.prose(span.status.message)
+            # Links to the user's own traces lead nowhere for the receiver.
+            remove_where(span.links, lambda link: link.trace_id not in trace_ids)
             parts = (span, *span.events, *span.links)
             self._attributes([attribute for part in parts for attribute in part.attributes])  # type: ignore[attr-defined]
-        record.detail = self._struct(record.detail)
+        record.detail = detail = self._struct(record.detail)
+        detail.host, detail.job = detail.host and HOST, detail.job and _JOB
         record.shared_memory = record.shared_memory and self._struct(record.shared_memory)
         record.interpreted = record.interpreted and self._struct(record.interpreted)
         record.attributes = {key: self._attribute_value(key, value) for key, value in record.attributes.items()}
@@ -84,15 +90,16 @@ class _Stripper:
                 masked = None
             elif digest == detail.recipe:  # with another id it would be another recipe
                 masked = content if self.mask.ir(content) == content else None
+            elif digest in record.extras.values():
+                masked = self.mask.log(content) if digest == record.extras.get("log") else self.mask.ir(content)
+                masked = self._update_digests(masked.decode(errors="replace")).encode()
             else:
                 masked = self.mask.python(content) if digest in python else self.mask.ir(content)
-                if digest in record.extras.values():
-                    masked = self._follow(masked.decode(errors="replace")).encode()
             if masked is None or (not is_pack(masked) and self.mask.leaks(masked)):
                 label = "the pass IR" if is_pack(content) else labels.get(digest, "the recipe or its input")
                 record.left_out.append(f"{label[0].upper()}{label[1:]}: paths cannot be stripped from it.")
             else:
-                kept[self._renamed(digest, masked)] = masked
+                kept[self._note_digest(digest, masked)] = masked
         record.attachments = kept
 
     def _pack(self, content: bytes) -> bytes | None:
@@ -102,15 +109,15 @@ class _Stripper:
             if self.mask.leaks(masked):
                 return None
             writer.add(masked)
-            self._renamed(digest, masked)
+            self._note_digest(digest, masked)
         return writer.finish()
 
-    def _renamed(self, digest: str, content: bytes) -> str:
+    def _note_digest(self, digest: str, content: bytes) -> str:
         self.digests[digest] = new = ids.digest(content)
         self.sizes[new] = len(content)
         return new
 
-    def _follow(self, text: str) -> str:
+    def _update_digests(self, text: str) -> str:
         return _DIGEST.sub(lambda match: self.digests.get(match[0], match[0]), text)
 
     def _attributes(self, attributes: list[KeyValue]) -> None:
@@ -130,20 +137,19 @@ class _Stripper:
                 return msgspec.json.encode(self._walk(msgspec.json.decode(value))).decode()
             except msgspec.DecodeError:
                 pass
-        return self._walk(value, "host" if key == common.HOST_NAME else "message" if key in _PROSE_KEYS else "")
+        return self._walk(value, key)
 
     def _struct(self, value: S) -> S:
         return msgspec.convert(self._walk(msgspec.to_builtins(value)), type(value))
 
     def _walk(self, value: Any, field: str = "") -> Any:
+        """A copy of a JSON value with every string masked. `field` is the key under which it stands."""
         if isinstance(value, str):
-            if field == "host":
-                return HOST
-            return self._follow(self.mask.prose(value) if field in _PROSE_FIELDS else self.mask.name(value))
+            return self._update_digests(self.mask.prose(value) if field in _PROSE else self.mask.code(value))
         if isinstance(value, (list, tuple)):
             return [self._walk(each, field) for each in value]
         if isinstance(value, dict):
-            result = {key: self._walk(each, key) for key, each in value.items()}
+            result = {self.mask.code(key): self._walk(each, key) for key, each in value.items()}
             if "size" in result and isinstance(result.get("ir"), str):
                 result["size"] = self.sizes.get(result["ir"], result["size"])
             return result
@@ -155,22 +161,3 @@ def _strings(value: AnyValue) -> Iterator[AnyValue]:
         yield value
     for inner in (*value.array_value.values, *(pair.value for pair in value.kvlist_value.values)):
         yield from _strings(inner)
-
-
-def _folders(record: Record) -> Iterator[str]:
-    """Those that are known to be folders, and so are found even with spaces or escapes in their names."""
-    detail = record.detail
-    yield from map(unescape, detail.paths)
-    lines = [detail.call_site, *(detail.torch.model_lines if detail.torch else ())]
-    files = [*(function.file for function in detail.inputs.functions), *(line.file for line in lines if line)]
-    files += [*detail.command, *detail.inputs.environment.values(), (detail.error and detail.error.file) or ""]
-    files += re.findall(r"""["'](/[^"']*)""", str(detail.inputs.options))
-    yield from map(os.path.dirname, files)
-    yield detail.inputs.cache_dir or ""
-    # A cache hit's IR and a replay's texts have the folders of whoever compiled first.
-    for span in spans_of(record.spans.resource_spans):
-        for attribute in span.attributes:
-            if attribute.key == names.REPLAY_RESULT and (
-                result := from_json(attribute.value.string_value, ReplayResult)
-            ):
-                yield from map(unescape, result.paths)

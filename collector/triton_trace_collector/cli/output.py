@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -13,21 +12,18 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
+from triton_trace_collector.plain_text import clean as clean
+from triton_trace_collector.plain_text import clean_json
+
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
     from rich.table import Table
     from rich.text import Text
 
-# Control characters but tab and newline, marks that reorder text, and the surrogates of undecodable file names.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # In a pipe nothing is wrapped or cut, so that grep finds whole lines.
 _PIPE_WIDTH = 1_000_000
 
 Progress = Callable[[int, int | None], None]
-
-
-def clean(text: str) -> str:
-    return _UNSAFE.sub("\ufffd", text)
 
 
 def width() -> int:
@@ -41,7 +37,7 @@ def coloured() -> bool:
 
 
 def print_json(value: Any) -> None:
-    encoded = msgspec.json.encode(value)
+    encoded = clean_json(msgspec.json.encode(value))
     print_bytes((msgspec.json.format(encoded, indent=2) if sys.stdout.isatty() else encoded) + b"\n")
 
 

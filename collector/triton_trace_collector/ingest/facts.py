@@ -47,6 +47,7 @@ class Process:
     host: str | None
     triton_version: str | None
     build: str | None
+    imported_with: str | None
 
     @classmethod
     def of(cls, resource: Resource) -> "Process":
@@ -59,6 +60,7 @@ class Process:
             known.text(common.HOST_NAME),
             known.text(common.TRITON_VERSION),
             known.text(common.TRITON_BUILD),
+            known.text(common.IMPORTED_WITH),
         )
 
 
@@ -89,6 +91,10 @@ class ChunkFacts:
             data = msgspec.json.encode(self._tuning)
             for subject in (self._process.job or "", statements.tuning(self._trace_id)):
                 self._state("autotune", subject, f"{self._trace_id}/{zlib.crc32(data):x}", data)
+        if self._process.imported_with:
+            # If the job's own record of this compile arrives later, its facts must win over the bundle's.
+            for fact in self._facts:
+                fact.version //= 2
         return self._facts
 
     def _state(self, kind: FactKind, subject: str, slot: str, data: bytes, rank: int = 0) -> None:
@@ -129,6 +135,7 @@ class ChunkFacts:
             interpreted=interpreted,
             interrupted=known.get(names.ERROR_TYPE) in _INTERRUPTIONS,
             heard_us=0 if lost else self._heard_us if running else None,
+            imported=process.imported_with is not None,
         )
         data, compile_id = statements.encode(head), self._trace_id
         if running:
@@ -150,7 +157,8 @@ class ChunkFacts:
         lines, kernel_hash = known.json(names.MODEL_LINES, list[CodeLine]), known.text(names.HASH)
         if lines and kernel_hash:
             newest = span.start_time_unix_nano // 1_000_000
-            self._facts.append(Fact("origin", kernel_hash, "", newest, self._trace_id, msgspec.json.encode(lines)))
+            subject = self._process.imported_with or kernel_hash
+            self._facts.append(Fact("origin", subject, "", newest, self._trace_id, msgspec.json.encode(lines)))
 
     def _replay(self, span: Span, known: Attributes) -> None:
         text, recipe = known.text(names.REPLAY_RESULT), known.text(names.RECIPE_ID)

@@ -54,9 +54,9 @@ class CompileCounts:
     def count(self, changes: Iterable[Change]) -> None:
         for change in changes:
             before, after = change.before, change.after
-            if not _has_ended(after):
+            if after.imported or not _has_ended(after):
                 continue
-            if before is None or not _has_ended(before):
+            if before is None or before.imported or not _has_ended(before):
                 before = None
                 self._count_end(after)
             if _is_alarm(after) and not (before and _is_alarm(before)):

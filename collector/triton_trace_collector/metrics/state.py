@@ -11,6 +11,7 @@ from triton_trace_collector import clock
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import UnavailableError
 from triton_trace_collector.forward.forwarder import Forwarder
+from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.reader import CompileFilter
 
 _MAX_PENDING = 10_000
@@ -50,15 +51,15 @@ class StoreState(MetricSource):
 
     def _open_compiles(self) -> Iterator[Metric]:
         reader, since_us = self._collector.reader, clock.now_us() - _RECENT_US
-        running = reader.compiles(CompileFilter(status="running", since_us=since_us))
-        lost = reader.compiles(CompileFilter(status="lost", since_us=since_us))
+        running = _own(reader.compiles(CompileFilter(status="running", since_us=since_us)))
+        lost = _own(reader.compiles(CompileFilter(status="lost", since_us=since_us)))
         counts = {"running": len(running), "lost": len(lost)}
         yield _gauges("open_compiles", "Compiles begun in the last 6 hours that have not ended.", "status", counts)
         longest = max((row.duration_ms for row in running), default=0) / 1000
         yield GaugeMetricFamily("triton_trace_longest_running_seconds", "Age of the oldest running compile.", longest)
 
     def _pending(self) -> Iterator[Metric]:
-        waiting = len(self._collector.store.index.pending_recipes(_MAX_PENDING, None, clock.now_us()))
+        waiting = len(_own(self._collector.store.index.pending_recipes(_MAX_PENDING, None, clock.now_us())))
         meaning = f"Recipes that wait for replay and that no worker holds, up to {_MAX_PENDING:,}."
         yield GaugeMetricFamily("triton_trace_pending_recipes", meaning, waiting)
 
@@ -89,6 +90,11 @@ class ForwardState(MetricSource):
         yield GaugeMetricFamily("triton_trace_forward_up", "0 while the backend fails.", int(not forwarder.trouble))
         sizes = {"waiting": forwarder.waiting_bytes, "limit": forwarder.limit_bytes}
         yield _gauges("forward_outbox_bytes", "Spans that the backend does not have yet.", "part", sizes)
+
+
+def _own(rows: list[Compile]) -> list[Compile]:
+    """Without imported compiles, which must raise no alert."""
+    return [row for row in rows if not row.imported]
 
 
 def _gauges(name: str, meaning: str, label: str, values: dict[str, int]) -> Metric:

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from triton_trace_collector.model.compiles import CompileDetail
+
 # attachment: content that the spans name by digest. pack: the same, holding pass IR. document: for people only.
 Role = Literal["document", "attachment", "pack", "spans"]
 
@@ -23,3 +25,9 @@ class Manifest(msgspec.Struct, kw_only=True):
     stripped: bool  # of paths and host names
     files: list[BundleFile]
     left_out: list[str] = []  # each with its reason
+
+
+class ImportResult(msgspec.Struct, kw_only=True):
+    compile: CompileDetail
+    already_here: bool
+    left_out: list[str]  # what the bundle lacks, each with its reason

@@ -46,6 +46,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     gpu_reading: Literal["exact", "busy", "idle"] | None = None
     heard_us: int | None = None  # while it is open: its last heartbeat, by the receiver's clock
     replay_state: PassesState | None = None  # beside inline passes: the state that replay alone would give
+    imported: bool = False  # it came from a bundle, so all of it is its sender's word
 
 
 def is_alarm(row: Compile) -> bool:

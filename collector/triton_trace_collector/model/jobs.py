@@ -2,6 +2,9 @@
 
 import msgspec
 
+# An imported compile is alone in a job, whose name is the sender's, this separator and the compile's short id.
+IMPORT_SEPARATOR = "@"
+
 
 class Job(msgspec.Struct, kw_only=True):
     name: str
@@ -12,6 +15,7 @@ class Job(msgspec.Struct, kw_only=True):
     failed: int  # crashes included
     running: int
     compile_ms: float
+    imported: bool = False  # `import` made it for a bundle's compile
 
 
 class Mark(msgspec.Struct, kw_only=True):

@@ -112,6 +112,7 @@ def _fold(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fact]) 
         shared_bytes=head.shared_bytes,
         benchmark_launches=sum(process.benchmark for process in parts.totals),
         heard_us=head.heard_us,
+        imported=head.imported,
     )
     if replayed and has_own_figures(row):
         row.registers, row.spill_store_bytes = replayed.registers, replayed.spill_store_bytes

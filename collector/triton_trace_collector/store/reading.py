@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, TracesData
 
-from triton_trace_collector import clock, limits, units
+from triton_trace_collector import clock, limits, paging, units
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
-from triton_trace_collector.model.jobs import Drop, Job, Mark
+from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
 from triton_trace_collector.reader import CompileFilter
 from triton_trace_collector.store import statements
@@ -35,6 +35,7 @@ from triton_trace_proto.recipe import ReplayResult
 
 T = TypeVar("T")
 _SHOWN_MATCHES = 3
+_NAMED_PAGE = 4
 
 
 class StoreReader:
@@ -56,12 +57,8 @@ class StoreReader:
         if matches and len(prefix) == 32:
             return prefix
         # A name such as `add` is hex too. It means the kernel, whatever ids happen to start with.
-        for row in self._index.compiles(CompileFilter(kernel=reference, limit=1)):
-            if row.kernel == reference:
-                return row.id
-        if glob.escape(reference) != reference:
-            for row in self._index.compiles(CompileFilter(kernel=glob.escape(reference), limit=1)):
-                return row.id
+        if named := self._newest_named(reference):
+            return named.id
         if len(matches) > 1:
             shown = ", ".join(f"{units.short_id(row.id)} ({row.kernel})" for row in matches[:_SHOWN_MATCHES])
             more = " and more" if len(matches) > _SHOWN_MATCHES else ""
@@ -88,7 +85,7 @@ class StoreReader:
             detail.launch_times = launch_times(parts.totals, parts.first_launches.values())
         if row.hash and (detail.torch or row.frontend == "inductor"):
             origin = detail.torch or TorchOrigin()
-            for lines in [] if origin.model_lines else self._listed("origin", [row.hash], list[CodeLine]):
+            for lines in [] if origin.model_lines else self._listed("origin", _origin_subjects(row), list[CodeLine]):
                 origin.model_lines, detail.torch = lines, origin
         return detail
 
@@ -104,7 +101,7 @@ class StoreReader:
         whole.update(filter(None, [row.autotune, row.recipe and ids.recipe_trace_id(row.recipe)]))
         summaries = {totals.trace_id for totals in Parts(facts("compile", [compile_id])).totals}
         summaries.update(fact.trace_id for fact in facts("window", [compile_id]))
-        origins = {fact.trace_id for fact in facts("origin", [row.hash])} if row.hash else set()
+        origins = {fact.trace_id for fact in facts("origin", _origin_subjects(row))} if row.hash else set()
         found = TracesData()
         for trace_id, trace in sorted(load_traces(self._index, whole | summaries | origins).items()):
             for group in trace.resource_spans:
@@ -166,6 +163,8 @@ class StoreReader:
         running = Counter(row.job for row in self.compiles(CompileFilter(status="running")))
         for job in jobs:
             job.running = running[job.name]
+            if job.compiles == 1 and IMPORT_SEPARATOR in job.name:  # no other job is worth the query
+                job.imported = any(row.imported for row in self._index.compiles(CompileFilter(job=job.name)))
         return jobs
 
     def marks(self, job: str) -> list[Mark]:
@@ -181,7 +180,9 @@ class StoreReader:
 
     def launch_windows(self, compile_id: str) -> list[LaunchWindow]:
         windows = self._listed("window", [compile_id], LaunchWindow)
-        return sorted(windows, key=lambda window: (window.start_us, window.end_us, window.count))
+        # A window is there twice if its compile was imported before the job's own record arrived.
+        distinct = {(window.start_us, window.end_us, window.count): window for window in windows}
+        return [distinct[key] for key in sorted(distinct)]
 
     def drops(self, job: str | None = None) -> list[Drop]:
         counts: Counter[tuple[str, str, str]] = Counter()
@@ -191,6 +192,19 @@ class StoreReader:
             Drop(what=what, reason=reason, count=count, job=name or None)
             for (name, what, reason), count in sorted(counts.items())
         ]
+
+    def _newest_named(self, kernel: str) -> Compile | None:
+        """The kernel's newest compile. An imported one is taken only if there is no other."""
+
+        def fetch(until_us: int | None, limit: int) -> list[Compile]:
+            return self._index.compiles(CompileFilter(kernel=glob.escape(kernel), until_us=until_us, limit=limit))
+
+        imported = None
+        for row in paging.newest_first(fetch, None, _NAMED_PAGE):
+            if not row.imported:
+                return row
+            imported = imported or row
+        return imported
 
     def _listed(self, kind: FactKind, subjects: list[str] | None, of: type[T]) -> list[T]:
         return [msgspec.json.decode(fact.data, type=of) for fact in self._index.facts(kind, subjects)]
@@ -219,6 +233,11 @@ def passes_subject(row: Compile) -> str | None:
     if row.passes_state in ("off", "pending"):
         return None
     return row.id if row.passes_state == "inline" else row.recipe
+
+
+def _origin_subjects(row: Compile) -> list[str]:
+    """Compiles with one hash share their model lines, except that an imported compile has only its own."""
+    return [row.id if row.imported else row.hash or ""]
 
 
 def _aged(rows: list[Compile]) -> list[Compile]:

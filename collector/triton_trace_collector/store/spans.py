@@ -54,6 +54,8 @@ def load_traces(index: Index, trace_ids: Collection[str]) -> dict[str, TracesDat
 
 def _assemble(chunks: list[tuple[bytes, bytes]]) -> TracesData:
     """Of two spans with one id, the one that ends later holds. Roots come first, then the spans by their times."""
+    # The job's own record of a compile replaces a copy that was imported before it arrived.
+    chunks = [chunk for chunk in chunks if common.IMPORTED_WITH.encode() not in chunk[0]] or chunks
     kept: dict[bytes, tuple[bool, int, int, bytes, bytes, bytes]] = {}
     for envelope, data in chunks:
         outlines = map(_outline, wire.Spans.FromString(data).spans[:])

@@ -7,6 +7,7 @@ outcome   recipe, autotune                       Replayed, Tuned
 user      recipe, autotune   compile             nothing: that compile's row depends on the subject's outcome
 result    recipe, compile                        ReplayResult, as JSON
 origin    kernel hash                            the model's lines, as JSON
+origin    imported compile                       the same, for that compile only
 window    compile            span                LaunchWindow, as JSON
 autotune  job, `tuning:` + id  chunk             a TuningPart, as JSON
 autotune  `compile:` + id    autotune            nothing: the compile was one of that autotuning's configs
@@ -54,6 +55,7 @@ class Head(_Stated, tag="head"):
     interpreted: bool
     interrupted: bool  # it failed through no fault of the compiler's
     heard_us: int | None
+    imported: bool = False
 
 
 class Loaded(_Stated, tag="load"):

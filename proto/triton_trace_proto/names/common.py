@@ -18,6 +18,7 @@ TRITON_VERSION = "triton.version"
 TRITON_BUILD = "triton.build"  # digest of Triton's own key for its build
 TORCH_VERSION = "triton.torch.version"
 TRACER_VERSION = "triton.tracer.version"
+IMPORTED_WITH = "triton.imported_with"  # on all that came from a bundle: the id of that bundle's compile
 
 # What a span is. Readers switch on this, never on the span's name.
 KIND = "triton.span.kind"

@@ -1,6 +1,7 @@
 """Writes a kernel and its callees into one module, with the globals that they read."""
 
 import ast
+import contextlib
 import re
 from typing import Any
 
@@ -8,6 +9,7 @@ import msgspec
 
 from triton_trace_collector.bundle.record import Record
 from triton_trace_collector.bundle.script.values import GLUON, Code, UnrepeatableError, is_name, rebuilt
+from triton_trace_collector.plain_text import clean
 from triton_trace_proto.names import compiles as names
 
 _IMPORTABLE = re.compile(r"triton(\.\w+)*|builtins|collections|copy|functools|itertools|math|operator|typing")
@@ -33,7 +35,7 @@ class Definitions:
         functions = record.detail.inputs.functions
         try:
             self._entries = msgspec.json.decode(record.attributes[names.SOURCE_BINDINGS], type=list[_Entry])
-            self._texts = [record.attachments[function.digest].decode(errors="replace") for function in functions]
+            self._texts = [_printable(record.attachments[function.digest]) for function in functions]
         except (KeyError, TypeError, msgspec.DecodeError):
             raise UnrepeatableError("its Python source was not recorded") from None
         if not self._texts or len(self._entries) != len(self._texts):
@@ -110,7 +112,7 @@ class Definitions:
         parameters = {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
         if any(renamed[root] != root for root in parameters & renamed.keys()):
             raise UnrepeatableError("two of its globals share a name")
-        lines = [line.encode() for line in re.split(r"\r\n?|\n", self._texts[index].rstrip())]
+        lines = [line.encode() for line in self._texts[index].rstrip().split("\n")]
         for node in sorted(uses, key=lambda node: node.col_offset, reverse=True):
             if renamed.get(node.id, node.id) != node.id:
                 line = lines[node.lineno - 1]
@@ -165,6 +167,17 @@ class Definitions:
                 raise UnrepeatableError(f"the global {target!r} cannot be written out")
         if binding[0] in ("module", "import") and plain != target:
             self._values.append(f"{target} = {plain}")
+
+
+def _printable(source: bytes) -> str:
+    """A function's source. One with control characters is rewritten: its strings get escapes, and its comments go."""
+    text = re.sub(r"\r\n?", "\n", source.decode(errors="replace"))
+    if clean(text) != text:
+        with contextlib.suppress(ValueError):  # Python before 3.12 has no escapes inside an f-string's braces
+            text = ast.unparse(_function(text))
+    if clean(text) != text:
+        raise UnrepeatableError("its source has control characters")
+    return text
 
 
 def _function(text: str) -> ast.FunctionDef:

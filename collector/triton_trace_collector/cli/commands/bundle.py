@@ -23,9 +23,11 @@ def bundle(
     strip: Annotated[
         bool,
         typer.Option(
-            "--strip", "--strip-paths", help="Take folders and host names out of everything. Binaries are left out."
+            "--strip/--no-strip",
+            "--strip-paths",
+            help="Remove folders and the names of hosts, users and the job, and leave out the binary, which has paths.",
         ),
-    ] = False,
+    ] = True,
     json: options.Json = False,
     folder: options.Dir = None,
     endpoint: options.Endpoint = None,
@@ -57,7 +59,9 @@ def bundle(
         return
     rows = ((units.size(each.size), each.path, each.description) for each in manifest.files)
     privacy = "It holds your kernel's source. " + (
-        "Folders and host names are stripped." if strip else "It names folders and hosts, which --strip takes out."
+        "Folders and the names of hosts, users and the job are removed; --no-strip keeps them."
+        if strip
+        else "It also names folders, hosts and users, and has your resource attributes."
     )
     output.show(
         output.styled(f"Wrote {path} ({units.size(len(data))})", "bold"),

@@ -10,6 +10,7 @@ import typer
 from triton_trace_collector import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.errors import TraceError
+from triton_trace_collector.plain_text import clean_json
 
 _DEFAULT_FILE = "triton-trace.perfetto.json"
 
@@ -47,7 +48,7 @@ def export(
     with options.reading(folder, endpoint, token) as traces:
         content = traces.perfetto_trace(job, detailed)
     if file == "-" or (file is None and (json or not sys.stdout.isatty())):
-        output.print_bytes(content + b"\n")
+        output.print_bytes(clean_json(content) + b"\n")
         return
     path = Path(file or _DEFAULT_FILE).expanduser()
     if path.suffix == ".gz":
