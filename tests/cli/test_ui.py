@@ -2,9 +2,11 @@ import socket
 import sys
 
 import httpx
+import pytest
 
 from tests.support.browser import ui
 from tests.support.jobs import wait_until
+from tests.support.users import statuses_for_another_user
 
 OPENER = f"#!{sys.executable}\nimport sys\nopen(sys.argv[0] + '.opened', 'w').write(sys.argv[1])\n"
 
@@ -15,18 +17,22 @@ def opener(job, name):
     return path, path.with_suffix(".opened")
 
 
-def test_only_the_printed_address_gets_in_and_no_command_line_holds_its_token(job):
+@pytest.mark.parametrize("chosen_by", ["DISPLAY", "BROWSER"])
+def test_the_browsers_command_line_lets_no_one_else_in(job, chosen_by):
     program, opened = opener(job, "xdg-open")
-    with ui(job, DISPLAY=":99", PATH=program.parent) as url, httpx.Client(trust_env=False) as client:
-        address = httpx.URL(url)
-        jobs = address.copy_with(path="/api/v1/jobs", query=None)
-        assert client.get(jobs).status_code == 401
-        assert client.get(url, follow_redirects=True).status_code == 200
-        assert client.get(jobs).json() == []
+    variables = {"DISPLAY": ":99", "PATH": program.parent} if chosen_by == "DISPLAY" else {"BROWSER": program}
+    with ui(job, **variables) as printed, httpx.Client(trust_env=False) as browser:
+        jobs = str(httpx.URL(printed).copy_with(path="/api/v1/jobs", query=None))
         given = wait_until(lambda: opened.exists() and opened.read_text(), "the browser to start")
-        assert address.params["token"] not in given
-        with open(given.removeprefix("file://")) as page:
-            assert url in page.read()
+        assert httpx.URL(printed).params["token"] not in given
+        assert statuses_for_another_user((given, {}), (jobs, {})) == [401, 401]
+        assert browser.get(jobs).status_code == 401
+        assert browser.get(given, follow_redirects=True).status_code == 200
+        assert browser.get(jobs).json() == []
+        assert httpx.get(given, trust_env=False).status_code == 401, "it works once"
+        # The browser also sends its cookie to the ports on which other users listen.
+        [cookie] = [f"{name}={value}" for name, value in browser.cookies.items()]
+        assert statuses_for_another_user((jobs, {"cookie": cookie}), (printed, {})) == [401, 303]
 
 
 def test_with_an_endpoint_it_opens_that_collector(job):

@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from tests.support.collector import ATTACHMENTS, PROTOBUF, Collector
+from tests.support.scripted_backend import ScriptedBackend
 from tests.support.spans import Process
 from tests.support.stored import opened
 from triton_trace_collector.errors import ForbiddenError, TraceError
@@ -114,6 +115,27 @@ def test_python_is_told_which_token_it_lacks(server, certificate, monkeypatch):
     monkeypatch.setenv("TRITON_TRACE_TOKEN", "full")
     with open_traces(server.url) as traces:
         assert [job.name for job in traces.jobs()] == ["train"]
+
+
+def test_python_and_the_cli_present_the_client_certificate(certificate, monkeypatch):
+    key = certificate.with_name("key.pem")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    context.load_cert_chain(certificate, key)
+    context.verify_mode = ssl.CERT_REQUIRED
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", str(certificate))
+    process = Process()
+    process.compile()
+    request = process.request()
+    with ScriptedBackend(tls=context) as gateway:
+        with open_traces(gateway.url) as traces, pytest.raises(TraceError, match="does not answer"):
+            traces.take_in(spans=[request])
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", str(certificate))
+        with pytest.raises(TraceError, match="_CLIENT_KEY must name"):
+            open_traces(gateway.url)
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_CLIENT_KEY", str(key))
+        with open_traces(gateway.url) as traces:
+            traces.take_in(spans=[request])
+    assert len(gateway.requests) == 1
 
 
 def test_a_browser_signs_in_and_can_then_read_but_not_write(stranger):

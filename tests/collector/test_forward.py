@@ -2,9 +2,13 @@
 
 import contextlib
 import itertools
+import types
 
 import pytest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 
 from tests.support import services
 from tests.support.collector import Collector
@@ -14,6 +18,7 @@ from tests.support.spans import Process, pairs
 from triton_trace_collector import collector as core
 from triton_trace_collector.errors import TraceError, UnavailableError
 from triton_trace_collector.forward import forwarder as forwarding
+from triton_trace_collector.forward import pacing
 from triton_trace_collector.store.attributes import Attributes
 from triton_trace_proto import ids
 from triton_trace_proto.names import compiles as names
@@ -106,14 +111,56 @@ def test_what_is_sent_is_inside_tempos_limits(start):
     assert len(wide.attributes) + wide.dropped_attributes_count == 3000 and wide.ByteSize() < 300_000
 
 
-@pytest.mark.parametrize("status", [401, 404, 429, 500, 502, 503, 504])
-def test_a_passing_or_mendable_refusal_loses_nothing(start, status):
-    answers = itertools.chain([status] * 3, itertools.repeat(200))
+def test_a_backlog_is_drained_within_tempos_limit_on_live_traces(start, monkeypatch):
+    """Tempo's defaults: 10,000 traces, each held until the first of its checks, 10 s apart, finds it idle for 10 s."""
+    clock, last_seen, most_live = types.SimpleNamespace(now=0.0), {}, []
+
+    def pause(forwarder, seconds):
+        clock.now += seconds
+
+    def tempo(request):
+        last_seen.update((span.trace_id, clock.now) for _, span in request.spans)
+        most_live.append(sum(clock.now - seen <= 20 for seen in last_seen.values()))
+        return 200
+
+    monkeypatch.setattr(pacing, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(forwarding.Forwarder, "_pause", pause)
+    spans = [{"trace_id": index.to_bytes(16, "big"), "span_id": b"12345678"} for index in range(1, 12_001)]
+    with ScriptedBackend(tempo) as backend:
+        forwarder = start(backend.url)
+        forwarder.take(ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": spans}]}]))
+        assert drained(forwarder) == {"sent": 12_000}
+    assert len(last_seen) == 12_000 and 2_500 <= max(most_live) <= 5_000
+
+
+def test_more_spans_of_a_live_trace_need_no_room():
+    live = pacing.LiveTraces(2)
+    live.note_sent({b"a", b"b"})
+    assert live.seconds_until_room({b"a", b"b"}) == 0 < live.seconds_until_room({b"a", b"c"})
+
+
+def test_the_password_and_key_of_its_address_are_sent_and_not_logged(start, caplog):
+    answers = iter([404, 400])
+    with ScriptedBackend(lambda request: (next(answers), {}, request.path.encode())) as backend:
+        forwarder = start(backend.url.replace("://", "://me:s3cret@") + "?key=s3cret")
+        forwarder.take(a_compile())
+        drained(forwarder)
+    sent = backend.requests[0]
+    assert (sent.path, sent.headers["authorization"]) == ("/v1/traces?key=s3cret", "Basic bWU6czNjcmV0")
+    assert "answered 404" in caplog.text and "answered 400" in caplog.text and "s3cret" not in caplog.text
+
+
+WEB_PAGES = [(status, {"content-type": "text/html"}, b"<title>Sign in</title>") for status in (200, 400)]
+
+
+@pytest.mark.parametrize("answer", [307, 401, 404, 429, 500, 502, 503, 504, *WEB_PAGES])
+def test_a_passing_or_mendable_refusal_loses_nothing(start, answer):
+    answers = itertools.chain([answer] * 3, itertools.repeat(200))
     with ScriptedBackend(lambda request: next(answers)) as backend:
         forwarder = start(backend.url)
         forwarder.take(request := a_compile())
         assert drained(forwarder) == {"sent": 7} and forwarder.trouble is None
-    assert span_ids(backend.accepted) == span_ids(spans_of(request))
+    assert len(backend.requests) == 4 and span_ids(backend.requests[-1].spans) == span_ids(spans_of(request))
 
 
 def test_retry_after_is_honoured(start):

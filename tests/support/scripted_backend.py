@@ -24,7 +24,7 @@ class Request:
 class ScriptedBackend:
     """`answer(request)` returns a status, or (status, headers, body), or HANG. Spans answered 200 are `accepted`."""
 
-    def __init__(self, answer=lambda request: 200):
+    def __init__(self, answer=lambda request: 200, tls=None):
         self.answer = answer
         self.requests = []
         self.accepted = []
@@ -39,7 +39,9 @@ class ScriptedBackend:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:  # an SSLContext
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         self._thread = threading.Thread(target=self._server.serve_forever, args=(0.01,))
         self._thread.start()
 

@@ -1,11 +1,13 @@
 """Who may do what."""
 
 import hmac
+import os
+import sys
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from triton_trace_collector.errors import ForbiddenError, TraceError
-from triton_trace_collector.server import paths
+from triton_trace_collector.server import paths, peers
 from triton_trace_proto import endpoints
 
 # All that a job needs. The write token allows nothing else, so a job's credential reads no source or IR.
@@ -26,15 +28,33 @@ class UnauthenticatedError(TraceError):
 class Access:
     token: str | None = field(default=None, repr=False)
     write_token: str | None = field(default=None, repr=False)
-    host_names: frozenset[str] | None = None  # beside those of loopback; None allows any
+    host_names: frozenset[str] | None = None  # beside those of loopback; None when it listens on the network
+    owner: int | None = None  # without a token, the only user who gets in; None lets everyone in
+    tickets: set[str] = field(default_factory=set, repr=False)  # see `redeem`
 
-    def check(self, path: str, presented: str | None, session: str | None = None) -> None:
+    @property
+    def is_on_loopback(self) -> bool:
+        return self.host_names is not None
+
+    def user_of(self, client: peers.Address | None, server: peers.Address | None) -> int | None:
+        """The uid of a client on loopback, if it is known."""
+        return peers.uid_of(client, server) if self.is_on_loopback and client and server else None
+
+    def check_owner(self, user: int | None) -> None:
+        if self.owner is not None and user != self.owner:
+            who = "an unknown user" if user is None else f"uid {user}"
+            raise ForbiddenError(
+                f"this collector serves only the user who started it (uid {self.owner}), and this request is from "
+                f"{who}: to share it, start it with TRITON_TRACE_TOKEN set"
+            )
+
+    def check_token(self, path: str, presented: str | None, cookie: str | None = None, user: int | None = None) -> None:
         if self.token is None or self.is_full(presented):
             return
         if _same(presented, self.write_token):
             if path not in WRITES:
                 raise ForbiddenError("this token may only write: reading needs the collector's TRITON_TRACE_TOKEN")
-        elif path in WRITES or not _same(session, self.session):
+        elif path in WRITES or not _same(cookie, self.session(user)):
             problem = "does not accept this token" if presented else "needs a bearer token"
             raise UnauthenticatedError(f"the collector {problem}: set TRITON_TRACE_TOKEN")
 
@@ -50,10 +70,22 @@ class Access:
     def is_full(self, presented: str | None) -> bool:
         return _same(presented, self.token)
 
-    @property
-    def session(self) -> str:
-        """A browser's cookie. It goes to every port of a host, so it is not the token, and it can only read."""
-        return self._derived("session")
+    def redeem(self, ticket: str, user: int | None) -> bool:
+        """A ticket signs a browser in without the token, which must not stand on the browser's command line.
+
+        Other users can read the ticket there, so it works only once, and on Linux only for our own user.
+        """
+        if ticket not in self.tickets or (user != os.geteuid() and sys.platform == "linux"):
+            return False
+        self.tickets.remove(ticket)
+        return True
+
+    def session(self, user: int | None) -> str:
+        """A browser's cookie, which can only read.
+
+        Browsers send it to every port of a host, also to another user's. So it holds only for the user who got it.
+        """
+        return self._derived("session" if user is None else f"session of {user}")
 
     @property
     def cookie_name(self) -> str:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 
@@ -14,7 +15,7 @@ from triton_trace_collector import limits
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.jaeger import grpc as jaeger
-from triton_trace_collector.server import services
+from triton_trace_collector.server import listening, peers, services
 from triton_trace_collector.server.access import Access, bearer
 
 _log = logging.getLogger("triton_trace_collector")
@@ -31,7 +32,11 @@ _CODES = {
 }
 
 
-def make_server(served: services.Services, access: Access) -> grpc.Server:
+def make_server(
+    served: services.Services, access: Access, address: peers.Address, tls: listening.Tls | None
+) -> tuple[grpc.Server, int]:
+    """The server, not yet started, and the port that it has bound."""
+
     def answer(method: services.Method, body: bytes, context: grpc.ServicerContext) -> bytes:
         with served.bodies.holding(limits.BODY_MINIMUM_BYTES + len(body)):
             return served.answer(method, body)
@@ -42,14 +47,18 @@ def make_server(served: services.Services, access: Access) -> grpc.Server:
         )
         for method in (services.EXPORT, *services.ATTACHMENT_METHODS)
     ]
-    return grpc.server(
+    gate = _Gate(served.collector, access)
+    server = grpc.server(
         ThreadPoolExecutor(_THREADS, "grpc"),
         handlers=[*ours, *jaeger.handlers(served.collector)],
-        interceptors=[_Gate(served.collector, access)],
+        interceptors=[gate],
         maximum_concurrent_rpcs=_OPEN_CALLS,
         # With SO_REUSEPORT, a second collector would share a port that is in use, and take half of its calls.
         options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", limits.SPANS_BODY_BYTES)],
     )
+    port = listening.listen_grpc(server, *address, tls)
+    gate.address = (address[0], port)
+    return server, port
 
 
 class _Gate(grpc.ServerInterceptor):
@@ -58,6 +67,7 @@ class _Gate(grpc.ServerInterceptor):
     def __init__(self, collector: Collector, access: Access) -> None:
         self._collector = collector
         self._access = access
+        self.address: peers.Address | None = None
 
     def intercept_service(
         self, continuation: Callable[[grpc.HandlerCallDetails], Any], details: grpc.HandlerCallDetails
@@ -68,17 +78,21 @@ class _Gate(grpc.ServerInterceptor):
         metadata = {key: value for key, value in details.invocation_metadata if isinstance(value, str)}
         try:
             # Jaeger 1 passes its caller's token on as `bearer.token`.
-            self._access.check(details.method, bearer(metadata.get("authorization")) or metadata.get("bearer.token"))
+            self._access.check_token(
+                details.method, bearer(metadata.get("authorization")) or metadata.get("bearer.token")
+            )
         except TraceError as error:
             # As a streaming handler, it answers without receiving the message.
             return grpc.stream_stream_rpc_method_handler(functools.partial(self._refuse, details.method, error))
 
         def unary(request: Any, context: grpc.ServicerContext) -> Any:
             with self._answering(details.method, context):
+                self._check_owner(context)
                 return handler.unary_unary(request, context)
 
         def streaming(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
             with self._answering(details.method, context):
+                self._check_owner(context)
                 yield from handler.unary_stream(request, context)
 
         if handler.response_streaming:
@@ -86,6 +100,13 @@ class _Gate(grpc.ServerInterceptor):
                 streaming, handler.request_deserializer, handler.response_serializer
             )
         return grpc.unary_unary_rpc_method_handler(unary, handler.request_deserializer, handler.response_serializer)
+
+    def _check_owner(self, context: grpc.ServicerContext) -> None:
+        """gRPC names the peer only to a handler: as `ipv4:127.0.0.1:port`, or percent-encoded as `ipv6:[::1]:port`."""
+        if self._access.owner is not None:
+            host, _, port = unquote(context.peer()).partition(":")[2].rpartition(":")
+            client = (host.strip("[]"), int(port)) if port.isdecimal() else None
+            self._access.check_owner(self._access.user_of(client, self.address))
 
     def _refuse(self, method: str, error: TraceError, requests: Any, context: grpc.ServicerContext) -> Any:
         with self._answering(method, context):

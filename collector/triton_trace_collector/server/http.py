@@ -84,8 +84,11 @@ class Application:
         access.check_host(request.headers.get("host", ""))
         if len(request.scope["query_string"]) > limits.QUERY_STRING_BYTES:
             raise HTTPException(414, f"the query string is longer than {limits.QUERY_STRING_BYTES >> 10} KiB")
+        request.state.user = user = access.user_of(request.scope.get("client"), request.scope.get("server"))
+        access.check_owner(user)
         if access.token is not None and path != viewer.SIGN_IN_PATH and not path.startswith(viewer.ASSETS_PREFIX):
-            access.check(path, bearer(request.headers.get("authorization")), request.cookies.get(access.cookie_name))
+            token, cookie = bearer(request.headers.get("authorization")), request.cookies.get(access.cookie_name)
+            access.check_token(path, token, cookie, user)
 
 
 async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:

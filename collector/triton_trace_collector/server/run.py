@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ import uvicorn
 from triton_trace_collector import limits
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import TraceError
+from triton_trace_collector.forward import pacing
 from triton_trace_collector.forward.forwarder import Forwarder
 from triton_trace_collector.metrics.observer import Metrics
 from triton_trace_collector.retention import Policy
@@ -35,12 +37,14 @@ class Options:
     grpc_port: int | None = 4317
     token: str | None = field(default=None, repr=False)
     write_token: str | None = field(default=None, repr=False)
+    ticket: str | None = field(default=None, repr=False)  # signs in one browser of this user
     allow_open: bool = False
     tls: listening.Tls | None = None
     public_url: str | None = None
     index: str | None = field(default=None, repr=False)
     blobs: str | None = None
-    forward: str | None = None
+    forward: str | None = field(default=None, repr=False)
+    forward_live_traces: int = pacing.LIVE_TRACES
     retention: Policy | None = None
 
 
@@ -70,14 +74,16 @@ def serve(
         stack.callback(collector.close)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         collector.bound_url = f"{'https' if tls else 'http'}://{listening.authority(shown, listener.getsockname()[1])}"
-        forwarder = Forwarder(options.forward, folder.path, collector) if options.forward else None
+        forwarder = (
+            Forwarder(options.forward, folder.path, collector, options.forward_live_traces) if options.forward else None
+        )
         metrics = Metrics(collector, forwarder)
         collector.observers += [metrics, forwarder] if forwarder else [metrics]
 
         served, grpc_address = Services(collector), None
         if options.grpc_port is not None:
-            rpc = grpc_server.make_server(served, access)
-            grpc_address = listening.authority(shown, listening.listen_grpc(rpc, address, options.grpc_port, tls))
+            rpc, grpc_port = grpc_server.make_server(served, access, (address, options.grpc_port), tls)
+            grpc_address = listening.authority(shown, grpc_port)
             rpc.start()
             stack.callback(lambda: rpc.stop(_STOP_SECONDS).wait())
 
@@ -91,7 +97,7 @@ def serve(
             if not options.index:
                 folder.set_policy(options.retention)
             stack.enter_context(chores.retaining(folder, collector, options.retention))
-        server = _http_server(Application(served, access, metrics.routes()), tls)
+        server = _http_server(Application(served, access, metrics.routes()), access, tls)
         with _stopping_on_signals(server):
             gc.freeze()  # or each full collection walks all that was imported
             on_ready(Addresses(collector.bound_url, grpc_address))
@@ -111,10 +117,16 @@ def _access(options: Options, address: str) -> Access:
             )
         return Access(options.token, options.write_token)
     names = {options.host.lower(), urlsplit(options.public_url or "").hostname}
-    return Access(options.token, options.write_token, frozenset(filter(None, names)))
+    return Access(
+        options.token,
+        options.write_token,
+        host_names=frozenset(filter(None, names)),
+        owner=None if options.token or options.allow_open else os.geteuid(),
+        tickets={options.ticket} if options.ticket else set(),
+    )
 
 
-def _http_server(application: Application, tls: listening.Tls | None) -> uvicorn.Server:
+def _http_server(application: Application, access: Access, tls: listening.Tls | None) -> uvicorn.Server:
     config = uvicorn.Config(
         application,
         interface="asgi3",
@@ -124,6 +136,8 @@ def _http_server(application: Application, tls: listening.Tls | None) -> uvicorn
         log_level="error",
         access_log=False,
         server_header=False,
+        # uvicorn would put X-Forwarded-For in the place of the client's address, by which we know its user.
+        proxy_headers=not access.is_on_loopback,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_STOP_SECONDS,
         h11_max_incomplete_event_size=limits.QUERY_STRING_BYTES * 4,

@@ -24,15 +24,18 @@ def route(access: Access, public_url: str | None) -> Route:
         token, next_url = form.get("token", "").strip(), form.get("next", "")
         if not _is_local_path(next_url):
             next_url = "/"
-        if access.token is not None and not access.is_full(token):
+        user = request.state.user
+        if access.token is not None and not (access.is_full(token) or access.redeem(form.get("ticket", ""), user)):
             return viewer.sign_in_page(request, next_url, "That is not this collector's token." if token else None)
         # Relative, so that it holds behind a proxy that serves the collector under a prefix.
         response = RedirectResponse(
             f".{next_url}", 303, {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
         )
         if access.token is not None:
-            secure = request.url.scheme == "https" or (public_url or "").startswith("https:")
-            response.set_cookie(access.cookie_name, access.session, _COOKIE_SECONDS, secure=secure, httponly=True)
+            secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto")) or (
+                public_url or ""
+            ).startswith("https:")
+            response.set_cookie(access.cookie_name, access.session(user), _COOKIE_SECONDS, secure=secure, httponly=True)
         return response
 
     return Route(viewer.SIGN_IN_PATH, sign_in, methods=["GET", "POST"])

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import html
 import os
 import secrets
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlencode
 
@@ -52,24 +49,25 @@ def ui(
         return
     if named and not os.path.exists(settings.dir):
         raise NotFoundError(f"there is no folder or bundle {named!r}")
-    # Loopback alone keeps nobody out of a login node, so every run has a token of its own.
-    token = secrets.token_urlsafe(24)
-    with tempfile.TemporaryDirectory(prefix="triton-trace-") as scratch, _served(settings.dir) as source:
-        traces, first_page, catch_up = source
+    # The printed address also goes through `ssh -L`, whose port all users of that machine can reach. So it has a token.
+    token, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
+    with _served(settings.dir) as (traces, first_page, catch_up):
 
         def announce(addresses: run.Addresses) -> None:
-            query = {"token": token} | ({"next": first_page} if first_page else {})
-            url = f"{addresses.url}{SIGN_IN_PATH}?{urlencode(query)}"
+            def sign_in_url(**credential: str) -> str:
+                query = credential | ({"next": first_page} if first_page else {})
+                return f"{addresses.url}{SIGN_IN_PATH}?{urlencode(query)}"
+
             output.note(f"The viewer for {settings.dir} is at")
-            output.print_bytes(f"{url}\n".encode())
+            output.print_bytes(f"{sign_in_url(token=token)}\n".encode())
             if "SSH_CONNECTION" in os.environ:
                 bound = addresses.url.rpartition(":")[2]
                 output.note(f"From your own machine, forward it first: ssh -L {bound}:127.0.0.1:{bound} HOST")
             output.note("Ctrl-C stops it.", "dim")
             if browser and _has_browser():
-                threading.Thread(target=_open, args=[_discreet(url, Path(scratch))], daemon=True).start()
+                threading.Thread(target=_open, args=[sign_in_url(ticket=ticket)], daemon=True).start()
 
-        run.serve(traces, run.Options(port=port, grpc_port=None, token=token), announce, catch_up)
+        run.serve(traces, run.Options(port=port, grpc_port=None, token=token, ticket=ticket), announce, catch_up)
 
 
 @contextlib.contextmanager
@@ -93,15 +91,6 @@ def _served(path: str) -> Iterator[tuple[TraceFolder, str | None, Callable[[], N
 def _has_browser() -> bool:
     """Without a display, `webbrowser` would take over the terminal with a text browser."""
     return sys.platform == "darwin" or any(os.environ.get(name) for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))
-
-
-def _discreet(url: str, private: Path) -> str:
-    """A private file that leads to `url`: other users can read a browser's command line."""
-    if os.environ.get("BROWSER"):  # as an editor's remote session sets it, for a browser that cannot see our files
-        return url
-    page = private / "open.html"
-    page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(url)}">')
-    return page.as_uri()
 
 
 def _open(url: str) -> None:

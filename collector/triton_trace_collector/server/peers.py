@@ -1,0 +1,75 @@
+"""Asks Linux which user is at the other end of a loopback connection."""
+
+import ipaddress
+import socket
+import struct
+import sys
+from pathlib import Path
+
+Address = tuple[str, int]
+
+# From linux/netlink.h, linux/sock_diag.h and linux/inet_diag.h.
+_AF_NETLINK, _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST = 16, 4, 20, 1
+_ANY = 0xFFFFFFFF  # any state, and INET_DIAG_NOCOOKIE
+_HEADER = struct.Struct("=IHHII")  # nlmsghdr
+_REQUEST = struct.Struct("=BBxxI4s16s16sIII")  # inet_diag_req_v2
+_REPLY = struct.Struct("=4x4s56xII")  # of inet_diag_msg: the ports, the uid and the inode
+_OVERFLOW_UID = 65534
+
+
+def uid_of(client: Address, server: Address) -> int | None:
+    """The user who opened the client's socket.
+
+    None if that is not known: the client is in another network namespace, or has closed its socket. Linux reports a
+    closed socket as root's, with inode 0.
+    """
+    # sock_diag takes microseconds, and /proc milliseconds. But a sandbox or a small kernel may have only the latter.
+    uid, inode = _ask_sock_diag(client, server) or _search_proc(client, server) or (0, 0)
+    return uid if inode and not _may_be_unmapped(uid) else None
+
+
+def _ask_sock_diag(client: Address, server: Address) -> tuple[int, int] | None:
+    source, destination = _packed(client), _packed(server)
+    family = socket.AF_INET if len(source) == 4 else socket.AF_INET6
+    ports = struct.pack("!HH", client[1], server[1])
+    request = _REQUEST.pack(family, socket.IPPROTO_TCP, _ANY, ports, source, destination, 0, _ANY, _ANY)
+    try:
+        with socket.socket(_AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
+            kernel.send(_HEADER.pack(_HEADER.size + len(request), _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, 0, 0) + request)
+            reply = kernel.recv(4096, socket.MSG_DONTWAIT)
+    except OSError:
+        return None
+    if _HEADER.unpack_from(reply)[1] != _SOCK_DIAG_BY_FAMILY:
+        return None
+    found_ports, uid, inode = _REPLY.unpack_from(reply, _HEADER.size)
+    # When there is no such connection, the kernel answers with a socket that listens on the client's port.
+    return (uid, inode) if found_ports == ports else None
+
+
+def _search_proc(client: Address, server: Address) -> tuple[int, int] | None:
+    ipv4_in_ipv6 = bytes(10) + b"\xff\xff"  # as gRPC and Java connect to an IPv4 address
+    tables = {"tcp": b"", "tcp6": ipv4_in_ipv6} if len(_packed(client)) == 4 else {"tcp6": b""}
+    for table, prefix in tables.items():
+        wanted = " ".join(_as_in_proc(prefix + _packed(end), end[1]) for end in (client, server))
+        try:
+            rows = Path("/proc/net", table).read_text().splitlines()
+        except OSError:
+            continue
+        for fields in (row.split() for row in rows if f" {wanted} " in row):
+            return int(fields[7]), int(fields[9])
+    return None
+
+
+def _packed(address: Address) -> bytes:
+    ip = ipaddress.ip_address(address[0])
+    return (getattr(ip, "ipv4_mapped", None) or ip).packed
+
+
+def _as_in_proc(packed: bytes, port: int) -> str:
+    words = (int.from_bytes(packed[start : start + 4], sys.byteorder) for start in range(0, len(packed), 4))
+    return "".join(f"{word:08X}" for word in words) + f":{port:04X}"
+
+
+def _may_be_unmapped(uid: int) -> bool:
+    """In a user namespace, all the users that it does not map have the uid of `nobody`."""
+    return uid == _OVERFLOW_UID and Path("/proc/self/uid_map").read_text().split() != ["0", "0", str(_ANY)]
