@@ -152,7 +152,7 @@ class Host:
 
     def publish(self, task, result, attachments):
         self._replayed[task.recipe_id] += 1
-        self._output.publish(task, result, attachments)
+        return self._output.publish(task, result, attachments)
 
     def take(self, journals):
         for number, journal in enumerate(journals):
@@ -165,7 +165,7 @@ class Host:
 
     def send(self):
         self._sender.send_all()
-        assert self._sender.problem is None, self._sender.problem
+        assert self._sender.status.problem is None, self._sender.status
 
 
 @contextlib.contextmanager

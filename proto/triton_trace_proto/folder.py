@@ -1,13 +1,13 @@
 """The layout of TRITON_TRACE_DIR. Standard library only.
 
 store/                      the collector's embedded store
+    replayed/<spool>/<id>   without a collector: this recipe's result is in the store, or in the outbox on its way there
 faults.log                  errors that the tracer kept from the job
 max-disk                    the latest job's TRITON_TRACE_MAX_DISK in bytes, once any has set it
 spool/<host>@<destination>/ one per host and destination, with one sidecar; `local` when there is no endpoint
     journals/<process>/     a process's segments, and the file whose lock says that it lives
     outbox/                 what is not yet acknowledged (see outbox.py)
     recipes/                recipes that wait for replay
-    replayed/<recipe id>    without a collector: this recipe's result is in the outbox or the store
 """
 
 import os
@@ -63,6 +63,11 @@ def is_trace_folder(folder: str) -> bool:
     return any(map(os.path.exists, own))
 
 
+def disk_usage(status: os.stat_result) -> int:
+    """The bytes that a file takes on disk: whole blocks. Some file systems report its blocks only later."""
+    return max(status.st_blocks * 512, status.st_size)
+
+
 def this_host() -> str:
     return os.uname().nodename.replace("/", "_")
 
@@ -75,7 +80,7 @@ class Spool:
         self.journals = os.path.join(path, "journals")
         self.outbox = os.path.join(path, "outbox")
         self.recipes = os.path.join(path, "recipes")
-        self.replayed = os.path.join(path, "replayed")
+        self.replayed = os.path.join(store(self.folder), "replayed", os.path.basename(path))  # gone with the store
 
     @classmethod
     def of_this_host(cls, folder: str, destination: str = LOCAL) -> "Spool":

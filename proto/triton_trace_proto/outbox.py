@@ -6,6 +6,8 @@ order, and attachments come before the spans that name them.
     spans        a gzip-compressed OTLP ExportTraceServiceRequest
     attachments  a PutRequest of the attachment service
     passes       the same, holding pass IR, which is dropped first when the disk cap is reached
+
+The messages of one replay have its recipe's id as their nonce. They are dropped together.
 """
 
 import contextlib
@@ -26,7 +28,7 @@ from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
 FORMAT = 1
 Kind = Literal["spans", "attachments", "passes"]
-_NAME = re.compile(r"(\d{20})-[0-9a-f]+\.(\d+)\.(spans|attachments|passes)")
+_NAME = re.compile(r"(\d{20})-(?:([0-9a-f]{64})|[0-9a-f]+)\.(\d+)\.(spans|attachments|passes)")
 
 
 class OutboxError(ValueError):
@@ -43,6 +45,7 @@ class Message:
     kind: str
     written_ns: int
     format: int
+    recipe_id: str | None = None  # of the replay whose result or IR it holds
 
     def spans(self) -> ExportTraceServiceRequest:
         try:
@@ -55,9 +58,6 @@ class Message:
             return PutRequest.FromString(self._read())
         except DecodeError as error:
             raise OutboxError(f"{self.path} is damaged: {error}") from None
-
-    def rewrite(self, request: ExportTraceServiceRequest) -> None:
-        write_durably(self.path, _compressed(request))
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
@@ -82,17 +82,17 @@ class Outbox:
         except FileNotFoundError:
             return []
         matches = filter(None, map(_NAME.fullmatch, names))
-        return [Message(self.path / match[0], match[3], int(match[1]), int(match[2])) for match in matches]
+        return [Message(self.path / match[0], match[4], int(match[1]), int(match[3]), match[2]) for match in matches]
 
-    def put_spans(self, request: ExportTraceServiceRequest) -> Message:
-        return self._put("spans", _compressed(request))
+    def put_spans(self, request: ExportTraceServiceRequest, *, recipe_id: str | None = None) -> Message:
+        return self._put("spans", gzip.compress(request.SerializeToString(), compresslevel=5, mtime=0), recipe_id)
 
-    def put_attachments(self, request: PutRequest, *, pass_ir: bool = False) -> Message:
-        return self._put("passes" if pass_ir else "attachments", request.SerializeToString())
+    def put_attachments(self, request: PutRequest, *, pass_ir: bool = False, recipe_id: str | None = None) -> Message:
+        return self._put("passes" if pass_ir else "attachments", request.SerializeToString(), recipe_id)
 
-    def _put(self, kind: Kind, data: bytes) -> Message:
+    def _put(self, kind: Kind, data: bytes, recipe_id: str | None) -> Message:
         self._last_ns = max(time.time_ns(), self._last_ns + 1)
-        path = self.path / f"{self._last_ns:020d}-{os.urandom(4).hex()}.{FORMAT}.{kind}"
+        path = self.path / f"{self._last_ns:020d}-{recipe_id or os.urandom(4).hex()}.{FORMAT}.{kind}"
         try:
             write_durably(path, data)
         except OSError:
@@ -100,11 +100,7 @@ class Outbox:
                 path.unlink()
             if not os.path.exists(path):  # else it counts as put, or the caller would put it a second time
                 raise
-        return Message(path, kind, self._last_ns, FORMAT)
-
-
-def _compressed(request: ExportTraceServiceRequest) -> bytes:
-    return gzip.compress(request.SerializeToString(), compresslevel=5, mtime=0)
+        return Message(path, kind, self._last_ns, FORMAT, recipe_id)
 
 
 def write_durably(path: Path, data: bytes) -> None:

@@ -66,6 +66,7 @@ class Replays:
         for attachment in made:
             content = attachments.decode(attachment)
             self.contents |= dict(Pack(content)) if attachment.digest == result.pack else {attachment.digest: content}
+        return True
 
     def finish(self):
         while self.queue.pending():

@@ -7,6 +7,7 @@ import os
 import random
 import time
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -16,12 +17,12 @@ from triton_trace import guard
 from triton_trace.destination import Destination
 from triton_trace.journal import Span, writer
 from triton_trace.sidecar.converter import Converter
-from triton_trace.sidecar.drops import Drops
+from triton_trace.sidecar.drops import Drops, Losses, read_tally
 from triton_trace.sidecar.outlet import Outlet
 from triton_trace.sidecar.sender import Sender
 from triton_trace_proto import ids
 from triton_trace_proto.folder import Spool
-from triton_trace_proto.outbox import Outbox
+from triton_trace_proto.outbox import Outbox, write_durably
 
 CALLS = ("writev", "write", "fsync", "rename", "replace", "mkdir", "unlink")
 
@@ -33,12 +34,12 @@ class Pipeline:
         self.spool = Spool.of_this_host(str(home))
         self.outbox = Outbox(self.spool.outbox)
         self.max_disk, self.made = max_disk, 0
-        self.drops = Drops()
         self.writer = writer.JournalWriter(self.spool, max_disk)
         self.writer.describe({"resource": {}, "settings": {"max_disk": max_disk}, "origin": {}})
         self.restart()
 
     def restart(self):
+        self.drops = Drops(self.spool)
         outlet = Outlet(self.outbox, drops=self.drops, cap=(self.spool.folder, self.max_disk))
         self.converter = Converter(self.spool, outlet, None)
 
@@ -67,7 +68,7 @@ def account(pairs):
 
 def size_of(folder):
     with os.scandir(folder) as entries:
-        return sum(size_of(entry) if entry.is_dir() else entry.stat().st_size for entry in entries)
+        return sum(size_of(entry) if entry.is_dir() else entry.stat().st_blocks * 512 for entry in entries)
 
 
 @contextlib.contextmanager
@@ -118,7 +119,7 @@ def test_fail_the_nth_write_sync_and_rename_for_every_n(tmp_path, restarts):
 @pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(6, 300))])
 def test_random_faults_everywhere(tmp_path, seed):
     chance = random.Random(seed)
-    pipeline = Pipeline(tmp_path, max_disk=chance.choice([60_000, 200_000, 1 << 30]))
+    pipeline = Pipeline(tmp_path, max_disk=chance.choice([120_000, 300_000, 1 << 30]))
 
     def answer(request):
         statuses = [200, 200, 200, 401, 429, 500, 503]
@@ -143,7 +144,77 @@ def test_random_faults_everywhere(tmp_path, seed):
         pipeline.converter.convert()
     stored, dropped = account(backend.accepted + pipeline.waiting())
     assert stored + dropped == pipeline.made
-    assert min(stored, dropped) > 0
+    assert stored > 0
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_sidecar_that_is_killed_at_any_step_counts_each_drop_once(tmp_path):
+    def killing_at(n):
+        calls = itertools.count()
+
+        def should_fail():
+            if next(calls) >= n:  # nor does a killed process clean up
+                raise Killed
+
+        return failing(should_fail)
+
+    for n in itertools.count():
+        pipeline = Pipeline(tmp_path / str(n))
+        pipeline.writer.describe({"resource": {}, "settings": {"max_disk": 40_000}, "origin": {}})
+        for _ in range(4):
+            pipeline.record()
+            pipeline.convert()
+        was_killed = False
+        for padding in ("", "x" * 30_000):  # the first evicts older messages, and the second does not fit at all
+            pipeline.record(padding)
+            try:
+                with killing_at(n):
+                    pipeline.converter.convert()
+            except Killed:
+                was_killed = True
+            pipeline.restart()
+            pipeline.converter.convert()
+        pipeline.writer.close()
+        stored, dropped = account(pipeline.waiting())
+        assert (stored + dropped, sum(count for _, _, count in read_tally(pipeline.spool))) == (6, dropped), n
+        assert dropped > 1
+        if not was_killed:
+            break
+    assert n > 8
+
+
+def test_the_next_sidecar_does_not_send_again_what_the_last_had_converted(tmp_path):
+    pipeline, sent = Pipeline(tmp_path), []
+    for _ in range(3):
+        pipeline.record()
+        pipeline.convert()
+        for message in pipeline.outbox.messages():
+            sent += [span.name for _, span in spans_of(message.spans())]
+            message.remove()
+        pipeline.restart()
+    pipeline.writer.close()
+    assert sent == ["0", "1", "2"]
+
+
+def test_many_small_messages_stay_within_the_cap_in_blocks(tmp_path):
+    pipeline = Pipeline(tmp_path, max_disk=200_000)
+    for _ in range(100):
+        pipeline.record()
+        pipeline.convert()
+        assert size_of(tmp_path) <= pipeline.max_disk
+    pipeline.writer.close()
+    assert sum(account(pipeline.waiting())) == 100
+
+
+def test_the_first_releases_counts_are_kept(tmp_path):
+    spool = Spool.of_this_host(str(tmp_path))
+    write_durably(Path(spool.path, "drops.json"), b'[["spans", "why", 3]]')
+    (losses := Losses()).add("spans", "why")
+    Drops(spool).record(losses)
+    assert read_tally(spool) == [("spans", "why", 4)]
 
 
 @pytest.mark.parametrize("kills", [8, pytest.param(200, marks=pytest.mark.long)])

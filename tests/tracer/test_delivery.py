@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -13,10 +14,9 @@ from tests.support.jobs import spans_of, wait_until
 from tests.support.scripted_backend import HANG, ScriptedBackend
 from triton_trace.destination import Destination
 from triton_trace.settings import Settings
-from triton_trace.sidecar import control, waiting
+from triton_trace.sidecar import control
 from triton_trace.sidecar.drops import Drops
 from triton_trace.sidecar.sender import Sender
-from triton_trace.sidecar.waiting import Progress
 from triton_trace_proto import ids
 from triton_trace_proto.attachments import delta, whole
 from triton_trace_proto.otlp.failures import Failure, SendError
@@ -24,6 +24,7 @@ from triton_trace_proto.outbox import Outbox
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
 MARKS = "import sys, triton_trace; [triton_trace.mark(name) for name in sys.argv[1:]]; print('ran')"
+HTML = {"content-type": "text/html"}
 COMPILE = "from tests.support import kernels; kernels.compile_ahead('add')"
 
 
@@ -49,16 +50,24 @@ def test_a_collector_in_trouble_costs_the_job_nothing_and_loses_nothing(job, ans
     assert backend.names() == ["mark a", "mark b"]
 
 
-def test_the_exit_waits_for_a_collector_that_answers_and_no_longer_than_it_may(monkeypatch):
-    def waits(progress, elapsed):
-        monkeypatch.setattr(waiting, "_wait", lambda starter, goal, gives_up: asked.append(gives_up))
-        asked = []
-        waiting.wait_at_exit(None, 5.0)
-        return not asked[0](progress, elapsed)
+def test_the_exit_waits_for_a_collector_that_answers(job):
+    def answer(request):
+        time.sleep(1.5 if request.spans else 0)  # longer than the exit waits for one that is silent
+        return 200
 
-    assert [waits(Progress(), elapsed) for elapsed in (0.9, 1.0)] == [True, False]
-    assert [waits(Progress(answering=True), elapsed) for elapsed in (4.9, 5.0)] == [True, False]
-    assert not waits(Progress(problem="refused"), 0.0)
+    with ScriptedBackend() as backend:
+        keeper = job.start(
+            f"{MARKS}; assert triton_trace.flush(); print(flush=True); input()", "a", TRITON_TRACE_ENDPOINT=backend.url
+        )
+        assert [keeper.stdout.readline() for _ in range(2)] == ["ran\n", "\n"]  # so the sidecar is at work
+        backend.answer = answer
+        job.run(MARKS, "b", TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_EXIT_WAIT="10h")
+        assert backend.names() == ["mark a", "mark b"]
+
+        backend.answer = lambda request: HANG
+        job.run(MARKS, "c", TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_EXIT_WAIT="1s")
+        wait_until(lambda: any(span.name == "mark c" for _, span in backend.requests[-1].spans), "the request")
+        assert sum(bool(request.spans) for request in backend.requests) == 3, "it left before that request timed out"
 
 
 def test_retry_after_is_honoured(job):
@@ -77,18 +86,35 @@ def test_flush_does_not_sit_through_a_long_retry_after(job):
     assert len(backend.requests) == 1
 
 
-def test_too_large_is_split_and_what_is_refused_for_good_is_counted(job):
+def test_too_large_is_split_and_what_is_still_too_large_is_kept(job):
     def answer(request):
         names = [span.name for _, span in request.spans]
         return 413 if len(names) > 2 or "mark huge" in names else 200
 
     with ScriptedBackend(answer) as backend:
         job.run(MARKS, *"abc", "huge", *"def", TRITON_TRACE_ENDPOINT=backend.url)
+        assert "answered 413" in drain(job, backend).problem
+        assert backend.names() == [f"mark {name}" for name in "abcdef"]
+        job.stop_sidecars()
+        backend.answer = lambda request: 200
         assert drain(job, backend).done
-    assert backend.names() == [*(f"mark {name}" for name in "abcdef"), "dropped"]
-    dropped = attributes(backend.accepted[-1][1])
-    assert (dropped["triton.dropped.count"], "413" in dropped["triton.dropped.reason"]) == (1, True)
-    assert [(what, count) for each in control.status(str(job.dir)) for what, _, count in each.drops] == [("spans", 1)]
+    assert backend.names() == [f"mark {name}" for name in [*"abcdef", "huge"]]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [(400, HTML, b"<h1>400 Bad Request"), (200, HTML, b"<p>Sign in"), 400, 413],
+    ids=["400 in HTML", "200 in HTML", "400", "413"],
+)
+def test_what_is_refused_is_kept_for_a_redirect(job, answer):
+    with ScriptedBackend(lambda request: answer) as backend:
+        job.run(COMPILE, TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_PASSES="off")
+        refused = job.cli("flush", check=False)
+        assert (refused.returncode, "--redirect" in refused.stderr) == (1, True)
+        job.stop_sidecars()
+        job.cli("flush", "--redirect", backend.url)
+    with job.traces() as traces:
+        assert (b"tt.func" in traces.ir("add", stage="ttir"), traces.drops()) == (True, [])
 
 
 def test_partial_success_is_counted_once(job):
@@ -99,13 +125,6 @@ def test_partial_success_is_counted_once(job):
         assert drain(job, backend).done
     assert backend.names() == ["mark a", "dropped"]
     assert "too old" in attributes(backend.accepted[1][1])["triton.dropped.reason"]
-
-
-def test_a_web_page_is_not_taken_for_an_acknowledgement(job):
-    with ScriptedBackend(lambda request: (200, {"content-type": "text/html"}, b"<p>Welcome")) as backend:
-        job.run(MARKS, "a", TRITON_TRACE_ENDPOINT=backend.url)
-        stuck = drain(job, backend)
-    assert (stuck.done, stuck.messages, "not in OTLP" in stuck.problem) == (False, 1, True)
 
 
 def test_jobs_in_one_folder_never_send_each_others_data(job):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,11 +15,13 @@ from tests.support.scripted_backend import ScriptedBackend
 from triton_trace.destination import Destination
 from triton_trace.journal import Span
 from triton_trace.sidecar.client import CollectorClient
-from triton_trace.sidecar.drops import Drops
+from triton_trace.sidecar.drops import Drops, read_tally
 from triton_trace.sidecar.outlet import Outlet
 from triton_trace.sidecar.sender import Sender
 from triton_trace_proto import ids
 from triton_trace_proto.attachments import whole
+from triton_trace_proto.folder import Spool
+from triton_trace_proto.otlp.failures import Failure, SendError
 from triton_trace_proto.outbox import Outbox
 
 BASES = [f"the text of stage {stage}, compiled in ".encode() * 20 for stage in range(6)]
@@ -103,14 +106,61 @@ def test_a_proxy_gets_its_password_and_no_proxy_may_name_a_port(monkeypatch):
 PARTLY = trace_service_pb2.ExportTraceServiceResponse(partial_success={"rejected_spans": 1}).SerializeToString()
 
 
-@pytest.mark.parametrize("answer", [400, (200, {}, PARTLY)], ids=["refused", "partly refused"])
-def test_drops_are_counted_before_their_message_is_gone(tmp_path, monkeypatch, answer):
-    outbox, drops, counted = Outbox(tmp_path), Drops(), []
-    outlet_with_spans(outbox).commit()
-    monkeypatch.setattr(Path, "unlink", lambda path, **_: counted.append(drops.total))
-    with ScriptedBackend(lambda request: answer) as backend:
-        Sender(outbox, Destination(backend.url + "/v1/traces"), drops).send_all()
-    assert counted == [1]
+def test_drops_are_counted_once_though_the_sidecar_dies_before_it_removes_their_message(tmp_path, monkeypatch):
+    spool = Spool.of_this_host(str(tmp_path))
+    outlet_with_spans(outbox := Outbox(spool.outbox)).commit()
+    with ScriptedBackend(lambda request: (200, {}, PARTLY)) as backend:
+        with monkeypatch.context() as patch, pytest.raises(SystemExit):
+            patch.setattr(Path, "unlink", lambda path, **_: sys.exit())
+            Sender(outbox, Destination(backend.url + "/v1/traces"), Drops(spool)).send_all()
+        assert len(outbox.messages()) == 1
+        Sender(outbox, Destination(backend.url + "/v1/traces"), Drops(spool)).send_all()
+    assert (backend.names(), [count for _, _, count in read_tally(spool)], outbox.messages()) == (["a"], [1], [])
+
+
+@pytest.mark.parametrize("status", [400, 413, 500])
+def test_a_refused_message_is_kept_and_holds_up_no_other(tmp_path, status):
+    outbox = Outbox(tmp_path)
+    for name in "axb":
+        outlet_with_spans(outbox, name).commit()
+    with ScriptedBackend(lambda request: status if "x" in [span.name for _, span in request.spans] else 200) as backend:
+        sender = Sender(outbox, Destination(backend.url + "/v1/traces"), Drops())
+        sender.send_all()
+        asked = len(backend.requests)
+        outlet_with_spans(outbox, "c").commit()
+        sender.send_all(retry=False)
+    assert (backend.names(), len(backend.requests)) == (list("abc"), asked + 1)
+    [refused] = outbox.messages()
+    assert (sender.status.kept, f"answered {status}" in sender.status.problem) == ({refused}, True)
+
+
+@pytest.mark.parametrize("failure", [Failure.UNAVAILABLE, Failure.REFUSED])
+def test_attachments_stay_until_the_spans_that_name_them_are_taken(destination, tmp_path, failure):
+    def fail(request):
+        raise SendError("no", failure)
+
+    outbox, text = Outbox(tmp_path / "outbox"), os.urandom(20)
+    outlet, sender = outlet_with_spans(outbox), Sender(outbox, destination, Drops())
+    digest = outlet.add_content(text)
+    outlet.commit()
+    with contextlib.closing(sender._collector) as client:
+        client.probe, client.send_spans = lambda: None, fail
+        sender.send_all()
+        assert (client.get(digest), [each.kind for each in outbox.messages()]) == (text, ["attachments", "spans"])
+    with Collector(tmp_path / "empty") as empty:  # as if the first came back without its store
+        sender._client = sender._collector = CollectorClient(Destination(empty.url, is_collector=True))
+        with contextlib.closing(sender._collector) as client:
+            sender.send_all()
+            assert (client.get(digest), outbox.messages()) == (text, [])
+
+
+def test_a_replays_result_waits_for_its_refused_pass_ir(tmp_path):
+    outbox, span = Outbox(tmp_path), Span("replay", "1" * 32, "1" * 16, None, 1, 2, {})
+    Outlet(outbox, drops=Drops()).commit_replay("a" * 64, [({}, span)], [whole(b"pass IR")])
+    with ScriptedBackend(lambda request: 200 if request.path.endswith("/traces") else 413) as backend:
+        sender = Sender(outbox, Destination(backend.url, is_collector=True), Drops())
+        sender.send_all()
+    assert (backend.names(), len(sender.status.kept)) == ([], 2)
 
 
 def test_a_message_on_the_wire_is_not_evicted(tmp_path):
@@ -119,12 +169,12 @@ def test_a_message_on_the_wire_is_not_evicted(tmp_path):
 
     def answer(request):
         if request.spans:
-            evicted.append(drops.evict(outbox.messages()[0], "the cap"))
+            evicted.extend(drops.evict(outbox.messages(), "the cap"))
         return 200
 
     with ScriptedBackend(answer) as backend:
         Sender(outbox, Destination(backend.url + "/v1/traces"), drops).send_all()
-    assert (evicted, backend.names(), drops.total) == ([False], ["a"], 0)
+    assert (evicted, backend.names(), drops.total) == ([], ["a"], 0)
 
 
 @pytest.mark.parametrize(("status", "asks"), [(500, True), (503, False)])
@@ -137,10 +187,11 @@ def test_one_message_that_always_fails_does_not_stop_replay(tmp_path, status, as
 
 
 def test_a_later_sidecar_sends_only_the_rest_of_a_message_that_was_too_large(tmp_path):
-    outbox, answers = Outbox(tmp_path), iter([200, 413, 200, 503])
+    spool = Spool.of_this_host(str(tmp_path))
+    outbox, answers = Outbox(spool.outbox), iter([200, 413, 200, 503])
     outlet_with_spans(outbox, "abcde").commit()
     with ScriptedBackend(lambda request: next(answers, 200)) as backend:
         for waiting in (1, 0):
-            Sender(outbox, Destination(backend.url + "/v1/traces"), Drops()).send_all()
+            Sender(outbox, Destination(backend.url + "/v1/traces"), Drops(spool)).send_all()
             assert len(outbox.messages()) == waiting
     assert backend.names() == list("abcde")

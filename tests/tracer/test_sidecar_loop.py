@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import math
 import os
-import shutil
+from pathlib import Path
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -60,8 +60,16 @@ def test_flush_waits_for_recipes_that_were_moved_into_the_spool_of_a_running_sid
 
 
 def test_it_removes_nothing_once_the_next_sidecar_may_have_started(spool, monkeypatch):
-    steps = []
-    monkeypatch.setattr(shutil, "rmtree", lambda path, **_: steps.append(os.path.basename(path)))
-    monkeypatch.setattr(fcntl, "flock", lambda fd, operation: steps.append(operation))
-    main.Sidecar(spool, Destination(), 1 << 30).run()
-    assert steps == ["scratch", fcntl.LOCK_UN]
+    next_sidecars_file = Path(spool.path, "scratch", "recipe")
+
+    def flock(fd, operation, real=fcntl.flock):
+        real(fd, operation)
+        if operation == fcntl.LOCK_UN:
+            next_sidecars_file.parent.mkdir()  # which fails if the first has left its own folder behind
+            next_sidecars_file.touch()
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    sidecar = main.Sidecar(spool, Destination(), 1 << 30)
+    next_sidecars_file.parent.mkdir(exist_ok=True)
+    sidecar.run()
+    assert next_sidecars_file.exists()

@@ -61,10 +61,11 @@ class Worker:
         self._looked_at = self._forgot_at = float("-inf")
         self._results = 0
 
-    def publish(self, task: Task, result: ReplayResult, attachments: list[Attachment]) -> None:
-        self._output.publish(task, result, attachments)
+    def publish(self, task: Task, result: ReplayResult, attachments: list[Attachment]) -> bool:
+        is_kept = self._output.publish(task, result, attachments)
         self._results += 1
         self._announce(task, result)
+        return is_kept
 
     def pending(self) -> int:
         return self._queue.pending()

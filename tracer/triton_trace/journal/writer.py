@@ -187,10 +187,10 @@ def _journal_bytes(trace_folder: str) -> int:
     total = 0
     for spool in folder.spools(trace_folder):
         for journal in _entries(spool.journals):
-            for file in _entries(journal.path):
+            for file in [journal, *_entries(journal.path)]:
                 # The sidecar removes segments all the time.
                 with contextlib.suppress(FileNotFoundError, PermissionError):
-                    total += file.stat().st_size
+                    total += folder.disk_usage(file.stat())
     return total
 
 

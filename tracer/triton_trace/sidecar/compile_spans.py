@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from triton_trace.guard import guarded
 from triton_trace.journal import Attributes, Span
 from triton_trace.replay import inline, recipes
@@ -25,7 +27,7 @@ class Process:
 
     resource: Attributes = field(default_factory=lambda: {common.SERVICE_NAME: common.DEFAULT_SERVICE})
     settings: dict[str, int] = field(default_factory=dict)
-    origin: dict[str, str] = field(default_factory=dict)
+    origin: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -131,9 +133,7 @@ class CompileSpans:
             env=facts["env"],
             triton_version=str(process.resource[common.TRITON_VERSION]),
             triton_build=str(process.resource[common.TRITON_BUILD]),
-            origin=Origin(
-                python=process.origin["python"], triton_path=process.origin["triton_path"], tools=facts["tools"]
-            ),
+            origin=msgspec.convert({**process.origin, "tools": facts["tools"]}, Origin),
         )
         self._outlet.add_content(source)
         # Inline passes have drawn their own spans; replay then adds only what the assembler and the compiler print.

@@ -1,7 +1,8 @@
 """Turns the journals of a spool into outbox messages.
 
-It keeps no state on disk. A segment is removed once all that it told is in the outbox, so a sidecar that is killed
-leaves segments that the next one converts again, into spans with the same ids.
+A segment is removed once all that it told is in the outbox. After a sidecar is killed, the next one reads the remaining
+segments again for what is still open, and converts only the records that the first had not committed. Span ids are
+derived from the journal, so a record that is converted twice all the same is stored once.
 """
 
 from __future__ import annotations
@@ -31,6 +32,7 @@ _MAX_REMEMBERED_COMPILES = 50_000
 _LEFTOVER_SECONDS = 3600
 _MAX_HELD_SEGMENTS = 16
 _MAX_UNCERTAIN = 64
+_WHOLE_JOURNAL = 1 << 62  # as a position: its process has ended, and all is converted
 
 
 class Replays(Protocol):
@@ -40,13 +42,17 @@ class Replays(Protocol):
 
 
 class _Journal:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, converted: int) -> None:
         self.name = os.path.basename(path)
         self.reader = JournalReader(path)
         self.process = Process()
         self.compiles: dict[str, CompileState] = {}
         self.drafts: dict[str, tuple[Process, Span, int]] = {}
-        self.finished = False
+        self.converted = converted  # the number of its first record that has not been given to the outlet
+
+    @property
+    def finished(self) -> bool:
+        return self.converted == _WHOLE_JOURNAL
 
     def first_needed_segment(self) -> int:
         """What is open is in memory too. Only a restart would need its segments, so it may hold back but a few."""
@@ -73,7 +79,8 @@ class Converter:
         self._removing = removing
         self._spans = CompileSpans(outlet, ir_url)
         self._journals: dict[str, _Journal] = {}
-        self._orders: dict[str, ReplayOrder] = {}  # one for each recipe, since it holds the source and the binary
+        # One for each recipe and origin, not for each compile, since it holds the source and the binary.
+        self._orders: dict[tuple[str, str], ReplayOrder] = {}
         self._used: list[str] = []
         self._recipe_of: OrderedDict[str, str] = OrderedDict()
         self.refused: dict[str, str] = {}  # journals of a newer format, with the line that says so
@@ -88,10 +95,13 @@ class Converter:
 
     def convert(self) -> bool:
         """Takes a turn on each journal. True if that reached the end of all. Raises OSError if the outbox fails."""
-        self._commit()
+        if self._journals:  # else the positions that an earlier sidecar saved have not been read yet
+            self._commit()
         names = [name for name in self._names() if name not in self.refused]
         self._journals = {
-            name: self._journals.get(name) or _Journal(os.path.join(self._spool.journals, name)) for name in names
+            name: self._journals.get(name)
+            or _Journal(os.path.join(self._spool.journals, name), self._outlet.drops.converted(name))
+            for name in names
         }
         caught_up = True
         for journal in self._journals.values():
@@ -118,6 +128,7 @@ class Converter:
             except Exception as error:
                 guard.fault("sidecar.converter", error)
                 self._lost(journal, Gap(item.fields.get("n", -1), 1, "it could not be converted"))
+            journal.converted = max(journal.converted, item.fields.get("n", -1) + 1)
             if self._outlet.is_full:
                 self._commit()
             if time.monotonic() > deadline:
@@ -130,17 +141,18 @@ class Converter:
 
     def _apply(self, journal: _Journal, record: Record) -> None:
         fields = record.fields
+        is_new = fields.get("n", journal.converted) >= journal.converted
         if fields["type"] == "process":
             journal.process = Process(fields["resource"], fields["settings"], fields["origin"])
             self._outlet.limit(journal.process.settings["max_disk"])
         elif fields["type"] == "spans":
-            for content in record.blobs:
+            for content in record.blobs if is_new else ():
                 self._outlet.add_content(content)
             for span in (Span(*row) for row in fields["spans"]):
                 journal.drafts.pop(span.span_id, None)
                 if fields["draft"]:
                     journal.drafts[span.span_id] = (journal.process, span, record.segment)
-                else:
+                elif is_new:
                     self._outlet.add_span(journal.process.resource, span)
         elif fields["type"] == "use":
             self._used.append(fields["id"])
@@ -151,11 +163,13 @@ class Converter:
             state.apply(record)
             if fields["type"] == "end":
                 state.last_ns = fields["t"]
-                self._end(journal, journal.compiles.pop(state.id))
+                del journal.compiles[state.id]
+                if is_new:
+                    self._end(journal, state)
 
     def _end(self, journal: _Journal, state: CompileState) -> None:
         if (order := self._spans.add_ended(journal.process, state)) is not None:
-            first = self._orders.setdefault(order.task.recipe_id, order)
+            first = self._orders.setdefault((order.task.recipe_id, repr(journal.process.origin)), order)
             first.task.urgency = min(first.task.urgency, order.task.urgency)
             self._recipe_of[state.id] = order.task.recipe_id
             if len(self._recipe_of) > _MAX_REMEMBERED_COMPILES:
@@ -166,8 +180,9 @@ class Converter:
             state.uncertain = True
         for compile_id in list(journal.compiles)[:-_MAX_UNCERTAIN]:
             self._give_up(journal, journal.compiles.pop(compile_id))
-        trace_id = ids.derived_trace_id(journal.name, "dropped", gap.first)
-        self._outlet.add_span(journal.process.resource, dropped_span(trace_id, "records", gap.reason, gap.count))
+        if not 0 <= gap.first < journal.converted:
+            trace_id = ids.derived_trace_id(journal.name, "dropped", gap.first)
+            self._outlet.add_span(journal.process.resource, dropped_span(trace_id, "records", gap.reason, gap.count))
 
     def _report_running(self, journal: _Journal, now: int) -> None:
         if journal.compiles and journal.reader.unwritten() is not None:
@@ -189,7 +204,7 @@ class Converter:
                 self._crashed(journal, state)
         for process, span, _ in journal.drafts.values():
             guard.guarded(self._outlet.add_span)(process.resource, span)
-        journal.compiles, journal.drafts, journal.finished = {}, {}, True
+        journal.compiles, journal.drafts, journal.converted = {}, {}, _WHOLE_JOURNAL
 
     def _give_up(self, journal: _Journal, state: CompileState) -> None:
         state.attributes[names.STATUS] = "lost"
@@ -209,20 +224,20 @@ class Converter:
         self._end(journal, state)
 
     def _commit(self) -> None:
-        self._outlet.commit()
         while self._orders and self._replays is not None:
-            order = next(iter(self._orders.values()))
+            key, order = next(iter(self._orders.items()))
             try:
                 self._replays.add(order.task, order.recipe, order.source, order.cubin)
             except OSError:
                 raise
             except Exception as error:  # the store has the recipe, so `triton-trace replay` can still do it
                 guard.fault("sidecar.converter.replays", error)
-            del self._orders[order.task.recipe_id]
+            del self._orders[key]
         for compile_id in self._used:
             if self._replays is not None and compile_id in self._recipe_of:
                 self._replays.promote(self._recipe_of[compile_id], RUNS)
         self._orders, self._used = {}, []
+        self._outlet.commit({name: journal.converted for name, journal in self._journals.items()})
 
     def _names(self) -> list[str]:
         try:

@@ -1,26 +1,30 @@
-"""Keeps the outboxes of a folder within their share of TRITON_TRACE_MAX_DISK."""
+"""Keeps the outboxes of a folder within their share of TRITON_TRACE_MAX_DISK, counted in blocks as `du` does."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
 from triton_trace import locks
+from triton_trace.journal import Span, Value
 from triton_trace.settings import Settings
 from triton_trace.sidecar import encoding
 from triton_trace.sidecar.drops import Drops
 from triton_trace.sidecar.starter import lock_path
 from triton_trace_proto import folder
-from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, write_durably
+from triton_trace_proto.outbox import Message, Outbox, write_durably
 
 OUTBOX_SHARE = 0.5  # journals have most of the rest
 OVER_CAP = "TRITON_TRACE_MAX_DISK is reached"
 # What matters least goes first. A waiting recipe is also an attachment, so `triton-trace replay` can still do it.
 _KINDS = ("passes", "recipes", "attachments", "spans")
 _MEASURE_SECONDS = 5
+_BLOCK_BYTES = 4096  # for a file that is not written yet
 
 
 class DiskCap:
@@ -34,7 +38,6 @@ class DiskCap:
         self._drops = drops
         self._used = 0
         self._measure_at = 0.0
-        self.evictions = 0
 
     def limit(self, max_disk: int) -> None:
         self._max_disk = max_disk
@@ -43,8 +46,9 @@ class DiskCap:
                 write_durably(self._record, b"%d\n" % max_disk)
                 self._recorded = max_disk
 
-    def make_room(self, size: int, kind: str) -> bool:
-        """Drops the oldest of what matters no more than a message of `kind`, until that fits."""
+    def make_room(self, sizes: Sequence[int], kind: str) -> bool:
+        """Drops the oldest of what matters no more than messages of `kind`, until files of these sizes fit."""
+        size = sum(each + -each % _BLOCK_BYTES for each in sizes)
         budget = self._max_disk * OUTBOX_SHARE
         if self._used + size > budget or time.monotonic() > self._measure_at:
             began = time.monotonic()
@@ -53,10 +57,11 @@ class DiskCap:
             self._measure_at = began + max(_MEASURE_SECONDS, (time.monotonic() - began) * 100)
         if size <= budget < self._used + size:
             self._evict(_KINDS[: _KINDS.index(kind) + 1], budget * 0.9 - size)  # slack, so that not every write evicts
-        if self._used + size > budget:
-            return False
-        self._used += size
-        return True
+        return self._used + size <= budget
+
+    def add(self, message: Message) -> None:
+        """Counts a message that has just been written."""
+        self._used += _size(message)
 
     def _evict(self, kinds: Sequence[str], target: float) -> None:
         """Also from spools with no sidecar, or a backlog for a dead endpoint would starve every later job."""
@@ -65,29 +70,47 @@ class DiskCap:
             for spool in folder.spools(self._folder)
             if spool.outbox in self._own or not locks.is_locked(lock_path(spool))
         }
-        waiting = [(message, drops) for spool, drops in counters.items() for message in _waiting(spool)]
-        waiting = [(message, drops) for message, drops in waiting if message.kind in kinds]
-        for message, drops in sorted(waiting, key=lambda pair: (kinds.index(pair[0].kind), pair[0].written_ns)):
-            if self._used <= target:
+        # A replay goes whole, so that its compiles are `pending` again, and never `verified` without their pass IR.
+        groups: dict[tuple[str, folder.Spool, object], list[Message]] = {}
+        for spool in counters:
+            for message in _waiting(spool):
+                if (kind := "passes" if message.recipe_id else message.kind) in kinds:
+                    groups.setdefault((kind, spool, message.recipe_id or message.path), []).append(message)
+        chosen: dict[folder.Spool, dict[Message, int]] = {}
+        excess = self._used - target
+        for key in sorted(groups, key=lambda key: (kinds.index(key[0]), groups[key][0].written_ns)):
+            if excess <= 0:
                 break
-            with contextlib.suppress(FileNotFoundError, NewerOutboxError):  # gone meanwhile, or not ours to judge
-                size = message.path.stat().st_size
-                if message.kind == "recipes":
-                    message.path.unlink()
-                    drops.count("waiting replays", OVER_CAP)
-                elif not drops.evict(message, OVER_CAP):
-                    continue
-                self._used, self.evictions = self._used - size, self.evictions + 1
-        for spool, drops in counters.items():  # another spool's counts go to its own destination
-            if drops is not self._drops and (counts := drops.take_spans()):
-                groups = [(resource, [encoding.to_sdk(span)]) for resource, span in counts]
-                self._used += Outbox(spool.outbox).put_spans(encoding.encode(groups)).path.stat().st_size
+            sizes = {message: _size(message) for message in groups[key]}
+            chosen.setdefault(key[1], {}).update(sizes)
+            excess -= sum(sizes.values())
+        for spool, sizes in chosen.items():
+            for recipe_id in {message.recipe_id for message in sizes if message.recipe_id}:
+                for each in counters:  # so that the next job that compiles it has it replayed
+                    Path(each.replayed, recipe_id).unlink(missing_ok=True)
+            drops = counters[spool]
+            self._used -= sum(sizes[message] for message in drops.evict(list(sizes), OVER_CAP))
+            if drops is not self._drops and drops.unreported:  # another spool's counts go to its own destination
+                with drops.reporting() as counts:
+                    self.add(Outbox(spool.outbox).put_spans(encode_spans(counts)))
 
     def _measure(self) -> int:
-        spools = folder.spools(self._folder)
-        return sum(
-            status.st_size for each in spools for path in (each.outbox, each.recipes) for _, status in _files(path)
-        )
+        paths = [path for spool in folder.spools(self._folder) for path in (spool.outbox, spool.recipes)]
+        return sum(folder.disk_usage(status) for path in paths for _, status in _files(path))
+
+
+def encode_spans(spans: Sequence[tuple[Mapping[str, Value], Span]]) -> ExportTraceServiceRequest:
+    groups: dict[int, tuple[Mapping[str, Value], list[Span]]] = {}
+    for resource, span in spans:
+        groups.setdefault(id(resource), (resource, []))[1].append(span)
+    return encoding.encode((resource, list(map(encoding.to_sdk, own))) for resource, own in groups.values())
+
+
+def _size(message: Message) -> int:
+    try:
+        return folder.disk_usage(message.path.stat())
+    except FileNotFoundError:
+        return 0
 
 
 def _number_in(path: Path) -> int | None:

@@ -1,27 +1,203 @@
-"""Counts what the sidecar could not keep or deliver. The counts travel as spans, and stay in the spool too."""
+"""Counts what the sidecar could not keep or deliver, exactly once even if it is killed.
+
+One file of the spool holds the counts together with what they cover: how far each journal has been converted, and which
+messages are only waiting to be removed. The counts also go to the destination, as spans whose ids are in that file.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import msgspec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
 
 from triton_trace import clock, guard
 from triton_trace.journal import Attributes, Span
-from triton_trace.sidecar.encoding import spans_between
+from triton_trace.sidecar.encoding import span_count, spans_between
 from triton_trace_proto import folder, ids
 from triton_trace_proto.names import common
-from triton_trace_proto.outbox import Message, OutboxError, write_durably
+from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, OutboxError, write_durably
 
 DAMAGED = "the outbox is damaged"
+PASS_IR = "pass IR"
 _MAX_REASON_CHARACTERS = 200
+_MAX_TOTALS = 100
+_SPAN_MESSAGES_PER_COMMIT = 3
+
+Ranges = list[tuple[int, int]]  # of a message's spans, each as start and stop
+
+
+class Loss(NamedTuple):
+    what: str
+    reason: str
+    job: str | None
+
+
+class Losses:
+    """Drops that have not been recorded yet."""
+
+    def __init__(self) -> None:
+        self.new: Counter[Loss] = Counter()
+        self.recounted: Counter[Loss] = Counter()  # counted before, in a span that is now dropped itself
+
+    def __bool__(self) -> bool:
+        return bool(self.new or self.recounted)
+
+    def add(self, what: str, reason: str, count: int = 1, job: str | None = None) -> None:
+        guard.debug(f"dropped {count} {what}: {reason}")
+        self.new[Loss(what, reason[:_MAX_REASON_CHARACTERS], job)] += count
+
+    def add_spans(self, request: ExportTraceServiceRequest, reason: str) -> None:
+        lost: Counter[str | None] = Counter()
+        for job, span in _spans(request):
+            if span.name == "dropped":
+                values = {attribute.key: attribute.value for attribute in span.attributes}
+                loss = Loss(values[common.DROPPED_WHAT].string_value, values[common.DROPPED_REASON].string_value, job)
+                self.recounted[loss] += values[common.DROPPED_COUNT].int_value
+            else:
+                lost[job] += 1
+        for job, count in lost.items():
+            self.add("spans", reason, count, job)
+
+
+class _State(msgspec.Struct):
+    totals: list[tuple[str, str, int]] = []  # what, why and how many
+    unreported: dict[str, tuple[Loss, int]] = {}  # not in the outbox yet, by the trace id of the span to come
+    unsent: dict[str, Ranges] = {}  # by the name of a message that is partly done with; empty if wholly
+    converted: dict[str, int] = {}  # by journal: the number of its first record that is neither kept nor counted
+
+
+class Drops:
+    """Shared by the sidecar's two threads. Without a spool it keeps nothing on disk."""
+
+    def __init__(self, spool: folder.Spool | None = None) -> None:
+        self._spool = spool
+        self._lock = threading.RLock()
+        self._state = _State() if spool is None else _load(spool)
+        self._sending: Message | None = None
+        self._delivered: set[Message] = set()
+        self.total = 0  # since this was made
+        self.written_before: set[str] = set()  # ids of spans that the last sidecar may have written and not recorded
+        if spool is not None:
+            self._resume(Outbox(spool.outbox).messages())
+
+    @property
+    def unreported(self) -> bool:
+        return bool(self._state.unreported)
+
+    def converted(self, journal: str) -> int:
+        return self._state.converted.get(journal, 0)
+
+    def unsent(self, message: Message) -> Ranges | None:
+        """None if all of the message is still to be sent, and empty if it only has to be removed."""
+        return self._state.unsent.get(message.path.name)
+
+    def record(
+        self,
+        losses: Losses,
+        unsent: Mapping[Message, Ranges] | None = None,
+        converted: Mapping[str, int] | None = None,
+    ) -> None:
+        """Saves the losses in one step with what they cover, then removes the messages of which nothing is unsent."""
+        with self._lock:
+            state, unsent = self._state, unsent or {}
+            totals = Counter({(what, reason): count for what, reason, count in state.totals})
+            for loss, count in losses.new.items():
+                totals[loss.what, loss.reason] += count
+                self.total += count
+            state.totals = [(what, reason, count) for (what, reason), count in totals.most_common(_MAX_TOTALS)]
+            state.unreported |= {ids.new_trace_id(): each for each in (losses.new + losses.recounted).items()}
+            state.unsent |= {message.path.name: ranges for message, ranges in unsent.items()}
+            has_advanced = converted is not None and converted != state.converted
+            state.converted = state.converted if converted is None else dict(converted)
+            if losses or has_advanced or any(unsent.values()):
+                self._save()
+            for message in reversed(list(unsent)):  # spans first, so that no reader takes them in without their IR
+                if not unsent[message]:
+                    message.remove()
+                    del state.unsent[message.path.name]
+                    self._delivered.discard(message)
+
+    @contextlib.contextmanager
+    def sending(self, message: Message) -> Iterator[None]:
+        """A message that is on the wire is not evicted: it might arrive, and be counted as dropped too."""
+        with self._lock:
+            self._sending = message
+        try:
+            yield
+        finally:
+            self._sending = None
+
+    def mark_delivered(self, message: Message) -> None:
+        """The destination has these attachments, so evicting the outbox's copy loses nothing."""
+        with self._lock:
+            self._delivered.add(message)
+
+    def evict(self, messages: Sequence[Message], reason: str) -> list[Message]:
+        """Removes messages and counts what was unsent in them. Returns those that it removed."""
+        with self._lock:
+            losses, evicted = Losses(), []
+            for message in messages:
+                with contextlib.suppress(FileNotFoundError, NewerOutboxError):  # gone meanwhile, or not ours to judge
+                    if message != self._sending:
+                        self._count(message, reason, losses)
+                        evicted.append(message)
+            self.record(losses, {message: [] for message in evicted})
+            return evicted
+
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[list[tuple[Attributes, Span]]]:
+        """The unreported counts as spans, to be put in the outbox. If that raises, they stay unreported."""
+        with self._lock:
+            host: Attributes = {common.SERVICE_NAME: common.DEFAULT_SERVICE, common.HOST_NAME: os.uname().nodename}
+            yield [
+                ({**host, common.JOB: loss.job}, dropped_span(trace_id, loss.what, loss.reason, count))
+                for trace_id, (loss, count) in self._state.unreported.items()
+            ]
+            self._state.unreported = {}
+            self._save()
+
+    def _resume(self, messages: Sequence[Message]) -> None:
+        state = self._state
+        unsent, state.unsent = state.unsent, {}
+        with contextlib.suppress(OSError):
+            self.record(Losses(), {each: unsent[each.path.name] for each in messages if each.path.name in unsent})
+        for message in [each for each in messages if each.kind == "spans"][-_SPAN_MESSAGES_PER_COMMIT:]:
+            with contextlib.suppress(OSError, OutboxError, NewerOutboxError):
+                self.written_before.update(span.span_id.hex() for _, span in _spans(message.spans()))
+        for trace_id in [each for each in state.unreported if ids.span_id(each) in self.written_before]:
+            del state.unreported[trace_id]
+
+    def _count(self, message: Message, reason: str, losses: Losses) -> None:
+        unsent = self.unsent(message)
+        if unsent == [] or message in self._delivered:
+            return
+        try:
+            if message.kind == "recipes":
+                losses.add("waiting replays", reason)
+            elif message.recipe_id:  # a replay counts as one, whatever its messages
+                if message.kind == "spans" and message.path.exists():
+                    losses.add(PASS_IR, reason)
+            elif message.kind == "spans":
+                request = message.spans()
+                for start, stop in unsent or [(0, span_count(request))]:
+                    losses.add_spans(spans_between(request, start, stop), reason)
+            else:
+                losses.add(what_is_in(message), reason, len(message.attachments().attachments))
+        except OutboxError:
+            losses.add("messages", DAMAGED)
+
+    def _save(self) -> None:
+        if self._spool is not None:
+            with contextlib.suppress(OSError):  # on a full disk, removing messages must go on
+                write_durably(_path(self._spool), msgspec.json.encode(self._state))
 
 
 def dropped_span(trace_id: str, what: str, reason: str, count: int) -> Span:
@@ -37,100 +213,11 @@ def dropped_span(trace_id: str, what: str, reason: str, count: int) -> Span:
 
 def read_tally(spool: folder.Spool) -> list[tuple[str, str, int]]:
     """What, why and how many, for when the destination never got the counts either."""
-    try:
-        return [(str(what), str(reason), int(count)) for what, reason, count in json.loads(_tally(spool).read_text())]
-    except (OSError, ValueError, TypeError):
-        return []
-
-
-class Drops:
-    """Shared by the sidecar's two threads."""
-
-    def __init__(self, spool: folder.Spool | None = None) -> None:
-        self._spool = spool
-        self._lock = threading.RLock()
-        self._sending: Path | None = None
-        # Of a message that is partly or wholly dealt with but still there: how many of its last spans are not.
-        self.left: dict[Path, int] = {}
-        self.total = 0
-        self._unreported: Counter[tuple[str, str, str | None]] = Counter()
-        self._untallied: Counter[tuple[str, str]] = Counter()
-
-    @property
-    def unreported(self) -> bool:
-        return bool(self._unreported)
-
-    def count(self, what: str, reason: str, count: int = 1, job: str | None = None) -> None:
-        reason = reason[:_MAX_REASON_CHARACTERS]
-        guard.debug(f"dropped {count} {what}: {reason}")
-        with self._lock:
-            self._unreported[what, reason, job] += count
-            self._untallied[what, reason] += count
-            self.total += count
-
-    @contextlib.contextmanager
-    def sending(self, message: Message) -> Iterator[None]:
-        """A message that is on the wire is not evicted: it might arrive, and be counted as dropped too."""
-        with self._lock:
-            self._sending = message.path
-        try:
-            yield
-        finally:
-            self._sending = None
-
-    def evict(self, message: Message, reason: str) -> bool:
-        """Removes a message and counts what was left of it. Raises FileNotFoundError if it is gone already."""
-        with self._lock:
-            if message.path == self._sending:
-                return False
-            try:
-                content = message.spans() if message.kind == "spans" else len(message.attachments().attachments)
-            except OutboxError:
-                content = None
-            message.path.unlink()  # first, so that one which stays is not counted again and again
-            left = self.left.pop(message.path, None)
-            if left == 0:
-                return True
-            if content is None:
-                self.count("messages", DAMAGED)
-            elif isinstance(content, int):
-                self.count(what_is_in(message), reason, content)
-            else:
-                self.count_spans(content if left is None else spans_between(content, -left, None), reason)
-            return True
-
-    def count_spans(self, request: ExportTraceServiceRequest, reason: str, *, refused: bool = False) -> None:
-        """Counts among the spans are carried over, unless the destination `refused` them: it would do so for ever."""
-        lost: Counter[str | None] = Counter()
-        for job, span in _spans(request):
-            if span.name != "dropped":
-                lost[job] += 1
-            elif not refused:
-                values = {attribute.key: attribute.value for attribute in span.attributes}
-                key = (values[common.DROPPED_WHAT].string_value, values[common.DROPPED_REASON].string_value, job)
-                with self._lock:
-                    self._unreported[key] += values[common.DROPPED_COUNT].int_value
-        for job, count in lost.items():
-            self.count("spans", reason, count, job)
-
-    def take_spans(self) -> list[tuple[Attributes, Span]]:
-        with self._lock:
-            unreported, self._unreported = self._unreported, Counter()
-            untallied, self._untallied = self._untallied, Counter()
-        if untallied and self._spool is not None:
-            untallied.update({(what, reason): count for what, reason, count in read_tally(self._spool)})
-            rows = [[what, reason, count] for (what, reason), count in untallied.most_common(100)]
-            with contextlib.suppress(OSError):
-                write_durably(_tally(self._spool), json.dumps(rows).encode())
-        host: Attributes = {common.SERVICE_NAME: common.DEFAULT_SERVICE, common.HOST_NAME: os.uname().nodename}
-        return [
-            ({**host, common.JOB: job}, dropped_span(ids.new_trace_id(), what, reason, count))
-            for (what, reason, job), count in unreported.items()
-        ]
+    return _load(spool).totals
 
 
 def what_is_in(message: Message) -> str:
-    return "pass IR" if message.kind == "passes" else message.kind
+    return PASS_IR if message.kind == "passes" else message.kind
 
 
 def holds_only_counts(request: ExportTraceServiceRequest) -> bool:
@@ -145,5 +232,13 @@ def _spans(request: ExportTraceServiceRequest) -> Iterator[tuple[str | None, Otl
                 yield job, span
 
 
-def _tally(spool: folder.Spool) -> Path:
+def _load(spool: folder.Spool) -> _State:
+    try:
+        saved = msgspec.json.decode(_path(spool).read_bytes(), type=_State | list[tuple[str, str, int]])
+    except (OSError, ValueError, msgspec.DecodeError):
+        return _State()
+    return saved if isinstance(saved, _State) else _State(totals=saved)  # the first release saved only those
+
+
+def _path(spool: folder.Spool) -> Path:
     return Path(spool.path, "drops.json")

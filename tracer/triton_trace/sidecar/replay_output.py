@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -23,8 +23,8 @@ class ReplayOutput:
         self._outlet = outlet
         self._ir_url = ir_url
 
-    def publish(self, task: Task, result: ReplayResult, attachments: Sequence[Attachment]) -> None:
-        """Durable when it returns. A task without stage times or a window gets no pass spans of its own."""
+    def publish(self, task: Task, result: ReplayResult, attachments: Sequence[Attachment]) -> bool:
+        """Durable when it returns, or False if the disk cap has no room. A task without a window gets no pass spans."""
         trace = ids.recipe_trace_id(task.recipe_id)
         # An attempt that gave up must not make a later success look like a repeat.
         span_id = ids.span_id(trace, os.urandom(8).hex()) if result.outcome == "gave_up" else ids.span_id(trace)
@@ -33,13 +33,9 @@ class ReplayOutput:
         attributes = {**_attributes(task.kernel, result), names.RECIPE_ID: task.recipe_id}
         links = [(task.compile_id, ids.span_id(task.compile_id))]
         error = result.error.message if result.error and result.outcome == "gave_up" else None
-        for attachment in attachments:
-            self._outlet.add_attachment(attachment)
-        if task.window[1]:
-            self.add_passes(task.resource, task.compile_id, task.window, task.stage_windows, result)
-        span = Span(f"replay {task.kernel}", trace, span_id, None, start, end, attributes, links, error)
-        self._outlet.add_span(task.resource, span)
-        self._outlet.commit()
+        passes = self._pass_spans(task.compile_id, task.window, task.stage_windows, result) if task.window[1] else ()
+        spans = [*passes, Span(f"replay {task.kernel}", trace, span_id, None, start, end, attributes, links, error)]
+        return self._outlet.commit_replay(task.recipe_id, [(task.resource, span) for span in spans], attachments)
 
     def add_inline(
         self, resource: Mapping[str, Value], compile: Span, result: ReplayResult, attachments: Sequence[Attachment]
@@ -62,10 +58,15 @@ class ReplayOutput:
         stages: Mapping[str, timeline.Window],
         result: ReplayResult,
     ) -> None:
+        for span in self._pass_spans(compile_id, whole, stages, result):
+            self._outlet.add_span(resource, span)
+
+    def _pass_spans(
+        self, compile_id: str, whole: timeline.Window, stages: Mapping[str, timeline.Window], result: ReplayResult
+    ) -> Iterator[Span]:
         for each in timeline.place_passes(compile_id, whole, stages, result, self._ir_url):
             window = (each.start_ns, each.end_ns)
-            span = Span(each.name, compile_id, each.span_id, each.parent_id, *window, each.attributes, (), each.error)
-            self._outlet.add_span(resource, span)
+            yield Span(each.name, compile_id, each.span_id, each.parent_id, *window, each.attributes, (), each.error)
 
 
 def _attributes(kernel: str, result: ReplayResult) -> Attributes:
