@@ -150,7 +150,7 @@ def fill(data):
     tl.store(data, 1.0)
 
 
-fill.warmup(tl.float32, grid=(1,))
+fill[(1,)](triton.runtime.jit.MockTensor(tl.float32))
 """
 COMPILED = ("mixed", "laid_out", "opaque", "on_amd")
 

@@ -34,14 +34,16 @@ _MAX_MANIFEST_BYTES = 2 << 20
 _MANIFEST = "manifest.json"
 _ZIP_START = b"PK\x03\x04"
 _ZIP_ENTRY = b"PK\x01\x02"
-# All that zipfile raises on damage.
+# Every exception that zipfile raises for a damaged file.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, ValueError, OverflowError, RuntimeError)
 _COMPILE_KINDS = (common.KIND_COMPILE, common.KIND_PROGRESS, common.KIND_INTERPRETED)
-_AGAIN = "Ask for it again."
+_AGAIN = "Ask the sender for a new copy."
 
 
 @dataclass(frozen=True)
 class Member:
+    """A file to write into a bundle."""
+
     path: str
     role: Role
     description: str
@@ -50,6 +52,8 @@ class Member:
 
 @dataclass(frozen=True)
 class Contents:
+    """A checked bundle, as the requests that store it."""
+
     manifest: Manifest
     spans: list[ExportTraceServiceRequest]
     attachments: list[PutRequest]
@@ -60,11 +64,12 @@ class _Version(msgspec.Struct):
 
 
 def plain_name(name: str) -> str:
-    """A user's name for something, as a file name that is safe anywhere."""
+    """Turn a recorded name into a file name that is safe on any file system."""
     return re.sub(r"[^A-Za-z0-9_.-]", "_", name).strip(".-")[:80] or "_"
 
 
 def stem(kernel: str, compile_id: str) -> str:
+    """The name of the bundle's folder, and of its file without `.zip`."""
     return plain_name(f"{kernel[:60]}-{compile_id[:12]}")
 
 
@@ -101,14 +106,14 @@ def read_bundle(path: str | os.PathLike[str]) -> Contents:
             length = os.fstat(file.fileno()).st_size
             if length > MAX_BYTES:
                 raise TooLargeError(f"{name} has {size(length)}, and a bundle may have {size(MAX_BYTES)}.")
-            data = file.read(length or MAX_BYTES)  # a pipe states no length
+            data = file.read(length or MAX_BYTES)  # a pipe has no length
     except OSError as error:
         raise TraceError(f"Cannot read the bundle {name}: {error.strerror}.") from None
     return parse(data, name)
 
 
 def parse(data: bytes, name: str = "This") -> Contents:
-    """Raises TraceError, with `name` in it, unless every part is whole."""
+    """Check and read a bundle. Raises TraceError, whose message starts with `name`, if any part is damaged."""
     if not data.startswith(_ZIP_START):
         raise TraceError(f"{name} is not a triton-trace bundle, which is a zip file made by `triton-trace bundle`.")
     if data.count(_ZIP_ENTRY) > 2 * MAX_FILES:  # zipfile would build an object for each before we could count them

@@ -1,4 +1,4 @@
-"""Gathers all that a store knows of one compile."""
+"""Collects everything that a store holds about one compile."""
 
 import contextlib
 from collections.abc import Iterator
@@ -26,14 +26,16 @@ from triton_trace_proto.recipe import Recipe
 
 @dataclass
 class Record:
+    """The material for a bundle. Stripping changes it in place."""
+
     detail: CompileDetail
     attributes: dict[str, Any]  # of the compile's span
-    shared_memory: SharedMemory | None  # when it ran out
+    shared_memory: SharedMemory | None  # only if the kernel ran out of shared memory
     interpreted: Interpreted | None
     spans: ExportTraceServiceRequest
     attachments: dict[str, bytes]  # by digest
-    extras: dict[str, str]  # the digests of replay's further results, by role
-    left_out: list[str]
+    extras: dict[str, str]  # the digests of replay's log, machine code and line map, by role
+    left_out: list[str]  # what the bundle will lack, each with its reason
 
 
 def gather(reader: Reader, compile_id: str) -> Record:
@@ -77,6 +79,7 @@ def is_pack(content: bytes) -> bool:
 
 
 def _fetch(reader: Reader, record: Record, digest: str) -> bool:
+    """Add an attachment to the record. False if the store does not have it."""
     if digest not in record.attachments:
         with contextlib.suppress(NotFoundError):
             record.attachments[digest] = reader.attachment(digest)
@@ -84,6 +87,7 @@ def _fetch(reader: Reader, record: Record, digest: str) -> bool:
 
 
 def _references(span: Span) -> Iterator[str]:
+    """The digests of the attachments that a span names."""
     for attribute in span.attributes:
         if attribute.key.endswith(common.REFERENCE_SUFFIXES):
             yield from (value.string_value for value in (attribute.value, *attribute.value.array_value.values))

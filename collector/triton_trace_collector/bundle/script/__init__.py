@@ -47,7 +47,7 @@ _BAD_LAUNCH = """\
 
 
 def write_script(record: Record, first_ir: str | None) -> str:
-    """From the Python source where it can be written out, else from the file `first_ir`. Raises UnrepeatableError."""
+    """Write repro.py from the Python source, or else from the IR file `first_ir`. May raise UnrepeatableError."""
     detail = record.detail
     try:
         if record.interpreted:
@@ -160,7 +160,7 @@ def _target_and_options(detail: CompileDetail) -> list[str]:
 
 
 def _option(value: Any) -> Any:
-    """JSON has turned Triton's tuples into lists."""
+    """Restore the tuples in an option's value, which JSON turned into lists."""
     return tuple(map(_option, value)) if isinstance(value, list) else value
 
 
@@ -198,5 +198,5 @@ def _script(
 
 
 def _comment(text: str) -> str:
-    """Python would take `coding:` in the first lines for the file's encoding."""
+    """Make text safe for a one-line comment. Python would read `coding:` in it as the file's encoding."""
     return re.sub(r"coding(?=[:=])", "coding ", "".join(each if each.isprintable() else "?" for each in text))

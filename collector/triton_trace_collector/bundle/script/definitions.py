@@ -23,13 +23,15 @@ _RESERVED = (
 
 
 class _Entry(msgspec.Struct):
+    """What was recorded about one function: the meaning of each global name in it, and how it was decorated."""
+
     names: dict[str, list[Any]]
     type: str = ""
     noinline: bool = False
 
 
 class Definitions:
-    """The functions came from several modules, where one name can mean several things. The later ones are renamed."""
+    """The source of a kernel, its callees and their globals. Names that clash between modules get a trailing `_`."""
 
     def __init__(self, record: Record) -> None:
         functions = record.detail.inputs.functions
@@ -55,7 +57,7 @@ class Definitions:
         return rebuilt(text, self._passed_function)
 
     def text(self) -> str:
-        """Callees come first, since a default value may name one."""
+        """The module's source. Callees come first, since a parameter's default value may name one."""
         sections = ["\n".join(self._imports), "\n".join(self._values), *reversed(self._bodies), "\n".join(self._links)]
         return "\n\n\n".join(filter(None, sections))
 
@@ -90,7 +92,7 @@ class Definitions:
         return Code(found[0])
 
     def _claim(self, name: str, meaning: object) -> tuple[str, bool]:
-        """The name that has this meaning in the script, and whether it is new."""
+        """Reserve a name for `meaning`, adding `_` until it is free. Returns the name, and whether it is new."""
         while self._meanings.get(name, meaning) != meaning:
             name += "_"
         is_new = name not in self._meanings
@@ -105,8 +107,8 @@ class Definitions:
         members: dict[str, dict[str, list[Any]]] = {}
         for dotted, binding in entry.names.items():
             root, _, rest = dotted.partition(".")
-            is_idle_hint = root not in needed and binding[:1] in (["object"], ["callable"])
-            if is_name(dotted) and any(node.id == root for node in uses) and not is_idle_hint:
+            is_unused_annotation = root not in needed and binding[:1] in (["object"], ["callable"])
+            if is_name(dotted) and any(node.id == root for node in uses) and not is_unused_annotation:
                 members.setdefault(root, {})[rest] = binding
         renamed = {root: self._define(root, meaning) for root, meaning in members.items()}
         parameters = {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
@@ -123,7 +125,7 @@ class Definitions:
         return f"@{_DECORATORS.get(entry.type, 'triton.jit')}{'(noinline=True)' * entry.noinline}\n{text}"
 
     def _define(self, root: str, members: dict[str, list[Any]]) -> str:
-        """`members` has the key "" for a plain name, and else the attributes that are read from a module."""
+        """Define a global, and return its name. `members` has a module's used attributes, or "" for a plain value."""
         is_module = "" not in members
         if is_module:
             # Two functions may read different attributes of one module, so it is shared unless they disagree.
@@ -145,10 +147,12 @@ class Definitions:
         return name
 
     def _fits(self, root: str, members: dict[str, list[Any]]) -> bool:
+        """Whether `root` can name a module with these attributes, without changing any that it already has."""
         agrees = all(self._meanings.get(f"{root}.{rest}", binding) == binding for rest, binding in members.items())
         return agrees and self._meanings.get(root, "module") == "module"
 
     def _bind(self, target: str, binding: list[Any]) -> None:
+        """Add the import or assignment that gives `target` its recorded value."""
         plain = target.replace(".", "_")
         match binding:
             case ["function", int(index)] if 0 <= index < len(self._names):

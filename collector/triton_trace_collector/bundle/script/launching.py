@@ -25,7 +25,7 @@ _TORCH_DTYPE = re.compile(r"bool|u?int\d+|b?float\d\w*")
 
 
 def nested(values: dict[str, Any]) -> dict[str, Any]:
-    """Puts the elements of tuples, recorded as `name[0][1]`, together again."""
+    """Rebuild tuple arguments from their elements, which are recorded under names such as `name[0][1]`."""
     groups: dict[str, dict[str, Any]] = {}
     for name, value in values.items():
         head, rest = re.fullmatch(r"(\[\d+\]|[^\[]*)(.*)", name, re.DOTALL).groups()  # type: ignore[union-attr]

@@ -19,11 +19,11 @@ _WIDTH = 100
 
 
 class UnrepeatableError(Exception):
-    """Says what a script cannot rebuild."""
+    """The script cannot be written. The message names the part that cannot be rebuilt."""
 
 
 class Code(str):
-    """Python that is already written; any other string is a value."""
+    """Python source that `literal` writes as it is. Any other string is written in quotes."""
 
     def __repr__(self) -> str:
         return str(self)
@@ -36,6 +36,7 @@ def is_name(text: object) -> bool:
 
 
 def literal(value: Any) -> str:
+    """Like `repr`, but infinities and NaN come out as valid Python."""
     if isinstance(value, float) and not math.isfinite(value):
         return f"float({str(value)!r})"
     if isinstance(value, dict):
@@ -48,7 +49,7 @@ def literal(value: Any) -> str:
 
 
 def assignment(name: str, items: dict[Any, Any], indent: str = "    ") -> str:
-    """`name = {...}`, wrapped."""
+    """The statement `name = {...}`, wrapped over several lines if it is long."""
     if len(short := f"{indent}{name} = {literal(items)}") <= _WIDTH:
         return short
     lines = [""]

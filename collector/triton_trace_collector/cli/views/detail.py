@@ -27,6 +27,7 @@ def summary(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
     pairs: list[tuple[str, str | Text | None]] = [
         ("id", output.styled(detail.id, "cyan")),
         ("job", _joined(detail.job, rank, detail.host and f"on {detail.host}")),
+        ("imported", "from a bundle, as its sender recorded it" if detail.imported else None),
         ("started", _joined(units.moment(detail.start_us), _progress(detail), cache)),
         (
             "target",
