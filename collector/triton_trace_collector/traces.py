@@ -20,6 +20,7 @@ from triton_trace_collector.queries.texts import Texts
 from triton_trace_collector.queries.viewing import Viewing
 from triton_trace_collector.trace_folder import TraceFolder
 from triton_trace_collector.transports.local import LocalTransport, ScratchTransport
+from triton_trace_proto import endpoints
 from triton_trace_proto import folder as layout
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
@@ -90,7 +91,8 @@ def open_traces(
     if os.path.isfile(path):
         return _open_bundle(path)
     if chosen and not create and not os.path.exists(path):
-        raise NotFoundError(f"there is no folder or bundle {chosen!r}; a collector's address starts with http://")
+        shown = endpoints.without_secrets(chosen) if "://" in chosen else chosen
+        raise NotFoundError(f"there is no folder or bundle {shown!r}; a collector's address starts with http://")
     if caught_up or extra_outbox:
         return Traces(LocalTransport(TraceFolder(path, extra_outbox)))
     journals = Journals(path)

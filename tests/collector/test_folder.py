@@ -159,7 +159,7 @@ def test_an_older_store_migrates_and_a_newer_one_is_refused(tmp_path, monkeypatc
 
 def test_a_folder_in_use_has_a_default_retention(tmp_path, later):
     marker = tmp_path / spool_of(tmp_path).replayed / put(tmp_path, "old").recipe
-    marker.parent.mkdir()
+    marker.parent.mkdir(parents=True)
     marker.touch()
     assert kernels(tmp_path) == ["old"]
 

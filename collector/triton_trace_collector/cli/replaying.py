@@ -113,7 +113,9 @@ class Worker:
                         self._traces.take_in(attachments=[message.attachments()])
                 except TraceError as error:
                     if not isinstance(error, UnavailableError):  # Sending it again would not help.
-                        message.remove()
+                        for each in self._outbox.messages():  # and a result must not arrive without its pass IR
+                            if each.recipe_id == message.recipe_id:
+                                each.remove()
                     raise
                 message.remove()
             self._results = 0
