@@ -20,7 +20,8 @@ test-triton: setup ## the tracer's tests on another Triton: make test-triton VER
 	bash .ci/setup.d/tritons.sh $(VERSION)
 	TEST_TRITON_VERSION=$(VERSION) $(PYTEST) -n $(WORKERS) --dist loadfile -m 'versions and not long' $(ARGS)
 
-test-long: setup ## the long forms of the fault, kill and fuzz tests
+test-long: setup ## the long forms of the fault, kill and fuzz tests, and real Slurm and Ray
+	bash tests/install-long.sh
 	$(PYTEST) -m long --timeout 7200 $(ARGS)
 
 test-gpu: ## with the Python that has your GPU's torch and Triton, this project and pytest

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Traces one task for each GPU: sbatch slurm.sbatch python train.py
+# Afterwards, `triton-trace report JOB_ID` covers all its steps.
 #SBATCH --job-name=train
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=8

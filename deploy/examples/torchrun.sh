@@ -6,5 +6,5 @@ set -euo pipefail
 : "${TRITON_TRACE_TOKEN:?set it to the write token}"
 
 # `run` goes outside torchrun, so that it outlives the ranks and delivers the crash that ended them.
-# On several hosts, give torchrun one --rdzv-id, or set TRITON_TRACE_JOB: it makes their ranks one job.
+# The ranks of all hosts become one job. To name it, set TRITON_TRACE_JOB or give torchrun an --rdzv-id.
 exec triton-trace run -- torchrun "$@"

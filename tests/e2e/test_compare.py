@@ -1,6 +1,7 @@
 """What changed between two runs? The same program on Triton 3.6 and on 3.9."""
 
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -26,6 +27,8 @@ def run(make_job):
     job.run(program, 3, TRITON_TRACE_JOB="old", PYTHONPATH=old)
     job.run(program, 3, TRITON_TRACE_JOB="new")
     job.run(program, 4, "more", TRITON_TRACE_JOB="deeper")
+    for stages in (3, 4):
+        job.run(program, stages, TRITON_TRACE_JOB="reused")
     job.flush()
     with job.traces() as traces:
         yield SimpleNamespace(job=job, traces=traces)
@@ -66,10 +69,18 @@ def test_a_changed_option_is_followed_to_the_first_pass_that_it_changes(run):
     assert [kernel.kernel for kernel in result.added] == ["softmax"]
 
 
+def test_a_name_that_was_used_before_is_compared_by_its_newest_run(run):
+    (broken,) = run.traces.compare("new", "reused", "code").violations
+    assert run.traces.show(broken.compile_id).inputs.options["num_stages"] == 4
+    (broken,) = run.traces.compare("reused", "new", "code").violations
+    assert run.traces.show(broken.compile_id).inputs.options["num_stages"] == 3
+
+
 @pytest.mark.parametrize(
     ("jobs", "rule", "code"),
     [
         (("new", "deeper"), "shared-memory", 1),
+        (("new", "reused"), "any", 1),
         (("deeper", "new"), "shared-memory,spills", 0),
         (("new", "deeper"), "launch-time", 2),
         (("new", "absent"), "spills", 2),
@@ -82,4 +93,4 @@ def test_the_gate_has_a_meaningful_exit_code(run, jobs, rule, code):
     if code == 0:
         assert json.loads(finished.stdout)["violations"] == []
     if code == 1:
-        assert "gemm grew in shared-memory from 24,576 to 32,768" in finished.stdout
+        assert re.search(r"gemm (\(num_stages=4\) )?grew in shared-memory from 24,576 to 32,768", finished.stdout)

@@ -3,18 +3,21 @@
 import fnmatch
 import itertools
 
+from tests.support.spans import request_of
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import Argument, CompileDetail, Inputs
 from triton_trace_collector.model.jobs import Job, Mark
+from triton_trace_proto.names import common
 
 
 class MemoryReader:
     def __init__(self):
         self.rows, self.all_marks, self.all_autotunes = {}, [], []
         self.inputs_read = 0
+        self._runs = {}
         self._clock = itertools.count(0, 10_000_000)
 
-    def add(self, kernel="k", constants=None, **fields):
+    def add(self, kernel="k", constants=None, run=None, **fields):
         """A compile, ten seconds after the one before. Its hash follows from its name and constants."""
         constants = constants or {}
         arguments = [
@@ -22,6 +25,7 @@ class MemoryReader:
             for name, value in constants.items()
         ]
         compile_id = f"{len(self.rows):032x}"
+        self._runs[compile_id] = run
         defaults = {
             "id": compile_id,
             "trace_id": compile_id,
@@ -68,6 +72,11 @@ class MemoryReader:
     def inputs(self, compile_ids):
         self.inputs_read += len(compile_ids)
         return {compile_id: self.rows[compile_id].inputs for compile_id in compile_ids}
+
+    def spans(self, compile_id):
+        """Only the resource, with the run that `add(run=...)` named."""
+        resource = {common.PROCESS_ID: self.rows[compile_id].process, common.RUN_ID: self._runs[compile_id]}
+        return request_of([], resource)
 
     def replay_of(self, compile_id):
         return None

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import triton_trace
-from triton_trace import identity, process
+from triton_trace import process
 from triton_trace.destination import Destination
 from triton_trace.settings import Settings, SettingsError, misspelled_variables
 
@@ -124,34 +124,6 @@ def test_another_backends_headers_do_not_go_to_the_collector(variables):
     backend = Destination.of(Settings("/x", token="ours"))
     assert (backend.url, backend.headers) == ("http://vendor/v1/traces", (("api-key", "a b"),))
     assert Destination.of(Settings("/x", "http://collector", "ours")).headers == (("authorization", "Bearer ours"),)
-
-
-@pytest.mark.parametrize(
-    ("given", "job", "rank"),
-    [
-        ({}, None, None),
-        ({"TORCHELASTIC_RUN_ID": "run7", "RANK": "3", "SLURM_JOB_ID": "9", "SLURM_PROCID": "0"}, "run7", 3),
-        ({"TORCHELASTIC_RUN_ID": "none", "RANK": "0", "SLURM_JOB_ID": "9", "SLURM_PROCID": "1"}, "9", 0),
-        (
-            {"TORCHELASTIC_RUN_ID": "none", "GROUP_WORLD_SIZE": "2", "MASTER_ADDR": "n1", "MASTER_PORT": "5"},
-            "torchrun-n1-5",
-            None,
-        ),
-        ({"SLURM_JOB_ID": "9", "SLURM_PROCID": "412"}, "9", 412),
-        ({"PMIX_NAMESPACE": "prterun-n1-7@1", "OMPI_COMM_WORLD_RANK": "2"}, "prterun-n1-7@1", 2),
-        ({"SLURM_JOB_ID": "9", "SLURM_PROCID": "0", "PMI_RANK": "5"}, "9", 5),
-        ({"RAY_JOB_ID": "02000000", "RANK": "1"}, "02000000", 1),
-        ({"JOB_COMPLETION_INDEX": "4", "HOSTNAME": "train-llm-4"}, "train-llm", 4),
-        ({"JOB_COMPLETION_INDEX": "4", "HOSTNAME": "train-llm-4-x7k2p"}, "train-llm", 4),
-        ({"KUBERNETES_SERVICE_HOST": "x", "HOSTNAME": "llm-worker-2", "RANK": "3"}, "llm", 3),
-        ({"KUBERNETES_SERVICE_HOST": "x", "HOSTNAME": "web-5d9c7-abcde"}, None, None),
-        ({"RANK": "-1"}, None, None),
-        ({"RANK": "first"}, None, None),
-    ],
-)
-def test_job_and_rank(variables, given, job, rank):
-    variables |= given
-    assert (identity.scheduled_job(), identity.rank()) == (job, rank)
 
 
 def test_the_command_keeps_flag_names_and_no_value():

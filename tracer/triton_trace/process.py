@@ -32,7 +32,8 @@ def fixed_resource(settings: Settings, process_id: str) -> Attributes:
 
 def changing_resource(settings: Settings, made_job: str) -> Attributes:
     return {
-        common.JOB: settings.job or identity.scheduled_job() or made_job,
+        common.JOB: settings.job or identity.job(made_job),
+        common.RUN_ID: identity.run_id(made_job),
         common.RANK: identity.rank(),
         common.RESTART: identity.restart(),
         common.TRITON_VERSION: _version("triton"),

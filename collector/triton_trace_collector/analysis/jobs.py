@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
+from triton_trace_collector.analysis.scheduler_ids import matching_compiles
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.reader import CompileFilter, Reader
@@ -17,9 +18,10 @@ _PROBE = re.compile(r"doctor-\d{8}-\d{6}-[0-9a-f]{4}")  # the job that `triton-t
 
 
 def job_compiles(reader: Reader, reference: str | None) -> tuple[str, list[Compile]]:
-    """The job with this name or unique prefix, or the newest job for None, and its compiles, oldest first."""
-    if reference and (rows := reader.compiles(CompileFilter(job=reference))):
-        return reference, rows
+    """The job with this name, scheduler's id or unique prefix, and its compiles, oldest first. None is the newest."""
+    if reference and (rows := matching_compiles(reader, CompileFilter(job=reference))):
+        is_one_job = all(row.job == rows[0].job for row in rows)
+        return (is_one_job and rows[0].job) or reference, rows
     jobs = sorted(reader.jobs(), key=lambda job: job.end_us)
     # An imported job is never the newest, and never makes a prefix ambiguous, where one of the user's own fits.
     own = [job for job in jobs if not job.imported]

@@ -13,6 +13,7 @@ import msgspec
 
 from triton_trace_collector.analysis import configs
 from triton_trace_collector.analysis.overview import end_us
+from triton_trace_collector.analysis.scheduler_ids import read_jobs
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import Autotune
 from triton_trace_collector.reader import Reader
@@ -45,9 +46,9 @@ def trace(reader: Reader, job: str, compiles: Sequence[Compile], detailed: int) 
     for compile in compiles:
         inner = _stages_and_passes(reader, compile) if compile.id in longest else ()
         tracks[compile.rank]["compiles"].append([_compile_slice(compile), *inner])
-    for autotune in reader.autotunes(job=job):
+    for autotune in read_jobs(reader, job, lambda name: reader.autotunes(job=name)):
         tracks[autotune.rank]["autotuning"].append([_autotune_slice(autotune)])
-    for mark in reader.marks(job):
+    for mark in read_jobs(reader, job, reader.marks):
         tracks[mark.rank]["marks"].append([_Event("i", mark.name, mark.time_us, cat="mark", s="t")])
 
     # From the job's start: a double, which is what the format's readers use, cannot hold nanoseconds since 1970.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from triton_trace_collector.analysis import versions
 from triton_trace_collector.analysis.jobs import job_compiles
+from triton_trace_collector.analysis.scheduler_ids import matching_compiles
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.texts import Introduction, Match, Search, Turn, Version
@@ -76,7 +77,7 @@ def search(
     """
     finder = _Finder(reader, text, ignore_case)
     job, rows = job_compiles(reader, job)
-    if kernel and not (rows := reader.compiles(CompileFilter(job=job, kernel=kernel))):
+    if kernel and not (rows := matching_compiles(reader, CompileFilter(job=job, kernel=kernel))):
         raise NotFoundError(f"job {job} compiled no kernel named {kernel}; `triton-trace ls` lists what it did")
     copies = Counter(map(_sameness, rows))
     distinct = {_sameness(row): row for row in reversed(rows)}

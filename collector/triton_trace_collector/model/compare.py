@@ -39,6 +39,10 @@ class Unmatched(msgspec.Struct, kw_only=True):
     compile_id: str
     status: Status
     rejected: bool = False
+    # For an added variant: the most similar variant of the earlier job, and its resources against that one's.
+    # A new kernel has no such variant, and only its spills are measured, against 0.
+    baseline: str | None = None
+    measures: dict[Metric, Measure] = {}
 
 
 class Violation(msgspec.Struct, kw_only=True):

@@ -4,6 +4,7 @@ from typing import Literal
 
 from triton_trace_collector import units
 from triton_trace_collector.analysis import why
+from triton_trace_collector.analysis.scheduler_ids import matching_compiles, read_jobs
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile, CompileDetail, PassesState, PendingRecipe, Status
 from triton_trace_collector.model.jobs import Drop, Job, Mark
@@ -33,7 +34,8 @@ def compiles(
     """Compiles, oldest first. `kernel` may be a glob, and `limit` keeps the newest."""
     if limit is not None and limit < 0:
         raise TraceError(f"limit is {limit}, but must not be negative")
-    return reader.compiles(
+    return matching_compiles(
+        reader,
         CompileFilter(
             job=job,
             kernel=kernel,
@@ -46,7 +48,7 @@ def compiles(
             since_us=since_us,
             until_us=until_us,
             limit=limit,
-        )
+        ),
     )
 
 
@@ -87,7 +89,9 @@ def jobs(reader: Reader) -> list[Job]:
 
 def autotunes(reader: Reader, job: str | None = None, id: str | None = None) -> list[Autotune]:
     """Autotunings, oldest first: all, a job's, or those that `id` is or took part in."""
-    return reader.autotunes(job=job, id=id)
+    if job is None:
+        return reader.autotunes(id=id)
+    return read_jobs(reader, job, lambda name: reader.autotunes(job=name, id=id))
 
 
 def launch_windows(reader: Reader, id: str) -> list[LaunchWindow]:
@@ -97,12 +101,12 @@ def launch_windows(reader: Reader, id: str) -> list[LaunchWindow]:
 
 def marks(reader: Reader, job: str) -> list[Mark]:
     """The moments that the job named with `mark()`."""
-    return reader.marks(job)
+    return read_jobs(reader, job, reader.marks)
 
 
 def drops(reader: Reader, job: str | None = None) -> list[Drop]:
     """What could not be kept, by reason."""
-    return reader.drops(job)
+    return reader.drops() if job is None else read_jobs(reader, job, reader.drops)
 
 
 def pending_recipes(reader: Reader, limit: int = 100, triton_build: str | None = None) -> list[PendingRecipe]:

@@ -2,6 +2,7 @@
 
 from triton_trace_collector.analysis import overview, perfetto, versions
 from triton_trace_collector.analysis.jobs import job_compiles
+from triton_trace_collector.analysis.scheduler_ids import read_jobs
 from triton_trace_collector.model.overview import JobOverview, TextPlace
 from triton_trace_collector.queries.base import QuerySet, query
 from triton_trace_collector.reader import Reader
@@ -17,7 +18,7 @@ def job_overview(
 ) -> JobOverview:
     """A job's kernels and its timeline. The window and the ranks narrow the timeline alone."""
     job, compiles = job_compiles(reader, job)
-    marks = reader.marks(job)
+    marks = read_jobs(reader, job, reader.marks)
     start = compiles[0].start_us
     end = max([*map(overview.end_us, compiles), *(mark.time_us for mark in marks)])
     since, until = start if since_us is None else since_us, end if until_us is None else until_us

@@ -11,6 +11,7 @@ PYTHON_VERSION = "process.runtime.version"
 COMMAND = "process.command_args"  # string[]: the program and flag names; values only on request
 PROCESS_ID = "triton.process.id"  # unique per process, unlike a pid
 JOB = "triton.job"
+RUN_ID = "triton.run.id"  # tells apart the runs of a job whose name was used several times
 RANK = "triton.rank"  # int; absent outside a distributed job
 RESTART = "triton.restart"  # int: how often the launcher has restarted this job
 GPU = "triton.gpu"

@@ -4,8 +4,9 @@ import statistics
 from collections.abc import Iterable
 from typing import get_args
 
-from triton_trace_collector.analysis.compare import gate
-from triton_trace_collector.analysis.compare.matching import Side, match, sides
+from triton_trace_collector.analysis.compare import gate, runs
+from triton_trace_collector.analysis.compare.matching import baseline, match
+from triton_trace_collector.analysis.compare.variants import Kernels, Side, sides
 from triton_trace_collector.analysis.diff.parting import parting
 from triton_trace_collector.analysis.differences import differences, identical_code
 from triton_trace_collector.analysis.jobs import job_compiles
@@ -14,25 +15,31 @@ from triton_trace_collector.model.compare import Comparison, KernelChange, Measu
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import Reading
 from triton_trace_collector.reader import Reader
-from triton_trace_collector.units import counted
+from triton_trace_collector.units import counted, short_id
 
 # Finding where two compiles part reads their pass IR, which is megabytes.
 _PARTINGS = 50
+_EXAMPLES = 3
 
 
 def compare(reader: Reader, before: str, after: str, fail_on: str | None = None) -> Comparison:
     """How each kernel changed from one job to another. `fail_on` holds rules, such as `spills,compile-time=20%`."""
     rules = [] if fail_on is None else gate.parse(fail_on)
     (old_job, old_rows), (new_job, new_rows) = job_compiles(reader, before), job_compiles(reader, after)
-    pairs, removed, added = match(sides(reader, old_rows), sides(reader, new_rows))
+    old_runs, new_runs = runs.split(reader, old_rows), runs.split(reader, new_rows)
+    runs.mark_stale(old_runs, new_runs)
+    runs.mark_stale(new_runs, old_runs)
+    old_kernels, new_kernels = sides(reader, old_runs), sides(reader, new_runs)
+    found = match(old_kernels, new_kernels)
     result = Comparison(
         before=old_job,
         after=new_job,
         triton_before=sorted({row.triton_version for row in old_rows if row.triton_version}),
         triton_after=sorted({row.triton_version for row in new_rows if row.triton_version}),
-        kernels=sorted((_change(old, new) for old, new in pairs), key=_worst_first),
-        added=list(map(_unmatched, added)),
-        removed=list(map(_unmatched, removed)),
+        kernels=sorted((_change(old, new) for old, new in found.pairs), key=_worst_first),
+        added=[_added(side, old_kernels) for side in found.added],
+        removed=list(map(_unmatched, found.removed)),
+        notes=[*_rerun_notes(old_job, old_runs, old_kernels), *_rerun_notes(new_job, new_runs, new_kernels)],
     )
     parted = [change for change in result.kernels if not change.identical_code]
     for change in parted[:_PARTINGS]:
@@ -49,17 +56,28 @@ def compare(reader: Reader, before: str, after: str, fail_on: str | None = None)
             f"Replay is pending for {counted(pending, 'compile')}, so their spills and passes are unknown. "
             "`triton-trace flush` or `triton-trace replay` finishes it."
         )
-    if not (pairs or added or removed):
+    if not (found.pairs or found.added or found.removed):
         result.notes.append("Neither job compiled anything: the interpreter ran their launches.")
     result.violations, result.unchecked = gate.check(rules, result)
     return result
 
 
+def _rerun_notes(job: str, job_runs: list[runs.Run], kernels: Kernels) -> list[str]:
+    if not any(run.stale for run in job_runs):
+        return []
+    note = f"{job} was run more than once, and its newest compiles were paired first."
+    if stale := [side.variant.compile.id for kernel in kernels.values() for side in kernel if side.run.stale]:
+        examples = ", ".join(map(short_id, stale[:_EXAMPLES])) + ", …" * (len(stale) > _EXAMPLES)
+        note += (
+            f" The comparison still includes {counted(len(stale), 'variant')} that only an earlier run compiled "
+            f"({examples}). Give the job a new name to leave earlier runs out."
+        )
+    return [note]
+
+
 def _change(old: Side, new: Side) -> KernelChange:
-    measures = {
-        metric: Measure(before=_measured(old.rows, metric), after=_measured(new.rows, metric)) for metric in _DIRECT
-    }
-    measures["launch-time"] = _launch_time(old.rows, new.rows)
+    measures = {metric: Measure(before=_measured(old, metric), after=_measured(new, metric)) for metric in _DIRECT}
+    measures["launch-time"] = _launch_time(old.history[0], new.history[0])
     return KernelChange(
         kernel=new.variant.compile.kernel,
         variant=new.label,
@@ -82,10 +100,14 @@ _DIRECT: dict[Metric, str] = {
 }
 
 
-def _measured(rows: list[Compile], metric: Metric) -> float | None:
-    if metric == "compile-time":  # neither a cache hit nor a failure is a compile's time
-        rows = [row for row in rows if row.cache == "miss" and row.status == "ok"]
-    return _median(getattr(row, _DIRECT[metric]) for row in rows)
+def _measured(side: Side, metric: Metric) -> float | None:
+    """From the newest run that has the figure: a run that found the kernel in the cache has no compile time."""
+    for rows in side.history:
+        # Neither a cache hit nor a failure is a compile's time.
+        usable = (row for row in rows if metric != "compile-time" or (row.cache, row.status) == ("miss", "ok"))
+        if (value := _median(getattr(row, _DIRECT[metric]) for row in usable)) is not None:
+            return value
+    return None
 
 
 def _launch_time(old: list[Compile], new: list[Compile]) -> Measure:
@@ -110,6 +132,19 @@ def _median(values: Iterable[float | None]) -> float | None:
 def _worst_first(change: KernelChange) -> tuple[bool, float, str]:
     growth = (gate.growth(measure) or 0 for metric, measure in change.measures.items() if metric != "compile-time")
     return change.status_after == change.status_before, -max(growth), change.kernel
+
+
+def _added(side: Side, before: Kernels) -> Unmatched:
+    added, nearest = _unmatched(side), baseline(side, before)
+    if added.status == "ok" and nearest:
+        added.baseline = nearest.variant.compile.id
+        added.measures = {
+            metric: Measure(before=_measured(nearest, metric), after=_measured(side, metric))
+            for metric in gate.RESOURCES
+        }
+    elif added.status == "ok":
+        added.measures = {"spills": Measure(before=0, after=_measured(side, "spills"))}
+    return added
 
 
 def _unmatched(side: Side) -> Unmatched:

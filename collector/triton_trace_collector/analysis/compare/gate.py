@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast, get_args
 
+from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Violation
-from triton_trace_collector.units import counted, duration
+from triton_trace_collector.units import counted, duration, short_id
 
 METRICS: tuple[Metric, ...] = get_args(Metric)
+RESOURCES: tuple[Metric, ...] = ("registers", "spills", "shared-memory")
+_FAILED = ("failed", "crashed")
 _EVENTS = ("failures", "code", "added", "removed")
 _ANY = "any"
 _SPELLINGS = {"spill": "spills", "shared": "shared-memory", "register": "registers", "failure": "failures"}
@@ -72,7 +75,9 @@ def _rule(text: str) -> Rule:
 
 def check(rules: list[Rule], result: Comparison) -> tuple[list[Violation], list[str]]:
     """What breaks a rule, and the rules that the data cannot decide: a gate must not pass for lack of data."""
-    violations = [violation for rule in rules for violation in _violations(rule, result)]
+    # A variant can be both paired and added, and then breaks a rule only once.
+    once = (grouped(_violations(rule, result), lambda violation: violation.compile_id).values() for rule in rules)
+    violations = [alike[0] for groups in once for alike in groups]
     return violations, list(dict.fromkeys(filter(None, (_undecided(rule, result) for rule in rules))))
 
 
@@ -102,20 +107,27 @@ def _violations(rule: Rule, result: Comparison) -> Iterator[Violation]:
     for new in result.added:
         if rule.name == "added":
             yield violation(new.kernel, new.variant, new.compile_id, "is new")
-        elif rule.name == "failures" and new.status in ("failed", "crashed") and not new.rejected:
+        elif rule.name == "failures" and new.status in _FAILED and not new.rejected:
             yield violation(new.kernel, new.variant, new.compile_id, f"is new, and {new.status}")
+        elif excess := _excess(rule, new.measures):
+            against = f"against its nearest variant, {short_id(new.baseline)}, " if new.baseline else ""
+            yield violation(new.kernel, new.variant, new.compile_id, f"is new, and {against}{excess}")
     for old in result.removed if rule.name == "removed" else ():
         yield violation(old.kernel, old.variant, old.compile_id, "is gone")
 
 
 def _breach(rule: Rule, change: KernelChange) -> str | None:
     if rule.name == "failures":
-        broke = change.status_before == "ok" and change.status_after in ("failed", "crashed") and not change.rejected
+        broke = change.status_before not in _FAILED and change.status_after in _FAILED and not change.rejected
         return f"{change.status_after}, and did not before" if broke else None
     if rule.name == "code":
         return "has other code" if change.identical_code is False else None
+    return _excess(rule, change.measures)
+
+
+def _excess(rule: Rule, measures: dict[Metric, Measure]) -> str | None:
     metric = cast(Metric, rule.name)
-    measure = change.measures.get(metric, Measure())
+    measure = measures.get(metric, Measure())
     if measure.before is None or measure.after is None:
         return None
     if measure.after - measure.before <= max(rule.amount, rule.share * measure.before):
@@ -142,6 +154,7 @@ def _undecided(rule: Rule, result: Comparison) -> str | None:
     if rule.name in _NOISE:
         cause = "a cache hit has no compile time" if rule.name == "compile-time" else "no launch was timed in both"
         return f"{rule.text}: {cause}" if rule.required and unknown == len(made) else None
+    unknown += sum(growth(new.measures[rule.name]) is None for new in result.added if rule.name in new.measures)
     return (
         f"{rule.text}: {rule.name} unknown for {counted(unknown, 'kernel')}, for lack of a verified replay"
         if unknown

@@ -5,92 +5,75 @@ arguments, its tuning options and any other option in which its variants differ.
 """
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from triton_trace_collector.analysis.arguments import argument_words
-from triton_trace_collector.analysis.differences import TUNING_OPTIONS, Variant, chosen_options, differences, distance
+from triton_trace_collector.analysis.compare.variants import Kernels, Side
+from triton_trace_collector.analysis.differences import differences, distance
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.reader import Reader
 
 # What is left after exact matches is paired by trying all pairs, so only when few are left.
 _MAX_PAIRS_TRIED = 400
 
+Pairs = list[tuple[Side, Side]]
+
 
 @dataclass
-class Side:
-    """A variant in one job."""
+class Matching:
+    """A variant that has a counterpart only in a stale run of the other job is both paired and added, or removed."""
 
-    variant: Variant  # of the compile that stands for the others
-    rows: list[Compile]
-    choices: dict[str, str]
-    label: str = ""
-
-
-Kernels = dict[str, list[Side]]
+    pairs: Pairs = field(default_factory=list)
+    removed: list[Side] = field(default_factory=list)
+    added: list[Side] = field(default_factory=list)
 
 
-def sides(reader: Reader, rows: list[Compile]) -> Kernels:
-    compiled = (row for row in rows if row.frontend != "interpreter")
-    groups = grouped(compiled, lambda row: row.hash or (row.kernel, row.stage)).values()
-    chosen = [(min(group, key=_precedence), group) for group in groups]
-    inputs = reader.inputs([row.id for row, _ in chosen])
-    variants = [(Variant(row, inputs[row.id]), group) for row, group in chosen if row.id in inputs]
-    kernels = grouped((Side(v, group, _choices(v)) for v, group in variants), lambda side: side.variant.compile.kernel)
-    for kernel in kernels.values():
-        _add_varied_options(kernel)
-        # The fewest choices that tell the variants apart: options often just follow from the target.
-        telling: list[str] = []
-        for name in sorted(dict.fromkeys(name for side in kernel for name in side.choices), key="target".__ne__):
-            if _distinct(kernel, [*telling, name]) > _distinct(kernel, telling):
-                telling.append(name)
-        for side in kernel:
-            side.label = ", ".join(side.choices[name] for name in telling if name in side.choices)
-    return kernels
-
-
-def match(before: Kernels, after: Kernels) -> tuple[list[tuple[Side, Side]], list[Side], list[Side]]:
-    """The pairs, what only `before` has, and what only `after` has."""
-    pairs: list[tuple[Side, Side]] = []
-    removed, added = [], []
+def match(before: Kernels, after: Kernels) -> Matching:
+    found = Matching()
     for kernel in {**before, **after}:
-        old, new = before.get(kernel, []), after.get(kernel, [])
-        for key in (_hash, _choices_and_source, _choices_alone):
-            old, new = _pair_equal(old, new, key, pairs)
-        old, new = _pair_nearest(old, new, pairs)
-        removed += old
-        added += new
-    return pairs, removed, added
+        _match_kernel(before.get(kernel, []), after.get(kernel, []), found)
+    return found
 
 
-def _add_varied_options(kernel: list[Side]) -> None:
-    """An option that is the same in all variants may be a default, which another Triton has changed."""
-    accepted = (side for side in kernel if side.variant.compile.hash)
-    for alike in grouped(accepted, lambda side: side.variant.compile.target).values():
-        options = [chosen_options(side.variant.inputs) for side in alike]
-        for name in sorted(options[0].keys() - TUNING_OPTIONS):
-            words = [f"{name}={each.get(name)}" for each in options]
-            if len(set(words)) > 1:
-                for side, choice in zip(alike, words, strict=True):
-                    side.choices[name] = choice
+def baseline(side: Side, before: Kernels) -> Side | None:
+    """The variant that an added one is measured against: the most similar one that compiled, of the newest runs."""
+    candidates = [
+        other
+        for other in before.get(side.variant.compile.kernel, [])[::-1][:_MAX_PAIRS_TRIED]
+        if other.variant.compile.status == "ok" and side.variant.is_same_kernel(other.variant)
+    ]
+    return min(candidates, key=lambda other: (other.run.stale, distance(other.facets, side.facets)), default=None)
 
 
-def _distinct(kernel: list[Side], names: list[str]) -> int:
-    return len({tuple(map(side.choices.get, names)) for side in kernel})
+def _match_kernel(old: list[Side], new: list[Side], found: Matching) -> None:
+    """Current variants are paired first, so that a stale one never takes the counterpart of a newer one.
+
+    Stale variants are still compared, since they may come from the same command with other arguments.
+    """
+    current_old, stale_old = ([side for side in old if side.run.stale == stale] for stale in (False, True))
+    current_new, stale_new = ([side for side in new if side.run.stale == stale] for stale in (False, True))
+    pairs: Pairs = []
+    removed, added = _pair(current_old, current_new, pairs)
+    counterparts = dict(pairs)
+    left_old, left_new = _pair_same([*stale_old, *removed], [*stale_new, *added], pairs)
+    # A stale variant that `before` still has shares its counterpart with the variant that came in its place.
+    shared: Pairs = []
+    _pair_same(list(counterparts), [side for side in left_new if side.run.stale], shared)
+    left_new = [side for side in left_new if all(side is not paired for _, paired in shared)]
+    added += [counterparts[side] for side, _ in shared]
+    left_old, left_new = _pair_nearest(left_old, left_new, pairs)
+    found.pairs += [*pairs, *shared]
+    found.removed += dict.fromkeys([*removed, *left_old])
+    found.added += dict.fromkeys([*added, *left_new])
 
 
-def _precedence(row: Compile) -> tuple[bool, bool, bool]:
-    """A failure on one rank must not hide behind the others' success."""
-    return row.status == "ok", row.passes_state not in ("verified", "inline"), row.cache != "miss"
+def _pair(old: list[Side], new: list[Side], pairs: Pairs) -> tuple[list[Side], list[Side]]:
+    """Adds to `pairs`, and returns what is left of each list."""
+    return _pair_nearest(*_pair_same(old, new, pairs), pairs)
 
 
-def _choices(variant: Variant) -> dict[str, str]:
-    options = variant.inputs.options
-    return {
-        **{f"argument {argument.name}": argument_words(argument) for argument in variant.inputs.arguments},
-        **{name: f"{name}={options[name]}" for name in sorted(TUNING_OPTIONS) if name in options},
-        "target": str(variant.compile.target),
-    }
+def _pair_same(old: list[Side], new: list[Side], pairs: Pairs) -> tuple[list[Side], list[Side]]:
+    for key in (_hash, _choices_and_source, _choices_alone):
+        old, new = _pair_equal(old, new, key, pairs)
+    return old, new
 
 
 def _hash(side: Side) -> Hashable:
@@ -106,7 +89,7 @@ def _choices_and_source(side: Side) -> Hashable:
 
 
 def _pair_equal(
-    old: list[Side], new: list[Side], key: Callable[[Side], Hashable], pairs: list[tuple[Side, Side]]
+    old: list[Side], new: list[Side], key: Callable[[Side], Hashable], pairs: Pairs
 ) -> tuple[list[Side], list[Side]]:
     waiting = grouped(reversed(old), key)
     left = []
@@ -118,12 +101,12 @@ def _pair_equal(
     return [side for others in waiting.values() for side in others], left
 
 
-def _pair_nearest(old: list[Side], new: list[Side], pairs: list[tuple[Side, Side]]) -> tuple[list[Side], list[Side]]:
+def _pair_nearest(old: list[Side], new: list[Side], pairs: Pairs) -> tuple[list[Side], list[Side]]:
     """A variant whose block size or target changed still has a counterpart; the result says what differs."""
     if len(old) * len(new) > _MAX_PAIRS_TRIED:
         return old, new
     ranked = sorted(
-        (len(differences(a.variant, b.variant)), distance(a.variant.facets(), b.variant.facets()), i, j)
+        (len(differences(a.variant, b.variant)), distance(a.facets, b.facets), i, j)
         for i, a in enumerate(old)
         for j, b in enumerate(new)
         if b.variant.is_same_kernel(a.variant)

@@ -4,6 +4,7 @@ from collections import Counter
 
 from triton_trace_collector.analysis.report import autotuning, failures, ranks, recompiles, resources, timing
 from triton_trace_collector.analysis.report.view import JobView, seconds
+from triton_trace_collector.analysis.scheduler_ids import job_names, read_jobs
 from triton_trace_collector.model.report import Finding, FindingKind, Report
 from triton_trace_collector.reader import Reader
 from triton_trace_collector.units import counted
@@ -15,21 +16,8 @@ _ALARMS = ("failure", "stuck")
 def report(reader: Reader, job: str | None = None) -> Report:
     """A job's findings, ranked by time lost. The default is the newest job."""
     view = JobView(reader, job)
-    causes = recompiles.causes(view)
-    findings = [
-        *failures.failed(view),
-        *failures.stuck(view),
-        *recompiles.recompiles(view, causes),
-        *timing.after_warm(view, causes),
-        *timing.slow_passes(view),
-        *autotuning.costs(view),
-        *autotuning.disagreements(view),
-        *ranks.duplicates(view),
-        *ranks.stragglers(view),
-        *resources.warnings(view),
-        *resources.spills(view),
-        *resources.shared(view),
-    ]
+    parts = job_names(reader, view.job)
+    findings = _findings(view) if len(parts) == 1 else [each for part in parts for each in _findings_in(reader, part)]
     findings.sort(key=_rank)
     listed: list[Finding] = []
     seen = Counter[FindingKind]()
@@ -49,6 +37,32 @@ def report(reader: Reader, job: str | None = None) -> Report:
         gpu_time=timing.gpu_time(view),
         notes=_notes(view),
     )
+
+
+def _findings(view: JobView) -> list[Finding]:
+    causes = recompiles.causes(view)
+    return [
+        *failures.failed(view),
+        *failures.stuck(view),
+        *recompiles.recompiles(view, causes),
+        *timing.after_warm(view, causes),
+        *timing.slow_passes(view),
+        *autotuning.costs(view),
+        *autotuning.disagreements(view),
+        *ranks.duplicates(view),
+        *ranks.stragglers(view),
+        *resources.warnings(view),
+        *resources.spills(view),
+        *resources.shared(view),
+    ]
+
+
+def _findings_in(reader: Reader, part: str) -> list[Finding]:
+    """Each step of a Slurm job is examined alone: what two steps both compile is no duplicate or recompile."""
+    findings = _findings(JobView(reader, part))
+    for finding in findings:
+        finding.details.append(f"in {part}")
+    return findings
 
 
 def _rank(finding: Finding) -> tuple[bool, bool, float]:
@@ -73,6 +87,7 @@ def _notes(view: JobView) -> list[str]:
             f"The interpreter ran {counted(view.interpreted, 'launch')}. `triton-trace show` has the findings of each."
         )
     notes += [
-        f"The tracer dropped {drop.what} ({drop.count:,}): {drop.reason}." for drop in view.reader.drops(view.job)
+        f"The tracer dropped {drop.what} ({drop.count:,}): {drop.reason}."
+        for drop in read_jobs(view.reader, view.job, view.reader.drops)
     ]
     return notes

@@ -34,8 +34,11 @@ def render(result: Comparison, place: str) -> list[RenderableType]:
         parts += _explained(lines, alike, place) if lines else []
     for title, kernels in ((f"Only in {result.before}", result.removed), (f"Only in {result.after}", result.added)):
         if kernels:
-            rows = ([units.short_id(k.compile_id), "rejected" if k.rejected else k.status, _name(k)] for k in kernels)
-            parts += [output.heading(title), output.indented(output.table(["", "", "*"], rows))]
+            rows = (
+                [units.short_id(k.compile_id), "rejected" if k.rejected else k.status, _name(k), _resources(k)]
+                for k in kernels
+            )
+            parts += [output.heading(title), output.indented(output.table(["", "", "*", ""], rows))]
     if result.violations:
         parts.append(output.heading("Broken rules"))
         parts += [output.indented(output.styled(f"{v.rule}: {v.message}", "red")) for v in result.violations]
@@ -50,6 +53,15 @@ def _job(name: str, versions: list[str]) -> str:
 
 def _name(kernel: KernelChange | Unmatched) -> str:
     return f"{kernel.kernel} ({kernel.variant})" if kernel.variant else kernel.kernel
+
+
+def _resources(kernel: Unmatched) -> str:
+    """Where an added variant differs from its baseline."""
+    return ", ".join(
+        f"{metric.replace('-', ' ')} {figure(metric, measure.before)} → {figure(metric, measure.after)}"
+        for metric, measure in kernel.measures.items()
+        if growth(measure)
+    )
 
 
 def _cell(metric: Metric, measure: Measure) -> RenderableType:

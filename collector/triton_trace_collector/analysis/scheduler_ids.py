@@ -1,0 +1,44 @@
+"""Finds jobs by the id that Slurm or Ray gave them.
+
+Such an id does not name one run, so the tracer names the job `ID[.PART][:CLUSTER]`. A part is a Slurm step, or a
+command of the batch script.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.reader import CompileFilter, Reader
+
+T = TypeVar("T")
+
+_ID = re.compile(r"\d+(\.\d+)?|[0-9a-f]{8}")  # a Slurm job or step, or a Ray job
+
+
+def job_names(reader: Reader, reference: str) -> list[str]:
+    """The jobs with this id on the cluster that used it last, oldest first. Any other reference stands for itself."""
+    if not _ID.fullmatch(reference) or reader.compiles(CompileFilter(job=reference, limit=1)):
+        return [reference]
+    pattern = re.compile(re.escape(reference) + r"(?:\.[^:@]+)?(?P<cluster>:[^@]+)?")
+    found = [(job, match["cluster"]) for job in reader.jobs() if (match := pattern.fullmatch(job.name))]
+    if not found:
+        return [reference]
+    _, newest = max(found, key=lambda pair: pair[0].end_us)
+    return [job.name for job, cluster in found if cluster == newest]
+
+
+def read_jobs(reader: Reader, reference: str, read: Callable[[str], Iterable[T]]) -> list[T]:
+    """What `read` returns for each of those jobs."""
+    return [item for name in job_names(reader, reference) for item in read(name)]
+
+
+def matching_compiles(reader: Reader, where: CompileFilter) -> list[Compile]:
+    """As `Reader.compiles`, but the job may be a scheduler's id."""
+    if where.job is None:
+        return reader.compiles(where)
+    rows = read_jobs(reader, where.job, lambda name: reader.compiles(replace(where, job=name)))
+    rows.sort(key=lambda row: row.start_us)
+    return rows if where.limit is None else rows[max(len(rows) - where.limit, 0) :]
