@@ -51,9 +51,10 @@ class Traces(Browsing, Texts, Questions, Lines, Interpreting, Sharing, Viewing):
             known = self.show(compile_id)
         except NotFoundError:
             known = None
-        # A later bundle of an imported compile may bring its end or its passes.
-        if known is None or (known.imported and known.passes_state == "pending"):
-            contents = importing.isolate(contents)
+        # A later bundle of an imported compile may bring its end, or its passes.
+        takes_all = known is None or (known.imported and known.status in ("running", "lost"))
+        if takes_all or (known and known.imported and known.passes_state == "pending"):
+            contents = importing.isolate(contents, only_replay=not takes_all)
             self.take_in(spans=contents.spans, attachments=contents.attachments)
         return ImportResult(
             compile=self.show(compile_id), already_here=known is not None, left_out=contents.manifest.left_out

@@ -151,6 +151,12 @@ def test_code_keeps_its_meaning(mask):
     assert mask.ir(b'.file 1 "/home/ann lee/zo\\303\\253"') == b'.file 1 "/dir1"'
 
 
+def test_a_short_name_stays_only_where_it_could_be_code():
+    mask = Mask([], ["dgx01", "f32"], ["ann"])
+    assert mask.python(b'f("dgx01 f32 ann")  # dgx01 f32 ann') == b'f("host f32 ann")  # host host user'
+    assert mask.ir(b'tt.print "dgx01" : f32') == b'tt.print "host" : f32'
+
+
 def test_ptx_keeps_the_length_of_strings_that_it_spells_as_numbers(mask):
     path = "/home/ann lee/zoë/k.py\0".encode()
     as_lines = "".join(f".b8 {byte}  // 1\n" for byte in path)

@@ -87,6 +87,7 @@ def answers(collector, traces, compile_id):
         "job": [job for job in traces.jobs() if not job.imported],
         "autotunes": traces.autotunes(id=compile_id),
         "windows": traces.launch_windows(compile_id),
+        "source's compile": collector.reader.compile_with(traces.show(compile_id).inputs.functions[0].digest),
         "marks": traces.marks("train"),
         "drops": traces.drops(),
         "pending": traces.pending_recipes(),
@@ -170,10 +171,12 @@ def test_the_jobs_own_record_wins_over_its_bundle(collector, traces, bundled, tm
 def test_a_later_bundle_brings_the_passes(traces, bundled):
     process = Process()
     compiled = process.compile()
-    assert traces.import_bundle(bundled(process, compiled, strip=True)).compile.passes_state == "pending"
+    first = traces.import_bundle(bundled(process, compiled)).compile
+    assert first.passes_state == "pending"
     process.replay(compiled)
     result = traces.import_bundle(bundled(process, compiled, strip=True))
     assert (result.already_here, result.compile.passes_state) == (True, "verified")
+    assert (result.compile.job, result.compile.stages, result.compile.inputs) == (first.job, first.stages, first.inputs)
 
 
 def test_an_import_is_in_no_metric_of_compiles(collector, traces, bundled):

@@ -32,7 +32,7 @@ def mark_imported(contents: Contents) -> None:
         _set(group.resource, common.IMPORTED_WITH, contents.manifest.compile_id)
 
 
-def isolate(contents: Contents) -> Contents:
+def isolate(contents: Contents, *, only_replay: bool = False) -> Contents:
     """The contents, marked as imported and with private keys. The spans of `contents` are changed in place."""
     compile_id, groups = contents.manifest.compile_id, _groups(contents)
     mark_imported(contents)
@@ -41,6 +41,8 @@ def isolate(contents: Contents) -> Contents:
         _set(group.resource, common.JOB, job)
         for scope in group.scope_spans:
             remove_where(scope.spans, lambda span: _is_about_another_record(span, compile_id))
+            if only_replay:
+                remove_where(scope.spans, lambda span: kind_of(span) != common.KIND_REPLAY)
     spans = list(spans_of(groups))
     recipe_ids = {pair.value.string_value for span in spans for pair in _named(span, names.RECIPE_ID)}
     recipes = {old: _private_recipe(contents, old) for old in recipe_ids}

@@ -30,7 +30,8 @@ _PTX_BYTE_LINES = re.compile(r"(?:^[ \t]*\.b8[ \t]+\d{1,3}\b[^\n]*\n){2,}", re.M
 _PTX_BYTE_LIST = re.compile(r"(?<=\] = \{)\d{1,3}(?:, \d{1,3})+(?=\})")
 _BYTE_IN_LINE = re.compile(r"(?<=\.b8[ \t])\d{1,3}\b")
 _BYTE_IN_LIST = re.compile(r"\d+")
-_LONG_NAME = 8
+# A name such as `node7`, `gpu-7` or a long one, which cannot be a word of the language as `add` or `gfx90a` can.
+_DISTINCT_NAME = re.compile(r"(?!gfx|u?int|float|arg|loc|tmp)[A-Za-z]{3,}\d.*|.*-.*|.{8,}")
 
 
 class Mask:
@@ -54,20 +55,23 @@ class Mask:
         self._deep_folders = [each.encode(errors="surrogateescape") for each in deep & self._folders.keys()]
         self._names = dict.fromkeys(users, USER) | dict.fromkeys(hosts, HOST)
         self._any_name = _whole_words(self._names)
-        # A short name may also be a word of the language, such as `add` or `f32`, which must stay in code.
-        self._distinct_name = _whole_words(name for name in self._names if len(name) >= _LONG_NAME or "-" in name)
+        self._distinct_name = _whole_words(filter(_DISTINCT_NAME.fullmatch, self._names))
 
     def prose(self, text: str) -> str:
         """Masks a message, in which even a short word that equals a host or user name is taken for it."""
         return _between_colours(text, lambda part: self._without(self._any_name, self._paths(part)))
 
     def code(self, text: str) -> str:
-        """Masks text that may hold identifiers, so short host and user names stay."""
+        """Masks text that may hold identifiers, so host and user names that look like one stay."""
         return _between_colours(text, lambda part: self._without(self._distinct_name, self._paths(part)))
 
     def python(self, content: bytes) -> bytes:
         """Masks the strings and comments of Python source."""
-        return _as_text(content, lambda text: _STRING_OR_COMMENT.sub(lambda match: self.code(match[0]), text))
+
+        def masked(match: re.Match[str]) -> str:
+            return self.prose(match[0]) if match[0].startswith("#") else self.code(match[0])
+
+        return _as_text(content, lambda text: _STRING_OR_COMMENT.sub(masked, text))
 
     def log(self, content: bytes) -> bytes:
         """Masks what a program printed, which mixes messages and IR."""

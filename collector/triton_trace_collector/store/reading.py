@@ -149,14 +149,17 @@ class StoreReader:
             return None
         needles = [digest.encode(), *([] if held.blob else [held.parent.encode()])]
         deadline = time.monotonic() + limits.SEARCH_SECONDS
+        imported = None  # the answer only if none of the user's own compiles has the attachment
         # Spans mostly start shortly before their attachments come, so a short scan from there usually ends it.
         for until_us in (held.touched_us + BLOB_PERIOD_US, None):
             query = ChunkQuery(needles=[needles], until_us=until_us, deadline=deadline)
             with contextlib.suppress(TooSlowError), contextlib.closing(self._index.find_traces(query)) as trace_ids:
                 for trace_id in trace_ids:
                     if found := self._compile_of_trace(trace_id):
-                        return found
-        return None
+                        if not (row := self.row(found)) or not row.imported:
+                            return found
+                        imported = imported or found
+        return imported
 
     def jobs(self) -> list[Job]:
         jobs = self._index.jobs()
