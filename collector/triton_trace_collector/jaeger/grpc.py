@@ -4,6 +4,7 @@ from typing import Any
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.descriptor_pb2 import ServiceDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
 
 from triton_trace_collector.collector import Collector
@@ -23,8 +24,10 @@ def handlers(collector: Collector) -> list[grpc.GenericRpcHandler]:
 
 def _handler(service: ServiceDescriptor, servicer: object) -> grpc.GenericRpcHandler:
     methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
+    service.CopyToProto(declared := ServiceDescriptorProto())  # in protobuf 4, only this says which methods stream
+    streaming = {method.name for method in declared.method if method.server_streaming}
     for method in service.methods:
-        make = grpc.unary_stream_rpc_method_handler if method.server_streaming else grpc.unary_unary_rpc_method_handler
+        make = grpc.unary_stream_rpc_method_handler if method.name in streaming else grpc.unary_unary_rpc_method_handler
         methods[method.name] = make(
             getattr(servicer, method.name),
             request_deserializer=GetMessageClass(method.input_type).FromString,

@@ -103,7 +103,7 @@ def encode_spans(spans: Sequence[tuple[Mapping[str, Value], Span]]) -> ExportTra
     groups: dict[int, tuple[Mapping[str, Value], list[Span]]] = {}
     for resource, span in spans:
         groups.setdefault(id(resource), (resource, []))[1].append(span)
-    return encoding.encode((resource, list(map(encoding.to_sdk, own))) for resource, own in groups.values())
+    return encoding.encode((resource, list(map(encoding.to_otlp, own))) for resource, own in groups.values())
 
 
 def _size(message: Message) -> int:

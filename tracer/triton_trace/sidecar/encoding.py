@@ -1,51 +1,46 @@
-"""Builds spans with the OpenTelemetry SDK and encodes them as OTLP."""
+"""Encodes spans as OTLP."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import Link, SpanContext, Status, StatusCode, TraceFlags
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
+from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from triton_trace import __version__
 from triton_trace.journal import Span, Value
 from triton_trace_proto.names import common
 
-_SCOPE = InstrumentationScope(common.SCOPE, __version__)
-_SAMPLED = TraceFlags(TraceFlags.SAMPLED)
+_SCOPE = InstrumentationScope(name=common.SCOPE, version=__version__)
 _INT64 = 1 << 63
 
 
-def to_sdk(span: Span) -> ReadableSpan:
-    """Raises for a span that could not be encoded, so that it does not take its whole message with it."""
+def to_otlp(span: Span) -> OtlpSpan:
+    """Raises for a span that cannot be encoded, so that it does not take its whole message with it."""
     start = min(max(int(span.start_ns), 0), _INT64)
-    return ReadableSpan(
+    return OtlpSpan(
         name=_text(span.name),
-        context=_context(span.trace_id, span.span_id),
-        parent=_context(span.trace_id, span.parent_id) if span.parent_id else None,
-        resource=Resource.get_empty(),  # set once per message: the encoder would hash it anew for each span
+        trace_id=_id(span.trace_id, 16),
+        span_id=_id(span.span_id, 8),
+        parent_span_id=_id(span.parent_id, 8) if span.parent_id else b"",
+        kind=OtlpSpan.SPAN_KIND_INTERNAL,
         attributes=_attributes(span.attributes),
-        links=[Link(_context(trace_id, span_id)) for trace_id, span_id in span.links],
-        status=Status(StatusCode.UNSET) if span.error is None else Status(StatusCode.ERROR, _text(span.error)),
-        start_time=start,
-        end_time=min(max(int(span.end_ns), start), _INT64),
-        instrumentation_scope=_SCOPE,
+        links=[OtlpSpan.Link(trace_id=_id(trace_id, 16), span_id=_id(span_id, 8)) for trace_id, span_id in span.links],
+        status=Status() if span.error is None else Status(code=Status.STATUS_CODE_ERROR, message=_text(span.error)),
+        start_time_unix_nano=start,
+        end_time_unix_nano=min(max(int(span.end_ns), start), _INT64),
     )
 
 
-def encode(groups: Iterable[tuple[Mapping[str, Value], list[ReadableSpan]]]) -> ExportTraceServiceRequest:
+def encode(groups: Iterable[tuple[Mapping[str, Value], list[OtlpSpan]]]) -> ExportTraceServiceRequest:
     """One request from spans grouped by their resource's attributes."""
     request = ExportTraceServiceRequest()
     for resource, spans in groups:
-        carrier = ReadableSpan("", _context("1" * 32, "1" * 16), resource=Resource(_attributes(resource)))
-        encoded = encode_spans(spans).resource_spans[0]
-        encoded.resource.CopyFrom(encode_spans([carrier]).resource_spans[0].resource)
-        request.resource_spans.append(encoded)
+        group = request.resource_spans.add(resource=Resource(attributes=_attributes(resource)))
+        group.scope_spans.add(scope=_SCOPE, spans=spans)
     return request
 
 
@@ -68,22 +63,26 @@ def spans_between(request: ExportTraceServiceRequest, start: int, stop: int | No
     return part
 
 
-def _context(trace_id: str, span_id: str) -> SpanContext:
-    if (len(trace_id), len(span_id)) != (32, 16):
-        raise ValueError(f"{trace_id!r} and {span_id!r} are not the ids of a span")
-    return SpanContext(int(trace_id, 16), int(span_id, 16), is_remote=False, trace_flags=_SAMPLED)
+def _id(text: str, size: int) -> bytes:
+    if len(decoded := bytes.fromhex(text)) != size:
+        raise ValueError(f"{text!r} is not an id of {size} bytes")
+    return decoded
 
 
-def _attributes(attributes: Mapping[str, Value]) -> dict[str, Any]:
-    return {_text(key): _value(value) for key, value in attributes.items() if value is not None}
+def _attributes(attributes: Mapping[str, Value]) -> list[KeyValue]:
+    return [KeyValue(key=_text(key), value=_value(value)) for key, value in attributes.items() if value is not None]
 
 
-def _value(value: object) -> object:
+def _value(value: object) -> AnyValue:
     if isinstance(value, (list, tuple)):
-        return [_value(each) for each in value]
-    if isinstance(value, float) or (isinstance(value, int) and -_INT64 <= value < _INT64):
-        return value
-    return _text(str(value))
+        return AnyValue(array_value=ArrayValue(values=map(_value, value)))
+    if isinstance(value, bool):
+        return AnyValue(bool_value=value)
+    if isinstance(value, float):
+        return AnyValue(double_value=value)
+    if isinstance(value, int) and -_INT64 <= value < _INT64:
+        return AnyValue(int_value=value)
+    return AnyValue(string_value=_text(str(value)))
 
 
 def _text(text: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
 
 from triton_trace.journal import Span, Value
 from triton_trace.sidecar import encoding
@@ -37,7 +37,7 @@ class Outlet:
         self._span_outboxes = [outbox] if local_copy is None else [local_copy, outbox]
         self._cap = cap and DiskCap(*cap, self._span_outboxes, drops)
         self._attachment_outbox = local_copy or outbox
-        self._spans: list[tuple[Mapping[str, Value], ReadableSpan, int]] = []
+        self._spans: list[tuple[Mapping[str, Value], OtlpSpan, int]] = []
         self._attachments: dict[str, Attachment] = {}
         self._losses = Losses()
         self._message_of: dict[str, Message] = {}  # by digest
@@ -62,7 +62,7 @@ class Outlet:
         if span.span_id in self.drops.written_before:
             return
         size = _SPAN_OVERHEAD_BYTES + sum(len(key) + len(str(value)) for key, value in span.attributes.items())
-        self._spans.append((resource, encoding.to_sdk(span), size))
+        self._spans.append((resource, encoding.to_otlp(span), size))
         self.pending_bytes += size
 
     def add_attachment(self, attachment: Attachment) -> None:
@@ -144,7 +144,7 @@ class Outlet:
 
     def _write_spans(self) -> None:
         count = _how_many_fit(size for _, _, size in self._spans)
-        groups: dict[int, tuple[Mapping[str, Value], list[ReadableSpan]]] = {}
+        groups: dict[int, tuple[Mapping[str, Value], list[OtlpSpan]]] = {}
         for resource, span, _ in self._spans[:count]:
             groups.setdefault(id(resource), (resource, []))[1].append(span)
         request = encoding.encode(groups.values())
