@@ -88,28 +88,78 @@ def test_ctrl_c_arrives_once(job):
         assert process.wait() == signal.SIGTERM
 
 
-def test_a_signal_for_the_whole_group_arrives_once(job):
-    program = """
-        import os, signal
-        wanted = {signal.SIGTERM, signal.SIGXCPU}
-        signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
-        while True:
-            print("ready", flush=True)
-            received = signal.sigwaitinfo(wanted)
-            if received.si_signo == signal.SIGXCPU:
-                raise SystemExit(0 if received.si_pid == os.getppid() else "not forwarded")
-    """
-    command = [sys.executable, *RUN, sys.executable, job.script(program)]
+COUNTS_SIGNALS = """
+    import os, signal
+    wanted = {signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGRTMIN, signal.SIGXCPU}
+    signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+    print("ready", flush=True)
+    while (number := signal.sigwaitinfo(wanted).si_signo) != signal.SIGXCPU:
+        print(number, flush=True)
+"""
+
+
+@pytest.mark.parametrize("addressed", ["group", "each process", "run by its name"])
+def test_signals_that_are_sent_together_arrive_once_each(job, addressed):
+    numbers = [signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM, signal.SIGRTMIN]
+    command = [sys.executable, *RUN, os.path.realpath(sys.executable), job.script(COUNTS_SIGNALS)]
     with subprocess.Popen(command, env=job.environment(), stdout=subprocess.PIPE, start_new_session=True) as process:
         process.stdout.readline()
-        supervisor = psutil.Process(process.pid)
-        wait_until(lambda: "cat" in [child.name() for child in supervisor.children()], "the witness")
-        supervisor.suspend()  # or the two would often merge into one
-        os.killpg(process.pid, signal.SIGTERM)
-        process.stdout.readline()
-        supervisor.resume()
+        run = psutil.Process(process.pid)
+        family = [run, *run.children(recursive=True)]
+        named = [each for each in family if "triton_trace_collector" in " ".join(each.cmdline())]
+        run.suspend()  # or a signal and its double would often merge into one
+        for number in numbers:
+            if addressed == "group":
+                os.killpg(process.pid, number)
+            else:
+                for each in family if addressed == "each process" else named:
+                    each.send_signal(number)
+        if addressed == "run by its name":
+            run.resume()
+        assert sorted(int(process.stdout.readline()) for _ in numbers) == numbers
+        run.resume()
+        wait_until(lambda: run.status() == psutil.STATUS_SLEEPING, "run to have read its signals")
         process.send_signal(signal.SIGXCPU)
         assert (process.stdout.read(), process.wait()) == (b"", 0)
+
+
+def test_a_killed_run_leaves_no_process_of_the_job_but_its_records(job):
+    program = f"""
+        import subprocess, time
+        {MARK}
+        subprocess.Popen(["sleep", "300"], start_new_session=True)  # as torchrun starts its ranks
+        subprocess.run(["sh", "-c", "sleep 300 &"])  # an orphan
+        print("ready", flush=True)
+        time.sleep(300)
+    """
+    with ScriptedBackend() as backend:
+        command = [*RUN, "sh", "-c", '"$@"; echo survived', "sh", sys.executable, job.script(program)]
+        backend.answer = lambda request: (503, {"retry-after": 0}, b"")
+        process = job.start(command, traced=False, OTEL_EXPORTER_OTLP_ENDPOINT=backend.url)
+        assert process.stdout.readline() == "ready\n"
+        wait_until(job.sidecars, "the sidecar")
+        process.kill()
+        assert process.communicate(timeout=120) == ("", "")  # every process of the job held these pipes
+        backend.answer = lambda request: 200
+        wait_until(lambda: backend.accepted, "the sidecar to deliver")
+
+
+def test_ctrl_z_stops_all_and_fg_goes_on(job):
+    command = [sys.executable, *RUN, "sh", "-c", "echo ready; read line; echo $line; exit 4"]
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen(command, env=job.environment(), preexec_fn=os.setpgrp, **pipes) as process:
+        process.stdout.readline()
+        family = [run := psutil.Process(process.pid), *run.children(recursive=True)]
+        os.killpg(process.pid, signal.SIGTSTP)
+        wait_until(lambda: {each.status() for each in family} == {psutil.STATUS_STOPPED}, "all to stop")
+        os.killpg(process.pid, signal.SIGCONT)
+        assert (process.communicate(b"typed\n")[0], process.returncode) == (b"typed\n", 4)
+
+
+def test_the_command_inherits_nothing_of_ours(job):
+    script = "ls /proc/self/fd; grep -E 'Sig(Blk|Ign)' /proc/self/status"
+    untraced = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
+    assert job.cli("run", "sh", "-c", script).stdout == untraced.stdout
 
 
 def test_ctrl_c_ends_run_as_it_ends_the_command(job):

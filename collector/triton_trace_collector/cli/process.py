@@ -1,11 +1,9 @@
 """Starts a command traced, and stands in for it until it has died."""
 
 import contextlib
-import errno
 import os
 import signal
-import time
-from collections import deque
+import socket
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +11,17 @@ from pathlib import Path
 import triton_trace
 import triton_trace_proto
 from triton_trace import identity
+from triton_trace.process import interpreter
 from triton_trace.settings import Settings
 from triton_trace.sidecar import starter
-from triton_trace_collector.cli.witness import Witness
+from triton_trace_collector.cli import job_parent
+from triton_trace_collector.cli.job_parent import FORWARDED, STOPPING
 
-STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
-FORWARDED = STOPPING | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU}
-_FROM_TERMINAL = 0x80  # SI_KERNEL
-_POLL_SECONDS = 0.005
+_PARENT_SCRIPT = "_TRITON_TRACE_JOB_PARENT"
+_RUN_PARENT = (
+    "import sys; sys.path[:] = filter(None, sys.path); import os; "
+    f"exec(open(os.environ.pop({_PARENT_SCRIPT!r}), 'rb').read())"
+)
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,10 @@ class Ending:
 
 
 def traced_environment(settings: Settings, target: str | None = None) -> dict[str, str]:
+    identity.share_job(os.environ)  # ours too, so that we can wait for this job's replay
     environment = {**os.environ, **settings.as_environment(), "TRITON_TRACE_ENABLE": "1"}
     if target:
         environment["TRITON_TRACE_TARGET"] = target
-    identity.share_job(environment)
     startup = str(Path(__file__).with_name("startup"))
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, (startup, os.environ.get("PYTHONPATH"))))
     roots = (os.path.dirname(package.__path__[0]) for package in (triton_trace, triton_trace_proto))
@@ -46,12 +47,18 @@ def supervise(command: Sequence[str], environment: Mapping[str, str]) -> Ending:
     """Raises OSError if the command cannot start. It shares our terminal, process group and open files."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if our parent ignored it, the exit code would be thrown away
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED | {signal.SIGCHLD})
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     try:
-        child = _spawn(command, environment, mask)
-        with contextlib.closing(Witness(FORWARDED)) as witness:
-            return _stand_in(child, witness)
+        with theirs:
+            parent = _start_parent(command, environment, mask, theirs.fileno())
+        parents_code, heard = _report_signals(parent, ours)
+        code = _read_outcome(ours)
     finally:
+        ours.close()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    code = parents_code if code is None else code
+    interrupted = code == -signal.SIGINT and signal.SIGINT in heard
+    return Ending(code if code >= 0 else 128 - code, not heard.isdisjoint(STOPPING), interrupted)
 
 
 def end_as(ending: Ending) -> None:
@@ -61,42 +68,35 @@ def end_as(ending: Ending) -> None:
         signal.raise_signal(signal.SIGINT)  # which does nothing to the first process of a container
 
 
-def _spawn(command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int]) -> int:
-    python_ignores = (signal.SIGPIPE, signal.SIGXFSZ)
-    try:
-        return os.posix_spawnp(command[0], list(command), environment, setsigmask=mask, setsigdef=python_ignores)
-    except OSError as error:
-        if error.errno != errno.ENOEXEC:
-            raise
-    # A script without `#!`. A shell knows it from a binary for another machine.
-    return _spawn(["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment, mask)
+def _start_parent(command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int], channel: int) -> int:
+    """Its command line has the job's command and avoids our name, so `pkill -f` takes it for the job, not for `run`."""
+    python = os.path.realpath(interpreter())
+    arguments = [python, "-S", "-c", _RUN_PARENT, str(channel), " ".join(str(int(each)) for each in mask), *command]
+    os.set_inheritable(channel, True)
+    return os.spawnve(os.P_NOWAIT, python, arguments, {**environment, _PARENT_SCRIPT: job_parent.__file__})
 
 
-def _stand_in(child: int, witness: Witness) -> Ending:
-    """A signal that has reached the command already is not passed on: a second would cut its clean-up short."""
-    waited, heard, undecided = FORWARDED | {signal.SIGCHLD}, set[int](), deque[tuple[int, float]]()
-    while (code := _reap(child, witness)) is None:
-        while undecided and (was_for_all := witness.has_seen(*undecided[0])) is not None:
-            number, _ = undecided.popleft()
-            if not (was_for_all and os.getpgid(child) == os.getpgrp()):
-                os.kill(child, number)
-        received = signal.sigtimedwait(waited, _POLL_SECONDS) if undecided else signal.sigwaitinfo(waited)
-        if received and received.si_signo != signal.SIGCHLD:
+def _report_signals(parent: int, channel: socket.socket) -> tuple[int, set[int]]:
+    """Tells the job's parent of each signal until it ends. Returns its exit code, and the signals."""
+    heard: set[int] = set()
+    while (code := job_parent.reap(parent)) is None:
+        received = signal.sigwaitinfo(FORWARDED | {signal.SIGCHLD})
+        if received.si_signo != signal.SIGCHLD:
             heard.add(received.si_signo)
-            if not (received.si_code == _FROM_TERMINAL and received.si_signo in (signal.SIGINT, signal.SIGQUIT)):
-                undecided.append((received.si_signo, time.monotonic()))
+            with contextlib.suppress(ConnectionError):  # it has just ended
+                channel.send(b"%d %d" % (received.si_signo, received.si_pid))
     while late := signal.sigtimedwait(FORWARDED, 0):
         heard.add(late.si_signo)
-    interrupted = code == -signal.SIGINT and signal.SIGINT in heard
-    return Ending(code if code >= 0 else 128 - code, not heard.isdisjoint(STOPPING), interrupted)
+    return code, heard
 
 
-def _reap(child: int, witness: Witness) -> int | None:
-    """Also buries the orphans that fall to the first process of a container."""
-    while True:
-        pid, status = os.waitpid(-1, os.WNOHANG)
-        if pid == 0:
-            return None
-        if pid == child:
-            return os.waitstatus_to_exitcode(status)
-        witness.buried(pid, status)
+def _read_outcome(channel: socket.socket) -> int | None:
+    """The command's exit code, or None if its parent was killed. Raises OSError if it could not start."""
+    try:
+        message = channel.recv(job_parent.MESSAGE_BYTES)
+    except ConnectionResetError:  # Linux says once that the parent left a message unread, and then gives us its own
+        message = channel.recv(job_parent.MESSAGE_BYTES)
+    kind, _, number = message.partition(b" ")
+    if kind == b"errno":
+        raise OSError(int(number), os.strerror(int(number)))
+    return int(number) if message else None

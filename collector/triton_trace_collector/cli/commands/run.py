@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from triton_trace.settings import Settings
-from triton_trace_collector.cli import delivery, options, output, process
+from triton_trace_collector.cli import delivery, job_parent, options, output, process
 
 _PATIENCE_SECONDS = 5.0
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # as in a shell
@@ -46,9 +46,9 @@ def run(
 
 def _deliver(settings: Settings, replay: bool) -> None:
     """Nothing that happens here may replace the command's exit code."""
-    for number in process.FORWARDED:
+    for number in job_parent.FORWARDED:
         if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler if number in process.STOPPING else signal.SIG_IGN)
+            signal.signal(number, signal.default_int_handler if number in job_parent.STOPPING else signal.SIG_IGN)
     patience = max(_PATIENCE_SECONDS, settings.exit_wait)
     later = "`triton-trace flush` finishes the rest"
     try:
