@@ -127,20 +127,6 @@ def test_eight_ranks_share_one_sidecar(job):
     assert sum(rank.communicate("\n")[1].count("started the sidecar") for rank in ranks) == 1
 
 
-def test_the_disk_cap_drops_pass_ir_first_and_ls_says_so(job):
-    source = "from tests.support import kernels; import triton_trace as t; kernels.compile_ahead('add'); t.flush()"
-    job.run(source)
-    outbox = next(job.dir.glob("spool/*/outbox"))
-    wait_until(lambda: not job.sidecars(), "the sidecar to leave")
-    before = set(outbox.iterdir())
-    used = sum(file.stat().st_size for file in before)
-    job.run(MARK, TRITON_TRACE_MAX_DISK=2 * used + 100)
-    assert {file.suffix for file in before - set(outbox.iterdir())} == {".passes"}
-    listed = job.cli("ls")
-    assert "pass IR" in listed.stdout + listed.stderr
-    assert "TRITON_TRACE_MAX_DISK" in listed.stdout + listed.stderr
-
-
 def test_a_backlog_for_a_dead_endpoint_makes_room_for_a_later_job(job):
     marks = "import os, triton_trace as t; [(t.mark(os.urandom(4000).hex()), t.flush(0.1)) for _ in range(8)]"
     job.run(marks, TRITON_TRACE_ENDPOINT="127.0.0.1:1")

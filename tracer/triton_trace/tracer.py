@@ -12,6 +12,7 @@ from triton_trace.hooks.compiles import CompileRef, Compiles
 from triton_trace.hooks.patches import Patches
 from triton_trace.journal import Attributes, Span
 from triton_trace.journal.writer import JournalWriter
+from triton_trace.replay.startup import startup_variables
 from triton_trace.settings import Settings
 from triton_trace.sidecar.starter import Starter
 
@@ -89,6 +90,8 @@ class Tracer:
                 "origin": {
                     "python": process.interpreter(),
                     "triton_path": os.path.dirname(os.path.dirname(triton_file)),
+                    "variables": startup_variables(),
+                    "owner": self.made_job,
                 },
             }
         )
@@ -100,7 +103,7 @@ class Tracer:
             return self._resource is None  # nothing was recorded, or nothing could be
         from triton_trace.sidecar import waiting
 
-        progress = waiting.wait(self._starter, "replay", timeout=timeout)
+        progress = waiting.wait(self._starter, "replay", owner=self.made_job, timeout=timeout)
         return progress.done and not (progress.dropped or dropped or self._journal.is_behind)
 
     def end(self) -> None:

@@ -1,8 +1,10 @@
 """Waits for the sidecar, with a progress bar."""
 
 import math
+import os
 import time
 
+from triton_trace import identity
 from triton_trace.settings import Settings
 from triton_trace.sidecar import control
 from triton_trace.sidecar.waiting import Progress
@@ -26,7 +28,9 @@ def finish(
     """Finishes the folder's pending work, or gives up after `patience` seconds in which the destination takes none.
 
     It also gives up when sending has failed repeatedly, unless it is to `persist` for all of its patience.
+    Without `others`, it waits for the replay of only the jobs that this process has started.
     """
+    owner = None if others else identity.share_job(os.environ)
     latest, most, heard = Progress(), 0, time.monotonic()
     with output.progress("Replaying passes" if replay else "Delivering") as update:
 
@@ -45,7 +49,12 @@ def finish(
 
         try:
             return control.drain(
-                settings, replay=replay, progress=watch, timeout=math.inf if persist else timeout, others=others
+                settings,
+                replay=replay,
+                progress=watch,
+                timeout=math.inf if persist else timeout,
+                others=others,
+                owner=owner,
             )
         except _GivingUp:
             return latest._replace(problem=latest.problem or f"nothing answered for {patience:.0f} s")

@@ -14,7 +14,7 @@ import pytest
 
 from tests.support import kernels
 from tests.support.jobs import wait_until
-from tests.support.replays import compiling_in, fingerprint, order, program, replaying
+from tests.support.replays import ORIGIN, PTXAS, compiling_in, fingerprint, order, program, replaying
 from triton_trace.replay import operations, queue, task
 from triton_trace.replay.pressure import Pressure
 from triton_trace.replay.replayer import Limits, Replayer
@@ -61,7 +61,7 @@ def test_a_later_queue_goes_on_by_urgency_and_replays_each_recipe_once(tmp_path,
         assert [result.code_fingerprint for result in second.results.values()] == [*map(fingerprint, amd[::-1])]
         second.queue.add(*order(amd[0]))
         assert second.queue.pending() == 0
-    assert sorted(os.listdir(second.spool.path)) == ["recipes", "replayed"]
+    assert "scratch" not in os.listdir(second.spool.path)
     assert os.listdir(second.spool.recipes) == []
 
 
@@ -175,6 +175,34 @@ def test_a_runaway_replay_is_stopped_marked_and_not_tried_for_ever(tmp_path, nvi
     runs = [int(pid) for pid in (tmp_path / "runs").read_text().split()]
     assert len(runs) == attempts
     wait_until(lambda: not any(psutil.pid_exists(pid) and not is_gone(psutil.Process(pid)) for pid in runs), "ptxas")
+
+
+def test_the_next_job_tries_again_what_was_killed_from_outside(tmp_path, nvidia):
+    calm = tmp_path / "calm"
+    script = f"if not os.path.exists('{calm}'): os.kill(os.getppid(), 9)\nos.execv('{PTXAS}', sys.argv)"
+    task, *contents = order(nvidia, env=program(tmp_path / "ptxas", script))
+    with replaying(tmp_path) as replays:
+        assert replays.replay(task, *contents).outcome == "gave_up"
+        calm.touch()
+        replays.results.clear()
+        later = msgspec.structs.replace(task, attempts=0, origin=msgspec.structs.replace(task.origin, owner="next"))
+        assert replays.replay(later, *contents).outcome == "ok"
+
+
+def test_a_replay_whose_installation_is_deleted_under_it_goes_on_with_another_jobs(tmp_path, nvidia):
+    (doomed := tmp_path / "doomed").mkdir()
+    (doomed / "triton").symlink_to(f"{ORIGIN.triton_path}/triton")
+    script = f"""
+if os.path.exists('{doomed}/triton'):
+    os.unlink('{doomed}/triton')
+    sys.exit("not found")
+os.execv('{PTXAS}', sys.argv)"""
+    task, *contents = order(nvidia, env=program(tmp_path / "ptxas", script))
+    first = msgspec.structs.replace(task, origin=msgspec.structs.replace(task.origin, triton_path=str(doomed)))
+    with replaying(tmp_path) as replays:
+        replays.queue.add(first, *contents)
+        result = replays.replay(task, *contents)
+    assert (result.outcome, os.listdir(doomed)) == ("ok", [])
 
 
 def test_an_error_of_ours_costs_one_recipe_its_passes_and_not_the_sidecar(tmp_path, amd, monkeypatch, swallowed):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from triton_trace.replay import child
 from triton_trace.replay.child import inputs, limits
+from triton_trace.replay.startup import startup_variables
 from triton_trace.replay.task import Origin
 from triton_trace_proto.folder import make_private
 
@@ -24,7 +25,7 @@ package.__path__ = [sys.argv[1]]
 importlib.import_module("triton_replay.main").main(*sys.argv[2:])
 """
 # What an interpreter needs to start. Nothing else is passed on: no debugging variable, folder or secret.
-_INHERITED = ("PATH", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX", "HOME", "LANG")
+_INHERITED = ("PATH", "PYTHONPYCACHEPREFIX", "HOME", "LANG")
 _HIDDEN_GPUS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
@@ -33,15 +34,23 @@ class Installation(NamedTuple):
 
     python: str
     triton_path: str
-    plugins: tuple[tuple[str, str], ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()  # those that start it, and name its plugins
 
     @classmethod
     def of(cls, origin: Origin | None) -> "Installation":
         if origin is None:
             holders = (entry for entry in sys.path if os.path.isfile(os.path.join(entry, "triton", "__init__.py")))
-            return cls(sys.executable, next(map(os.path.abspath, holders), ""))
-        plugins = tuple((name, origin.tools[name]) for name in inputs.PLUGIN_VARIABLES if name in origin.tools)
-        return cls(origin.python, origin.triton_path, plugins)
+            return cls(sys.executable, next(map(os.path.abspath, holders), ""), tuple(startup_variables().items()))
+        variables = startup_variables() if origin.variables is None else origin.variables
+        plugins = {name: origin.tools[name] for name in inputs.PLUGIN_VARIABLES if name in origin.tools}
+        return cls(origin.python, origin.triton_path, tuple((variables | plugins).items()))
+
+    def files(self) -> set[Path]:
+        """The programs and libraries that it has now. A replay opens some of them long after it has started."""
+        triton = Path(self.triton_path, "triton")
+        found = [Path(self.python), triton / "__init__.py", *triton.glob("backends/*/bin/*")]
+        found += triton.glob("backends/*/lib/*")
+        return {path for path in found if os.path.exists(path)}
 
 
 class Build(NamedTuple):
@@ -73,7 +82,7 @@ class ReplayProcess:
         # Relative names in the IR are looked up in the working folder, so that stays empty.
         make_private(str(scratch / "empty"))
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        env |= dict.fromkeys(_HIDDEN_GPUS, "") | dict(installation.plugins)
+        env |= dict.fromkeys(_HIDDEN_GPUS, "") | dict(installation.variables)
         env |= dict.fromkeys(("TRITON_HOME", "TRITON_CACHE_DIR", "TRITON_DUMP_DIR", "TMPDIR"), str(scratch))
         env |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1", "PYTHONWARNINGS": "ignore"}
         arguments = [os.path.dirname(child.__file__), installation.triton_path, "idle" if idle else "normal"]

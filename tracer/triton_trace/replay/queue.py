@@ -5,7 +5,7 @@ import dataclasses
 import heapq
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -31,7 +31,8 @@ _SUFFIX = ".1.task"
 
 
 class Output(Protocol):
-    def publish(self, task: Task, result: ReplayResult, attachments: list[Attachment]) -> None: ...
+    def publish(self, task: Task, result: ReplayResult, attachments: list[Attachment]) -> bool:
+        """False if there was no room for the result."""
 
 
 class Claims(Protocol):
@@ -49,6 +50,10 @@ class _Saved(msgspec.Struct):
         return zstandard.decompress(self.source), zstandard.decompress(self.cubin)
 
 
+def _owners(task: Task) -> set[str]:
+    return {origin.owner for origin in task.origins}
+
+
 class ReplayQueue:
     def __init__(
         self,
@@ -59,6 +64,8 @@ class ReplayQueue:
         pressure: Pressure | None = None,
     ) -> None:
         self.hurry = False
+        self.first: Collection[str] = ()  # recipes that a job waits for; no other is replayed meanwhile
+        self.owners: dict[str, set[str]] = {}  # by waiting or unplayable recipe: the jobs that brought it
         self.unplayable: dict[str, str] = {}  # by recipe: why it is left for another machine
         self._spool, self._output, self._claims = spool, output, claims
         self._limits, self._pressure = limits or Limits(), pressure or Pressure()
@@ -79,7 +86,7 @@ class ReplayQueue:
                     new.append((path.stat().st_mtime_ns, recipe_id))
         for _, recipe_id in sorted(new):
             if saved := self._load(recipe_id):
-                self._urgency[recipe_id] = saved.task.urgency
+                self._enter(saved.task)
 
     def add(self, task: Task, recipe: Recipe, source: bytes, cubin: bytes = b"") -> None:
         """Durable when it returns. A recipe that is waiting or done is not added again.
@@ -88,9 +95,10 @@ class ReplayQueue:
         """
         if task.recipe_id in self._urgency:
             self.promote(task.recipe_id, task.urgency)
-        elif self._claims is not None or not self._marker(task.recipe_id).exists():
+            self._add_origin(task)
+        elif self._claims is not None or not self._is_done(task.recipe_id, _owners(task)):
             self._save(_Saved(task, recipe, zstandard.compress(source), zstandard.compress(cubin)))
-            self._urgency[task.recipe_id] = task.urgency
+            self._enter(task)
 
     def promote(self, recipe_id: str, urgency: int) -> None:
         if urgency < self._urgency.get(recipe_id, urgency):
@@ -102,10 +110,15 @@ class ReplayQueue:
     def pending(self) -> int:
         return len(self._urgency)
 
+    def waiting(self) -> Collection[str]:
+        return self._urgency.keys()
+
     def step(self) -> bool:
         """Starts, watches or finishes a replay. True if one started or ended."""
         self.replayer.hurry = self.hurry
         now = time.monotonic()
+        if self._running is not None and self.first and self._running.task.recipe_id not in self.first:
+            self.close()
         if self._running is not None:
             self._worked_at = now
             return self._watch(self._running)
@@ -132,6 +145,20 @@ class ReplayQueue:
         if running is not None:
             self._release(running.task.recipe_id)
 
+    def _enter(self, task: Task) -> None:
+        self._urgency[task.recipe_id] = task.urgency
+        self.owners[task.recipe_id] = _owners(task)
+        self.unplayable.pop(task.recipe_id, None)
+
+    def _add_origin(self, task: Task) -> None:
+        """Another job waits for the recipe too, and its installation may outlast the first one's."""
+        is_running = self._running is not None and self._running.task.recipe_id == task.recipe_id
+        saved = self._running if is_running else self._load(task.recipe_id)
+        if saved and task.origin and task.origin not in saved.task.origins:
+            saved.task.later_origins.append(task.origin)
+            self._save(saved)
+            self.owners[task.recipe_id].add(task.origin.owner)
+
     def _may_start(self) -> bool:
         pause = _HURRIED_RETRY_SECONDS if self.hurry else _RETRY_SECONDS
         return bool(self._urgency) and time.monotonic() - self._put_off_at >= pause
@@ -142,7 +169,8 @@ class ReplayQueue:
 
     def _start_next(self) -> bool:
         limits, free = self._limits, self._pressure.free_bytes()
-        waiting = [recipe_id for recipe_id in self._urgency if recipe_id not in self._leased]
+        wanted = [recipe_id for recipe_id in self.first if recipe_id in self._urgency] or self._urgency
+        waiting = [recipe_id for recipe_id in wanted if recipe_id not in self._leased]
         if not waiting:
             self._leased.clear()
             return False
@@ -167,7 +195,7 @@ class ReplayQueue:
             if granted not in self._urgency:
                 self._leased.update(recipe_id for recipe_id in candidates if recipe_id in self._urgency)
                 return True
-        elif self._marker(granted).exists():
+        elif self._is_done(granted, self.owners[granted]):
             self._remove(granted)
             return True
         if (saved := self._load(granted)) is None:
@@ -212,9 +240,10 @@ class ReplayQueue:
             self._urgency[task.recipe_id] = self._urgency.pop(task.recipe_id)
             return
         else:
-            self._output.publish(task, ended.result, ended.attachments)
-            if self._claims is None:
-                write_durably(self._marker(task.recipe_id), b"")
+            if self._output.publish(task, ended.result, ended.attachments) and self._claims is None:
+                # What may pass, such as a lack of memory, is final only for the jobs that have had their tries.
+                tried_for = msgspec.json.encode(sorted(_owners(task))) if ended.may_retry else b""
+                write_durably(self._marker(task.recipe_id), tried_for)
         self._remove(task.recipe_id)
 
     def _path(self, recipe_id: str) -> Path:
@@ -222,6 +251,13 @@ class ReplayQueue:
 
     def _marker(self, recipe_id: str) -> Path:
         return Path(self._spool.replayed, recipe_id)
+
+    def _is_done(self, recipe_id: str, owners: set[str]) -> bool:
+        try:
+            tried_for = self._marker(recipe_id).read_bytes()
+            return not tried_for or owners <= msgspec.json.decode(tried_for, type=set[str])
+        except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
+            return False
 
     def _save(self, saved: _Saved) -> None:
         write_durably(self._path(saved.task.recipe_id), msgspec.msgpack.encode(saved))
@@ -239,9 +275,11 @@ class ReplayQueue:
             path.unlink(missing_ok=True)
             return None
         if not ours:
-            saved.task.origin = None
+            saved.task.origin, saved.task.later_origins = None, []
         return saved if saved.task.recipe_id == recipe_id else None
 
     def _remove(self, recipe_id: str) -> None:
         self._path(recipe_id).unlink(missing_ok=True)
         self._urgency.pop(recipe_id, None)
+        if recipe_id not in self.unplayable:
+            self.owners.pop(recipe_id, None)

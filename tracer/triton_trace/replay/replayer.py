@@ -14,7 +14,7 @@ from triton_trace.replay import recipes
 from triton_trace.replay.child import events, inputs
 from triton_trace.replay.process import Build, Installation, ProcessEndedError, ReplayProcess
 from triton_trace.replay.report import Report, signal_name
-from triton_trace.replay.task import Task
+from triton_trace.replay.task import Origin, Task
 from triton_trace_proto import portable
 from triton_trace_proto.folder import make_private
 from triton_trace_proto.recipe import Recipe, ReplayResult
@@ -55,10 +55,15 @@ class _Run:
     source: bytes
     cubin: bytes
     limits: Limits
-    trusted: bool
+    origins_tried: int = 0
     report: Report | None = None  # once the request is sent
     reply: dict[str, Any] = field(default_factory=dict)
     is_behind: bool = False  # events wait to be read
+
+    @property
+    def origin(self) -> Origin | None:
+        """The job whose installation is being tried. After the last, the recipe is replayed as a foreign one."""
+        return next(iter(self.task.origins[self.origins_tried :]), None)
 
 
 class Replayer:
@@ -68,10 +73,12 @@ class Replayer:
         self._folder = self._scratch / os.urandom(4).hex()  # The replay of a killed sidecar may still be writing.
         self._process: ReplayProcess | None = None
         self._run: _Run | None = None
-        self._misfits: dict[tuple[Installation, Build], Build | str] = {}  # what was there instead
+        # What was there instead. Each job gets a new look, since its installation may have been made anew.
+        self._misfits: dict[tuple[Installation, Build, str], Build | str] = {}
+        self._files: set[Path] = set()  # that the installation had when its process started
 
     def start(self, task: Task, recipe: Recipe, source: bytes, cubin: bytes, limits: Limits) -> None:
-        self._run = _Run(task, recipe, source, cubin, limits, trusted=task.origin is not None)
+        self._run = _Run(task, recipe, source, cubin, limits)
         if self._process is not None and self._process.idle and self.hurry:
             self.rest()
 
@@ -99,6 +106,11 @@ class Replayer:
             shutil.rmtree(self._folder, ignore_errors=True)
             message = f"triton-trace failed on it: {error!a}"
             ended = self._give_up(Report(self._folder, run.task, ()), message, may_retry=False)
+        if ended is not None and not all(map(os.path.exists, self._files)):
+            # The installation was deleted under the replay, so this ending says nothing about the recipe.
+            self.rest()
+            self._files, run.report, run.reply = set(), None, {}
+            return None
         if ended is not None:
             self._run = None
             shutil.rmtree(self._folder, ignore_errors=True)
@@ -140,6 +152,7 @@ class Replayer:
         if self._process is not None and self._process.installation != installation:
             self.rest()
         if self._process is None:
+            self._files = installation.files()
             try:
                 self._process = ReplayProcess(installation, self._scratch, idle=not self.hurry)
             except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
@@ -157,8 +170,9 @@ class Replayer:
 
     def _prepare(self, run: _Run) -> Unplayable | None:
         wanted = Build(run.recipe.triton_version, run.recipe.triton_build)
-        installation = Installation.of(run.task.origin if run.trusted else None)
-        if (build := self._misfits.get((installation, wanted))) is None:
+        installation = Installation.of(run.origin)
+        attempt = (installation, wanted, run.origin.owner if run.origin else "")
+        if (build := self._misfits.get(attempt)) is None:
             if (build := self._build_of(installation)) is None:
                 return None
             if isinstance(build, Build) and build.digest == wanted.digest:
@@ -167,21 +181,21 @@ class Replayer:
             if self._process is not None and self._process.used:
                 self.rest()  # Triton may have been upgraded since the process imported it.
                 return None
-            self._misfits[installation, wanted] = build
-        if run.trusted:
-            run.trusted = False  # The job's installation is gone or has changed. Ours may fit.
+            self._misfits[attempt] = build
+        if run.origin is not None:
+            run.origins_tried += 1  # The job's installation is gone or has changed. Another job's or ours may fit.
         else:
             return Unplayable(wanted.needed_instead_of(build))
         return None
 
     def _send(self, run: _Run) -> None:
         assert self._process is not None
-        task, origin, files = run.task, run.task.origin, None
-        if run.trusted and origin is not None:
+        task, origin, files = run.task, run.origin, None
+        if origin is not None:
             files = origin.tools | {inputs.LIBRARY + name: path for name, path in origin.libraries.items()}
         placeholders = portable.placeholders(len(task.paths))
         # With the job's paths the compiler quotes the user's lines. A foreign recipe must not have files read.
-        paths = task.paths if run.trusted or recipes.depends_on_folders(run.recipe) else placeholders
+        paths = task.paths if origin is not None or recipes.depends_on_folders(run.recipe) else placeholders
         shutil.rmtree(self._folder, ignore_errors=True)
         make_private(str(self._folder))
         (self._folder / events.SOURCE).write_bytes(portable.relocate(run.source, placeholders, paths))

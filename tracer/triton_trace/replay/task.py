@@ -12,6 +12,9 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
 
     python: str
     triton_path: str  # the folder that holds the `triton` package
+    variables: dict[str, str] | None = None  # those that this Python needs to start. None if they were not recorded
+    # The made-up job name that a process shares with its descendants, whatever job they are recorded under.
+    owner: str = ""
     tools: dict[str, str] = {}  # by variable, such as TRITON_PTXAS_PATH
     libraries: dict[str, str] = {}  # by name, as in the option extern_libs
 
@@ -26,4 +29,9 @@ class Task(msgspec.Struct, kw_only=True):
     stage_windows: dict[str, tuple[int, int]] = {}
     resource: dict[str, Any] = {}
     origin: Origin | None = None  # None for a foreign recipe
+    later_origins: list[Origin] = []  # of other jobs that brought the recipe while it waited
     attempts: int = 0
+
+    @property
+    def origins(self) -> list[Origin]:
+        return [self.origin, *self.later_origins] if self.origin else self.later_origins

@@ -17,7 +17,7 @@ from triton_trace.settings import Settings
 from triton_trace.sidecar import waiting
 from triton_trace.sidecar.starter import Starter, destination_path, lock_path, refused_path
 from triton_trace.sidecar.waiting import Progress
-from triton_trace_proto import folder
+from triton_trace_proto import disk, folder
 
 _CATCH_UP_SECONDS = 120.0
 _SIDECAR_LEAVES_SECONDS = 45.0  # twice what one lingers for a collector that takes nothing
@@ -40,9 +40,11 @@ def drain(
     progress: Callable[[Progress], object] | None = None,
     timeout: float | None = None,
     others: bool = True,
+    owner: str | None = None,
 ) -> Progress:
     """Finishes the pending work in the folder. Without `others`, only this host's for these settings' destination.
 
+    With an `owner` (see `Origin.owner`), it waits for the replay of only that job's recipes.
     It returns when all is `done`, or with the `problem`; without a timeout, that is when the work is stuck.
     """
     deadline = None if timeout is None else time.monotonic() + timeout
@@ -55,7 +57,7 @@ def drain(
         left = None if deadline is None else max(deadline - time.monotonic(), 0.0)
         goal: waiting.Goal = "replay" if replay else "deliver"
         starter = Starter(spool, destination, settings)
-        return waiting.wait(starter, goal, timeout=left, until_stuck=until_stuck, report=progress)
+        return waiting.wait(starter, goal, owner=owner, timeout=left, until_stuck=until_stuck, report=progress)
 
     def unfinished_spools() -> list[folder.Spool]:
         """The caller's own first, so that another's dead collector does not use up their time."""
@@ -106,12 +108,14 @@ def catch_up(trace_folder: str, scratch_outbox: str | None = None) -> str | None
         destination = _recorded_destination(spool, settings) if _files(spool.journals) else None
         if destination is None or destination.is_collector:
             continue
-        if os.access(spool.path, os.W_OK):
+        if disk.has_room(spool.path):
             starter = Starter(spool, destination, settings)
             outcome = waiting.wait(starter, "convert", timeout=_CATCH_UP_SECONDS, until_stuck=True)
             problem = problem if outcome.done else outcome.problem or "the sidecar has not converted all journals yet"
         elif scratch_outbox is not None:
             problem = _convert_elsewhere(spool, scratch_outbox) or problem
+        else:
+            problem = f"the journals in {spool.path} cannot be converted, since no disk has room"
     return problem
 
 

@@ -9,19 +9,21 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from triton_trace import guard
 from triton_trace.destination import Destination
 from triton_trace.replay.queue import ReplayQueue
+from triton_trace.sidecar import succession
 from triton_trace.sidecar.converter import Converter, remove_leftovers
 from triton_trace.sidecar.drops import Drops
 from triton_trace.sidecar.outlet import Outlet
 from triton_trace.sidecar.replay_output import ReplayOutput
-from triton_trace.sidecar.starter import LOCK_FD, destination_path, refused_path
+from triton_trace.sidecar.starter import LOCK_FD, Interpreter, destination_path, refused_path
 from triton_trace.sidecar.waiters import Waiter, Waiters
-from triton_trace.sidecar.waiting import Progress
+from triton_trace.sidecar.waiting import Progress, owner_key
 from triton_trace_proto import folder
 from triton_trace_proto.outbox import Outbox, write_durably
 
@@ -34,6 +36,7 @@ _CONVERT_SECONDS = 0.5
 _LINGER_SECONDS = 20.0
 _LINGER_FOR_REPLAY_SECONDS = 1800.0
 _FAILURES_UNTIL_STUCK = 3
+_DELETED = "the Python environment of the sidecar was deleted"
 
 
 class Sidecar:
@@ -59,6 +62,8 @@ class Sidecar:
         self._convert_at = 0.0
         self._busy_at = self._replayed_at = time.monotonic()
         self._holds_lock = True
+        self._can_replay = True
+        self.successor: Interpreter | None = None  # takes over when `run` has returned
         self.stopping = False
 
     def run(self) -> None:
@@ -72,7 +77,9 @@ class Sidecar:
 
     def _sleep(self) -> None:
         """While nobody waits, the job has the CPU: until the next conversion this only looks for a waiter."""
-        while not self._replays.wait(_TICK_SECONDS):
+        if not self._can_replay:
+            time.sleep(_CONVERT_SECONDS)
+        while self._can_replay and not self._replays.wait(_TICK_SECONDS):
             if self.stopping or time.monotonic() >= self._convert_at or self._waiters.names():
                 return
 
@@ -80,6 +87,9 @@ class Sidecar:
         """True when it is time to leave."""
         stopping, sender = self.stopping, self._sender
         waiters = self._waiters.refresh(sender.failures if sender else 0, self._outlet.drops.total)
+        self._can_replay = succession.is_installed()
+        if not self._can_replay and not stopping and (successor := succession.find(self._spool)):
+            self.successor, stopping = successor, True
         arrived = [waiter for waiter in waiters if not waiter.converted]
         if sender is not None and any(waiter.told is None and waiter.goal != "convert" for waiter in arrived):
             sender.retry_now()
@@ -89,10 +99,10 @@ class Sidecar:
                 self._replays.reload()
             if arrived or is_due or stopping:
                 self._convert(arrived)
-            self._replays.hurry = any(waiter.goal == "replay" for waiter in waiters)
+            self._prioritize([waiter for waiter in waiters if waiter.goal == "replay"])
             for waiter in arrived:  # before a step of replay, which may take a moment
                 waiter.tell(self._progress(waiter))
-            if not stopping and self._replays.step():
+            if not stopping and self._can_replay and self._replays.step():
                 self._replayed_at = time.monotonic()
             self._disk_problem = None
         except OSError as error:
@@ -108,6 +118,16 @@ class Sidecar:
         if waiters:
             self._busy_at = time.monotonic()
         return stopping or (not waiters and is_due and self._may_leave())
+
+    def _prioritize(self, waiters: list[Waiter]) -> None:
+        """Of the jobs that wait for their own recipes, the one with the fewest is served first."""
+        self._replays.hurry = bool(waiters)
+        wanted = (self._own_recipes(waiter, self._replays.waiting()) for waiter in waiters if waiter.owner_key)
+        self._replays.first = min(filter(None, wanted), key=len, default=())
+
+    def _own_recipes(self, waiter: Waiter, recipes: Iterable[str]) -> list[str]:
+        owners = self._replays.owners
+        return [each for each in recipes if not waiter.owner_key or waiter.owner_key in map(owner_key, owners[each])]
 
     def _note_refusal(self, refused: bool | None) -> None:
         if refused is not None and refused != self._refused:
@@ -127,12 +147,15 @@ class Sidecar:
 
     def _progress(self, waiter: Waiter) -> Progress:
         sender = self._sender if waiter.goal != "convert" else None
-        recipes = self._replays.pending() if waiter.goal == "replay" else 0
+        recipes = len(self._own_recipes(waiter, self._replays.waiting())) if waiter.goal == "replay" else 0
         waiting = self._outbox.messages() if sender else []
-        messages = sum(waiter.goal == "replay" or each.written_ns <= waiter.last_message_ns for each in waiting)
+        if waiter.goal == "replay" and (recipes or not waiter.replayed):
+            waiter.last_message_ns = max((each.written_ns for each in waiting), default=0)
+            waiter.replayed = waiter.converted and not recipes
+        messages = sum(each.written_ns <= waiter.last_message_ns for each in waiting)
         idle = waiter.converted and not messages and not recipes and not (sender and self._outlet.drops.unreported)
         newer = next(iter(self._converter.refused.values()), None) if idle else None
-        problem = self._disk_problem or newer
+        problem = self._disk_problem or newer or (_DELETED if recipes and not self._can_replay else None)
         stuck = problem is not None
         if sender and not stuck:
             failures = sender.failures - waiter.failures_before
@@ -146,11 +169,12 @@ class Sidecar:
             problem=problem,
             stuck=stuck,
             dropped=self._outlet.drops.total - waiter.drops_before,
-            note=self._unplayable_note(),
+            note=self._unplayable_note(waiter),
         )
 
-    def _unplayable_note(self) -> str | None:
-        reasons = list(self._replays.unplayable.values())
+    def _unplayable_note(self, waiter: Waiter) -> str | None:
+        unplayable = self._replays.unplayable
+        reasons = [unplayable[recipe_id] for recipe_id in self._own_recipes(waiter, unplayable)]
         return f"left for `triton-trace replay`: {len(reasons)} in all; one recipe {reasons[0]}" if reasons else None
 
     def _may_leave(self) -> bool:
@@ -159,7 +183,7 @@ class Sidecar:
         idle_seconds = now - (max(self._busy_at, self._replayed_at) if self._replays.pending() else self._busy_at)
         if self._disk_problem or (sender and sender.problem and (has_work or self._replays.pending())):
             return idle_seconds > _LINGER_SECONDS
-        if has_work or (self._replays.pending() and idle_seconds < _LINGER_FOR_REPLAY_SECONDS):
+        if has_work or (self._can_replay and self._replays.pending() and idle_seconds < _LINGER_FOR_REPLAY_SECONDS):
             return False
         self._replays.close()  # Its scratch folder is the next sidecar's as soon as the lock is free.
         # A process that began just now saw the lock held and started no sidecar, so look once more without it.
@@ -187,7 +211,10 @@ def main(configuration: dict[str, Any]) -> None:
     try:
         sidecar = Sidecar(spool, destination, configuration["max_disk"])
         signal.signal(signal.SIGTERM, lambda *_: setattr(sidecar, "stopping", True))
+        succession.remove_stale_offers(spool)
         sidecar.run()
+        if sidecar.successor is not None:
+            succession.hand_over(sidecar.successor, configuration)
     except Exception as error:
         if os.fstat(LOCK_FD).st_nlink:
             guard.fault("sidecar", error)

@@ -9,12 +9,15 @@ import posix
 import signal
 import sys
 import time
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from triton_trace import guard, locks, process
 from triton_trace.destination import Destination
 from triton_trace.guard import guarded
+from triton_trace.replay.startup import startup_variables
 from triton_trace.settings import PREFIX, Settings
-from triton_trace_proto import folder
+from triton_trace_proto import folder, ids
 
 LOCK_FD = 3
 CONFIGURATION = "_TRITON_TRACE_SIDECAR"  # in the environment, which unlike a command line is private
@@ -29,7 +32,7 @@ _BOOTSTRAP = (
 )
 # These would have the sidecar trace, debug, profile or measure itself as it does the job.
 _DROPPED_VARIABLES = (PREFIX, "OTEL_", "COV_CORE_", "COVERAGE_", "DEBUGPY_", "PYDEVD_", "CUDA_INJECTION", "NSYS_")
-_KEPT_PYTHON_VARIABLES = ("PYTHONHOME", "PYTHONNOUSERSITE", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
+_KEPT_PYTHON_VARIABLES = ("PYTHONNOUSERSITE", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
 
 
 def lock_path(spool: folder.Spool) -> str:
@@ -50,9 +53,32 @@ def refused_path(spool: folder.Spool) -> str:
     return os.path.join(spool.path, "refused")
 
 
+def offers_path(spool: folder.Spool) -> str:
+    """Holds the `Interpreter` of each job that found the sidecar running, for the case that its own is deleted."""
+    return os.path.join(spool.path, "interpreters")
+
+
+class Interpreter(NamedTuple):
+    """A Python that can run the sidecar."""
+
+    python: str
+    path: list[str]
+    variables: Mapping[str, str] = {}  # those that it needs to start
+
+    @classmethod
+    def current(cls) -> Interpreter:
+        return cls(process.interpreter(), _import_path(), startup_variables())
+
+    def command(self) -> list[str]:
+        return [self.python, "-c", _BOOTSTRAP, "triton-trace-sidecar"]
+
+    def environment(self, configuration: dict[str, object]) -> dict[str, str]:
+        return {**_environment(), **self.variables, CONFIGURATION: json.dumps({**configuration, "path": self.path})}
+
+
 def interpreter_variables() -> dict[str, str]:
     """Makes a job's sidecar run on this Python, for jobs whose own lacks the sidecar's libraries."""
-    return {_INTERPRETER: json.dumps([process.interpreter(), _import_path()])}
+    return {_INTERPRETER: json.dumps(Interpreter.current())}
 
 
 class Starter:
@@ -62,6 +88,7 @@ class Starter:
         self._settings = settings
         self._check_at = 0.0
         self._interval = _CHECK_SECONDS
+        self._has_offered = False
 
     def keep_running(self) -> None:
         """Cheap enough for every record. A sidecar that keeps dying is started less and less often."""
@@ -76,6 +103,8 @@ class Starter:
         folder.make_private(self.spool.path)
         lock = locks.try_lock(lock_path(self.spool))
         if lock is None:
+            if not self._has_offered:
+                self.offer_interpreter()
             return False
         try:
             self._spawn(lock.fd)
@@ -84,17 +113,26 @@ class Starter:
         guard.debug(f"started the sidecar of {self.spool.path}; its log is {log_path(self.spool)}")
         return True
 
+    def offer_interpreter(self) -> None:
+        """Lets the sidecar move to our Python if its own is deleted."""
+        self._has_offered = True
+        with contextlib.suppress(OSError):
+            interpreter = _sidecar_interpreter()
+            name = ids.digest(os.fsencode(f"{interpreter.python} {__file__}"))[:32]
+            folder.make_private(offers_path(self.spool))
+            path = os.path.join(offers_path(self.spool), name)
+            with contextlib.closing(locks.OwnedFile(path, os.O_WRONLY | os.O_TRUNC)) as file:
+                os.write(file.fd, json.dumps(interpreter).encode())
+
     def _spawn(self, lock_fd: int) -> None:
-        inherited = os.environ.get(_INTERPRETER)
-        python, path = json.loads(inherited) if inherited else (process.interpreter(), _import_path())
-        configuration = {
-            "path": path,
+        interpreter = _sidecar_interpreter()
+        configuration: dict[str, object] = {
             "spool": self.spool.path,
             "destination": self._destination._asdict(),
             "max_disk": self._settings.max_disk,
             "debug": self._settings.debug,
         }
-        command = [python, "-c", _BOOTSTRAP, "triton-trace-sidecar"]
+        command = interpreter.command()
         # Through a shell that leaves at once, so that the job has no child of ours to wait for or be told of.
         detached = os.access("/bin/sh", os.X_OK)
         if detached:
@@ -104,7 +142,7 @@ class Starter:
         pid = posix.posix_spawn(
             command[0],
             command,
-            {**_environment(), CONFIGURATION: json.dumps(configuration)},
+            interpreter.environment(configuration),
             file_actions=[
                 (os.POSIX_SPAWN_DUP2, lock_fd, by_way_of),
                 (os.POSIX_SPAWN_DUP2, by_way_of, LOCK_FD),
@@ -120,6 +158,11 @@ class Starter:
         if detached:
             with contextlib.suppress(ChildProcessError):  # the job may reap children itself
                 posix.waitpid(pid, 0)
+
+
+def _sidecar_interpreter() -> Interpreter:
+    inherited = os.environ.get(_INTERPRETER)
+    return Interpreter(*json.loads(inherited)) if inherited else Interpreter.current()
 
 
 def _environment() -> dict[str, str]:

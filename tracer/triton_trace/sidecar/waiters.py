@@ -16,10 +16,12 @@ from triton_trace_proto import folder
 class Waiter:
     path: str
     goal: str
+    owner_key: str  # empty if it waits for the recipes of all jobs
     failures_before: int
     drops_before: int
     converted: bool = False
     last_message_ns: int = 0  # it waits for no later message: a busy neighbour must not keep it waiting
+    replayed: bool = False  # none of its recipes is left
     told: Progress | None = None
 
     def tell(self, progress: Progress) -> None:
@@ -53,7 +55,8 @@ class Waiters:
         for name in self.names():
             path = os.path.join(self._path, name)
             if locks.is_locked(path):
-                self._known[name] = known.get(name) or Waiter(path, name.rpartition(".")[2], failures, drops)
+                rest, _, goal = name.rpartition(".")
+                self._known[name] = known.get(name) or Waiter(path, goal, rest.partition(".")[2], failures, drops)
             else:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(path)

@@ -6,6 +6,7 @@ A waiter keeps a file in the spool locked. The sidecar overwrites it with the pr
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import time
@@ -14,7 +15,7 @@ from typing import Literal, NamedTuple
 
 from triton_trace import locks
 from triton_trace.sidecar.starter import Starter, lock_path, log_path
-from triton_trace_proto import folder
+from triton_trace_proto import folder, ids
 
 # convert: journals have become outbox messages. deliver: those are acknowledged too. replay: and no recipe waits.
 Goal = Literal["convert", "deliver", "replay"]
@@ -39,22 +40,32 @@ def waiters_path(spool: folder.Spool) -> str:
     return os.path.join(spool.path, "waiters")
 
 
+@functools.lru_cache(maxsize=1024)
+def owner_key(owner: str) -> str:
+    """Stands for the owner in the name of a waiter's file."""
+    return ids.digest(owner.encode(errors="backslashreplace"))[:32]
+
+
 def wait(
     starter: Starter,
     goal: Goal,
     *,
+    owner: str | None = None,
     timeout: float | None = None,
     until_stuck: bool = False,
     report: Callable[[Progress], object] | None = None,
 ) -> Progress:
-    """Until the goal is reached or `timeout` has passed; without one, or `until_stuck`, until the work is stuck."""
+    """Until the goal is reached or `timeout` has passed; without one, or `until_stuck`, until the work is stuck.
+
+    With an `owner` (see `Origin.owner`), the goal `replay` covers only that job's recipes.
+    """
 
     def gives_up(progress: Progress, elapsed: float) -> bool:
         if report is not None:
             report(progress)
         return progress.stuck if timeout is None else elapsed >= timeout or (until_stuck and progress.stuck)
 
-    return _wait(starter, goal, gives_up)
+    return _wait(starter, goal, gives_up, owner)
 
 
 def wait_at_exit(starter: Starter, limit: float) -> None:
@@ -65,11 +76,15 @@ def wait_at_exit(starter: Starter, limit: float) -> None:
     _wait(starter, "deliver", gives_up)
 
 
-def _wait(starter: Starter, goal: Goal, gives_up: Callable[[Progress, float], bool]) -> Progress:
+def _wait(
+    starter: Starter, goal: Goal, gives_up: Callable[[Progress, float], bool], owner: str | None = None
+) -> Progress:
     began, starts, progress = time.monotonic(), 0, Progress()
-    path = os.path.join(waiters_path(starter.spool), f"{os.urandom(8).hex()}.{goal}")
+    name = f"{os.urandom(8).hex()}.{owner_key(owner) if owner else ''}.{goal}"
+    path = os.path.join(waiters_path(starter.spool), name)
     try:
         folder.make_private(waiters_path(starter.spool))
+        starter.offer_interpreter()
         file = locks.create_locked(path, b" " * ANSWER_BYTES)
     except OSError as error:
         return Progress(problem=f"cannot write to {starter.spool.folder}: {error.strerror}", stuck=True)
