@@ -106,3 +106,17 @@ def test_the_export_nests_passes_in_stages_and_keeps_overlapping_compiles_apart(
     ):
         result = job.cli("export", *arguments, check=False)
         assert result.returncode == 1 and cause in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_a_replayed_pass_names_the_folders_of_the_compile_that_is_shown(traces):
+    replayed, other = Process(rank=0, folder="/rank0"), Process(rank=1, folder="/rank1")
+    replayed.replay(replayed.compile("gemm"))
+    shown = other.compile("gemm").id
+    store(traces, replayed, other)
+    for index in (0, 1):
+        diff = traces.diff(shown, pass_index=index, exact=True, context=5)
+        printed = "\n".join(line[3] for hunk in diff.hunks for line in hunk.lines)
+        assert "/rank1/" in printed and "/rank0" not in printed
+        for version in (diff.before, diff.after):
+            assert b"/rank1/" in traces.attachment(version.digest, id=version.compile_id)
+            assert b"/rank0/" in traces.attachment(version.digest)

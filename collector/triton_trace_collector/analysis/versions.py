@@ -4,7 +4,8 @@ from triton_trace_collector import units
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import CompileDetail, Pass
 from triton_trace_collector.model.texts import Version
-from triton_trace_proto.portable import BINARY_STAGES
+from triton_trace_collector.reader import Reader
+from triton_trace_proto.portable import BINARY_STAGES, relocate
 
 DIVERGED = "Replay diverged from the job's compile, so this IR may not be the job's."
 _NO_PASSES = {
@@ -15,6 +16,14 @@ _NO_PASSES = {
 
 def label(detail: CompileDetail) -> str:
     return f"{detail.kernel} ({units.short_id(detail.id)})"
+
+
+def own_text(reader: Reader, detail: CompileDetail, digest: str) -> bytes:
+    """An attachment as this compile had it. A pass's text is stored once, with the folders of the replayed compile."""
+    content = reader.attachment(digest)
+    is_of_a_pass = digest == detail.passes_input or any(step.ir == digest for step in detail.passes)
+    replay = reader.replay_of(detail.id) if is_of_a_pass else None
+    return relocate(content, replay.paths, detail.paths) if replay else content
 
 
 def has_own_passes(detail: CompileDetail) -> bool:

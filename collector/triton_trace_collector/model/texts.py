@@ -14,7 +14,7 @@ class Version(msgspec.Struct, kw_only=True):
     stage: str
     pass_index: int | None = None  # the text after this pass; None for a stage's output, and before the first pass
     pass_name: str | None = None
-    digest: str  # of the attachment; a pass's names the folders of the compile that was replayed
+    digest: str  # of the attachment; ask for it with `compile_id`, so that a pass's text names this compile's folders
     diverged: bool = False  # it is a pass's, from a replay that did not reach the job's code
 
 

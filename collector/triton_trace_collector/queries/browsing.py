@@ -3,7 +3,7 @@
 from typing import Literal
 
 from triton_trace_collector import units
-from triton_trace_collector.analysis import why
+from triton_trace_collector.analysis import versions, why
 from triton_trace_collector.analysis.scheduler_ids import matching_compiles, read_jobs
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile, CompileDetail, PassesState, PendingRecipe, Status
@@ -77,9 +77,11 @@ def ir(reader: Reader, id: str, stage: str | None = None, pass_index: int | None
     return reader.attachment(made[stage])
 
 
-def attachment(reader: Reader, digest: str) -> bytes:
-    """The content with this SHA-256."""
-    return reader.attachment(digest)
+def attachment(reader: Reader, digest: str, id: str | None = None) -> bytes:
+    """The content with this SHA-256. With `id`, the text of one of that compile's passes names its own folders."""
+    if id is None:
+        return reader.attachment(digest)
+    return versions.own_text(reader, reader.detail(reader.resolve(id)), digest)
 
 
 def jobs(reader: Reader) -> list[Job]:
@@ -119,11 +121,11 @@ def _pass_ir(reader: Reader, detail: CompileDetail, index: int, name: str) -> by
         raise NotFoundError(f"{name} has no passes: {detail.passes_note or 'it ended before the first'}")
     if not 0 <= index < len(detail.passes):
         raise NotFoundError(f"{name} has no pass {index}; its passes are 0 to {len(detail.passes) - 1}")
-    step, result = detail.passes[index], reader.replay_of(detail.id)
+    step = detail.passes[index]
     if step.ir is None:
         before = f"pass {index - 1}" if index else "the first stage"
         raise NotFoundError(f"pass {index} ({step.name}) of {name} failed and left no IR; {before} has its input")
-    return portable.relocate(reader.attachment(step.ir), result.paths if result else [], detail.paths)
+    return versions.own_text(reader, detail, step.ir)
 
 
 class Browsing(QuerySet):

@@ -13,7 +13,7 @@ from triton_trace_collector.reader import Reader
 
 # To step through the passes is to meet each text twice. A listing holds some 50 bytes for each name and line.
 _KEPT_ITEMS = 600_000
-_kept: OrderedDict[tuple[str, Language | None], Listing] = OrderedDict()
+_kept: OrderedDict[tuple[str, str], Listing] = OrderedDict()
 _lock = threading.Lock()
 
 
@@ -57,7 +57,7 @@ def between(reader: Reader, before: Version, after: Version, exact: bool = False
     found = changes.compare(*(_listing(reader, version, None if exact else language) for version in (before, after)))
     result = Diff(before=before, after=after, language=language, **vars(found))
     if context is not None and result.changes:
-        result.hunks = hunks.hunks(result, reader.attachment(before.digest), reader.attachment(after.digest), context)
+        result.hunks = hunks.hunks(result, _text(reader, before), _text(reader, after), context)
     return result
 
 
@@ -71,11 +71,16 @@ def _language(version: Version) -> Language:
     return language_of(version.stage) if version.pass_index is None else "mlir"
 
 
+def _text(reader: Reader, version: Version) -> bytes:
+    return versions.own_text(reader, reader.detail(version.compile_id), version.digest)
+
+
 def _listing(reader: Reader, version: Version, language: Language | None) -> Listing:
-    key = version.digest, language
+    """With no language, it keeps every byte, so also the compile's own folders."""
+    key = version.digest, language or version.compile_id
     with _lock:
         listing = _kept.pop(key, None)
-    listing = listing or Listing(reader.attachment(version.digest), language)
+    listing = listing or Listing(reader.attachment(version.digest) if language else _text(reader, version), language)
     with _lock:
         _kept[key] = listing
         while len(_kept) > 4 or sum(len(kept.names) + kept.total for kept in _kept.values()) > _KEPT_ITEMS:

@@ -4,8 +4,7 @@ import type { Step } from "./steps";
 
 type Place = Pick<Step, "stage" | "pass">;
 
-export const irParameters = (id: string, { pass, stage }: Place) =>
-  pass ? { id, pass_index: pass.index } : { id, stage };
+const irParameters = (id: string, { pass, stage }: Place) => (pass ? { id, pass_index: pass.index } : { id, stage });
 
 export function Download({ compile, step, label }: { compile: CompileDetail; step: Place; label: string }) {
   const suffix = step.pass ? `${step.pass.index}-${step.pass.name}.mlir` : step.stage;

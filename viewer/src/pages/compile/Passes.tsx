@@ -13,7 +13,7 @@ import { SearchField, Switch } from "../../ui/controls";
 import { Await, Empty, Notice } from "../../ui/parts";
 import { PASSES_STATES } from "../../ui/states";
 import type { TabProps } from "./CompilePage";
-import { Download, irParameters } from "./Download";
+import { Download } from "./Download";
 import { StepList } from "./StepList";
 import { changedNothing, findStep, type Step, stepName, stepParameters, stepsOf } from "./steps";
 
@@ -124,13 +124,12 @@ async function load(compile: CompileDetail, step: Step, asText: boolean, exact: 
   const { pass, digest } = step;
   if (!pass) return { step, text: await textOf(digest!) };
   const input = passes[pass.index - 1]?.ir ?? passes_input;
-  if (digest === null) return { step, text: input ? await textOf(input) : "" };
-  // By digest, a replayed pass's text names the folders of whichever rank was replayed.
-  if (asText) return { step, text: await (exact ? callOnce("ir", irParameters(id, step)) : textOf(digest)) };
+  if (digest === null) return { step, text: input ? await textOf(input, id) : "" };
+  if (asText) return { step, text: await textOf(digest, id) };
   const [diff] = await Promise.all([
     callOnce("diff", { id, pass_index: pass.index, exact }),
-    textOf(digest),
-    input && textOf(input),
+    textOf(digest, id),
+    input && textOf(input, id),
   ]);
   return { step, diff: await withTexts(diff, exact) };
 }
