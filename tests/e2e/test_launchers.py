@@ -123,14 +123,16 @@ def test_slurm_arrays_requeues_and_mpirun(job):
         [ -n "${SLURM_RESTART_COUNT:-}" ] || { scontrol requeue "$SLURM_JOB_ID"; sleep 600; }
         """
     job.script(requeued, "requeued.sh")
-    mpirun = "mpirun --allow-run-as-root --bind-to none -n 2 python rank.py"
+    # Open MPI's daemons do not start on this cluster's nodes, so mpirun starts both ranks itself.
+    local = "--prtemca ras ^slurm --prtemca plm ^slurm --oversubscribe --bind-to none"
+    mpirun = f"mpirun --allow-run-as-root {local} -n 2 python rank.py"
     job.script(f"#!/bin/bash -e\n{mpirun} 32\n{mpirun} 64\n", "mpi.sh")
     script = f"""
         sbatch -N2 --array 2,4 array.sh
         sbatch -N2 requeued.sh
         sbatch -N1 -n2 mpi.sh
         while [ -n "$(squeue -h)" ]; do sleep 0.5; done
-        {mpirun.replace("-n 2", "--oversubscribe -n 2")} 128
+        {mpirun} 128
         """
     with_slurm(job, script, path=[tool("openmpi") / "bin"], traced=False)
     assert sorted(runs(job).values()) == on_two_ranks(2, 4, 8, 16, 32, 64, 128)
