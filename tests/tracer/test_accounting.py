@@ -254,6 +254,14 @@ def test_a_command_with_a_smaller_cap_than_the_jobs_drops_nothing_of_its_backlog
     assert account(pipeline.waiting()) == (6, 0)
 
 
+def test_a_job_with_the_default_cap_does_not_lower_a_larger_one(tmp_path):
+    def cap_after(max_disk):
+        Outlet(Outbox(tmp_path / "outbox"), drops=Drops(), cap=(str(tmp_path), max_disk)).limit(max_disk)
+        return int((tmp_path / "max-disk").read_text()) >> 30
+
+    assert [cap_after(gib << 30) for gib in (10, 2, 1, 2)] == [10, 10, 1, 2]
+
+
 def test_the_sidecars_memory_does_not_grow_with_the_journal(tmp_path):
     def peak(records):
         pipeline = Pipeline(tmp_path / str(records))

@@ -117,6 +117,24 @@ def test_what_is_refused_is_kept_for_a_redirect(job, answer):
         assert (b"tt.func" in traces.ir("add", stage="ttir"), traces.drops()) == (True, [])
 
 
+def test_what_another_backend_refused_goes_to_the_right_one(job):
+    with ScriptedBackend(lambda request: 400) as wrong, ScriptedBackend() as right:
+        job.run(MARKS + "; assert not triton_trace.flush()", "a", OTEL_EXPORTER_OTLP_ENDPOINT=wrong.url)
+        job.stop_sidecars()
+        job.cli("flush", "--redirect", wrong.url, OTEL_EXPORTER_OTLP_ENDPOINT=right.url)
+    assert right.names() == ["mark a"]
+
+
+def test_a_refused_message_does_not_end_the_wait_for_a_later_replay(job):
+    def answer(request):
+        return 400 if any(span.name == "mark poison" for _, span in request.spans) else 200
+
+    with ScriptedBackend(answer) as backend:
+        program = f"{MARKS}; triton_trace.flush(); {COMPILE}; assert not triton_trace.flush()"
+        job.run(program, "poison", OTEL_EXPORTER_OTLP_ENDPOINT=backend.url)
+        assert "replay add" in backend.names()
+
+
 def test_partial_success_is_counted_once(job):
     partial = {"partial_success": {"rejected_spans": 1, "error_message": "too old"}}
     reply = trace_service_pb2.ExportTraceServiceResponse(**partial).SerializeToString()

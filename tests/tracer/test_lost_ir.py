@@ -2,7 +2,9 @@
 
 import shutil
 
+import triton_trace_collector
 from tests.support.jobs import wait_until
+from tests.support.spans import STAGES, Process
 from triton_trace_proto import folder
 
 COMPILE = "import triton_trace; from tests.support import kernels; kernels.compile_ahead('add'); triton_trace.flush()"
@@ -19,6 +21,18 @@ def test_a_job_that_goes_on_after_its_store_was_emptied_has_all_its_ir(job):
         assert (second.id != first.id, second.passes_state) == (True, "verified")
         assert b"tt.func" in traces.ir(second.id, stage="ttir")
         assert b"tt.func" in traces.ir(second.id, pass_index=0)
+
+
+def test_show_names_the_ir_that_the_store_does_not_have(job):
+    process = Process(job="train")
+    process.replay(process.compile("gemm"))
+    with triton_trace_collector.open(job.home) as traces:
+        traces.take_in(spans=[process.request()])
+        assert traces.show("gemm").missing_ir == [*STAGES, "passes"]
+        shown = job.cli("show", "gemm", "--dir", job.home).stdout
+        assert shown.count("not in this store") == len(STAGES) + 1
+        traces.take_in(attachments=[process.attachments()])
+        assert traces.show("gemm").missing_ir == []
 
 
 def test_a_compile_whose_pass_ir_the_cap_dropped_is_pending_until_the_next_run(job):

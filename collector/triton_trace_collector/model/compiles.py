@@ -166,6 +166,7 @@ class CompileDetail(Compile, kw_only=True):
     passes_input: str | None = None  # digest of the IR before the first pass
     passes_timing: Literal["cpu", "wall"] | None = None
     passes_note: str | None = None  # why the passes are not verified, in words
+    missing_ir: list[str] = []  # the stages whose IR this store does not have, and "passes" for that of the passes
     first_launches: list[Launch] = []
     launch_times: LaunchTimes | None = None
     torch: TorchOrigin | None = None

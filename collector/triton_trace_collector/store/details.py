@@ -1,7 +1,7 @@
 """A compile in full, from its row, its trace and its replay's result."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 
 import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
@@ -20,7 +20,7 @@ from triton_trace_collector.model.launches import Launch, LaunchArgument
 from triton_trace_collector.store.attributes import Attributes
 from triton_trace_collector.store.fold import has_own_figures
 from triton_trace_collector.store.launch_times import reading_of
-from triton_trace_collector.store.spans import duration_ms, each_span, kind_of
+from triton_trace_collector.store.spans import duration_ms, each_span, is_id, kind_of
 from triton_trace_proto import portable
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -97,6 +97,14 @@ def describe(row: Compile, trace: CompileTrace, results: Mapping[str, ReplayResu
         _add_cause(detail, replayed)
     detail.passes_note = _passes_note(detail, known, result)
     return detail
+
+
+def missing_ir(detail: CompileDetail, stored: Callable[[Collection[str]], Container[str]]) -> list[str]:
+    """Spans can arrive without their IR: the disk cap dropped it, or they came by way of plain OTLP."""
+    digests = {stage.name: stage.ir for stage in detail.stages}
+    digests["passes"] = next((step.ir for step in reversed(detail.passes) if step.ir), None)  # all are in one pack
+    held = stored([digest for digest in digests.values() if digest and is_id(digest, 64)])
+    return [name for name, digest in digests.items() if digest and digest not in held]
 
 
 def _stages(trace: CompileTrace) -> list[Stage]:

@@ -21,7 +21,7 @@ from triton_trace_collector.store import statements
 from triton_trace_collector.store.attachments import BLOB_PERIOD_US, Attachments
 from triton_trace_collector.store.attributes import Attributes, from_json
 from triton_trace_collector.store.autotunes import merged_autotunes
-from triton_trace_collector.store.details import CompileTrace, describe
+from triton_trace_collector.store.details import CompileTrace, describe, missing_ir
 from triton_trace_collector.store.fold import Parts
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.launch_times import launch_times
@@ -79,6 +79,7 @@ class StoreReader:
             {subject for subject in (passes_subject(row), row.replay_state and row.recipe) if subject}
         )
         detail = describe(row, CompileTrace(self.trace(compile_id)), results)
+        detail.missing_ir = missing_ir(detail, self._index.attachments)
         detail.inputs = self.inputs([compile_id]).get(compile_id) or Inputs()
         if row.gpu_reading:
             parts = Parts(self._index.facts("compile", [compile_id]))

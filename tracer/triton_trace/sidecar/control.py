@@ -17,7 +17,7 @@ from triton_trace.settings import Settings
 from triton_trace.sidecar import waiting
 from triton_trace.sidecar.starter import Starter, destination_path, lock_path, refused_path
 from triton_trace.sidecar.waiting import Progress
-from triton_trace_proto import disk, folder
+from triton_trace_proto import disk, endpoints, folder
 
 _CATCH_UP_SECONDS = 120.0
 _SIDECAR_LEAVES_SECONDS = 45.0  # twice what one lingers for a collector that takes nothing
@@ -67,7 +67,7 @@ def drain(
 
     outcomes = []
     for spool in unfinished_spools() if settings.token and settings.endpoint else ():
-        if spool.destination != own.key and collector_of(spool) == settings.endpoint:
+        if spool.destination != own.key and address_of(spool) == (settings.endpoint, True):
             if not _is_refused(spool):  # or not yet. What this leaves undone gets its verdict below
                 outcomes.append(finish(spool, until_stuck=True)._replace(done=True))
             if _is_refused(spool):
@@ -79,10 +79,10 @@ def drain(
 
 
 def redirect(settings: Settings, url: str) -> bool:
-    """Makes what waits for the collector at `url` wait for these settings' destination. False if a job still runs."""
+    """Makes what waits for the address `url` wait for these settings' destination. False if a job still runs."""
     own = Destination.of(settings)
     for spool in folder.spools(settings.dir):
-        if collector_of(spool) != url or spool.destination == own.key:
+        if address_of(spool) not in ((url, True), (url, False)) or spool.destination == own.key:
             continue
         if (lock := _lock_once_deserted(spool)) is None:
             return False
@@ -91,9 +91,13 @@ def redirect(settings: Settings, url: str) -> bool:
     return True
 
 
-def collector_of(spool: folder.Spool) -> str | None:
+def address_of(spool: folder.Spool) -> tuple[str, bool] | None:
+    """The base address that a spool sends to, and whether that is a collector of ours."""
     recorded = _recorded(spool)
-    return recorded.get("url") if recorded.get("is_collector") else None
+    try:
+        return endpoints.base_url(recorded.get("url") or ""), bool(recorded.get("is_collector"))
+    except ValueError:  # it has none
+        return None
 
 
 def catch_up(trace_folder: str, scratch_outbox: str | None = None) -> str | None:

@@ -40,11 +40,13 @@ class DiskCap:
         self._measure_at = 0.0
 
     def limit(self, max_disk: int) -> None:
-        self._max_disk = max_disk
-        if max_disk != (self._recorded or Settings(self._folder).max_disk):
+        """A job that has the default does not lower the cap, or it would drop what an earlier job meant to keep."""
+        default = Settings(self._folder).max_disk
+        self._max_disk = max(max_disk, self._recorded or 0) if max_disk == default else max_disk
+        if self._max_disk != (self._recorded or default):
             with contextlib.suppress(OSError):
-                write_durably(self._record, b"%d\n" % max_disk)
-                self._recorded = max_disk
+                write_durably(self._record, b"%d\n" % self._max_disk)
+                self._recorded = self._max_disk
 
     def make_room(self, sizes: Sequence[int], kind: str) -> bool:
         """Drops the oldest of what matters no more than messages of `kind`, until files of these sizes fit."""

@@ -86,7 +86,7 @@ class Sidecar:
     def _tick(self) -> bool:
         """True when it is time to leave."""
         stopping, sender = self.stopping, self._sender
-        waiters = self._waiters.refresh(sender.failures if sender else 0, self._outlet.drops.total)
+        waiters = self._waiters.refresh(sender.status.failures if sender else 0, self._outlet.drops.total)
         self._can_replay = succession.is_installed()
         if not self._can_replay and not stopping and (successor := succession.find(self._spool)):
             self.successor, stopping = successor, True
@@ -110,7 +110,7 @@ class Sidecar:
             guard.debug(self._disk_problem)
             time.sleep(_CONVERT_SECONDS)
         if sender is not None:
-            self._note_refusal(sender.refused)
+            self._note_refusal(sender.status.denied)
             if self._outlet.take_written():
                 sender.notify()
         for waiter in waiters:
@@ -148,24 +148,27 @@ class Sidecar:
     def _progress(self, waiter: Waiter) -> Progress:
         sender = self._sender if waiter.goal != "convert" else None
         recipes = len(self._own_recipes(waiter, self._replays.waiting())) if waiter.goal == "replay" else 0
+        status = sender.status if sender else None
         waiting = self._outbox.messages() if sender else []
         if waiter.goal == "replay" and (recipes or not waiter.replayed):
             waiter.last_message_ns = max((each.written_ns for each in waiting), default=0)
             waiter.replayed = waiter.converted and not recipes
-        messages = sum(each.written_ns <= waiter.last_message_ns for each in waiting)
+        messages = {each for each in waiting if each.written_ns <= waiter.last_message_ns}
         idle = waiter.converted and not messages and not recipes and not (sender and self._outlet.drops.unreported)
         newer = next(iter(self._converter.refused.values()), None) if idle else None
         problem = self._disk_problem or newer or (_DELETED if recipes and not self._can_replay else None)
         stuck = problem is not None
-        if sender and not stuck:
-            failures = sender.failures - waiter.failures_before
-            problem = sender.problem if failures or sender.is_put_off else None
-            stuck = problem is not None and (failures >= _FAILURES_UNTIL_STUCK or sender.is_put_off)
+        # A refused message ends the wait only once all else is done.
+        is_advancing = status and status.answering and (not waiter.converted or recipes or not messages <= status.kept)
+        if status and not stuck and not is_advancing:
+            failures = status.failures - waiter.failures_before
+            problem = status.problem if failures or status.is_put_off else None
+            stuck = problem is not None and (failures >= _FAILURES_UNTIL_STUCK or status.is_put_off)
         return Progress(
             done=idle and newer is None,
-            messages=messages,
+            messages=len(messages),
             recipes=recipes,
-            answering=bool(sender and sender.answering),
+            answering=bool(status and status.answering),
             problem=problem,
             stuck=stuck,
             dropped=self._outlet.drops.total - waiter.drops_before,
@@ -181,9 +184,12 @@ class Sidecar:
         now, sender = time.monotonic(), self._sender
         has_work = self._converter.has_journals or (sender and self._outbox.messages()) or self._outlet.drops.unreported
         idle_seconds = now - (max(self._busy_at, self._replayed_at) if self._replays.pending() else self._busy_at)
-        if self._disk_problem or (sender and sender.problem and (has_work or self._replays.pending())):
+        status = sender.status if sender else None
+        will_replay = self._can_replay and self._replays.pending() and idle_seconds < _LINGER_FOR_REPLAY_SECONDS
+        is_blocked = status and status.problem and (not status.answering if will_replay else has_work)
+        if self._disk_problem or is_blocked:
             return idle_seconds > _LINGER_SECONDS
-        if has_work or (self._can_replay and self._replays.pending() and idle_seconds < _LINGER_FOR_REPLAY_SECONDS):
+        if has_work or will_replay:
             return False
         self._replays.close()  # Its scratch folder is the next sidecar's as soon as the lock is free.
         # A process that began just now saw the lock held and started no sidecar, so look once more without it.

@@ -94,12 +94,6 @@ class Sender:
 
         return grpc_client.GrpcClient(self._destination)
 
-    answering = property(lambda self: self.status.answering)
-    problem = property(lambda self: self.status.problem)
-    failures = property(lambda self: self.status.failures)
-    refused = property(lambda self: self.status.denied)
-    is_put_off = property(lambda self: self.status.is_put_off)
-
     def notify(self) -> None:
         """There is a new message."""
         self._events.put(_NewMessage())

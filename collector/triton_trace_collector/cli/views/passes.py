@@ -7,7 +7,7 @@ from rich.text import Text
 
 from triton_trace_collector import units
 from triton_trace_collector.cli import output
-from triton_trace_collector.model.compiles import CompileDetail, Pass
+from triton_trace_collector.model.compiles import CompileDetail, Pass, Stage
 
 _BAR = 16
 _STATES = {
@@ -28,7 +28,7 @@ def stages(detail: CompileDetail) -> Iterator[RenderableType]:
     rows = [
         (
             output.styled(stage.name, "" if stage.ir else "red"),
-            None if stage.size is None else units.size(stage.size),
+            _ir_size(stage, detail),
             units.duration(stage.duration_ms) if stage.duration_ms else None,
             _bar(stage.duration_ms or 0, longest),
         )
@@ -50,6 +50,8 @@ def passes(detail: CompileDetail, every: bool) -> Iterator[RenderableType]:
     yield output.indented(output.styled(_STATES[detail.passes_state], "yellow" if doubtful else ""))
     if detail.passes_note:
         yield output.indented(detail.passes_note)
+    if "passes" in detail.missing_ir:
+        yield output.indented(output.styled("Their IR is not in this store: it was dropped, or never sent.", "yellow"))
     if not steps:
         return
     total = sum(step.duration_ms for step in steps)
@@ -90,6 +92,12 @@ def _every_pass(steps: list[Pass]) -> RenderableType:
 
 def _share(step: Pass, total: float) -> str:
     return f"{step.duration_ms / total:.0%}" if total else ""
+
+
+def _ir_size(stage: Stage, detail: CompileDetail) -> str | None:
+    if stage.name in detail.missing_ir:
+        return "not in this store"
+    return None if stage.size is None else units.size(stage.size)
 
 
 def _bar(value: float, longest: float, width: int = _BAR) -> Text:
