@@ -9,6 +9,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Sp
 
 from triton_trace_collector.ingest import inline_ir
 from triton_trace_collector.ingest.facts import ChunkFacts, Process, may_state_facts
+from triton_trace_collector.ingest.references import attachments_named_in
 from triton_trace_collector.store import terms, wire
 from triton_trace_collector.store.records import Batch, Chunk
 
@@ -85,7 +86,7 @@ def _add_chunk(
     if any(statuses) and any(map(wire.has_failed, spans)):
         filed.add(terms.ERROR)
     key = int.from_bytes(hashlib.sha256(envelope_hash + data).digest()[:8], "big", signed=True)
-    references = frozenset(terms.digests_in(data) | stated.references)
+    references = frozenset(attachments_named_in(data) | stated.references)
     times = min(starts) // 1000, max(starts) // 1000, max(0, *map(operator.sub, ends, starts)) // 1000
     batch.chunks.append(Chunk(trace_id, key, service, envelope, data, *times, frozenset(filed), references))
     batch.facts += stated.finish()

@@ -3,8 +3,6 @@
 A term may be there by mistake, since a search checks each trace that it finds. None may be missing.
 """
 
-import re
-
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
@@ -12,7 +10,6 @@ ERROR = "error"
 _KEYS = (common.KERNEL_NAME, names.STATUS)
 _MAX_VALUE_BYTES = 125  # the longest whose lengths take one byte each on the wire
 _BEFORE_VALUE = [(key, key.encode() + b"\x12") for key in _KEYS]
-_DIGEST = re.compile(rb"\n@([0-9a-f]{64})")
 
 
 def operation(name: str) -> str:
@@ -35,8 +32,3 @@ def tags_in(data: bytes) -> set[str]:
     if b"\n\x05error\x12" in data:
         found.add(ERROR)
     return found
-
-
-def digests_in(data: bytes) -> set[str]:
-    """Every string value that has the form of a digest. One that names no attachment keeps none."""
-    return set(map(bytes.decode, _DIGEST.findall(data)))

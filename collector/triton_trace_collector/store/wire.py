@@ -43,10 +43,13 @@ _MESSAGES = {
         "dropped_events_count": (12, "?uint32"),
         "dropped_links_count": (14, "?uint32"),
     },
+    # Occurrences of a message field that is not repeated are merged, so this has the attributes of all spans.
+    "MergedSpans": {"spans": (2, "MergedSpan")},
+    "MergedSpan": {"attributes": (9, "*bytes")},
     "Link": {"trace_id": (1, "bytes"), "span_id": (2, "bytes")},
     "Pair": {"key": (1, "string"), "value": (2, "Value")},
     "Value": {"text": (1, "string"), "number": (3, "int64"), "array": (5, "Array")},
-    # Occurrences of a message field that is not repeated are merged, so all elements land in one `Elements`.
+    # In the same way, all elements land in one `Elements`.
     "Array": {"elements": (1, "Elements")},
     "Elements": {"texts": (1, "*string"), "numbers": (3, "*int64")},
 }
@@ -107,6 +110,11 @@ def _decode(raw: bytes) -> tuple[str, Any]:
 
 
 decode_pair = Memo(_decode, len).__getitem__
+
+
+def all_pairs(scope_spans: bytes) -> list[bytes]:
+    """The attributes of all spans of a ScopeSpans, each still encoded."""
+    return list(_CLASSES["MergedSpans"].FromString(scope_spans).spans.attributes[:])
 
 
 def has_failed(span: Span) -> bool:
