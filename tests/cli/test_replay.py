@@ -36,21 +36,22 @@ CONVERT = """
 """
 
 
+def unreplayed(job, block, **variables):
+    """The messages of one compile that nobody replayed, as arguments for `take_in`."""
+    spool = folder.Spool.of_this_host(str(job.dir))
+    folder.make_private(spool.path)
+    with contextlib.closing(locks.try_lock(starter.lock_path(spool))):
+        job.run(PROGRAM, block, **variables)
+        job.run(CONVERT, traced=False)
+    found = Outbox(spool.outbox).messages()
+    spans = [each.spans() for each in found if each.kind == "spans"]
+    return {"spans": spans, "attachments": [each.attachments() for each in found if each.kind != "spans"]}
+
+
 @pytest.fixture(scope="module")
 def left_undone(make_job):
-    """The messages of three compiles that nobody replayed. The last is Triton 3.6's."""
-    messages = []
-    for version, block in ((None, 64), (None, 128), ("3.6", 64)):
-        job = make_job(triton=version)
-        spool = folder.Spool.of_this_host(str(job.dir))
-        folder.make_private(spool.path)
-        with contextlib.closing(locks.try_lock(starter.lock_path(spool))):
-            job.run(PROGRAM, block)
-            job.run(CONVERT, traced=False)
-        found = Outbox(spool.outbox).messages()
-        spans = [each.spans() for each in found if each.kind == "spans"]
-        messages.append({"spans": spans, "attachments": [each.attachments() for each in found if each.kind != "spans"]})
-    return messages
+    """Three compiles, of which the last is Triton 3.6's."""
+    return [unreplayed(make_job(triton=version), block) for version, block in ((None, 64), (None, 128), ("3.6", 64))]
 
 
 def states(traces):
@@ -75,6 +76,21 @@ def test_a_folder_is_finished_as_far_as_this_triton_can_and_the_other_build_is_n
         assert states(traces) == ["verified"] * 3
         assert any(each.machine for each in traces.lines(traces.compiles()[2].id))
     assert "No recipe is waiting" in job.cli("replay").stderr
+
+
+def test_a_worker_adds_the_figures_of_a_compile_with_inline_passes(make_job):
+    job, worker = make_job(triton=None), make_job(triton=None)
+    worker.dir.mkdir()
+    with worker.traces() as traces:
+        traces.take_in(**unreplayed(job, 64, TRITON_TRACE_PASSES="inline"))
+        [before] = traces.compiles()
+    worker.cli("replay")
+    with worker.traces() as traces:
+        [after] = traces.compiles()
+    assert [(row.passes_state, row.replay_state, bool(row.registers)) for row in (before, after)] == [
+        ("inline", "pending", False),
+        ("inline", "verified", True),
+    ]
 
 
 def test_a_recipe_that_cannot_be_read_is_left_with_a_line(make_job, left_undone):

@@ -237,6 +237,33 @@ def test_claims_and_pending_recipes(another, later):
     assert (answer.granted, answer.done) == (loser.recipe, [used.recipe])
 
 
+def test_the_recipe_of_a_compile_with_inline_passes_is_pending_until_it_is_replayed(collector):
+    process = Process()
+    waiting, replayed = process.compile("waiting"), process.compile("replayed")
+    for compiled in (waiting, replayed):
+        process.replay(compiled, inline=True)
+    send(collector, process)
+    assert [each.kernel for each in collector.reader.pending_recipes(10)] == ["waiting", "replayed"]
+    process.replay(replayed)
+    send(collector, process)
+    assert [each.kernel for each in collector.reader.pending_recipes(10)] == ["waiting"]
+    assert [row.replay_state for row in rows(collector, passes_state="inline")] == ["pending", "verified"]
+    assert collector.claim([waiting.recipe], "worker", 60).granted and not collector.reader.pending_recipes(10)
+
+
+def test_only_an_attribute_that_names_attachments_keeps_them(collector, later):
+    one, listed, mentioned = sent = [attachments.whole(text) for text in (b"one", b"listed", b"mentioned")]
+    process = Process()
+    named = {"a.digest": one.digest, "b.digests": ["no digest", listed.digest], "note": mentioned.digest}
+    process.span("first", None, trace_id := process.new_id(), attributes={"c.digest": 7, "d.digests": [1, 2]})
+    process.span("second", None, trace_id, ("second",), named)
+    collector.put(sent)
+    send(collector, process)
+    later(2 * HOUR)
+    collector.store.index.remove_attachments(clock.now_us() - HOUR)
+    assert collector.attachments.missing([each.digest for each in sent]) == [mentioned.digest]
+
+
 def test_attachments_are_checked_and_stored_once(collector):
     base, text = b"module {}\n" * 50, b"module {}\n" * 50 + b"// here"
     forged, orphan = attachments.whole(b"one thing"), attachments.delta(b"text", b"absent")

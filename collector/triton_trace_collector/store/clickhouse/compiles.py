@@ -84,7 +84,12 @@ class CompileRows:
 
     def pending(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
         self._database.catch_up(CLAIMS)
-        waiting = "passes_state = 'pending' AND recipe != ''"
+        # The state of a compile with inline passes does not tell whether its recipe has been replayed.
+        of_inline = "SELECT 'outcome/' || recipe FROM job_compiles WHERE passes_state = 'inline'"
+        replayed = f"'outcome/' || recipe IN (SELECT topic FROM facts WHERE topic IN ({of_inline}))"
+        waiting = (
+            f"passes_state IN ('pending', 'inline') AND recipe != '' AND (passes_state = 'pending' OR NOT {replayed})"
+        )
         waiting += "" if build is None else f" AND build = {literal(build)}"
         key = JOB_COMPILES.key
         # Finding their keys first spares FINAL from merging all the other rows.

@@ -90,10 +90,13 @@ def by_prefix(connection: sqlite3.Connection, prefix: str, limit: int) -> list[C
 
 
 def pending(connection: sqlite3.Connection, limit: int, build: str | None, now_us: int) -> list[Compile]:
+    # The state of a compile with inline passes does not tell whether its recipe has been replayed.
     sql = """
         SELECT data FROM (
             SELECT rowid AS chosen, min(urgency) AS urgency, start_us FROM compiles INDEXED BY compiles_not_verified
-            WHERE passes_state != 'verified' AND passes_state = 'pending' AND recipe IS NOT NULL
+            WHERE passes_state != 'verified' AND passes_state IN ('pending', 'inline') AND recipe IS NOT NULL
+                AND (passes_state = 'pending'
+                    OR NOT EXISTS (SELECT 1 FROM facts WHERE subject = recipe AND kind = 'outcome'))
                 AND build = ifnull(?, build) AND recipe NOT IN (SELECT recipe FROM leases WHERE until_us > ?)
             GROUP BY recipe ORDER BY 2, 3 LIMIT ?
         ) AS best JOIN compiles ON compiles.rowid = chosen ORDER BY best.urgency, best.start_us"""
