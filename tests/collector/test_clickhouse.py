@@ -1,6 +1,7 @@
 """What the ClickHouse index must do without transactions. test_store_contract.py has what every index must do."""
 
 import contextlib
+import dataclasses
 import math
 import threading
 import time
@@ -11,6 +12,7 @@ import pytest
 from tests.support.jobs import wait_until
 from tests.support.spans import MS, Process, singly
 from tests.support.stores import clickhouse_engine, clickhouse_url  # noqa: F401
+from triton_trace_collector import clock
 from triton_trace_collector.errors import TraceError, UnavailableError
 from triton_trace_collector.ingest.batches import to_batch
 from triton_trace_collector.reader import CompileFilter
@@ -210,7 +212,7 @@ def test_writes_and_lookups_read_little_of_a_large_store(opened, monkeypatch):
     index.touch_attachments(["pack"], LATER + 100)
     assert index.attachments(["pack"])["pack"].touched_us == LATER + 100
     with pytest.raises(UnavailableError, match="TOO_MANY_ROWS"):
-        index.usage()
+        database.number("SELECT uniqExact(trace_id) FROM traces")
 
 
 def test_a_search_that_the_engine_stops_is_too_slow_and_no_outage(opened):
@@ -301,6 +303,27 @@ def test_a_newer_database_is_refused(opened):
         opened()
 
 
+def test_a_setting_is_shared_and_the_last_write_wins_whatever_the_clocks(opened, monkeypatch):
+    one, two = opened(), opened()
+    assert one.setting("limits") is None
+    one.set_setting("limits", b"\xff first")
+    assert two.setting("limits") == b"\xff first"
+    monkeypatch.setattr(clock, "now_us", lambda: 1)
+    two.set_setting("limits", b"second")
+    assert (one.setting("limits"), one.setting("other")) == (b"second", None)
+
+
+def test_a_collector_starts_on_a_cluster_without_a_statement_that_needs_every_replica(opened, monkeypatch):
+    """The engine has no cluster, so it fails ON CLUSTER, as a cluster does while one of its servers is down."""
+    database = opened()._database
+    monkeypatch.setattr(database, "address", dataclasses.replace(database.address, cluster="main"))
+    monkeypatch.setattr(database, "catch_up", lambda *_: None)  # this one concerns only the replica that is asked
+    schema.prepare(database)
+    database.run("DROP TABLE settings")
+    with pytest.raises(UnavailableError, match=r"(?i)cluster|zookeeper|DistributedDDL"):
+        schema.prepare(database)
+
+
 def test_clickhouse_parses_the_statements_for_a_cluster(clickhouse_engine):  # noqa: F811
     """Running them takes Keeper: see TEST_CLICKHOUSE_URL in tests/support/stores.py."""
     database, address = clickhouse_engine[0], clickhouse.parse_address("clickhouse://db/traces?cluster=main-1")
@@ -314,7 +337,7 @@ def test_clickhouse_parses_the_statements_for_a_cluster(clickhouse_engine):  # n
     for statement in [*sent, *(schema.create_statement(table, address) for table in schema.TABLES)]:
         [(parsed,)] = database.select(f"SELECT formatQuerySingleLine(unhex('{statement.encode().hex()}'))")
         assert "SYNC REPLICA" in parsed or ("ON CLUSTER `main-1`" in parsed and "ReplicatedReplacing" in parsed)
-    settings = clickhouse.database._CLUSTER_SETTINGS
+    settings = clickhouse.database._CLUSTER_SETTINGS | clickhouse.database._CLUSTER_DDL_SETTINGS
     assert database.number(f"SELECT 1 SETTINGS {', '.join(f'{name} = {value!r}' for name, value in settings.items())}")
 
 

@@ -6,12 +6,13 @@ import itertools
 import pytest
 
 from tests.support.spans import Process
-from tests.support.stored import HOUR, later, rows  # noqa: F401
+from tests.support.stored import HOUR, later, rows, send  # noqa: F401
 from tests.support.stores import clickhouse_engine, clickhouse_url  # noqa: F401
 from triton_trace_collector import clock, retention
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import UnavailableError
 from triton_trace_collector.store import sqlite
+from triton_trace_collector.store.attachments import TooLateError
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.pack import Pack
@@ -20,6 +21,7 @@ pytest.importorskip("clickhouse_connect")
 
 from triton_trace_collector.store import clickhouse
 from triton_trace_collector.store.clickhouse import schema
+from triton_trace_collector.store.clickhouse.database import ErrorCode, StatementError
 
 
 @pytest.fixture
@@ -37,7 +39,7 @@ def stalled(collector, place, meanwhile):
 
     Yields a list that is empty if there was no such statement.
     """
-    database, numbers, reached = collector.store.index._database, itertools.count(), []
+    index, numbers, reached = collector.store.index, itertools.count(), []
 
     def stalling(real):
         def call(statement, *rest):
@@ -50,13 +52,18 @@ def stalled(collector, place, meanwhile):
         return call
 
     with pytest.MonkeyPatch.context() as patch:
-        for method in ("select", "columns", "run", "insert"):
+        databases = [index._database, index._for_retention()]
+        for database, method in itertools.product(databases, ("select", "columns", "run", "insert")):
             patch.setattr(database, method, stalling(getattr(database, method)))
         yield reached
 
 
 def cut_short():
     raise UnavailableError("down")
+
+
+def deny():
+    raise StatementError("not enough privileges", ErrorCode.ACCESS_DENIED)
 
 
 def family():
@@ -120,6 +127,61 @@ def test_a_touch_that_stalls_across_a_prune_claims_only_what_can_be_read(pair, l
     later(48 * HOUR)
     prune_attachments(pruner)
     assert empty(asker, schema.ATTACHMENTS, schema.MEMBERS) and not list(asker.store.blobs.keys())
+
+
+@pytest.mark.parametrize("action", ["put", "touch"])
+def test_an_insert_that_hangs_for_days_never_names_a_deleted_blob(pair, later, action):  # noqa: F811
+    (sender, pruner), outcomes = pair, []
+    for hanging in ("pin", "row"):
+        text = f"{action} {hanging}".encode()
+        digest, database = ids.digest(text), sender.store.index._database
+        if action == "touch":
+            put(sender, attachments.whole(text))
+            later(48 * HOUR)
+
+        def insert(table, rows, hanging=hanging, real=database.insert):
+            if table is schema.ATTACHMENTS and rows and ("row" if rows[0][1] else "pin") == hanging:
+                later(72 * HOUR)
+                prune_attachments(pruner)
+            real(table, rows)
+
+        with pytest.MonkeyPatch.context() as patch, contextlib.suppress(TooLateError):
+            patch.setattr(database, "insert", insert)
+            sender.put([attachments.whole(text)]) if action == "put" else sender.attachments.missing([digest])
+        outcomes.append("missing" if sender.attachments.missing([digest]) else read(sender, [text]) == [text])
+    assert outcomes == ["missing", True]
+    later(31 * 24 * HOUR)
+    prune_attachments(pruner)
+    assert empty(sender, schema.ATTACHMENTS) and not list(sender.store.blobs.keys())
+
+
+def test_a_dry_run_counts_what_the_removal_takes(pair, later):  # noqa: F811
+    (collector, _), old, new = pair, Process("old"), Process("new")
+    for kernel in ("shared", "gone"):
+        old.replay(old.compile(kernel))
+    send(collector, old)
+    later(48 * HOUR)
+    new.compile("shared")
+    send(collector, new)
+    index, before_us = collector.store.index, clock.now_us() - HOUR
+    usage, planned = index.usage(), index.removable(before_us, before_us)
+    removed, unused = index.remove_traces(before_us), index.remove_attachments(before_us)
+    assert (planned.traces, planned.compiles) == (removed.traces, removed.compiles) == (3, 2)
+    assert planned.attachments == unused > 0
+    assert planned.attachment_bytes == usage.attachment_bytes - index.usage().attachment_bytes
+
+
+def test_a_deletion_that_failed_earlier_does_not_block_later_prunes(pair, later):  # noqa: F811
+    collector, _ = pair
+    put(collector, attachments.whole(b"old"))
+    later(48 * HOUR)
+    with pytest.raises(UnavailableError, match="cannot ever succeed"):
+        collector.store.index._database.run("DELETE FROM attachments WHERE throwIf(blob != '', 'cannot ever succeed')")
+    denied = stalled(collector, "FROM system.mutations", deny)
+    with denied, pytest.raises(UnavailableError, match=r"run: KILL MUTATION WHERE .* table = 'attachments'"):
+        prune_attachments(collector)
+    prune_attachments(collector)
+    assert empty(collector, schema.ATTACHMENTS) and not list(collector.store.blobs.keys())
 
 
 def test_a_touch_does_not_bring_back_the_old_blob_of_what_was_pruned_and_sent_again(pair, later):  # noqa: F811

@@ -3,7 +3,7 @@
 chdb serves one process and opens no port. This lets several collectors share it. The SQL runs on the real engine; the
 transport is ours, so it proves nothing about a real server's.
 
-    python -m tests.support.clickhouse_http FOLDER PORT PASSWORD
+    python -m tests.support.clickhouse_http FOLDER[?config-file=FILE] PORT PASSWORD
 """
 
 import base64

@@ -1,8 +1,12 @@
 """Where each attachment is. Collectors that store one at the same moment may leave several rows for its digest.
 
+A *pin* is a row with neither blob nor parent. It keeps retention from deleting the digest's blobs, and is written
+before each row that names a blob. Retention keeps a pin until that row has arrived, so an insert that hangs cannot end
+up naming a deleted blob.
+
 A touch writes rows again, which undoes a deletion that had already chosen them. That is right only while their blobs
-are there. So it first writes a pin for each blob, a row with neither blob nor parent, and then looks whether the blob's
-own row is still there. Retention removes that row before it asks what is `known`: one of the two must see the other.
+are there. So after its pins, it looks whether the blob's own row is still there. Retention removes that row before it
+asks what is `known`: one of the two must see the other.
 """
 
 from collections.abc import Collection
@@ -38,15 +42,15 @@ class AttachmentRows:
         return found
 
     def add(self, rows: Collection[AttachmentRow]) -> None:
-        if rows and not self._batcher.submit(rows):
-            raise TooLateError
+        self._write([_pin(row.digest, row.touched_us) for row in rows if row.blob])
+        self._write(rows)
 
     def touch(self, digests: Collection[str], now_us: int) -> None:
         """Touches their ancestors too, and writes the members of packs again."""
         self._database.catch_up(ATTACHMENTS, MEMBERS)
         rows = self._with_ancestors(digests)
         stored = {row.digest for row in rows if row.blob}
-        self.add([AttachmentRow(digest, "", "", 0, now_us) for digest in stored])
+        self._write([_pin(digest, now_us) for digest in stored])
         members = [
             AttachmentRow(digest, "", pack, 0, 0)
             for packs in among("pack", stored)
@@ -61,7 +65,11 @@ class AttachmentRows:
             for row in rows
             if (row.blob in blobs if row.blob else row.parent in left)
         ]
-        self.add([*(member for member in members if member.parent in left), *touched])
+        self._write([*(member for member in members if member.parent in left), *touched])
+
+    def _write(self, rows: Collection[AttachmentRow]) -> None:
+        if rows and not self._batcher.submit(rows):
+            raise TooLateError
 
     def _chosen(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
         """Leaves out a row whose parent is gone: a removal takes them in several steps, and may be cut short."""
@@ -98,6 +106,10 @@ class AttachmentRows:
         # After the pack's row, or a removal would take them for those of a pack that is gone.
         self._database.insert(MEMBERS, [(row.parent, row.digest) for row in rows if row.parent and not row.blob])
         return in_time
+
+
+def _pin(digest: str, now_us: int) -> AttachmentRow:
+    return AttachmentRow(digest, "", "", 0, now_us)
 
 
 def _preference(row: AttachmentRow) -> tuple[bool, bool, str, str]:

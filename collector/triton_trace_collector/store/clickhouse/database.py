@@ -1,6 +1,7 @@
 """The connection to ClickHouse, and how values get into SQL."""
 
 import contextlib
+import enum
 import logging
 import operator
 import re
@@ -27,6 +28,25 @@ _SETTINGS = {
     "local_filesystem_read_method": "pread",
 }
 _CLUSTER_SETTINGS = {"insert_quorum": "auto", "insert_quorum_timeout": 30_000, "allow_nondeterministic_mutations": 1}
+# ClickHouse queues the statement for a server that is down, which runs it when it is back.
+_CLUSTER_DDL_SETTINGS = {"distributed_ddl_output_mode": "null_status_on_timeout", "distributed_ddl_task_timeout": 10}
+_TIMEOUT_SECONDS = 300
+# Retention's statements take as long as the index is large. The driver's TCP keepalive notices a server that is gone.
+_RETENTION_TIMEOUT_SECONDS = 7 * 86_400
+
+
+class ErrorCode(enum.IntEnum):
+    """ClickHouse's own numbers."""
+
+    TIMEOUT_EXCEEDED = 159
+    UNFINISHED = 341
+    ACCESS_DENIED = 497
+
+
+class StatementError(UnavailableError):
+    def __init__(self, message: str, code: int | None) -> None:
+        super().__init__(message)
+        self.code = code  # None if ClickHouse did not answer
 
 
 @dataclass(frozen=True)
@@ -60,15 +80,27 @@ def among(column: str, values: Iterable[str]) -> Iterator[str]:
         yield f"{column} IN {listed(ordered[start : start + _LIST_ITEMS])}"
 
 
+def required_grants(address: Address) -> list[str]:
+    """What an account needs once the database exists."""
+    ours = f"`{address.database}`.*"
+    grants = [f"SELECT, INSERT, ALTER UPDATE, ALTER DELETE, CREATE TABLE ON {ours}"]
+    if address.cluster:
+        grants += [f"SYSTEM SYNC REPLICA ON {ours}", "SELECT ON system.mutations", "CLUSTER ON *.*"]
+    return grants
+
+
 class Database:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, *, for_retention: bool = False) -> None:
         self.address = address
         # The driver logs each failure that it also raises.
         logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)
         settings = _SETTINGS | _CLUSTER_SETTINGS if address.cluster else _SETTINGS
+        options = dict(address.client_options)
+        if "host" in options:
+            options["send_receive_timeout"] = _RETENTION_TIMEOUT_SECONDS if for_retention else _TIMEOUT_SECONDS
         try:
             with self._failures():
-                self._client = clickhouse_connect.get_client(settings=dict(settings), **address.client_options)
+                self._client = clickhouse_connect.get_client(settings=dict(settings), **options)
         except ImportError:
             raise TraceError("--index chdb:// needs ClickHouse's embedded engine: pip install chdb") from None
 
@@ -108,6 +140,36 @@ class Database:
         with self._failures():
             self._client.command(sql)
 
+    def create(self, sql: str) -> None:
+        """Runs a CREATE statement. On a cluster, a server that is down does not make it fail."""
+        with self._failures():
+            self._client.command(sql, settings=dict(_CLUSTER_DDL_SETTINGS) if self.address.cluster else None)
+
+    def delete(self, table: Table, condition: str) -> None:
+        """Returns once the rows are gone.
+
+        ClickHouse retries a failed deletion for ever, and fails every later one on that table. So such deletions are
+        cancelled here. That is safe, since each prune works out anew what must go.
+        """
+        sql = f"DELETE FROM {table.name} WHERE {condition}"
+        try:
+            self.run(sql)
+        except StatementError as error:
+            if error.code != ErrorCode.UNFINISHED:
+                raise
+            unfinished = self._unfinished_deletions(table)
+            try:
+                failed = self.number(
+                    f"SELECT countIf(latest_fail_reason != '') FROM system.mutations WHERE {unfinished}"
+                )
+            except StatementError:
+                advice = f"Have an administrator run: KILL MUTATION WHERE {unfinished}"
+                raise StatementError(f"{error}. {advice}", error.code) from None
+            if not failed:  # as when a replica is down
+                raise
+            self.run(f"KILL MUTATION WHERE {unfinished}")
+            self.run(sql)
+
     def insert(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
             types = [declaration.partition(" CODEC")[0] for declaration in table.columns.values()]
@@ -132,12 +194,15 @@ class Database:
         """Waits until what any replica has deleted from the table is gone on this one, which `catch_up` does not."""
         if self.address.cluster:
             self.catch_up(table)
-            ours = f"database = {literal(self.address.database)} AND table = {literal(table.name)}"
-            if self.number(f"SELECT count() FROM system.mutations WHERE {ours} AND NOT is_done"):
+            if self.number(f"SELECT count() FROM system.mutations WHERE {self._unfinished_deletions(table)}"):
                 self.run(f"SYSTEM SYNC REPLICA {table.name}")
 
     def close(self) -> None:
         self._client.close()
+
+    def _unfinished_deletions(self, table: Table) -> str:
+        # `parse_address` allows no quote in the name.
+        return f"database = '{self.address.database}' AND table = '{table.name}' AND NOT is_done"
 
     @contextlib.contextmanager
     def _failures(self) -> Iterator[None]:
@@ -147,4 +212,8 @@ class Database:
             said = " ".join(str(error).split())
             gist = re.search(r"DB::Exception: (.*?)(?: \(version | \(for url |$)|\[Errno -?\d+\] ([^\"')]*)", said)
             cause = (gist[1] or gist[2] if gist else said)[:400]
-            raise UnavailableError(f"cannot use ClickHouse at {self.address.place}: {cause}") from None
+            number = re.search(r"\bCode: (\d+)", said)
+            code = int(number[1]) if number else None
+            if code == ErrorCode.ACCESS_DENIED:
+                cause += f". The account needs these grants: {'; '.join(required_grants(self.address))}"
+            raise StatementError(f"cannot use ClickHouse at {self.address.place}: {cause}", code) from None

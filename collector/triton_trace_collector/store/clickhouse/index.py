@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 import time
 from collections.abc import Collection, Generator, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
-from triton_trace_collector.errors import UnavailableError
+from triton_trace_collector import clock
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.reader import CompileFilter
@@ -18,9 +19,17 @@ from triton_trace_collector.store.clickhouse.attachments import AttachmentRows
 from triton_trace_collector.store.clickhouse.batcher import Batcher
 from triton_trace_collector.store.clickhouse.claims import Claims
 from triton_trace_collector.store.clickhouse.compiles import CompileRows
-from triton_trace_collector.store.clickhouse.database import SMALL_BLOCKS, Database, among, listed, literal
+from triton_trace_collector.store.clickhouse.database import (
+    SMALL_BLOCKS,
+    Database,
+    ErrorCode,
+    StatementError,
+    among,
+    listed,
+    literal,
+)
 from triton_trace_collector.store.clickhouse.jobs import JobSums
-from triton_trace_collector.store.clickhouse.schema import CHUNKS, FACTS, OPERATIONS, TRACES
+from triton_trace_collector.store.clickhouse.schema import CHUNKS, FACTS, OPERATIONS, SETTINGS, TRACES
 from triton_trace_collector.store.records import (
     AttachmentRow,
     Batch,
@@ -44,6 +53,8 @@ _ODD_JOB = "job"  # the term of a job's name that is no string
 class ClickHouseIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._retention_database: Database | None = None
+        self._connecting = threading.Lock()
         self._jobs = JobSums(database)
         self._rows = CompileRows(database, self.facts, self._jobs)
         self._claims = Claims(database)
@@ -130,21 +141,48 @@ class ClickHouseIndex:
         self._attachments.touch(digests, now_us)
 
     def remove_traces(self, before_us: int) -> Removed:
-        removed = retention.remove_traces(self._database, self._jobs, before_us)
+        removed = retention.remove_traces(self._for_retention(), self._jobs, before_us)
         self._forget_operations_at = 0.0
         return removed
 
     def remove_attachments(self, before_us: int) -> int:
-        return retention.remove_attachments(self._database, before_us)
+        return retention.remove_attachments(self._for_retention(), before_us)
+
+    def removable(self, before_us: int, unused_before_us: int) -> Usage:
+        return retention.removable(self._for_retention(), before_us, unused_before_us)
 
     def received_cutoff(self, fraction: float) -> int:
-        return retention.received_cutoff(self._database, fraction)
+        return retention.received_cutoff(self._for_retention(), fraction)
 
     def usage(self) -> Usage:
-        return retention.usage(self._database)
+        return retention.usage(self._for_retention())
+
+    def setting(self, name: str) -> bytes | None:
+        stored = self._setting(name)
+        return stored[0] if stored else None
+
+    def set_setting(self, name: str, value: bytes) -> None:
+        stored = self._setting(name)
+        # Above the stored version even if the collector that wrote it has a clock that is ahead.
+        self._database.insert(SETTINGS, [(name, value, max(clock.now_us(), stored[1] + 1 if stored else 0))])
 
     def close(self) -> None:
         self._database.close()
+        if self._retention_database:
+            self._retention_database.close()
+
+    def _setting(self, name: str) -> Sequence[Any] | None:
+        self._database.catch_up(SETTINGS)
+        rows = self._database.select(f"SELECT data, version FROM settings FINAL WHERE name = {literal(name)}")
+        return rows[0] if rows else None
+
+    def _for_retention(self) -> Database:
+        """A second connection, whose statements may take far longer than a sender or a reader should wait."""
+        with self._connecting:
+            if self._retention_database is None:
+                self._retention_database = Database(self._database.address, for_retention=True)
+                self._retention_database.use()
+            return self._retention_database
 
     def _select_by(self, deadline: float, sql: str) -> Sequence[Sequence[Any]]:
         seconds = min(deadline - time.monotonic(), 86_400)
@@ -152,8 +190,8 @@ class ClickHouseIndex:
             raise TooSlowError
         try:
             return self._database.select(f"{sql} {SMALL_BLOCKS}, max_execution_time = {math.ceil(seconds)}")
-        except UnavailableError as error:
-            if "TIMEOUT_EXCEEDED" in str(error):
+        except StatementError as error:
+            if error.code == ErrorCode.TIMEOUT_EXCEEDED:
                 raise TooSlowError from None
             raise
 

@@ -5,7 +5,7 @@ trace that is written to meanwhile keeps what it still has, and a removal that w
 
 Each replica runs a deletion's subqueries later, outside our session, and once for each part of the table. So they name
 tables in full, and their sets hold hashes, which are several times cheaper than ids. Of two ids with one hash, both
-stay while either must.
+stay while either must. They have no UNION, which ClickHouse 25.8 cannot run inside a deletion.
 """
 
 import functools
@@ -14,67 +14,98 @@ from collections.abc import Callable
 from triton_trace_collector.store import terms
 from triton_trace_collector.store.clickhouse.database import Database, listed, literal
 from triton_trace_collector.store.clickhouse.jobs import JobSums
-from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS, CHUNKS, JOB_COMPILES, TABLES, TRACES
+from triton_trace_collector.store.clickhouse.schema import (
+    ATTACHMENTS,
+    CHUNKS,
+    CLAIMS,
+    COMPILES,
+    FACTS,
+    JOB_COMPILES,
+    JOBS,
+    LISTS,
+    MEMBERS,
+    OPERATIONS,
+    TABLES,
+    TRACES,
+)
 from triton_trace_collector.store.records import Removed, Usage
 
 # In a megabyte of memory: exact for tens of thousands, and within 0.1% beyond.
 _DISTINCT = "uniqCombined64(20)"
 _LAST_RECEIVED = "SELECT trace_id, max(received_us) AS last_us FROM traces GROUP BY trace_id"
 _ORPHANS_AT_ONCE = 2000  # Keeper holds a deletion's text, and takes a megabyte
+_PIN = "blob = '' AND parent = ''"
+_UNANSWERED_PIN_US = 30 * 86_400_000_000  # how long a pin waits for its row, after its time is up
 _Choice = Callable[[str], str]  # gives a condition on a column of trace ids
 
 
 def remove_traces(database: Database, jobs: JobSums, before_us: int) -> Removed:
     database.catch_up_everywhere(TRACES, JOB_COMPILES)
-    name, before, removed = f"`{database.address.database}`", literal(before_us), Removed()
-    hashes = f"SELECT cityHash64(trace_id) AS hash FROM {name}.traces GROUP BY hash HAVING max(received_us) < {before}"
-    recipes = f"SELECT cityHash64(left(recipe, 32)) FROM {name}.job_compiles"
-
-    def old(column: str) -> str:
-        return f"cityHash64({column}) IN ({hashes})"
-
-    unused = f"{old('trace_id')} AND cityHash64(trace_id) NOT IN ({recipes} WHERE NOT {old('id')})"
+    name, before, removed = _name(database), literal(before_us), Removed()
+    old, unused = functools.partial(_is_old, name, before_us), _is_unused(name, before_us)
     removed.traces = database.number(f"SELECT uniqExact(trace_id) FROM traces WHERE {unused}")
     if removed.traces:
         _remove_compiles(database, jobs, old, removed)
         # The compiles that are left are those that stay.
-        _remove_spans(database, f"{old('trace_id')} AND cityHash64(trace_id) NOT IN ({recipes})", removed)
+        _remove_spans(database, f"{old('trace_id')} AND cityHash64(trace_id) NOT IN ({_recipes(name)})", removed)
     while orphans := _orphans(database):
         chosen = functools.partial(_without_receipt, name, listed(orphans))
         _remove_compiles(database, jobs, chosen, removed)
         _remove_spans(database, chosen("trace_id"), removed)
         removed.traces += len(orphans)
     if removed.traces:
-        database.run(f"DELETE FROM claims WHERE until_us < {before}")
+        database.delete(CLAIMS, f"until_us < {before}")
         # Passes are drawn on reading, so a chunk need not have one among its terms.
-        database.run(
-            f"DELETE FROM operations WHERE received_us < {before}"
+        database.delete(
+            OPERATIONS,
+            f"received_us < {before}"
             f" AND (service NOT IN (SELECT service FROM {name}.chunks)"
             f" OR NOT startsWith(name, 'pass ') AND {literal(terms.operation(''))} || name"
-            f" NOT IN (SELECT DISTINCT arrayJoin(terms) FROM {name}.chunks))"
+            f" NOT IN (SELECT DISTINCT arrayJoin(terms) FROM {name}.chunks))",
         )
     return removed
 
 
+def _name(database: Database) -> str:
+    return f"`{database.address.database}`"
+
+
+def _is_old(name: str, before_us: int, column: str) -> str:
+    return (
+        f"cityHash64({column}) IN (SELECT cityHash64(trace_id) AS hash FROM {name}.traces"
+        f" GROUP BY hash HAVING max(received_us) < {literal(before_us)})"
+    )
+
+
+def _is_unused(name: str, before_us: int) -> str:
+    """A condition on `trace_id`: the trace is old, and is not that of a newer compile's recipe."""
+    used = f"{_recipes(name)} WHERE NOT {_is_old(name, before_us, 'id')}"
+    return f"{_is_old(name, before_us, 'trace_id')} AND cityHash64(trace_id) NOT IN ({used})"
+
+
+def _recipes(name: str) -> str:
+    return f"SELECT cityHash64(left(recipe, 32)) FROM {name}.job_compiles"
+
+
 def _remove_compiles(database: Database, jobs: JobSums, chosen: _Choice, tally: Removed) -> None:
-    name = f"`{database.address.database}`"
+    name = _name(database)
     tally.compiles += database.number(f"SELECT uniqExact(id) FROM compiles WHERE {chosen('id')}")
     # These go first, or a replay that ends meanwhile would write the rows of its recipe's old compiles again.
-    database.run(f"DELETE FROM facts WHERE startsWith(topic, 'user/') AND {chosen('trace_id')}")
-    for table in ("compiles", "job_compiles"):
-        database.run(f"DELETE FROM {table} WHERE {chosen('id')}")
+    database.delete(FACTS, f"startsWith(topic, 'user/') AND {chosen('trace_id')}")
+    for table in (COMPILES, JOB_COMPILES):
+        database.delete(table, chosen("id"))
     changed = f"SELECT DISTINCT job FROM {name}.lists WHERE list = '' AND job != '' AND {chosen('id')}"
     jobs.stamp(database.column(changed))
-    database.run(f"DELETE FROM jobs WHERE job IN ({changed}) AND job NOT IN (SELECT job FROM {name}.job_compiles)")
-    database.run(f"DELETE FROM lists WHERE {chosen('id')}")
+    database.delete(JOBS, f"job IN ({changed}) AND job NOT IN (SELECT job FROM {name}.job_compiles)")
+    database.delete(LISTS, chosen("id"))
 
 
 def _remove_spans(database: Database, condition: str, tally: Removed) -> None:
     results = f"SELECT DISTINCT topic, trace_id FROM facts WHERE startsWith(topic, 'result/') AND {condition}"
     subjects = ((topic.removeprefix("result/"), trace_id) for topic, trace_id in database.select(results))
     tally.recipes += [subject for subject, trace_id in subjects if subject != trace_id]
-    for table in ("facts", "chunks", "traces"):
-        database.run(f"DELETE FROM {table} WHERE {condition}")
+    for table in (FACTS, CHUNKS, TRACES):
+        database.delete(table, condition)
 
 
 def _orphans(database: Database) -> set[str]:
@@ -100,32 +131,59 @@ def _without_receipt(name: str, ids: str, column: str) -> str:
 
 def remove_attachments(database: Database, before_us: int) -> int:
     database.catch_up_everywhere(ATTACHMENTS, CHUNKS)
-    name, before = f"`{database.address.database}`", literal(before_us)
-    rows = f"{name}.attachments"
-    needed = (
-        f"SELECT cityHash64(arrayJoin(digests)) FROM {name}.chunks"
-        f" UNION ALL SELECT cityHash64(digest) FROM {rows} WHERE touched_us >= {before}"
+    name = _name(database)
+    rows, stale = f"{name}.attachments", f"touched_us < {literal(before_us)}"
+    # Pins go first: once its row is gone, a pin would look as if it were still waiting for it.
+    waiting = (
+        f"SELECT cityHash64(digest) AS hash FROM {rows} GROUP BY hash"
+        f" HAVING maxIf(touched_us, {_PIN}) > maxIf(touched_us, blob != '')"
     )
-    for _ in range(2):  # a delta's base may be a member of a pack
-        needed = (
-            f"SELECT arrayJoin([cityHash64(digest), cityHash64(parent)]) FROM {rows}"
-            f" WHERE cityHash64(digest) IN ({needed})"
-        )
-    # A row's own time protects it even from a subquery that ran before the row arrived.
-    stale = f"touched_us < {before}"
-    unneeded = f"{stale} AND blob != '' AND cityHash64(digest) NOT IN ({needed})"
+    abandoned = f"touched_us < {literal(before_us - _UNANSWERED_PIN_US)}"
+    pins = f"{stale} AND {_PIN} AND ({abandoned} OR cityHash64(digest) NOT IN ({waiting}))"
+    if database.number(f"SELECT count() FROM {rows} WHERE {pins}"):
+        database.delete(ATTACHMENTS, pins)
+    unneeded = _is_unneeded(name, before_us)
     count = database.number(f"SELECT uniqExact(digest) FROM {rows} WHERE {unneeded}")
     if count:
-        database.run(f"DELETE FROM attachments WHERE {unneeded}")
+        database.delete(ATTACHMENTS, unneeded)
     stored = f"SELECT cityHash64(digest) FROM {rows} WHERE blob != ''"
     strays = f"{stale} AND blob = '' AND parent != '' AND cityHash64(parent) NOT IN ({stored})"
     if database.number(f"SELECT count() FROM {rows} WHERE {strays}"):
-        database.run(f"DELETE FROM members WHERE cityHash64(pack) NOT IN ({stored})")
-        database.run(f"DELETE FROM attachments WHERE {strays}")
-    pins = f"{stale} AND blob = '' AND parent = ''"
-    if database.number(f"SELECT count() FROM {rows} WHERE {pins}"):
-        database.run(f"DELETE FROM attachments WHERE {pins}")
+        database.delete(MEMBERS, f"cityHash64(pack) NOT IN ({stored})")
+        database.delete(ATTACHMENTS, strays)
     return count
+
+
+def _is_unneeded(name: str, before_us: int, kept_chunks: str = "true") -> str:
+    """A condition on a row of `attachments`."""
+    rows, before = f"{name}.attachments", literal(before_us)
+    needed = (
+        f"cityHash64(digest) IN (SELECT cityHash64(arrayJoin(digests)) FROM {name}.chunks WHERE {kept_chunks})"
+        f" OR cityHash64(digest) IN (SELECT cityHash64(digest) FROM {rows} WHERE touched_us >= {before})"
+    )
+    for _ in range(2):  # a delta's base may be a member of a pack
+        with_parents = f"SELECT arrayJoin([cityHash64(digest), cityHash64(parent)]) FROM {rows} WHERE {needed}"
+        needed = f"cityHash64(digest) IN ({with_parents})"
+    # A row's own time protects it even from a subquery that ran before the row arrived.
+    return f"touched_us < {before} AND blob != '' AND NOT {needed}"
+
+
+def removable(database: Database, before_us: int, unused_before_us: int) -> Usage:
+    """What `remove_traces` and then `remove_attachments` would remove."""
+    database.catch_up(TRACES, JOB_COMPILES, COMPILES, CHUNKS, ATTACHMENTS)
+    name = _name(database)
+    unused = _is_unused(name, before_us)
+    unneeded = _is_unneeded(name, unused_before_us, f"NOT ({unused})")
+    [(attachments, attachment_bytes)] = database.select(
+        f"SELECT uniqExact(digest), sum(stored_bytes) FROM attachments FINAL WHERE {unneeded}"
+    )
+    return Usage(
+        traces=database.number(f"SELECT uniqExact(trace_id) FROM traces WHERE {unused}"),
+        compiles=database.number(f"SELECT uniqExact(id) FROM compiles WHERE {_is_old(name, before_us, 'id')}"),
+        attachments=attachments,
+        index_bytes=0,
+        attachment_bytes=attachment_bytes,
+    )
 
 
 def received_cutoff(database: Database, fraction: float) -> int:
@@ -141,9 +199,10 @@ def usage(database: Database) -> Usage:
     live = dict(
         map(tuple, database.select(" UNION ALL ".join(f"SELECT '{t.name}', count() FROM {t.name}" for t in TABLES)))
     )
-    parts = database.select(
-        "SELECT table, sum(bytes_on_disk), sum(rows) FROM system.parts"
-        f" WHERE active AND database = {literal(database.address.database)} GROUP BY table"
+    # Every account may read system.tables, while system.parts takes a grant.
+    sizes = database.select(
+        "SELECT name, total_bytes, total_rows FROM system.tables"
+        f" WHERE database = {literal(database.address.database)} AND name IN {listed(live)}"
     )
     [(attachments, attachment_bytes)] = database.select(
         f"SELECT {_DISTINCT}(digest), sum(stored_bytes) FROM attachments FINAL WHERE blob != ''"
@@ -152,6 +211,6 @@ def usage(database: Database) -> Usage:
         traces=database.number(f"SELECT {_DISTINCT}(trace_id) FROM traces"),
         compiles=database.number("SELECT count() FROM compiles FINAL"),
         attachments=attachments,
-        index_bytes=sum(size * live.get(table, 0) // max(rows, 1) for table, size, rows in parts),
+        index_bytes=sum(size * live[table] // max(rows, 1) for table, size, rows in sizes),
         attachment_bytes=attachment_bytes,
     )

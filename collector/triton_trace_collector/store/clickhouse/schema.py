@@ -118,25 +118,27 @@ CLAIMS = Table(
     version="state",
 )
 FORMATS = Table("formats", {"version": "UInt32", "applied_us": "Int64"}, key="version", version="applied_us")
+SETTINGS = Table("settings", {"name": "String", "data": "String", "version": "Int64"}, key="name", version="version")
+# The tables that hold traces and attachments.
 TABLES = (CHUNKS, TRACES, FACTS, COMPILES, JOB_COMPILES, LISTS, JOBS, OPERATIONS, ATTACHMENTS, MEMBERS, CLAIMS)
 
 
 def prepare(database: Database) -> None:
-    """Collectors that start together may all do this, so every statement of a migration must bear repeating."""
-    address = database.address
+    """Creates what is missing, and runs no DDL otherwise. Collectors that start together may all do this."""
+    address, name = database.address, literal(database.address.database)
     # An account that was given a database need not have the right to create one.
-    if not database.number(f"SELECT count() FROM system.databases WHERE name = {literal(address.database)}"):
-        database.run(f"CREATE DATABASE IF NOT EXISTS `{address.database}`{_on_cluster(address)}")
+    if not database.number(f"SELECT count() FROM system.databases WHERE name = {name}"):
+        database.create(f"CREATE DATABASE IF NOT EXISTS `{address.database}`{_on_cluster(address)}")
     database.use()
-    database.run(create_statement(FORMATS, address))
-    database.catch_up(FORMATS)
-    found = database.number("SELECT max(version) FROM formats")
-    migrations = [[create_statement(table, address) for table in TABLES]]
-    what = f"the database {address.database} at {address.place}"
-    for version, statements in pending_migrations(what, found, migrations):
-        for statement in statements:
-            database.run(statement)
-        database.insert(FORMATS, [(version, clock.now_us())])
+    existing, found = set(database.column(f"SELECT name FROM system.tables WHERE database = {name}")), 0
+    if FORMATS.name in existing:
+        database.catch_up(FORMATS)
+        found = database.number("SELECT max(version) FROM formats")
+    pending = pending_migrations(f"the database {address.database} at {address.place}", found, [TABLES])
+    for table in (FORMATS, SETTINGS, *TABLES):
+        if table.name not in existing:
+            database.create(create_statement(table, address))
+    database.insert(FORMATS, [(version, clock.now_us()) for version, _ in pending])
 
 
 def create_statement(table: Table, address: Address) -> str:
