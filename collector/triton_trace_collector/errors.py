@@ -23,3 +23,8 @@ class UnavailableError(TraceError):
     """A collector or store cannot be reached, or is overloaded."""
 
     status = 503
+
+
+class DiskFullError(UnavailableError):
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} cannot be written, since its disk is full: free some space there")

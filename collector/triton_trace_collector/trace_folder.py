@@ -3,23 +3,36 @@
 import contextlib
 import fcntl
 import os
-import time
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypedDict
 
 import msgspec
 
-from triton_trace_collector import retention
+from triton_trace_collector import clock, retention
 from triton_trace_collector.collector import Collector
-from triton_trace_collector.errors import TraceError
+from triton_trace_collector.errors import DiskFullError, TraceError
 from triton_trace_collector.ingest import outboxes
-from triton_trace_collector.store import mirror, sqlite
+from triton_trace_collector.store import mirror, settings, sqlite
+from triton_trace_collector.store.attachments import Attachments
 from triton_trace_collector.store.attributes import from_json
 from triton_trace_collector.store.interfaces import Store
+from triton_trace_collector.store.settings import Policy
+from triton_trace_collector.store.sqlite import reserve
+from triton_trace_proto import disk
 from triton_trace_proto import folder as layout
-from triton_trace_proto.outbox import Message, Outbox, write_durably
+from triton_trace_proto.outbox import Message, Outbox
 
-_PRUNE_EVERY_SECONDS = 86400
+DEFAULT_MAX_BYTES = 20 << 30  # of the embedded store
+_LARGEST_COPY_BYTES = 1 << 30
+
+
+class LimitChanges(TypedDict, total=False):
+    """The limits that the user gave. None lifts one."""
+
+    max_age_seconds: float | None
+    max_bytes: int | None
 
 
 class TraceFolder:
@@ -33,7 +46,9 @@ class TraceFolder:
             self.store_path = mirror.prepare(path) if self.is_mirrored else layout.store(path)
         self._own = Path(self.store_path)
 
-    def open_store(self, index_url: str | None = None, blobs_url: str | None = None) -> Store:
+    def open_store(
+        self, index_url: str | None = None, blobs_url: str | None = None, *, for_pruning: bool = False
+    ) -> Store:
         """The embedded store, or with URLs the fleet's engines in place of its parts."""
         try:
             if index_url:
@@ -43,11 +58,17 @@ class TraceFolder:
         except ImportError as error:
             raise TraceError(f"--index and --blobs need {error.name}: pip install 'triton-trace[fleet]'") from None
         with contextlib.ExitStack() as on_failure:
-            index = clickhouse.open_index(index_url) if index_url else sqlite.open_index(self.store_path)
+            index = (
+                clickhouse.open_index(index_url)
+                if index_url
+                else sqlite.open_index(self.store_path, for_pruning=for_pruning)
+            )
             on_failure.callback(index.close)
             # Retention deletes the blobs that its index does not know, so two indexes must never share them.
             local = os.path.join(self.store_path, "clickhouse") if index_url else self.store_path
-            store = Store(index, s3.open_blobs(blobs_url) if blobs_url else sqlite.open_blobs(local))
+            store = Store(
+                index, s3.open_blobs(blobs_url) if blobs_url else sqlite.open_blobs(local, for_pruning=for_pruning)
+            )
             on_failure.callback(store.blobs.close)
             if blobs_url and retention.holds_others_blobs(store):
                 raise TraceError(
@@ -65,6 +86,8 @@ class TraceFolder:
             with self._lock():
                 waiting = self._waiting()
                 for message, is_ours in waiting:
+                    if disk.free_bytes(self.store_path) < disk.LOW_BYTES + outboxes.room_needed(message):
+                        raise DiskFullError(self.store_path)
                     is_whole = outboxes.take_in(collector, message)
                     if not is_ours:
                         with open(self._own / "taken", "a", opener=_private) as taken:
@@ -75,30 +98,64 @@ class TraceFolder:
                         outboxes.set_aside(message)
                 return len(waiting)
 
-    def policy(self) -> retention.Policy:
-        """That of the `serve` that last ran here, so that a reading command never removes what it means to keep."""
-        with self._errors(), contextlib.suppress(FileNotFoundError):
-            return from_json((self._own / "retention.json").read_bytes(), retention.Policy) or retention.Policy(
-                None, None
-            )
-        return retention.Policy()
-
-    def set_policy(self, policy: retention.Policy) -> None:
+    def waiting(self) -> list[Message]:
         with self._errors():
-            write_durably(self._own / "retention.json", msgspec.json.encode(policy))
+            return [message for message, _ in self._waiting()]
 
-    def prune(self, store: Store, policy: retention.Policy) -> retention.Pruned:
+    def copy_elsewhere(self) -> "tempfile.TemporaryDirectory[str] | None":
+        """A trace folder on another disk, with a copy of the store. None if no disk has room for what waits as well."""
         with self._errors():
+            size = sum(file.stat().st_size for file in self._own.glob("*.db"))
+            needed = 2 * (size + sum(map(outboxes.room_needed, self.waiting())))
+            if size > _LARGEST_COPY_BYTES or (scratch := disk.scratch_folder(needed)) is None:
+                return None
+            layout.make_private(layout.store(scratch.name))
+            sqlite.copy(self.store_path, layout.store(scratch.name))
+            return scratch
+
+    def will_hold_own_data(self) -> None:
+        """To be called before storing anything that does not come from the folder itself."""
+        if self.is_mirrored:
+            with self._errors():
+                mirror.keep(self.store_path)
+
+    def limits(self, store: Store) -> Policy:
+        """Those that the store remembers, or else its defaults."""
+        remembered = settings.LIMITS.read(store.index)
+        return self._first_limits(store) if remembered is None else remembered
+
+    def remember(self, store: Store, changes: LimitChanges | None = None) -> Policy:
+        """Stores the limits, with these changes, and returns them."""
+        remembered = settings.LIMITS.read(store.index)
+        before = self._first_limits(store) if remembered is None else remembered
+        limits = msgspec.structs.replace(before, **changes or {})
+        # ClickHouse has no default to settle, and a replica that lags must not overwrite what another was told.
+        if limits != remembered and (changes or isinstance(store.index, sqlite.SqliteIndex)):
+            settings.LIMITS.write(store.index, limits)
+        if limits.max_age_seconds != before.max_age_seconds:
+            settings.AGE_CHECK_DUE_US.write(store.index, clock.now_us())
+        return limits
+
+    def prune(self, store: Store, policy: Policy) -> retention.Pruned:
+        with self._errors(), self._no_backup():
+            reserve.release(self.store_path)
+            # What waits may use IR that only the store has.
+            Attachments(store).missing({digest for message in self.waiting() for digest in outboxes.uses(message)})
             return retention.prune(store, policy, None if self.is_mirrored else self.path)
 
-    def prune_if_due(self, store: Store) -> None:
-        stamp = self._own / "pruned"
-        with self._errors():
-            is_new = not stamp.exists()
-            if is_new or abs(time.time() - stamp.stat().st_mtime) > _PRUNE_EVERY_SECONDS:
-                stamp.touch(0o600)
-                if not is_new:
-                    self.prune(store, self.policy())
+    def _first_limits(self, store: Store) -> Policy:
+        if not isinstance(store.index, sqlite.SqliteIndex):
+            return Policy()
+        # Release 0.1 kept the limits of the last `serve` in this file, with its own defaults filled in.
+        defaults = earlier = Policy(30 * 86400, 20 << 30)
+        with self._errors(), contextlib.suppress(FileNotFoundError):
+            earlier = from_json((self._own / "retention.json").read_bytes(), Policy) or Policy()
+        max_age_seconds = None if earlier.max_age_seconds == defaults.max_age_seconds else earlier.max_age_seconds
+        if earlier.max_bytes != defaults.max_bytes:
+            return Policy(max_age_seconds, earlier.max_bytes)
+        # A store that is already larger than the default was meant to be.
+        fits = store.index.usage().total_bytes <= DEFAULT_MAX_BYTES
+        return Policy(max_age_seconds, DEFAULT_MAX_BYTES if fits else None)
 
     def _waiting(self) -> list[tuple[Message, bool]]:
         """Each message, and whether it is ours to remove."""
@@ -109,6 +166,17 @@ class TraceFolder:
             messages = [message for message in messages if message.path.name not in taken]
         extra = Outbox(self._extra_outbox).messages() if self._extra_outbox else []
         return [(message, not self.is_mirrored) for message in messages] + [(message, True) for message in extra]
+
+    @contextlib.contextmanager
+    def _no_backup(self) -> Iterator[None]:
+        """A backup locks the store's folder, so that no IR goes between its copies of the index and the blobs."""
+        layout.make_private(self.store_path)
+        descriptor = os.open(self.store_path, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
 
     @contextlib.contextmanager
     def _lock(self) -> Iterator[None]:
@@ -123,6 +191,8 @@ class TraceFolder:
         try:
             yield
         except OSError as error:
+            if disk.is_full_error(error):
+                raise DiskFullError(self.path) from None
             raise TraceError(f"the trace folder {self.path} cannot be used: {error}") from None
 
 

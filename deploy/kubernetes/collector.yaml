@@ -33,7 +33,6 @@ spec:
             - --index=$(INDEX)
             - --blobs=$(BLOBS)
             - --public-url=$(PUBLIC_URL)
-            - --max-age=off # see prune.yaml
           env:
             - { name: TRITON_TRACE_DIR, value: /tmp/triton-trace }
           envFrom:

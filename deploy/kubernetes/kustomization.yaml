@@ -18,4 +18,5 @@ configMapGenerator:
     literals:
       - INDEX=clickhouse://triton_trace@clickhouse.clickhouse.svc/triton_trace
       - BLOBS=s3://my-bucket/triton-trace?region=us-east-1
+      - MAX_AGE=off # such as 30d, to have the daily prune delete older traces
       - PUBLIC_URL=https://triton-trace.example.com

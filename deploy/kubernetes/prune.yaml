@@ -1,4 +1,4 @@
-# Retention reads the whole index and lists the whole bucket, so it runs here once, and not in every collector.
+# Retention reads the whole index and lists the whole bucket, so it runs here, apart from the collectors.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -22,7 +22,7 @@ spec:
           containers:
             - name: prune
               image: triton-trace
-              args: [prune, --index=$(INDEX), --blobs=$(BLOBS), --max-age=30d]
+              args: [prune, --index=$(INDEX), --blobs=$(BLOBS), --max-age=$(MAX_AGE)]
               env:
                 - { name: TRITON_TRACE_DIR, value: /tmp/triton-trace }
               envFrom:

@@ -5,8 +5,6 @@ import os
 import stat
 import subprocess
 import sys
-import threading
-import time
 
 import pytest
 
@@ -19,10 +17,9 @@ from tests.support.stored import *  # noqa: F403
 from tests.support.stored import HOUR, opened, rows, send
 from tests.support.terminal import Cli
 from triton_trace_collector.errors import NotFoundError, TraceError
-from triton_trace_collector.retention import Policy
-from triton_trace_collector.server import chores
 from triton_trace_collector.store import mirror, sqlite
 from triton_trace_collector.store.attachments import Attachments
+from triton_trace_collector.store.settings import Policy
 from triton_trace_collector.store.sqlite import schema
 from triton_trace_collector.trace_folder import TraceFolder
 from triton_trace_proto import attachments
@@ -138,6 +135,22 @@ def test_a_folder_that_cannot_hold_a_store_is_left_untouched(tmp_path, monkeypat
     assert kernels(folder) == ["later", "stored", "waiting"]
 
 
+def test_a_mirror_that_was_written_to_outlasts_a_change_of_its_folder(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    folder, process = tmp_path / "shared", Process()
+    process.compile("imported")
+    folder.mkdir()
+    with monkeypatch.context() as on_nfs:
+        on_nfs.setattr(mirror, "file_system", lambda path: "nfs4")
+        with triton_trace_collector.open(folder) as traces:
+            traces.take_in(attachments=[process.attachments()], spans=[process.request()])
+    put(folder, "stored")
+    assert kernels(folder) == ["stored"]
+    monkeypatch.setattr(mirror, "file_system", lambda path: "nfs4" if path == str(folder) else "ext4")
+    assert kernels(folder) == ["stored"]
+    assert kernels(caplog.messages[0].rpartition("--dir ")[2]) == ["imported"]
+
+
 def test_an_older_store_migrates_and_a_newer_one_is_refused(tmp_path, monkeypatch):
     put(tmp_path, "add")
     assert kernels(tmp_path) == ["add"]
@@ -155,26 +168,6 @@ def test_an_older_store_migrates_and_a_newer_one_is_refused(tmp_path, monkeypatc
     index.write_bytes(b"not a database" * 500)
     with pytest.raises(TraceError, match=r"is damaged .*restore a backup"):
         kernels(tmp_path)
-
-
-def test_a_folder_in_use_has_a_default_retention(tmp_path, later):
-    marker = tmp_path / spool_of(tmp_path).replayed / put(tmp_path, "old").recipe
-    marker.parent.mkdir(parents=True)
-    marker.touch()
-    assert kernels(tmp_path) == ["old"]
-
-    def after_days(days):
-        later(days * 24 * HOUR)
-        os.utime(tmp_path / "store" / "pruned", (0, time.time() - days * 86400))
-
-    after_days(31)
-    assert kernels(tmp_path) == ["old"], "a folder that was put aside stays as it is"
-    put(tmp_path, "new")
-    assert kernels(tmp_path) == ["new"] and not marker.exists()
-    TraceFolder(str(tmp_path)).set_policy(Policy(None, None))
-    after_days(31)
-    put(tmp_path, "newest")
-    assert kernels(tmp_path) == ["new", "newest"], "what `serve` was told holds for readers too"
 
 
 def test_prune_and_serve_apply_retention(job, later):
@@ -201,12 +194,6 @@ def test_prune_says_where_it_cannot_work(job):
     assert not (job.home / "typo").exists()
 
 
-def test_serve_without_limits_never_walks_the_store(tmp_path):
-    before = set(threading.enumerate())
-    with chores.retaining(TraceFolder(str(tmp_path)), None, Policy(None, None)):
-        assert not [thread for thread in set(threading.enumerate()) - before if thread.name == "retention"]
-
-
 def test_retention_never_deletes_the_blobs_of_another_index(tmp_path, monkeypatch, later):
     """Other SQLite files stand in for the fleet's engines."""
     for engine, opener in (("clickhouse", "open_index"), ("s3", "open_blobs")):
@@ -227,15 +214,29 @@ def test_retention_never_deletes_the_blobs_of_another_index(tmp_path, monkeypatc
     folder.open_store(index, bucket).close()
 
 
+def test_blobs_outlast_an_index_that_is_yet_to_be_restored(tmp_path, later):
+    put(tmp_path, "mine")
+    assert kernels(tmp_path) == ["mine"]
+    (tmp_path / "store/index.db").rename(tmp_path / "saved.db")
+    later(2 * HOUR)
+    with opened(tmp_path) as collector:
+        TraceFolder(str(tmp_path)).prune(collector.store, Policy(3600, None))
+    (tmp_path / "saved.db").rename(tmp_path / "store/index.db")
+    assert kernels(tmp_path) == ["mine"]
+
+
 def test_the_documented_backup_of_a_store_in_use_restores(tmp_path):
     script = next(block for block in examples.blocks("collector.md", "python") if "backup" in block)
     with opened(tmp_path / "live") as collector:
         process = Process()
         process.compile("saved")
         send(collector, process)
+        TraceFolder(str(tmp_path / "live")).remember(collector.store, {"max_bytes": 1 << 40})
         subprocess.run([sys.executable, "-c", script, tmp_path / "live", tmp_path / "backup"], check=True)
         assert len(rows(collector)) == 1
     assert kernels(tmp_path / "backup") == ["saved"]
+    with opened(tmp_path / "backup") as restored:
+        assert TraceFolder(str(tmp_path / "backup")).limits(restored.store) == Policy(None, 1 << 40)
 
 
 def test_python_reads_a_job_that_has_just_ended_and_the_docs_examples_run(job):

@@ -16,7 +16,6 @@ from pathlib import Path
 from tests.support.spans import Process
 from tests.support.stored import everything, opened
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.retention import Policy
 from triton_trace_collector.trace_folder import TraceFolder
 from triton_trace_proto import folder as layout
 from triton_trace_proto.outbox import Outbox
@@ -35,7 +34,7 @@ def take_in(path):
     """A message is acknowledged by its removal, so whatever is neither stored nor left is lost for good."""
     folder = TraceFolder(str(path))
     with opened(path) as collector:
-        folder.set_policy(Policy())
+        folder.remember(collector.store)
         folder.take_in(collector)
         state = everything(collector)
         digests = [one.ir for detail in state["details"] for one in (*detail.stages, *detail.passes)]

@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 import shlex
-import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +16,7 @@ from triton_trace.settings import Settings, SettingsError
 from triton_trace.sidecar import control
 from triton_trace_collector.cli import output
 from triton_trace_collector.errors import TraceError
+from triton_trace_proto import disk
 from triton_trace_proto.folder import is_trace_folder, spools
 
 if TYPE_CHECKING:
@@ -117,8 +117,8 @@ def opened(chosen: Settings, must_exist: bool = False) -> Iterator[Traces]:
         if not chosen.endpoint:
             if must_exist:
                 _refuse_other_folder(chosen.dir)
-            if not all(os.access(spool.path, os.W_OK) for spool in spools(chosen.dir)):
-                scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="triton-trace-"))
+            if not all(disk.has_room(spool.path) for spool in spools(chosen.dir)):
+                scratch = stack.enter_context(disk.scratch_folder() or contextlib.nullcontext())
             if problem := control.catch_up(chosen.dir, scratch):
                 output.note(f"The newest compiles may be missing: {problem}.", "yellow")
         place = chosen.endpoint or chosen.dir

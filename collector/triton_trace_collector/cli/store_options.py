@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from triton_trace_collector import units
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import quantities
 
 if TYPE_CHECKING:
-    from triton_trace_collector.retention import Policy
+    from triton_trace_collector.trace_folder import LimitChanges
 
 T = TypeVar("T")
 _PANEL = "Store"
@@ -30,7 +29,7 @@ MaxAge = Annotated[
     str | None,
     typer.Option(
         metavar="AGE",
-        help="Remove traces last added to this long ago, such as `12h` or `7d`, or `off`. Default: 30d.",
+        help="Remove traces last added to this long ago, such as `12h` or `7d`, or `off`. Default: the store's.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -38,32 +37,19 @@ MaxSize = Annotated[
     str | None,
     typer.Option(
         metavar="SIZE",
-        help="Remove the oldest traces past this size, such as `500MB`, or `off`. Default: 20GiB; off with --index.",
+        help="Remove the oldest traces past this size, such as `500MB`, or `off`. Default: the store's.",
         rich_help_panel=_PANEL,
     ),
 ]
 
 
-def policy(max_age: str | None, max_size: str | None, default: Policy) -> Policy:
-    from triton_trace_collector.retention import Policy
-
-    return Policy(
-        _limit("--max-age", max_age, _age_seconds, default.max_age_seconds),
-        _limit("--max-size", max_size, _size_bytes, default.max_bytes),
-    )
-
-
-def default_policy(index: str | None) -> Policy:
-    from triton_trace_collector.retention import Policy
-
-    return Policy(max_bytes=None) if index else Policy()
-
-
-def described(kept: Policy) -> str:
-    age = kept.max_age_seconds
-    limits = [] if age is None else [f"{age / 86400:g} d" if age >= 86400 else units.duration(age * 1000)]
-    limits += [] if kept.max_bytes is None else [units.size(kept.max_bytes)]
-    return f"at most {' and '.join(limits)}" if limits else "everything"
+def limit_changes(max_age: str | None, max_size: str | None) -> LimitChanges:
+    changes: LimitChanges = {}
+    if max_age is not None:
+        changes["max_age_seconds"] = _limit("--max-age", max_age, _age_seconds)
+    if max_size is not None:
+        changes["max_bytes"] = _limit("--max-size", max_size, _size_bytes)
+    return changes
 
 
 def parsed(flag: str, text: str, parse: Callable[[str], T]) -> T:
@@ -73,9 +59,7 @@ def parsed(flag: str, text: str, parse: Callable[[str], T]) -> T:
         raise TraceError(f"{flag} {error}") from None
 
 
-def _limit(flag: str, text: str | None, parse: Callable[[str], T], default: T | None) -> T | None:
-    if text is None:
-        return default
+def _limit(flag: str, text: str, parse: Callable[[str], T]) -> T | None:
     return None if text.strip().lower() in _NO_LIMIT else parsed(flag, text, parse)
 
 

@@ -5,10 +5,10 @@ import fcntl
 import os
 import subprocess
 import sys
-import tempfile
 import warnings
 from pathlib import Path
 
+from triton_trace_proto import disk
 from triton_trace_proto import folder as layout
 
 
@@ -16,9 +16,9 @@ class Journals:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._converted: set[tuple[Path, int, bool]] = set()
-        writable = all(os.access(spool.path, os.W_OK) for spool in layout.spools(folder))
-        self._scratch = None if writable else tempfile.TemporaryDirectory(prefix="triton-trace-")
-        self.outbox = self._scratch.name if self._scratch else None  # for a folder that cannot be written
+        writable = all(disk.has_room(spool.path) for spool in layout.spools(folder))
+        self._scratch = None if writable else disk.scratch_folder()
+        self.outbox = self._scratch.name if self._scratch else None  # for a folder that is read-only or full
 
     def convert(self) -> None:
         """Does nothing unless a journal has grown, or its process has ended, since the last time."""

@@ -7,10 +7,13 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import TraceError
+from triton_trace_collector.ingest import batches
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.outbox import Message, NewerOutboxError, OutboxError
 from triton_trace_proto.v1.attachments_pb2 import Refusal
+
+_SPAN_GROWTH, _ATTACHMENT_GROWTH = 30, 3
 
 
 def take_in(collector: Collector, message: Message) -> bool:
@@ -28,6 +31,26 @@ def take_in(collector: Collector, message: Message) -> bool:
         collector.export(_dropped(message, "outbox messages", "damaged on disk", 1))
         return False
     return True
+
+
+def room_needed(message: Message) -> int:
+    """About how much disk space storing it takes: in the database, and meanwhile in its log."""
+    try:
+        return message.path.stat().st_size * (_SPAN_GROWTH if message.kind == "spans" else _ATTACHMENT_GROWTH)
+    except FileNotFoundError:
+        return 0
+
+
+def uses(message: Message) -> set[str]:
+    """The digests of the attachments that it needs."""
+    try:
+        if message.kind != "spans":
+            return {attachment.base for attachment in message.attachments().attachments}
+        request = message.spans()
+    except (FileNotFoundError, OutboxError, NewerOutboxError):
+        return set()
+    batches.remove_invalid(request)
+    return {digest for chunk in batches.to_batch(request, 0, 0, mended=True).chunks for digest in chunk.references}
 
 
 def set_aside(message: Message) -> None:

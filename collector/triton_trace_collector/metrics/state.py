@@ -13,6 +13,7 @@ from triton_trace_collector.errors import UnavailableError
 from triton_trace_collector.forward.forwarder import Forwarder
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.store import settings
 
 _MAX_PENDING = 10_000
 _RECENT_US = 6 * 3600 * 10**6
@@ -33,7 +34,7 @@ class StoreState(MetricSource):
     def collect(self) -> Iterator[Metric]:
         try:
             self._first()
-            readings = [self._open_compiles, self._pending, self._usage, self._drops]
+            readings = [self._open_compiles, self._pending, self._usage, self._drops, self._deleted]
             metrics = [metric for read in readings for metric in self._reading(read)]
         except UnavailableError:
             metrics = []
@@ -72,9 +73,16 @@ class StoreState(MetricSource):
 
     def _drops(self) -> Iterator[Metric]:
         counts = Counter(dict.fromkeys(_DROPPED, 0))
-        for drop in self._collector.reader.drops():
+        for drop in self._collector.reader.tracer_drops():
             counts[drop.what if drop.what in _DROPPED else "other"] += drop.count
         yield _gauges("dropped", "What the stored jobs' tracers could not keep.", "what", counts)
+
+    def _deleted(self) -> Iterator[Metric]:
+        deleted = settings.DELETED_FOR_SIZE.read(self._collector.store.index) or settings.Deleted()
+        family = CounterMetricFamily("triton_trace_size_limit_deleted", "What --max-size has deleted.", labels=["kind"])
+        family.add_metric(["traces"], deleted.traces)
+        family.add_metric(["compiles"], deleted.compiles)
+        yield family
 
 
 class ForwardState(MetricSource):

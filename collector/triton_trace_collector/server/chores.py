@@ -3,19 +3,20 @@
 import contextlib
 import logging
 import threading
-import time
 from collections.abc import Callable, Iterator
 
-from triton_trace_collector.collector import Collector
+import msgspec
+
+from triton_trace_collector.automatic_retention import AutomaticRetention
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.retention import Policy
-from triton_trace_collector.trace_folder import TraceFolder
+from triton_trace_collector.store.interfaces import Store
+from triton_trace_collector.store.settings import Policy
+from triton_trace_collector.store.sqlite import reserve
+from triton_trace_collector.trace_folder import LimitChanges, TraceFolder
 
 _log = logging.getLogger("triton_trace_collector")
-_SIZE_CHECK_SECONDS = 60
-_AGE_CHECK_SECONDS = 3600
+_RETENTION_SECONDS = 3
 _STOP_SECONDS = 10
-_REST_FACTOR = 100  # measuring a fleet's index takes seconds, and may take only a hundredth of the time
 
 
 @contextlib.contextmanager
@@ -44,26 +45,26 @@ def repeating(what: str, seconds: float, chore: Callable[[], object]) -> Iterato
         thread.join(_STOP_SECONDS)
 
 
-def retaining(folder: TraceFolder, collector: Collector, policy: Policy) -> contextlib.AbstractContextManager[None]:
-    if policy == Policy(None, None):
-        return contextlib.nullcontext()
-    # Finding old traces reads the whole index, so it is done less often than the look at the size.
-    age_seconds = min(max((policy.max_age_seconds or float("inf")) / 4, 1), _AGE_CHECK_SECONDS)
-    prune_at = measure_at = 0.0
+@contextlib.contextmanager
+def retaining(folder: TraceFolder, store: Store, changes: LimitChanges | None) -> Iterator[Policy]:
+    """Applies the store's limits, once it remembers these changes, and yields them. None applies nothing.
 
-    def is_too_large() -> bool:
-        nonlocal measure_at
-        began = time.monotonic()
-        if policy.max_bytes is None or began < measure_at:
-            return False
-        usage = collector.store.index.usage()
-        measure_at = began + (time.monotonic() - began) * _REST_FACTOR
-        return policy.is_exceeded_by(usage)
+    In either case it keeps a reserve of disk space, since `prune` cannot work in place while the store is open here.
+    """
+    retention, before = AutomaticRetention(folder, store), folder.limits(store)
+    limits = msgspec.structs.replace(before, **changes or {})
+    if limits != before:
+        folder.remember(store, changes)
+    if limits.max_bytes is not None and limits.max_bytes == before.max_bytes:
+        retention.wait_for_new_data()
 
     def retain() -> None:
-        nonlocal prune_at
-        if time.monotonic() >= prune_at or is_too_large():
-            folder.prune(collector.store, policy)
-            prune_at = time.monotonic() + age_seconds
+        if changes is not None:
+            retention.run()
+        reserve.keep(folder.store_path)
 
-    return repeating("retention", min(age_seconds, _SIZE_CHECK_SECONDS), retain)
+    try:
+        with repeating("retention", _RETENTION_SECONDS, retain):
+            yield limits
+    finally:
+        reserve.release(folder.store_path)

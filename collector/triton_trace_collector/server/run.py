@@ -12,17 +12,18 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from triton_trace_collector import limits
+from triton_trace_collector.automatic_retention import AutomaticRetention
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.forward import pacing
 from triton_trace_collector.forward.forwarder import Forwarder
 from triton_trace_collector.metrics.observer import Metrics
-from triton_trace_collector.retention import Policy
 from triton_trace_collector.server import chores, grpc_server, listening, process
 from triton_trace_collector.server.access import Access
 from triton_trace_collector.server.http import Application
 from triton_trace_collector.server.services import Services
-from triton_trace_collector.trace_folder import TraceFolder
+from triton_trace_collector.store.settings import Policy
+from triton_trace_collector.trace_folder import LimitChanges, TraceFolder
 from triton_trace_proto import endpoints
 
 _TAKE_IN_SECONDS = 0.5
@@ -45,13 +46,14 @@ class Options:
     blobs: str | None = None
     forward: str | None = field(default=None, repr=False)
     forward_live_traces: int = pacing.LIVE_TRACES
-    retention: Policy | None = None
+    retention: LimitChanges | None = None  # None for a reader, which applies the limits only after taking something in
 
 
 @dataclass(frozen=True)
 class Addresses:
     url: str
     grpc: str | None
+    limits: Policy
 
 
 def serve(
@@ -80,6 +82,10 @@ def serve(
         metrics = Metrics(collector, forwarder)
         collector.observers += [metrics, forwarder] if forwarder else [metrics]
 
+        if options.retention is not None:
+            folder.will_hold_own_data()
+        kept = stack.enter_context(chores.retaining(folder, collector.store, options.retention))
+
         served, grpc_address = Services(collector), None
         if options.grpc_port is not None:
             rpc, grpc_port = grpc_server.make_server(served, access, (address, options.grpc_port), tls)
@@ -87,20 +93,19 @@ def serve(
             rpc.start()
             stack.callback(lambda: rpc.stop(_STOP_SECONDS).wait())
 
+        after_taking_in = AutomaticRetention(folder, collector.store)
+
         def take_in() -> None:
             if catch_up:
                 catch_up()
-            folder.take_in(collector)
+            if folder.take_in(collector) and options.retention is None:
+                after_taking_in.run()
 
         stack.enter_context(chores.repeating("taking in the outbox", _TAKE_IN_SECONDS, take_in))
-        if options.retention:
-            if not options.index:
-                folder.set_policy(options.retention)
-            stack.enter_context(chores.retaining(folder, collector, options.retention))
         server = _http_server(Application(served, access, metrics.routes()), access, tls)
         with _stopping_on_signals(server):
             gc.freeze()  # or each full collection walks all that was imported
-            on_ready(Addresses(collector.bound_url, grpc_address))
+            on_ready(Addresses(collector.bound_url, grpc_address, kept))
             server.run([listener])
 
 

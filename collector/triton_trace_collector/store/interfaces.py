@@ -89,10 +89,21 @@ class Index(Protocol):
         members of needed packs.
         """
 
+    def removable(self, before_us: int, unused_before_us: int) -> Usage:
+        """What `remove_traces(before_us)` and then `remove_attachments(unused_before_us)` would remove.
+
+        It writes nothing. `index_bytes` is left at 0.
+        """
+
     def received_cutoff(self, fraction: float) -> int:
         """A time before which about this fraction of the traces, and at least one, was last received."""
 
     def usage(self) -> Usage: ...
+
+    def setting(self, name: str) -> bytes | None: ...
+
+    def set_setting(self, name: str, value: bytes) -> None:
+        """The last write holds. Retention never removes a setting."""
 
     def close(self) -> None: ...
 

@@ -1,5 +1,7 @@
 """A store on local disk for a folder that cannot hold one: it is read-only, or SQLite's WAL would not work there."""
 
+import contextlib
+import logging
 import os
 import re
 import shutil
@@ -14,6 +16,7 @@ _NETWORK_FILE_SYSTEMS = re.compile(
     r"nfs\d?|cifs|smb\d?|lustre|gpfs|beegfs|ceph|wekafs|panfs|afs|fuse\.(sshfs|glusterfs|ceph-fuse|juicefs|gcsfuse|s3fs)"
 )
 _COPY_ATTEMPTS = 3
+_log = logging.getLogger("triton_trace_collector")
 
 
 def is_needed(folder: str) -> bool:
@@ -49,9 +52,24 @@ def prepare(folder: str) -> str:
                 Path(shutil.copyfile(file, copy / file.name)).chmod(0o600)
             if _state(folder)[1] == state and not (mirrors / state).is_dir():
                 for outdated in mirrors.glob("[!.]*"):
-                    shutil.rmtree(outdated, ignore_errors=True)
+                    _retire(outdated, folder)
                 return str(copy.rename(mirrors / state))
     raise UnavailableError(f"the store in {folder} keeps changing: read it through the collector that writes it")
+
+
+def keep(mirror: str) -> None:
+    """Marks a mirror that holds more than its folder does. The mark is a link that also makes it a trace folder."""
+    with contextlib.suppress(FileExistsError):
+        os.symlink(".", layout.store(mirror))
+
+
+def _retire(mirror: Path, folder: str) -> None:
+    if (mirror / "retention.json").exists():  # a `serve` of release 0.1 wrote here
+        keep(str(mirror))
+    if os.path.islink(layout.store(str(mirror))):
+        _log.warning("The store in %s has changed. Read what was sent or imported before with --dir %s", folder, mirror)
+    else:
+        shutil.rmtree(mirror, ignore_errors=True)
 
 
 def _state(folder: str) -> tuple[list[Path], str]:

@@ -17,7 +17,7 @@ from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDeta
 from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
 from triton_trace_collector.reader import CompileFilter
-from triton_trace_collector.store import statements
+from triton_trace_collector.store import settings, statements
 from triton_trace_collector.store.attachments import BLOB_PERIOD_US, Attachments
 from triton_trace_collector.store.attributes import Attributes, from_json
 from triton_trace_collector.store.autotunes import merged_autotunes
@@ -189,6 +189,15 @@ class StoreReader:
         return [distinct[key] for key in sorted(distinct)]
 
     def drops(self, job: str | None = None) -> list[Drop]:
+        """For all jobs, this includes what the store's size limit has deleted."""
+        deleted = settings.DELETED_FOR_SIZE.read(self._index) if job is None else None
+        if deleted is None:
+            return self.tracer_drops(job)
+        what, count = ("compiles", deleted.compiles) if deleted.compiles else ("traces", deleted.traces)
+        reason = "the oldest were deleted to keep the store under its size limit, --max-size"
+        return [*self.tracer_drops(), Drop(what=what, reason=reason, count=count)]
+
+    def tracer_drops(self, job: str | None = None) -> list[Drop]:
         counts: Counter[tuple[str, str, str]] = Counter()
         for drop in self._listed("drop", None if job is None else [job], Drop):
             counts[drop.job or "", drop.what, drop.reason] += drop.count

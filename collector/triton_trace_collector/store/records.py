@@ -88,6 +88,10 @@ class Usage(msgspec.Struct, kw_only=True):
     index_bytes: int
     attachment_bytes: int
 
+    @property
+    def total_bytes(self) -> int:
+        return self.index_bytes + self.attachment_bytes
+
 
 class Removed(msgspec.Struct, kw_only=True):
     traces: int = 0

@@ -73,7 +73,7 @@ def serve(
     settings = options.job_settings(folder, None, token)
     if bool(tls_cert) != bool(tls_key):
         raise TraceError("--tls-cert and --tls-key go together")
-    kept = store_options.policy(max_age, max_size, store_options.default_policy(index))
+    changes = store_options.limit_changes(max_age, max_size)
     chosen = run.Options(
         host=host,
         port=port,
@@ -86,14 +86,14 @@ def serve(
         index=index,
         blobs=blobs,
         forward=forward,
-        retention=kept,
+        retention=changes,
     )
     traces = TraceFolder(settings.dir)
 
     def announce(addresses: run.Addresses) -> None:
         output.note(f"Listening on {addresses.url} and, for gRPC, on {addresses.grpc}", "bold")
         where = "ClickHouse" if index else traces.store_path
-        output.note(f"Keeping {store_options.described(kept)} in {where}")
+        output.note(f"Keeping {addresses.limits} in {where}")
         output.note(f"Send jobs here with TRITON_TRACE_ENDPOINT={chosen.public_url or addresses.url}")
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")

@@ -9,8 +9,8 @@ _PAGE = 5000
 
 
 class SqliteBlobs:
-    def __init__(self, path: str) -> None:
-        self._database = Database(path, MIGRATIONS)
+    def __init__(self, path: str, for_pruning: bool = False) -> None:
+        self._database = Database(path, MIGRATIONS, for_pruning=for_pruning)
 
     def put(self, blobs: Mapping[str, bytes]) -> None:
         with self._database.writing() as connection:

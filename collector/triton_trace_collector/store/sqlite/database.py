@@ -1,15 +1,22 @@
-"""One SQLite file: a single writer whose commits are durable, and readers that never wait for it."""
+"""One SQLite file: a single writer whose commits are durable, and readers that never wait for it.
+
+Processes share a file through the index of its write-ahead log, which is itself a file. Where the disk has no room
+for that, each operation locks the database for this process alone, and SQLite keeps the index in memory.
+"""
 
 import contextlib
 import fcntl
 import os
+import signal
 import sqlite3
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from triton_trace_collector.errors import UnavailableError
+from triton_trace_collector.errors import DiskFullError, UnavailableError
 from triton_trace_collector.store.formats import pending_migrations
+from triton_trace_proto import disk
 from triton_trace_proto.folder import make_private
 
 Migration = Sequence[str]
@@ -20,47 +27,61 @@ _WRITER_CACHE_KIB = 48 << 10
 _READER_CACHE_KIB = 8 << 10
 _CHECKPOINT_PAGES = 8000
 _RECLAIM_PAGES = 2000
+_LOG_BYTES_PER_MOVED_PAGE = 16 << 10
+_SMALLEST_STEP = 16
+_NEARLY_FULL_BYTES = 256 << 20
+# Debian's SQLite overwrites deleted content by default, so its log would need as much room as a deletion frees.
+_WRITER_PRAGMAS = f"""PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -{_WRITER_CACHE_KIB};
+    PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}; PRAGMA journal_size_limit = {_CHECKPOINT_PAGES * 8192}"""
 
 
 class Database:
     def __init__(
-        self, path: str, migrations: Sequence[Migration], prepare: Callable[[sqlite3.Connection], None] | None = None
+        self,
+        path: str,
+        migrations: Sequence[Migration] | None,
+        prepare: Callable[[sqlite3.Connection], None] | None = None,
+        for_pruning: bool = False,
     ) -> None:
+        """Without `migrations`, the file is opened as it is. `for_pruning` lets one thread write on a full disk."""
         self.path = path
+        self._folder = os.path.dirname(path)
         self._prepare = prepare
-        self._write_lock = threading.Lock()
+        self._for_pruning = for_pruning
+        self._write_lock, self._mode_lock = threading.Lock(), threading.Lock()
+        self._writer: sqlite3.Connection | None = None
         self._readers: list[sqlite3.Connection] = []
-        self._closed = False
+        self._operations = 0  # that are under way
+        self._is_exclusive = self._closed = False
         with self._errors(), contextlib.ExitStack() as on_failure, self._opening():
-            self._writer = self._connect()
-            on_failure.callback(self._writer.close)
-            self._migrate(migrations)
+            on_failure.callback(self.close)
+            if migrations is not None:
+                self._migrate(migrations)
             on_failure.pop_all()
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         """A transaction, which is on disk once the block has ended."""
-        with self._write_lock, self._errors():
-            self._writer.execute("BEGIN IMMEDIATE")
+        with self._changing() as connection:
+            connection.execute("BEGIN IMMEDIATE")
             try:
-                yield self._writer
-                self._writer.execute("COMMIT")
+                yield connection
+                connection.execute("COMMIT")
             finally:
-                if self._writer.in_transaction:
-                    self._writer.execute("ROLLBACK")
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._errors():
+        with self._operation():
             try:
                 connection = self._readers.pop()
             except IndexError:
                 connection = self._connect()
-                connection.execute(f"PRAGMA cache_size = -{_READER_CACHE_KIB}")
             try:
                 yield connection
             finally:
-                if self._closed or len(self._readers) >= _MAX_IDLE_READERS:
+                if self._closed or self._is_exclusive or len(self._readers) >= _MAX_IDLE_READERS:
                     connection.close()
                 else:
                     self._readers.append(connection)
@@ -68,7 +89,7 @@ class Database:
     @contextlib.contextmanager
     def scratch(self) -> Iterator[sqlite3.Connection]:
         """A reader whose temporary tables go with it."""
-        with self._errors(), contextlib.closing(self._connect()) as connection:
+        with self._operation(), contextlib.closing(self._connect()) as connection:
             yield connection
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
@@ -79,25 +100,111 @@ class Database:
         sql = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count"
         return int(self.query(f"{sql}, pragma_page_size")[0][0])
 
+    def step(self, most: int, log_bytes_each: int) -> int:
+        """How many items one transaction should change, so that its log fits on the disk."""
+        return min(max(disk.free_bytes(self._folder) // log_bytes_each, _SMALLEST_STEP), most)
+
     def reclaim(self) -> None:
         """Gives free pages back to the file system, a little at a time so that writers get their turn."""
-        free = self.query("PRAGMA freelist_count")[0][0]
-        for _ in range(0, free, _RECLAIM_PAGES):
-            with self._write_lock, self._errors():
-                self._writer.executescript(f"PRAGMA incremental_vacuum({_RECLAIM_PAGES})")
+        free = left = self.query("PRAGMA freelist_count")[0][0]
+        while left > 0:
+            pages = self.step(_RECLAIM_PAGES, _LOG_BYTES_PER_MOVED_PAGE)
+            with self._changing() as connection:
+                connection.executescript(f"PRAGMA incremental_vacuum({pages})")
+            left -= pages
         if free:
-            with self._write_lock, self._errors():
-                self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        with self._logged() as connection:
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def copy_to(self, path: str) -> None:
+        with self.reading() as connection, contextlib.closing(sqlite3.connect(path)) as copy:
+            connection.backup(copy)
 
     def close(self) -> None:
         self._closed = True
+        self._close_idle()
+
+    def _close_idle(self) -> None:
         with self._write_lock:
-            for connection in [*self._readers, self._writer]:
+            for connection in filter(None, [*self._readers, self._writer]):
                 connection.close()
             self._readers.clear()
+            self._writer = None
 
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    @contextlib.contextmanager
+    def _operation(self) -> Iterator[None]:
+        """The way of locking changes only while no connection is open: a process must not mix the two."""
+        with self._mode_lock:
+            if not (self._operations or self._writer or self._readers):
+                self._is_exclusive = False
+                try:
+                    with self._errors():
+                        self._readers.append(self._connect())
+                except DiskFullError:
+                    self._is_exclusive = True
+            self._operations += 1
+        try:
+            with self._errors():
+                yield
+        finally:
+            with self._mode_lock:
+                self._operations -= 1
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[sqlite3.Connection]:
+        if self._for_pruning and not disk.has_room(self._folder) and (connection := self._connect_in_place()):
+            with self._errors(), _signals_deferred(), contextlib.closing(connection):
+                try:
+                    yield connection
+                finally:
+                    connection.execute("PRAGMA journal_mode = WAL")
+            return
+        with self._logged() as connection:
+            yield connection
+            # A log that outgrows the free space can never be moved into the database.
+            if disk.free_bytes(self._folder) < _NEARLY_FULL_BYTES:
+                with contextlib.suppress(sqlite3.OperationalError):  # the commit is durable all the same
+                    connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    @contextlib.contextmanager
+    def _logged(self) -> Iterator[sqlite3.Connection]:
+        """The usual writer, whose changes go through the write-ahead log."""
+        with self._write_lock, self._operation():
+            if self._closed:
+                raise UnavailableError(f"the store {self.path} is closed")
+            connection = self._writer = self._writer or self._connect(_WRITER_PRAGMAS)
+            try:
+                yield connection
+            finally:
+                if self._is_exclusive:
+                    self._writer = None
+                    connection.close()
+
+    def _connect_in_place(self) -> sqlite3.Connection | None:
+        """A writer that needs no free space, since its journal is in memory. None if another process has the file."""
+        self._close_idle()
+        connection = sqlite3.connect(self.path, timeout=1, isolation_level=None)
+        try:
+            connection.executescript(
+                f"PRAGMA locking_mode = EXCLUSIVE; {_WRITER_PRAGMAS}; PRAGMA journal_mode = MEMORY"
+            )
+        except sqlite3.OperationalError:
+            connection.close()
+            return None
+        return connection
+
+    def _connect(self, pragmas: str = f"PRAGMA cache_size = -{_READER_CACHE_KIB}") -> sqlite3.Connection:
+        uri = Path(self.path).absolute().as_uri() + ("?vfs=unix-excl" if self._is_exclusive else "")
+        connection = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        try:
+            # Reading the version opens the log. Temporary files may have no room either.
+            connection.executescript(f"PRAGMA user_version; PRAGMA temp_store = MEMORY; {pragmas}")
+        except sqlite3.Error:
+            connection.close()
+            raise
         if self._prepare:
             self._prepare(connection)
         return connection
@@ -105,7 +212,7 @@ class Database:
     @contextlib.contextmanager
     def _opening(self) -> Iterator[None]:
         """One process at a time: SQLite does not wait for its turn to switch a new file to WAL."""
-        make_private(os.path.dirname(self.path))
+        make_private(self._folder)
         lock = os.open(f"{self.path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -117,14 +224,12 @@ class Database:
             os.close(lock)
 
     def _migrate(self, migrations: Sequence[Migration]) -> None:
-        (found,) = self._writer.execute("PRAGMA user_version").fetchone()
-        pending = pending_migrations(f"the store {self.path}", found, migrations)
-        if found == 0:
-            self._writer.execute("PRAGMA auto_vacuum = INCREMENTAL")
-        self._writer.executescript(
-            f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -{_WRITER_CACHE_KIB};
-            PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}; PRAGMA journal_size_limit = {_CHECKPOINT_PAGES * 8192}"""
-        )
+        with self._logged() as connection:
+            (found,) = connection.execute("PRAGMA user_version").fetchone()
+            pending = pending_migrations(f"the store {self.path}", found, migrations)
+            if found == 0:
+                connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            connection.executescript("PRAGMA journal_mode = WAL")
         for number, statements in pending:
             with self.writing() as connection:
                 for statement in statements:
@@ -136,6 +241,9 @@ class Database:
         try:
             yield
         except (sqlite3.OperationalError, OSError) as error:
+            # SQLite reports most failures on a full disk as I/O errors.
+            if disk.is_full_error(error) if isinstance(error, OSError) else not disk.has_room(self._folder):
+                raise DiskFullError(self.path) from error
             raise UnavailableError(f"the store {self.path} cannot be used: {error}") from error
         except sqlite3.DatabaseError as error:
             if type(error) is not sqlite3.DatabaseError:
@@ -143,6 +251,16 @@ class Database:
             raise UnavailableError(
                 f"the store {self.path} is damaged ({error}): restore a backup, or move its folder away"
             ) from error
+
+
+@contextlib.contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Without a journal on disk, a process that ends in the middle of a commit would damage the file."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def select_in(connection: sqlite3.Connection, sql: str, values: Collection[Any], *first: Any) -> list[Any]:

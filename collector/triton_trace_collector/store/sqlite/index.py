@@ -21,10 +21,12 @@ from triton_trace_collector.store.records import (
 from triton_trace_collector.store.sqlite import chunks, compiles, removal, schema
 from triton_trace_collector.store.sqlite.database import Database, select_in
 
+_FOREVER_US = 2**63 - 1
+
 
 class SqliteIndex:
-    def __init__(self, path: str) -> None:
-        self._database = Database(path, schema.MIGRATIONS, chunks.add_functions)
+    def __init__(self, path: str, for_pruning: bool = False) -> None:
+        self._database = Database(path, schema.MIGRATIONS, chunks.add_functions, for_pruning)
 
     def write(self, batch: Batch) -> list[Change]:
         received_us = batch.received_us
@@ -117,6 +119,9 @@ class SqliteIndex:
     def remove_attachments(self, before_us: int) -> int:
         return removal.remove_attachments(self._database, before_us)
 
+    def removable(self, before_us: int, unused_before_us: int) -> Usage:
+        return removal.removable(self._database, before_us, unused_before_us)
+
     def received_cutoff(self, fraction: float) -> int:
         return removal.received_cutoff(self._database, fraction)
 
@@ -133,6 +138,17 @@ class SqliteIndex:
             index_bytes=self._database.used_bytes(),
             attachment_bytes=int(attachment_bytes),
         )
+
+    def setting(self, name: str) -> bytes | None:
+        rows = self._database.query("SELECT data FROM facts WHERE subject = ? AND kind = 'setting'", [name])
+        return bytes(rows[0][0]) if rows else None
+
+    def set_setting(self, name: str, value: bytes) -> None:
+        # A fact that never expires. A table of its own would need a migration, for which a full disk has no room.
+        sql = """INSERT INTO facts VALUES ('setting', ?, '', 0, '', ?, ?)
+            ON CONFLICT (subject, kind, slot) DO UPDATE SET data = excluded.data"""
+        with self._database.writing() as connection:
+            connection.execute(sql, [name, _FOREVER_US, value])
 
     def close(self) -> None:
         self._database.close()
