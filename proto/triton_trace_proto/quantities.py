@@ -33,7 +33,7 @@ _LARGEST_SECONDS = 1000 * 365 * _DAY  # in microseconds, it still fits a 64-bit 
 
 def seconds(text: str, *, needs_unit: bool = False, is_long: bool = False) -> float:
     """Without a unit, the number is seconds. With `is_long`, months are plausible, so `m` is as ambiguous as `M`."""
-    example = "a time with its unit, such as 12h or 7d" if needs_unit else "a time such as 5s or 500ms"
+    example = f"a time {'with its unit, ' if needs_unit else ''}such as {'12h or 7d' if is_long else '5s or 500ms'}"
     number, unit = _split(text, example)
     if unit in ("M", "Ms") or (is_long and unit == "m"):
         raise ValueError(

@@ -3,6 +3,7 @@
 import pytest
 
 from triton_trace.settings import Settings, SettingsError
+from triton_trace_collector.analysis.compare import gate
 from triton_trace_proto import quantities
 
 
@@ -12,6 +13,11 @@ def test_the_documented_spellings():
     sizes = {"100": 100, "1KB": 1000, "1kb": 1000, "4.35MB": 4_350_000, "1KiB": 1024, "1k": 1024, "6M": 6 << 20}
     assert {text: quantities.size(text) for text in sizes} == sizes
     assert quantities.seconds(str(1e-5)) == 1e-5, "a job passes its settings to its children as text"
+
+
+def test_a_gate_reads_units_as_the_settings_do():
+    rules = gate.parse("spills=1KB,Shared=1KiB,compile-time=0.7s,launch-time=5us,registers=8")
+    assert [rule.amount for rule in rules] == [1000, 1024, 700, 5, 8]
 
 
 @pytest.mark.parametrize("text", ["", "soon", "-1s", "1,5s", "1_0s", "inf", "nan", "1e999", "1h30m", "٣s", "5 s s"])

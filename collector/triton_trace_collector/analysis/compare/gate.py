@@ -10,6 +10,7 @@ from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Violation
 from triton_trace_collector.units import counted, duration, short_id
+from triton_trace_proto import quantities
 
 METRICS: tuple[Metric, ...] = get_args(Metric)
 RESOURCES: tuple[Metric, ...] = ("registers", "spills", "shared-memory")
@@ -19,14 +20,8 @@ _ANY = "any"
 _SPELLINGS = {"spill": "spills", "shared": "shared-memory", "register": "registers", "failure": "failures"}
 # Times vary from run to run, so by default they may grow by a share, and in any case by an amount (ms, µs).
 _NOISE = {"compile-time": (0.25, 100.0), "launch-time": (0.10, 2.0)}
-_UNITS = {
-    "compile-time": {"ms": 1.0, "s": 1e3},
-    "launch-time": {"us": 1.0, "µs": 1.0, "ms": 1e3},
-    "registers": {"": 1.0},
-    "spills": {"": 1.0, "b": 1.0, "kb": 1024.0, "kib": 1024.0},
-    "shared-memory": {"": 1.0, "b": 1.0, "kb": 1024.0, "kib": 1024.0},
-}
-_RULE = re.compile(r"([a-z_-]+)\s*(?:[=:>]\s*\+?(\d{1,12}(?:\.\d{1,12})?)\s*(\S*))?")
+_TIME_UNITS_PER_SECOND = {"compile-time": 1e3, "launch-time": 1e6}
+_RULE = re.compile(r"([a-z_-]+)\s*(?:[=:>]\s*\+?(\d{1,12}(?:\.\d{1,12})?)\s*(\S*))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -53,8 +48,8 @@ def parse(text: str) -> list[Rule]:
 
 
 def _rule(text: str) -> Rule:
-    parts = _RULE.fullmatch(text.lower())
-    name = parts[1].replace("_", "-") if parts else ""
+    parts = _RULE.fullmatch(text)
+    name = parts[1].lower().replace("_", "-") if parts else ""
     name = _SPELLINGS.get(name, name)
     if parts is None or name not in (*METRICS, *_EVENTS):
         known = ", ".join((*METRICS, *_EVENTS, _ANY))
@@ -67,10 +62,21 @@ def _rule(text: str) -> Rule:
         raise TraceError(f"--fail-on {name} takes no limit.")
     if parts[3] == "%":
         return Rule(text, name, share=float(parts[2]) / 100)
-    if parts[3] not in _UNITS[name]:
-        units = ", ".join(unit or "no unit" for unit in _UNITS[name])
-        raise TraceError(f"--fail-on {text}: give the limit in % or with one of: {units}.")
-    return Rule(text, name, amount=float(parts[2]) * _UNITS[name][parts[3]])
+    try:
+        return Rule(text, name, amount=_amount(name, parts[2], parts[3]))
+    except ValueError as error:
+        raise TraceError(f"--fail-on {name}: the limit {error}. It may also be in %.") from None
+
+
+def _amount(name: str, number: str, unit: str) -> float:
+    if name in _TIME_UNITS_PER_SECOND:
+        # Rounded, so that a growth of exactly the limit stays within it.
+        return round(quantities.seconds(number + unit, needs_unit=True) * _TIME_UNITS_PER_SECOND[name], 6)
+    if name != "registers":
+        return quantities.size(number + unit)
+    if unit:
+        raise ValueError(f"is {number + unit!r}, but must be a count")
+    return float(number)
 
 
 def check(rules: list[Rule], result: Comparison) -> tuple[list[Violation], list[str]]:
