@@ -106,6 +106,8 @@ def test_the_manifests_run_commands_that_exist(tmp_path):
     pods = [each["spec"]["template"]["spec"] for each in documents if each["kind"] == "Deployment"]
     collector, replay = (parsed(pod["containers"][0]["args"]) for pod in pods)
     [settings] = [each["data"] for each in documents if each["kind"] == "ConfigMap"]
+    assert settings.pop("MAX_AGE") == "off", "nothing goes for its age unless the user set that"
+    assert collector["max_age"] is None, "a collector's start must not lift the store's limit"
     assert {collector[name] for name in ("index", "blobs", "public_url")} == {f"$({name})" for name in settings}
     [cron] = [each["spec"]["jobTemplate"]["spec"] for each in documents if each["kind"] == "CronJob"]
     assert replay["follow"] and parsed(cron["template"]["spec"]["containers"][0]["args"])["index"] == "$(INDEX)"
