@@ -16,10 +16,10 @@ from triton_trace_collector import clock, limits, retention
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError, UnavailableError
 from triton_trace_collector.ingest.observer import Observer
-from triton_trace_collector.retention import Policy
 from triton_trace_collector.store import sqlite, view
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.search import TooSlowError, TraceSearch
+from triton_trace_collector.store.settings import Policy
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
