@@ -40,6 +40,7 @@ class TraceFolder:
         """`extra_outbox` holds what was converted from the journals of a folder that cannot be written."""
         self.path = path
         self._extra_outbox = extra_outbox
+        self._is_exporter = False
         with self._errors():
             layout.prepare(path)
             self.is_mirrored = mirror.is_needed(path)
@@ -84,11 +85,13 @@ class TraceFolder:
             if not self._waiting():
                 return 0
             with self._lock():
-                waiting = self._waiting()
+                waiting, is_needed_elsewhere = self._waiting(), self._has_another_exporter()
                 for message, is_ours in waiting:
                     if disk.free_bytes(self.store_path) < disk.LOW_BYTES + outboxes.room_needed(message):
                         raise DiskFullError(self.store_path)
                     is_whole = outboxes.take_in(collector, message)
+                    if is_needed_elsewhere:
+                        continue
                     if not is_ours:
                         with open(self._own / "taken", "a", opener=_private) as taken:
                             taken.write(f"{message.path.name}\n")
@@ -97,6 +100,17 @@ class TraceFolder:
                     else:
                         outboxes.set_aside(message)
                 return len(waiting)
+
+    @contextlib.contextmanager
+    def exporting(self) -> Iterator[None]:
+        """For a collector that passes messages on, with --forward or --index. Meanwhile only it removes them."""
+        with contextlib.ExitStack() as stack:
+            with self._errors(), self._lock():
+                lock = stack.enter_context(open(self._own / "exporting.lock", "a+", opener=_private))
+                fcntl.flock(lock, fcntl.LOCK_SH)
+            self._is_exporter = True
+            stack.callback(setattr, self, "_is_exporter", False)
+            yield
 
     def waiting(self) -> list[Message]:
         with self._errors():
@@ -166,6 +180,16 @@ class TraceFolder:
             messages = [message for message in messages if message.path.name not in taken]
         extra = Outbox(self._extra_outbox).messages() if self._extra_outbox else []
         return [(message, not self.is_mirrored) for message in messages] + [(message, True) for message in extra]
+
+    def _has_another_exporter(self) -> bool:
+        try:
+            with open(self._own / "exporting.lock", "r+") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return not self._is_exporter
+        except FileNotFoundError:
+            pass
+        return False
 
     @contextlib.contextmanager
     def _no_backup(self) -> Iterator[None]:

@@ -1,7 +1,10 @@
 """`serve --forward`, and spans that reach the collector through another's relay."""
 
 import contextlib
+import fcntl
 import itertools
+import os
+import signal
 import types
 
 import pytest
@@ -20,8 +23,11 @@ from triton_trace_collector.errors import TraceError, UnavailableError
 from triton_trace_collector.forward import forwarder as forwarding
 from triton_trace_collector.forward import pacing
 from triton_trace_collector.store.attributes import Attributes
+from triton_trace_collector.traces import open_traces
 from triton_trace_proto import ids
+from triton_trace_proto.folder import Spool
 from triton_trace_proto.names import compiles as names
+from triton_trace_proto.outbox import Outbox
 
 PUBLIC = "https://traces.example.com"
 OWN_PORT = 1
@@ -64,7 +70,14 @@ def test_acknowledged_spans_survive_a_kill_while_the_backend_is_down(tmp_path):
     job.span("stage big", "stage", job.new_id(), (), {names.IR_TEXT: text})
     request = job.request()
     with ScriptedBackend(lambda request: 503) as backend:
-        flags = ["--forward", backend.url.removeprefix("http://") + "/", "--public-url", PUBLIC]
+        flags = [
+            "--forward",
+            backend.url.removeprefix("http://") + "/",
+            "--public-url",
+            PUBLIC,
+            "--forward-live-traces",
+            100,
+        ]
         with Collector(tmp_path, *flags, OTEL_EXPORTER_OTLP_HEADERS="X-Scope-OrgID=team%20a") as collector:
             collector.send(spans=[request])
             wait_until(lambda: "cannot forward to" in collector.log(), "the warning")
@@ -78,6 +91,28 @@ def test_acknowledged_spans_survive_a_kill_while_the_backend_is_down(tmp_path):
             assert collector.http.get(big[names.IR_URL].removeprefix(PUBLIC)).text == text
     assert span_ids(backend.accepted) == span_ids(spans_of(request))
     assert (backend.requests[-1].path, backend.requests[-1].headers["x-scope-orgid"]) == ("/v1/traces", "team a")
+
+
+def test_spans_that_a_reading_command_takes_in_first_are_still_forwarded(tmp_path):
+    request = a_compile()
+    with ScriptedBackend() as backend, Collector(tmp_path, "--forward", backend.url) as collector:
+        outbox = Outbox(Spool.of_this_host(str(collector.folder)).outbox)
+        store = os.open(collector.folder / "store", os.O_RDONLY)
+        fcntl.flock(store, fcntl.LOCK_EX)  # as a backup does, so that the collector is not stopped inside a prune
+        collector.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, collector.process.pid, os.WSTOPPED)
+        os.close(store)
+        try:
+            outbox.put_spans(request)
+            with open_traces(collector.folder) as traces:
+                assert [row.kernel for row in traces.compiles()] == ["add"]
+        finally:
+            collector.process.send_signal(signal.SIGCONT)
+        wait_until(lambda: backend.accepted and not outbox.messages(), "the spans")
+    assert span_ids(backend.accepted) == span_ids(spans_of(request))
+    outbox.put_spans(a_compile("later"))
+    with open_traces(collector.folder) as traces:
+        assert (len(traces.compiles()), outbox.messages()) == (2, [])
 
 
 def test_what_is_sent_is_inside_tempos_limits(start):

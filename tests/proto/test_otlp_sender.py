@@ -10,7 +10,7 @@ from google.protobuf.any_pb2 import Any
 from google.rpc import error_details_pb2, status_pb2
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.support.jobs import free_port
+from tests.support.jobs import free_port, spans_of, wait_until
 from tests.support.scripted_backend import ScriptedBackend
 from triton_trace.destination import Destination
 from triton_trace.settings import Settings
@@ -28,6 +28,20 @@ PAGE = b"<html><title>400 The plain HTTP request was sent to HTTPS port</title><
 def backend():
     with ScriptedBackend() as backend:
         yield backend
+
+
+@contextlib.contextmanager
+def grpc_backend(export):
+    service = "opentelemetry.proto.collector.trace.v1.TraceService"
+    handler = grpc.method_handlers_generic_handler(service, {"Export": grpc.unary_unary_rpc_method_handler(export)})
+    with ThreadPoolExecutor(1) as pool:
+        server = grpc.server(pool, [handler], options=[("grpc.max_receive_message_length", 10_000)])
+        port = server.add_insecure_port("127.0.0.1:0")
+        server.start()
+        try:
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.stop(0).wait()
 
 
 def send(backend, answer, path="/v1/traces", **fields):
@@ -129,6 +143,25 @@ def test_otel_traces_exporter_decides_whether_the_general_endpoint_gets_spans(mo
     assert Destination.of(Settings("dir", "http://127.0.0.1:2")) == Destination("http://127.0.0.1:2", True)
 
 
+def test_a_jobs_spans_get_past_one_that_grpc_refuses_and_none_go_out_with_the_exporter_off(job):
+    received = []
+
+    def export(body, context):
+        names = [span.name for _, span in spans_of(ExportTraceServiceRequest.FromString(body))]
+        if "mark refused" in names:
+            context.abort(grpc.StatusCode.FAILED_PRECONDITION, "TRACE_TOO_LARGE")
+        received.extend(names)
+        return b""
+
+    program = "import sys, triton_trace as t; [(t.mark(name), t.flush()) for name in sys.argv[1:]]"
+    with grpc_backend(export) as url:
+        otel = {"OTEL_EXPORTER_OTLP_ENDPOINT": url, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}
+        job.run(program, "local", OTEL_TRACES_EXPORTER="none", **otel)
+        job.run(program, "refused", "next", **otel)
+        wait_until(lambda: "mark next" in received, "the span after the refused one")
+    assert "mark local" not in received and "mark local" in [span.name for _, span in job.outbox_spans()]
+
+
 def test_grpc_codes_mean_what_the_otlp_specification_says():
     code = grpc.StatusCode
     retryable = [code.CANCELLED, code.DEADLINE_EXCEEDED, code.ABORTED, code.OUT_OF_RANGE, code.UNAVAILABLE]
@@ -147,22 +180,14 @@ def test_grpc_codes_mean_what_the_otlp_specification_says():
         assert "s3cret" not in str(raised.value)
         return raised.value
 
-    service = "opentelemetry.proto.collector.trace.v1.TraceService"
-    handler = grpc.method_handlers_generic_handler(service, {"Export": grpc.unary_unary_rpc_method_handler(export)})
-    with ThreadPoolExecutor(1) as pool:
-        server = grpc.server(pool, [handler], options=[("grpc.max_receive_message_length", 1000)])
-        url = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-        server.start()
-        try:
-            client = GrpcClient(Destination(url, grpc=True, headers=(("key", "s3cret"),)))
-            failures = {each: error_for(each).failure for each in code if each is not code.OK}
-            assert {each for each, failure in failures.items() if failure is Failure.UNAVAILABLE} == set(retryable)
-            assert failures[code.FAILED_PRECONDITION] is failures[code.RESOURCE_EXHAUSTED] is Failure.REFUSED
-            details = [("grpc-status-details-bin", status_pb2.Status(details=[retry_info]).SerializeToString())]
-            throttled = error_for(code.RESOURCE_EXHAUSTED, details)
-            assert (throttled.failure, throttled.retry_after) == (Failure.UNAVAILABLE, 7.5)
-            large = ExportTraceServiceRequest(resource_spans=[{"schema_url": bytes(range(256)).hex() * 100}])
-            assert error_for(code.UNKNOWN, request=large).failure is Failure.TOO_LARGE
-            client.close()
-        finally:
-            server.stop(0).wait()
+    with grpc_backend(export) as url:
+        client = GrpcClient(Destination(url, grpc=True, headers=(("key", "s3cret"),)))
+        failures = {each: error_for(each).failure for each in code if each is not code.OK}
+        assert {each for each, failure in failures.items() if failure is Failure.UNAVAILABLE} == set(retryable)
+        assert failures[code.FAILED_PRECONDITION] is failures[code.RESOURCE_EXHAUSTED] is Failure.REFUSED
+        details = [("grpc-status-details-bin", status_pb2.Status(details=[retry_info]).SerializeToString())]
+        throttled = error_for(code.RESOURCE_EXHAUSTED, details)
+        assert (throttled.failure, throttled.retry_after) == (Failure.UNAVAILABLE, 7.5)
+        large = ExportTraceServiceRequest(resource_spans=[{"schema_url": bytes(range(256)).hex() * 100}])
+        assert error_for(code.UNKNOWN, request=large).failure is Failure.TOO_LARGE
+        client.close()

@@ -72,6 +72,8 @@ def serve(
         if options.grpc_port:  # gRPC itself would print its own account of a port in use
             listening.listen(address, options.grpc_port, "--grpc-port").close()
         process.prepare()
+        if options.forward or options.index:
+            stack.enter_context(folder.exporting())
         collector = Collector(folder.open_store(options.index, options.blobs), options.public_url)
         stack.callback(collector.close)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)

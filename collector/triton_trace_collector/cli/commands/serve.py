@@ -8,6 +8,7 @@ import typer
 from triton_trace import values
 from triton_trace_collector.cli import options, output, store_options
 from triton_trace_collector.errors import TraceError
+from triton_trace_collector.forward import pacing
 from triton_trace_proto import endpoints
 
 _ACCESS = "Access"
@@ -31,6 +32,9 @@ def serve(
     forward: Annotated[
         str | None, typer.Option(metavar="URL", help="Also send every span on to this OTLP backend.")
     ] = None,
+    forward_live_traces: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Forward at most this many traces in 21 s, for Tempo's limit.")
+    ] = pacing.LIVE_TRACES,
     folder: options.Dir = None,
     index: store_options.Index = None,
     blobs: store_options.Blobs = None,
@@ -63,7 +67,7 @@ def serve(
         str | None, typer.Option(metavar="FILE", help="The certificate's PEM key.", rich_help_panel=_ACCESS)
     ] = None,
     allow_open: Annotated[
-        bool, typer.Option("--allow-open", help="Listen beyond loopback without a token.", rich_help_panel=_ACCESS)
+        bool, typer.Option("--allow-open", help="Let everyone in without a token.", rich_help_panel=_ACCESS)
     ] = False,
 ) -> None:
     """Run the collector: it takes OTLP and IR, and serves the viewer, Jaeger, Grafana and these commands."""
@@ -86,6 +90,7 @@ def serve(
         index=index,
         blobs=blobs,
         forward=forward,
+        forward_live_traces=forward_live_traces,
         retention=changes,
     )
     traces = TraceFolder(settings.dir)

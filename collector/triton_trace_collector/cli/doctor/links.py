@@ -18,7 +18,7 @@ from triton_trace_collector.cli.doctor.findings import Check
 from triton_trace_collector.cli.programs import PROBE_LAUNCHES, launcher
 from triton_trace_collector.errors import ForbiddenError, TraceError
 from triton_trace_collector.model.compiles import CompileDetail
-from triton_trace_proto import ids
+from triton_trace_proto import endpoints, ids
 
 _LOW_SPACE = 256 << 20
 
@@ -100,6 +100,11 @@ class Path:
 
         destination = Destination.of(self.settings)
         if destination.url is None:
+            if endpoints.otel_variable("ENDPOINT"):
+                raise _NotChecked(
+                    "OTEL_EXPORTER_OTLP_ENDPOINT is not valid, or OTEL_TRACES_EXPORTER does not list otlp, "
+                    "so records stay in the folder"
+                )
             raise _NotChecked("none is set, so records stay in the folder")
         if not destination.is_collector:
             self._unreadable = f"the spans go to {destination.shown_url}; look for job {self.settings.job} there"
