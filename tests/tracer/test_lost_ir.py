@@ -2,7 +2,10 @@
 
 import shutil
 
+import pytest
+
 import triton_trace_collector
+from tests.support.collector import Collector
 from tests.support.jobs import wait_until
 from tests.support.spans import STAGES, Process
 from triton_trace_proto import folder
@@ -21,6 +24,20 @@ def test_a_job_that_goes_on_after_its_store_was_emptied_has_all_its_ir(job):
         assert (second.id != first.id, second.passes_state) == (True, "verified")
         assert b"tt.func" in traces.ir(second.id, stage="ttir")
         assert b"tt.func" in traces.ir(second.id, pass_index=0)
+
+
+@pytest.mark.long
+def test_a_job_whose_collector_comes_back_empty_has_all_its_ir(job, tmp_path):
+    with Collector(tmp_path / "collector") as collector:
+        process = job.start(f"{COMPILE}; print(flush=True); input(); {COMPILE}", TRITON_TRACE_ENDPOINT=collector.url)
+        process.stdout.readline()
+        collector.stop()
+        shutil.rmtree(collector.folder)
+        collector.start()
+        process.communicate("\n")
+        with collector.traces() as traces:
+            [second] = traces.compiles()
+            assert (second.passes_state, traces.show(second.id).missing_ir) == ("verified", [])
 
 
 def test_show_names_the_ir_that_the_store_does_not_have(job):

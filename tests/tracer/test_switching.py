@@ -1,5 +1,7 @@
 """enable(), disable() and flush() at awkward moments."""
 
+import json
+
 from tests.support.jobs import wait_until
 from tests.support.scripted_backend import ScriptedBackend
 
@@ -61,7 +63,8 @@ def test_flush_is_false_when_something_was_dropped(job):
         job.run("import triton_trace as t; t.mark('a')", TRITON_TRACE_ENDPOINT=backend.url)
         wait_until(lambda: "mark a" in [span.name for _, span in job.outbox_spans()], "conversion")
         job.stop_sidecars()
-        backend.answer = lambda request: 400 if [span for _, span in request.spans if span.name == "mark a"] else 200
+        partly = {"partialSuccess": {"rejectedSpans": 1}}
+        backend.answer = lambda request: (200, {"content-type": "application/json"}, json.dumps(partly).encode())
         result = job.cli("flush", check=False)
     assert (result.returncode, "1 were dropped" in result.stderr) == (1, True)
 
