@@ -1,15 +1,39 @@
 """The product as users get it: installed with its dependencies, away from the checkout."""
 
+import importlib.metadata
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
+import zipfile
 
+import grpc
 import pytest
 
+from tests.support.collector import Collector
 from tests.support.environments import bare_python, lend_triton
 from tests.support.programs import ROOT
+from triton_trace_proto.jaeger import storage_v2_pb2
+
+PINNED_IMAGE = [
+    "fastapi==0.115.0",
+    "opentelemetry-api==1.26.0",
+    "opentelemetry-sdk==1.26.0",
+    "opentelemetry-exporter-otlp==1.26.0",
+    "protobuf==4.25.*",
+    "wandb==0.16.6",
+]
+JOB = """
+    import triton, triton.language as tl
+
+    @triton.jit
+    def count(n):
+        tl.device_print("n", n)
+
+    count[(1,)](3)
+"""
 
 
 def uv(*arguments):
@@ -63,6 +87,75 @@ def test_from_a_wheel(job, wheel):
     assert "abcdef" in refusal(job, program, "show", "abcdef")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in refusal(job, program, "serve", "--port", taken.getsockname()[1], "--grpc-port", 0)
+
+
+def installed(python):
+    [site] = python.parents[1].glob("lib/*/site-packages")
+    return {path.name for path in site.glob("*.dist-info")}
+
+
+def install_into_image(job, wheel, *image):
+    """Makes an environment from these arguments of `uv pip install`, and adds the wheel, which must change nothing."""
+    python = bare_python(job.home / "venv")
+    uv("pip", "install", "--python", python, "--only-binary", ":all:", *image)
+    before = installed(python)
+    uv("pip", "install", "--python", python, wheel)
+    assert before < installed(python)
+    uv("pip", "check", "--python", python)
+    lend_triton(python)
+    return python, python.with_name("triton-trace")
+
+
+def trace_a_job_to_a_collector(job, python, program):
+    collector = Collector(job.home / "collector")
+    collector.python = python
+    run = [program, "run", "--target", "cuda:90", "--job"]
+    with collector, grpc.insecure_channel(collector.grpc_address) as channel:
+        over_http = {"TRITON_TRACE_ENDPOINT": collector.url}
+        over_grpc = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{collector.grpc_address}",
+            "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+            "TRITON_TRACE_PASSES": "off",
+        }
+        for name, variables in (("http", over_http), ("grpc", over_grpc)):
+            ran = command(job, *run, name, "--", python, job.script(JOB), TRITON_DEFAULT_FP_FUSION="1", **variables)
+            assert (ran.returncode, ran.stderr) == (0, "")
+        rows = json.loads(command(job, program, "ls", "--json", **over_http).stdout)
+        assert [(row["job"], row["kernel"], row["launches"]) for row in rows] == [
+            ("http", "count", 1),
+            ("grpc", "count", 1),
+        ]
+        assert rows[0]["passes_state"] == "verified"
+        assert "tt.func" in command(job, program, "ir", rows[0]["id"], "--pass", 3, **over_http).stdout
+
+        page = collector.http.get(f"/compiles/{rows[0]['id']}").raise_for_status().text
+        script = re.search(r"assets/viewer[^\"]*js[^\"]*", page)[0]
+        assert collector.http.get(f"/{script}").raise_for_status().content
+        assert "triton_trace_" in collector.http.get("/metrics").raise_for_status().text
+        request = storage_v2_pb2.GetTracesRequest(query=[{"trace_id": bytes.fromhex(rows[0]["id"])}])
+        stream = channel.unary_stream("/jaeger.storage.v2.TraceReader/GetTraces")(request.SerializeToString())
+        assert b"compile count" in b"".join(stream)
+
+
+def test_in_an_image_with_common_pins(job, wheel):
+    trace_a_job_to_a_collector(job, *install_into_image(job, wheel, *PINNED_IMAGE))
+
+
+def test_with_the_oldest_dependencies_that_it_allows(job, wheel):
+    [metadata] = [path for path in zipfile.Path(wheel).iterdir() if path.name.endswith(".dist-info")]
+    declared = importlib.metadata.PathDistribution(metadata).requires
+    floors = [requirement for requirement in declared if "extra ==" not in requirement]
+    python, program = install_into_image(job, wheel, "--resolution", "lowest-direct", *floors, "click>=8.1,<8.2")
+    demo = command(job, program, "demo", "--json")
+    assert (demo.returncode, demo.stderr) == (0, "")
+    assert [row["passes_state"] for row in json.loads(demo.stdout)] == ["verified"] * 5
+    for arguments in (["--help"], ["run", "--help"], ["show", "matmul"], ["report"]):
+        result = command(job, program, *arguments)
+        assert (result.returncode, bool(result.stdout)) == (0, True), result.stderr
+    trace_a_job_to_a_collector(job, python, program)
+
+    uv("pip", "install", "--python", python, "click>=8.2")
+    assert "typer>=0.16" in refusal(job, program, "ls")
 
 
 def test_from_a_git_url_into_a_folder_where_no_pth_runs(job):

@@ -22,6 +22,8 @@ class Collector:
     An unexpected error in its log fails the test.
     """
 
+    python = sys.executable
+
     def __init__(self, home, *flags, token=None, write_token=None, port=0, grpc_port=0, verify=False, **variables):
         self.home = Path(home)
         self.folder = self.home / "traces"
@@ -36,7 +38,7 @@ class Collector:
     def start(self):
         self.home.mkdir(parents=True, exist_ok=True)
         ports = ["--port", str(self.port), "--grpc-port", str(self.grpc_port)]
-        command = [sys.executable, "-m", "triton_trace_collector", "serve", *ports, *self._flags]
+        command = [self.python, "-m", "triton_trace_collector", "serve", *ports, *self._flags]
         with open(self.home / "serve.log", "w") as log:
             self.process = subprocess.Popen(command, env=self._environment, stdout=log, stderr=log)
 

@@ -73,6 +73,7 @@ def main() -> NoReturn:
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     arguments = sys.argv[1:] or ["--help"]
     try:
+        _require_matching_click()
         status = build_app(arguments[0])(arguments, prog_name=PROGRAM, standalone_mode=False)
         sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):
@@ -93,6 +94,22 @@ def main() -> NoReturn:
         _fail(f"{message}{'' if message.endswith(('?', '?)')) else '.'} See `{command} --help`.")
         status = 2
     sys.exit(status if isinstance(status, int) else 0)
+
+
+def _require_matching_click() -> None:
+    """Typer before 0.16 accepts any Click, but misreads flags with 8.2 and later. pip leaves such a pair as it is."""
+    if _release(typer.__version__) < (0, 16):
+        from importlib.metadata import version
+
+        if _release(click := version("click")) >= (8, 2):
+            raise TraceError(
+                f"the installed typer {typer.__version__} does not work with click {click}: "
+                "run `pip install 'typer>=0.16'`, or `pip install 'click<8.2'`"
+            )
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:2]))
 
 
 def _fail(message: str) -> int:

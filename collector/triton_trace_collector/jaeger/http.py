@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import anyio.to_thread
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
@@ -13,6 +12,7 @@ from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.jaeger import catalog, parameters
 from triton_trace_collector.jaeger.replies import trace_id_text, trace_json
+from triton_trace_collector.threads import Threads
 
 _THREADS = 2  # for each route: a search holds all of its traces, and more threads would finish no sooner
 
@@ -38,7 +38,7 @@ def routes(collector: Collector) -> list[Route]:
 
 
 def _route(path: str, collector: Collector, endpoint: Callable[[Collector, Request], _Reply]) -> Route:
-    threads = anyio.CapacityLimiter(_THREADS)
+    threads = Threads(_THREADS)
 
     def answer(request: Request) -> Response:
         try:
@@ -48,7 +48,7 @@ def _route(path: str, collector: Collector, endpoint: Callable[[Collector, Reque
         return Response(msgspec.json.encode(reply), status, media_type="application/json")
 
     async def in_turn(request: Request) -> Response:
-        return await anyio.to_thread.run_sync(answer, request, limiter=threads)
+        return await threads.run(answer, request)
 
     return Route(path, in_turn, methods=["GET"])
 

@@ -3,7 +3,6 @@
 import inspect
 from typing import Any
 
-import anyio.to_thread
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
@@ -16,6 +15,7 @@ from triton_trace_collector.server import paths
 from triton_trace_collector.server.admission import Admission
 from triton_trace_collector.server.bodies import read_body
 from triton_trace_collector.server.replies import json_reply
+from triton_trace_collector.threads import Threads
 from triton_trace_collector.traces import all_queries
 from triton_trace_collector.viewer import routes as viewer
 
@@ -25,10 +25,10 @@ _SNIFFED_BYTES = 4096
 
 
 def routes(collector: Collector, admission: Admission) -> list[Route]:
-    threads = anyio.CapacityLimiter(_THREADS)
+    threads = Threads(_THREADS)
 
     async def ir(request: Request) -> Response:
-        return await anyio.to_thread.run_sync(read_ir, request, limiter=threads)
+        return await threads.run(read_ir, request)
 
     def read_ir(request: Request) -> Response:
         digest = request.path_params["digest"].lower()
@@ -53,7 +53,7 @@ def routes(collector: Collector, admission: Admission) -> list[Route]:
     return [Route(paths.HEALTH, health), Route("/ir/{digest}", ir), *queries]
 
 
-def _query_route(collector: Collector, admission: Admission, threads: anyio.CapacityLimiter, query: Query) -> Route:
+def _query_route(collector: Collector, admission: Admission, threads: Threads, query: Query) -> Route:
     def answer(arguments: dict[str, Any]) -> Response:
         most = limits.COMPILES_PER_REPLY
         if query.name == paths.PAGED_QUERY and (arguments.get("limit") is None or arguments["limit"] > most):
@@ -73,7 +73,7 @@ def _query_route(collector: Collector, admission: Admission, threads: anyio.Capa
                     raise TraceError(
                         f"{query.name} needs {'a body' if name == query.body else f'the parameter {name}'}"
                     )
-            return await anyio.to_thread.run_sync(answer, arguments, limiter=threads)
+            return await threads.run(answer, arguments)
 
     return Route(paths.QUERIES + query.name, endpoint, methods=["GET", "POST"] if query.body else ["GET"])
 

@@ -2,7 +2,6 @@
 
 import functools
 
-import anyio.to_thread
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -11,6 +10,7 @@ from triton_trace_collector import limits
 from triton_trace_collector.server import paths, services
 from triton_trace_collector.server.bodies import ENCODINGS, UnsupportedError, read_body
 from triton_trace_collector.server.replies import media_type
+from triton_trace_collector.threads import Threads
 
 _JSON = "application/json"
 # Threads of their own, so that writes and reads cannot starve each other. ClickHouse batches across them.
@@ -19,7 +19,7 @@ _OFFER = {"accept-encoding": ", ".join(ENCODINGS)}  # a sidecar sends gzip until
 
 
 def routes(served: services.Services) -> list[Route]:
-    threads = anyio.CapacityLimiter(_THREADS)
+    threads = Threads(_THREADS)
 
     def route(path: str, method: services.Method, accepted: tuple[str, ...]) -> Route:
         async def endpoint(request: Request) -> Response:
@@ -30,7 +30,7 @@ def routes(served: services.Services) -> list[Route]:
             answer = served.export_json if sent_as == _JSON else functools.partial(served.answer, method)
             with served.bodies.holding(limits.BODY_MINIMUM_BYTES) as add:
                 body = await read_body(request, method.max_bytes, add)
-                reply = await anyio.to_thread.run_sync(answer, body, limiter=threads)
+                reply = await threads.run(answer, body)
                 return Response(reply, headers=_OFFER, media_type=sent_as)
 
         return Route(path, endpoint, methods=["POST"])

@@ -32,8 +32,9 @@ async def send_body(message: Message, send: Send) -> None:
         await send(message)
         return
     for start in range(0, len(body), _PIECE_BYTES):
-        with anyio.move_on_after(limits.READER_SECONDS) as patience:
-            await send({**message, "body": body[start : start + _PIECE_BYTES], "more_body": True})
-        if patience.cancelled_caught:
-            raise StalledReaderError
+        try:
+            with anyio.fail_after(limits.READER_SECONDS):
+                await send({**message, "body": body[start : start + _PIECE_BYTES], "more_body": True})
+        except TimeoutError:
+            raise StalledReaderError from None
     await send({**message, "body": b""})

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import urllib3
+from urllib3.util.ssl_ import create_urllib3_context
 
 from triton_trace_proto import endpoints
 from triton_trace_proto.otlp import credentials, retry_after
@@ -98,8 +99,9 @@ def _pool(url: str, tls: endpoints.TlsFiles) -> urllib3.PoolManager:
 
 
 def _ssl_context(tls: endpoints.TlsFiles) -> ssl.SSLContext:
+    context = create_urllib3_context()  # urllib3 1.26 cannot reach an IP address with the ssl module's default
     try:
-        context = ssl.create_default_context(cafile=tls.certificate)
+        context.load_verify_locations(tls.certificate) if tls.certificate else context.load_default_certs()
     except OSError as error:
         raise SendError(f"cannot read {tls.certificate}, which OTEL_EXPORTER_OTLP_CERTIFICATE names: {error}") from None
     if tls.client_certificate:
