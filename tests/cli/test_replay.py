@@ -9,8 +9,10 @@ import pytest
 
 from tests.support.collector import Collector
 from tests.support.jobs import spans_of, wait_until
+from tests.support.stored import opened
 from triton_trace import locks
 from triton_trace.sidecar import starter
+from triton_trace_collector import clock
 from triton_trace_proto import attachments, folder
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.outbox import Outbox
@@ -20,6 +22,11 @@ PROGRAM = """
     import sys
     from tests.support import kernels
     kernels.compile_ahead("add", "hip:gfx942", BLOCK=int(sys.argv[1]))
+"""
+FROM_FILE = """
+    import sys, triton
+    from triton.backends.compiler import GPUTarget
+    triton.compile(sys.argv[1], target=GPUTarget("hip", "gfx942", 64))
 """
 # Turns journals into messages with no replay, as when a container ends and takes its sidecar along.
 CONVERT = """
@@ -36,12 +43,12 @@ CONVERT = """
 """
 
 
-def unreplayed(job, block, **variables):
+def unreplayed(job, argument, program=PROGRAM, **variables):
     """The messages of one compile that nobody replayed, as arguments for `take_in`."""
     spool = folder.Spool.of_this_host(str(job.dir))
     folder.make_private(spool.path)
     with contextlib.closing(locks.try_lock(starter.lock_path(spool))):
-        job.run(PROGRAM, block, **variables)
+        job.run(program, argument, **variables)
         job.run(CONVERT, traced=False)
     found = Outbox(spool.outbox).messages()
     spans = [each.spans() for each in found if each.kind == "spans"]
@@ -91,6 +98,21 @@ def test_a_worker_adds_the_figures_of_a_compile_with_inline_passes(make_job):
         ("inline", "pending", False),
         ("inline", "verified", True),
     ]
+
+
+def test_retention_keeps_the_ir_that_a_waiting_recipe_starts_from(make_job, tmp_path):
+    job = make_job(triton=None)
+    (job.home / "empty.ttir").write_text('module { tt.func public @empty() { tt.return loc("/src/model.py":1:1) } }')
+    messages = unreplayed(job, job.home / "empty.ttir", FROM_FILE)
+    with opened(tmp_path) as collector:
+        for request in messages["attachments"]:
+            collector.put(request.attachments)
+        for request in messages["spans"]:
+            collector.export(request)
+        collector.store.index.remove_attachments(clock.now_us() + 1)
+        [pending] = collector.reader.pending_recipes(9)
+        recipe = msgspec.json.decode(collector.reader.attachment(pending.recipe_id))
+        assert b"@empty" in collector.reader.attachment(recipe["source"])
 
 
 def test_a_recipe_that_cannot_be_read_is_left_with_a_line(make_job, left_undone):

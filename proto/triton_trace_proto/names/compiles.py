@@ -34,6 +34,7 @@ INSTRUCTIONS_FINGERPRINT = (
     "triton.instructions.fingerprint"  # the same without line numbers: equal code, wherever it is
 )
 RECIPE_ID = "triton.recipe.id"  # absent when there is nothing to replay
+RECIPE_SOURCE_DIGEST = "triton.recipe.source.digest"  # the IR that the recipe starts from, so that retention keeps it
 PASSES_MODE = "triton.passes"  # replay, inline or off
 SHARED_BYTES = "triton.shared_bytes"
 OVERRIDDEN = "triton.overridden"  # string[]: stages whose result the user replaced with a file

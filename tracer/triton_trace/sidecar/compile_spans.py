@@ -76,6 +76,7 @@ class CompileSpans:
         links = list(state.links)
         if order is not None:
             attributes[names.RECIPE_ID] = order.task.recipe_id
+            attributes[names.RECIPE_SOURCE_DIGEST] = order.recipe.source
             recipe_trace = ids.recipe_trace_id(order.task.recipe_id)
             links.append((recipe_trace, ids.span_id(recipe_trace)))
         error = None if attributes[names.STATUS] == "ok" else str(attributes.get(names.ERROR_MESSAGE, "failed"))
