@@ -20,9 +20,10 @@ test-triton: setup ## the tracer's tests on another Triton: make test-triton VER
 	bash .ci/setup.d/tritons.sh $(VERSION)
 	TEST_TRITON_VERSION=$(VERSION) $(PYTEST) -n $(WORKERS) --dist loadfile -m 'versions and not long' $(ARGS)
 
-test-long: setup ## the long forms of the fault, kill and fuzz tests, and real Slurm and Ray
+test-long: setup ## the long forms of the fault, kill and fuzz tests, real Slurm and Ray, and the newest ClickHouse
 	bash tests/install-long.sh
 	$(PYTEST) -m long --timeout 7200 $(ARGS)
+	PYTHONPATH=$(CURDIR)/.tools/chdb-newest $(PYTEST) tests/collector -k clickhouse
 
 test-gpu: ## with the Python that has your GPU's torch and Triton, this project and pytest
 	$(PYTHON) -m pytest -m gpu tests/gpu $(ARGS)

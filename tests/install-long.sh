@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs into .tools the launchers that only the long tests run: Slurm, Open MPI and Ray.
+# Installs into .tools what only the long tests run: Slurm, Open MPI, Ray and the newest ClickHouse engine.
 set -euo pipefail
 
 # Debian's Slurm, unpacked, so that no service is set up. conda-forge's slurmd cannot load its own plugins.
@@ -13,3 +13,4 @@ fi
 
 [ -d .tools/openmpi ] || micromamba create -q -y -p "$PWD/.tools/openmpi" -c conda-forge openmpi
 [ -d .tools/ray ] || .venv/bin/uv pip install -q --python .venv/bin/python --target .tools/ray ray
+[ -d .tools/chdb-newest ] || .venv/bin/uv pip install -q --python .venv/bin/python --target .tools/chdb-newest chdb

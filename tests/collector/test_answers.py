@@ -128,7 +128,7 @@ def test_report_lists_each_error_of_a_kernel_and_stage(reader):
 def test_report_says_that_it_lacks_the_spills_of_inline_compiles_that_wait_for_replay(reader):
     reader.add(passes_state="inline", replay_state="pending")
     [note] = report(reader).notes
-    assert "pending for 1 compile, so their spills" in note and "`triton-trace flush` finishes" in note
+    assert "pending for 1 compile, so their spills" in note and "or `triton-trace replay` finishes" in note
 
 
 def test_an_ir_file_is_no_variant_of_the_function_that_it_came_from(reader):

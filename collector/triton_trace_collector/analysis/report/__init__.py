@@ -73,10 +73,8 @@ def _rank(finding: Finding) -> tuple[bool, bool, float]:
 def _notes(view: JobView) -> list[str]:
     states = Counter(row.replay_state or row.passes_state for row in view.rows if row.recipe or row.status == "ok")
     blind = "so their spills, warnings and replayed passes are not covered"
-    # A worker is not offered the recipes of compiles that have inline passes.
-    or_worker = " or `triton-trace replay`" * any(row.passes_state == "pending" for row in view.rows)
     because = {
-        "pending": f"Replay is pending for {{}}, {blind}. `triton-trace flush`{or_worker} finishes it.",
+        "pending": f"Replay is pending for {{}}, {blind}. `triton-trace flush` or `triton-trace replay` finishes it.",
         "off": f"There are no passes for {{}}, {blind}.",
         "diverged": f"Replay reached other code for {{}}, {blind}.",
         "failed": f"Replay could not finish for {{}}, {blind}.",
