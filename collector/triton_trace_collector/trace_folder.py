@@ -14,7 +14,7 @@ from triton_trace_collector import clock, retention
 from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import DiskFullError, TraceError
 from triton_trace_collector.ingest import outboxes
-from triton_trace_collector.store import mirror, settings, sqlite
+from triton_trace_collector.store import mirror, ownership, settings, sqlite
 from triton_trace_collector.store.attachments import Attachments
 from triton_trace_collector.store.attributes import from_json
 from triton_trace_collector.store.interfaces import Store
@@ -76,6 +76,14 @@ class TraceFolder:
                     "--blobs holds attachments that this index does not know, which retention would delete: "
                     "give the --index that they belong to, or an empty prefix"
                 )
+            if blobs_url and ownership.is_claimed_by_another_index(store):
+                raise TraceError(
+                    "--blobs belongs to another index, and each one's retention would delete the other's attachments: "
+                    f"give an empty prefix. If this index replaces that one, delete the object {ownership.OWNER_KEY!r} "
+                    "in the prefix's triton-trace-blobs/"
+                )
+            if blobs_url and not for_pruning:
+                ownership.claim_blobs(store)
             on_failure.pop_all()
         return store
 

@@ -20,6 +20,7 @@ from triton_trace_collector.store import sqlite, view
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.search import TooSlowError, TraceSearch
 from triton_trace_collector.store.settings import Policy
+from triton_trace_collector.trace_folder import TraceFolder
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -349,6 +350,19 @@ def test_blobs(open_blobs):
     assert one.get("absent") is None
     two.delete([*list(blobs)[1:], "absent"])
     assert list(one.keys()) == list(blobs)[:1] and one.get("large") is None
+
+
+def test_a_second_index_cannot_share_a_prefix_that_is_still_empty(tmp_path, s3_url, later):
+    first, second = TraceFolder(str(tmp_path / "first")), TraceFolder(str(tmp_path / "second"))
+    with contextlib.closing(first.open_store(None, s3_url)) as store:
+        later(48 * HOUR)
+        first.prune(store, Policy(3600, None))
+    for for_pruning in (False, True):
+        with pytest.raises(TraceError, match="--blobs belongs to another index"):
+            second.open_store(None, s3_url, for_pruning=for_pruning)
+    with contextlib.closing(first.open_store(None, s3_url)) as store:
+        store.blobs.delete(["owner"])
+    second.open_store(None, s3_url).close()
 
 
 def test_a_put_that_stalls_until_its_blob_is_pruned_fails(collector, later, monkeypatch):
