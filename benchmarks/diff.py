@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import triton_trace_collector
-from triton_trace_collector import units
+from triton_trace_collector.base import units
 
 ROOT = Path(__file__).resolve().parents[1]
 JOB = "from tests.support import kernels; kernels.compile_ahead('attention', BLOCK=128, HEAD=64)"

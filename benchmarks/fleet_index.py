@@ -24,7 +24,7 @@ from queries import PASSES, RANKS, paths_of, time_queries
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import spans
 from tests.support.collector import Collector
-from triton_trace_collector import clock
+from triton_trace_collector.base import clock
 from triton_trace_collector.ingest.batches import to_batch
 from triton_trace_collector.store import clickhouse
 from triton_trace_collector.store.clickhouse import schema

@@ -30,17 +30,16 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 import triton_trace_collector
-from triton_trace import locks
-from triton_trace.destination import Destination
 from triton_trace.journal import format
 from triton_trace.journal.reader import JournalReader
 from triton_trace.replay.queue import ReplayQueue
-from triton_trace.sidecar import starter
-from triton_trace.sidecar.converter import Converter
-from triton_trace.sidecar.drops import Drops
-from triton_trace.sidecar.outlet import Outlet
-from triton_trace.sidecar.replay_output import ReplayOutput
-from triton_trace.sidecar.sender import Sender
+from triton_trace.sidecar.convert.converter import Converter
+from triton_trace.sidecar.convert.replay_output import ReplayOutput
+from triton_trace.sidecar.export.sender import Sender
+from triton_trace.sidecar.outbox.drops import Drops
+from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace.spool import locks, starter
+from triton_trace.spool.destination import Destination
 from triton_trace_proto import folder, ids
 from triton_trace_proto.names import common
 from triton_trace_proto.outbox import Outbox

@@ -23,8 +23,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import services, spans
 from tests.support.collector import PROTOBUF, Collector
 from tests.support.protobuf import field
-from triton_trace_collector import limits
-from triton_trace_collector.jaeger import storage_v1
+from triton_trace_collector.base import limits
+from triton_trace_collector.server.jaeger import storage_v1
 from triton_trace_proto import ids, timeline
 from triton_trace_proto.jaeger.storage_v1_pb2 import SpansResponseChunk
 

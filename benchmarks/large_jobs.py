@@ -17,7 +17,7 @@ JOB = """
 import sys, time, triton_trace
 from tests.support import kernels
 from triton_trace import runtime
-from triton_trace.sidecar.starter import Starter
+from triton_trace.spool.starter import Starter
 
 Starter.start = lambda self: False
 kernel = kernels.compile_ahead("add")
@@ -35,9 +35,9 @@ for index in range(count):
 CONVERT = """
 import os
 from triton_trace.replay.queue import ReplayQueue
-from triton_trace.sidecar.converter import Converter
-from triton_trace.sidecar.drops import Drops
-from triton_trace.sidecar.outlet import Outlet
+from triton_trace.sidecar.convert.converter import Converter
+from triton_trace.sidecar.outbox.drops import Drops
+from triton_trace.sidecar.outbox.writer import Outlet
 from triton_trace_proto.folder import Spool
 from triton_trace_proto.outbox import Outbox
 

@@ -21,7 +21,7 @@ import zstandard
 
 from tests.support import kernels
 from tests.support.replays import compiling_in, fingerprint, order, replaying
-from triton_trace_collector.traces import open_traces
+from triton_trace_collector.client.traces import open_traces
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
 TILES = {

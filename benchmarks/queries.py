@@ -20,7 +20,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import spans
 from tests.support.collector import Collector
-from triton_trace_collector.traces import open_traces
+from triton_trace_collector.client.traces import open_traces
 from triton_trace_proto import ids
 
 KERNELS, VARIANTS, RANKS = 200, 2, 250  # a job has 100,000 compiles

@@ -19,7 +19,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.support.spans import Process
-from triton_trace_collector.traces import open_traces
+from triton_trace_collector.client.traces import open_traces
 from triton_trace_proto.names.compiles import AUTOTUNE_ID
 
 PER_PROCESS = 500

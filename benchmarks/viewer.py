@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.support.browser import chromium, ui
 from tests.support.jobs import Job
 from tests.support.spans import MS, Process
-from triton_trace_collector.traces import open_traces
+from triton_trace_collector.client.traces import open_traces
 
 RANKS = 1024
 LARGE = 5_000_000

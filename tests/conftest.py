@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.support.jobs import Job
-from triton_trace import guard
+from triton_trace.base import guard
 
 
 def pytest_configure():

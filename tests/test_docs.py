@@ -7,7 +7,7 @@ import re
 import pytest
 
 from tests.support.programs import ROOT
-from triton_trace.settings import Settings
+from triton_trace.base.settings import Settings
 from triton_trace_proto import names
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("deploy/**/*.md")])

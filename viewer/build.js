@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { build } from "esbuild";
 
 const here = import.meta.dirname;
-const outdir = resolve(process.argv[2] ?? join(here, "../collector/triton_trace_collector/viewer/assets"));
+const outdir = resolve(process.argv[2] ?? join(here, "../collector/triton_trace_collector/server/viewer/assets"));
 
 const { metafile } = await build({
   absWorkingDir: here,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import inspect as types
 
-import triton_trace_collector.traces  # noqa: F401  (importing it registers every query)
+import triton_trace_collector.client.traces  # noqa: F401  (importing it registers every query)
 from triton_trace_collector.queries.base import QUERIES, Query
 
 SIMPLE = {

@@ -13,7 +13,7 @@ npm run --prefix viewer --silent check
 built=$(mktemp -d)
 trap 'rm -rf "$built"' EXIT
 node viewer/build.js "$built"
-if ! diff -rq "$built" collector/triton_trace_collector/viewer/assets; then
+if ! diff -rq "$built" collector/triton_trace_collector/server/viewer/assets; then
   echo "The committed viewer differs from its source. Run: npm run --prefix viewer build" >&2
   exit 1
 fi

@@ -7,7 +7,7 @@ from tests.support.collector import Collector
 from tests.support.jobs import free_port
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.terminal import Cli
-from triton_trace_collector.cli.doctor import reading
+from triton_trace_collector.actions.doctor import reading
 
 
 def diagnose(job, *flags, code=0, **variables):
@@ -27,7 +27,7 @@ def test_a_sound_folder_and_what_earlier_jobs_left(job):
     job.run(
         """
         import triton_trace
-        from triton_trace import guard
+        from triton_trace.base import guard
         triton_trace.enable(max_disk=1)
         guard.guarded(lambda: 1 / 0)()
         triton_trace.mark("dropped")

@@ -10,9 +10,8 @@ import pytest
 from tests.support.collector import Collector
 from tests.support.jobs import spans_of, wait_until
 from tests.support.stored import opened
-from triton_trace import locks
-from triton_trace.sidecar import starter
-from triton_trace_collector import clock
+from triton_trace.spool import locks, starter
+from triton_trace_collector.base import clock
 from triton_trace_proto import attachments, folder
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.outbox import Outbox
@@ -31,9 +30,9 @@ FROM_FILE = """
 # Turns journals into messages with no replay, as when a container ends and takes its sidecar along.
 CONVERT = """
     import os
-    from triton_trace.sidecar.converter import Converter
-    from triton_trace.sidecar.drops import Drops
-    from triton_trace.sidecar.outlet import Outlet
+    from triton_trace.sidecar.convert.converter import Converter
+    from triton_trace.sidecar.outbox.drops import Drops
+    from triton_trace.sidecar.outbox.writer import Outlet
     from triton_trace_proto import folder, outbox
 
     [spool] = folder.spools(os.environ["TRITON_TRACE_DIR"])

@@ -12,14 +12,14 @@ from tests.support.collector import ATTACHMENTS, PROTOBUF, Collector
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.spans import Process
 from tests.support.stored import opened
+from triton_trace_collector.client.traces import open_traces
 from triton_trace_collector.errors import ForbiddenError, TraceError
+from triton_trace_collector.ingest.trace_folder import TraceFolder
 from triton_trace_collector.server import run
 from triton_trace_collector.server.access import Access
 from triton_trace_collector.server.http import Application
 from triton_trace_collector.server.listening import Tls
 from triton_trace_collector.server.services import Services
-from triton_trace_collector.trace_folder import TraceFolder
-from triton_trace_collector.traces import open_traces
 from triton_trace_proto.jaeger import storage_v1_pb2, storage_v2_pb2
 from triton_trace_proto.v1 import attachments_pb2
 

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.memory import MemoryReader
 from triton_trace_collector.analysis.compare import compare
+from triton_trace_collector.analysis.recompiles.why import why
 from triton_trace_collector.analysis.report import report
-from triton_trace_collector.analysis.why import why
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Error, Inputs, SourceFunction
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig

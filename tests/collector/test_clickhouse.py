@@ -12,10 +12,10 @@ import pytest
 from tests.support.jobs import wait_until
 from tests.support.spans import MS, Process, singly
 from tests.support.stores import clickhouse_engine, clickhouse_url  # noqa: F401
-from triton_trace_collector import clock
+from triton_trace_collector.base import clock
 from triton_trace_collector.errors import TraceError, UnavailableError
 from triton_trace_collector.ingest.batches import to_batch
-from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store import sqlite
 from triton_trace_collector.store.records import AttachmentRow, ChunkQuery
 from triton_trace_collector.store.search import TooSlowError, TraceSearch

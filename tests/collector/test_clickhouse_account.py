@@ -10,9 +10,9 @@ from tests.support import services
 from tests.support.programs import ROOT
 from tests.support.spans import Process
 from tests.support.stored import HOUR, later, send  # noqa: F401
-from triton_trace_collector import clock
-from triton_trace_collector.collector import Collector
+from triton_trace_collector.base import clock
 from triton_trace_collector.errors import UnavailableError
+from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.store import clickhouse, sqlite
 from triton_trace_collector.store.clickhouse import database as connection
 from triton_trace_collector.store.interfaces import Store

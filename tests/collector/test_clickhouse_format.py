@@ -7,8 +7,8 @@ from urllib.parse import quote
 from tests.support import services
 from tests.support.programs import ROOT
 from tests.support.stored import rows
-from triton_trace_collector import clock
-from triton_trace_collector.collector import Collector
+from triton_trace_collector.base import clock
+from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.store import clickhouse, sqlite
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_proto import ids

@@ -8,10 +8,10 @@ import pytest
 from tests.support.spans import Process
 from tests.support.stored import HOUR, later, rows, send  # noqa: F401
 from tests.support.stores import clickhouse_engine, clickhouse_url  # noqa: F401
-from triton_trace_collector import clock, retention
-from triton_trace_collector.collector import Collector
+from triton_trace_collector.base import clock
 from triton_trace_collector.errors import UnavailableError
-from triton_trace_collector.store import sqlite
+from triton_trace_collector.ingest.collector import Collector
+from triton_trace_collector.store import retention, sqlite
 from triton_trace_collector.store.attachments import TooLateError
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_proto import attachments, ids

@@ -3,8 +3,8 @@
 import re
 
 from tests.support.programs import ROOT
-from triton_trace_collector import limits
-from triton_trace_collector.traces import all_queries
+from triton_trace_collector.base import limits
+from triton_trace_collector.client.traces import all_queries
 from triton_trace_proto.attachments import MAX_CONTENT_BYTES, MAX_PASS_TEXT_BYTES
 
 

@@ -18,7 +18,7 @@ from tests.support.programs import ROOT, program
 from tests.support.spans import Process
 from tests.support.stored import *  # noqa: F403
 from tests.support.stored import HOUR, opened, rows
-from triton_trace_collector import retention
+from triton_trace_collector.store import retention
 from triton_trace_collector.store.settings import Policy
 from triton_trace_collector.store.sqlite import removal
 from triton_trace_proto import attachments, ids

@@ -11,15 +11,15 @@ from tests.support.programs import ROOT
 from tests.support.spans import MS, START_NS, Process
 from tests.support.stored import opened, send
 from tests.support.stores import *  # noqa: F403
-from triton_trace_collector import clock
+from triton_trace_collector.base import clock
 from triton_trace_collector.bundle import archive
 from triton_trace_collector.bundle.build import bundle
-from triton_trace_collector.collector import Collector
-from triton_trace_collector.metrics.observer import Metrics
+from triton_trace_collector.client.traces import Traces
+from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.queries.base import refusals
+from triton_trace_collector.server.metrics.observer import Metrics
 from triton_trace_collector.store import sqlite
 from triton_trace_collector.store.interfaces import Store
-from triton_trace_collector.traces import Traces
 from triton_trace_proto.names import compiles as names
 
 LINES = '[{{"file": "/src/{}.py", "line": 1}}]'

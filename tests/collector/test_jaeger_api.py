@@ -12,7 +12,7 @@ from tests.support.collector import Collector
 from tests.support.jobs import wait_until
 from tests.support.protobuf import field
 from tests.support.spans import MS, START_NS, Process, pairs
-from triton_trace_collector.jaeger.storage_v1 import span_messages
+from triton_trace_collector.server.jaeger.storage_v1 import span_messages
 from triton_trace_proto import ids
 from triton_trace_proto.jaeger import storage_v1_pb2 as v1
 

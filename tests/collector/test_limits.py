@@ -14,13 +14,13 @@ from tests.support.stored import *  # noqa: F403
 from tests.support.stored import HOUR, opened, rows
 from tests.support.stores import *  # noqa: F403
 from tests.support.terminal import Cli, on_terminal, read_until
-from triton_trace_collector import collector as in_process
-from triton_trace_collector import retention, trace_folder
-from triton_trace_collector.automatic_retention import AutomaticRetention
-from triton_trace_collector.store import sqlite
+from triton_trace_collector.ingest import collector as in_process
+from triton_trace_collector.ingest import trace_folder
+from triton_trace_collector.ingest.automatic_retention import AutomaticRetention
+from triton_trace_collector.ingest.trace_folder import TraceFolder
+from triton_trace_collector.store import retention, sqlite
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.settings import Policy
-from triton_trace_collector.trace_folder import TraceFolder
 from triton_trace_proto import attachments
 from triton_trace_proto import folder as layout
 from triton_trace_proto.outbox import Outbox

@@ -17,7 +17,7 @@ from tests.support import spans
 from tests.support.collector import ATTACHMENTS, PROTOBUF, Collector
 from tests.support.jobs import wait_until
 from tests.support.protobuf import field
-from triton_trace_collector import limits
+from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TooLargeError
 from triton_trace_collector.server.admission import Turns
 from triton_trace_collector.server.sending import StalledReaderError, send_body

@@ -9,10 +9,10 @@ from starlette.requests import Request
 
 from tests.support.programs import ROOT
 from tests.support.spans import Process, singly
-from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import UnavailableError
-from triton_trace_collector.metrics.kernels import MAX_KERNELS, OTHER, KernelFigures
-from triton_trace_collector.metrics.observer import MAX_ROUTES, Metrics
+from triton_trace_collector.ingest.collector import Collector
+from triton_trace_collector.server.metrics.kernels import MAX_KERNELS, OTHER, KernelFigures
+from triton_trace_collector.server.metrics.observer import MAX_ROUTES, Metrics
 from triton_trace_collector.store import sqlite
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_proto.names import compiles as names

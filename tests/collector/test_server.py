@@ -28,10 +28,10 @@ from tests.support.collector import ATTACHMENTS, PROTOBUF, Collector
 from tests.support.jobs import free_port, wait_until
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.spans import Process
-from triton_trace_collector import limits
+from triton_trace_collector.base import limits
+from triton_trace_collector.client import remote
+from triton_trace_collector.client.traces import open_traces
 from triton_trace_collector.errors import NotFoundError, TraceError, UnavailableError
-from triton_trace_collector.traces import open_traces
-from triton_trace_collector.transports import remote
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.v1 import attachments_pb2 as wire

@@ -12,15 +12,15 @@ from tests.support.spans import MS, START_NS, Process
 from tests.support.stored import *  # noqa: F403
 from tests.support.stored import HOUR, SECOND, everything, opened, rows, send, spans_in
 from tests.support.stores import *  # noqa: F403
-from triton_trace_collector import clock, limits, retention
-from triton_trace_collector.collector import Collector
+from triton_trace_collector.base import clock, limits
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError, UnavailableError
+from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.ingest.observer import Observer
-from triton_trace_collector.store import sqlite, view
+from triton_trace_collector.ingest.trace_folder import TraceFolder
+from triton_trace_collector.store import retention, sqlite, view
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.search import TooSlowError, TraceSearch
 from triton_trace_collector.store.settings import Policy
-from triton_trace_collector.trace_folder import TraceFolder
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.spans import MS, PASSES, STAGES, Process, eventful_job
 from triton_trace_collector.analysis import overview
-from triton_trace_collector.traces import open_traces
+from triton_trace_collector.client.traces import open_traces
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tests.support.browser import chromium
 from tests.support.collector import ATTACHMENTS, PROTOBUF, Collector
 from tests.support.spans import Process
 from tests.support.stores import s3_endpoint  # noqa: F401
-from triton_trace_collector.traces import all_queries
+from triton_trace_collector.client.traces import all_queries
 from triton_trace_proto import folder, ids
 from triton_trace_proto.outbox import Outbox
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.collector import Collector
 from tests.support.jobs import wait_until
-from triton_trace_collector import clock
 from triton_trace_collector import open as open_traces
+from triton_trace_collector.base import clock
 from triton_trace_proto.names.compiles import LOST_AFTER_SECONDS
 
 PROGRAM = """

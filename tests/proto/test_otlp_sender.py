@@ -12,10 +12,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tests.support.jobs import free_port, spans_of, wait_until
 from tests.support.scripted_backend import ScriptedBackend
-from triton_trace.destination import Destination
-from triton_trace.settings import Settings
-from triton_trace.sidecar.client import CollectorClient
-from triton_trace.sidecar.grpc_client import GrpcClient
+from triton_trace.base.settings import Settings
+from triton_trace.sidecar.export.client import CollectorClient
+from triton_trace.sidecar.export.grpc_client import GrpcClient
+from triton_trace.spool.destination import Destination
 from triton_trace_proto import endpoints
 from triton_trace_proto.otlp.failures import Failure, SendError
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from triton_trace.settings import Settings, SettingsError
+from triton_trace.base.settings import Settings, SettingsError
 from triton_trace_collector.analysis.compare import gate
 from triton_trace_proto import quantities
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from tests.support.spans import Process
 from tests.support.stored import everything, opened
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.trace_folder import TraceFolder
+from triton_trace_collector.ingest.trace_folder import TraceFolder
 from triton_trace_proto import folder as layout
 from triton_trace_proto.outbox import Outbox
 

@@ -18,7 +18,7 @@ from tests.support.programs import ROOT
 from tests.support.spans import Process
 from tests.support.stored import HOUR, opened
 from tests.support.terminal import Cli
-from triton_trace_collector import clock
+from triton_trace_collector.base import clock
 from triton_trace_proto import attachments, disk
 from triton_trace_proto import folder as layout
 from triton_trace_proto.outbox import Outbox

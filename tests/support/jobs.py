@@ -14,7 +14,8 @@ import psutil
 
 import triton_trace_collector
 from tests.support.programs import ROOT, triton_path
-from triton_trace.sidecar import control, starter
+from triton_trace.sidecar import control
+from triton_trace.spool import starter
 from triton_trace_proto import folder
 from triton_trace_proto.outbox import Outbox
 
@@ -83,7 +84,7 @@ class Job:
     def flush(self, **variables):
         """Finishes all pending work, replay included."""
         program = (
-            "from triton_trace.settings import Settings; from triton_trace.sidecar import control; "
+            "from triton_trace.base.settings import Settings; from triton_trace.sidecar import control; "
             "result = control.drain(Settings.from_environment()); assert result.done, result"
         )
         self.run(["-c", program], traced=False, **variables)

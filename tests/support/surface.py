@@ -19,24 +19,24 @@ from starlette.requests import Request
 import triton_trace
 import triton_trace_collector
 from tests.support.programs import ROOT
+from triton_trace.base.settings import Settings
 from triton_trace.callbacks import CompileEvent, CompileFailure, Subscription
 from triton_trace.nogpu.targets import TARGETS
-from triton_trace.settings import Settings
 from triton_trace_collector import errors
+from triton_trace_collector.actions.doctor.findings import Diagnosis
 from triton_trace_collector.analysis.compare import gate
-from triton_trace_collector.cli.doctor.findings import Diagnosis
 from triton_trace_collector.cli.main import build_app
-from triton_trace_collector.collector import Collector
-from triton_trace_collector.forward.forwarder import Forwarder
-from triton_trace_collector.metrics.observer import Metrics
+from triton_trace_collector.client.traces import Traces
+from triton_trace_collector.ingest.collector import Collector
+from triton_trace_collector.ingest.trace_folder import TraceFolder
 from triton_trace_collector.model.bundle import Manifest
 from triton_trace_collector.queries.base import QUERIES
-from triton_trace_collector.retention import Pruned
 from triton_trace_collector.server.access import Access
+from triton_trace_collector.server.forward.forwarder import Forwarder
 from triton_trace_collector.server.http import Application
+from triton_trace_collector.server.metrics.observer import Metrics
 from triton_trace_collector.server.services import Services
-from triton_trace_collector.trace_folder import TraceFolder
-from triton_trace_collector.traces import Traces
+from triton_trace_collector.store.retention import Pruned
 from triton_trace_proto import names
 from triton_trace_proto.v1 import attachments_pb2
 

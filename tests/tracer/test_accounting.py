@@ -13,13 +13,13 @@ import pytest
 
 from tests.support.jobs import spans_of, wait_until
 from tests.support.scripted_backend import ScriptedBackend
-from triton_trace import guard
-from triton_trace.destination import Destination
+from triton_trace.base import guard
 from triton_trace.journal import Span, writer
-from triton_trace.sidecar.converter import Converter
-from triton_trace.sidecar.drops import Drops, Losses, read_tally
-from triton_trace.sidecar.outlet import Outlet
-from triton_trace.sidecar.sender import Sender
+from triton_trace.sidecar.convert.converter import Converter
+from triton_trace.sidecar.export.sender import Sender
+from triton_trace.sidecar.outbox.drops import Drops, Losses, read_tally
+from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace.spool.destination import Destination
 from triton_trace_proto import ids
 from triton_trace_proto.folder import Spool
 from triton_trace_proto.outbox import Outbox, write_durably

@@ -13,7 +13,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 import triton_trace
 from tests.support import examples, kernels
-from triton_trace._asm.overrides import for_this_thread
+from triton_trace.nogpu.asm.overrides import for_this_thread
 
 pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
 

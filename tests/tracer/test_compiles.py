@@ -2,7 +2,7 @@
 
 import pytest
 
-from triton_trace.sidecar.bases import base_of
+from triton_trace.sidecar.convert.delta_bases import base_of
 from triton_trace_proto import portable
 
 pytestmark = pytest.mark.versions

@@ -12,11 +12,11 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_serv
 from tests.support.collector import Collector
 from tests.support.jobs import spans_of, wait_until
 from tests.support.scripted_backend import HANG, ScriptedBackend
-from triton_trace.destination import Destination
-from triton_trace.settings import Settings
+from triton_trace.base.settings import Settings
 from triton_trace.sidecar import control
-from triton_trace.sidecar.drops import Drops
-from triton_trace.sidecar.sender import Sender
+from triton_trace.sidecar.export.sender import Sender
+from triton_trace.sidecar.outbox.drops import Drops
+from triton_trace.spool.destination import Destination
 from triton_trace_proto import ids
 from triton_trace_proto.attachments import delta, whole
 from triton_trace_proto.otlp.failures import Failure, SendError

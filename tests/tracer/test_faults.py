@@ -12,7 +12,7 @@ import triton.language as tl
 from concurrent.futures import ThreadPoolExecutor
 from tests.support.kernels import Tensor
 from triton.runtime.cache import triton_key
-from triton_trace import guard
+from triton_trace.base import guard
 
 real_guarded, reached, broken = guard.guarded, set(), {}
 

@@ -6,7 +6,7 @@ import pytest
 
 HEAD = """
 import functools, json, sys
-from triton_trace import guard
+from triton_trace.base import guard
 
 real_guarded, reached, broken, hit = guard.guarded, {}, [], set()
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.jobs import wait_until
 from tests.support.programs import program
-from triton_trace.settings import Settings
+from triton_trace.base.settings import Settings
 from triton_trace.sidecar import control
 from triton_trace_proto import folder
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from triton_trace import identity
+from triton_trace.recording import identity
 
 # As Slurm 22.05 and torchrun 2.13 set them.
 BATCH = {"SLURM_JOB_ID": "9", "SLURM_CLUSTER_NAME": "lab", "SLURM_JOB_NODELIST": "n[1-2]", "SLURM_PROCID": "0"}
@@ -87,7 +87,7 @@ def test_each_ray_cluster_has_its_own_jobs(variables, monkeypatch):
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_a_store_that_refuses_or_never_answers_leaves_the_masters_name(variables, monkeypatch, listens):
-    monkeypatch.setattr("triton_trace.torchrun_store._TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr("triton_trace.recording.torchrun_store._TIMEOUT_SECONDS", 0.05)
     with socket.socket() as store:
         store.bind(("127.0.0.1", 0))
         if listens:

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import examples
 from tests.support.programs import ROOT, TOOLS
-from triton_trace.sidecar import starter
+from triton_trace.spool import starter
 
 PROGRAM = """
 import json, os, sys, traceback

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from triton_trace import guard
+from triton_trace.base import guard
 from triton_trace.journal import format
 from triton_trace.journal.reader import Gap, JournalReader, NewerJournalError, Record
 from triton_trace.journal.writer import JournalWriter

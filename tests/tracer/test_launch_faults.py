@@ -7,7 +7,7 @@ from tests.support.launching import by_id, program
 
 JOB = """
 import importlib, inspect, pkgutil
-from triton_trace import guard
+from triton_trace.base import guard
 gpu = fake_gpu.install(sys.argv[1])
 Graph, launches = fake_gpu.install_graphs(gpu), triton.runtime.driver.active.launches
 configs = [triton.Config({"ID": id}) for id in (1, 2)]

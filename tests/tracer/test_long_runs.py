@@ -112,7 +112,7 @@ def test_a_launch_after_our_exit_handler_makes_the_count_a_lower_bound(job):
 def test_a_launcher_that_could_not_be_hooked_makes_the_count_a_lower_bound(job):
     job.expects_faults = True
     body = """
-        from triton_trace.compat import launches
+        from triton_trace.hooks.compat import launches
         launches.argument_names = None
         nogpu.install("cuda:90")
         launch(1, 2)

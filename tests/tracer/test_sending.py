@@ -12,12 +12,12 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
 from tests.support.collector import Collector
 from tests.support.scripted_backend import ScriptedBackend
-from triton_trace.destination import Destination
 from triton_trace.journal import Span
-from triton_trace.sidecar.client import CollectorClient
-from triton_trace.sidecar.drops import Drops, read_tally
-from triton_trace.sidecar.outlet import Outlet
-from triton_trace.sidecar.sender import Sender
+from triton_trace.sidecar.export.client import CollectorClient
+from triton_trace.sidecar.export.sender import Sender
+from triton_trace.sidecar.outbox.drops import Drops, read_tally
+from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace.spool.destination import Destination
 from triton_trace_proto import ids
 from triton_trace_proto.attachments import whole
 from triton_trace_proto.folder import Spool

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 import triton_trace
-from triton_trace import process
-from triton_trace.destination import Destination
-from triton_trace.settings import Settings, SettingsError, misspelled_variables
+from triton_trace.base.settings import Settings, SettingsError, misspelled_variables
+from triton_trace.recording import process
+from triton_trace.spool.destination import Destination
 
 
 @pytest.fixture

@@ -10,11 +10,12 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support.scripted_backend import ScriptedBackend
-from triton_trace import locks
-from triton_trace.destination import Destination
 from triton_trace.replay.queue import ReplayQueue
 from triton_trace.replay.task import Task
-from triton_trace.sidecar import main, sender, starter, waiting
+from triton_trace.sidecar import main
+from triton_trace.sidecar.export import sender
+from triton_trace.spool import locks, starter, waiting
+from triton_trace.spool.destination import Destination
 from triton_trace_proto import folder
 from triton_trace_proto.outbox import Outbox
 from triton_trace_proto.recipe import Recipe

@@ -72,7 +72,7 @@ def test_flush_is_false_when_something_was_dropped(job):
 def test_a_module_that_is_half_imported_is_hooked_once_it_is_whole(job):
     job.script("import early; READY = True", "late.py")
     job.script(
-        "from triton_trace import imports; imports.when_imported('late', lambda module: print(module.READY))",
+        "from triton_trace.base import imports; imports.when_imported('late', lambda module: print(module.READY))",
         "early.py",
     )
     result = job.run("import importlib.machinery, late; print(type(late.__spec__) is importlib.machinery.ModuleSpec)")

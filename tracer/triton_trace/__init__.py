@@ -6,14 +6,14 @@ This package is imported at interpreter start when TRITON_TRACE_ENABLE is set, s
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from triton_trace import nogpu
-    from triton_trace._asm import asm
     from triton_trace.callbacks import on_compile
+    from triton_trace.nogpu.asm import asm
     from triton_trace.runtime import disable, enable, flush, mark
 
 __version__ = "0.1.0"
 __all__ = ["asm", "disable", "enable", "flush", "mark", "nogpu", "on_compile"]
 
-_HOMES = {"asm": "_asm", "on_compile": "callbacks"}
+_HOMES = {"asm": "nogpu.asm", "on_compile": "callbacks"}
 
 if not TYPE_CHECKING:
 

@@ -5,8 +5,9 @@ import contextlib
 import os
 import sys
 
-from triton_trace import identity, imports, values
-from triton_trace.guard import guarded, warn
+from triton_trace.base import imports, values
+from triton_trace.base.guard import guarded, warn
+from triton_trace.recording import identity
 
 _PREFIXES = ("TRITON_TRACE_", "_TRITON_TRACE_", "OTEL_")
 

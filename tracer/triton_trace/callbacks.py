@@ -10,7 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from triton_trace import guard, runtime
+from triton_trace import runtime
+from triton_trace.base import guard
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:

@@ -11,12 +11,14 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from triton_trace import clock, guard, hooks, identity
-from triton_trace.destination import otel_is_disabled
-from triton_trace.guard import guarded
+from triton_trace import hooks
+from triton_trace.base import clock, guard
+from triton_trace.base.guard import guarded
+from triton_trace.base.settings import PREFIX, Settings, misspelled_variables
 from triton_trace.journal import Span
-from triton_trace.settings import PREFIX, Settings, misspelled_variables
-from triton_trace.tracer import Tracer
+from triton_trace.recording import identity
+from triton_trace.recording.tracer import Tracer
+from triton_trace.spool.destination import otel_is_disabled
 from triton_trace_proto import folder, ids, quantities
 from triton_trace_proto.names import common
 

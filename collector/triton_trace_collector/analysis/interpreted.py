@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from triton_trace_collector.base.units import counted, short_id
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.interpreted import Access, Interpreted, Outside, ValueFinding
 from triton_trace_collector.model.launches import LaunchArgument
-from triton_trace_collector.reader import Reader
-from triton_trace_collector.units import counted, short_id
+from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.names import common, compiles, launches
 from triton_trace_proto.names import interpreter as names
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 from triton_trace_collector.analysis.scheduler_ids import matching_compiles
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.reader import CompileFilter, Reader
+from triton_trace_collector.model.reader import CompileFilter, Reader
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

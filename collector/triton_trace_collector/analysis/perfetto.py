@@ -16,7 +16,7 @@ from triton_trace_collector.analysis.overview import end_us
 from triton_trace_collector.analysis.scheduler_ids import read_jobs
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import Autotune
-from triton_trace_collector.reader import Reader
+from triton_trace_collector.model.reader import Reader
 from triton_trace_proto import timeline
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names

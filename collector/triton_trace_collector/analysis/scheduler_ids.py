@@ -11,7 +11,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.reader import CompileFilter, Reader
+from triton_trace_collector.model.reader import CompileFilter, Reader
 
 T = TypeVar("T")
 

@@ -4,12 +4,12 @@ import math
 import re
 from collections.abc import Iterator
 
+from triton_trace_collector.analysis.ir_snapshots import has_own_passes
 from triton_trace_collector.analysis.sources import Sources
-from triton_trace_collector.analysis.versions import has_own_passes
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.shared_memory import Buffer, SharedMemory
-from triton_trace_collector.reader import Reader
 from triton_trace_proto.locations import MlirLocations
 
 _ALLOCATING_PASS = re.compile(r"allocate-(\w+-)?shared-memory")

@@ -16,11 +16,11 @@ import msgspec
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from triton_trace_collector.base.otlp_limits import spans_of
+from triton_trace_collector.base.units import size
 from triton_trace_collector.bundle.spans import kind_of
 from triton_trace_collector.errors import TooLargeError, TraceError
 from triton_trace_collector.model.bundle import BundleFile, Manifest, Role
-from triton_trace_collector.otlp_limits import spans_of
-from triton_trace_collector.units import size
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.names import common
 from triton_trace_proto.v1.attachments_pb2 import PutRequest

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import msgspec
 
+from triton_trace_collector.base.plain_text import clean_document, clean_json
+from triton_trace_collector.base.units import counted
 from triton_trace_collector.bundle import archive, issue, stripping
 from triton_trace_collector.bundle.archive import Member, plain_name
 from triton_trace_collector.bundle.record import Record, gather, is_pack
 from triton_trace_collector.bundle.script import write_script
 from triton_trace_collector.bundle.script.values import UnrepeatableError
-from triton_trace_collector.plain_text import clean_document, clean_json
-from triton_trace_collector.reader import Reader
-from triton_trace_collector.units import counted
+from triton_trace_collector.model.reader import Reader
 
 _EXTRAS = {"log": "what the compiler printed in replay", "machine": "the machine code", "lines": "the line map"}
 

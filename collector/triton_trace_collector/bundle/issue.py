@@ -4,14 +4,14 @@ import os
 import re
 import shlex
 
-from triton_trace_collector.analysis.arguments import argument_words
-from triton_trace_collector.analysis.differences import chosen_options
+from triton_trace_collector.analysis.recompiles.arguments import argument_words
+from triton_trace_collector.analysis.recompiles.differences import chosen_options
+from triton_trace_collector.base.plain_text import clean_document
+from triton_trace_collector.base.units import duration
 from triton_trace_collector.bundle.record import Record
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.launches import LaunchArgument
 from triton_trace_collector.model.shared_memory import SharedMemory
-from triton_trace_collector.plain_text import clean_document
-from triton_trace_collector.units import duration
 
 # GitHub takes 65,536 characters in an issue.
 _MAX_BLOCK = 8000

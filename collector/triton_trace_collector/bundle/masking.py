@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 
-from triton_trace_collector.plain_text import COLOUR_CODE
+from triton_trace_collector.base.plain_text import COLOUR_CODE
 
 HOST = "host"
 USER = "user"

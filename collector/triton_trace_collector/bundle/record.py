@@ -10,15 +10,15 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from triton_trace_collector.analysis.interpreted import interpreted
+from triton_trace_collector.analysis.recompiles.why import reasons
 from triton_trace_collector.analysis.shared_memory import breakdown, is_out_of_shared_memory
-from triton_trace_collector.analysis.why import reasons
+from triton_trace_collector.base.otlp_limits import spans_of
 from triton_trace_collector.bundle.spans import spans_for
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.interpreted import Interpreted
+from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.shared_memory import SharedMemory
-from triton_trace_collector.otlp_limits import spans_of
-from triton_trace_collector.reader import Reader
 from triton_trace_proto.names import common
 from triton_trace_proto.pack import MAGIC, Pack
 from triton_trace_proto.recipe import Recipe

@@ -6,8 +6,8 @@ from typing import TypeVar
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from triton_trace_collector.otlp_limits import spans_of
-from triton_trace_collector.reader import Reader
+from triton_trace_collector.base.otlp_limits import spans_of
+from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 

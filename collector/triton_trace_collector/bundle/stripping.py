@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
+from triton_trace_collector.base.otlp_limits import spans_of
 from triton_trace_collector.bundle.masking import HOST
 from triton_trace_collector.bundle.private_names import mask_for
 from triton_trace_collector.bundle.record import Record, is_pack
 from triton_trace_collector.bundle.spans import remove_where
-from triton_trace_collector.otlp_limits import spans_of
 from triton_trace_proto import ids, portable
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names

@@ -1,1 +1,1 @@
-"""The `triton-trace` command. Only this part of the collector may import the tracer."""
+"""The `triton-trace` command: its options, and how it prints results."""

@@ -4,11 +4,11 @@ import math
 import os
 import time
 
-from triton_trace import identity
-from triton_trace.settings import Settings
+from triton_trace.base.settings import Settings
+from triton_trace.recording import identity
 from triton_trace.sidecar import control
-from triton_trace.sidecar.waiting import Progress
-from triton_trace_collector import units
+from triton_trace.spool.waiting import Progress
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 
 

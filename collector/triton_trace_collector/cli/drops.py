@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from triton_trace.sidecar import control
-from triton_trace_collector import units
+from triton_trace_collector.base import units
 from triton_trace_collector.model.jobs import Drop
 
 _SHOWN = 8

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from triton_trace.settings import Settings, SettingsError
+from triton_trace.base.settings import Settings, SettingsError
 from triton_trace.sidecar import control
 from triton_trace_collector.cli import output
 from triton_trace_collector.errors import TraceError
@@ -20,7 +20,7 @@ from triton_trace_proto import disk
 from triton_trace_proto.folder import is_trace_folder, spools
 
 if TYPE_CHECKING:
-    from triton_trace_collector.traces import Traces
+    from triton_trace_collector.client.traces import Traces
 
 _WHERE = "Where the traces are"
 
@@ -110,7 +110,7 @@ def reading(
 
 @contextlib.contextmanager
 def opened(chosen: Settings, must_exist: bool = False) -> Iterator[Traces]:
-    from triton_trace_collector.traces import open_traces
+    from triton_trace_collector.client.traces import open_traces
 
     with contextlib.ExitStack() as stack:
         scratch = None

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
-from triton_trace_collector.plain_text import clean as clean
-from triton_trace_collector.plain_text import clean_json
+from triton_trace_collector.base.plain_text import clean as clean
+from triton_trace_collector.base.plain_text import clean_json
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType

@@ -11,7 +11,7 @@ from triton_trace_collector.errors import TraceError
 from triton_trace_proto import quantities
 
 if TYPE_CHECKING:
-    from triton_trace_collector.trace_folder import LimitChanges
+    from triton_trace_collector.ingest.trace_folder import LimitChanges
 
 T = TypeVar("T")
 _PANEL = "Store"

@@ -15,7 +15,7 @@ from triton_trace_collector.ingest.inputs import encoded_inputs
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.jobs import Drop, Mark
 from triton_trace_collector.model.launches import LaunchWindow, Reading
-from triton_trace_collector.store import statements, wire
+from triton_trace_collector.store import fact_payloads, wire
 from triton_trace_collector.store.attributes import MAX_COUNT, Attributes, from_json
 from triton_trace_collector.store.fold import awaited_by
 from triton_trace_collector.store.launch_times import READINGS, reading_of
@@ -71,8 +71,8 @@ class ChunkFacts:
         self.references: set[str] = set()  # beyond those that are attributes
         self.passes: set[str] = set()
         self._facts: list[Fact] = []
-        self._launches: list[statements.FirstLaunch] = []
-        self._tuning = statements.TuningPart()
+        self._launches: list[fact_payloads.FirstLaunch] = []
+        self._tuning = fact_payloads.TuningPart()
         self._trace_id = trace_id
         self._process = process
         self._heard_us = heard_us
@@ -85,11 +85,11 @@ class ChunkFacts:
 
     def finish(self) -> list[Fact]:
         if self._launches:
-            data = statements.encode(statements.FirstLaunches(self._launches))
+            data = fact_payloads.encode(fact_payloads.FirstLaunches(self._launches))
             self._state("compile", self._trace_id, f"launches/{zlib.crc32(data):x}", data)
         if self._tuning.root or self._tuning.configs:
             data = msgspec.json.encode(self._tuning)
-            for subject in (self._process.job or "", statements.tuning(self._trace_id)):
+            for subject in (self._process.job or "", fact_payloads.tuning(self._trace_id)):
                 self._state("autotune", subject, f"{self._trace_id}/{zlib.crc32(data):x}", data)
         if self._process.imported_with:
             # If the job's own record of this compile arrives later, its facts must win over the bundle's.
@@ -109,7 +109,7 @@ class ChunkFacts:
         if status not in ("ok", "failed", "crashed"):
             status = "failed" if wire.has_failed(span) else "ok"
         recipe, autotune = known.text(names.RECIPE_ID), known.text(names.AUTOTUNE_ID)
-        head = statements.Head(
+        head = fact_payloads.Head(
             kernel=known.text(common.KERNEL_NAME) or span.name.removeprefix("compile "),
             hash=known.text(names.HASH),
             status="running" if running else status,
@@ -137,7 +137,7 @@ class ChunkFacts:
             heard_us=0 if lost else self._heard_us if running else None,
             imported=process.imported_with is not None,
         )
-        data, compile_id = statements.encode(head), self._trace_id
+        data, compile_id = fact_payloads.encode(head), self._trace_id
         if running:
             version = _ENDED - 1 if lost else min(int(head.duration_ms * 1000), _ENDED - 2)
         else:
@@ -150,8 +150,8 @@ class ChunkFacts:
 
     def _load(self, span: Span, known: Attributes) -> None:
         failed = wire.has_failed(span) or known.text(names.ERROR_TYPE) is not None
-        loaded = statements.Loaded(failed, known.count(names.REGISTERS), known.count(names.SHARED_BYTES))
-        self._state("compile", self._trace_id, "load", statements.encode(loaded), rank=failed)
+        loaded = fact_payloads.Loaded(failed, known.count(names.REGISTERS), known.count(names.SHARED_BYTES))
+        self._state("compile", self._trace_id, "load", fact_payloads.encode(loaded), rank=failed)
 
     def _origin(self, span: Span, known: Attributes) -> None:
         lines, kernel_hash = known.json(names.MODEL_LINES, list[CodeLine]), known.text(names.HASH)
@@ -165,7 +165,7 @@ class ChunkFacts:
         result = from_json(text, ReplayResult)
         if text is None or result is None or not _is_plausible(result) or not (recipe is None or is_id(recipe, 64)):
             return
-        replayed = statements.Replayed(
+        replayed = fact_payloads.Replayed(
             result.outcome,
             result.code_fingerprint,
             result.error.stage if result.error else None,
@@ -178,19 +178,19 @@ class ChunkFacts:
         subject = recipe or self._trace_id
         self._facts.append(Fact("result", subject, "", version, self._trace_id, data))
         kind: FactKind = "outcome" if recipe else "compile"
-        self._facts.append(Fact(kind, subject, "replay", version, self._trace_id, statements.encode(replayed)))
+        self._facts.append(Fact(kind, subject, "replay", version, self._trace_id, fact_payloads.encode(replayed)))
         self.references.update(digest for digest in [result.pack, *result.extras.values()] if is_id(digest, 64))
         self.passes.update(step.name for step in result.passes)
 
     def _launch(self, span: Span, known: Attributes) -> None:
         benchmark, time_ns = known.flag(launch_names.BENCHMARK), known.count(launch_names.GPU_TIME_NS)
-        self._launches.append(statements.FirstLaunch(span.span_id, benchmark, time_ns, reading_of(known)))
+        self._launches.append(fact_payloads.FirstLaunch(span.span_id, benchmark, time_ns, reading_of(known)))
 
     def _launch_summary(self, span: Span, known: Attributes) -> None:
         compile_id = known.text(common.COMPILE_ID)
         if not is_id(compile_id, 32):
             return
-        totals = statements.Totals(
+        totals = fact_payloads.Totals(
             known.count(launch_names.TOTAL) or 0,
             known.count(launch_names.BENCHMARK_TOTAL) or 0,
             known.flag(launch_names.FINAL),
@@ -199,7 +199,7 @@ class ChunkFacts:
         )
         version = (known.count(launch_names.SEQUENCE) or 0) * 2 + totals.final
         slot = f"totals/{self._process.id}"
-        self._facts.append(Fact("compile", compile_id, slot, version, compile_id, statements.encode(totals)))
+        self._facts.append(Fact("compile", compile_id, slot, version, compile_id, fact_payloads.encode(totals)))
         if count := known.count(launch_names.COUNT):
             median_ns, start_us = known.number(launch_names.WINDOW_MEDIAN_NS), span.start_time_unix_nano // 1000
             window = LaunchWindow(
@@ -214,12 +214,12 @@ class ChunkFacts:
     def _autotune(self, span: Span, known: Attributes) -> None:
         self._tuning.root = root = read_autotune(span, known, self._process.job, self._process.rank)
         if root.winner is not None:
-            self._state("outcome", self._trace_id, "", statements.encode(statements.Tuned()))
+            self._state("outcome", self._trace_id, "", fact_payloads.encode(fact_payloads.Tuned()))
 
     def _autotune_config(self, span: Span, known: Attributes) -> None:
         self._tuning.configs.append(read_config(known))
         if compile_id := known.text(common.COMPILE_ID):
-            self._state("autotune", statements.tuned_compile(compile_id), self._trace_id, b"")
+            self._state("autotune", fact_payloads.tuned_compile(compile_id), self._trace_id, b"")
 
     def _mark(self, span: Span, known: Attributes) -> None:
         name, process = known.text(common.MARK_NAME) or span.name, self._process

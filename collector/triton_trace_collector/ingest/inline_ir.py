@@ -3,7 +3,7 @@
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from triton_trace_collector import limits
+from triton_trace_collector.base import limits
 from triton_trace_proto import attachments
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.v1.attachments_pb2 import Attachment

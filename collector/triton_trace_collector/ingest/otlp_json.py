@@ -8,7 +8,7 @@ import msgspec
 from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from triton_trace_collector import limits
+from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TooLargeError, TraceError
 
 _ID_FIELDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from triton_trace_collector.collector import Collector
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.ingest import batches
+from triton_trace_collector.ingest.collector import Collector
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.outbox import Message, NewerOutboxError, OutboxError

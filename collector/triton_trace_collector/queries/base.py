@@ -20,7 +20,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.reader import Reader
+from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
 
 P = ParamSpec("P")

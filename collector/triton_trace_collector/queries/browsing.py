@@ -2,15 +2,16 @@
 
 from typing import Literal
 
-from triton_trace_collector import units
-from triton_trace_collector.analysis import versions, why
+from triton_trace_collector.analysis import ir_snapshots
+from triton_trace_collector.analysis.recompiles import why
 from triton_trace_collector.analysis.scheduler_ids import matching_compiles, read_jobs
+from triton_trace_collector.base import units
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile, CompileDetail, PassesState, PendingRecipe, Status
 from triton_trace_collector.model.jobs import Drop, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
+from triton_trace_collector.model.reader import CompileFilter, Reader
 from triton_trace_collector.queries.base import QuerySet, query
-from triton_trace_collector.reader import CompileFilter, Reader
 from triton_trace_proto import portable
 
 MAX_PENDING_RECIPES = 1000
@@ -81,7 +82,7 @@ def attachment(reader: Reader, digest: str, id: str | None = None) -> bytes:
     """The content with this SHA-256. With `id`, the text of one of that compile's passes names its own folders."""
     if id is None:
         return reader.attachment(digest)
-    return versions.own_text(reader, reader.detail(reader.resolve(id)), digest)
+    return ir_snapshots.own_text(reader, reader.detail(reader.resolve(id)), digest)
 
 
 def jobs(reader: Reader) -> list[Job]:
@@ -125,7 +126,7 @@ def _pass_ir(reader: Reader, detail: CompileDetail, index: int, name: str) -> by
     if step.ir is None:
         before = f"pass {index - 1}" if index else "the first stage"
         raise NotFoundError(f"pass {index} ({step.name}) of {name} failed and left no IR; {before} has its input")
-    return versions.own_text(reader, detail, step.ir)
+    return ir_snapshots.own_text(reader, detail, step.ir)
 
 
 class Browsing(QuerySet):

@@ -1,11 +1,11 @@
 """What the viewer's pages need, shaped so that a large job stays quick."""
 
-from triton_trace_collector.analysis import overview, perfetto, versions
+from triton_trace_collector.analysis import ir_snapshots, overview, perfetto
 from triton_trace_collector.analysis.jobs import job_compiles
 from triton_trace_collector.analysis.scheduler_ids import read_jobs
 from triton_trace_collector.model.overview import JobOverview, TextPlace
+from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.queries.base import QuerySet, query
-from triton_trace_collector.reader import Reader
 
 
 def job_overview(
@@ -47,7 +47,7 @@ def text_place(reader: Reader, digest: str) -> TextPlace | None:
         return None
     detail = reader.detail(compile_id)
     place = TextPlace(id=detail.id, kernel=detail.kernel, job=detail.job)
-    if version := next((each for each in versions.history(detail) if each.digest == digest), None):
+    if version := next((each for each in ir_snapshots.history(detail) if each.digest == digest), None):
         place.stage, place.pass_index, place.pass_name = version.stage, version.pass_index, version.pass_name
     return place
 

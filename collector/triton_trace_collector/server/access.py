@@ -6,8 +6,9 @@ import sys
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from triton_trace_collector.base import paths
 from triton_trace_collector.errors import ForbiddenError, TraceError
-from triton_trace_collector.server import paths, peers
+from triton_trace_collector.server import peers
 from triton_trace_proto import endpoints
 
 # All that a job needs. The write token allows nothing else, so a job's credential reads no source or IR.

@@ -7,7 +7,7 @@ import anyio
 import zstandard
 from starlette.requests import ClientDisconnect, Request
 
-from triton_trace_collector import limits
+from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TooLargeError, TraceError, UnavailableError
 
 ENCODINGS = ("gzip", "zstd")

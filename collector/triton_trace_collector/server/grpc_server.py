@@ -11,12 +11,12 @@ from urllib.parse import unquote
 
 import grpc
 
-from triton_trace_collector import limits
-from triton_trace_collector.collector import Collector
+from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.jaeger import grpc as jaeger
+from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.server import listening, peers, services
 from triton_trace_collector.server.access import Access, bearer
+from triton_trace_collector.server.jaeger import grpc as jaeger
 
 _log = logging.getLogger("triton_trace_collector")
 _THREADS = 6  # a message is received only once its call has a thread, so this bounds their memory

@@ -11,16 +11,16 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
-from triton_trace_collector import limits
+from triton_trace_collector.base import limits, paths
 from triton_trace_collector.errors import NotFoundError, TraceError, UnavailableError
-from triton_trace_collector.jaeger import http as jaeger
-from triton_trace_collector.server import paths, read_routes, rpc_routes, sign_in
+from triton_trace_collector.server import read_routes, rpc_routes, sign_in
 from triton_trace_collector.server.access import WRITES, Access, UnauthenticatedError, bearer
 from triton_trace_collector.server.admission import RETRY_AFTER_SECONDS, Admission
+from triton_trace_collector.server.jaeger import http as jaeger
 from triton_trace_collector.server.replies import error_reply
 from triton_trace_collector.server.sending import StalledReaderError, charging, send_body
 from triton_trace_collector.server.services import Services
-from triton_trace_collector.viewer import routes as viewer
+from triton_trace_collector.server.viewer import routes as viewer
 
 _log = logging.getLogger("triton_trace_collector")
 _NOT_READS = WRITES | {paths.HEALTH, viewer.SIGN_IN_PATH}  # a caller without a token must hold no reader's place

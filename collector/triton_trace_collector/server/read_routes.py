@@ -7,17 +7,16 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from triton_trace_collector import limits
-from triton_trace_collector.collector import Collector
+from triton_trace_collector.base import limits, paths
+from triton_trace_collector.client.traces import all_queries
 from triton_trace_collector.errors import TooLargeError, TraceError
+from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.queries.base import Query
-from triton_trace_collector.server import paths
 from triton_trace_collector.server.admission import Admission
 from triton_trace_collector.server.bodies import read_body
 from triton_trace_collector.server.replies import json_reply
-from triton_trace_collector.threads import Threads
-from triton_trace_collector.traces import all_queries
-from triton_trace_collector.viewer import routes as viewer
+from triton_trace_collector.server.threads import Threads
+from triton_trace_collector.server.viewer import routes as viewer
 
 _BINARY = "application/octet-stream"
 _THREADS = 6  # a query on a large job holds all of its compiles, and more threads would finish no sooner

@@ -4,8 +4,8 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
+from triton_trace_collector.base import paths
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.server import paths
 
 
 def json_reply(value: object, status: int = 200) -> Response:

@@ -6,11 +6,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from triton_trace_collector import limits
-from triton_trace_collector.server import paths, services
+from triton_trace_collector.base import limits, paths
+from triton_trace_collector.server import services
 from triton_trace_collector.server.bodies import ENCODINGS, UnsupportedError, read_body
 from triton_trace_collector.server.replies import media_type
-from triton_trace_collector.threads import Threads
+from triton_trace_collector.server.threads import Threads
 
 _JSON = "application/json"
 # Threads of their own, so that writes and reads cannot starve each other. ClickHouse batches across them.

@@ -11,19 +11,19 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
-from triton_trace_collector import limits
-from triton_trace_collector.automatic_retention import AutomaticRetention
-from triton_trace_collector.collector import Collector
+from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.forward import pacing
-from triton_trace_collector.forward.forwarder import Forwarder
-from triton_trace_collector.metrics.observer import Metrics
-from triton_trace_collector.server import chores, grpc_server, listening, process
+from triton_trace_collector.ingest.automatic_retention import AutomaticRetention
+from triton_trace_collector.ingest.collector import Collector
+from triton_trace_collector.ingest.trace_folder import LimitChanges, TraceFolder
+from triton_trace_collector.server import background_tasks, grpc_server, listening, process
 from triton_trace_collector.server.access import Access
+from triton_trace_collector.server.forward import pacing
+from triton_trace_collector.server.forward.forwarder import Forwarder
 from triton_trace_collector.server.http import Application
+from triton_trace_collector.server.metrics.observer import Metrics
 from triton_trace_collector.server.services import Services
 from triton_trace_collector.store.settings import Policy
-from triton_trace_collector.trace_folder import LimitChanges, TraceFolder
 from triton_trace_proto import endpoints
 
 _TAKE_IN_SECONDS = 0.5
@@ -86,7 +86,7 @@ def serve(
 
         if options.retention is not None:
             folder.will_hold_own_data()
-        kept = stack.enter_context(chores.retaining(folder, collector.store, options.retention))
+        kept = stack.enter_context(background_tasks.retaining(folder, collector.store, options.retention))
 
         served, grpc_address = Services(collector), None
         if options.grpc_port is not None:
@@ -103,7 +103,7 @@ def serve(
             if folder.take_in(collector) and options.retention is None:
                 after_taking_in.run()
 
-        stack.enter_context(chores.repeating("taking in the outbox", _TAKE_IN_SECONDS, take_in))
+        stack.enter_context(background_tasks.repeating("taking in the outbox", _TAKE_IN_SECONDS, take_in))
         server = _http_server(Application(served, access, metrics.routes()), access, tls)
         with _stopping_on_signals(server):
             gc.freeze()  # or each full collection walks all that was imported

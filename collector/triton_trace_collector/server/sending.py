@@ -5,7 +5,7 @@ from collections.abc import Callable
 import anyio
 from starlette.types import Message, Send
 
-from triton_trace_collector import limits
+from triton_trace_collector.base import limits
 
 _PIECE_BYTES = 256 << 10
 

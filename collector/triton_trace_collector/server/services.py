@@ -13,12 +13,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from triton_trace_collector import limits
-from triton_trace_collector.collector import Collector
+from triton_trace_collector.base import limits, paths
 from triton_trace_collector.errors import TooLargeError, TraceError
 from triton_trace_collector.ingest import otlp_json
+from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.queries import browsing
-from triton_trace_collector.server import paths, weights
+from triton_trace_collector.server import memory_estimate
 from triton_trace_collector.server.admission import Admission, Turns
 from triton_trace_proto.v1 import attachments_pb2 as wire
 
@@ -36,8 +36,8 @@ class Method:
     max_bytes: int = limits.SPANS_BODY_BYTES
 
     @functools.cached_property
-    def scale(self) -> weights.Scale:
-        return weights.Scale(self.request)
+    def scale(self) -> memory_estimate.Scale:
+        return memory_estimate.Scale(self.request)
 
     def parse(self, body: bytes) -> Message:
         try:
@@ -60,7 +60,7 @@ class Services:
             return method.run(self.collector, method.parse(body)).SerializeToString()
 
     def export_json(self, body: bytes) -> bytes:
-        with self._turns.taking(weights.of_json(body)):
+        with self._turns.taking(memory_estimate.of_json(body)):
             return json_format.MessageToJson(_export(self.collector, otlp_json.parse(body)), indent=None).encode()
 
 

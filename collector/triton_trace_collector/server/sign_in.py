@@ -9,7 +9,7 @@ from starlette.routing import Route
 
 from triton_trace_collector.server.access import Access
 from triton_trace_collector.server.bodies import read_body
-from triton_trace_collector.viewer import routes as viewer
+from triton_trace_collector.server.viewer import routes as viewer
 
 _FORM_BYTES = 32 << 10
 _COOKIE_SECONDS = 30 * 86400

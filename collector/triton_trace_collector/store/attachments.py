@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError
 
-from triton_trace_collector import clock, limits
+from triton_trace_collector.base import clock, limits
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError, UnavailableError
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.records import AttachmentRow

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Iterable
 
 from triton_trace_collector.model.compiles import Compile, PassesState, is_alarm
-from triton_trace_collector.store import statements
+from triton_trace_collector.store import fact_payloads
+from triton_trace_collector.store.fact_payloads import FirstLaunch, FirstLaunches, Head, Loaded, Replayed, Totals
 from triton_trace_collector.store.launch_times import Readings
 from triton_trace_collector.store.records import Fact, FactKind, Row
-from triton_trace_collector.store.statements import FirstLaunch, FirstLaunches, Head, Loaded, Replayed, Totals
 
 FactSource = Callable[[FactKind, Collection[str]], list[Fact]]
 
@@ -26,7 +26,7 @@ class Parts:
 
     def add(self, fact: Fact) -> None:
         self.version += fact.version + 1
-        part = statements.decode.decode(fact.data)
+        part = fact_payloads.decode.decode(fact.data)
         if isinstance(part, Head):
             self.head = part
         elif isinstance(part, Totals):
@@ -74,7 +74,7 @@ def _fold(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fact]) 
     for subject in awaited_by(head):
         if fact := outcomes.get(subject):
             version += fact.version + 1
-            outcome = statements.decode.decode(fact.data)
+            outcome = fact_payloads.decode.decode(fact.data)
             if isinstance(outcome, Replayed):
                 replayed = outcome
             else:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import Job
-from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store.records import (
     AttachmentRow,
     Batch,

@@ -11,13 +11,14 @@ from typing import Any, TypeVar
 import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, TracesData
 
-from triton_trace_collector import clock, limits, paging, units
+from triton_trace_collector.base import clock, limits, units
 from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.model import paging
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
 from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
-from triton_trace_collector.reader import CompileFilter
-from triton_trace_collector.store import settings, statements
+from triton_trace_collector.model.reader import CompileFilter
+from triton_trace_collector.store import fact_payloads, settings
 from triton_trace_collector.store.attachments import BLOB_PERIOD_US, Attachments
 from triton_trace_collector.store.attributes import Attributes, from_json
 from triton_trace_collector.store.autotunes import merged_autotunes
@@ -98,7 +99,7 @@ class StoreReader:
 
     def spans(self, compile_id: str) -> TracesData:
         row, facts = self._known_row(compile_id), self._index.facts
-        whole = {compile_id, *(fact.slot for fact in facts("autotune", [statements.tuned_compile(compile_id)]))}
+        whole = {compile_id, *(fact.slot for fact in facts("autotune", [fact_payloads.tuned_compile(compile_id)]))}
         whole.update(filter(None, [row.autotune, row.recipe and ids.recipe_trace_id(row.recipe)]))
         summaries = {totals.trace_id for totals in Parts(facts("compile", [compile_id])).totals}
         summaries.update(fact.trace_id for fact in facts("window", [compile_id]))
@@ -178,8 +179,8 @@ class StoreReader:
         """`id` is that of an autotuning, or of a compile that took part in some."""
         subjects = None if job is None else [job]
         if id is not None:
-            took_part = self._index.facts("autotune", [statements.tuned_compile(id)])
-            subjects = [statements.tuning(one) for one in {id, *(fact.slot for fact in took_part)}]
+            took_part = self._index.facts("autotune", [fact_payloads.tuned_compile(id)])
+            subjects = [fact_payloads.tuning(one) for one in {id, *(fact.slot for fact in took_part)}]
         return [one for one in merged_autotunes(self._index.facts("autotune", subjects)) if job in (None, one.job)]
 
     def launch_windows(self, compile_id: str) -> list[LaunchWindow]:

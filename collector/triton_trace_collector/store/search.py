@@ -9,7 +9,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status, TracesData
 
-from triton_trace_collector import limits
+from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.store import terms, wire
 from triton_trace_collector.store.attributes import plain

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from triton_trace_collector import units
+from triton_trace_collector.base import units
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.records import Usage
 

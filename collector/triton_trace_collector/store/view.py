@@ -12,11 +12,12 @@ from collections.abc import Generator, Iterator
 from msgspec.structs import replace
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, TracesData
 
-from triton_trace_collector import limits, paging
+from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TooLargeError, TraceError
+from triton_trace_collector.model import paging
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.reader import CompileFilter
-from triton_trace_collector.store import drawing
+from triton_trace_collector.model.reader import CompileFilter
+from triton_trace_collector.store import pass_spans
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.reading import StoreReader, passes_subject
 from triton_trace_collector.store.search import TooSlowError, TraceSearch, reads_as
@@ -92,7 +93,7 @@ class TraceView:
         results = self._reader.replays(set(subjects.values()))
         for trace_id in filter(traces.__contains__, trace_ids):
             result = results.get(subjects.get(trace_id, ""))
-            yield drawing.draw(traces[trace_id], rows.get(trace_id), result, base_url)
+            yield pass_spans.draw(traces[trace_id], rows.get(trace_id), result, base_url)
 
     def _sources(self, search: TraceSearch, deadline: float) -> Iterator[Generator[str, None, None]]:
         """Ids of traces that may match. What reading draws is in no chunk, so the compiles' rows lead to it."""
@@ -107,7 +108,7 @@ class TraceView:
             where = replace(where, kernel=glob.escape(kernel))
         if (status := tags.get(names.STATUS)) in ("running", "lost", "failed"):
             yield (row.id for row in self._newest(replace(where, status=status.replace("lost", "running"))))
-        elif state := tags.get(drawing.PASSES_STATE):
+        elif state := tags.get(pass_spans.PASSES_STATE):
             yield (row.id for row in self._newest(replace(where, passes_state=state)))
         elif kernel or operation.startswith("compile "):
             yield (row.id for row in self._newest(replace(where, status="running")))

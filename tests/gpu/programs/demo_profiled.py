@@ -4,8 +4,8 @@ import statistics
 
 from shared import profiled, report
 
-from triton_trace_collector.cli.programs.demo import launch_all
-from triton_trace_collector.cli.programs.devices import Device
+from triton_trace_collector.actions.programs.demo import launch_all
+from triton_trace_collector.actions.programs.devices import Device
 
 TIMES = 1000
 device = Device()

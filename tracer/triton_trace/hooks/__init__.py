@@ -9,10 +9,10 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-from triton_trace import guard
+from triton_trace.base import guard
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 # By the module whose import they wait for. on_compile needs the first group; tracing needs both.
 _COMPILE_HOOKS = {"triton": ("compiler", "options", "async_compile"), "jax_triton": ("jax",)}

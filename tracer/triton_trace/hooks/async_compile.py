@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from triton_trace.compat import compiler as compat
-from triton_trace.guard import hide_frames
-from triton_trace.hooks.patches import Function
+from triton_trace.base.guard import hide_frames
+from triton_trace.hooks.compat import compiler as compat
+from triton_trace.recording.patches import Function
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 
 def install(tracer: Tracer) -> None:

@@ -8,7 +8,7 @@ import sys
 from types import FrameType
 from typing import NamedTuple
 
-from triton_trace.guard import is_ours
+from triton_trace.base.guard import is_ours
 from triton_trace.journal import Attributes
 from triton_trace_proto.names import compiles as names
 

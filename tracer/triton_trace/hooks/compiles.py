@@ -10,15 +10,15 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from triton_trace.compat import compiler as compat
-from triton_trace.guard import call, guarded
+from triton_trace.base.guard import call, guarded
 from triton_trace.hooks import callers, facts
+from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.open_compile import CompileRef, OpenCompile
 from triton_trace.journal import Attributes, Value
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 __all__ = ["CompileRef", "Compiles", "OpenCompile", "untraced"]
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from triton_trace.compat import compiler as compat
 from triton_trace.hooks import bindings
+from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.sources import Function
 from triton_trace.journal import Attributes
 from triton_trace_proto import ids

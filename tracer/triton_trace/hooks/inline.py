@@ -6,12 +6,12 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from triton_trace.guard import guarded, hide_frames
+from triton_trace.base.guard import guarded, hide_frames
 from triton_trace.replay.child import splitter
 
 if TYPE_CHECKING:
     from triton_trace.hooks.open_compile import OpenCompile
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 
 class _Recorder:

@@ -9,18 +9,18 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from triton_trace import guard
-from triton_trace.compat import jax as compat
-from triton_trace.compat.compiler import backend_classes
-from triton_trace.guard import guarded, hide_frames
+from triton_trace.base import guard
+from triton_trace.base.guard import guarded, hide_frames
 from triton_trace.hooks import facts
+from triton_trace.hooks.compat import jax as compat
+from triton_trace.hooks.compat.compiler import backend_classes
 from triton_trace.hooks.open_compile import OpenCompile
-from triton_trace.hooks.patches import Function, Patches
 from triton_trace.journal import Attributes
+from triton_trace.recording.patches import Function, Patches
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 _STAGE_METHODS = {stage: f"make_{stage}" for stage in ("ttir", "ttgir", "llir", "ptx", "amdgcn", "hsaco")}
 

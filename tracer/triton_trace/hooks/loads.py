@@ -6,19 +6,19 @@ import sys
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from triton_trace import clock
-from triton_trace.compat import compiler as compat
-from triton_trace.guard import guarded, hide_frames, unsupported
+from triton_trace.base import clock
+from triton_trace.base.guard import guarded, hide_frames, unsupported
 from triton_trace.hooks import failures
+from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.compiles import CompileRef
-from triton_trace.hooks.patches import Function
 from triton_trace.journal import Attributes, Span
+from triton_trace.recording.patches import Function
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 _BYTES_PER_REGISTER = 4
 

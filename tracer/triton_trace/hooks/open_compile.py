@@ -6,18 +6,18 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from triton_trace import clock, guard
-from triton_trace.compat import compiler as compat
-from triton_trace.guard import guarded
+from triton_trace.base import clock, guard
+from triton_trace.base.guard import guarded
 from triton_trace.hooks import facts, failures, sources, variables
 from triton_trace.hooks.callers import Caller
+from triton_trace.hooks.compat import compiler as compat
 from triton_trace.journal import Attributes
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 
 class CompileRef(NamedTuple):

@@ -6,15 +6,15 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from triton_trace.compat import compiler as compat
-from triton_trace.guard import guarded, hide_frames
+from triton_trace.base.guard import guarded, hide_frames
 from triton_trace.hooks import facts
-from triton_trace.hooks.patches import Function
+from triton_trace.hooks.compat import compiler as compat
 from triton_trace.journal import Attributes
+from triton_trace.recording.patches import Function
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 
 def install(tracer: Tracer) -> None:

@@ -9,7 +9,7 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from triton_trace.compat import compiler as compat
+from triton_trace.hooks.compat import compiler as compat
 from triton_trace_proto import ids
 
 _MAX_FUNCTIONS = 200

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
 
-from triton_trace import guard
-from triton_trace.hooks.patches import Function
+from triton_trace.base import guard
+from triton_trace.recording.patches import Function
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 
 class Call:

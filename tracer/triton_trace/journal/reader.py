@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from triton_trace import locks
 from triton_trace.journal import format
+from triton_trace.spool import locks
 
 DAMAGED = "the journal is damaged"
 _SCAN_BYTES = 1 << 16

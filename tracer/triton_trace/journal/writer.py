@@ -10,8 +10,9 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 
-from triton_trace import guard, locks
+from triton_trace.base import guard
 from triton_trace.journal import format
+from triton_trace.spool import locks
 from triton_trace_proto import folder
 
 # Of MAX_DISK. The outbox has half, and the rest is slack for segments that other processes have begun.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from triton_trace.imports import when_imported
+from triton_trace.base.imports import when_imported
 from triton_trace.nogpu import inductor
 from triton_trace.nogpu.targets import Target
 

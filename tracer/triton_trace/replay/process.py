@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from triton_trace.base.interpreter import startup_variables
 from triton_trace.replay import child
 from triton_trace.replay.child import inputs, limits
-from triton_trace.replay.startup import startup_variables
 from triton_trace.replay.task import Origin
 from triton_trace_proto.folder import make_private
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from triton_trace import guard
+from triton_trace.base import guard
 from triton_trace.replay import recipes
 from triton_trace.replay.child import events, inputs
 from triton_trace.replay.process import Build, Installation, ProcessEndedError, ReplayProcess

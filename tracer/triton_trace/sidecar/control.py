@@ -10,13 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from triton_trace import locks
-from triton_trace.destination import Destination
+from triton_trace.base.settings import Settings
 from triton_trace.journal.reader import JournalReader
-from triton_trace.settings import Settings
-from triton_trace.sidecar import waiting
-from triton_trace.sidecar.starter import Starter, destination_path, lock_path, refused_path
-from triton_trace.sidecar.waiting import Progress
+from triton_trace.spool import locks, waiting
+from triton_trace.spool.destination import Destination
+from triton_trace.spool.starter import Starter, destination_path, lock_path, refused_path
+from triton_trace.spool.waiting import Progress
 from triton_trace_proto import disk, endpoints, folder
 
 _CATCH_UP_SECONDS = 120.0
@@ -124,7 +123,7 @@ def catch_up(trace_folder: str, scratch_outbox: str | None = None) -> str | None
 
 
 def status(trace_folder: str) -> list[SpoolStatus]:
-    from triton_trace.sidecar.drops import read_tally
+    from triton_trace.sidecar.outbox.drops import read_tally
 
     return [
         SpoolStatus(
@@ -141,9 +140,9 @@ def status(trace_folder: str) -> list[SpoolStatus]:
 
 
 def _convert_elsewhere(spool: folder.Spool, outbox: str) -> str | None:
-    from triton_trace.sidecar.converter import Converter
-    from triton_trace.sidecar.drops import Drops
-    from triton_trace.sidecar.outlet import Outlet
+    from triton_trace.sidecar.convert.converter import Converter
+    from triton_trace.sidecar.outbox.drops import Drops
+    from triton_trace.sidecar.outbox.writer import Outlet
     from triton_trace_proto.outbox import Outbox
 
     converter = Converter(spool, Outlet(Outbox(outbox), drops=Drops()), None, removing=False)

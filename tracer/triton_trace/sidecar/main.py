@@ -13,22 +13,22 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from triton_trace import guard
-from triton_trace.destination import Destination
+from triton_trace.base import guard
 from triton_trace.replay.queue import ReplayQueue
 from triton_trace.sidecar import succession
-from triton_trace.sidecar.converter import Converter, remove_leftovers
-from triton_trace.sidecar.drops import Drops
-from triton_trace.sidecar.outlet import Outlet
-from triton_trace.sidecar.replay_output import ReplayOutput
-from triton_trace.sidecar.starter import LOCK_FD, Interpreter, destination_path, refused_path
+from triton_trace.sidecar.convert.converter import Converter, remove_leftovers
+from triton_trace.sidecar.convert.replay_output import ReplayOutput
+from triton_trace.sidecar.outbox.drops import Drops
+from triton_trace.sidecar.outbox.writer import Outlet
 from triton_trace.sidecar.waiters import Waiter, Waiters
-from triton_trace.sidecar.waiting import Progress, owner_key
+from triton_trace.spool.destination import Destination
+from triton_trace.spool.starter import LOCK_FD, Interpreter, destination_path, refused_path
+from triton_trace.spool.waiting import Progress, owner_key
 from triton_trace_proto import folder
 from triton_trace_proto.outbox import Outbox, write_durably
 
 if TYPE_CHECKING:
-    from triton_trace.sidecar.sender import Sender
+    from triton_trace.sidecar.export.sender import Sender
 
 _TICK_SECONDS = 0.05
 _CONVERT_SECONDS = 0.5
@@ -46,7 +46,7 @@ class Sidecar:
         drops = Drops(spool)
         self._sender: Sender | None = None
         if destination.url is not None:
-            from triton_trace.sidecar import sender
+            from triton_trace.sidecar.export import sender
 
             self._sender = sender.Sender(self._outbox, destination, drops)
             threading.Thread(target=self._sender.run, daemon=True).start()

@@ -16,7 +16,7 @@ import msgspec
 
 from triton_trace.replay import child
 from triton_trace.replay.process import Installation
-from triton_trace.sidecar.starter import LOCK_FD, Interpreter, offers_path
+from triton_trace.spool.starter import LOCK_FD, Interpreter, offers_path
 from triton_trace_proto import folder
 
 # The interpreter and its Triton, and one file each of this package and its dependencies.

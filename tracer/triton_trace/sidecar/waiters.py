@@ -7,8 +7,8 @@ import json
 import os
 from dataclasses import dataclass
 
-from triton_trace import locks
-from triton_trace.sidecar.waiting import ANSWER_BYTES, Progress, waiters_path
+from triton_trace.spool import locks
+from triton_trace.spool.waiting import ANSWER_BYTES, Progress, waiters_path
 from triton_trace_proto import folder
 
 

@@ -8,14 +8,14 @@ from triton_trace_collector.analysis.compare import gate, runs
 from triton_trace_collector.analysis.compare.matching import baseline, match
 from triton_trace_collector.analysis.compare.variants import Kernels, Side, sides
 from triton_trace_collector.analysis.diff.parting import parting
-from triton_trace_collector.analysis.differences import differences, identical_code
 from triton_trace_collector.analysis.jobs import job_compiles
+from triton_trace_collector.analysis.recompiles.differences import differences, identical_code
+from triton_trace_collector.base.units import counted, short_id
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Unmatched
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import Reading
-from triton_trace_collector.reader import Reader
-from triton_trace_collector.units import counted, short_id
+from triton_trace_collector.model.reader import Reader
 
 # Finding where two compiles part reads their pass IR, which is megabytes.
 _PARTINGS = 50

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import cast, get_args
 
 from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.base.units import counted, duration, short_id
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Violation
-from triton_trace_collector.units import counted, duration, short_id
 from triton_trace_proto import quantities
 
 METRICS: tuple[Metric, ...] = get_args(Metric)

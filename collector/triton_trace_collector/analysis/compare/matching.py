@@ -8,8 +8,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from triton_trace_collector.analysis.compare.variants import Kernels, Side
-from triton_trace_collector.analysis.differences import differences, distance
 from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.recompiles.differences import differences, distance
 
 # What is left after exact matches is paired by trying all pairs, so only when few are left.
 _MAX_PAIRS_TRIED = 400

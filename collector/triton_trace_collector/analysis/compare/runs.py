@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.reader import Reader
+from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.names import common
 
 

@@ -4,12 +4,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
-from triton_trace_collector.analysis.arguments import argument_words
 from triton_trace_collector.analysis.compare.runs import Run
-from triton_trace_collector.analysis.differences import TUNING_OPTIONS, Facets, Variant, chosen_options
 from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.recompiles.arguments import argument_words
+from triton_trace_collector.analysis.recompiles.differences import TUNING_OPTIONS, Facets, Variant, chosen_options
 from triton_trace_collector.model.compiles import Compile, is_alarm
-from triton_trace_collector.reader import Reader
+from triton_trace_collector.model.reader import Reader
 
 
 @dataclass(eq=False)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from triton_trace_collector import units
-from triton_trace_collector.analysis import versions
+from triton_trace_collector.analysis import ir_snapshots
 from triton_trace_collector.analysis.diff import texts
+from triton_trace_collector.base import units
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail, Pass
+from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.texts import Parting, Version
-from triton_trace_collector.reader import Reader
 
 # The front end's IR is full of dead code and differs in every release. This stage ends when that is cleared away.
 _TIDY_STAGE = "ttir"
@@ -33,7 +33,9 @@ def parting(
     a, b = (reader.detail(reader.resolve(reference)) for reference in (before, after))
     points = list(_points(a, b))
     if not points:
-        raise NotFoundError(f"{versions.label(a)} and {versions.label(b)} have no stage's IR in common to compare")
+        raise NotFoundError(
+            f"{ir_snapshots.label(a)} and {ir_snapshots.label(b)} have no stage's IR in common to compare"
+        )
 
     def agree(point: _Point) -> bool:
         if exact:
@@ -58,9 +60,9 @@ def parting(
 
 
 def _points(a: CompileDetail, b: CompileDetail) -> Iterator[_Point]:
-    outputs_a, outputs_b = versions.stage_versions(a), versions.stage_versions(b)
-    with_passes = versions.has_own_passes(a) and versions.has_own_passes(b)
-    for stage in versions.stage_order(a, b):
+    outputs_a, outputs_b = ir_snapshots.stage_versions(a), ir_snapshots.stage_versions(b)
+    with_passes = ir_snapshots.has_own_passes(a) and ir_snapshots.has_own_passes(b)
+    for stage in ir_snapshots.stage_order(a, b):
         if with_passes:
             yield from _pass_points(a, b, stage)
         if stage in outputs_a and stage in outputs_b:
@@ -108,8 +110,8 @@ def _text_after(detail: CompileDetail, ran: list[Pass], start: int) -> Version:
     """Named for the last pass that made it."""
     busy = [step for step in ran if step.changed]
     if busy or start == len(detail.passes):
-        return versions.after_pass(detail, (busy or detail.passes)[-1])
-    return versions.before_pass(detail, detail.passes[start])
+        return ir_snapshots.after_pass(detail, (busy or detail.passes)[-1])
+    return ir_snapshots.before_pass(detail, detail.passes[start])
 
 
 def _at_pass(a: CompileDetail, b: CompileDetail, stage: str, left: list[Pass], right: list[Pass]) -> Parting:
@@ -141,7 +143,7 @@ def _at_stage(a: CompileDetail, b: CompileDetail, stage: str) -> Parting:
     if stage == a.stages[0].name == b.stages[0].name:
         summary = f"They part before the first pass: their {stage} IR differs."
         return Parting(before=a.id, after=b.id, at="input", stage=stage, summary=summary)
-    unknown = [detail for detail in (a, b) if not versions.has_own_passes(detail)]
+    unknown = [detail for detail in (a, b) if not ir_snapshots.has_own_passes(detail)]
     if unknown:
         which = f"those of {units.short_id(unknown[0].id)} are {unknown[0].passes_state}"
         summary = f"They part in stage {stage}. Their passes cannot be compared: {which}."
@@ -152,7 +154,7 @@ def _at_stage(a: CompileDetail, b: CompileDetail, stage: str) -> Parting:
 
 def _without_difference(a: CompileDetail, b: CompileDetail, last: _Point) -> Parting:
     stopped = [detail for detail in (a, b) if detail.status != "ok" and detail.stage != "load"]
-    if not stopped and list(versions.stage_versions(a))[-1:] == list(versions.stage_versions(b))[-1:]:
+    if not stopped and list(ir_snapshots.stage_versions(a))[-1:] == list(ir_snapshots.stage_versions(b))[-1:]:
         summary = f"They do not part: through {last.stage}, their IR differs in numbering and locations at most."
         return Parting(before=a.id, after=b.id, at="nowhere", summary=summary)
     ends = " and ".join(_ending(detail) for detail in stopped) or "they go on to different stages"

@@ -3,13 +3,13 @@
 import threading
 from collections import OrderedDict
 
-from triton_trace_collector.analysis import versions
+from triton_trace_collector.analysis import ir_snapshots
 from triton_trace_collector.analysis.diff import changes, hunks
 from triton_trace_collector.analysis.diff.dialects import language_of
 from triton_trace_collector.analysis.diff.listing import Listing
 from triton_trace_collector.errors import TraceError
+from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.texts import Diff, Language, Version
-from triton_trace_collector.reader import Reader
 
 # To step through the passes is to meet each text twice. A listing holds some 50 bytes for each name and line.
 _KEPT_ITEMS = 600_000
@@ -37,19 +37,19 @@ def diff(
     first = reader.detail(reader.resolve(id))
     second = first if other is None else reader.detail(reader.resolve(other))
     if reference is None:
-        before, after = (versions.stage_version(detail, stage or "") for detail in (first, second))
+        before, after = (ir_snapshots.stage_version(detail, stage or "") for detail in (first, second))
         return between(reader, before, after, exact, context)
-    step = versions.find_pass(first, reference)
-    after = versions.after_pass(first, step)
+    step = ir_snapshots.find_pass(first, reference)
+    after = ir_snapshots.after_pass(first, step)
     if other is None:
-        return between(reader, versions.before_pass(first, step), after, exact, context)
+        return between(reader, ir_snapshots.before_pass(first, step), after, exact, context)
     # Another target or Triton has the pass at another index.
     turn = sum((earlier.stage, earlier.name) == (step.stage, step.name) for earlier in first.passes[: step.index])
     twins = [twin for twin in second.passes if (twin.stage, twin.name) == (step.stage, step.name)]
     if turn >= len(twins):
-        versions.find_pass(second, 0)
-        raise TraceError(f"{versions.label(second)} does not run pass {step.index} ({step.name}); compare a stage")
-    return between(reader, after, versions.after_pass(second, twins[turn]), exact, context)
+        ir_snapshots.find_pass(second, 0)
+        raise TraceError(f"{ir_snapshots.label(second)} does not run pass {step.index} ({step.name}); compare a stage")
+    return between(reader, after, ir_snapshots.after_pass(second, twins[turn]), exact, context)
 
 
 def between(reader: Reader, before: Version, after: Version, exact: bool = False, context: int | None = None) -> Diff:
@@ -72,7 +72,7 @@ def _language(version: Version) -> Language:
 
 
 def _text(reader: Reader, version: Version) -> bytes:
-    return versions.own_text(reader, reader.detail(version.compile_id), version.digest)
+    return ir_snapshots.own_text(reader, reader.detail(version.compile_id), version.digest)
 
 
 def _listing(reader: Reader, version: Version, language: Language | None) -> Listing:

@@ -10,7 +10,7 @@ from triton_trace_collector.analysis.sources import Sources
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.lines import LineMap, OperationLine, Pane, ProfileCounts, SourceLine
-from triton_trace_collector.reader import Reader
+from triton_trace_collector.model.reader import Reader
 from triton_trace_proto import locations, portable
 
 _TRAILING_LOCATION = re.compile(r" loc\((?:#loc\w*|unknown)\)$")

@@ -6,7 +6,7 @@ import msgspec
 
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
-from triton_trace_collector.reader import Reader
+from triton_trace_collector.model.reader import Reader
 from triton_trace_proto import lines, locations, portable
 from triton_trace_proto.recipe import ReplayResult
 

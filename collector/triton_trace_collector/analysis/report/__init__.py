@@ -5,9 +5,9 @@ from collections import Counter
 from triton_trace_collector.analysis.report import autotuning, failures, ranks, recompiles, resources, timing
 from triton_trace_collector.analysis.report.view import JobView, seconds
 from triton_trace_collector.analysis.scheduler_ids import job_names, read_jobs
+from triton_trace_collector.base.units import counted
+from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.report import Finding, FindingKind, Report
-from triton_trace_collector.reader import Reader
-from triton_trace_collector.units import counted
 
 _PER_KIND = 10
 _ALARMS = ("failure", "stuck")

@@ -7,9 +7,9 @@ from typing import Any
 from triton_trace_collector.analysis import configs
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.report.view import JobView, few, rank_words
+from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
 from triton_trace_collector.model.report import Finding
-from triton_trace_collector.units import counted, duration
 
 Choice = tuple[Autotune, AutotuneConfig]
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.report.view import JobView, examples, rank_words, seconds
 from triton_trace_collector.analysis.shared_memory import breakdown, is_out_of_shared_memory
+from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.compiles import Compile, Error, is_alarm
 from triton_trace_collector.model.report import Finding
-from triton_trace_collector.units import counted, duration
 from triton_trace_proto.portable import BINARY_STAGES
 
 _EXPLAINED = 10

@@ -4,11 +4,11 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from triton_trace_collector.analysis.differences import Variant
+from triton_trace_collector.analysis.recompiles.differences import Variant
+from triton_trace_collector.analysis.recompiles.why import cache_reason
 from triton_trace_collector.analysis.report.view import JobView, examples, few, rank_words, seconds
-from triton_trace_collector.analysis.why import cache_reason
+from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.report import Finding
-from triton_trace_collector.units import counted, duration
 
 _STRAGGLER_RATIO = 1.5
 _STRAGGLER_SECONDS = 0.5

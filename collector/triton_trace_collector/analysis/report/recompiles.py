@@ -3,15 +3,15 @@
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from triton_trace_collector.analysis.advice import advised, sentences
 from triton_trace_collector.analysis.configs import tuned_names
-from triton_trace_collector.analysis.differences import Variant, differences, distance, identical_code
 from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.recompiles.advice import advised, sentences
+from triton_trace_collector.analysis.recompiles.differences import Variant, differences, distance, identical_code
+from triton_trace_collector.analysis.recompiles.why import unknown_reason
 from triton_trace_collector.analysis.report.view import JobView, examples, few, seconds
-from triton_trace_collector.analysis.why import unknown_reason
+from triton_trace_collector.base.units import counted
 from triton_trace_collector.model.compiles import Compile, Reason
 from triton_trace_collector.model.report import Finding
-from triton_trace_collector.units import counted
 
 # Reading and comparing inputs is the costly part of a report. Variants past this many are counted, not explained.
 _MAX_VARIANTS = 2000

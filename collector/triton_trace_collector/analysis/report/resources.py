@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.report.view import JobView, examples, few
 from triton_trace_collector.analysis.shared_memory import breakdown
+from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.report import Finding
-from triton_trace_collector.units import counted, duration
 
 _MAX_NVIDIA_REGISTERS = 255
 _VARIANTS_READ = 200

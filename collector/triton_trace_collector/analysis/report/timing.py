@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
-from triton_trace_collector.analysis.advice import sentences
 from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.recompiles.advice import sentences
 from triton_trace_collector.analysis.report.recompiles import Causes
 from triton_trace_collector.analysis.report.view import JobView, examples, few, seconds
 from triton_trace_collector.analysis.warm_up import after_warm_up
+from triton_trace_collector.base.units import counted, duration, size
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import Reading
 from triton_trace_collector.model.report import Finding, KernelTime
-from triton_trace_collector.units import counted, duration, size
 from triton_trace_proto.recipe import ReplayResult
 
 _SLOW_MS = 100

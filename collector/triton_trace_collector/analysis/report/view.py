@@ -7,7 +7,7 @@ from operator import attrgetter
 from triton_trace_collector.analysis import configs
 from triton_trace_collector.analysis.jobs import grouped, job_compiles
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.reader import Reader
+from triton_trace_collector.model.reader import Reader
 
 _EXAMPLES = 5
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from triton_trace_collector.base.plain_text import clean
 from triton_trace_collector.bundle.record import Record
 from triton_trace_collector.bundle.script.values import GLUON, Code, UnrepeatableError, is_name, rebuilt
-from triton_trace_collector.plain_text import clean
 from triton_trace_proto.names import compiles as names
 
 _IMPORTABLE = re.compile(r"triton(\.\w+)*|builtins|collections|copy|functools|itertools|math|operator|typing")

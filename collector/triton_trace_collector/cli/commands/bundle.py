@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from triton_trace_collector import units
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.errors import TraceError
 

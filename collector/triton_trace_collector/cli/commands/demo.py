@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from triton_trace_collector import units
-from triton_trace_collector.analysis import advice
+from triton_trace_collector.actions.programs import launcher
+from triton_trace_collector.analysis.recompiles import advice
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import delivery, options, output
-from triton_trace_collector.cli.programs import launcher
 from triton_trace_collector.cli.views import compiles, detail
 from triton_trace_collector.errors import TraceError
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from triton_trace_collector import units
-from triton_trace_collector.analysis import versions
+from triton_trace_collector.analysis import ir_snapshots
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.views import diff as view
 from triton_trace_collector.errors import TraceError
@@ -49,7 +49,7 @@ def diff(
             return
         result = traces.diff(id, pass_name=pass_, other=other, stage=stage or None, exact=exact, context=context)
     if result.before.diverged or result.after.diverged:
-        output.note(versions.DIVERGED, "yellow")
+        output.note(ir_snapshots.DIVERGED, "yellow")
     if json:
         output.print_json(result)
     elif result.changes:

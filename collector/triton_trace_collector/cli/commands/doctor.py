@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from triton_trace_collector.actions.doctor import history, links
+from triton_trace_collector.actions.doctor.findings import Check, Diagnosis
 from triton_trace_collector.cli import options, output
-from triton_trace_collector.cli.doctor import history, links
-from triton_trace_collector.cli.doctor.findings import Check, Diagnosis
 from triton_trace_collector.errors import TraceError
 
 _STYLES = {"ok": "green", "warning": "yellow", "broken": "bold red", "skipped": "dim"}

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from triton_trace_collector import units
+from triton_trace_collector.base import units
+from triton_trace_collector.base.plain_text import clean_json
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.plain_text import clean_json
 
 _DEFAULT_FILE = "triton-trace.perfetto.json"
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from triton_trace.destination import Destination
-from triton_trace.settings import Settings
+from triton_trace.base.settings import Settings
 from triton_trace.sidecar import control
+from triton_trace.spool.destination import Destination
 from triton_trace_collector.cli import delivery, options, output, store_options
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import endpoints

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from triton_trace_collector import units
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output, store_options
 from triton_trace_collector.errors import DiskFullError, NotFoundError, TraceError
 
 if TYPE_CHECKING:
-    from triton_trace_collector.retention import Pruned
     from triton_trace_collector.store.records import Usage
+    from triton_trace_collector.store.retention import Pruned
     from triton_trace_collector.store.settings import Policy
 
 
@@ -36,10 +36,10 @@ def prune(
     endpoint: Annotated[str | None, typer.Option(hidden=True)] = None,  # to say why it does not apply
 ) -> None:
     """Remove old traces, and the IR that no kept compile uses. It is safe while the collector runs."""
-    from triton_trace_collector import retention
-    from triton_trace_collector.collector import Collector
+    from triton_trace_collector.ingest.collector import Collector
+    from triton_trace_collector.ingest.trace_folder import TraceFolder
+    from triton_trace_collector.store import retention
     from triton_trace_collector.store.settings import Policy
-    from triton_trace_collector.trace_folder import TraceFolder
 
     changes = store_options.limit_changes(max_age, max_size)
     if remember and not changes:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from triton_trace_collector import units
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.errors import TraceError
 
 if TYPE_CHECKING:
     from triton_trace.replay.task import Task
-    from triton_trace_collector.cli.replaying import Worker
+    from triton_trace_collector.actions.replay_worker import Worker
     from triton_trace_proto.recipe import ReplayResult
 
 _IDLE_SECONDS = 1.0
@@ -34,8 +34,8 @@ def replay(
 
     A recipe needs the build of Triton that compiled it. The exit code is 1 if any is left for another machine.
     """
-    from triton_trace.destination import Destination
-    from triton_trace_collector.cli.replaying import Worker
+    from triton_trace.spool.destination import Destination
+    from triton_trace_collector.actions.replay_worker import Worker
 
     settings = options.settings(folder, endpoint, token)
     destination = Destination.of(settings) if settings.endpoint else None

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from triton_trace.settings import Settings
-from triton_trace_collector.cli import delivery, job_parent, options, output, process
+from triton_trace.base.settings import Settings
+from triton_trace_collector.actions.run import job_parent, process
+from triton_trace_collector.cli import delivery, options, output
 
 _PATIENCE_SECONDS = 5.0
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # as in a shell

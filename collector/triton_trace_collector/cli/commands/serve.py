@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from triton_trace import values
+from triton_trace.base import values
 from triton_trace_collector.cli import options, output, store_options
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.forward import pacing
+from triton_trace_collector.server.forward import pacing
 from triton_trace_proto import endpoints
 
 _ACCESS = "Access"
@@ -71,8 +71,8 @@ def serve(
     ] = False,
 ) -> None:
     """Run the collector: it takes OTLP and IR, and serves the viewer, Jaeger, Grafana and these commands."""
+    from triton_trace_collector.ingest.trace_folder import TraceFolder
     from triton_trace_collector.server import listening, run
-    from triton_trace_collector.trace_folder import TraceFolder
 
     settings = options.job_settings(folder, None, token)
     if bool(tls_cert) != bool(tls_key):

@@ -14,8 +14,8 @@ from triton_trace_collector.errors import NotFoundError
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from triton_trace_collector.client.traces import Traces
     from triton_trace_collector.model.compiles import CompileDetail
-    from triton_trace_collector.traces import Traces
 
 
 def show(

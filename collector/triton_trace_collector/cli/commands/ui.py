@@ -17,7 +17,7 @@ from triton_trace_collector.cli import options, output
 from triton_trace_collector.errors import NotFoundError
 
 if TYPE_CHECKING:
-    from triton_trace_collector.trace_folder import TraceFolder
+    from triton_trace_collector.ingest.trace_folder import TraceFolder
 
 
 def register(app: typer.Typer) -> None:
@@ -37,7 +37,7 @@ def ui(
 ) -> None:
     """Open the viewer on a trace folder or a bundle. It prints the address, and runs until Ctrl-C."""
     from triton_trace_collector.server import run
-    from triton_trace_collector.viewer.routes import SIGN_IN_PATH
+    from triton_trace_collector.server.viewer.routes import SIGN_IN_PATH
 
     named = place or folder
     settings = options.settings(named, endpoint)
@@ -73,10 +73,10 @@ def ui(
 @contextlib.contextmanager
 def _served(path: str) -> Iterator[tuple[TraceFolder, str | None, Callable[[], None] | None]]:
     """The folder to serve, the page to start at, and what keeps the folder up with running jobs."""
-    from triton_trace_collector.ingest.journals import Journals
-    from triton_trace_collector.trace_folder import TraceFolder
-    from triton_trace_collector.traces import open_traces
-    from triton_trace_collector.transports.local import LocalTransport
+    from triton_trace_collector.client.journals import Journals
+    from triton_trace_collector.client.local import LocalTransport
+    from triton_trace_collector.client.traces import open_traces
+    from triton_trace_collector.ingest.trace_folder import TraceFolder
 
     if os.path.isfile(path):
         with open_traces(path) as bundle:

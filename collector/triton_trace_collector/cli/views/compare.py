@@ -4,10 +4,10 @@ from collections import Counter
 
 from rich.console import RenderableType
 
-from triton_trace_collector import units
-from triton_trace_collector.analysis.advice import sentence
 from triton_trace_collector.analysis.compare.gate import METRICS, figure, growth
 from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.recompiles.advice import sentence
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Unmatched
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from triton_trace_collector import units
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compiles import Compile
 

@@ -6,8 +6,8 @@ from itertools import groupby
 from rich.console import RenderableType
 from rich.text import Text
 
-from triton_trace_collector import units
-from triton_trace_collector.analysis import advice
+from triton_trace_collector.analysis.recompiles import advice
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import compiles
 from triton_trace_collector.model.compiles import CodeLine, CompileDetail, Error

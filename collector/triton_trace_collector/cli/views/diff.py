@@ -4,8 +4,8 @@ import re
 from difflib import SequenceMatcher
 from itertools import groupby
 
-from triton_trace_collector import units
 from triton_trace_collector.analysis.diff.dialects import without_locations
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.texts import Diff, Hunk, Version
 

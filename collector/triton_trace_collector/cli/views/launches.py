@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from triton_trace_collector import units
 from triton_trace_collector.analysis import configs
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.launches import Autotune, LaunchArgument, LaunchTimes

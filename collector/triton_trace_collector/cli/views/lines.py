@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from rich.console import RenderableType
 
-from triton_trace_collector import units
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.lines import LineMap, OperationLine, ProfileCounts, SourceLine
 

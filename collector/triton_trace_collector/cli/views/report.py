@@ -2,7 +2,7 @@
 
 from rich.console import Group, RenderableType
 
-from triton_trace_collector import units
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import shared_memory
 from triton_trace_collector.model.report import Finding, KernelTime, Report

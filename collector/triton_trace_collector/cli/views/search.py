@@ -6,7 +6,7 @@ from itertools import groupby
 from rich.console import RenderableType
 from rich.text import Text
 
-from triton_trace_collector import units
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.texts import Introduction, Match, Search, Turn
 

@@ -2,8 +2,8 @@
 
 from rich.console import RenderableType
 
-from triton_trace_collector import units
-from triton_trace_collector.analysis.advice import sentences
+from triton_trace_collector.analysis.recompiles.advice import sentences
+from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compiles import Compile, Reason
 from triton_trace_collector.model.why import Why

@@ -13,7 +13,7 @@ from collections.abc import Collection
 
 import msgspec
 
-from triton_trace_collector import clock
+from triton_trace_collector.base import clock
 from triton_trace_collector.store.attachments import PATIENCE_US, TooLateError
 from triton_trace_collector.store.clickhouse.batcher import Batcher
 from triton_trace_collector.store.clickhouse.database import Database, among

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from triton_trace_collector.model.compiles import Compile, is_alarm
-from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store import fold
 from triton_trace_collector.store.clickhouse import filters
 from triton_trace_collector.store.clickhouse.claims import live_claims_sql

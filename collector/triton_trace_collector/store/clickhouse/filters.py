@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.reader import CompileFilter, is_glob
+from triton_trace_collector.model.reader import CompileFilter, is_glob
 from triton_trace_collector.store.clickhouse.database import literal
 
 _EQUALS = ("job", "rank", "status", "cache", "target", "passes_state")

@@ -10,10 +10,10 @@ from typing import Any
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
-from triton_trace_collector import clock
+from triton_trace_collector.base import clock
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import Job
-from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store.clickhouse import retention
 from triton_trace_collector.store.clickhouse.attachments import AttachmentRows
 from triton_trace_collector.store.clickhouse.batcher import Batcher

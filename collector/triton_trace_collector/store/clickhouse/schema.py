@@ -4,7 +4,7 @@ ClickHouse finds rows only by a table's key, so each way of asking has a table. 
 tables that are read by random ids have small ones.
 """
 
-from triton_trace_collector import clock
+from triton_trace_collector.base import clock
 from triton_trace_collector.store.clickhouse.address import Address
 from triton_trace_collector.store.clickhouse.database import Database, Table, literal
 from triton_trace_collector.store.formats import pending_migrations

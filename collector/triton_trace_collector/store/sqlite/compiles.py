@@ -8,7 +8,7 @@ import msgspec
 
 from triton_trace_collector.model.compiles import Compile, is_alarm
 from triton_trace_collector.model.jobs import Job
-from triton_trace_collector.reader import CompileFilter, is_glob
+from triton_trace_collector.model.reader import CompileFilter, is_glob
 from triton_trace_collector.store.records import Change, Row
 from triton_trace_collector.store.sqlite.database import select_in
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Generator
 
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import Job
-from triton_trace_collector.reader import CompileFilter
+from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store.fold import refold
 from triton_trace_collector.store.records import (
     AttachmentRow,

@@ -6,20 +6,20 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Any
 
-from triton_trace import clock
-from triton_trace.compat import compiler as compat
-from triton_trace.guard import guarded, hide_frames
+from triton_trace.base import clock
+from triton_trace.base.guard import guarded, hide_frames
 from triton_trace.hooks import facts
 from triton_trace.hooks.autotune import helion
 from triton_trace.hooks.autotune.tuning import Trial, Tuning, describe_config
+from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.compiles import OpenCompile
 from triton_trace.hooks.launches import recorder_of
-from triton_trace.hooks.patches import Function
 from triton_trace.hooks.watching import Call, Steps, watch
+from triton_trace.recording.patches import Function
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 
 class _Open:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from triton_trace import clock
+from triton_trace.base import clock
 from triton_trace.hooks import facts, failures
 from triton_trace.hooks.compiles import CompileRef
 from triton_trace.journal import Attributes, Span

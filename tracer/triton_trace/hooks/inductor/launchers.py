@@ -13,18 +13,18 @@ from collections.abc import Callable
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from triton_trace import clock
-from triton_trace.guard import guarded, hide_frames
+from triton_trace.base import clock
+from triton_trace.base.guard import guarded, hide_frames
 from triton_trace.hooks import loads
 from triton_trace.hooks.compiles import CompileRef
 from triton_trace.hooks.inductor import restored
 from triton_trace.hooks.launches import recorder_of
 from triton_trace.hooks.launches.counting import Signature, counting, disguise, original_of, slow_path
-from triton_trace.hooks.patches import Function
 from triton_trace.hooks.watching import Call, Steps, watch
+from triton_trace.recording.patches import Function
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 _FIRST_STATIC_ARGUMENT = 4  # after the grid's three sizes and the stream
 # Goes between the brackets of `runner(…)`, the launcher's last line, where a kernel's arguments hide plain names.

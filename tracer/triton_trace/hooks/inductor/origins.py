@@ -9,7 +9,7 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from triton_trace import clock
+from triton_trace.base import clock
 from triton_trace.hooks import facts
 from triton_trace.hooks.compiles import CompileRef
 from triton_trace.hooks.watching import Call, Steps, watch
@@ -19,7 +19,7 @@ from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 _MOST_LINES = 32
 _LONGEST_LINE = 200

@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from triton_trace.compat import compiler as compat
 from triton_trace.hooks import facts
+from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.compiles import CompileRef
 from triton_trace.journal import Attributes
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 _BINARIES = ("cubin", "hsaco")
 _TEXTS = ("json", "source", "ttir", "ttgir", "llir", "ptx", "amdgcn")

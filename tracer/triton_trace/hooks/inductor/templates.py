@@ -5,14 +5,14 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from triton_trace import clock
+from triton_trace.base import clock
 from triton_trace.hooks.autotune.tuning import Trial, Tuning
 from triton_trace.hooks.launches import recorder_of
 from triton_trace.hooks.watching import Call, Steps, watch
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 
 class Templates:

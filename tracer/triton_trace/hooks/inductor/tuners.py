@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from triton_trace import clock
+from triton_trace.base import clock
 from triton_trace.hooks.autotune.tuning import Tuning, describe_config
 from triton_trace.hooks.inductor.launchers import Launchers, kernel_of
 from triton_trace.hooks.inductor.origins import Origins
@@ -17,7 +17,7 @@ from triton_trace.hooks.watching import Call, Steps, watch
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 _GENERATED_MODULES = "torch._inductor.runtime.compile_tasks."
 

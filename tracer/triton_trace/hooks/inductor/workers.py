@@ -11,18 +11,19 @@ import os
 import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from triton_trace import identity, process, runtime
-from triton_trace.guard import guarded, hide_frames
+from triton_trace import runtime
+from triton_trace.base.guard import guarded, hide_frames
 from triton_trace.hooks.autotune.tuning import Tuning
 from triton_trace.hooks.callers import Caller
 from triton_trace.hooks.compiles import CompileRef, untraced
-from triton_trace.hooks.patches import Function
 from triton_trace.journal import Attributes
+from triton_trace.recording import identity, process
+from triton_trace.recording.patches import Function
 from triton_trace_proto.names import common
 
 if TYPE_CHECKING:
     from triton_trace.hooks.inductor.tuners import Tuners
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 # A worker that started before this package was installed cannot import it, and then compiles untraced.
 _UNPACK = f"load({__name__!r}).Job(function, loads(order)) if find('triton_trace') else function"

@@ -7,14 +7,14 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from triton_trace.compat import interpreter as compat
-from triton_trace.guard import guarded, hide_frames
+from triton_trace.base.guard import guarded, hide_frames
+from triton_trace.hooks.compat import interpreter as compat
 from triton_trace.hooks.interpreter import accesses, values
 from triton_trace.hooks.interpreter.launch import Launch, begin
-from triton_trace.hooks.patches import Function
+from triton_trace.recording.patches import Function
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 Arguments = tuple[Any, ...]
 

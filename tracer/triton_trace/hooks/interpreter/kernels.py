@@ -10,8 +10,8 @@ import textwrap
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from triton_trace.compat import compiler as compat
 from triton_trace.hooks import sources
+from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.interpreter import places
 
 _INJECTED = "interpreter_semantic"  # by the interpreter, as it rewrites a kernel

@@ -8,10 +8,10 @@ import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from triton_trace import clock
-from triton_trace.compat import interpreter as compat
-from triton_trace.guard import guarded
+from triton_trace.base import clock
+from triton_trace.base.guard import guarded
 from triton_trace.hooks import callers, facts, failures, sources, variables
+from triton_trace.hooks.compat import interpreter as compat
 from triton_trace.hooks.interpreter import kernels, places
 from triton_trace.hooks.interpreter.accesses import Accesses
 from triton_trace.hooks.interpreter.values import Values
@@ -22,7 +22,7 @@ from triton_trace_proto.names import common, compiles, launches
 from triton_trace_proto.names import interpreter as names
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 _DEATH: Attributes = {
     compiles.STATUS: "crashed",

@@ -13,7 +13,7 @@ from triton_trace.hooks.launches import kernels
 from triton_trace.hooks.launches.recorder import Recorder
 
 if TYPE_CHECKING:
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 _recorders: weakref.WeakValueDictionary[int, Recorder] = weakref.WeakValueDictionary()
 

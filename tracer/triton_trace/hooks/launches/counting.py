@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from triton_trace.guard import hide_frames
+from triton_trace.base.guard import hide_frames
 from triton_trace.hooks.launches.stats import KernelStats
-from triton_trace.hooks.patches import Function
+from triton_trace.recording.patches import Function
 
 if TYPE_CHECKING:
     from triton_trace.hooks.launches.recorder import Recorder

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from triton_trace import guard
+from triton_trace.base import guard
 from triton_trace.hooks.launches import gpu
 from triton_trace.hooks.launches.launch_spans import LaunchSpan, Timing
 from triton_trace.hooks.launches.stats import KernelStats

@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
-from triton_trace.guard import guarded, hide_frames
+from triton_trace.base.guard import guarded, hide_frames
 from triton_trace.hooks.launches.captures import Capture
-from triton_trace.hooks.patches import Function
 from triton_trace.hooks.watching import Call, Steps, watch
+from triton_trace.recording.patches import Function
 
 if TYPE_CHECKING:
     from triton_trace.hooks.launches.recorder import Recorder
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 
 def install(tracer: Tracer, recorder: Recorder, graph_class: type) -> None:

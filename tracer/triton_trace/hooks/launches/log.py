@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from triton_trace import guard
+from triton_trace.base import guard
 from triton_trace.hooks.launches.launch_spans import LaunchSpan, Timing
 from triton_trace.hooks.launches.stats import KernelStats
 from triton_trace.hooks.launches.summaries import SummaryWindow
 
 if TYPE_CHECKING:
     from triton_trace.hooks.compiles import CompileRef
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 
 class LaunchLog:

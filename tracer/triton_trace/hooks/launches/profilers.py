@@ -11,7 +11,7 @@ from triton_trace_proto import folder, ids
 
 if TYPE_CHECKING:
     from triton_trace.hooks.launches.recorder import Recorder
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 
 def install(tracer: Tracer, recorder: Recorder) -> None:

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from triton_trace import clock
-from triton_trace.guard import guarded
+from triton_trace.base import clock
+from triton_trace.base.guard import guarded
 from triton_trace.hooks.launches import gpu, launch_spans
 from triton_trace.hooks.launches.arguments import describe_arguments, sizes
 from triton_trace.hooks.launches.captures import Capture, Captures
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from triton_trace.hooks.compiles import CompileRef
     from triton_trace.hooks.launches.counting import Signature
     from triton_trace.hooks.watching import Call, Steps
-    from triton_trace.tracer import Tracer
+    from triton_trace.recording.tracer import Tracer
 
 # A sample runs cold code, which can cost the job 100 µs and more. This rate is for all kernels together.
 _SECONDS_PER_SAMPLE = 0.1

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from triton_trace import clock, journal
+from triton_trace import journal
+from triton_trace.base import clock
 from triton_trace.hooks.launches.stats import READINGS_BEST_FIRST, KernelStats
 from triton_trace_proto import ids
 from triton_trace_proto.names import common, launches

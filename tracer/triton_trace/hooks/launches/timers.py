@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from triton_trace.compat import launches as compat
+from triton_trace.hooks.compat import launches as compat
 from triton_trace.hooks.launches import gpu
 
 if TYPE_CHECKING:

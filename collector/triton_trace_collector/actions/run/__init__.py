@@ -1,0 +1,1 @@
+"""`triton-trace run`: starts a command with tracing on, and waits for it."""

@@ -1,0 +1,102 @@
+"""Starts a command traced, and stands in for it until it has died."""
+
+import contextlib
+import os
+import signal
+import socket
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import triton_trace
+import triton_trace_proto
+from triton_trace.base import interpreter
+from triton_trace.base.settings import Settings
+from triton_trace.recording import identity
+from triton_trace.spool import starter
+from triton_trace_collector.actions.run import job_parent
+from triton_trace_collector.actions.run.job_parent import FORWARDED, STOPPING
+
+_PARENT_SCRIPT = "_TRITON_TRACE_JOB_PARENT"
+_RUN_PARENT = (
+    "import sys; sys.path[:] = filter(None, sys.path); import os; "
+    f"exec(open(os.environ.pop({_PARENT_SCRIPT!r}), 'rb').read())"
+)
+
+
+@dataclass(frozen=True)
+class Ending:
+    code: int  # as a shell reports it: 128 plus the number of the signal that killed it
+    stopped: bool  # someone asked it to stop
+    interrupted: bool  # it died of a SIGINT that we got too
+
+
+def traced_environment(settings: Settings, target: str | None = None) -> dict[str, str]:
+    identity.share_job(os.environ)  # ours too, so that we can wait for this job's replay
+    environment = {**os.environ, **settings.as_environment(), "TRITON_TRACE_ENABLE": "1"}
+    if target:
+        environment["TRITON_TRACE_TARGET"] = target
+    startup = str(Path(__file__).with_name("startup"))
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, (startup, os.environ.get("PYTHONPATH"))))
+    roots = (os.path.dirname(package.__path__[0]) for package in (triton_trace, triton_trace_proto))
+    environment["_TRITON_TRACE_PACKAGES"] = os.pathsep.join(roots)
+    return environment | starter.interpreter_variables()
+
+
+def supervise(command: Sequence[str], environment: Mapping[str, str]) -> Ending:
+    """Raises OSError if the command cannot start. It shares our terminal, process group and open files."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if our parent ignored it, the exit code would be thrown away
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED | {signal.SIGCHLD})
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    try:
+        with theirs:
+            parent = _start_parent(command, environment, mask, theirs.fileno())
+        parents_code, heard = _report_signals(parent, ours)
+        code = _read_outcome(ours)
+    finally:
+        ours.close()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    code = parents_code if code is None else code
+    interrupted = code == -signal.SIGINT and signal.SIGINT in heard
+    return Ending(code if code >= 0 else 128 - code, not heard.isdisjoint(STOPPING), interrupted)
+
+
+def end_as(ending: Ending) -> None:
+    """A shell goes on with its script after Ctrl-C, unless the command that it waits for dies of it."""
+    if ending.interrupted:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)  # which does nothing to the first process of a container
+
+
+def _start_parent(command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int], channel: int) -> int:
+    """Its command line has the job's command and avoids our name, so `pkill -f` takes it for the job, not for `run`."""
+    python = os.path.realpath(interpreter.executable())
+    arguments = [python, "-S", "-c", _RUN_PARENT, str(channel), " ".join(str(int(each)) for each in mask), *command]
+    os.set_inheritable(channel, True)
+    return os.spawnve(os.P_NOWAIT, python, arguments, {**environment, _PARENT_SCRIPT: job_parent.__file__})
+
+
+def _report_signals(parent: int, channel: socket.socket) -> tuple[int, set[int]]:
+    """Tells the job's parent of each signal until it ends. Returns its exit code, and the signals."""
+    heard: set[int] = set()
+    while (code := job_parent.reap(parent)) is None:
+        received = signal.sigwaitinfo(FORWARDED | {signal.SIGCHLD})
+        if received.si_signo != signal.SIGCHLD:
+            heard.add(received.si_signo)
+            with contextlib.suppress(ConnectionError):  # it has just ended
+                channel.send(b"%d %d" % (received.si_signo, received.si_pid))
+    while late := signal.sigtimedwait(FORWARDED, 0):
+        heard.add(late.si_signo)
+    return code, heard
+
+
+def _read_outcome(channel: socket.socket) -> int | None:
+    """The command's exit code, or None if its parent was killed. Raises OSError if it could not start."""
+    try:
+        message = channel.recv(job_parent.MESSAGE_BYTES)
+    except ConnectionResetError:  # Linux says once that the parent left a message unread, and then gives us its own
+        message = channel.recv(job_parent.MESSAGE_BYTES)
+    kind, _, number = message.partition(b" ")
+    if kind == b"errno":
+        raise OSError(int(number), os.strerror(int(number)))
+    return int(number) if message else None

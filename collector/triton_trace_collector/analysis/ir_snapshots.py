@@ -1,0 +1,122 @@
+"""The texts that a compile's IR goes through, in order."""
+
+from triton_trace_collector.base import units
+from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.model.compiles import CompileDetail, Pass
+from triton_trace_collector.model.reader import Reader
+from triton_trace_collector.model.texts import Version
+from triton_trace_proto.portable import BINARY_STAGES, relocate
+
+DIVERGED = "Replay diverged from the job's compile, so this IR may not be the job's."
+_NO_PASSES = {
+    "pending": "its replay is still pending; run `triton-trace flush`, or `triton-trace replay` beside a collector",
+    "off": "none were recorded (TRITON_TRACE_PASSES=off, or it ended before its first stage)",
+}
+
+
+def label(detail: CompileDetail) -> str:
+    return f"{detail.kernel} ({units.short_id(detail.id)})"
+
+
+def own_text(reader: Reader, detail: CompileDetail, digest: str) -> bytes:
+    """An attachment as this compile had it. A pass's text is stored once, with the folders of the replayed compile."""
+    content = reader.attachment(digest)
+    is_of_a_pass = digest == detail.passes_input or any(step.ir == digest for step in detail.passes)
+    replay = reader.replay_of(detail.id) if is_of_a_pass else None
+    return relocate(content, replay.paths, detail.paths) if replay else content
+
+
+def has_own_passes(detail: CompileDetail) -> bool:
+    """False too when replay reached other code than the job did, since those passes did not make the job's IR."""
+    return bool(detail.passes) and detail.passes_state != "diverged"
+
+
+def stage_versions(detail: CompileDetail) -> dict[str, Version]:
+    """The stages whose output is text."""
+    return {
+        stage.name: Version(compile_id=detail.id, stage=stage.name, digest=stage.ir)
+        for stage in detail.stages
+        if stage.ir and stage.name not in BINARY_STAGES
+    }
+
+
+def stage_version(detail: CompileDetail, stage: str) -> Version:
+    versions = stage_versions(detail)
+    if stage not in versions:
+        raise NotFoundError(f"{label(detail)} has no text for stage {stage}; it has {', '.join(versions) or 'none'}")
+    return versions[stage]
+
+
+def after_pass(detail: CompileDetail, step: Pass) -> Version:
+    if step.ir is None:
+        earlier = f"--pass {step.index - 1}" if step.index else "--stage source"
+        raise NotFoundError(
+            f"pass {step.index} ({step.name}) of {label(detail)} failed and left no IR; "
+            f"`triton-trace ir {units.short_id(detail.id)} {earlier}` prints what it was given"
+        )
+    return Version(
+        compile_id=detail.id,
+        stage=step.stage,
+        pass_index=step.index,
+        pass_name=step.name,
+        digest=step.ir,
+        diverged=detail.passes_state == "diverged",
+    )
+
+
+def before_pass(detail: CompileDetail, step: Pass) -> Version:
+    if step.index:
+        return after_pass(detail, detail.passes[step.index - 1])
+    if detail.passes_input is None:
+        raise NotFoundError(f"the IR before the first pass of {label(detail)} was not kept")
+    stage = detail.stages[0].name if detail.stages else step.stage
+    return Version(compile_id=detail.id, stage=stage, digest=detail.passes_input)
+
+
+def stage_order(*details: CompileDetail) -> list[str]:
+    """With the stage that failed, and with those that a cache of binaries leaves to the passes alone."""
+    usual = ["source", "ttir", "glir", "ttgir", "llir", "ptx", "amdgcn", *BINARY_STAGES]
+    names = [name for d in details for name in (*(s.name for s in d.stages), *(p.stage for p in d.passes))]
+    distinct = list(dict.fromkeys(names))
+    return sorted(distinct, key=usual.index) if set(distinct) <= set(usual) else distinct
+
+
+def history(detail: CompileDetail, passes: bool = True) -> list[Version]:
+    """Every text, with each stage's passes before its output."""
+    outputs = stage_versions(detail)
+    steps = [step for step in detail.passes if step.ir] if passes and has_own_passes(detail) else []
+    versions = []
+    for stage in stage_order(detail):
+        versions += [after_pass(detail, step) for step in steps if step.stage == stage]
+        versions += [outputs[stage]] if stage in outputs else []
+    return versions
+
+
+def find_pass(detail: CompileDetail, reference: int | str) -> Pass:
+    """By index, by name, or by a part of one name."""
+    passes, reference = detail.passes, str(reference).strip()
+    if not passes:
+        why = _NO_PASSES.get(detail.passes_state) or detail.passes_note or "it ran none"
+        raise NotFoundError(f"{label(detail)} has no passes: {why}")
+    listing = f"`triton-trace show {units.short_id(detail.id)} --passes` lists them"
+    if reference.isascii() and reference.removeprefix("-").isdigit() and len(reference) < 10:
+        if not 0 <= int(reference) < len(passes):
+            raise NotFoundError(f"{label(detail)} has passes 0 to {len(passes) - 1}, not {reference}; {listing}")
+        return passes[int(reference)]
+    if not reference:
+        raise TraceError(f"give a pass's index or name; {listing}")
+    found = (
+        [step for step in passes if step.name == reference]
+        or [step for step in passes if step.name.partition("-")[2] == reference]  # without its dialect
+        or [step for step in passes if step.name.endswith(f"-{reference}")]
+        or [step for step in passes if reference in step.name]
+    )
+    if not found:
+        raise NotFoundError(f"{label(detail)} has no pass named {reference}; {listing}")
+    if len(found) > 1:
+        choices = ", ".join(
+            str(step.index) if step.name == reference else f"{step.index} ({step.name})" for step in found[:12]
+        )
+        more = ", ..." if len(found) > 12 else ""
+        raise TraceError(f"{reference} fits {len(found)} passes of {label(detail)}; give an index: {choices}{more}")
+    return found[0]

@@ -1,0 +1,1 @@
+"""Why a kernel was compiled again, and how to avoid it."""

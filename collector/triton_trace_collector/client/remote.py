@@ -1,0 +1,117 @@
+"""Queries on a collector, over its HTTP API."""
+
+import itertools
+import time
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+
+from triton_trace_collector.base import paths
+from triton_trace_collector.errors import ForbiddenError, NotFoundError, TooLargeError, TraceError, UnavailableError
+from triton_trace_collector.model import paging
+from triton_trace_collector.queries.base import Query, refusals
+from triton_trace_collector.store.attributes import from_json
+from triton_trace_proto import endpoints
+from triton_trace_proto.otlp.connection import Connection, ReadTimeoutError, Response
+from triton_trace_proto.otlp.failures import SendError
+from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
+
+_PAGE = 25_000
+_ATTEMPTS = 3
+_MAX_PAUSE_SECONDS = 2
+_ERRORS = {403: ForbiddenError, 404: NotFoundError, 413: TooLargeError}
+_PASSING = (429, 502, 503, 504)  # a proxy answers 502 or 504 while the collector restarts
+
+
+class RemoteTransport:
+    def __init__(self, url: str, token: str | None, timeout: float = 120) -> None:
+        """`timeout` is how many seconds the collector may be silent."""
+        self._has_token, self._timeout = bool(token), timeout
+        if token and not (token.isascii() and token.isprintable()):
+            raise TraceError("the token must hold printable ASCII characters only")
+        headers = {"authorization": f"Bearer {token.strip()}"} if token else {}
+        try:
+            self.url = endpoints.base_url(url)
+            self._connection = Connection(self.url, headers, endpoints.TlsFiles.from_environment())
+        except ValueError as error:
+            raise TraceError(f"the collector's address {error}") from None
+        except SendError as error:
+            raise TraceError(str(error)) from None
+
+    def call(self, query: Query, arguments: dict[str, Any]) -> Any:
+        limit = arguments.get("limit")
+        if query.name != paths.PAGED_QUERY or (limit is not None and limit <= _PAGE):
+            return self._ask(query, arguments)
+
+        def fetch(until_us: int | None, size: int) -> Any:
+            return self._ask(query, arguments | {"until_us": until_us, "limit": size})
+
+        return list(itertools.islice(paging.newest_first(fetch, arguments.get("until_us"), _PAGE), limit))[::-1]
+
+    def _ask(self, query: Query, arguments: dict[str, Any]) -> Any:
+        given = {name: value for name, value in arguments.items() if value is not None}
+        body = given.pop(query.body, None) if query.body else None
+        answer = self._request(paths.QUERIES + query.name, given, body, "application/octet-stream")
+        if query.types["return"] is bytes:
+            return answer
+        try:
+            return msgspec.json.decode(answer, type=query.types["return"])
+        except msgspec.DecodeError as error:
+            raise self._foreign(error) from None
+
+    def send(self, message: ExportTraceServiceRequest | PutRequest) -> list[str]:
+        is_put = isinstance(message, PutRequest)
+        path = f"/{paths.ATTACHMENT_SERVICE}/Put" if is_put else paths.SPANS
+        answer = self._request(path, {}, message.SerializeToString(), paths.PROTOBUF)
+        try:
+            return refusals(PutResponse.FromString(answer) if is_put else ExportTraceServiceResponse.FromString(answer))
+        except DecodeError as error:
+            raise self._foreign(error) from None
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _request(self, path: str, parameters: dict[str, Any], body: bytes | None, media_type: str) -> bytes:
+        headers = {"accept": "application/json"} | ({} if body is None else {"content-type": media_type})
+        texts = {name: str(value).lower() if isinstance(value, bool) else value for name, value in parameters.items()}
+        try:
+            url = self.url + path + (f"?{urlencode(texts)}" if texts else "")
+        except UnicodeError as error:
+            raise TraceError(f"the query cannot be sent: {error}") from None
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                response = self._connection.request(url, body, headers, self._timeout)
+            except ReadTimeoutError as error:
+                raise UnavailableError(f"the collector at {error}") from None
+            except SendError as error:
+                raise UnavailableError(
+                    f"the collector at {error}; check TRITON_TRACE_ENDPOINT, or start it with `triton-trace serve`"
+                ) from None
+            if not (attempts_left and "retry-after" in response.headers):
+                break
+            time.sleep(min(response.retry_after, _MAX_PAUSE_SECONDS))
+        if response.status == 200:
+            return response.body
+        raise self._refusal(response)
+
+    def _refusal(self, response: Response) -> TraceError:
+        status = response.status
+        if status == 401:
+            problem = "does not accept this token" if self._has_token else "needs a token"
+            return TraceError(f"the collector at {self.url} {problem}: set TRITON_TRACE_TOKEN to its full-access token")
+        message = (from_json(response.body, dict[str, Any]) or {}).get("error")
+        if status in _PASSING:
+            cause = f"the collector at {self.url} does not answer (HTTP status {status})"
+            return UnavailableError(message if isinstance(message, str) else cause)
+        if not isinstance(message, str):
+            return self._foreign(f"HTTP status {status}")
+        return _ERRORS.get(status, TraceError)(message)
+
+    def _foreign(self, cause: object) -> TraceError:
+        return TraceError(f"{self.url} does not answer as a triton-trace collector of this version would ({cause})")

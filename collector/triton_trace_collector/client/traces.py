@@ -1,0 +1,119 @@
+"""`Traces`: every query, on a folder, a bundle or a collector."""
+
+import os
+from collections.abc import Iterable
+from types import TracebackType
+from typing import TYPE_CHECKING
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from triton_trace_collector.client.journals import Journals
+from triton_trace_collector.client.local import LocalTransport, ScratchTransport
+from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.ingest.trace_folder import TraceFolder
+from triton_trace_collector.model.bundle import ImportResult
+from triton_trace_collector.queries.base import QUERIES, Query, Transport
+from triton_trace_collector.queries.browsing import Browsing
+from triton_trace_collector.queries.interpreting import Interpreting
+from triton_trace_collector.queries.lines import Lines
+from triton_trace_collector.queries.questions import Questions
+from triton_trace_collector.queries.sharing import Sharing
+from triton_trace_collector.queries.texts import Texts
+from triton_trace_collector.queries.viewing import Viewing
+from triton_trace_proto import endpoints
+from triton_trace_proto import folder as layout
+from triton_trace_proto.v1.attachments_pb2 import PutRequest
+
+if TYPE_CHECKING:
+    from triton_trace_collector.bundle.archive import Contents
+
+
+class Traces(Browsing, Texts, Questions, Lines, Interpreting, Sharing, Viewing):
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+
+    def take_in(
+        self, *, spans: Iterable[ExportTraceServiceRequest] = (), attachments: Iterable[PutRequest] = ()
+    ) -> None:
+        """Stores attachments, then spans. It stops at the first request of which any part is refused."""
+        for messages in (attachments, spans):
+            for message in messages:
+                for refusal in self.transport.send(message):
+                    raise TraceError(refusal)
+
+    def import_bundle(self, bundle: "str | os.PathLike[str] | Contents") -> ImportResult:
+        """Stores a bundle's compile, marked as imported and in a job of its own. No other record changes."""
+        from triton_trace_collector.bundle import archive, importing
+
+        contents = bundle if isinstance(bundle, archive.Contents) else archive.read_bundle(bundle)
+        compile_id = contents.manifest.compile_id
+        try:
+            known = self.show(compile_id)
+        except NotFoundError:
+            known = None
+        # A later bundle of an imported compile may bring its end, or its passes.
+        takes_all = known is None or (known.imported and known.status in ("running", "lost"))
+        if takes_all or (known and known.imported and known.passes_state == "pending"):
+            contents = importing.isolate(contents, only_replay=not takes_all)
+            self.take_in(spans=contents.spans, attachments=contents.attachments)
+        return ImportResult(
+            compile=self.show(compile_id), already_here=known is not None, left_out=contents.manifest.left_out
+        )
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def __enter__(self) -> "Traces":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.close()
+
+
+def open_traces(
+    dir_or_url: str | os.PathLike[str] | None = None,
+    *,
+    token: str | None = None,
+    extra_outbox: str | None = None,
+    create: bool = False,
+    caught_up: bool = False,
+) -> Traces:
+    """A folder that is named must exist, unless `create` is set. `caught_up`: the caller converts its journals."""
+    chosen = None if dir_or_url is None else os.fspath(dir_or_url)
+    endpoint = None if chosen else os.environ.get("TRITON_TRACE_ENDPOINT", "").strip()
+    where = chosen or endpoint or os.environ.get("TRITON_TRACE_DIR", "").strip() or layout.default_folder()
+    if endpoint or where.lower().startswith(("http://", "https://")):
+        from triton_trace_collector.client.remote import RemoteTransport  # urllib3 is slow to import
+
+        return Traces(RemoteTransport(where, token or os.environ.get("TRITON_TRACE_TOKEN")))
+    path = os.path.abspath(os.path.expanduser(where))
+    if os.path.isfile(path):
+        return _open_bundle(path)
+    if chosen and not create and not os.path.exists(path):
+        shown = endpoints.without_secrets(chosen) if "://" in chosen else chosen
+        raise NotFoundError(f"there is no folder or bundle {shown!r}; a collector's address starts with http://")
+    if caught_up or extra_outbox:
+        return Traces(LocalTransport(TraceFolder(path, extra_outbox)))
+    journals = Journals(path)
+    return Traces(LocalTransport(TraceFolder(path, journals.outbox), journals))
+
+
+def _open_bundle(path: str) -> Traces:
+    from triton_trace_collector.bundle.archive import read_bundle
+    from triton_trace_collector.bundle.importing import mark_imported
+
+    contents, traces = read_bundle(path), Traces(ScratchTransport())
+    try:
+        mark_imported(contents)
+        traces.take_in(spans=contents.spans, attachments=contents.attachments)
+    except BaseException:
+        traces.close()
+        raise
+    return traces
+
+
+def all_queries() -> list[Query]:
+    """Those that `Traces` has, and so the HTTP API."""
+    return list(QUERIES.values())

@@ -1,0 +1,76 @@
+"""The collector without its servers: what HTTP, gRPC, an outbox and a bundle all write to and read from."""
+
+from collections.abc import Sequence
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+
+from triton_trace_collector.base import clock
+from triton_trace_collector.ingest import batches, inline_ir
+from triton_trace_collector.ingest.observer import Observer
+from triton_trace_collector.store.attachments import Attachments
+from triton_trace_collector.store.interfaces import Store
+from triton_trace_collector.store.reading import StoreReader
+from triton_trace_collector.store.spans import is_id
+from triton_trace_collector.store.view import TraceView
+from triton_trace_proto.v1.attachments_pb2 import Attachment, ClaimRecipeResponse, PutResponse
+
+
+class Collector:
+    def __init__(self, store: Store, public_url: str | None = None) -> None:
+        self.store = store
+        self.public_url = public_url and public_url.rstrip("/")
+        self.bound_url = "http://127.0.0.1:4318"  # a server sets its own
+        self.observers: list[Observer] = []
+        self.attachments = Attachments(store)
+        self.reader = StoreReader(store.index, self.attachments)
+        self.view = TraceView(store.index, self.reader)
+
+    def base_url(self, asked_at: str | None = None) -> str:
+        """Where links point: the public address, else the one that this request came to, else the server's own."""
+        return self.public_url or (asked_at or self.bound_url).rstrip("/")
+
+    def export(self, request: ExportTraceServiceRequest, heard_us: int | None = None) -> ExportTraceServiceResponse:
+        """Stores spans durably, and may change `request`. `heard_us` is when they were sent, if that is not now."""
+        response, now_us = ExportTraceServiceResponse(), clock.now_us()
+        heard_us = min(heard_us or now_us, now_us)
+        try:
+            batch = batches.to_batch(request, now_us, heard_us, mended=False)
+        except batches.NeedsMendingError:
+            self._mend(request, response)
+            batch = batches.to_batch(request, now_us, heard_us, mended=True)
+        if batch.chunks:
+            changes = self.store.index.write(batch)
+            for observer in self.observers:
+                observer.spans_stored(request, batch, changes)
+        return response
+
+    def put(self, attachments: Sequence[Attachment]) -> PutResponse:
+        result = self.attachments.put(attachments)
+        for observer in self.observers:
+            observer.attachments_put(result.stored, result.stored_bytes, len(result.refused))
+        return PutResponse(refused=result.refused)
+
+    def claim(self, recipe_ids: Sequence[str], worker: str, lease_seconds: int) -> ClaimRecipeResponse:
+        index, now_us = self.store.index, clock.now_us()
+        asked = [recipe for recipe in dict.fromkeys(recipe_ids) if is_id(recipe, 64)]
+        done = {fact.subject for fact in index.facts("outcome", asked)}
+        undone = [recipe for recipe in asked if recipe not in done]
+        granted = index.claim(undone, worker, now_us, now_us + lease_seconds * 1_000_000) if undone else None
+        return ClaimRecipeResponse(granted=granted, done=[recipe for recipe in asked if recipe in done])
+
+    def close(self) -> None:
+        for observer in self.observers:
+            observer.close()
+        self.store.close()
+
+    def _mend(self, request: ExportTraceServiceRequest, response: ExportTraceServiceResponse) -> None:
+        if rejected := batches.remove_invalid(request):
+            response.partial_success.rejected_spans = rejected
+            response.partial_success.error_message = "a trace id must be 16 bytes and a span id 8, not all zero"
+            for observer in self.observers:
+                observer.spans_rejected(rejected)
+        if texts := inline_ir.extract(request):
+            self.put(texts)

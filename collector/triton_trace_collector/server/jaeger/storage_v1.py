@@ -1,0 +1,102 @@
+"""jaeger.storage.v1, through which Jaeger 1.x reads."""
+
+import functools
+from collections.abc import Iterable, Iterator
+
+import grpc
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+from triton_trace_collector.ingest.collector import Collector
+from triton_trace_collector.server.jaeger import catalog, storage
+from triton_trace_collector.server.jaeger.spans import Converter, Span, Tag
+from triton_trace_proto.jaeger import model_pb2 as model
+from triton_trace_proto.jaeger import storage_v1_pb2 as v1
+
+_converter = Converter(lambda tag: model.Span(tags=_key_values([tag])).SerializeToString())
+
+
+class StorageV1:
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+
+    def GetServices(self, request: v1.GetServicesRequest, context: grpc.ServicerContext) -> v1.GetServicesResponse:
+        return v1.GetServicesResponse(services=catalog.services(self._collector.view))
+
+    def GetOperations(
+        self, request: v1.GetOperationsRequest, context: grpc.ServicerContext
+    ) -> v1.GetOperationsResponse:
+        found = catalog.operations(self._collector.view, request.service, request.span_kind)
+        return v1.GetOperationsResponse(operations=[v1.Operation(name=name, span_kind=kind) for name, kind in found])
+
+    def GetTrace(self, request: v1.GetTraceRequest, context: grpc.ServicerContext) -> Iterator[v1.SpansResponseChunk]:
+        trace = storage.get(self._collector, request.trace_id)
+        if trace is None:
+            context.abort(grpc.StatusCode.NOT_FOUND, catalog.NOT_FOUND)
+        yield from _chunks(trace)
+
+    def FindTraces(
+        self, request: v1.FindTracesRequest, context: grpc.ServicerContext
+    ) -> Iterator[v1.SpansResponseChunk]:
+        for trace in self._find(request.query):
+            yield from _chunks(trace)
+
+    def FindTraceIDs(self, request: v1.FindTraceIDsRequest, context: grpc.ServicerContext) -> v1.FindTraceIDsResponse:
+        return v1.FindTraceIDsResponse(trace_ids=map(storage.id_of, self._find(request.query)))
+
+    def GetDependencies(
+        self, request: v1.GetDependenciesRequest, context: grpc.ServicerContext
+    ) -> v1.GetDependenciesResponse:
+        return v1.GetDependenciesResponse()
+
+    def Capabilities(self, request: v1.CapabilitiesRequest, context: grpc.ServicerContext) -> v1.CapabilitiesResponse:
+        return v1.CapabilitiesResponse()
+
+    def _find(self, query: v1.TraceQueryParameters) -> list[TracesData]:
+        return storage.find(self._collector, query, dict(query.tags), query.num_traces)
+
+
+def span_messages(trace: TracesData) -> Iterator[model.Span]:
+    process_of = functools.cache(lambda one: model.Process(service_name=one.service, tags=_key_values(one.tags)))
+    return (_span_message(span, process_of(span.process)) for span in _converter.from_otlp(trace))
+
+
+def _span_message(span: Span[bytes], process: model.Process) -> model.Span:
+    message = model.Span(trace_id=span.trace_id, span_id=span.span_id, operation_name=span.name, process=process)
+    message.MergeFromString(b"".join(span.tags))
+    message.start_time.FromNanoseconds(span.start_ns)
+    # Go holds a duration in a signed 64-bit number, and refuses the whole reply for one that does not fit.
+    message.duration.FromNanoseconds(min(span.duration_ns, 2**63 - 1))
+    if span.parent_id:
+        message.references.add(trace_id=span.trace_id, span_id=span.parent_id, ref_type=model.CHILD_OF)
+    for trace_id, span_id in span.links:
+        message.references.add(trace_id=trace_id, span_id=span_id, ref_type=model.FOLLOWS_FROM)
+    for log in span.logs:
+        message.logs.add(fields=_key_values(log.fields)).timestamp.FromNanoseconds(log.time_ns)
+    return message
+
+
+def _chunks(trace: TracesData) -> Iterator[v1.SpansResponseChunk]:
+    chunk, size = v1.SpansResponseChunk(), 0
+    for span in span_messages(storage.within_message_limit(trace)):
+        span_bytes = span.ByteSize()
+        if size and size + span_bytes > storage.CHUNK_BYTES:
+            yield chunk
+            chunk, size = v1.SpansResponseChunk(), 0
+        chunk.spans.append(span)
+        size += span_bytes
+    yield chunk
+
+
+def _key_values(tags: Iterable[Tag]) -> Iterator[model.KeyValue]:
+    for tag in tags:
+        match tag.type:
+            case "string":
+                yield model.KeyValue(key=tag.key, v_str=tag.value)
+            case "bool":
+                yield model.KeyValue(key=tag.key, v_type=model.BOOL, v_bool=tag.value)
+            case "int64":
+                yield model.KeyValue(key=tag.key, v_type=model.INT64, v_int64=int(tag.value))
+            case "float64":
+                yield model.KeyValue(key=tag.key, v_type=model.FLOAT64, v_float64=tag.value)
+            case "binary":
+                yield model.KeyValue(key=tag.key, v_type=model.BINARY, v_binary=tag.value)

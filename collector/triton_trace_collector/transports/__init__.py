@@ -1,1 +1,0 @@
-"""How a query reaches its store: in this process, or through a collector."""

@@ -1,0 +1,17 @@
+"""What starts this Python again, for replay or the sidecar. The job imports this, so it needs no library."""
+
+import os
+import sys
+
+_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE")
+
+
+def executable() -> str:
+    """This Python as a program. In a server that embeds it, sys.executable is the server, or empty."""
+    if os.path.basename(sys.executable or "").startswith("python"):
+        return sys.executable
+    return os.path.join(sys.exec_prefix, "bin", f"python{sys.version_info.major}.{sys.version_info.minor}")
+
+
+def startup_variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in _VARIABLES if name in os.environ}

@@ -1,0 +1,126 @@
+"""Every setting: each is a TRITON_TRACE_ variable and a keyword of enable()."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from triton_trace.base import values
+from triton_trace_proto import endpoints, folder, quantities
+
+PREFIX = "TRITON_TRACE_"
+# Read at interpreter start or by the CLI, or tritonparse's.
+_OTHER_VARIABLES = ("ENABLE", "TARGET", "WRITE_TOKEN", "LAUNCH", "COMPRESSION", "GZIP", "FOLDER", "TEST_")
+
+
+class SettingsError(ValueError):
+    """A setting has a value that it cannot have. The message is one line."""
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "dir": values.path,
+    "endpoint": endpoints.base_url,
+    "token": values.token,
+    "job": str.strip,
+    "passes": lambda text: values.choice(text, "replay", "inline", "off"),
+    "timing": lambda text: values.choice(text, "sampled", "count", "exact", "off"),
+    "kernels": values.globs,
+    "inline_ir": quantities.size,
+    "exit_wait": quantities.seconds,
+    "max_disk": quantities.size,
+    "command_values": values.switch,
+    "debug": values.switch,
+}
+
+
+class Settings(NamedTuple):
+    dir: str
+    endpoint: str | None = None
+    token: str | None = None
+    job: str | None = None
+    passes: str = "replay"
+    timing: str = "sampled"
+    kernels: tuple[str, ...] = ()
+    inline_ir: int = 0
+    exit_wait: float = 5.0
+    max_disk: int = 2 << 30
+    command_values: bool = False
+    debug: bool = False
+
+    @classmethod
+    def from_environment(cls, **keywords: object) -> Settings:
+        """The variables, overridden by keywords that are not None. Raises SettingsError for a bad value of either."""
+        settings, problems = cls.lenient(keywords)
+        if problems:
+            raise SettingsError(problems[0])
+        return settings
+
+    @classmethod
+    def lenient(cls, keywords: Mapping[str, object]) -> tuple[Settings, list[str]]:
+        """The same, but a bad variable is reported and has its default. A bad keyword still raises."""
+        parsed: dict[str, Any] = {}
+        for name, value in keywords.items():
+            if name not in _PARSERS:
+                raise SettingsError(f"{name!r} is not a setting; the settings are {', '.join(_PARSERS)}")
+            if value is not None:
+                parsed |= _parse(name, _as_text(value), label=name)
+        problems = []
+        for name in _PARSERS:
+            if keywords.get(name) is None:
+                variable = PREFIX + name.upper()
+                try:
+                    parsed |= _parse(name, os.environ.get(variable, ""), label=variable)
+                except SettingsError as error:
+                    problems.append(str(error))
+        return cls(**{"dir": folder.default_folder(), **parsed}), problems
+
+    def as_environment(self) -> dict[str, str]:
+        """The variables that give a child process these settings. An empty one means the default."""
+        return {PREFIX + name.upper(): _as_text(value) for name, value in zip(self._fields, self, strict=True)}
+
+    def traces(self, kernel: str) -> bool:
+        """Whether KERNELS lets this kernel through: it matches no `!glob`, and a plain one if there is any."""
+        if not self.kernels:
+            return True
+        excluded = [glob[1:] for glob in self.kernels if glob[0] in "!-"]
+        included = [glob for glob in self.kernels if glob[0] not in "!-"] or ["*"]
+        return any(fnmatch.fnmatchcase(kernel, glob) for glob in included) and not any(
+            fnmatch.fnmatchcase(kernel, glob) for glob in excluded
+        )
+
+    def __repr__(self) -> str:
+        shown = {**self._asdict(), "token": self.token and "…"}
+        return f"Settings({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+
+def misspelled_variables() -> list[str]:
+    """A line for each TRITON_TRACE_ variable that is close to a setting's name, but not it."""
+    known = [name.upper() for name in _PARSERS]
+    suffixes = [name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)]
+    unknown = [name for name in suffixes if name not in known and not name.startswith(_OTHER_VARIABLES)]
+    if not unknown:
+        return []
+    import difflib
+
+    return [
+        f"{PREFIX}{name} is not a setting (did you mean {PREFIX}{close}?)"
+        for name in unknown
+        for close in difflib.get_close_matches(name, known, n=1, cutoff=0.7)
+    ]
+
+
+def _parse(name: str, text: str, *, label: str) -> dict[str, Any]:
+    try:
+        return {name: _PARSERS[name](text)} if text.strip() else {}
+    except ValueError as error:
+        raise SettingsError(f"{label} {error}") from None
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return ",".join(map(str, value))
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    return "" if value is None else str(value)

@@ -1,0 +1,36 @@
+"""jax-triton 0.3 and 0.4, on Triton 3.6 and later."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from triton_trace.hooks.compat.compiler import compiler_module
+from triton_trace_proto import ids
+
+
+def request_point(library: Any) -> tuple[Any, str]:
+    """The function that makes one kernel."""
+    if hasattr(library, "get_or_create_triton_kernel"):
+        return library, "get_or_create_triton_kernel"
+    return library.TritonFunction, "_compile_kernel"
+
+
+def requested_function(args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
+    """The JITFunction in a call of the request point: an argument in 0.3, and held by `self` in 0.4."""
+    jit_function = sys.modules["triton.runtime.jit"].JITFunction
+    candidates = (*args, *keywords.values(), getattr(args[0], "fn", None) if args else None)
+    return next((each for each in candidates if isinstance(each, jit_function)), None)
+
+
+def keyed_variables() -> dict[str, str]:
+    return dict(compiler_module().get_cache_invalidating_env_vars())
+
+
+def kernel_hash(source: Any, backend: Any, options: Any, variables: Mapping[str, str]) -> str | None:
+    """What triton.compile would call this kernel. None if Triton cannot hash it, which jax-triton never asks for."""
+    try:
+        return ids.digest(compiler_module().get_cache_key(source, backend, options, variables).encode())
+    except Exception:
+        return None

@@ -1,0 +1,1 @@
+"""Converts journal records and replay results into spans and attachments."""

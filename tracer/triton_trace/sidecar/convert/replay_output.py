@@ -1,0 +1,79 @@
+"""Turns the result of a replay, or of inline passes, into spans and attachments."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+import msgspec
+
+from triton_trace.base import clock
+from triton_trace.journal import Attributes, Span, Value
+from triton_trace.replay.task import Task
+from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace_proto import ids, timeline
+from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
+from triton_trace_proto.recipe import ReplayResult
+from triton_trace_proto.v1.attachments_pb2 import Attachment
+
+
+class ReplayOutput:
+    def __init__(self, outlet: Outlet, ir_url: str | None = None) -> None:
+        self._outlet = outlet
+        self._ir_url = ir_url
+
+    def publish(self, task: Task, result: ReplayResult, attachments: Sequence[Attachment]) -> bool:
+        """Durable when it returns, or False if the disk cap has no room. A task without a window gets no pass spans."""
+        trace = ids.recipe_trace_id(task.recipe_id)
+        # An attempt that gave up must not make a later success look like a repeat.
+        span_id = ids.span_id(trace, os.urandom(8).hex()) if result.outcome == "gave_up" else ids.span_id(trace)
+        end = clock.now_ns()
+        start = end - int(sum(stage.duration_ms for stage in result.stages) * 1e6)
+        attributes = {**_attributes(task.kernel, result), names.RECIPE_ID: task.recipe_id}
+        links = [(task.compile_id, ids.span_id(task.compile_id))]
+        error = result.error.message if result.error and result.outcome == "gave_up" else None
+        passes = self._pass_spans(task.compile_id, task.window, task.stage_windows, result) if task.window[1] else ()
+        spans = [*passes, Span(f"replay {task.kernel}", trace, span_id, None, start, end, attributes, links, error)]
+        return self._outlet.commit_replay(task.recipe_id, [(task.resource, span) for span in spans], attachments)
+
+    def add_inline(
+        self, resource: Mapping[str, Value], compile: Span, result: ReplayResult, attachments: Sequence[Attachment]
+    ) -> None:
+        for attachment in attachments:
+            self._outlet.add_attachment(attachment)
+        attributes = _attributes(str(compile.attributes[common.KERNEL_NAME]), result)
+        attributes[common.COMPILE_ID] = compile.trace_id
+        span_id = ids.span_id(compile.trace_id, "inline")
+        span = Span(
+            "inline passes", compile.trace_id, span_id, compile.span_id, compile.end_ns, compile.end_ns, attributes
+        )
+        self._outlet.add_span(resource, span)
+
+    def add_passes(
+        self,
+        resource: Mapping[str, Value],
+        compile_id: str,
+        whole: timeline.Window,
+        stages: Mapping[str, timeline.Window],
+        result: ReplayResult,
+    ) -> None:
+        for span in self._pass_spans(compile_id, whole, stages, result):
+            self._outlet.add_span(resource, span)
+
+    def _pass_spans(
+        self, compile_id: str, whole: timeline.Window, stages: Mapping[str, timeline.Window], result: ReplayResult
+    ) -> Iterator[Span]:
+        for each in timeline.place_passes(compile_id, whole, stages, result, self._ir_url):
+            window = (each.start_ns, each.end_ns)
+            yield Span(each.name, compile_id, each.span_id, each.parent_id, *window, each.attributes, (), each.error)
+
+
+def _attributes(kernel: str, result: ReplayResult) -> Attributes:
+    return {
+        common.KIND: common.KIND_REPLAY,
+        common.KERNEL_NAME: kernel,
+        names.REPLAY_OUTCOME: result.outcome,
+        names.REPLAY_DIGESTS: [digest for digest in (result.pack, *result.extras.values()) if digest],
+        names.REPLAY_RESULT: msgspec.json.encode(result).decode(),
+    }

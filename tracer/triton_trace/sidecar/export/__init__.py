@@ -1,0 +1,1 @@
+"""Sends the outbox to the collector or to another OTLP backend."""
