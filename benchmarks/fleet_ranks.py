@@ -35,9 +35,9 @@ from triton_trace.journal.reader import JournalReader
 from triton_trace.replay.queue import ReplayQueue
 from triton_trace.sidecar.convert.converter import Converter
 from triton_trace.sidecar.convert.replay_output import ReplayOutput
-from triton_trace.sidecar.export.sender import Sender
-from triton_trace.sidecar.outbox.drops import Drops
-from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace.sidecar.export.sender import OutboxSender
+from triton_trace.sidecar.outbox.drops import DropCounter
+from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace.spool import locks, starter
 from triton_trace.spool.destination import Destination
 from triton_trace_proto import folder, ids
@@ -141,10 +141,10 @@ class Host:
 
     def __init__(self, path, destination, replayed):
         self._spool = destination.spool(str(path))
-        outbox, drops = Outbox(self._spool.outbox), Drops(self._spool)
-        outlet = Outlet(outbox, drops=drops)
+        outbox, drops = Outbox(self._spool.outbox), DropCounter(self._spool)
+        outlet = OutboxWriter(outbox, drops=drops)
         self._output, self._replayed = ReplayOutput(outlet, destination.ir_url), replayed
-        self._sender = Sender(outbox, destination, drops)
+        self._sender = OutboxSender(outbox, destination, drops)
         self.queue = ReplayQueue(self._spool, self, self._sender)
         self.queue.hurry = True
         self._converter = Converter(self._spool, outlet, self.queue, ir_url=destination.ir_url)

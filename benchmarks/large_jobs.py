@@ -17,9 +17,9 @@ JOB = """
 import sys, time, triton_trace
 from tests.support import kernels
 from triton_trace import runtime
-from triton_trace.spool.starter import Starter
+from triton_trace.spool.starter import SidecarStarter
 
-Starter.start = lambda self: False
+SidecarStarter.start = lambda self: False
 kernel = kernels.compile_ahead("add")
 count, size = map(int, sys.argv[1:])
 lines = (f"  %pad{i} = arith.addi %pad{i // 2}, %pad{i // 3} : i32 loc(#loc{i % 9})\\n" for i in range(size // 62))
@@ -36,13 +36,13 @@ CONVERT = """
 import os
 from triton_trace.replay.queue import ReplayQueue
 from triton_trace.sidecar.convert.converter import Converter
-from triton_trace.sidecar.outbox.drops import Drops
-from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace.sidecar.outbox.drops import DropCounter
+from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace_proto.folder import Spool
 from triton_trace_proto.outbox import Outbox
 
 spool = Spool.of_this_host(os.environ["TRITON_TRACE_DIR"])
-outlet = Outlet(Outbox(spool.outbox), drops=Drops(), cap=(spool.folder, 20 * 10**9))
+outlet = OutboxWriter(Outbox(spool.outbox), drops=DropCounter(), cap=(spool.folder, 20 * 10**9))
 converter = Converter(spool, outlet, ReplayQueue(spool, None, None))
 while not converter.convert():
     pass

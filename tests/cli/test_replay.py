@@ -31,12 +31,12 @@ FROM_FILE = """
 CONVERT = """
     import os
     from triton_trace.sidecar.convert.converter import Converter
-    from triton_trace.sidecar.outbox.drops import Drops
-    from triton_trace.sidecar.outbox.writer import Outlet
+    from triton_trace.sidecar.outbox.drops import DropCounter
+    from triton_trace.sidecar.outbox.writer import OutboxWriter
     from triton_trace_proto import folder, outbox
 
     [spool] = folder.spools(os.environ["TRITON_TRACE_DIR"])
-    converter = Converter(spool, Outlet(outbox.Outbox(spool.outbox), drops=Drops()), None)
+    converter = Converter(spool, OutboxWriter(outbox.Outbox(spool.outbox), drops=DropCounter()), None)
     while not converter.convert():
         pass
 """

@@ -25,8 +25,8 @@ from triton_trace_collector.bundle import archive
 from triton_trace_collector.bundle.archive import Member
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import attachments, ids
+from triton_trace_proto.attachments.pack import PackWriter
 from triton_trace_proto.names import common
-from triton_trace_proto.pack import PackWriter
 
 COMPILE_ID = "ab" * 16
 FOLDER = f"k-{COMPILE_ID[:12]}/"

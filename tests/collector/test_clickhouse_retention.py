@@ -15,7 +15,7 @@ from triton_trace_collector.store import retention, sqlite
 from triton_trace_collector.store.attachments import TooLateError
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_proto import attachments, ids
-from triton_trace_proto.pack import Pack
+from triton_trace_proto.attachments.pack import Pack
 
 pytest.importorskip("clickhouse_connect")
 

@@ -28,7 +28,7 @@ from triton_trace_collector.store.attributes import plain
 from triton_trace_collector.store.search import TraceSearch
 from triton_trace_collector.store.spans import each_span
 from triton_trace_proto import attachments, ids
-from triton_trace_proto.pack import Pack, PackWriter
+from triton_trace_proto.attachments.pack import Pack, PackWriter
 
 seeded = settings(
     max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -13,7 +13,7 @@ from tests.support.collector import Collector
 from tests.support.jobs import Job
 from triton_trace_collector.bundle import archive
 from triton_trace_collector.bundle.spans import kind_of, remove_where
-from triton_trace_proto.pack import MAGIC, Pack
+from triton_trace_proto.attachments.pack import MAGIC, Pack
 
 FOLDER = "home/annika/secret plans/zoë"
 HOST = "gpu-77.corp.example"

@@ -52,8 +52,8 @@ def test_what_waits_for_a_collector_that_is_gone_can_be_redirected(job, tmp_path
 def test_a_redirect_waits_for_no_running_job_and_sends_nothing_to_the_old_address(job):
     program = """
         import os, sys, triton_trace
-        from triton_trace.spool.starter import Starter
-        Starter.start = lambda _: None
+        from triton_trace.spool.starter import SidecarStarter
+        SidecarStarter.start = lambda _: None
         triton_trace.mark("here")
         print(flush=True)
         sys.stdin.read()

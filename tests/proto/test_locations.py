@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from triton_trace_proto import lines, locations
-from triton_trace_proto.locations import Place
+from triton_trace_proto.ir import lines, locations
+from triton_trace_proto.ir.locations import Place
 
 LIBRARY = "/site/triton/language/standard.py"
 MLIR = f"""#loc = loc("/k.py":1:0)

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from triton_trace_proto import attachments, ids, pack
-from triton_trace_proto.pack import Pack, PackError, PackWriter
+from triton_trace_proto import attachments, ids
+from triton_trace_proto.attachments import pack
+from triton_trace_proto.attachments.pack import Pack, PackError, PackWriter
 
 
 def packed(texts):

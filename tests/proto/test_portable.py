@@ -4,7 +4,8 @@ import pickle
 
 import pytest
 
-from triton_trace_proto import attachments, portable
+from triton_trace_proto import attachments, backends
+from triton_trace_proto.ir import portable
 
 KERNEL = """
     import triton
@@ -56,7 +57,7 @@ def test_every_stage_has_one_portable_form_and_a_small_delta(compiled, case):
         delta = attachments.delta(content, base)
         assert attachments.decode(delta, base) == content
         sent, whole = sent + len(delta.data), whole + len(attachments.whole(content).data)
-        if stage in portable.MLIR_STAGES:
+        if stage in backends.MLIR_STAGES:
             assert portable.relocate(base, portable.placeholders(len(paths[1])), paths[1]) == content
             assert portable.relocate(first[stage], *paths) == content
     assert sent < whole / 4

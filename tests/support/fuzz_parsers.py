@@ -16,7 +16,8 @@ from tests.tracer.replay.test_diagnostics import FAILURE, LOG
 from triton_trace.replay import diagnostics
 from triton_trace_collector.analysis.lines import profiles
 from triton_trace_collector.errors import TraceError
-from triton_trace_proto import lines, locations, portable
+from triton_trace_proto import backends
+from triton_trace_proto.ir import lines, locations, portable
 
 PROFILE = "\n".join(gzip.decompress((ROOT / "tests/data/ncu/sass.csv.gz").read_bytes()).decode().split("\n")[:4])
 SASS = "    /*0000*/        LDC R1, c[0x0][0x28] ;\n    /*0010*/        S2R R12, SR_TID.X ;\n"
@@ -30,7 +31,7 @@ def read_locations(text):
         assert all(1 <= line <= count for line in locations.frames(stage, text))
         assert all(1 <= each.line <= each.last_line <= count for each in lines.instructions(stage, text))
         portable.portable(stage, text.encode(), portable.path_table(text.encode()))
-    for stage in portable.CODE_STAGES:
+    for stage in backends.ASSEMBLY_STAGES:
         portable.instructions_fingerprint(stage, text.encode())
 
 

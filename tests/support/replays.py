@@ -13,8 +13,9 @@ from triton_trace.hooks.compat.compiler import triton_build
 from triton_trace.replay.queue import ReplayQueue
 from triton_trace.replay.recipes import make_recipe
 from triton_trace.replay.task import Origin, Task
-from triton_trace_proto import attachments, folder, ids, portable
-from triton_trace_proto.pack import Pack
+from triton_trace_proto import attachments, backends, folder, ids
+from triton_trace_proto.attachments.pack import Pack
+from triton_trace_proto.ir import portable
 
 ORIGIN = Origin(python=sys.executable, triton_path=str(Path(triton.__file__).parents[1]))
 PTXAS = str(Path(triton.__file__).parent / "backends/nvidia/bin/ptxas")
@@ -47,7 +48,7 @@ def order(kernel, *, stage="source", source=None, foreign=False, env=None, optio
 
 
 def fingerprint(kernel):
-    stage = next(stage for stage in portable.CODE_STAGES if stage in kernel.asm)
+    stage = next(stage for stage in backends.ASSEMBLY_STAGES if stage in kernel.asm)
     return portable.fingerprint(stage, kernel.asm[stage].encode())
 
 

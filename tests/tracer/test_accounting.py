@@ -16,9 +16,9 @@ from tests.support.scripted_backend import ScriptedBackend
 from triton_trace.base import guard
 from triton_trace.journal import Span, writer
 from triton_trace.sidecar.convert.converter import Converter
-from triton_trace.sidecar.export.sender import Sender
-from triton_trace.sidecar.outbox.drops import Drops, Losses, read_tally
-from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace.sidecar.export.sender import OutboxSender
+from triton_trace.sidecar.outbox.drops import DropCounter, Losses, read_drop_totals
+from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace.spool.destination import Destination
 from triton_trace_proto import ids
 from triton_trace_proto.folder import Spool
@@ -39,8 +39,8 @@ class Pipeline:
         self.restart()
 
     def restart(self):
-        self.drops = Drops(self.spool)
-        outlet = Outlet(self.outbox, drops=self.drops, cap=(self.spool.folder, self.max_disk))
+        self.drops = DropCounter(self.spool)
+        outlet = OutboxWriter(self.outbox, drops=self.drops, cap=(self.spool.folder, self.max_disk))
         self.converter = Converter(self.spool, outlet, None)
 
     def record(self, padding=""):
@@ -127,7 +127,7 @@ def test_random_faults_everywhere(tmp_path, seed):
         return chance.choice(statuses if holds_counts else [*statuses, 400, 413])
 
     with ScriptedBackend(answer) as backend:
-        sender = Sender(pipeline.outbox, Destination(backend.url + "/v1/traces"), pipeline.drops)
+        sender = OutboxSender(pipeline.outbox, Destination(backend.url + "/v1/traces"), pipeline.drops)
         pipeline.record()
         with failing(lambda: chance.random() < 0.05):
             for _ in range(300):
@@ -179,7 +179,7 @@ def test_a_sidecar_that_is_killed_at_any_step_counts_each_drop_once(tmp_path):
             pipeline.converter.convert()
         pipeline.writer.close()
         stored, dropped = account(pipeline.waiting())
-        assert (stored + dropped, sum(count for _, _, count in read_tally(pipeline.spool))) == (6, dropped), n
+        assert (stored + dropped, sum(count for _, _, count in read_drop_totals(pipeline.spool))) == (6, dropped), n
         assert dropped > 1
         if not was_killed:
             break
@@ -213,8 +213,8 @@ def test_the_first_releases_counts_are_kept(tmp_path):
     spool = Spool.of_this_host(str(tmp_path))
     write_durably(Path(spool.path, "drops.json"), b'[["spans", "why", 3]]')
     (losses := Losses()).add("spans", "why")
-    Drops(spool).record(losses)
-    assert read_tally(spool) == [("spans", "why", 4)]
+    DropCounter(spool).record(losses)
+    assert read_drop_totals(spool) == [("spans", "why", 4)]
 
 
 @pytest.mark.parametrize("kills", [8, pytest.param(200, marks=pytest.mark.long)])
@@ -248,7 +248,7 @@ def test_a_command_with_a_smaller_cap_than_the_jobs_drops_nothing_of_its_backlog
         pipeline.convert()
     pipeline.writer.close()
     pipeline.convert()
-    flush = Outlet(pipeline.outbox, drops=pipeline.drops, cap=(pipeline.spool.folder, 20_000))
+    flush = OutboxWriter(pipeline.outbox, drops=pipeline.drops, cap=(pipeline.spool.folder, 20_000))
     flush.add_span({}, Span("replay", "1" * 32, "1" * 16, None, 1, 2, {}))
     flush.commit()
     assert account(pipeline.waiting()) == (6, 0)
@@ -256,7 +256,7 @@ def test_a_command_with_a_smaller_cap_than_the_jobs_drops_nothing_of_its_backlog
 
 def test_a_job_with_the_default_cap_does_not_lower_a_larger_one(tmp_path):
     def cap_after(max_disk):
-        Outlet(Outbox(tmp_path / "outbox"), drops=Drops(), cap=(str(tmp_path), max_disk)).limit(max_disk)
+        OutboxWriter(Outbox(tmp_path / "outbox"), drops=DropCounter(), cap=(str(tmp_path), max_disk)).limit(max_disk)
         return int((tmp_path / "max-disk").read_text()) >> 30
 
     assert [cap_after(gib << 30) for gib in (10, 2, 1, 2)] == [10, 10, 1, 2]

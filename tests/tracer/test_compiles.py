@@ -3,7 +3,7 @@
 import pytest
 
 from triton_trace.sidecar.convert.delta_bases import base_of
-from triton_trace_proto import portable
+from triton_trace_proto.ir import portable
 
 pytestmark = pytest.mark.versions
 

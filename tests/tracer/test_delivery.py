@@ -14,8 +14,8 @@ from tests.support.jobs import spans_of, wait_until
 from tests.support.scripted_backend import HANG, ScriptedBackend
 from triton_trace.base.settings import Settings
 from triton_trace.sidecar import control
-from triton_trace.sidecar.export.sender import Sender
-from triton_trace.sidecar.outbox.drops import Drops
+from triton_trace.sidecar.export.sender import OutboxSender
+from triton_trace.sidecar.outbox.drops import DropCounter
 from triton_trace.spool.destination import Destination
 from triton_trace_proto import ids
 from triton_trace_proto.attachments import delta, whole
@@ -192,11 +192,11 @@ def test_flush_with_a_good_token_delivers_what_was_refused_for_a_bad_one(job):
 
 def test_a_failed_request_does_not_cost_the_deltas_of_its_bases(tmp_path):
     base = b"shared by all ranks " * 20
-    outbox, drops = Outbox(tmp_path / "outbox"), Drops()
+    outbox, drops = Outbox(tmp_path / "outbox"), DropCounter()
     outbox.put_attachments(PutRequest(attachments=[whole(base)]))
     outbox.put_attachments(PutRequest(attachments=[delta(base + b"rank 1", base)]))
     with Collector(tmp_path / "collector") as collector:
-        sender = Sender(outbox, Destination(collector.url, is_collector=True), drops)
+        sender = OutboxSender(outbox, Destination(collector.url, is_collector=True), drops)
         client, puts = sender._collector, itertools.count()
 
         def put(attachments, real=client.put):

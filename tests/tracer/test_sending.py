@@ -14,9 +14,9 @@ from tests.support.collector import Collector
 from tests.support.scripted_backend import ScriptedBackend
 from triton_trace.journal import Span
 from triton_trace.sidecar.export.client import CollectorClient
-from triton_trace.sidecar.export.sender import Sender
-from triton_trace.sidecar.outbox.drops import Drops, read_tally
-from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace.sidecar.export.sender import OutboxSender
+from triton_trace.sidecar.outbox.drops import DropCounter, read_drop_totals
+from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace.spool.destination import Destination
 from triton_trace_proto import ids
 from triton_trace_proto.attachments import whole
@@ -34,7 +34,7 @@ def destination(tmp_path_factory):
 
 
 def outlet_with_spans(outbox, names="a"):
-    outlet, trace = Outlet(outbox, drops=Drops()), ids.new_trace_id()
+    outlet, trace = OutboxWriter(outbox, drops=DropCounter()), ids.new_trace_id()
     for name in names:
         outlet.add_span({}, Span(name, trace, ids.span_id(trace, name), None, 1, 2, {}))
     return outlet
@@ -60,7 +60,7 @@ def test_a_rank_asks_little_about_a_new_folder_and_sends_nothing_of_a_known_one(
     def send(texts):
         """How many digests were asked about, and how many attachments sent."""
         outbox, asked, sent = Outbox(tmp_path), [], []
-        outlet, sender = outlet_with_spans(outbox), Sender(outbox, destination, Drops())
+        outlet, sender = outlet_with_spans(outbox), OutboxSender(outbox, destination, DropCounter())
         digests = [outlet.add_content(text, base) for text, base in zip(texts, BASES, strict=True)]
         outlet.commit()
         with contextlib.closing(sender._collector) as client:
@@ -112,10 +112,10 @@ def test_drops_are_counted_once_though_the_sidecar_dies_before_it_removes_their_
     with ScriptedBackend(lambda request: (200, {}, PARTLY)) as backend:
         with monkeypatch.context() as patch, pytest.raises(SystemExit):
             patch.setattr(Path, "unlink", lambda path, **_: sys.exit())
-            Sender(outbox, Destination(backend.url + "/v1/traces"), Drops(spool)).send_all()
+            OutboxSender(outbox, Destination(backend.url + "/v1/traces"), DropCounter(spool)).send_all()
         assert len(outbox.messages()) == 1
-        Sender(outbox, Destination(backend.url + "/v1/traces"), Drops(spool)).send_all()
-    assert (backend.names(), [count for _, _, count in read_tally(spool)], outbox.messages()) == (["a"], [1], [])
+        OutboxSender(outbox, Destination(backend.url + "/v1/traces"), DropCounter(spool)).send_all()
+    assert (backend.names(), [count for _, _, count in read_drop_totals(spool)], outbox.messages()) == (["a"], [1], [])
 
 
 @pytest.mark.parametrize("status", [400, 413, 500])
@@ -124,7 +124,7 @@ def test_a_refused_message_is_kept_and_holds_up_no_other(tmp_path, status):
     for name in "axb":
         outlet_with_spans(outbox, name).commit()
     with ScriptedBackend(lambda request: status if "x" in [span.name for _, span in request.spans] else 200) as backend:
-        sender = Sender(outbox, Destination(backend.url + "/v1/traces"), Drops())
+        sender = OutboxSender(outbox, Destination(backend.url + "/v1/traces"), DropCounter())
         sender.send_all()
         asked = len(backend.requests)
         outlet_with_spans(outbox, "c").commit()
@@ -140,7 +140,7 @@ def test_attachments_stay_until_the_spans_that_name_them_are_taken(destination, 
         raise SendError("no", failure)
 
     outbox, text = Outbox(tmp_path / "outbox"), os.urandom(20)
-    outlet, sender = outlet_with_spans(outbox), Sender(outbox, destination, Drops())
+    outlet, sender = outlet_with_spans(outbox), OutboxSender(outbox, destination, DropCounter())
     digest = outlet.add_content(text)
     outlet.commit()
     with contextlib.closing(sender._collector) as client:
@@ -156,15 +156,15 @@ def test_attachments_stay_until_the_spans_that_name_them_are_taken(destination, 
 
 def test_a_replays_result_waits_for_its_refused_pass_ir(tmp_path):
     outbox, span = Outbox(tmp_path), Span("replay", "1" * 32, "1" * 16, None, 1, 2, {})
-    Outlet(outbox, drops=Drops()).commit_replay("a" * 64, [({}, span)], [whole(b"pass IR")])
+    OutboxWriter(outbox, drops=DropCounter()).commit_replay("a" * 64, [({}, span)], [whole(b"pass IR")])
     with ScriptedBackend(lambda request: 200 if request.path.endswith("/traces") else 413) as backend:
-        sender = Sender(outbox, Destination(backend.url, is_collector=True), Drops())
+        sender = OutboxSender(outbox, Destination(backend.url, is_collector=True), DropCounter())
         sender.send_all()
     assert (backend.names(), len(sender.status.kept)) == ([], 2)
 
 
 def test_a_message_on_the_wire_is_not_evicted(tmp_path):
-    outbox, drops, evicted = Outbox(tmp_path), Drops(), []
+    outbox, drops, evicted = Outbox(tmp_path), DropCounter(), []
     outlet_with_spans(outbox).commit()
 
     def answer(request):
@@ -173,7 +173,7 @@ def test_a_message_on_the_wire_is_not_evicted(tmp_path):
         return 200
 
     with ScriptedBackend(answer) as backend:
-        Sender(outbox, Destination(backend.url + "/v1/traces"), drops).send_all()
+        OutboxSender(outbox, Destination(backend.url + "/v1/traces"), drops).send_all()
     assert (evicted, backend.names(), drops.total) == ([], ["a"], 0)
 
 
@@ -181,7 +181,7 @@ def test_a_message_on_the_wire_is_not_evicted(tmp_path):
 def test_one_message_that_always_fails_does_not_stop_replay(tmp_path, status, asks):
     outlet_with_spans(outbox := Outbox(tmp_path)).commit()
     with ScriptedBackend(lambda request: status if request.spans else 200) as backend:
-        sender = Sender(outbox, Destination(backend.url, is_collector=True), Drops())
+        sender = OutboxSender(outbox, Destination(backend.url, is_collector=True), DropCounter())
         sender.send_all()
         assert (sender.claim(["a" * 64], 30) is not None, len(outbox.messages())) == (asks, 1)
 
@@ -192,6 +192,6 @@ def test_a_later_sidecar_sends_only_the_rest_of_a_message_that_was_too_large(tmp
     outlet_with_spans(outbox, "abcde").commit()
     with ScriptedBackend(lambda request: next(answers, 200)) as backend:
         for waiting in (1, 0):
-            Sender(outbox, Destination(backend.url + "/v1/traces"), Drops(spool)).send_all()
+            OutboxSender(outbox, Destination(backend.url + "/v1/traces"), DropCounter(spool)).send_all()
             assert len(outbox.messages()) == waiting
     assert backend.names() == list("abcde")

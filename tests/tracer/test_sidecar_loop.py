@@ -35,7 +35,7 @@ def refused(spool, monkeypatch):
     """A sidecar whose collector has refused its token, and which would linger for ever."""
     monkeypatch.setattr(main, "_LINGER_SECONDS", math.inf)
     monkeypatch.setattr(main, "_CONVERT_SECONDS", 0)
-    monkeypatch.setattr(sender.Sender, "run", lambda self: None)
+    monkeypatch.setattr(sender.OutboxSender, "run", lambda self: None)
     with ScriptedBackend(lambda request: 401) as backend:
         sidecar = main.Sidecar(spool, Destination(backend.url, is_collector=True), 1 << 30)
         sidecar._sender.send_all()

@@ -12,8 +12,8 @@ from triton_trace.replay.queue import ReplayQueue
 from triton_trace.replay.task import Task
 from triton_trace.sidecar.convert.replay_output import ReplayOutput
 from triton_trace.sidecar.export.client import CollectorClient
-from triton_trace.sidecar.outbox.drops import Drops
-from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace.sidecar.outbox.drops import DropCounter
+from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace.spool.destination import Destination
 from triton_trace_collector.client.traces import Traces
 from triton_trace_collector.errors import NotFoundError, TraceError, UnavailableError
@@ -52,7 +52,7 @@ class Worker:
         spool = folder.Spool.of_this_host(scratch)
         self._traces, self._announce = traces, announce
         self._outbox = Outbox(spool.outbox)
-        self._output = ReplayOutput(Outlet(self._outbox, drops=Drops()))
+        self._output = ReplayOutput(OutboxWriter(self._outbox, drops=DropCounter()))
         self._claims = None if destination is None else _Claims(destination)
         self._queue = ReplayQueue(spool, self, self._claims)
         self._queue.hurry = True

@@ -5,7 +5,8 @@ from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import CompileDetail, Pass
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.texts import Version
-from triton_trace_proto.portable import BINARY_STAGES, relocate
+from triton_trace_proto.backends import BINARY_STAGES
+from triton_trace_proto.ir.portable import relocate
 
 DIVERGED = "Replay diverged from the job's compile, so this IR may not be the job's."
 _NO_PASSES = {

@@ -10,7 +10,7 @@ from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.shared_memory import Buffer, SharedMemory
-from triton_trace_proto.locations import MlirLocations
+from triton_trace_proto.ir.locations import MlirLocations
 
 _ALLOCATING_PASS = re.compile(r"allocate-(\w+-)?shared-memory")
 _OPERATION = re.compile(r'\s*(?:%([^ =]*)(?:, %[^ =]*)* = )?"?([\w.]+)')

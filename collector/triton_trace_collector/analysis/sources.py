@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CodeLine, SourceFunction
 from triton_trace_collector.model.reader import Reader
-from triton_trace_proto.locations import is_tritons_own
+from triton_trace_proto.ir.locations import is_tritons_own
 
 
 class Sources:

@@ -8,7 +8,7 @@ from triton_trace_collector.base.otlp_limits import spans_of
 from triton_trace_collector.bundle.masking import HOST, USER, Mask, identifiers
 from triton_trace_collector.bundle.record import Record
 from triton_trace_collector.store.attributes import Attributes
-from triton_trace_proto.locations import unescape
+from triton_trace_proto.ir.locations import unescape
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recipe import ReplayResult

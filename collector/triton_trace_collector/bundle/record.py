@@ -19,8 +19,8 @@ from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.interpreted import Interpreted
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.shared_memory import SharedMemory
+from triton_trace_proto.attachments.pack import MAGIC, Pack
 from triton_trace_proto.names import common
-from triton_trace_proto.pack import MAGIC, Pack
 from triton_trace_proto.recipe import Recipe
 
 

@@ -12,10 +12,10 @@ from triton_trace_collector.bundle.masking import HOST
 from triton_trace_collector.bundle.private_names import mask_for
 from triton_trace_collector.bundle.record import Record, is_pack
 from triton_trace_collector.bundle.spans import remove_where
-from triton_trace_proto import ids, portable
+from triton_trace_proto import backends, ids
+from triton_trace_proto.attachments.pack import Pack, PackWriter
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
-from triton_trace_proto.pack import Pack, PackWriter
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -78,7 +78,7 @@ class _Stripper:
         record, detail = self.record, self.record.detail
         labels = {digest: f"replay's {role}" for role, digest in record.extras.items()}
         labels |= {stage.ir: f"the {stage.name}" for stage in detail.stages if stage.ir}
-        binaries = {stage.ir for stage in detail.stages if stage.name in portable.BINARY_STAGES}
+        binaries = {stage.ir for stage in detail.stages if stage.name in backends.BINARY_STAGES}
         python = {function.digest for function in detail.inputs.functions}
         kept = {}
         # Replay's further results come last, since they may name other texts by digest.

@@ -15,7 +15,7 @@ from triton_trace_collector.store.records import AttachmentRow
 from triton_trace_collector.store.spans import is_id
 from triton_trace_proto import attachments
 from triton_trace_proto.attachments import AttachmentError
-from triton_trace_proto.pack import Pack, PackError
+from triton_trace_proto.attachments.pack import Pack, PackError
 from triton_trace_proto.v1.attachments_pb2 import ENCODING_DELTA, ENCODING_PACK, Attachment, Refusal
 
 # A blob's key holds the period in which it was put. A blob is deleted only well after its period, so a sender that

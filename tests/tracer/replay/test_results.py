@@ -12,7 +12,7 @@ from triton.compiler import ASTSource
 from tests.support import kernels, troubles
 from tests.support.replays import PTXAS, compiling_in, fingerprint, order, replaying
 from triton_trace.nogpu import parse_target
-from triton_trace_proto import lines, portable
+from triton_trace_proto.ir import lines, portable
 
 SECRET = "the first line of a private file"
 

@@ -7,7 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from triton_trace.base.guard import guarded, hide_frames
-from triton_trace.replay.child import splitter
+from triton_trace.passes import splitter
 
 if TYPE_CHECKING:
     from triton_trace.hooks.open_compile import OpenCompile

@@ -15,7 +15,7 @@ from triton_trace.journal.writer import JournalWriter
 from triton_trace.recording import identity, process
 from triton_trace.recording.patches import Patches
 from triton_trace.spool.destination import Destination
-from triton_trace.spool.starter import Starter
+from triton_trace.spool.starter import SidecarStarter
 
 
 class Tracer:
@@ -151,7 +151,7 @@ class Tracer:
         self.process_id = os.urandom(8).hex()
         self._journal = JournalWriter(self.spool, self.settings.max_disk)
         self.writing = self._journal.lock  # held during each record
-        self._starter = Starter(self.spool, self.destination, self.settings)
+        self._starter = SidecarStarter(self.spool, self.destination, self.settings)
         self._resource = None
         self._ended = self._has_journaled = False
 

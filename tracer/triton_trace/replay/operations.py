@@ -8,7 +8,8 @@ import msgspec
 
 from triton_trace.replay.child.events import JOBS_CUBIN
 from triton_trace.replay.child.located import LOCATED, SNAPSHOT
-from triton_trace_proto import lines, locations, portable
+from triton_trace_proto import backends
+from triton_trace_proto.ir import lines, locations, portable
 
 _PTX_LINE = re.compile(r'\s*//## File "[^"]*", line (\d{1,9})')
 _SASS_LINE = re.compile(r"\s*(/\*[0-9a-f]{4,}\*/)\s+(@\S+)?\s*(.*)")
@@ -30,7 +31,7 @@ def extras(folder: Path) -> dict[str, bytes]:
 
     ttgir = text(LOCATED + "ttgir")
     module = locations.mlir_frames(ttgir).get(lines.module_line(ttgir))
-    real = {stage: lines.instructions(stage, text(stage)) for stage in ("llir", *portable.CODE_STAGES)}
+    real = {stage: lines.instructions(stage, text(stage)) for stage in ("llir", *backends.ASSEMBLY_STAGES)}
     listings = {}
     for stage, wanted in real.items():
         located = text(LOCATED + stage)

@@ -1,7 +1,7 @@
 """Gathers passes and their texts into a result and its pack."""
 
 from triton_trace_proto import attachments
-from triton_trace_proto.pack import PackWriter
+from triton_trace_proto.attachments.pack import PackWriter
 from triton_trace_proto.recipe import PassResult
 from triton_trace_proto.v1.attachments_pb2 import Attachment
 

@@ -11,18 +11,24 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import triton_trace
+import triton_trace_proto
 from triton_trace.base.interpreter import startup_variables
-from triton_trace.replay import child
 from triton_trace.replay.child import inputs, limits
 from triton_trace.replay.task import Origin
 from triton_trace_proto.folder import make_private
 
+# Loads our two packages from their folders. Their parent folder must stay off sys.path: it may hold another Triton.
 _BOOTSTRAP = """\
-import importlib, sys, types
+import sys, types
 sys.path = [entry for entry in sys.path if entry]
-package = sys.modules["triton_replay"] = types.ModuleType("triton_replay")
-package.__path__ = [sys.argv[1]]
-importlib.import_module("triton_replay.main").main(*sys.argv[2:])
+for name in [name for name in sys.modules if name.startswith("triton_trace")]:
+    del sys.modules[name]
+for name, folder in zip(("triton_trace", "triton_trace_proto"), sys.argv[1:]):
+    sys.modules[name] = types.ModuleType(name)
+    sys.modules[name].__path__ = [folder]
+from triton_trace.replay.child.main import main
+main(*sys.argv[3:])
 """
 # What an interpreter needs to start. Nothing else is passed on: no debugging variable, folder or secret.
 _INHERITED = ("PATH", "PYTHONPYCACHEPREFIX", "HOME", "LANG")
@@ -85,7 +91,12 @@ class ReplayProcess:
         env |= dict.fromkeys(_HIDDEN_GPUS, "") | dict(installation.variables)
         env |= dict.fromkeys(("TRITON_HOME", "TRITON_CACHE_DIR", "TRITON_DUMP_DIR", "TMPDIR"), str(scratch))
         env |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1", "PYTHONWARNINGS": "ignore"}
-        arguments = [os.path.dirname(child.__file__), installation.triton_path, "idle" if idle else "normal"]
+        arguments = [
+            *triton_trace.__path__,
+            *triton_trace_proto.__path__,
+            installation.triton_path,
+            "idle" if idle else "normal",
+        ]
         self._process = subprocess.Popen(
             [installation.python, "-c", _BOOTSTRAP, *arguments],
             stdin=subprocess.PIPE,

@@ -15,8 +15,8 @@ from triton_trace.replay.child import events, inputs
 from triton_trace.replay.process import Build, Installation, ProcessEndedError, ReplayProcess
 from triton_trace.replay.report import Report, signal_name
 from triton_trace.replay.task import Origin, Task
-from triton_trace_proto import portable
 from triton_trace_proto.folder import make_private
+from triton_trace_proto.ir import portable
 from triton_trace_proto.recipe import Recipe, ReplayResult
 from triton_trace_proto.v1.attachments_pb2 import Attachment
 

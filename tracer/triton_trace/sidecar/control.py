@@ -14,7 +14,7 @@ from triton_trace.base.settings import Settings
 from triton_trace.journal.reader import JournalReader
 from triton_trace.spool import locks, waiting
 from triton_trace.spool.destination import Destination
-from triton_trace.spool.starter import Starter, destination_path, lock_path, refused_path
+from triton_trace.spool.starter import SidecarStarter, destination_path, lock_path, refused_path
 from triton_trace.spool.waiting import Progress
 from triton_trace_proto import disk, endpoints, folder
 
@@ -55,7 +55,7 @@ def drain(
             return _lacks_credential(spool)
         left = None if deadline is None else max(deadline - time.monotonic(), 0.0)
         goal: waiting.Goal = "replay" if replay else "deliver"
-        starter = Starter(spool, destination, settings)
+        starter = SidecarStarter(spool, destination, settings)
         return waiting.wait(starter, goal, owner=owner, timeout=left, until_stuck=until_stuck, report=progress)
 
     def unfinished_spools() -> list[folder.Spool]:
@@ -112,7 +112,7 @@ def catch_up(trace_folder: str, scratch_outbox: str | None = None) -> str | None
         if destination is None or destination.is_collector:
             continue
         if disk.has_room(spool.path):
-            starter = Starter(spool, destination, settings)
+            starter = SidecarStarter(spool, destination, settings)
             outcome = waiting.wait(starter, "convert", timeout=_CATCH_UP_SECONDS, until_stuck=True)
             problem = problem if outcome.done else outcome.problem or "the sidecar has not converted all journals yet"
         elif scratch_outbox is not None:
@@ -123,7 +123,7 @@ def catch_up(trace_folder: str, scratch_outbox: str | None = None) -> str | None
 
 
 def status(trace_folder: str) -> list[SpoolStatus]:
-    from triton_trace.sidecar.outbox.drops import read_tally
+    from triton_trace.sidecar.outbox.drops import read_drop_totals
 
     return [
         SpoolStatus(
@@ -133,7 +133,7 @@ def status(trace_folder: str) -> list[SpoolStatus]:
             len(_files(spool.journals)),
             len(_files(spool.outbox)),
             len(_files(spool.recipes)),
-            read_tally(spool),
+            read_drop_totals(spool),
         )
         for spool in folder.spools(trace_folder)
     ]
@@ -141,11 +141,11 @@ def status(trace_folder: str) -> list[SpoolStatus]:
 
 def _convert_elsewhere(spool: folder.Spool, outbox: str) -> str | None:
     from triton_trace.sidecar.convert.converter import Converter
-    from triton_trace.sidecar.outbox.drops import Drops
-    from triton_trace.sidecar.outbox.writer import Outlet
+    from triton_trace.sidecar.outbox.drops import DropCounter
+    from triton_trace.sidecar.outbox.writer import OutboxWriter
     from triton_trace_proto.outbox import Outbox
 
-    converter = Converter(spool, Outlet(Outbox(outbox), drops=Drops()), None, removing=False)
+    converter = Converter(spool, OutboxWriter(Outbox(outbox), drops=DropCounter()), None, removing=False)
     while not converter.convert():
         pass
     return next(iter(converter.refused.values()), None)
@@ -212,7 +212,7 @@ def _has_live_job(spool: folder.Spool) -> bool:
 def _hand_over(spool: folder.Spool, destination: Destination, settings: Settings) -> None:
     """Moves what a collector refused for its credential to the spool of a better one, for the same collector."""
     bare = Destination(destination.url, is_collector=True)
-    if not _files(spool.journals) or waiting.wait(Starter(spool, bare, settings), "convert").done:
+    if not _files(spool.journals) or waiting.wait(SidecarStarter(spool, bare, settings), "convert").done:
         _move(spool, destination, "outbox", "recipes")
 
 

@@ -18,8 +18,8 @@ from triton_trace.replay.queue import ReplayQueue
 from triton_trace.sidecar import succession
 from triton_trace.sidecar.convert.converter import Converter, remove_leftovers
 from triton_trace.sidecar.convert.replay_output import ReplayOutput
-from triton_trace.sidecar.outbox.drops import Drops
-from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace.sidecar.outbox.drops import DropCounter
+from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace.sidecar.waiters import Waiter, Waiters
 from triton_trace.spool.destination import Destination
 from triton_trace.spool.starter import LOCK_FD, Interpreter, destination_path, refused_path
@@ -28,7 +28,7 @@ from triton_trace_proto import folder
 from triton_trace_proto.outbox import Outbox, write_durably
 
 if TYPE_CHECKING:
-    from triton_trace.sidecar.export.sender import Sender
+    from triton_trace.sidecar.export.sender import OutboxSender
 
 _TICK_SECONDS = 0.05
 _CONVERT_SECONDS = 0.5
@@ -43,16 +43,16 @@ class Sidecar:
     def __init__(self, spool: folder.Spool, destination: Destination, max_disk: int) -> None:
         self._spool = spool
         self._outbox = Outbox(spool.outbox)
-        drops = Drops(spool)
-        self._sender: Sender | None = None
+        drops = DropCounter(spool)
+        self._sender: OutboxSender | None = None
         if destination.url is not None:
             from triton_trace.sidecar.export import sender
 
-            self._sender = sender.Sender(self._outbox, destination, drops)
+            self._sender = sender.OutboxSender(self._outbox, destination, drops)
             threading.Thread(target=self._sender.run, daemon=True).start()
         is_other_backend = destination.url is not None and not destination.is_collector
         local_copy = Outbox(folder.Spool.of_this_host(spool.folder).outbox) if is_other_backend else None
-        self._outlet = Outlet(self._outbox, local_copy=local_copy, drops=drops, cap=(spool.folder, max_disk))
+        self._outlet = OutboxWriter(self._outbox, local_copy=local_copy, drops=drops, cap=(spool.folder, max_disk))
         claims = self._sender if destination.is_collector else None
         self._replays = ReplayQueue(spool, ReplayOutput(self._outlet, destination.ir_url), claims)
         self._converter = Converter(spool, self._outlet, self._replays, ir_url=destination.ir_url)

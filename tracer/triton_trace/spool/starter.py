@@ -82,7 +82,7 @@ def interpreter_variables() -> dict[str, str]:
     return {_INTERPRETER: json.dumps(Interpreter.current())}
 
 
-class Starter:
+class SidecarStarter:
     def __init__(self, spool: folder.Spool, destination: Destination, settings: Settings) -> None:
         self.spool = spool
         self._destination = destination

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from triton_trace.spool import locks
-from triton_trace.spool.starter import Starter, lock_path, log_path
+from triton_trace.spool.starter import SidecarStarter, lock_path, log_path
 from triton_trace_proto import folder, ids
 
 # convert: journals have become outbox messages. deliver: those are acknowledged too. replay: and no recipe waits.
@@ -47,7 +47,7 @@ def owner_key(owner: str) -> str:
 
 
 def wait(
-    starter: Starter,
+    starter: SidecarStarter,
     goal: Goal,
     *,
     owner: str | None = None,
@@ -68,7 +68,7 @@ def wait(
     return _wait(starter, goal, gives_up, owner)
 
 
-def wait_at_exit(starter: Starter, limit: float) -> None:
+def wait_at_exit(starter: SidecarStarter, limit: float) -> None:
     def gives_up(progress: Progress, elapsed: float) -> bool:
         patience = limit if progress.answering else min(limit, _SILENCE_SECONDS)
         return progress.problem is not None or elapsed >= patience - _POLL_SECONDS
@@ -77,7 +77,7 @@ def wait_at_exit(starter: Starter, limit: float) -> None:
 
 
 def _wait(
-    starter: Starter, goal: Goal, gives_up: Callable[[Progress, float], bool], owner: str | None = None
+    starter: SidecarStarter, goal: Goal, gives_up: Callable[[Progress, float], bool], owner: str | None = None
 ) -> Progress:
     began, starts, progress = time.monotonic(), 0, Progress()
     name = f"{os.urandom(8).hex()}.{owner_key(owner) if owner else ''}.{goal}"
@@ -109,7 +109,7 @@ def _wait(
             os.unlink(path)
 
 
-def _last_words(starter: Starter) -> str:
+def _last_words(starter: SidecarStarter) -> str:
     path = log_path(starter.spool)
     with contextlib.suppress(OSError, IndexError), open(path, errors="replace") as log:
         return f"{log.read().strip().splitlines()[-1]} (see {path})"

@@ -11,7 +11,8 @@ from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.lines import LineMap, OperationLine, Pane, ProfileCounts, SourceLine
 from triton_trace_collector.model.reader import Reader
-from triton_trace_proto import locations, portable
+from triton_trace_proto import backends
+from triton_trace_proto.ir import locations
 
 _TRAILING_LOCATION = re.compile(r" loc\((?:#loc\w*|unknown)\)$")
 _NO_LINE_INFO = "There are no Python lines: the job ran with TRITON_DISABLE_LINE_INFO."
@@ -48,7 +49,7 @@ class _PythonLines:
         if place not in self._by_place:
             assert place is not None
             # Under USE_IR_LOC the later stages point into an IR file.
-            if self._is_python and place.file.rpartition(".")[2] in portable.MLIR_STAGES:
+            if self._is_python and place.file.rpartition(".")[2] in backends.MLIR_STAGES:
                 return 0
             code = self._sources.line([place])
             key = (code.file, code.line) if code else place

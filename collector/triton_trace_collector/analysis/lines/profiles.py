@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from triton_trace_collector.analysis.lines import ncu
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.lines import ProfileCounts
-from triton_trace_proto import lines
+from triton_trace_proto.ir import lines
 
 _INSTRUCTION_BYTES = 16
 # Versions of the disassembler differ in whether they print these.

@@ -7,7 +7,8 @@ import msgspec
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.reader import Reader
-from triton_trace_proto import lines, locations, portable
+from triton_trace_proto import backends
+from triton_trace_proto.ir import lines, locations, portable
 from triton_trace_proto.recipe import ReplayResult
 
 _SHOWN = ("ttir", "glir", "ttgir", "llir", "ptx", "amdgcn")
@@ -48,7 +49,7 @@ def load(reader: Reader, detail: CompileDetail) -> Texts:
             texts.by_stage[stage] = text
     found = _operation_map(reader, result)
     if result is not None and found is not None:
-        binary = next((_content(reader, digests[stage]) for stage in portable.BINARY_STAGES if stage in digests), None)
+        binary = next((_content(reader, digests[stage]) for stage in backends.BINARY_STAGES if stage in digests), None)
         same_binary = found.machine is not None and portable.machine_fingerprint(binary or b"") == found.machine
         _apply(texts, found, same_binary)
         if lines.SASS_ROLE in result.extras and same_binary:
@@ -66,7 +67,7 @@ def load(reader: Reader, detail: CompileDetail) -> Texts:
 def _problem(detail: CompileDetail, result: ReplayResult | None, found: lines.OperationMap | None) -> str:
     if detail.frontend == "interpreter":
         return "an interpreted launch compiles nothing"
-    if not any(stage.ir for stage in detail.stages if stage.name in portable.BINARY_STAGES):
+    if not any(stage.ir for stage in detail.stages if stage.name in backends.BINARY_STAGES):
         return "it is still compiling" if detail.status == "running" else "it made no machine code"
     if detail.recipe is None or detail.passes_state == "off":
         return "it is not replayed, as under TRITON_TRACE_PASSES=off"

@@ -9,7 +9,7 @@ from triton_trace_collector.analysis.shared_memory import breakdown, is_out_of_s
 from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.compiles import Compile, Error, is_alarm
 from triton_trace_collector.model.report import Finding
-from triton_trace_proto.portable import BINARY_STAGES
+from triton_trace_proto.backends import BINARY_STAGES
 
 _EXPLAINED = 10
 _OTHER_VARIANTS = 6

@@ -11,7 +11,7 @@ from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import ids
-from triton_trace_proto.portable import BINARY_STAGES
+from triton_trace_proto.backends import BINARY_STAGES
 
 
 def ir(

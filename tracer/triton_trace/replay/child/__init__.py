@@ -1,5 +1,5 @@
-"""What runs in the replay process.
+"""The code that runs in the replay process.
 
-That process has the job's interpreter, where this project may not be installed. So the package is loaded from its
-folder under another name, and imports only itself (relatively), the standard library and Triton.
+That process has the job's interpreter, where this project and its dependencies may not be installed. So this package
+imports only itself, `triton_trace.passes`, `triton_trace_proto.backends`, the standard library and Triton.
 """

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from . import inputs
+from triton_trace.replay.child import inputs
 
 _PTXAS_FLAGS = (
     "O[0-4]|v|g|w|Werror|verbose|opt-level|maxrregcount|maxntid|minnctapersm|fmad|dlcm|dscm|flcm|fscm|def-load-cache"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .events import JOBS_CODE, JOBS_CUBIN, Events
+from triton_trace.replay.child.events import JOBS_CODE, JOBS_CUBIN, Events
 
 SNAPSHOT = "operations.ttgir"
 LOCATED = "located."  # prefix of the files of the second lowering

@@ -8,9 +8,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import events, foreign, inputs, source, splitter
-from .events import Events
-from .located import LocatedLowering
+from triton_trace.passes import splitter
+from triton_trace.replay.child import events, foreign, inputs, source
+from triton_trace.replay.child.events import Events
+from triton_trace.replay.child.located import LocatedLowering
 
 _MLIR_STAGES = ("source", "ttir", "glir", "ttgir")
 _KEPT_STAGES = ("llir", "ptx", "amdgcn", "cubin", "hsaco")

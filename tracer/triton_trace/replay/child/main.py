@@ -14,7 +14,8 @@ import tempfile
 import traceback
 from typing import Any, NoReturn
 
-from . import events, limits, lowering, versions
+from triton_trace.passes import triton_versions
+from triton_trace.replay.child import events, limits, lowering
 
 _TICK_SECONDS = 0.1
 
@@ -50,7 +51,7 @@ def main(triton_path: str, priority: str) -> NoReturn:
 def _identify_triton() -> dict[str, str]:
     import triton
 
-    return {"version": triton.__version__, "build": versions.triton_build()}
+    return {"version": triton.__version__, "build": triton_versions.triton_build()}
 
 
 def _supervise(request: dict[str, Any], replies: int) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from . import versions
+from triton_trace.passes import triton_versions
 
 _LOOP = re.compile(r"(?:%\S+ = )?scf\.(?:for|while) ")
 _ARGUMENT = re.compile(r"%([\w.$-]+?)(?:_\d+)? = %")
@@ -14,7 +14,7 @@ _FOR_BOUNDS = 3  # lower, upper and step come before the initial values
 
 def parse(ir: Any, backend: Any, path: str, *, from_front_end: bool) -> Any:
     context = ir.context()
-    versions.use_one_thread(context)  # Threads would not survive the fork for lines.
+    triton_versions.use_one_thread(context)  # Threads would not survive the fork for lines.
     ir.load_dialects(context)
     backend.load_dialects(context)
     # What has no location in the text is located in the file, which must not bring our folder into the IR.
@@ -25,7 +25,7 @@ def parse(ir: Any, backend: Any, path: str, *, from_front_end: bool) -> Any:
     finally:
         os.chdir(working_folder)
     module.context = context
-    if from_front_end and versions.can_locate_values():
+    if from_front_end and triton_versions.can_locate_values():
         with open(path, encoding="utf-8", errors="replace") as file:
             _locate_loop_variables(ir.builder(context), module, list(_loop_variables(file)))
     return module
@@ -50,7 +50,7 @@ def _locate_loop_variables(builder: Any, module: Any, names: list[list[str]]) ->
         places = [loop.get_operand(index).get_loc() for index in range(loop.get_num_operands())]
         if loop.get_name() == "scf.for":
             places = places[_FOR_BOUNDS - 1 :]  # The step is made on the loop's own line.
-        elif not versions.locates_while_variables():
+        elif not triton_versions.locates_while_variables():
             places = [builder.get_loc()] * len(places)
         for index, (name, place) in enumerate(zip(variables, places, strict=True)):
             block.arg(index).set_loc(place if re.fullmatch(r"arg\d+", name) else builder.create_name_loc(name, place))

@@ -14,8 +14,9 @@ from triton_trace.replay.task import AUTOTUNE_LOSER, FAILURE, OTHER, Origin, Tas
 from triton_trace.sidecar.convert.compile_state import CompileState
 from triton_trace.sidecar.convert.delta_bases import base_of
 from triton_trace.sidecar.convert.replay_output import ReplayOutput
-from triton_trace.sidecar.outbox.writer import Outlet
-from triton_trace_proto import ids, portable
+from triton_trace.sidecar.outbox.writer import OutboxWriter
+from triton_trace_proto import backends, ids
+from triton_trace_proto.ir import portable
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recipe import Recipe
@@ -39,7 +40,7 @@ class ReplayOrder:
 
 
 class CompileSpans:
-    def __init__(self, outlet: Outlet, ir_url: str | None) -> None:
+    def __init__(self, outlet: OutboxWriter, ir_url: str | None) -> None:
         self._outlet = outlet
         self._ir_url = ir_url
 
@@ -97,7 +98,7 @@ class CompileSpans:
                 content = state.outputs[stage]
                 attributes |= {names.IR_DIGEST: digests[stage], names.IR_SIZE: len(content)}
                 attributes[names.IR_URL] = self._ir_url and self._ir_url + digests[stage]
-                if (limit := process.settings.get("inline_ir")) and stage not in portable.BINARY_STAGES:
+                if (limit := process.settings.get("inline_ir")) and stage not in backends.BINARY_STAGES:
                     attributes[names.IR_TEXT] = content[:limit].decode(errors="ignore")
             error = root.error if stage == state.stage and stage not in digests else None
             span_id = ids.stage_span_id(state.id, stage)
@@ -119,8 +120,8 @@ class CompileSpans:
             return None
         # What the passes made before a stage that the user replaced did not lead to this compile's code.
         overridden: Any = state.attributes.get(names.OVERRIDDEN) or ()
-        source_stage = [facts["source_stage"], *(stage for stage in overridden if stage in portable.MLIR_STAGES)][-1]
-        if source_stage not in state.outputs or source_stage not in portable.MLIR_STAGES:
+        source_stage = [facts["source_stage"], *(stage for stage in overridden if stage in backends.MLIR_STAGES)][-1]
+        if source_stage not in state.outputs or source_stage not in backends.MLIR_STAGES:
             return None  # as for a PTX file: it has no passes
         source = portable.portable(source_stage, state.outputs[source_stage], paths)
         recipe, origin = recipes.make_recipe(
@@ -160,12 +161,12 @@ def _identity(state: CompileState) -> Attributes:
 def _path_table(state: CompileState) -> list[str]:
     """Later stages only lose locations, unless the user replaced one."""
     overridden: Any = state.attributes.get(names.OVERRIDDEN) or ()
-    stages = [stage for stage in (*list(state.outputs)[:1], *overridden) if stage in portable.MLIR_STAGES]
+    stages = [stage for stage in (*list(state.outputs)[:1], *overridden) if stage in backends.MLIR_STAGES]
     return list(dict.fromkeys(path for stage in stages for path in portable.path_table(state.outputs.get(stage, b""))))
 
 
 def _fingerprints(outputs: dict[str, bytes]) -> Attributes:
-    for stage in portable.CODE_STAGES:
+    for stage in backends.ASSEMBLY_STAGES:
         if stage in outputs:
             return {
                 names.CODE_FINGERPRINT: portable.fingerprint(stage, outputs[stage]),

@@ -21,7 +21,7 @@ from triton_trace.replay.task import RUNS, Task
 from triton_trace.sidecar.convert.compile_spans import CompileSpans, Process, ReplayOrder
 from triton_trace.sidecar.convert.compile_state import CompileState
 from triton_trace.sidecar.outbox.drops import dropped_span
-from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace_proto import folder, ids
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recipe import Recipe
@@ -66,7 +66,7 @@ class Converter:
     def __init__(
         self,
         spool: folder.Spool,
-        outlet: Outlet,
+        outlet: OutboxWriter,
         replays: Replays | None,
         *,
         ir_url: str | None = None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from triton_trace_proto import portable
+from triton_trace_proto.ir import portable
 
 # In these, the paths decide lengths and offsets all over, which a base without them would leave to the delta.
 _BLANKED_STAGES = ("ttir", "glir", "ttgir", "ptx", "cubin")

@@ -10,7 +10,7 @@ import msgspec
 from triton_trace.base import clock
 from triton_trace.journal import Attributes, Span, Value
 from triton_trace.replay.task import Task
-from triton_trace.sidecar.outbox.writer import Outlet
+from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace_proto import ids, timeline
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -19,7 +19,7 @@ from triton_trace_proto.v1.attachments_pb2 import Attachment
 
 
 class ReplayOutput:
-    def __init__(self, outlet: Outlet, ir_url: str | None = None) -> None:
+    def __init__(self, outlet: OutboxWriter, ir_url: str | None = None) -> None:
         self._outlet = outlet
         self._ir_url = ir_url
 

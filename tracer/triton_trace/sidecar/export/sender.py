@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from triton_trace.base import guard
 from triton_trace.sidecar.export.client import CollectorClient
-from triton_trace.sidecar.outbox.drops import DAMAGED, Drops, Losses, Ranges, holds_only_counts, what_is_in
+from triton_trace.sidecar.outbox.drops import DAMAGED, DropCounter, Losses, Ranges, holds_only_counts, what_is_in
 from triton_trace.sidecar.outbox.encoding import span_count, spans_between
 from triton_trace.spool.destination import Destination
 from triton_trace_proto.otlp.failures import Failure, SendError
@@ -62,13 +62,13 @@ class _RetryNow:
     pass
 
 
-class Sender:
+class OutboxSender:
     """`run` has a thread of its own, so that a destination that hangs holds up nothing else.
 
     Only that thread changes the sender. Another thread reads `status`, and its calls are passed on as events.
     """
 
-    def __init__(self, outbox: Outbox, destination: Destination, drops: Drops) -> None:
+    def __init__(self, outbox: Outbox, destination: Destination, drops: DropCounter) -> None:
         self.status = Status()
         self._outbox = outbox
         self._drops = drops

@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from triton_trace.base.settings import Settings
 from triton_trace.journal import Span, Value
 from triton_trace.sidecar.outbox import encoding
-from triton_trace.sidecar.outbox.drops import Drops
+from triton_trace.sidecar.outbox.drops import DropCounter
 from triton_trace.spool import locks
 from triton_trace.spool.starter import lock_path
 from triton_trace_proto import folder
@@ -28,7 +28,7 @@ _BLOCK_BYTES = 4096  # for a file that is not written yet
 
 
 class DiskCap:
-    def __init__(self, trace_folder: str, max_disk: int, own: Sequence[Outbox], drops: Drops) -> None:
+    def __init__(self, trace_folder: str, max_disk: int, own: Sequence[Outbox], drops: DropCounter) -> None:
         """`max_disk` holds unless a job has left its own: a command that finishes its work may not know that."""
         self._record = Path(folder.max_disk_record(trace_folder))
         self._recorded = _number_in(self._record)
@@ -68,7 +68,7 @@ class DiskCap:
     def _evict(self, kinds: Sequence[str], target: float) -> None:
         """Also from spools with no sidecar, or a backlog for a dead endpoint would starve every later job."""
         counters = {
-            spool: self._drops if spool.outbox in self._own else Drops(spool)
+            spool: self._drops if spool.outbox in self._own else DropCounter(spool)
             for spool in folder.spools(self._folder)
             if spool.outbox in self._own or not locks.is_locked(lock_path(spool))
         }

@@ -74,7 +74,7 @@ class _State(msgspec.Struct):
     converted: dict[str, int] = {}  # by journal: the number of its first record that is neither kept nor counted
 
 
-class Drops:
+class DropCounter:
     """Shared by the sidecar's two threads. Without a spool it keeps nothing on disk."""
 
     def __init__(self, spool: folder.Spool | None = None) -> None:
@@ -211,7 +211,7 @@ def dropped_span(trace_id: str, what: str, reason: str, count: int) -> Span:
     return Span("dropped", trace_id, ids.span_id(trace_id), None, now, now, attributes, error=reason)
 
 
-def read_tally(spool: folder.Spool) -> list[tuple[str, str, int]]:
+def read_drop_totals(spool: folder.Spool) -> list[tuple[str, str, int]]:
     """What, why and how many, for when the destination never got the counts either."""
     return _load(spool).totals
 

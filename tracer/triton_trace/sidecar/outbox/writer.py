@@ -10,7 +10,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
 from triton_trace.journal import Span, Value
 from triton_trace.sidecar.outbox import encoding
 from triton_trace.sidecar.outbox.disk_cap import OVER_CAP, DiskCap, encode_spans
-from triton_trace.sidecar.outbox.drops import PASS_IR, Drops, Losses
+from triton_trace.sidecar.outbox.drops import PASS_IR, DropCounter, Losses
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.outbox import Message, Outbox
 from triton_trace_proto.v1.attachments_pb2 import ENCODING_PACK, Attachment, PutRequest
@@ -20,14 +20,19 @@ _SPAN_OVERHEAD_BYTES = 100
 _MAX_WRITTEN_DIGESTS = 100_000
 
 
-class Outlet:
+class OutboxWriter:
     """Collects spans and attachments until `commit`, which makes them durable.
 
     An attachment is left out only while the outbox itself holds it. What a store has is for the store to say.
     """
 
     def __init__(
-        self, outbox: Outbox, *, local_copy: Outbox | None = None, drops: Drops, cap: tuple[str, int] | None = None
+        self,
+        outbox: Outbox,
+        *,
+        local_copy: Outbox | None = None,
+        drops: DropCounter,
+        cap: tuple[str, int] | None = None,
     ) -> None:
         """With `local_copy`, the destination takes only spans, and everything is kept there as well.
 

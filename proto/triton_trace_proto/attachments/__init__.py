@@ -3,7 +3,7 @@
 import zstandard
 
 from triton_trace_proto import ids
-from triton_trace_proto.pack import Pack, PackError
+from triton_trace_proto.attachments.pack import Pack, PackError
 from triton_trace_proto.v1.attachments_pb2 import ENCODING_DELTA, ENCODING_PACK, ENCODING_ZSTD, Attachment
 
 MAX_CONTENT_BYTES = 64 << 20  # checking a delta takes over three times its size in memory

@@ -11,7 +11,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
-from . import versions
+from triton_trace.passes import triton_versions
 
 Text = Callable[[], str]  # prints the module
 
@@ -110,7 +110,7 @@ def _run_step(observer: Observer, passes: list[str], text: Text, run: Callable[[
 
 def _unprintable(passes: list[str]) -> bool:
     """Whether the module's locations may not be touched after these passes, by the printer or by another manager."""
-    return "enable-line-info" in passes and versions.frees_debug_scopes()
+    return "enable-line-info" in passes and triton_versions.frees_debug_scopes()
 
 
 def _adders(module: types.ModuleType) -> Iterator[tuple[types.ModuleType, str]]:

@@ -1,0 +1,1 @@
+"""Readers of the texts and binaries that a compile produces."""
