@@ -7,7 +7,8 @@ from pathlib import Path
 from msgspec import inspect as types
 
 import triton_trace_collector.client.traces  # noqa: F401  (importing it registers every query)
-from triton_trace_collector.queries.base import QUERIES, Query
+from triton_trace_collector.queries.query import Query
+from triton_trace_collector.queries.registry import QUERIES
 
 SIMPLE = {
     types.NoneType: "null",

@@ -4,7 +4,7 @@ import re
 
 from tests.support.programs import ROOT
 from triton_trace_collector.base import limits
-from triton_trace_collector.client.traces import all_queries
+from triton_trace_collector.queries.registry import QUERIES
 from triton_trace_proto.attachments import MAX_CONTENT_BYTES, MAX_PASS_TEXT_BYTES
 
 
@@ -14,8 +14,8 @@ def page(name):
 
 def test_every_query_is_listed_with_parameters_that_it_has():
     listed = dict(re.findall(r"^\| `(\w+)\((.*?)\)` \|", page("queries.md"), re.MULTILINE))
-    assert set(listed) == {query.name for query in all_queries()}
-    for query in all_queries():
+    assert set(listed) == {query.name for query in QUERIES.values()}
+    for query in QUERIES.values():
         assert set(re.findall(r"\w+", listed[query.name])) <= set(query.signature.parameters), query.name
 
 

@@ -16,7 +16,7 @@ from triton_trace_collector.bundle import archive
 from triton_trace_collector.bundle.build import bundle
 from triton_trace_collector.client.traces import Traces
 from triton_trace_collector.ingest.collector import Collector
-from triton_trace_collector.queries.base import refusals
+from triton_trace_collector.queries.query import refusals
 from triton_trace_collector.server.metrics.observer import Metrics
 from triton_trace_collector.store import sqlite
 from triton_trace_collector.store.interfaces import Store

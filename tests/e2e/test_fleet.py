@@ -13,7 +13,7 @@ from tests.support.browser import chromium
 from tests.support.collector import ATTACHMENTS, PROTOBUF, Collector
 from tests.support.spans import Process
 from tests.support.stores import s3_endpoint  # noqa: F401
-from triton_trace_collector.client.traces import all_queries
+from triton_trace_collector.queries.registry import QUERIES
 from triton_trace_proto import folder, ids
 from triton_trace_proto.outbox import Outbox
 
@@ -82,7 +82,7 @@ def test_every_query_answers_as_the_embedded_store_does(fleet, messages, tmp_pat
             "diff": {"pass_index": 8},
         }
         asked = []
-        for query in all_queries():
+        for query in QUERIES.values():
             needed = [
                 name for name, each in query.signature.parameters.items() if each.default is inspect.Parameter.empty
             ]

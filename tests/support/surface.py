@@ -30,7 +30,7 @@ from triton_trace_collector.client.traces import Traces
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.ingest.trace_folder import TraceFolder
 from triton_trace_collector.model.bundle import Manifest
-from triton_trace_collector.queries.base import QUERIES
+from triton_trace_collector.queries.registry import QUERIES
 from triton_trace_collector.server.access import Access
 from triton_trace_collector.server.forward.forwarder import Forwarder
 from triton_trace_collector.server.http import Application

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shlex
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from triton_trace.base.settings import Settings, SettingsError
-from triton_trace.sidecar import control
-from triton_trace_collector.cli import output
 from triton_trace_collector.errors import TraceError
-from triton_trace_proto import disk
-from triton_trace_proto.folder import is_trace_folder, spools
+from triton_trace_proto.folder import is_trace_folder
 
 if TYPE_CHECKING:
     from triton_trace_collector.client.traces import Traces
@@ -101,30 +95,18 @@ def checked_target(target: str | None) -> str | None:
         raise TraceError(str(error)) from None
 
 
-def reading(
-    folder: str | None = None, endpoint: str | None = None, token: str | None = None
-) -> AbstractContextManager[Traces]:
-    """The traces that a command reads. A folder that `--dir` names must exist; the usual one may not yet."""
+def reading(folder: str | None = None, endpoint: str | None = None, token: str | None = None) -> Traces:
+    """Opens the traces that these flags select. A folder that `--dir` names must exist; the default one need not."""
     return opened(settings(folder, endpoint, token), must_exist=bool(folder))
 
 
-@contextlib.contextmanager
-def opened(chosen: Settings, must_exist: bool = False) -> Iterator[Traces]:
+def opened(chosen: Settings, must_exist: bool = False) -> Traces:
+    """Opens the collector that the settings name, or else their folder."""
     from triton_trace_collector.client.traces import open_traces
 
-    with contextlib.ExitStack() as stack:
-        scratch = None
-        if not chosen.endpoint:
-            if must_exist:
-                _refuse_other_folder(chosen.dir)
-            if not all(disk.has_room(spool.path) for spool in spools(chosen.dir)):
-                scratch = stack.enter_context(disk.scratch_folder() or contextlib.nullcontext())
-            if problem := control.catch_up(chosen.dir, scratch):
-                output.note(f"The newest compiles may be missing: {problem}.", "yellow")
-        place = chosen.endpoint or chosen.dir
-        yield stack.enter_context(
-            open_traces(place, token=chosen.token, extra_outbox=scratch, create=not must_exist, caught_up=True)
-        )
+    if must_exist and not chosen.endpoint:
+        _refuse_other_folder(chosen.dir)
+    return open_traces(chosen.endpoint or chosen.dir, token=chosen.token, create=not must_exist)
 
 
 def _refuse_other_folder(path: str) -> None:

@@ -7,7 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 # In a pipe nothing is wrapped or cut, so that grep finds whole lines.
 _PIPE_WIDTH = 1_000_000
-
-Progress = Callable[[int, int | None], None]
 
 
 def width() -> int:
@@ -123,26 +121,6 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[RenderableType | int |
 def fields(pairs: Iterable[tuple[str, RenderableType | int | None]]) -> Table:
     """Names and values in two columns, without those whose value is None or empty."""
     return table(["", "*"], [(styled(name, "dim"), value) for name, value in pairs if value not in (None, "")])
-
-
-@contextlib.contextmanager
-def progress(description: str) -> Iterator[Progress]:
-    """A bar on stderr, if that is a terminal, which leaves no trace. Yields `update(done, total or None)`."""
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
-    from rich import progress as bars
-
-    columns = (
-        bars.SpinnerColumn(),
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn("{task.completed:.0f}/{task.total:.0f}"),
-        bars.TimeElapsedColumn(),
-    )
-    with bars.Progress(*columns, console=_console(sys.stderr), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(clean(description), total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total or None)
 
 
 def _cell(value: RenderableType | int | None) -> RenderableType:

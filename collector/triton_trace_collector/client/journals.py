@@ -1,57 +1,44 @@
-"""Has a folder's journals turned into outbox messages. That is the tracer's code, so it runs in another process."""
+"""Converts the journals of a folder before it is read, so that a reader also sees what running jobs have recorded."""
 
 import contextlib
-import fcntl
-import os
-import subprocess
-import sys
-import warnings
+import logging
 from pathlib import Path
 
+from triton_trace.sidecar import control
+from triton_trace.spool import locks
 from triton_trace_proto import disk
 from triton_trace_proto import folder as layout
 
+_log = logging.getLogger("triton_trace_collector")
+
 
 class Journals:
+    """The journals of one trace folder. If it is read-only or full, they are converted into the temporary `outbox`."""
+
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._converted: set[tuple[Path, int, bool]] = set()
         writable = all(disk.has_room(spool.path) for spool in layout.spools(folder))
         self._scratch = None if writable else disk.scratch_folder()
-        self.outbox = self._scratch.name if self._scratch else None  # for a folder that is read-only or full
+        self.outbox = self._scratch.name if self._scratch else None
 
     def convert(self) -> None:
-        """Does nothing unless a journal has grown, or its process has ended, since the last time."""
-        state = self._state()
-        if state <= self._converted:
-            return
-        command = [sys.executable, "-m", "triton_trace.sidecar", self._folder, *filter(None, [self.outbox])]
-        found_here = {"PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)}
-        ended = subprocess.run(
-            command, cwd="/", env=os.environ | found_here, stdin=subprocess.DEVNULL, capture_output=True, text=True
-        )
-        self._converted = state
-        if ended.returncode:
-            problem = (ended.stderr.strip().splitlines() or [f"exit code {ended.returncode}"])[-1]
-            warnings.warn(f"The newest compiles may be missing: {problem}", stacklevel=4)
+        """Turns new records into outbox messages, if a journal has grown or its process has ended since last time."""
+        files = self._files()
+        if not files <= self._converted:
+            if problem := control.catch_up(self._folder, self.outbox):
+                _log.warning("The newest compiles may be missing: %s.", problem)
+            self._converted = files
 
     def close(self) -> None:
         if self._scratch:
             self._scratch.cleanup()
 
-    def _state(self) -> set[tuple[Path, int, bool]]:
-        state = set()
+    def _files(self) -> set[tuple[Path, int, bool]]:
+        """Each journal file, with its size and whether a live process has it locked."""
+        files = set()
         for spool in layout.spools(self._folder):
-            for file in Path(spool.journals).glob("*/*") if spool.is_local else ():
+            for file in Path(spool.journals).glob("*/*"):
                 with contextlib.suppress(OSError):  # the sidecar removes what it has converted
-                    state.add((file, file.stat().st_size, _is_locked(file)))
-        return state
-
-
-def _is_locked(file: Path) -> bool:
-    with open(file, "rb") as opened:
-        try:
-            fcntl.flock(opened, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
+                    files.add((file, file.stat().st_size, locks.is_locked(str(file))))
+        return files

@@ -13,7 +13,7 @@ from triton_trace_collector.ingest import outboxes
 from triton_trace_collector.ingest.automatic_retention import AutomaticRetention
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.ingest.trace_folder import TraceFolder
-from triton_trace_collector.queries.base import Query, refusals
+from triton_trace_collector.queries.query import Query, refusals
 from triton_trace_proto.outbox import Message
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
@@ -21,13 +21,15 @@ _log = logging.getLogger("triton_trace_collector")
 
 
 class LocalTransport:
-    def __init__(self, folder: TraceFolder, journals: Journals | None = None) -> None:
-        self._journals = journals
-        self.folder = folder
+    """Runs queries on a folder's store, after taking in what jobs have recorded since the last query."""
+
+    def __init__(self, path: str) -> None:
+        self.journals = Journals(path)
+        self.folder = TraceFolder(path, self.journals.outbox)
         self._collector: Collector | None = None
-        self._copy: _Copy | None = None
+        self._copy: _StoreCopy | None = None
         with contextlib.suppress(DiskFullError):  # there is no room to create the store
-            self._collector = Collector(folder.open_store())
+            self._collector = Collector(self.folder.open_store())
 
     @property
     def collector(self) -> Collector:
@@ -35,15 +37,14 @@ class LocalTransport:
         return self._collector
 
     def call(self, query: Query, arguments: dict[str, Any]) -> Any:
-        if self._journals:
-            self._journals.convert()
+        self.journals.convert()
         try:
             collector = self.collector
             # Only a folder that is in use is pruned: merely opening one deletes nothing.
             if self.folder.take_in(collector):
                 AutomaticRetention(self.folder, collector.store).run()
         except DiskFullError as error:
-            collector = self._on_full_disk(error)
+            collector = self._collector_for_full_disk(error)
         return query.run(collector.reader, arguments)
 
     def send(self, message: ExportTraceServiceRequest | PutRequest) -> list[str]:
@@ -53,26 +54,26 @@ class LocalTransport:
         return refusals(self.collector.export(message))
 
     def close(self) -> None:
-        for part in (self._collector, self._copy, self._journals):
+        for part in (self._collector, self._copy, self.journals):
             if part:
                 part.close()
 
-    def _on_full_disk(self, error: DiskFullError) -> Collector:
-        """What waits stays in the outbox, and is read through a copy of the store on another disk."""
+    def _collector_for_full_disk(self, error: DiskFullError) -> Collector:
+        """Returns a collector on a copy of the store on another disk, which has the messages that did not fit here."""
         waiting = self.folder.waiting()
         if self._collector and not waiting:
             return self._collector
         if self._copy is None or self._copy.messages != waiting:
             if self._copy:
                 self._copy.close()
-            self._copy = _Copy(self.folder, waiting)
+            self._copy = _StoreCopy(self.folder, waiting)
             if self._copy.collector is None:
                 _log.warning("The newest compiles are not shown: %s, as with `triton-trace prune`.", error)
         return self._copy.collector or self.collector
 
 
-class _Copy:
-    """The folder's store with these messages taken in. `collector` is None if no disk has room for that."""
+class _StoreCopy:
+    """A temporary copy of a folder's store, with these messages added. `collector` is None if no disk has room."""
 
     def __init__(self, folder: TraceFolder, messages: list[Message]) -> None:
         self.messages = messages
@@ -90,11 +91,11 @@ class _Copy:
 
 
 class ScratchTransport(LocalTransport):
-    """A store that lasts until it is closed."""
+    """Runs queries on an empty temporary store, which `close()` deletes."""
 
     def __init__(self) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="triton-trace-")
-        super().__init__(TraceFolder(self._scratch.name))
+        super().__init__(self._scratch.name)
 
     def close(self) -> None:
         super().close()

@@ -15,23 +15,24 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from triton_trace_collector.base import paths
 from triton_trace_collector.errors import ForbiddenError, NotFoundError, TooLargeError, TraceError, UnavailableError
 from triton_trace_collector.model import paging
-from triton_trace_collector.queries.base import Query, refusals
+from triton_trace_collector.queries.query import Query, refusals
 from triton_trace_collector.store.attributes import from_json
 from triton_trace_proto import endpoints
 from triton_trace_proto.otlp.connection import Connection, ReadTimeoutError, Response
 from triton_trace_proto.otlp.failures import SendError
 from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
 
-_PAGE = 25_000
+_PAGE_SIZE = 25_000
 _ATTEMPTS = 3
 _MAX_PAUSE_SECONDS = 2
 _ERRORS = {403: ForbiddenError, 404: NotFoundError, 413: TooLargeError}
-_PASSING = (429, 502, 503, 504)  # a proxy answers 502 or 504 while the collector restarts
+_TEMPORARY_STATUSES = (429, 502, 503, 504)  # a proxy answers 502 or 504 while the collector restarts
 
 
 class RemoteTransport:
-    def __init__(self, url: str, token: str | None, timeout: float = 120) -> None:
-        """`timeout` is how many seconds the collector may be silent."""
+    """Runs queries on a collector, which may be silent for `timeout` seconds. A long list is fetched in pages."""
+
+    def __init__(self, url: str, token: str | None, timeout: float) -> None:
         self._has_token, self._timeout = bool(token), timeout
         if token and not (token.isascii() and token.isprintable()):
             raise TraceError("the token must hold printable ASCII characters only")
@@ -46,15 +47,15 @@ class RemoteTransport:
 
     def call(self, query: Query, arguments: dict[str, Any]) -> Any:
         limit = arguments.get("limit")
-        if query.name != paths.PAGED_QUERY or (limit is not None and limit <= _PAGE):
-            return self._ask(query, arguments)
+        if query.name != paths.PAGED_QUERY or (limit is not None and limit <= _PAGE_SIZE):
+            return self._call_once(query, arguments)
 
         def fetch(until_us: int | None, size: int) -> Any:
-            return self._ask(query, arguments | {"until_us": until_us, "limit": size})
+            return self._call_once(query, arguments | {"until_us": until_us, "limit": size})
 
-        return list(itertools.islice(paging.newest_first(fetch, arguments.get("until_us"), _PAGE), limit))[::-1]
+        return list(itertools.islice(paging.newest_first(fetch, arguments.get("until_us"), _PAGE_SIZE), limit))[::-1]
 
-    def _ask(self, query: Query, arguments: dict[str, Any]) -> Any:
+    def _call_once(self, query: Query, arguments: dict[str, Any]) -> Any:
         given = {name: value for name, value in arguments.items() if value is not None}
         body = given.pop(query.body, None) if query.body else None
         answer = self._request(paths.QUERIES + query.name, given, body, "application/octet-stream")
@@ -63,7 +64,7 @@ class RemoteTransport:
         try:
             return msgspec.json.decode(answer, type=query.types["return"])
         except msgspec.DecodeError as error:
-            raise self._foreign(error) from None
+            raise self._not_a_collector(error) from None
 
     def send(self, message: ExportTraceServiceRequest | PutRequest) -> list[str]:
         is_put = isinstance(message, PutRequest)
@@ -72,7 +73,7 @@ class RemoteTransport:
         try:
             return refusals(PutResponse.FromString(answer) if is_put else ExportTraceServiceResponse.FromString(answer))
         except DecodeError as error:
-            raise self._foreign(error) from None
+            raise self._not_a_collector(error) from None
 
     def close(self) -> None:
         self._connection.close()
@@ -98,20 +99,20 @@ class RemoteTransport:
             time.sleep(min(response.retry_after, _MAX_PAUSE_SECONDS))
         if response.status == 200:
             return response.body
-        raise self._refusal(response)
+        raise self._error_of(response)
 
-    def _refusal(self, response: Response) -> TraceError:
+    def _error_of(self, response: Response) -> TraceError:
         status = response.status
         if status == 401:
             problem = "does not accept this token" if self._has_token else "needs a token"
             return TraceError(f"the collector at {self.url} {problem}: set TRITON_TRACE_TOKEN to its full-access token")
         message = (from_json(response.body, dict[str, Any]) or {}).get("error")
-        if status in _PASSING:
+        if status in _TEMPORARY_STATUSES:
             cause = f"the collector at {self.url} does not answer (HTTP status {status})"
             return UnavailableError(message if isinstance(message, str) else cause)
         if not isinstance(message, str):
-            return self._foreign(f"HTTP status {status}")
+            return self._not_a_collector(f"HTTP status {status}")
         return _ERRORS.get(status, TraceError)(message)
 
-    def _foreign(self, cause: object) -> TraceError:
+    def _not_a_collector(self, cause: object) -> TraceError:
         return TraceError(f"{self.url} does not answer as a triton-trace collector of this version would ({cause})")

@@ -2,24 +2,15 @@
 
 import os
 from collections.abc import Iterable
-from types import TracebackType
 from typing import TYPE_CHECKING
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from triton_trace_collector.client.journals import Journals
 from triton_trace_collector.client.local import LocalTransport, ScratchTransport
 from triton_trace_collector.errors import NotFoundError, TraceError
-from triton_trace_collector.ingest.trace_folder import TraceFolder
 from triton_trace_collector.model.bundle import ImportResult
-from triton_trace_collector.queries.base import QUERIES, Query, Transport
-from triton_trace_collector.queries.browsing import Browsing
-from triton_trace_collector.queries.interpreting import Interpreting
-from triton_trace_collector.queries.lines import Lines
-from triton_trace_collector.queries.questions import Questions
-from triton_trace_collector.queries.sharing import Sharing
-from triton_trace_collector.queries.texts import Texts
-from triton_trace_collector.queries.viewing import Viewing
+from triton_trace_collector.queries.query import Transport
+from triton_trace_collector.queries.registry import Queries
 from triton_trace_proto import endpoints
 from triton_trace_proto import folder as layout
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
@@ -28,7 +19,9 @@ if TYPE_CHECKING:
     from triton_trace_collector.bundle.archive import Contents
 
 
-class Traces(Browsing, Texts, Questions, Lines, Interpreting, Sharing, Viewing):
+class Traces(Queries):
+    """What `open()` returns: every query, and the calls that store records."""
+
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
 
@@ -52,9 +45,9 @@ class Traces(Browsing, Texts, Questions, Lines, Interpreting, Sharing, Viewing):
         except NotFoundError:
             known = None
         # A later bundle of an imported compile may bring its end, or its passes.
-        takes_all = known is None or (known.imported and known.status in ("running", "lost"))
-        if takes_all or (known and known.imported and known.passes_state == "pending"):
-            contents = importing.isolate(contents, only_replay=not takes_all)
+        needs_all = known is None or (known.imported and known.status in ("running", "lost"))
+        if needs_all or (known and known.imported and known.passes_state == "pending"):
+            contents = importing.isolate(contents, only_replay=not needs_all)
             self.take_in(spans=contents.spans, attachments=contents.attachments)
         return ImportResult(
             compile=self.show(compile_id), already_here=known is not None, left_out=contents.manifest.left_out
@@ -66,9 +59,7 @@ class Traces(Browsing, Texts, Questions, Lines, Interpreting, Sharing, Viewing):
     def __enter__(self) -> "Traces":
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
 
@@ -76,28 +67,27 @@ def open_traces(
     dir_or_url: str | os.PathLike[str] | None = None,
     *,
     token: str | None = None,
-    extra_outbox: str | None = None,
     create: bool = False,
-    caught_up: bool = False,
+    timeout: float = 120,
 ) -> Traces:
-    """A folder that is named must exist, unless `create` is set. `caught_up`: the caller converts its journals."""
+    """Opens a folder, a bundle or a collector, which may be silent for `timeout` seconds.
+
+    A folder that is named must exist, unless `create` is set.
+    """
     chosen = None if dir_or_url is None else os.fspath(dir_or_url)
     endpoint = None if chosen else os.environ.get("TRITON_TRACE_ENDPOINT", "").strip()
     where = chosen or endpoint or os.environ.get("TRITON_TRACE_DIR", "").strip() or layout.default_folder()
     if endpoint or where.lower().startswith(("http://", "https://")):
         from triton_trace_collector.client.remote import RemoteTransport  # urllib3 is slow to import
 
-        return Traces(RemoteTransport(where, token or os.environ.get("TRITON_TRACE_TOKEN")))
+        return Traces(RemoteTransport(where, token or os.environ.get("TRITON_TRACE_TOKEN"), timeout))
     path = os.path.abspath(os.path.expanduser(where))
     if os.path.isfile(path):
         return _open_bundle(path)
     if chosen and not create and not os.path.exists(path):
         shown = endpoints.without_secrets(chosen) if "://" in chosen else chosen
         raise NotFoundError(f"there is no folder or bundle {shown!r}; a collector's address starts with http://")
-    if caught_up or extra_outbox:
-        return Traces(LocalTransport(TraceFolder(path, extra_outbox)))
-    journals = Journals(path)
-    return Traces(LocalTransport(TraceFolder(path, journals.outbox), journals))
+    return Traces(LocalTransport(path))
 
 
 def _open_bundle(path: str) -> Traces:
@@ -112,8 +102,3 @@ def _open_bundle(path: str) -> Traces:
         traces.close()
         raise
     return traces
-
-
-def all_queries() -> list[Query]:
-    """Those that `Traces` has, and so the HTTP API."""
-    return list(QUERIES.values())

@@ -8,10 +8,10 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from triton_trace_collector.base import limits, paths
-from triton_trace_collector.client.traces import all_queries
 from triton_trace_collector.errors import TooLargeError, TraceError
 from triton_trace_collector.ingest.collector import Collector
-from triton_trace_collector.queries.base import Query
+from triton_trace_collector.queries.query import Query
+from triton_trace_collector.queries.registry import QUERIES
 from triton_trace_collector.server.admission import Admission
 from triton_trace_collector.server.bodies import read_body
 from triton_trace_collector.server.replies import json_reply
@@ -48,7 +48,7 @@ def routes(collector: Collector, admission: Admission) -> list[Route]:
     async def health(request: Request) -> Response:
         return PlainTextResponse("ok\n")
 
-    queries = [_query_route(collector, admission, threads, query) for query in all_queries()]
+    queries = [_query_route(collector, admission, threads, query) for query in QUERIES.values()]
     return [Route(paths.HEALTH, health), Route("/ir/{digest}", ir), *queries]
 
 

@@ -17,7 +17,7 @@ from triton_trace_collector.base import limits, paths
 from triton_trace_collector.errors import TooLargeError, TraceError
 from triton_trace_collector.ingest import otlp_json
 from triton_trace_collector.ingest.collector import Collector
-from triton_trace_collector.queries import browsing
+from triton_trace_collector.queries import records
 from triton_trace_collector.server import memory_estimate
 from triton_trace_collector.server.admission import Admission, Turns
 from triton_trace_proto.v1 import attachments_pb2 as wire
@@ -105,9 +105,7 @@ def _claim(collector: Collector, request: wire.ClaimRecipeRequest) -> wire.Claim
 
 
 def _list_pending(collector: Collector, request: wire.ListPendingRecipesRequest) -> wire.ListPendingRecipesResponse:
-    pending = browsing.pending_recipes(
-        collector.reader, request.limit or _DEFAULT_PENDING, request.triton_build or None
-    )
+    pending = records.pending_recipes(collector.reader, request.limit or _DEFAULT_PENDING, request.triton_build or None)
     return wire.ListPendingRecipesResponse(recipes=[wire.PendingRecipe(**msgspec.structs.asdict(p)) for p in pending])
 
 

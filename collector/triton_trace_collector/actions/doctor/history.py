@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from triton_trace.base.settings import Settings
+from triton_trace_collector.actions import drops
 from triton_trace_collector.actions.doctor import reading
 from triton_trace_collector.actions.doctor.findings import Check
 from triton_trace_collector.base import units
-from triton_trace_collector.cli import drops
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import folder
 

@@ -11,11 +11,11 @@ from functools import cached_property
 
 from triton_trace.base.settings import Settings, misspelled_variables
 from triton_trace.spool.destination import Destination, otel_is_disabled
+from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.doctor import reading
 from triton_trace_collector.actions.doctor.findings import Check
 from triton_trace_collector.actions.programs import PROBE_LAUNCHES, launcher
 from triton_trace_collector.base import units
-from triton_trace_collector.cli import delivery
 from triton_trace_collector.errors import ForbiddenError, TraceError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_proto import endpoints, ids

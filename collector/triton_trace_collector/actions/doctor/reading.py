@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from triton_trace.base.settings import Settings
-from triton_trace_collector.cli import options
 
 if TYPE_CHECKING:
     from triton_trace_collector.client.traces import Traces
@@ -14,10 +12,7 @@ if TYPE_CHECKING:
 PATIENCE_SECONDS = 10.0
 
 
-def opened(settings: Settings) -> AbstractContextManager[Traces]:
-    from triton_trace_collector.client.remote import RemoteTransport
-    from triton_trace_collector.client.traces import Traces
+def opened(settings: Settings) -> Traces:
+    from triton_trace_collector.client.traces import open_traces
 
-    if not settings.endpoint:
-        return options.opened(settings)
-    return Traces(RemoteTransport(settings.endpoint, settings.token, PATIENCE_SECONDS))
+    return open_traces(settings.endpoint or settings.dir, token=settings.token, create=True, timeout=PATIENCE_SECONDS)

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.programs import launcher
+from triton_trace_collector.actions.progress import progress_bar
 from triton_trace_collector.analysis.recompiles import advice
 from triton_trace_collector.base import units
-from triton_trace_collector.cli import delivery, options, output
+from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.views import compiles, detail
 from triton_trace_collector.errors import TraceError
 
@@ -36,7 +38,7 @@ def demo(
     target = options.checked_target(target)
     launcher.require_triton()
     launcher.require_folder(settings.dir)
-    with output.progress("Compiling and launching three kernels"):
+    with progress_bar("Compiling and launching three kernels"):
         finished = launcher.launch("demo", settings, target)
     result = delivery.finish(settings)
     if not result.done:

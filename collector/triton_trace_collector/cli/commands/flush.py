@@ -9,7 +9,8 @@ import typer
 from triton_trace.base.settings import Settings
 from triton_trace.sidecar import control
 from triton_trace.spool.destination import Destination
-from triton_trace_collector.cli import delivery, options, output, store_options
+from triton_trace_collector.actions import delivery
+from triton_trace_collector.cli import options, output, store_options
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import endpoints
 from triton_trace_proto.folder import spools

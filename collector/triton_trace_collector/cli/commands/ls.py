@@ -9,8 +9,9 @@ from typing import Annotated, Any, get_args
 
 import typer
 
+from triton_trace_collector.actions import drops
 from triton_trace_collector.base import units
-from triton_trace_collector.cli import drops, options, output, store_options
+from triton_trace_collector.cli import options, output, store_options
 from triton_trace_collector.cli.views import compiles
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import PassesState, Status

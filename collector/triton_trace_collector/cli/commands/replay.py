@@ -54,7 +54,7 @@ def replay(
     ):
         if follow:
             with contextlib.suppress(KeyboardInterrupt):
-                _follow(worker, None if settings.endpoint else settings.dir)
+                _follow(worker)
             return
         while worker.step():
             pass
@@ -65,9 +65,7 @@ def replay(
         output.note("No recipe is waiting for replay.", "dim")
 
 
-def _follow(worker: Worker, folder: str | None) -> None:
-    from triton_trace.sidecar import control
-
+def _follow(worker: Worker) -> None:
     if isinstance(build := worker.build(), str):
         raise TraceError(f"{build}; a replay worker needs the Triton that the jobs use")
     output.note(f"Replaying recipes of {build} as they arrive.")
@@ -83,8 +81,6 @@ def _follow(worker: Worker, folder: str | None) -> None:
                 for line in _reasons(Counter({reason: left[reason] for reason in left.keys() - said})):
                     output.note(line, "yellow")
                 said = set(left)
-            if folder is not None:
-                control.catch_up(folder)
         except (TraceError, OSError) as error:
             if str(error) != problem:
                 output.note(f"{error}; trying again", "yellow")

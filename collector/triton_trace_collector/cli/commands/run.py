@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from triton_trace.base.settings import Settings
+from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.run import job_parent, process
-from triton_trace_collector.cli import delivery, options, output
+from triton_trace_collector.cli import options, output
 
 _PATIENCE_SECONDS = 5.0
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # as in a shell

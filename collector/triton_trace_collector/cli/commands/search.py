@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from triton_trace_collector.actions.progress import progress_bar
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.views import search as view
@@ -33,7 +34,7 @@ def search(
     if id and (job or kernel or stage):
         raise TraceError("--in names one compile, so leave out --job, --kernel and --stage")
     found: Introduction | Search
-    with options.reading(folder, endpoint, token) as traces, output.progress("Searching"):
+    with options.reading(folder, endpoint, token) as traces, progress_bar("Searching"):
         if id:
             found = traces.introduced(id, text, ignore_case=ignore_case)
         else:

@@ -1,4 +1,4 @@
-"""Lists and shows what is stored."""
+"""Queries that list and show stored records."""
 
 from typing import Literal
 
@@ -11,7 +11,6 @@ from triton_trace_collector.model.compiles import Compile, CompileDetail, Passes
 from triton_trace_collector.model.jobs import Drop, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
 from triton_trace_collector.model.reader import CompileFilter, Reader
-from triton_trace_collector.queries.base import QuerySet, query
 from triton_trace_proto import portable
 
 MAX_PENDING_RECIPES = 1000
@@ -68,18 +67,18 @@ def ir(reader: Reader, id: str, stage: str | None = None, pass_index: int | None
     name = f"{detail.kernel} {units.short_id(detail.id)}"
     if pass_index is not None:
         return _pass_ir(reader, detail, pass_index, name)
-    made = {one.name: one.ir for one in detail.stages if one.ir}
+    digests = {each.name: each.ir for each in detail.stages if each.ir}
     if stage is None:
-        stage = next((one for one in reversed(made) if one not in portable.BINARY_STAGES), None)
-    if stage is None or not made:
+        stage = next((each for each in reversed(digests) if each not in portable.BINARY_STAGES), None)
+    if stage is None or not digests:
         raise NotFoundError(f"{name} has no IR")
-    if stage not in made:
-        raise NotFoundError(f"{name} has no IR of the stage {stage[:100]!r}; it has {', '.join(made)}")
-    return reader.attachment(made[stage])
+    if stage not in digests:
+        raise NotFoundError(f"{name} has no IR of the stage {stage[:100]!r}; it has {', '.join(digests)}")
+    return reader.attachment(digests[stage])
 
 
 def attachment(reader: Reader, digest: str, id: str | None = None) -> bytes:
-    """The content with this SHA-256. With `id`, the text of one of that compile's passes names its own folders."""
+    """The attachment with this SHA-256. With `id`, paths in a pass's IR are those of that compile."""
     if id is None:
         return reader.attachment(digest)
     return ir_snapshots.own_text(reader, reader.detail(reader.resolve(id)), digest)
@@ -103,12 +102,12 @@ def launch_windows(reader: Reader, id: str) -> list[LaunchWindow]:
 
 
 def marks(reader: Reader, job: str) -> list[Mark]:
-    """The moments that the job named with `mark()`."""
+    """The job's calls of `mark()`, with their times."""
     return read_jobs(reader, job, reader.marks)
 
 
 def drops(reader: Reader, job: str | None = None) -> list[Drop]:
-    """What could not be kept, by reason."""
+    """Counts of the records that tracers dropped, by reason."""
     return reader.drops() if job is None else read_jobs(reader, job, reader.drops)
 
 
@@ -127,16 +126,3 @@ def _pass_ir(reader: Reader, detail: CompileDetail, index: int, name: str) -> by
         before = f"pass {index - 1}" if index else "the first stage"
         raise NotFoundError(f"pass {index} ({step.name}) of {name} failed and left no IR; {before} has its input")
     return ir_snapshots.own_text(reader, detail, step.ir)
-
-
-class Browsing(QuerySet):
-    compiles = query("compiles", compiles)
-    show = query("show", show)
-    ir = query("ir", ir)
-    attachment = query("attachment", attachment)
-    jobs = query("jobs", jobs)
-    autotunes = query("autotunes", autotunes)
-    launch_windows = query("launch_windows", launch_windows)
-    marks = query("marks", marks)
-    drops = query("drops", drops)
-    pending_recipes = query("pending_recipes", pending_recipes)

@@ -30,6 +30,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 @dataclass(frozen=True)
 class Query:
+    """A function over a Reader, with the types by which its arguments and result are converted."""
+
     name: str
     function: Callable[..., Any]  # takes a Reader first
     signature: inspect.Signature  # without that Reader
@@ -37,11 +39,11 @@ class Query:
 
     @property
     def body(self) -> str | None:
-        """The parameter that travels as the body."""
+        """The name of the `bytes` parameter, which is sent as the body of a POST."""
         return next((name for name in self.signature.parameters if self.types[name] in (bytes, bytes | None)), None)
 
     def convert(self, name: str, value: object) -> Any:
-        """An argument in its parameter's type, which it may also spell as text."""
+        """Converts an argument to its parameter's type, also from text. Raises TraceError if that is not possible."""
         if type(value).__module__ == "numpy" and hasattr(value, "item"):
             value = value.item()
         if isinstance(value, float) and name.endswith("_us") and math.isfinite(value):
@@ -67,6 +69,8 @@ class Query:
 
 
 class Transport(Protocol):
+    """Reaches a store, either in this process or through a collector."""
+
     def call(self, query: Query, arguments: dict[str, Any]) -> Any: ...
 
     def send(self, message: ExportTraceServiceRequest | PutRequest) -> list[str]:
@@ -75,35 +79,33 @@ class Transport(Protocol):
     def close(self) -> None: ...
 
 
-class QuerySet:
-    """A group of queries. `Traces` inherits them all."""
-
+class HasTransport(Protocol):
     transport: Transport
 
 
-QUERIES: dict[str, Query] = {}
-
-
-def query(name: str, function: Callable[Concatenate[Reader, P], R]) -> Callable[Concatenate[QuerySet, P], R]:
+def query(function: Callable[Concatenate[Reader, P], R]) -> Callable[Concatenate[HasTransport, P], R]:
+    """Makes a method that runs `function` through its object's transport. Its attribute `query` describes it."""
     signature = inspect.signature(function)
     signature = signature.replace(parameters=list(signature.parameters.values())[1:])
-    QUERIES[name] = described = Query(name, function, signature, typing.get_type_hints(function))
+    declared = Query(function.__name__, function, signature, typing.get_type_hints(function))
 
     @functools.wraps(function)
-    def method(self: QuerySet, /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def method(self: HasTransport, /, *args: P.args, **kwargs: P.kwargs) -> R:
         given = signature.bind(*args, **kwargs).arguments
-        arguments = {name: described.convert(name, value) for name, value in given.items()}
-        return typing.cast(R, self.transport.call(described, arguments))
+        arguments = {name: declared.convert(name, value) for name, value in given.items()}
+        return typing.cast(R, self.transport.call(declared, arguments))
 
+    vars(method)["query"] = declared
     return method
 
 
 def _choices(kind: object) -> list[str]:
-    """The words of a Literal, or of an optional one."""
+    """The values that a Literal type allows, also inside `X | None`."""
     return [kind] if isinstance(kind, str) else [word for each in typing.get_args(kind) for word in _choices(each)]
 
 
 def refusals(response: ExportTraceServiceResponse | PutResponse) -> list[str]:
+    """One message for each part of a request that the store refused."""
     if isinstance(response, PutResponse):
         return [f"the attachment {refusal.digest[:12]} was refused: {refusal.reason}" for refusal in response.refused]
     partial = response.partial_success

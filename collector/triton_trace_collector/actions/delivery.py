@@ -8,8 +8,8 @@ from triton_trace.base.settings import Settings
 from triton_trace.recording import identity
 from triton_trace.sidecar import control
 from triton_trace.spool.waiting import Progress
+from triton_trace_collector.actions.progress import progress_bar
 from triton_trace_collector.base import units
-from triton_trace_collector.cli import output
 
 
 class _GivingUp(Exception):
@@ -32,7 +32,7 @@ def finish(
     """
     owner = None if others else identity.share_job(os.environ)
     latest, most, heard = Progress(), 0, time.monotonic()
-    with output.progress("Replaying passes" if replay else "Delivering") as update:
+    with progress_bar("Replaying passes" if replay else "Delivering") as update:
 
         def watch(progress: Progress) -> None:
             nonlocal latest, most, heard

@@ -1,11 +1,10 @@
-"""What the viewer's pages need, shaped so that a large job stays quick."""
+"""Queries for the viewer's pages. Their results stay small for a large job."""
 
 from triton_trace_collector.analysis import ir_snapshots, overview, perfetto
 from triton_trace_collector.analysis.jobs import job_compiles
 from triton_trace_collector.analysis.scheduler_ids import read_jobs
 from triton_trace_collector.model.overview import JobOverview, TextPlace
 from triton_trace_collector.model.reader import Reader
-from triton_trace_collector.queries.base import QuerySet, query
 
 
 def job_overview(
@@ -55,9 +54,3 @@ def text_place(reader: Reader, digest: str) -> TextPlace | None:
 def perfetto_trace(reader: Reader, job: str | None = None, detailed: int | None = None) -> bytes:
     """A job's timeline in Perfetto's JSON format. The `detailed` longest compiles also get their stages and passes."""
     return perfetto.trace(reader, *job_compiles(reader, job), perfetto.DETAILED if detailed is None else detailed)
-
-
-class Viewing(QuerySet):
-    job_overview = query("job_overview", job_overview)
-    text_place = query("text_place", text_place)
-    perfetto_trace = query("perfetto_trace", perfetto_trace)

@@ -1,0 +1,51 @@
+"""The list of all queries. A line here makes a function a method of `Traces` and a route of the HTTP API."""
+
+from triton_trace_collector.analysis.compare import compare
+from triton_trace_collector.analysis.diff.parting import parting
+from triton_trace_collector.analysis.diff.texts import diff
+from triton_trace_collector.analysis.interpreted import interpreted
+from triton_trace_collector.analysis.lines.mapping import line_map, lines
+from triton_trace_collector.analysis.recompiles.why import why
+from triton_trace_collector.analysis.report import report
+from triton_trace_collector.analysis.search import introduced, search
+from triton_trace_collector.analysis.shared_memory import shared_memory
+from triton_trace_collector.bundle.build import bundle
+from triton_trace_collector.queries import records, viewer
+from triton_trace_collector.queries.query import Query, Transport, query
+
+
+class Queries:
+    """Every query as a method, which runs it through `transport`."""
+
+    transport: Transport
+
+    compiles = query(records.compiles)
+    show = query(records.show)
+    ir = query(records.ir)
+    attachment = query(records.attachment)
+    jobs = query(records.jobs)
+    autotunes = query(records.autotunes)
+    launch_windows = query(records.launch_windows)
+    marks = query(records.marks)
+    drops = query(records.drops)
+    pending_recipes = query(records.pending_recipes)
+
+    diff = query(diff)
+    parting = query(parting)
+    search = query(search)
+    introduced = query(introduced)
+    why = query(why)
+    report = query(report)
+    compare = query(compare)
+    shared_memory = query(shared_memory)
+    lines = query(lines)
+    line_map = query(line_map)
+    interpreted = query(interpreted)
+    bundle = query(bundle)
+
+    job_overview = query(viewer.job_overview)
+    text_place = query(viewer.text_place)
+    perfetto_trace = query(viewer.perfetto_trace)
+
+
+QUERIES: dict[str, Query] = {name: each.query for name, each in vars(Queries).items() if hasattr(each, "query")}
