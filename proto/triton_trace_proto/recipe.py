@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Literal
 
 import msgspec
 
+from triton_trace_proto.resources import Resources
+
 
 class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     """All that decides a compile after the front end. It names no path, so equal compiles anywhere share one."""
@@ -55,8 +57,11 @@ class ReplayError(msgspec.Struct, frozen=True, kw_only=True):
     line: int | None = None
 
 
-class ReplayResult(msgspec.Struct, frozen=True, kw_only=True):
-    """Paths in its texts are those of `paths`; `portable.relocate` moves them to another compile's."""
+class ReplayResult(Resources, frozen=True, kw_only=True):
+    """What replaying a recipe found: the passes, the error if any, and the resources of the code.
+
+    Paths in its texts are those of `paths`; `portable.relocate` moves them to another compile's.
+    """
 
     # failed, crashed: the compiler did. gave_up: replay itself could not finish, and `error` says why.
     outcome: Literal["ok", "failed", "crashed", "gave_up"]
@@ -69,8 +74,4 @@ class ReplayResult(msgspec.Struct, frozen=True, kw_only=True):
     pack: str | None = None
     code_fingerprint: str | None = None
     error: ReplayError | None = None
-    registers: int | None = None
-    spill_store_bytes: int | None = None
-    spill_load_bytes: int | None = None
-    warnings: list[str] = []  # all that the compiler and the assembler only printed
     extras: dict[str, str] = {}  # further attachments by role, such as "log", "machine" and "lines"

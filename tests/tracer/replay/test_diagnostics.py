@@ -2,6 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from triton_trace.replay import diagnostics
+from triton_trace_proto.resources import Resources
 
 LOG = """ptxas /tmp/x y/k.ptx, line 9; warning : Instruction 'mma' is slow
 ptxas warning : Registers are spilled to local memory in function 'k', {0} bytes spill stores, {1} bytes spill loads
@@ -29,16 +30,12 @@ module {
 @given(*[st.integers(0, 10**8)] * 3)
 def test_figures_and_warnings_of_a_ptxas_log(stores, loads, registers):
     found = diagnostics.ptxas_resources(LOG.format(stores, loads, registers))
-    assert found[:3] == (registers, stores + 4, loads)
+    assert found.figures() == {"registers": registers, "spill_store_bytes": stores + 4, "spill_load_bytes": loads}
     assert (len(found.warnings), found.warnings[0]) == (3, "ptxas line 9; warning : Instruction 'mma' is slow")
 
 
 def test_a_log_without_figures_invents_none():
-    assert (
-        diagnostics.ptxas_resources("ptxas fatal : aborted")
-        == diagnostics.amdgcn_resources("")
-        == (None, None, None, ())
-    )
+    assert diagnostics.ptxas_resources("ptxas fatal : aborted") == diagnostics.amdgcn_resources("") == Resources()
 
 
 def test_a_failure_loses_the_reproducer_and_points_to_the_users_line():

@@ -1,9 +1,10 @@
 """Reads what the compiler and the assembler print."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from triton_trace_proto import locations
+from triton_trace_proto.resources import Resources
 
 _MAX_WARNINGS = 50
 _MAX_WARNING_CHARACTERS = 2000
@@ -17,23 +18,16 @@ _PTXAS_FILE = re.compile(r"^(ptxas\S{0,20}) [^\n]{0,4096}?\.ptx, ")
 _PTXAS_NOTICE = re.compile(r"\bwarning {0,8}:|\(C\d+\)|Performance Loss|Advisory", re.IGNORECASE)
 
 
-class Resources(NamedTuple):
-    registers: int | None = None
-    spill_store_bytes: int | None = None
-    spill_load_bytes: int | None = None
-    warnings: tuple[str, ...] = ()
-
-
 def ptxas_resources(log: str) -> Resources:
     """From `ptxas -v`. Spills are summed over the kernel and the functions that it calls."""
     registers = re.findall(rf"Used {_NUMBER} registers", log)
     spills = re.findall(rf"\b{_NUMBER} bytes spill stores, {_NUMBER} bytes spill loads", _without_warnings(log))
     notices = (_PTXAS_FILE.sub(r"\1 ", line) for line in log.splitlines() if _PTXAS_NOTICE.search(line))
     return Resources(
-        max(map(int, registers), default=None),
-        sum(int(stores) for stores, _ in spills) if spills else None,
-        sum(int(loads) for _, loads in spills) if spills else None,
-        tuple(" ".join(line.split()) for line in notices),
+        registers=max(map(int, registers), default=None),
+        spill_store_bytes=sum(int(stores) for stores, _ in spills) if spills else None,
+        spill_load_bytes=sum(int(loads) for _, loads in spills) if spills else None,
+        warnings=[" ".join(line.split()) for line in notices],
     )
 
 
@@ -52,11 +46,13 @@ def amdgcn_resources(amdgcn: str) -> Resources:
     spilled = field("vgpr_spill_count")
     spill_bytes = None if spilled is None else 4 * spilled
     scalar = field("sgpr_spill_count")
-    warnings = (f"{scalar} scalar registers are spilled to vector registers",) if scalar else ()
-    return Resources(field("vgpr_count"), spill_bytes, spill_bytes, warnings)
+    warnings = [f"{scalar} scalar registers are spilled to vector registers"] if scalar else []
+    return Resources(
+        registers=field("vgpr_count"), spill_store_bytes=spill_bytes, spill_load_bytes=spill_bytes, warnings=warnings
+    )
 
 
-def warnings(log: str, more: tuple[str, ...] = ()) -> list[str]:
+def warnings(log: str, more: Sequence[str] = ()) -> list[str]:
     """The distinct messages of a log, each with the lines that belong to it."""
     messages: list[list[str]] = []
     for line in log.splitlines():

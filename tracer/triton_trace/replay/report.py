@@ -111,9 +111,7 @@ class Report:
             pack=pack.digest if pack else None,
             code_fingerprint=portable.fingerprint(*code) if code else None,
             error=error,
-            registers=resources.registers,
-            spill_store_bytes=resources.spill_store_bytes,
-            spill_load_bytes=resources.spill_load_bytes,
+            **resources.figures(),
             warnings=diagnostics.warnings(earlier, resources.warnings),
             extras={role: attachment.digest for role, attachment in made.items()},
         )
