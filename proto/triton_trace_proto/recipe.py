@@ -57,7 +57,7 @@ class ReplayError(msgspec.Struct, frozen=True, kw_only=True):
     line: int | None = None
 
 
-class ReplayResult(Resources, frozen=True, kw_only=True):
+class ReplayResult(Resources, msgspec.Struct, frozen=True, kw_only=True):
     """What replaying a recipe found: the passes, the error if any, and the resources of the code.
 
     Paths in its texts are those of `paths`; `portable.relocate` moves them to another compile's.
