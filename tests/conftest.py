@@ -46,7 +46,7 @@ def _refuse_skip(report, config):
 def swallowed(monkeypatch):
     """The errors that the guard kept from this test's own process. Any that are left fail the test."""
     errors = []
-    monkeypatch.setattr(guard, "fault", lambda place, error: errors.append((place, error)))
+    monkeypatch.setattr(guard, "report_internal_error", lambda place, error: errors.append((place, error)))
     yield errors
     if errors:
         raise AssertionError(f"the guard swallowed an error in {errors[0][0]}") from errors[0][1]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from triton_trace.base import guard
 from triton_trace.journal import format
-from triton_trace.journal.reader import Gap, JournalReader, NewerJournalError, Record
+from triton_trace.journal.reader import Gap, JournalReader, NewerJournalError, StoredRecord
 from triton_trace.journal.writer import JournalWriter
 from triton_trace_proto.folder import Spool
 
@@ -37,7 +37,7 @@ class Journal:
 def read(reader, alive=False):
     """The values of the whole records, and how many records were counted as lost."""
     items = list(reader.read(alive=alive))
-    records = [item for item in items if isinstance(item, Record) and item.fields["type"] == "test"]
+    records = [item for item in items if isinstance(item, StoredRecord) and item.fields["type"] == "test"]
     for record in records:
         assert set(record.blobs[0].removeprefix(format.MAGIC)) == {record.fields["value"] % 256}
     return [record.fields["value"] for record in records], sum(item.count for item in items if isinstance(item, Gap))

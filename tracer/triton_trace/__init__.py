@@ -3,6 +3,8 @@
 This package is imported at interpreter start when TRITON_TRACE_ENABLE is set, so its names load on first use.
 """
 
+from triton_trace.base import VERSION
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from triton_trace import nogpu
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
     from triton_trace.nogpu.asm import asm
     from triton_trace.runtime import disable, enable, flush, mark
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = ["asm", "disable", "enable", "flush", "mark", "nogpu", "on_compile"]
 
 _HOMES = {"asm": "nogpu.asm", "on_compile": "callbacks"}

@@ -47,7 +47,7 @@ def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
         except Exception as error:
             if is_from_signal_handler(error):
                 raise
-            fault(place_of(function), error)
+            report_internal_error(place_of(function), error)
             return None
 
     return guard
@@ -79,6 +79,10 @@ def is_from_signal_handler(error: BaseException) -> bool:
 
 
 def fault(place: str, error: BaseException) -> None:
+    report_internal_error(place, error)
+
+
+def report_internal_error(place: str, error: BaseException) -> None:
     """Reports an error that was kept from the job: one warning per process, and one entry per place in faults.log."""
     _State.incomplete = True
     with contextlib.suppress(Exception):
@@ -88,7 +92,7 @@ def fault(place: str, error: BaseException) -> None:
         import traceback
 
         details = "".join(traceback.format_exception(error))
-        debug(f"fault in {place}\n{details}")
+        debug(f"internal error in {place}\n{details}")
         summary = f"{type(error).__name__}: {error}".splitlines()[0]
         warn(f"tracing is incomplete ({summary}). The job is not affected; `triton-trace doctor` says more.")
         _log(f"{time.strftime('%Y-%m-%d %H:%M:%S')} pid {os.getpid()} {place}: {summary}\n{details}\n")

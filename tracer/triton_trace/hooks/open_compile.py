@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from triton_trace.base import clock, guard
@@ -11,7 +11,7 @@ from triton_trace.base.guard import guarded
 from triton_trace.hooks import facts, failures, sources, variables
 from triton_trace.hooks.callers import Caller
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.journal import Attributes
+from triton_trace.journal import Attributes, records
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -56,13 +56,8 @@ class OpenCompile:
         self.attributes = {common.KERNEL_NAME: self.kernel, **described, **caller.attributes, **attributes}
         if self.recorded:
             self._tracer.describe_process()
-            record = {"type": "begin", "t": self.start_ns, "attributes": self.attributes, "links": caller.links}
+            record = records.CompileBegin(t=self.start_ns, attributes=self.attributes, links=caller.links, id=self.id)
             self._record(record, [function.content() for function in self.functions])
-
-    @guarded
-    def annotate(self, attributes: Attributes) -> None:
-        self.attributes |= attributes
-        self._record({"type": "facts", "attributes": attributes})
 
     @guarded
     def identify(
@@ -93,21 +88,21 @@ class OpenCompile:
         self.attributes |= found
         if self.recorded:
             self._tracer.describe_process({common.TRITON_BUILD: compat.triton_build()})
-            recipe = {
-                "source_stage": source_stage,
-                "language": "gluon" if gluon else "triton",
-                "target": {"backend": target.backend, "arch": target.arch, "warp_size": target.warp_size},
-                "options": self.options,
-                "env": {**environment, **keyed_variables},
-                "tools": tools,
-                "cwd": _working_folder(),  # tools and libraries may have relative paths
-            }
-            self._record({"type": "facts", "attributes": found, "recipe": recipe})
+            recipe = records.RecipeInputs(
+                source_stage=source_stage,
+                language="gluon" if gluon else "triton",
+                target={"backend": target.backend, "arch": target.arch, "warp_size": target.warp_size},
+                options=self.options,
+                env={**environment, **keyed_variables},
+                tools=tools,
+                cwd=_working_folder(),
+            )
+            self._record(records.CompileFacts(attributes=found, recipe=recipe, id=self.id))
 
     @guarded
     def start_stage(self, name: str) -> None:
         self.stage = name
-        self._record({"type": "stage", "t": clock.now_ns(), "name": name})
+        self._record(records.StageBegin(t=clock.now_ns(), name=name, id=self.id))
 
     @guarded
     def output(self, outputs: Mapping[str, str | bytes]) -> None:
@@ -115,17 +110,17 @@ class OpenCompile:
         self.ir |= outputs
         if self.recorded and outputs:
             blobs = [_as_bytes(content) for content in outputs.values()]
-            self._record({"type": "output", "t": clock.now_ns(), "stages": list(outputs)}, blobs)
+            self._record(records.StageOutput(t=clock.now_ns(), stages=list(outputs), id=self.id), blobs)
 
     @guarded
     def record_pass_input(self, text: str | bytes) -> None:
-        self._record({"type": "pass"}, [_as_bytes(text)])
+        self._record(records.InlinePass(id=self.id), [_as_bytes(text)])
 
     @guarded
     def record_pass(self, name: str, options: str, duration_ns: int, text: str | bytes | None) -> None:
         """`text` is None for a pass that failed."""
         blobs = [] if text is None else [_as_bytes(text)]
-        self._record({"type": "pass", "name": name, "options": options, "ns": duration_ns}, blobs)
+        self._record(records.InlinePass(name=name, options=options, ns=duration_ns, id=self.id), blobs)
 
     @guarded
     def finish(
@@ -142,7 +137,7 @@ class OpenCompile:
         if error is not None:
             ending |= self._failure(error) or {names.ERROR_TYPE: type(error).__name__}
         self.attributes |= ending
-        self._record({"type": "end", "t": self.end_ns, "attributes": ending})
+        self._record(records.CompileEnd(t=self.end_ns, attributes=ending, id=self.id))
         guard.debug(f"compile {self.id[:12]} of {self.kernel}: {self.status}, cache {self.cache}")
         try:
             self._tracer.compiles.ended(self)
@@ -167,9 +162,9 @@ class OpenCompile:
             failure |= {name: self.attributes.get(origin) for name, origin in place.items()}
         return failure
 
-    def _record(self, fields: dict[str, Any], blobs: list[bytes] | None = None) -> None:
+    def _record(self, record: records.CompileRecord, blobs: Sequence[bytes] = ()) -> None:
         if self.recorded:
-            self._tracer.record({**fields, "id": self.id}, blobs or ())
+            self._tracer.record(record, blobs)
 
 
 def _working_folder() -> str:

@@ -1,6 +1,4 @@
-"""The journal: what a process appends, and its sidecar turns into spans. format.py lists the records."""
-
-from __future__ import annotations
+"""The journal: the files to which a traced process appends records, and which the sidecar turns into spans."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

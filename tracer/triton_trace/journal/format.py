@@ -1,4 +1,4 @@
-"""The journal's files.
+"""The journal's file format.
 
 A journal is a folder of numbered segments and the file `alive`, which its process keeps locked. A segment is a series
 of records, the first of which describes the process, so that each segment can be read alone. A record is
@@ -7,19 +7,10 @@ of records, the first of which describes the process, so that each segment can b
     JSON: an object with `type`, and `sizes` when there are blobs
     the blobs, joined
 
-    process   resource, settings, origin    what holds for the records after it
-    begin     id, t, attributes, links      a compile begins; the blobs are the texts of its Python functions
-    facts     id, attributes, recipe?       more is known about it
-    stage     id, t, name                   a stage begins
-    output    id, t, stages                 the blobs are what those stages made
-    pass      id, name, options, ns         PASSES=inline; the blob is the IR after it, or with no name before the first
-    end       id, t, attributes
-    spans     spans, draft                  any other spans, with attachments; a draft is sent unless superseded
-    use       id                            the job runs this kernel
-
-All but `process` are numbered by `n`, dropped ones too, so a gap counts what was lost; the record after a gap gives
-the reason as `gap`. `process` has `next`, the number after the last record written. While records are being
-dropped, `alive` holds `[number after the last one dropped, reason]`: it is overwritten in place, even on a full disk.
+records.py lists the types. All but `process` are numbered by `n`, dropped ones too, so a gap in the numbers counts what
+was lost; the record after a gap gives the reason as `gap`. `process` has `next`, the number after the last record
+written. While records are being dropped, `alive` holds `[number after the last one dropped, reason]`: it is overwritten
+in place, which works even on a full disk.
 """
 
 from __future__ import annotations
@@ -28,6 +19,8 @@ import json
 import struct
 import zlib
 from collections.abc import Mapping, Sequence
+
+from triton_trace.journal.records import Fields
 
 FORMAT = 1
 MAGIC = b"\xf5TTJ"  # \xf5 occurs in no UTF-8 text
@@ -38,11 +31,13 @@ ALIVE = "alive"
 ALIVE_BYTES = 128
 SEGMENT_SUFFIX = ".segment"
 
-_encode_json = json.JSONEncoder(separators=(",", ":"), default=repr).encode
+_encode_json = json.JSONEncoder(
+    separators=(",", ":"), default=lambda value: vars(value) if issubclass(type(value), Fields) else repr(value)
+).encode
 
 
 def encode(fields: Mapping[str, object], blobs: Sequence[bytes] = ()) -> list[bytes]:
-    """The parts of a record, to be written one after another."""
+    """Returns a record's bytes, in parts that are to be written one after another."""
     if blobs:
         fields = {**fields, "sizes": [len(blob) for blob in blobs]}
     text = _encode_json(fields).encode()

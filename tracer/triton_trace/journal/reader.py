@@ -1,4 +1,4 @@
-"""Reads a journal, while it grows or after its process has died. Whole records survive any damage around them."""
+"""Reads a journal, while it grows or after its process has died. Damage never costs an intact record."""
 
 from __future__ import annotations
 
@@ -23,10 +23,17 @@ class NewerJournalError(Exception):
 
 
 @dataclass(frozen=True)
-class Record:
+class StoredRecord:
+    """One intact record of a segment. `records.from_fields` gives its fields their type."""
+
     fields: dict[str, Any]
     blobs: list[bytes]
     segment: int
+
+    @property
+    def number(self) -> int | None:
+        """Its position in the journal. A `process` record has none."""
+        return self.fields.get("n")
 
 
 @dataclass(frozen=True)
@@ -44,37 +51,40 @@ class JournalReader:
         self.segment = 0
         self._offset = 0
         self._next: int | None = None
-        self._torn = False
+        self._ends_in_damage = False
 
     def is_alive(self) -> bool:
         return locks.is_locked(os.path.join(self.path, format.ALIVE))
 
-    def read(self, *, alive: bool) -> Iterator[Record | Gap]:
-        """What is new since the last call. Ask `is_alive` first: a dead process's journal is then read to its end."""
-        numbers = [number for number in self._segments() if number >= self.segment]
+    def read(self, *, alive: bool) -> Iterator[StoredRecord | Gap]:
+        """Yields the records and gaps that are new since the last call.
+
+        Call `is_alive` first and pass its answer, so that a dead process's journal is read to its end.
+        """
+        numbers = [number for number in self._segment_numbers() if number >= self.segment]
         for number in numbers:
             if number > self.segment:
                 self.segment, self._offset = number, 0
             with contextlib.suppress(FileNotFoundError), open(self._segment_path(number), "rb") as file:
-                for record in self._records(file, growing=alive and number == numbers[-1]):
-                    if gap := self._gap_before(record.fields):
+                for record in self._read_records(file, growing=alive and number == numbers[-1]):
+                    if gap := self._gap_before(record):
                         yield gap
                     yield record
         if not alive and (gap := self.unwritten()):
-            self._next, self._torn = gap.first + gap.count, False
+            self._next, self._ends_in_damage = gap.first + gap.count, False
             yield gap
 
     def unwritten(self) -> Gap | None:
-        """Records that were made after the last one read, and will never be read."""
+        """Returns the gap after the last record that was read, if later records were dropped or damaged."""
         first = self._next or 0
         with contextlib.suppress(OSError, ValueError, TypeError), open(os.path.join(self.path, format.ALIVE)) as file:
             made, reason = json.load(file)
             if made > first:
                 return Gap(first, int(made) - first, str(reason))
-        return Gap(first, 1, DAMAGED) if self._torn else None
+        return Gap(first, 1, DAMAGED) if self._ends_in_damage else None
 
     def remove_before(self, segment: int) -> None:
-        for number in self._segments():
+        for number in self._segment_numbers():
             if number < segment:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(self._segment_path(number))
@@ -86,33 +96,34 @@ class JournalReader:
             os.rename(self.path, removed)
         shutil.rmtree(removed, ignore_errors=True)
 
-    def _gap_before(self, fields: dict[str, Any]) -> Gap | None:
-        number = fields.get("n")
+    def _gap_before(self, record: StoredRecord) -> Gap | None:
+        number, fields = record.number, record.fields
         if number is None:
             if self._next is None:  # earlier segments were converted and removed, unless this is the first
                 self._next = 0 if self.segment == 1 else fields.get("next")
             return None
         first = self._next if self._next is not None else 0 if self.segment == 1 else number
-        self._next, self._torn = max(first, number + 1), False
+        self._next, self._ends_in_damage = max(first, number + 1), False
         return Gap(first, number - first, str(fields.get("gap", DAMAGED))) if number > first else None
 
-    def _records(self, file: BinaryIO, *, growing: bool) -> Iterator[Record]:
+    def _read_records(self, file: BinaryIO, *, growing: bool) -> Iterator[StoredRecord]:
         size = os.fstat(file.fileno()).st_size
         while self._offset < size:
             file.seek(self._offset)
             head = file.read(format.HEAD_BYTES)
-            lengths = self._lengths(head)
+            lengths = self._parse_head(head)
             end = self._offset + format.HEAD_BYTES + (lengths[0] + lengths[1] if lengths else 0)
             if end > size and growing:
                 return  # it is being written
-            record = self._record(file, *lengths) if lengths and end <= size else None
+            record = self._read_record(file, *lengths) if lengths and end <= size else None
             if record is None:
-                self._offset, self._torn = _find_magic(file, self._offset + 1, size), True
+                self._offset, self._ends_in_damage = _find_magic(file, self._offset + 1, size), True
             else:
                 self._offset = end
                 yield record
 
-    def _lengths(self, head: bytes) -> tuple[int, int, int] | None:
+    def _parse_head(self, head: bytes) -> tuple[int, int, int] | None:
+        """Returns the lengths of a record's JSON and blobs, and their CRC. None if the head is damaged."""
         body, check = head[: format.HEAD.size], head[format.HEAD.size :]
         if len(head) < format.HEAD_BYTES or check != format.HEAD_CHECK.pack(zlib.crc32(body)):
             return None
@@ -123,14 +134,14 @@ class JournalReader:
             )
         return (text_bytes, blob_bytes, crc) if magic == format.MAGIC else None
 
-    def _record(self, file: BinaryIO, text_bytes: int, blob_bytes: int, crc: int) -> Record | None:
+    def _read_record(self, file: BinaryIO, text_bytes: int, blob_bytes: int, crc: int) -> StoredRecord | None:
         text, body = file.read(text_bytes), file.read(blob_bytes)
         if zlib.crc32(body, zlib.crc32(text)) != crc:
             return None
         try:
             fields = json.loads(text)
             if b"\\ud" in text:
-                fields = _encodable(fields)
+                fields = _escape_surrogates(fields)
             blobs, start = [], 0
             for size in fields.get("sizes", ()):
                 blobs.append(body[start : start + size])
@@ -138,9 +149,9 @@ class JournalReader:
             numbered = all(isinstance(fields.get(key, 0), int) for key in ("n", "next"))
         except (ValueError, TypeError, AttributeError, RecursionError):
             return None
-        return Record(fields, blobs, self.segment) if numbered else None
+        return StoredRecord(fields, blobs, self.segment) if numbered else None
 
-    def _segments(self) -> list[int]:
+    def _segment_numbers(self) -> list[int]:
         try:
             stems = [name.removesuffix(format.SEGMENT_SUFFIX) for name in os.listdir(self.path)]
         except (FileNotFoundError, NotADirectoryError):
@@ -151,12 +162,12 @@ class JournalReader:
         return os.path.join(self.path, format.segment_name(number))
 
 
-def _encodable(value: Any) -> Any:
-    """File names and arguments that are not UTF-8 hold lone surrogates, which no later format can."""
+def _escape_surrogates(value: Any) -> Any:
+    """Escapes lone surrogates, which come from file names that are not UTF-8 and which OTLP cannot hold."""
     if isinstance(value, dict):
-        return {_encodable(key): _encodable(each) for key, each in value.items()}
+        return {_escape_surrogates(key): _escape_surrogates(each) for key, each in value.items()}
     if isinstance(value, list):
-        return [_encodable(each) for each in value]
+        return [_escape_surrogates(each) for each in value]
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 

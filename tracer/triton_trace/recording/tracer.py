@@ -7,10 +7,9 @@ import sys
 from collections.abc import Callable, Sequence
 
 from triton_trace.base import guard, interpreter
-from triton_trace.base.interpreter import startup_variables
 from triton_trace.base.settings import Settings
 from triton_trace.hooks.compiles import CompileRef, Compiles
-from triton_trace.journal import Attributes, Span
+from triton_trace.journal import Attributes, Span, records
 from triton_trace.journal.writer import JournalWriter
 from triton_trace.recording import identity, process
 from triton_trace.recording.patches import Patches
@@ -55,17 +54,17 @@ class Tracer:
         """A draft is sent only if the process dies before a span with its id supersedes it."""
         if spans:
             self.describe_process()
-            self.record({"type": "spans", "spans": spans, "draft": draft}, attachments)
+            self.record(records.Spans(spans=spans, draft=draft), attachments)
 
     def record_use(self, ref: CompileRef) -> None:
-        self.record({"type": "use", "id": ref.id})
+        self.record(records.KernelUsed(id=ref.id))
 
-    def record(self, fields: dict[str, object], blobs: Sequence[bytes] = ()) -> None:
-        if not self.recording and fields.get("id") not in self.compiles.open:  # those end as they began
+    def record(self, record: records.Record, blobs: Sequence[bytes] = ()) -> None:
+        if not self.recording and getattr(record, "id", None) not in self.compiles.open:  # those are recorded whole
             return
         if self._resource is None:
             self.describe_process()
-        self._journal.append(fields, blobs)
+        self._journal.append(records.to_fields(record), blobs)
         if self._journal.is_open:
             self._has_journaled = True
             self._starter.keep_running()
@@ -84,18 +83,17 @@ class Tracer:
             self._watch_multiprocessing_exit()
         self._resource = resource
         triton_file = getattr(sys.modules.get("triton"), "__file__", None) or ""
-        self._journal.describe(
-            {
-                "resource": {**process.fixed_resource(self.settings, self.process_id), **resource},
-                "settings": {"inline_ir": self.settings.inline_ir, "max_disk": self.settings.max_disk},
-                "origin": {
-                    "python": interpreter.executable(),
-                    "triton_path": os.path.dirname(os.path.dirname(triton_file)),
-                    "variables": startup_variables(),
-                    "owner": self.made_job,
-                },
-            }
+        description = records.Process(
+            resource={**process.fixed_resource(self.settings, self.process_id), **resource},
+            settings=records.Limits(inline_ir=self.settings.inline_ir, max_disk=self.settings.max_disk),
+            origin=records.PythonOrigin(
+                python=interpreter.executable(),
+                triton_path=os.path.dirname(os.path.dirname(triton_file)),
+                variables=interpreter.startup_variables(),
+                owner=self.made_job,
+            ),
         )
+        self._journal.describe(vars(description))
 
     def flush(self, timeout: float | None) -> bool:
         _call_all(self._flush_callbacks if self.recording else ())

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from triton_trace.base.guard import guarded
 from triton_trace.journal import Attributes, Span
+from triton_trace.journal.records import Process
 from triton_trace.replay import inline, recipes
 from triton_trace.replay.task import AUTOTUNE_LOSER, FAILURE, OTHER, Origin, Task
 from triton_trace.sidecar.convert.compile_state import CompileState
@@ -23,50 +24,44 @@ from triton_trace_proto.recipe import Recipe
 
 
 @dataclass(frozen=True)
-class Process:
-    """A journal's `process` record."""
+class ReplayRequest:
+    """What the replay queue needs to replay one compile."""
 
-    resource: Attributes = field(default_factory=lambda: {common.SERVICE_NAME: common.DEFAULT_SERVICE})
-    settings: dict[str, int] = field(default_factory=dict)
-    origin: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class ReplayOrder:
     task: Task
     recipe: Recipe
     source: bytes
     cubin: bytes
 
 
-class CompileSpans:
-    def __init__(self, outlet: OutboxWriter, ir_url: str | None) -> None:
-        self._outlet = outlet
+class CompileSpanWriter:
+    def __init__(self, outbox: OutboxWriter, ir_url: str | None) -> None:
+        self._outbox = outbox
         self._ir_url = ir_url
 
     def add_progress(self, process: Process, state: CompileState, heartbeat: int) -> None:
+        """Writes a span that shows how far an unfinished compile has come."""
         for text in state.functions:
-            self._outlet.add_content(text)
-        attributes = {**_identity(state), common.KIND: common.KIND_PROGRESS, names.STAGE: state.stage}
+            self._outbox.add_content(text)
+        attributes = {**_compile_attributes(state), common.KIND: common.KIND_PROGRESS, names.STAGE: state.stage}
         if state.stage is not None:
             attributes[names.CACHE] = "miss"
         span_id = ids.span_id(state.id, "progress", state.stage, heartbeat)
         name = f"compiling {state.attributes[common.KERNEL_NAME]}"
         span = Span(name, state.id, span_id, ids.span_id(state.id), state.start_ns, state.last_ns, attributes)
-        self._outlet.add_span(process.resource, span)
+        self._outbox.add_span(process.resource, span)
 
-    def add_ended(self, process: Process, state: CompileState) -> ReplayOrder | None:
-        """For a compile that has its status. Returns what replay needs, if there is anything to replay."""
+    def add_ended(self, process: Process, state: CompileState) -> ReplayRequest | None:
+        """Writes the spans and attachments of an ended compile. Returns its replay request, if it can be replayed."""
         paths = _path_table(state)
-        order = self._order(process, state, paths)
+        request = self._replay_request(process, state, paths)
         for text in state.functions:
-            self._outlet.add_content(text)
+            self._outbox.add_content(text)
         digests = {
-            stage: self._outlet.add_content(content, base_of(stage, content, paths))
+            stage: self._outbox.add_content(content, base_of(stage, content, paths))
             for stage, content in state.outputs.items()
         }
         attributes: Attributes = {
-            **_identity(state),
+            **_compile_attributes(state),
             common.KIND: common.KIND_COMPILE,
             names.IR_STAGES: list(digests),
             names.IR_DIGESTS: list(digests.values()),
@@ -75,73 +70,73 @@ class CompileSpans:
             **_fingerprints(state.outputs),
         }
         links = list(state.links)
-        if order is not None:
-            attributes[names.RECIPE_ID] = order.task.recipe_id
-            attributes[names.RECIPE_SOURCE_DIGEST] = order.recipe.source
-            recipe_trace = ids.recipe_trace_id(order.task.recipe_id)
+        if request is not None:
+            attributes[names.RECIPE_ID] = request.task.recipe_id
+            attributes[names.RECIPE_SOURCE_DIGEST] = request.recipe.source
+            recipe_trace = ids.recipe_trace_id(request.task.recipe_id)
             links.append((recipe_trace, ids.span_id(recipe_trace)))
         error = None if attributes[names.STATUS] == "ok" else str(attributes.get(names.ERROR_MESSAGE, "failed"))
         name = f"compile {attributes[common.KERNEL_NAME]}"
         root = Span(
             name, state.id, ids.span_id(state.id), None, state.start_ns, state.last_ns, attributes, links, error
         )
-        self._add_stages(process, state, root, digests)
+        self._add_stage_spans(process, state, root, digests)
         if state.passes:
-            self._add_inline(process, state, root, paths)
-        self._outlet.add_span(process.resource, root)
-        return order
+            self._add_inline_passes(process, state, root, paths)
+        self._outbox.add_span(process.resource, root)
+        return request
 
-    def _add_stages(self, process: Process, state: CompileState, root: Span, digests: dict[str, str]) -> None:
+    def _add_stage_spans(self, process: Process, state: CompileState, root: Span, digests: dict[str, str]) -> None:
         for stage, (start, end) in state.stage_windows(root.end_ns).items():
             attributes: Attributes = {common.KIND: common.KIND_STAGE, common.COMPILE_ID: state.id, names.STAGE: stage}
             if stage in digests:
                 content = state.outputs[stage]
                 attributes |= {names.IR_DIGEST: digests[stage], names.IR_SIZE: len(content)}
                 attributes[names.IR_URL] = self._ir_url and self._ir_url + digests[stage]
-                if (limit := process.settings.get("inline_ir")) and stage not in backends.BINARY_STAGES:
+                if (limit := process.settings.inline_ir) and stage not in backends.BINARY_STAGES:
                     attributes[names.IR_TEXT] = content[:limit].decode(errors="ignore")
             error = root.error if stage == state.stage and stage not in digests else None
             span_id = ids.stage_span_id(state.id, stage)
             span = Span(f"stage {stage}", state.id, span_id, root.span_id, start, end, attributes, (), error)
-            self._outlet.add_span(process.resource, span)
+            self._outbox.add_span(process.resource, span)
 
     @guarded
-    def _add_inline(self, process: Process, state: CompileState, root: Span, paths: list[str]) -> None:
+    def _add_inline_passes(self, process: Process, state: CompileState, root: Span, paths: list[str]) -> None:
         result, attachments = inline.inline_result(state.id, paths, state.passes)
-        output = ReplayOutput(self._outlet, self._ir_url)
+        output = ReplayOutput(self._outbox, self._ir_url)
         output.add_inline(process.resource, root, result, attachments)
         whole = (root.start_ns, root.end_ns)
         output.add_passes(process.resource, state.id, whole, state.stage_windows(root.end_ns), result)
 
     @guarded
-    def _order(self, process: Process, state: CompileState, paths: list[str]) -> ReplayOrder | None:
-        facts: Any = state.recipe
-        if facts is None or state.attributes.get(names.PASSES_MODE) == "off":
+    def _replay_request(self, process: Process, state: CompileState, paths: list[str]) -> ReplayRequest | None:
+        inputs = state.recipe
+        if inputs is None or state.attributes.get(names.PASSES_MODE) == "off":
             return None
         # What the passes made before a stage that the user replaced did not lead to this compile's code.
         overridden: Any = state.attributes.get(names.OVERRIDDEN) or ()
-        source_stage = [facts["source_stage"], *(stage for stage in overridden if stage in backends.MLIR_STAGES)][-1]
+        source_stage = [inputs.source_stage, *(stage for stage in overridden if stage in backends.MLIR_STAGES)][-1]
         if source_stage not in state.outputs or source_stage not in backends.MLIR_STAGES:
             return None  # as for a PTX file: it has no passes
         source = portable.portable(source_stage, state.outputs[source_stage], paths)
         recipe, origin = recipes.make_recipe(
             source=source,
             paths=paths,
-            cwd=facts.get("cwd", ""),
+            cwd=inputs.cwd,
             source_stage=source_stage,
-            language=facts["language"],
-            target=facts["target"],
-            options=facts["options"],
-            env=facts["env"],
+            language=inputs.language,
+            target=inputs.target,
+            options=inputs.options,
+            env=inputs.env,
             triton_version=str(process.resource[common.TRITON_VERSION]),
             triton_build=str(process.resource[common.TRITON_BUILD]),
-            origin=msgspec.convert({**process.origin, "tools": facts["tools"]}, Origin),
+            origin=msgspec.convert({**vars(process.origin), "tools": inputs.tools}, Origin),
         )
-        self._outlet.add_content(source)
-        # Inline passes have drawn their own spans; replay then adds only what the assembler and the compiler print.
+        self._outbox.add_content(source)
+        # Inline passes have their spans already; replay then adds only what the assembler and the compiler print.
         window = (0, 0) if state.passes else (state.start_ns, state.last_ns)
         task = Task(
-            recipe_id=self._outlet.add_content(recipe.encode()),
+            recipe_id=self._outbox.add_content(recipe.encode()),
             compile_id=state.id,
             kernel=str(state.attributes[common.KERNEL_NAME]),
             paths=paths,
@@ -151,15 +146,15 @@ class CompileSpans:
             resource={name: value for name, value in process.resource.items() if value is not None},
             origin=origin,
         )
-        return ReplayOrder(task, recipe, source, state.outputs.get("cubin", b""))
+        return ReplayRequest(task, recipe, source, state.outputs.get("cubin", b""))
 
 
-def _identity(state: CompileState) -> Attributes:
+def _compile_attributes(state: CompileState) -> Attributes:
     return {**state.attributes, common.COMPILE_ID: state.id}
 
 
 def _path_table(state: CompileState) -> list[str]:
-    """Later stages only lose locations, unless the user replaced one."""
+    """Returns the source paths in a compile's IR. Only the first stage and overridden stages can add any."""
     overridden: Any = state.attributes.get(names.OVERRIDDEN) or ()
     stages = [stage for stage in (*list(state.outputs)[:1], *overridden) if stage in backends.MLIR_STAGES]
     return list(dict.fromkeys(path for stage in stages for path in portable.path_table(state.outputs.get(stage, b""))))
@@ -176,6 +171,7 @@ def _fingerprints(outputs: dict[str, bytes]) -> Attributes:
 
 
 def _urgency(attributes: Attributes) -> int:
+    """Returns the compile's priority in the replay queue."""
     is_candidate = attributes.get(names.AUTOTUNE_ID) is not None
     if attributes[names.STATUS] == "crashed" or (attributes[names.STATUS] == "failed" and not is_candidate):
         return FAILURE

@@ -1,12 +1,10 @@
-"""A compile as the journal has told it so far."""
+"""Builds up the state of one compile from its journal records."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from triton_trace.journal import Attributes
-from triton_trace.journal.reader import Record
+from triton_trace.journal import Attributes, records
 from triton_trace.replay.inline import Step
 
 
@@ -18,6 +16,8 @@ class StageState:
 
 @dataclass
 class CompileState:
+    """What the records that were read so far say about one compile."""
+
     id: str
     start_ns: int
     last_ns: int  # the latest time at which it is known to have been running
@@ -25,39 +25,41 @@ class CompileState:
     links: list[tuple[str, str]]
     functions: list[bytes]
     segment: int  # where it begins: the journal is kept from there until it ends
-    recipe: dict[str, Any] | None = None
+    recipe: records.RecipeInputs | None = None
     stage: str | None = None
     stages: dict[str, StageState] = field(default_factory=dict)
     outputs: dict[str, bytes] = field(default_factory=dict)
     passes: list[Step] = field(default_factory=list)
     # Records were lost while it was open. Its end may be among them, so it cannot be called running or crashed.
-    uncertain: bool = False
+    has_gap: bool = False
     reported: tuple[str | None, int] | None = None  # stage and heartbeat of the latest progress span
 
-    @classmethod
-    def begun(cls, record: Record) -> CompileState:
-        fields = record.fields
-        links = [(trace_id, span_id) for trace_id, span_id in fields["links"]]
-        return cls(fields["id"], fields["t"], fields["t"], fields["attributes"], links, record.blobs, record.segment)
+    def apply(self, record: records.CompileRecord, blobs: list[bytes]) -> None:
+        """Updates the state from a record that follows the compile's CompileBegin."""
+        match record:
+            case records.CompileFacts():
+                self.attributes |= record.attributes
+                self.recipe = record.recipe
+            case records.StageBegin():
+                self._advance(record.t, ends_stage=True)
+                self.stage = record.name
+                self.stages[record.name] = StageState(record.t)
+            case records.StageOutput():
+                self.outputs |= dict(zip(record.stages, blobs, strict=True))
+                self._advance(record.t, ends_stage=self.stage in record.stages)
+            case records.InlinePass():
+                text = blobs[0] if blobs else None
+                self.passes.append(Step(self.stage or "", record.name, record.options, record.ns, text))
+            case records.CompileEnd():
+                self.attributes |= record.attributes
+                self._advance(record.t, ends_stage=True)
+                self.last_ns = record.t  # a heartbeat may have moved it past the end
 
-    def apply(self, record: Record) -> None:
-        fields = record.fields
-        now = fields.get("t")
-        self.last_ns = max(self.last_ns, now or 0)
-        self.attributes |= fields.get("attributes", {})
-        self.recipe = fields.get("recipe", self.recipe)
-        if fields["type"] == "output":
-            self.outputs |= dict(zip(fields["stages"], record.blobs, strict=True))
-        if fields["type"] == "pass":
-            text = record.blobs[0] if record.blobs else None
-            step = Step(self.stage or "", fields.get("name"), fields.get("options", ""), fields.get("ns", 0), text)
-            self.passes.append(step)
-        ends_stage = fields["type"] in ("stage", "end") or self.stage in fields.get("stages", ())
+    def _advance(self, now_ns: int, *, ends_stage: bool) -> None:
+        self.last_ns = max(self.last_ns, now_ns)
         if ends_stage and self.stage is not None and self.stages[self.stage].end_ns is None:
-            self.stages[self.stage].end_ns = now
-        if fields["type"] == "stage":
-            self.stage = fields["name"]
-            self.stages[fields["name"]] = StageState(fields["t"])
+            self.stages[self.stage].end_ns = now_ns
 
     def stage_windows(self, end_ns: int) -> dict[str, tuple[int, int]]:
+        """Returns each stage's start and end time. A stage that never ended lasts until `end_ns`."""
         return {name: (stage.start_ns, stage.end_ns or end_ns) for name, stage in self.stages.items()}
