@@ -97,7 +97,9 @@ def main() -> None:
     parser.add_argument("--keep", type=Path)
     arguments = parser.parse_args()
     with contextlib.ExitStack() as stack:
-        job = stack.enter_context(Job(arguments.keep or stack.enter_context(tempfile.TemporaryDirectory())))
+        job = stack.enter_context(
+            Job(arguments.keep or stack.enter_context(tempfile.TemporaryDirectory()), replay=True)
+        )
         if not job.dir.exists():
             fill(job, arguments.compiles)
         rows = measure(job)

@@ -3,6 +3,8 @@
 import json
 import socket
 
+import pytest
+
 from tests.support.collector import Collector
 from tests.support.jobs import free_port
 from tests.support.scripted_backend import ScriptedBackend
@@ -22,6 +24,7 @@ def diagnose(job, *flags, code=0, **variables):
     return found["broken"], {check["link"]: (check["status"], check["detail"]) for check in reversed(found["checks"])}
 
 
+@pytest.mark.replay
 def test_a_sound_folder_and_what_earlier_jobs_left(job):
     job.expects_faults = True
     job.run(
@@ -66,6 +69,7 @@ def test_a_collector_that_hangs(job, monkeypatch):
         assert (broken, checks["drops"][0]) == ("settings", "skipped")
 
 
+@pytest.mark.replay
 def test_through_a_collector_and_its_tokens(job, monkeypatch):
     monkeypatch.setattr(reading, "PATIENCE_SECONDS", 120)
     with Collector(job.home / "collector", token="full", write_token="writer") as collector:

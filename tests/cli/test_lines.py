@@ -16,6 +16,8 @@ import triton
 from tests.support.programs import ROOT
 from triton_trace_collector.errors import TraceError
 
+pytestmark = pytest.mark.replay
+
 PROFILES = ROOT / "tests" / "data" / "ncu"
 PROFILE = gzip.decompress((PROFILES / "sass.csv.gz").read_bytes())
 PROGRAM = """

@@ -47,7 +47,7 @@ PROGRAM = f"""
 
 @pytest.fixture(scope="module")
 def cli(make_job):
-    job = make_job()
+    job = make_job(replay=True)
     job.run(
         "from tests.support import kernels; kernels.compile_ahead('add')",
         TRITON_TRACE_JOB="earlier",

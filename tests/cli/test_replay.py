@@ -17,6 +17,8 @@ from triton_trace_proto.names import compiles as names
 from triton_trace_proto.outbox import Outbox
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
+pytestmark = pytest.mark.replay
+
 PROGRAM = """
     import sys
     from tests.support import kernels

@@ -169,6 +169,7 @@ def test_ctrl_c_ends_run_as_it_ends_the_command(job):
         assert process.wait() == -signal.SIGINT
 
 
+@pytest.mark.replay
 def test_children_share_a_job_and_replay_is_waited_for(job):
     both = f'"$0" -c "{LAUNCH}"; cd /; "$0" -c "{LAUNCH}"'
     result = job.cli("run", "--target", "cuda:80", "--dir", "trace", "--", "sh", "-c", both, sys.executable)
@@ -188,6 +189,7 @@ def other_python(tmp_path_factory):
     return python, lend_triton(python)
 
 
+@pytest.mark.replay
 def test_another_interpreter_keeps_its_sitecustomize_and_its_path(job, other_python):
     job.script("import builtins; builtins.customized = __name__", "mine/sitecustomize.py")
     report = "import sys, sitecustomize; print(customized, sitecustomize.__file__, sys.path)"
@@ -198,6 +200,7 @@ def test_another_interpreter_keeps_its_sitecustomize_and_its_path(job, other_pyt
     assert [(row.kernel, row.passes_state) for row in job.compiles()] == [("add", "verified")]
 
 
+@pytest.mark.replay
 def test_python_without_site(job, other_python):
     python, site = other_python
     path = os.pathsep.join([str(site), str(ROOT)])

@@ -239,6 +239,7 @@ def test_the_documented_backup_of_a_store_in_use_restores(tmp_path):
         assert TraceFolder(str(tmp_path / "backup")).limits(restored.store) == Policy(None, 1 << 40)
 
 
+@pytest.mark.replay
 def test_python_reads_a_job_that_has_just_ended_and_the_docs_examples_run(job):
     job.run("""
         from tests.support import kernels

@@ -95,6 +95,7 @@ def test_only_an_open_connection_has_a_user(monkeypatch, without, listen, connec
         assert peers.uid_of(address, peer) is None
 
 
+@pytest.mark.replay
 def test_whatever_the_umask_no_file_is_open_to_other_users(job):
     job.dir.mkdir(0o755)
     umask = os.umask(0)

@@ -157,7 +157,7 @@ COMPILED = ("mixed", "laid_out", "opaque", "on_amd")
 
 @pytest.fixture(scope="module")
 def run(make_job):
-    job = make_job(**IDENTITY)
+    job = make_job(replay=True, **IDENTITY)
     job.script(HELPERS, f"{FOLDER}/helpers.py")
     job.run(job.script(PROGRAM, f"{FOLDER}/train.py"))
     job.flush()
@@ -257,6 +257,7 @@ def test_every_way_to_ask_strips_by_default_and_a_collector_imports_the_result(r
         assert served == remote.bundle("tuned", strip=True) and b"annika" not in every_byte(served)
 
 
+@pytest.mark.replay
 def test_a_stripped_bundle_can_be_replayed_by_its_receiver(job, tmp_path_factory):
     job.run(PENDING, TRITON_TRACE_TARGET="cuda:90")
     job.stop_sidecars()

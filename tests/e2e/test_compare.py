@@ -21,7 +21,7 @@ if sys.argv[2:]:
 
 @pytest.fixture(scope="module")
 def run(make_job):
-    job = make_job(triton="3.9")
+    job = make_job(replay=True, triton="3.9")
     old = make_job(triton="3.6").variables["PYTHONPATH"]
     program = job.script(PROGRAM)
     job.run(program, 3, TRITON_TRACE_JOB="old", PYTHONPATH=old)

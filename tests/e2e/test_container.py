@@ -9,6 +9,8 @@ from tests.support.collector import Collector
 from tests.support.jobs import Job, wait_until
 from tests.support.programs import program
 
+pytestmark = pytest.mark.replay
+
 
 @pytest.fixture
 def in_container():

@@ -19,7 +19,7 @@ DEATHS = {"abort": signal.SIGABRT, "segfault": signal.SIGSEGV, "kill": signal.SI
 
 @pytest.fixture(scope="module")
 def run(make_job):
-    job = make_job(TRITON_TRACE_JOB="troubled")
+    job = make_job(replay=True, TRITON_TRACE_JOB="troubled")
     traced = job.run(PROGRAM, *RAISING, "printed_error")
     job.run(PROGRAM, "printed_error")
     deaths = {name: job.run(PROGRAM, name, check=False) for name in DEATHS}

@@ -60,7 +60,7 @@ def stack(make_job, tmp_path_factory):
         httpx.Client(base_url=f"{url}/api/v1", timeout=120) as prometheus,
     ):
         wait_until(lambda: values(prometheus, "triton_trace_store_up"), "a scrape of the empty collector")
-        job = make_job(TRITON_TRACE_ENDPOINT=collector.url, TRITON_TRACE_TOKEN=TOKEN)
+        job = make_job(replay=True, TRITON_TRACE_ENDPOINT=collector.url, TRITON_TRACE_TOKEN=TOKEN)
         job.run(JOB)
         job.flush()
         yield collector, prometheus

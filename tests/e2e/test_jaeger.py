@@ -26,7 +26,7 @@ LOOPBACK_ONLY = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--
 def collector(make_job, tmp_path_factory):
     program("jaeger-query")
     with Collector(tmp_path_factory.mktemp("collector")) as collector:
-        job = make_job(TRITON_TRACE_ENDPOINT=collector.url)
+        job = make_job(replay=True, TRITON_TRACE_ENDPOINT=collector.url)
         for name in ("first", "second"):
             job.run(JOB, TRITON_TRACE_JOB=name)
             job.flush()

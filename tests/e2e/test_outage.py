@@ -4,6 +4,8 @@ from tests.support.collector import Collector
 from tests.support.jobs import wait_until
 from tests.support.scripted_backend import ScriptedBackend
 
+pytestmark = pytest.mark.replay
+
 PROGRAM = """
 from tests.support import kernels
 from triton_trace import nogpu

@@ -45,7 +45,7 @@ kernels.launch("gemm", BLOCK_M=128, BLOCK_N=256, BLOCK_K=32)
 
 @pytest.fixture(scope="module")
 def run(make_job):
-    job = make_job()
+    job = make_job(replay=True)
     program = job.script(PROGRAM)
     for rank in range(2):
         job.run(program, RANK=rank, TRITON_TRACE_JOB="tuned", TRITON_CACHE_DIR=job.home / f"cache{rank}")

@@ -12,6 +12,8 @@ from triton_trace_collector import open as open_traces
 from triton_trace_collector.base import clock
 from triton_trace_proto.names.compiles import LOST_AFTER_SECONDS
 
+pytestmark = pytest.mark.replay
+
 PROGRAM = """
 import sys
 

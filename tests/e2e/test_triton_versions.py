@@ -22,7 +22,7 @@ with contextlib.suppress(AssertionError):
 
 @pytest.mark.parametrize("version", TRITON_VERSIONS)
 def test_a_miss_a_hit_and_a_failure(tmp_path, version):
-    with Job(tmp_path, triton=version) as job:
+    with Job(tmp_path, triton=version, replay=True) as job:
         assert job.run(PROGRAM).stderr == ""
         job.flush()
         miss, hit, failure = job.details()

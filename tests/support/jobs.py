@@ -9,11 +9,14 @@ import sys
 import textwrap
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
 import triton_trace_collector
 from tests.support.programs import ROOT, triton_path
+from tests.support.terminal import Cli
+from triton_trace.base.settings import Settings
 from triton_trace.sidecar import control
 from triton_trace.spool import starter
 from triton_trace_proto import folder
@@ -22,21 +25,23 @@ from triton_trace_proto.outbox import Outbox
 # `make test-triton VERSION=3.6` sets this, for the tests that are marked `versions`.
 DEFAULT_VERSION = os.environ.get("TEST_TRITON_VERSION")
 _FOREIGN = ("TRITON_", "_TRITON_", "OTEL_", "TORCHELASTIC_", "SLURM_", "PYTEST_", "RANK", "TRACEPARENT", "PYTHONPATH")
+_QUERIES = {"ls", "show", "ir", "diff", "search", "lines", "why", "report", "compare", "bundle", "import", "export"}
 
 
 class Job:
     """A scratch home for traced programs.
 
-        job.run("import triton ...", TRITON_TRACE_PASSES="off")   # a script's text, traced by the variable alone
+        job.run("import triton ...", TRITON_TRACE_JOB="train")    # a script's text, traced by the variable alone
         job.flush()
         with job.traces() as traces: ...
         job.json("ls")                                            # the CLI, with --json
 
     Variables given to the constructor hold for every program; a value of None unsets one. `close()` fails if the
-    tracer swallowed an error or left a sidecar behind.
+    tracer swallowed an error or left a sidecar behind. Replay is slow, so programs run with TRITON_TRACE_PASSES=off
+    unless `replay` is true. The fixtures set it for a test or module that is marked `replay`.
     """
 
-    def __init__(self, home, *, triton=DEFAULT_VERSION, **variables):
+    def __init__(self, home, *, triton=DEFAULT_VERSION, replay=False, **variables):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
         self.dir = self.home / "trace"
@@ -46,9 +51,11 @@ class Job:
         self._started = []
         self.variables = {
             "TRITON_TRACE_DIR": self.dir,
+            "TRITON_TRACE_PASSES": None if replay else "off",
             "TRITON_CACHE_DIR": self.cache,
             "TORCHINDUCTOR_CACHE_DIR": self.home / "inductor",
             "TRITON_DEFAULT_FP_FUSION": "1",  # Triton 3.9 warns on stderr without it
+            "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads spin at each import
             "PYTHONPATH": os.pathsep.join(filter(None, [triton_path(triton), str(ROOT)])),
             **variables,
         }
@@ -75,6 +82,9 @@ class Job:
         return _finish(self.start(program, *arguments, traced=traced, **variables), check)
 
     def cli(self, *arguments, check=True, text=True, **variables):
+        """Runs `triton-trace`. A query runs in the test's own process, which saves most of its time."""
+        if arguments[0] in _QUERIES:
+            return Cli(self)(*arguments, code=0 if check else None, text=text, **variables)
         environment = self.environment(traced=False, **variables)
         return _finish(self._start(["-m", "triton_trace_collector", *arguments], environment, text=text), check)
 
@@ -83,11 +93,9 @@ class Job:
 
     def flush(self, **variables):
         """Finishes all pending work, replay included."""
-        program = (
-            "from triton_trace.base.settings import Settings; from triton_trace.sidecar import control; "
-            "result = control.drain(Settings.from_environment()); assert result.done, result"
-        )
-        self.run(["-c", program], traced=False, **variables)
+        with mock.patch.dict(os.environ, self.environment(traced=False, **variables), clear=True):
+            result = control.drain(Settings.from_environment())
+        assert result.done, result
 
     @contextlib.contextmanager
     def traces(self):
@@ -120,10 +128,10 @@ class Job:
         """The sidecars of this job's folder, found by the lock that each holds."""
         held = {starter.lock_path(spool) for spool in folder.spools(str(self.dir))}
         found = []
-        for process in psutil.process_iter(["cmdline"]):
-            with contextlib.suppress(OSError):
-                is_sidecar = "triton-trace-sidecar" in (process.info["cmdline"] or ())
-                if is_sidecar and os.readlink(f"/proc/{process.pid}/fd/{starter.LOCK_FD}") in held:
+        for pid in psutil.pids() if held else ():
+            with contextlib.suppress(OSError, psutil.Error):
+                holds_lock = os.readlink(f"/proc/{pid}/fd/{starter.LOCK_FD}") in held
+                if holds_lock and "triton-trace-sidecar" in (process := psutil.Process(pid)).cmdline():
                     found.append(process)
         return found
 

@@ -12,11 +12,16 @@ import sys
 import termios
 from unittest import mock
 
+import pytest
+
 from triton_trace_collector.cli.main import main
 
 
 class Cli:
-    """`Cli(job)("ls")` has the job's variables, and returns a CompletedProcess."""
+    """`Cli(job)("ls")` has the job's variables and folder, and returns a CompletedProcess.
+
+    The exit code must be `code`, unless that is None.
+    """
 
     def __init__(self, job):
         self.job = job
@@ -24,16 +29,18 @@ class Cli:
     def __call__(self, *arguments, code=0, text=True, **variables):
         streams = [io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) for _ in range(2)]
         with (
+            pytest.MonkeyPatch.context() as patch,
             mock.patch.dict(os.environ, self.job.environment(traced=False, **variables), clear=True),
             mock.patch.multiple(sys, argv=["triton-trace", *map(str, arguments)], stdout=streams[0], stderr=streams[1]),
         ):
+            patch.chdir(self.job.home)
             try:
                 main()
             except SystemExit as exit:
                 returned = exit.code
         out, err = (stream.buffer.getvalue() for stream in streams)
-        assert returned == code, (returned, out, err)
-        return subprocess.CompletedProcess(arguments, code, out.decode() if text else out, err.decode())
+        assert code in (None, returned), (returned, out, err)
+        return subprocess.CompletedProcess(arguments, returned, out.decode() if text else out, err.decode())
 
     def json(self, *arguments, **variables):
         return json.loads(self(*arguments, "--json", **variables).stdout)

@@ -53,7 +53,7 @@ SECRETS = {"AWS_SECRET_ACCESS_KEY": "s3cret-1", "TRITON_REDIS_HOST": "s3cret-2",
 @pytest.fixture(scope="module")
 def traced(make_job):
     """The program three times: untraced, which fills the cache; from that cache; and from an empty one."""
-    job = make_job()
+    job = make_job(replay=True)
     folder = "dé jà vu"
     job.script(LIBRARY, f"{folder}/library.py").write_bytes(LIBRARY.lstrip().replace("\n", "\r\n").encode())
     script = job.script(PROGRAM, f"{folder}/program.py")

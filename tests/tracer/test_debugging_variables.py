@@ -40,7 +40,7 @@ def snapshot(job):
 
 @pytest.fixture(scope="module")
 def runs(make_job):
-    job = make_job(TRITON_KERNEL_DUMP="1")
+    job = make_job(replay=True, TRITON_KERNEL_DUMP="1")
     job.variables |= {"TRITON_DUMP_DIR": job.home / "dumps", "TRITON_OVERRIDE_DIR": job.home / "overrides"}
     script = job.script(PROGRAM)
     job.untraced, job.untraced_files = job.run(script, traced=False), snapshot(job)

@@ -125,6 +125,7 @@ def test_what_another_backend_refused_goes_to_the_right_one(job):
     assert right.names() == ["mark a"]
 
 
+@pytest.mark.replay
 def test_a_refused_message_does_not_end_the_wait_for_a_later_replay(job):
     def answer(request):
         return 400 if any(span.name == "mark poison" for _, span in request.spans) else 200
@@ -228,6 +229,7 @@ def test_a_mistyped_backend_gives_a_warning_and_the_folder_has_the_spans(job):
     assert [span.name for _, span in job.outbox_spans()] == ["mark a"]
 
 
+@pytest.mark.replay
 def test_another_backend_gets_the_spans_and_the_ir_stays_in_the_folder(job):
     parent = "00-" + "ab" * 16 + "-" + "cd" * 8 + "-01"
     with ScriptedBackend() as backend:

@@ -3,6 +3,7 @@ import pytest
 pytestmark = pytest.mark.versions
 
 
+@pytest.mark.replay
 def test_gluon_kernels_are_traced_like_any_other(job):
     script = job.script(
         """

@@ -55,6 +55,7 @@ sys.exit(7)
 
 
 @pytest.mark.versions
+@pytest.mark.replay
 def test_same_keys_code_output_errors_exit_code_and_random_sequence(job):
     script = job.script(PROGRAM)
     plain = job.run(script, "plain.json", traced=False, check=False, TRITON_CACHE_DIR=job.home / "plain")

@@ -166,6 +166,7 @@ def test_tracing_goes_on_after_the_end_of_a_compile_was_dropped(job):
     assert [each.status for each in job.compiles()] == ["lost"] + ["ok"] * 40
 
 
+@pytest.mark.replay
 def test_names_that_are_not_utf_8(job):
     script = job.script("from tests.support import kernels; kernels.compile_ahead('add')", os.fsdecode(b"caf\xe9.py"))
     job.run(script, TRITON_TRACE_JOB=os.fsdecode(b"\xff"))

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.jobs import free_port, wait_until
 
+pytestmark = pytest.mark.replay
+
 KERNEL_CELL = """
 @triton.jit
 def fill(x_ptr, BLOCK: tl.constexpr):

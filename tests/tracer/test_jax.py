@@ -72,7 +72,7 @@ class Environment:
 
 @pytest.fixture(scope="module", params=["0.3", "0.4"])
 def environment(request, make_job):
-    return Environment(make_job(triton=None), request.param)
+    return Environment(make_job(replay=True, triton=None), request.param)
 
 
 @pytest.fixture(scope="module")

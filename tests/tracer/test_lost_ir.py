@@ -10,6 +10,8 @@ from tests.support.jobs import wait_until
 from tests.support.spans import STAGES, Process
 from triton_trace_proto import folder
 
+pytestmark = pytest.mark.replay
+
 COMPILE = "import triton_trace; from tests.support import kernels; kernels.compile_ahead('add'); triton_trace.flush()"
 
 

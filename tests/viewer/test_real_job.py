@@ -53,7 +53,7 @@ INTERPRETED = """
 
 @pytest.fixture(scope="module")
 def traced(make_job):
-    job = make_job(TRITON_TRACE_JOB=JOB, RANK=0)
+    job = make_job(replay=True, TRITON_TRACE_JOB=JOB, RANK=0)
     job.run(job.script(SCRIPT, f"{MARKUP}.py"))
     job.run(INTERPRETED, TRITON_INTERPRET=1)
     job.flush()

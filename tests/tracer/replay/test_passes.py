@@ -9,6 +9,8 @@ import pytest
 from tests.support import kernels
 from tests.support.replays import PTXAS, program
 
+pytestmark = pytest.mark.replay
+
 CORPUS = ["-m", "tests.support.kernels"]
 DUMPED = """
     import os, sys

@@ -13,6 +13,8 @@ from tests.support.jobs import wait_until
 from tests.support.programs import ROOT
 from tests.support.replays import PTXAS, program
 
+pytestmark = pytest.mark.replay
+
 ADD = "from tests.support import kernels; kernels.launch('add')"
 SOFTMAX = "from tests.support import kernels; kernels.launch('softmax')"
 
