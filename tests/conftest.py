@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import resource
 import threading
@@ -9,12 +10,23 @@ import pytest
 from tests.support.jobs import Job
 from triton_trace.base import guard
 
+_SLOWEST_FIRST = {"tracer": 0, "e2e": 1, "viewer": 2, "collector": 3}
+
 
 def pytest_configure():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # some tests abort the compiler
     for name in [name for name in os.environ if name.startswith(("TRITON_TRACE_", "OTEL_"))]:
         del os.environ[name]
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of the many child processes compiles every module
+
+
+def pytest_collection_modifyitems(items):
+    """Starts with the slowest folders, so that no worker is left with a long file at the end."""
+    items.sort(key=lambda item: min(_SLOWEST_FIRST.get(part, len(_SLOWEST_FIRST)) for part in item.path.parts[-3:]))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full garbage collection walks all that the test modules imported, torch included
 
 
 def pytest_addoption(parser):
@@ -76,18 +88,23 @@ def _nothing_leaks(tmp_path_factory):
         time.sleep(0.05)
 
 
+def _asks_for_replay(request):
+    return request.node.get_closest_marker("replay") is not None
+
+
 @pytest.fixture
-def job(tmp_path):
-    with Job(tmp_path) as job:
+def job(request, tmp_path):
+    with Job(tmp_path, replay=_asks_for_replay(request)) as job:
         yield job
 
 
 @pytest.fixture(scope="module")
-def make_job(tmp_path_factory):
-    """Makes jobs that last for a test module: `make_job(TRITON_TRACE_PASSES="off")`."""
+def make_job(request, tmp_path_factory):
+    """Makes jobs that last for a test module: `make_job(replay=True, RANK=3)`."""
     jobs = []
 
     def make(**arguments):
+        arguments.setdefault("replay", _asks_for_replay(request))
         jobs.append(Job(tmp_path_factory.mktemp("job"), **arguments))
         return jobs[-1]
 

@@ -200,6 +200,7 @@ def test_a_script_launches_with_tensors_like_the_jobs(run, job):
     )
 
 
+@pytest.mark.long
 def test_an_inductor_kernel(job, tmp_path_factory):
     inductor = {"TORCHINDUCTOR_CACHE_DIR": job.home / "torchinductor_annika", "TORCHINDUCTOR_COMPILE_THREADS": 1}
     model = job.script(MODEL, f"{FOLDER}/model.py")

@@ -160,7 +160,16 @@ def test_the_report_puts_failures_first_and_keeps_the_warning(run):
 
 
 @pytest.mark.parametrize(
-    "name", ["plain_global", "plain_callee", "failed_pass", "ptxas", "unknown_option", "shared_memory", "abort"]
+    "name",
+    [
+        "plain_global",
+        "failed_pass",
+        "abort",
+        *(
+            pytest.param(each, marks=pytest.mark.long)
+            for each in ("plain_callee", "ptxas", "unknown_option", "shared_memory")
+        ),
+    ],
 )
 def test_a_bundles_script_repeats_the_failure(run, name, tmp_path):
     detail = run.compiles[name]

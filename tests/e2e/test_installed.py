@@ -139,6 +139,7 @@ def trace_a_job_to_a_collector(job, python, program):
         assert b"compile count" in b"".join(stream)
 
 
+@pytest.mark.long
 def test_in_an_image_with_common_pins(job, wheel):
     trace_a_job_to_a_collector(job, *install_into_image(job, wheel, *PINNED_IMAGE))
 
@@ -160,6 +161,7 @@ def test_with_the_oldest_dependencies_that_it_allows(job, wheel):
     assert "typer>=0.16" in refusal(job, program, "ls")
 
 
+@pytest.mark.long
 def test_from_a_git_url_into_a_folder_where_no_pth_runs(job):
     # A repository of the working tree, which may be ahead of its own history or have none.
     git = ["git", "--git-dir", job.home / "repository", "--work-tree", ROOT]

@@ -74,7 +74,7 @@ def test_our_replies_are_jaegers_for_a_real_job(collector, jaeger):
     assert len(ours["data"]) >= 5  # two compiles, their launch counts, and one replay
 
 
-@pytest.mark.parametrize("job", ["first", "second"])
+@pytest.mark.parametrize("job", [pytest.param("first", marks=pytest.mark.long), "second"])
 def test_the_link_of_a_pass_opens_its_ir_in_a_browser(collector, jaeger, job):
     playwright = pytest.importorskip("playwright.sync_api")
     executable = program("chromium", "chromium-browser", "google-chrome")

@@ -36,7 +36,7 @@ def test_with_the_collector_down_the_job_runs_and_flush_later_delivers_everythin
         assert (job.outbox_spans(), collector.http.get(f"/api/traces/{compile['id']}").json()) == ([], trace)
 
 
-@pytest.mark.parametrize("to_collector", [True, False])
+@pytest.mark.parametrize("to_collector", [True, pytest.param(False, marks=pytest.mark.long)])
 def test_what_waits_for_a_collector_that_is_gone_can_be_redirected(job, tmp_path, to_collector):
     gone = "127.0.0.1:1"
     job.run(PROGRAM, TRITON_TRACE_ENDPOINT=gone)

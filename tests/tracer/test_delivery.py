@@ -36,7 +36,10 @@ def drain(job, backend=None, **settings):
     return control.drain(Settings(str(job.dir), backend and backend.url, **settings))
 
 
-@pytest.mark.parametrize("answer", [401, 404, 429, 500, 503, HANG])
+@pytest.mark.parametrize(
+    "answer",
+    [401, pytest.param(404, marks=pytest.mark.long), 429, pytest.param(500, marks=pytest.mark.long), 503, HANG],
+)
 def test_a_collector_in_trouble_costs_the_job_nothing_and_loses_nothing(job, answer):
     with ScriptedBackend(lambda request: answer) as backend:
         # Were the exit to wait this long for such a collector, the test would time out.
@@ -103,7 +106,12 @@ def test_too_large_is_split_and_what_is_still_too_large_is_kept(job):
 
 @pytest.mark.parametrize(
     "answer",
-    [(400, HTML, b"<h1>400 Bad Request"), (200, HTML, b"<p>Sign in"), 400, 413],
+    [
+        pytest.param((400, HTML, b"<h1>400 Bad Request"), marks=pytest.mark.long),
+        (200, HTML, b"<p>Sign in"),
+        pytest.param(400, marks=pytest.mark.long),
+        413,
+    ],
     ids=["400 in HTML", "200 in HTML", "400", "413"],
 )
 def test_what_is_refused_is_kept_for_a_redirect(job, answer):

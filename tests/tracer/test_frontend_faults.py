@@ -83,7 +83,9 @@ def work():
 }
 
 
-@pytest.mark.parametrize(("area", "places"), [("inductor", 5), ("interpreter", 3), ("inline", 3)])
+@pytest.mark.parametrize(
+    ("area", "places"), [pytest.param("inductor", 5, marks=pytest.mark.long), ("interpreter", 3), ("inline", 3)]
+)
 def test_the_job_goes_on_as_untraced(job, area, places):
     job.expects_faults = True
     variables = {"TRITON_INTERPRET": int(area == "interpreter"), "TORCHINDUCTOR_COMPILE_THREADS": 1}

@@ -70,7 +70,7 @@ class Environment:
         return done.stdout
 
 
-@pytest.fixture(scope="module", params=["0.3", "0.4"])
+@pytest.fixture(scope="module", params=[pytest.param("0.3", marks=pytest.mark.long), "0.4"])
 def environment(request, make_job):
     return Environment(make_job(replay=True, triton=None), request.param)
 

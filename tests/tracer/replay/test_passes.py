@@ -147,6 +147,7 @@ def test_a_library_and_a_tool_may_be_named_from_the_jobs_working_folder(job):
     assert ([each.passes_state for each in job.compiles()], (job.home / "runs").read_text()) == (["verified"], "..")
 
 
+@pytest.mark.long
 def test_unmodified_liger_is_verified(job):
     pytest.importorskip("liger_kernel")
     job.run(LIGER)
@@ -156,7 +157,9 @@ def test_unmodified_liger_is_verified(job):
     assert {each.passes_state for each in compiles} == {"verified"}
 
 
-@pytest.mark.parametrize("version", ["3.4", "3.5", "3.7", "3.8"])
+@pytest.mark.parametrize(
+    "version", ["3.4", *(pytest.param(each, marks=pytest.mark.long) for each in ("3.5", "3.7", "3.8"))]
+)
 def test_other_versions(make_job, version):
     # Triton 3.4 needs ROCm's linker for its last stage, which nothing here reads.
     job = make_job(triton=version, TRITON_HIP_LLD_PATH="/bin/true")
