@@ -38,7 +38,7 @@ def read_locations(text):
 def read_log(text):
     assert len(diagnostics.warnings(text, diagnostics.ptxas_resources(text).warnings)) <= 51
     diagnostics.amdgcn_resources(text)
-    diagnostics.last_words(text)
+    diagnostics.crash_message(text)
     diagnostics.failure_place(diagnostics.failure_text(text), PTX)
     portable.relocate_message(text, ["/my dir", ""], ["/a", "/b"])
 

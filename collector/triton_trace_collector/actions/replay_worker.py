@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from triton_trace.replay.process import Build
+from triton_trace.replay.child.protocol import Build
 from triton_trace.replay.queue import ReplayQueue
 from triton_trace.replay.task import Task
 from triton_trace.sidecar.convert.replay_output import ReplayOutput
@@ -95,7 +95,7 @@ class Worker:
         for each in self._traces.pending_recipes(limit=_MAX_LISTED):
             wanted, build = Build(each.triton_version, each.triton_build), self.build()
             if (isinstance(build, str) or build.digest != wanted.digest) and each.recipe_id not in self._taken:
-                reasons[wanted.needed_instead_of(build)] += 1
+                reasons[wanted.describe_mismatch(build)] += 1
         return reasons + Counter(self._queue.unplayable.values())
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ _ANCHOR = re.compile(r"[\w.]+\((.*)\)", re.DOTALL)
 
 
 class Observer(Protocol):
-    """No method may raise."""
+    """Is called before and after each pass of a split pipeline. No method may raise."""
 
     def clock_ns(self) -> int: ...
 
@@ -30,7 +30,7 @@ class Observer(Protocol):
     def pass_starts(self, name: str, options: str) -> None: ...
 
     def pass_ended(self, name: str, options: str, duration_ns: int, text: Text | None) -> None:
-        """`text` is None when the pass failed."""
+        """Take the result of a pass. `text` is None if the pass failed."""
 
 
 def install(
@@ -39,7 +39,7 @@ def install(
     replace: Callable[[Any, str, Any], object] = setattr,
     on_error: Callable[[BaseException], object] = id,
 ) -> None:
-    """Splits each pipeline for which `observer()`, asked when the pipeline is made, gives one."""
+    """Patch Triton's pass manager to run pass by pass. A pipeline for which `observer()` returns None runs whole."""
     whole = libtriton.ir.pass_manager
 
     # A real manager that holds every pass, so that code which we did not wrap can use it as ever.
@@ -66,8 +66,8 @@ def install(
             if self.observer is None:
                 super().run(module, *tag, **named)
                 return
-            pipeline = _passes(self.get_pipeline_str())
-            steps = [(piece, passes) for piece in self.pieces if (passes := _passes(piece.get_pipeline_str()))]
+            pipeline = _parse_pipeline(self.get_pipeline_str())
+            steps = [(piece, passes) for piece in self.pieces if (passes := _parse_pipeline(piece.get_pipeline_str()))]
             complete = [one for _, passes in steps for one in passes] == pipeline
             if not complete or any(os.environ.get(name, "0") not in ("", "0") for name in _WHOLE_PIPELINE_VARIABLES):
                 steps = [(super(), pipeline)]
@@ -76,23 +76,25 @@ def install(
                     piece.enable_debug()
             self.observer.pipeline_starts(module.str)
             for piece, passes in steps:
-                text = module.str_nodebug if _unprintable(passes) else module.str
+                text = module.str_nodebug if _invalidates_locations(passes) else module.str
                 _run_step(self.observer, passes, text, functools.partial(piece.run, module, *tag, **named))
 
-    def also_alone(add: Callable[..., Any]) -> Callable[..., Any]:
+    def wrap_adder(add: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(add)
         def add_twice(manager: Any, *arguments: Any, **named: Any) -> Any:
             result = add(manager, *arguments, **named)
             if isinstance(manager, SplitManager) and manager.observer is not None:
-                if not manager.pieces or not _unprintable(_passes(manager.pieces[-1].get_pipeline_str())):
+                if not manager.pieces or not _invalidates_locations(
+                    _parse_pipeline(manager.pieces[-1].get_pipeline_str())
+                ):
                     manager.pieces.append(whole(manager.context))
                 add(manager.pieces[-1], *arguments, **named)
             return result
 
         return add_twice
 
-    for owner, name in list(_adders(libtriton)):
-        replace(owner, name, also_alone(getattr(owner, name)))
+    for owner, name in list(_pass_adders(libtriton)):
+        replace(owner, name, wrap_adder(getattr(owner, name)))
     replace(libtriton.ir, "pass_manager", SplitManager)
 
 
@@ -108,28 +110,28 @@ def _run_step(observer: Observer, passes: list[str], text: Text, run: Callable[[
         observer.pass_ended(name, options, observer.clock_ns() - start, result)
 
 
-def _unprintable(passes: list[str]) -> bool:
+def _invalidates_locations(passes: list[str]) -> bool:
     """Whether the module's locations may not be touched after these passes, by the printer or by another manager."""
     return "enable-line-info" in passes and triton_versions.frees_debug_scopes()
 
 
-def _adders(module: types.ModuleType) -> Iterator[tuple[types.ModuleType, str]]:
-    """The functions whose first parameter is a pass manager. Their signatures are in their docstrings."""
+def _pass_adders(module: types.ModuleType) -> Iterator[tuple[types.ModuleType, str]]:
+    """Yield Triton's functions that add a pass to a manager, found by the signatures in their docstrings."""
     for name, member in vars(module).items():
         if isinstance(member, types.ModuleType):
             if member.__name__.startswith(module.__name__ + "."):
-                yield from _adders(member)
+                yield from _pass_adders(member)
         elif callable(member) and re.match(r"\w+\(\w+: [\w.]*\bpass_manager\b", member.__doc__ or ""):
             yield module, name
 
 
-def _passes(pipeline: str) -> list[str]:
-    """The passes of a textual pipeline with their options, without the operations that they are anchored on."""
+def _parse_pipeline(pipeline: str) -> list[str]:
+    """Return the passes of a textual pipeline with their options, without the operations they are anchored on."""
     found, depth, start = [], 0, 0
     for match in re.finditer(r"[(){},]", pipeline + ","):
         depth += (match[0] in "({") - (match[0] in ")}")
         if match[0] == "," and depth == 0:
             part, start = pipeline[start : match.start()].strip(), match.end()
             nested = _ANCHOR.fullmatch(part)
-            found += _passes(nested[1]) if nested else [part] * bool(part)
+            found += _parse_pipeline(nested[1]) if nested else [part] * bool(part)
     return found

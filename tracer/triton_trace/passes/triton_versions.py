@@ -1,4 +1,4 @@
-"""Where Triton's versions differ for replay. The tracer's `compat` package cannot be imported here."""
+"""Handles the differences between Triton's versions that matter when a pipeline is split or replayed."""
 
 import hashlib
 import re
@@ -7,18 +7,19 @@ from typing import Any
 
 
 def triton_build() -> str:
+    """Return the digest of Triton's own key for its build."""
     key = getattr(sys.modules["triton.runtime.cache"], "triton_key", None)
     return hashlib.sha256((key or sys.modules["triton.compiler.compiler"].triton_key)().encode()).hexdigest()
 
 
 def use_one_thread(context: Any) -> None:
-    """From 3.6 a context has no threads anyway."""
+    """Turn off an MLIR context's threads. From Triton 3.6 it has none."""
     if hasattr(context, "disable_multithreading"):
         context.disable_multithreading()
 
 
 def frees_debug_scopes() -> bool:
-    """In 3.4, what the pass enable-line-info adds is freed when its pipeline ends: printing it then is a segfault."""
+    """Whether Triton frees what enable-line-info adds when its pipeline ends, so that printing it is a segfault."""
     return _version() == (3, 4)
 
 
@@ -27,7 +28,7 @@ def can_locate_values() -> bool:
 
 
 def locates_while_variables() -> bool:
-    """Before, the front end left a while loop's variables without a place."""
+    """Whether Triton's front end gives a while loop's variables a source location."""
     return _version() >= (3, 8)
 
 

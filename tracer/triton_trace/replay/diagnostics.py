@@ -1,9 +1,9 @@
-"""Reads what the compiler and the assembler print."""
+"""Parses the messages of the compiler and the assembler: errors, warnings, registers and spills."""
 
 import re
 from collections.abc import Sequence
 
-from triton_trace_proto import locations
+from triton_trace_proto.ir import locations
 from triton_trace_proto.resources import Resources
 
 _MAX_WARNINGS = 50
@@ -19,7 +19,7 @@ _PTXAS_NOTICE = re.compile(r"\bwarning {0,8}:|\(C\d+\)|Performance Loss|Advisory
 
 
 def ptxas_resources(log: str) -> Resources:
-    """From `ptxas -v`. Spills are summed over the kernel and the functions that it calls."""
+    """Parse registers, spills and warnings from `ptxas -v`. Spills are summed over the kernel and its callees."""
     registers = re.findall(rf"Used {_NUMBER} registers", log)
     spills = re.findall(rf"\b{_NUMBER} bytes spill stores, {_NUMBER} bytes spill loads", _without_warnings(log))
     notices = (_PTXAS_FILE.sub(r"\1 ", line) for line in log.splitlines() if _PTXAS_NOTICE.search(line))
@@ -32,12 +32,12 @@ def ptxas_resources(log: str) -> Resources:
 
 
 def _without_warnings(log: str) -> str:
-    """--warn-on-spills repeats the figures."""
+    """Remove the warnings from a ptxas log, since --warn-on-spills repeats the spill figures in them."""
     return "\n".join(line for line in log.splitlines() if not _PTXAS_NOTICE.search(line))
 
 
 def amdgcn_resources(amdgcn: str) -> Resources:
-    """From the kernel's metadata. A spilled vector register takes 4 bytes of each thread's scratch memory."""
+    """Parse registers and spills from AMDGCN metadata. A spilled vector register takes 4 bytes per thread."""
 
     def field(name: str) -> int | None:
         match = re.search(rf"^[ -]{{0,8}}\.{name}: {{1,40}}{_NUMBER}$", amdgcn, re.MULTILINE)
@@ -53,7 +53,7 @@ def amdgcn_resources(amdgcn: str) -> Resources:
 
 
 def warnings(log: str, more: Sequence[str] = ()) -> list[str]:
-    """The distinct messages of a log, each with the lines that belong to it."""
+    """Split a log into its distinct messages, each with its continuation lines. `more` comes first."""
     messages: list[list[str]] = []
     for line in log.splitlines():
         if line.strip():
@@ -67,7 +67,7 @@ def warnings(log: str, more: Sequence[str] = ()) -> list[str]:
 
 
 def failure_text(log: str) -> str:
-    """A failure's messages, without the copy of the module that MLIR prints as a reproducer."""
+    """Return a failure's messages, shortened, without the copy of the module that MLIR prints as a reproducer."""
     head, marker, tail = log.partition("\n{-#\n")
     if marker:
         # The module starts with its aliases, or with itself.
@@ -80,14 +80,14 @@ def failure_text(log: str) -> str:
     return log
 
 
-def last_words(diagnostics: str) -> str:
-    """What a compiler said before it ended the process, on one line."""
+def crash_message(diagnostics: str) -> str:
+    """Return the last lines that a crashed compiler printed before its stack dump, joined into one."""
     said = re.split(r"^(?:PLEASE submit|Stack dump)", diagnostics, maxsplit=1, flags=re.MULTILINE)[0]
     return "; ".join([line.strip() for line in said.splitlines() if line.strip()][-3:])[:_MAX_WARNING_CHARACTERS]
 
 
 def failure_place(diagnostics: str, ptx: str | None) -> locations.Place | None:
-    """The user's line that the first error points to."""
+    """Return the file and line in the user's source that the first error points to."""
     if ptx is not None and (in_ptx := _PTXAS_LINE.search(diagnostics)):
         return locations.users_place(locations.assembly_frames(ptx).get(int(in_ptx[1]), ()))
     frames: list[locations.Place] = []

@@ -1,4 +1,4 @@
-"""The result of a compile whose passes the job itself split (PASSES=inline)."""
+"""Builds the pass results of a compile that the job itself ran pass by pass (PASSES=inline)."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from triton_trace_proto.v1.attachments_pb2 import Attachment
 
 
 class Step(NamedTuple):
-    """One call of `record_pass`; with no name, one of `record_pass_input`."""
+    """Holds one pass that the job recorded or, with no name, the IR before a pipeline."""
 
     stage: str
     name: str | None

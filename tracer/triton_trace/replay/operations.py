@@ -6,21 +6,19 @@ from pathlib import Path
 
 import msgspec
 
-from triton_trace.replay.child.events import JOBS_CUBIN
-from triton_trace.replay.child.located import LOCATED, SNAPSHOT
+from triton_trace.replay.child.protocol import JOB_CUBIN, LOCATED, SNAPSHOT
 from triton_trace_proto import backends
 from triton_trace_proto.ir import lines, locations, portable
 
 _PTX_LINE = re.compile(r'\s*//## File "[^"]*", line (\d{1,9})')
 _SASS_LINE = re.compile(r"\s*(/\*[0-9a-f]{4,}\*/)\s+(@\S+)?\s*(.*)")
-_SASS_PRODUCT = re.compile(r"\b[A-Z]GMMA\.(\d+)x(\d+)x(\d+)")
-_PTX_PRODUCT = re.compile(r"wgmma\.mma_async[\w.]*?\.m(\d+)n(\d+)k(\d+)")
+_SASS_WGMMA = re.compile(r"\b[A-Z]GMMA\.(\d+)x(\d+)x(\d+)")
+_PTX_WGMMA = re.compile(r"wgmma\.mma_async[\w.]*?\.m(\d+)n(\d+)k(\d+)")
 _LABEL = re.compile(r"(?!\.text\.)\S+:")
 
 
 def extras(folder: Path) -> dict[str, bytes]:
-    """The map and the SASS, as far as the replay got. What does not fit the real lowering is left out."""
-
+    """Build a replay's instruction map and SASS, by role. Stages whose two lowerings differ are left out."""
     sizes = {path.name: path.stat().st_size for path in folder.iterdir()}
 
     def content(name: str) -> bytes:
@@ -38,11 +36,11 @@ def extras(folder: Path) -> dict[str, bytes]:
         found = lines.instructions(stage, located)
         if module and found and (shape := lines.shape(found)) == lines.shape(wanted):
             frames = locations.frames(stage, located)
-            operations = [_operation(frames.get(each.line, ()), module[0].line) for each in found]
+            operations = [_ttgir_line_offset(frames.get(each.line, ()), module[0].line) for each in found]
             listings[stage] = lines.Listing(shape, operations)
 
-    from_same_ptx = portable.embedded_ptx(content(JOBS_CUBIN)) == portable.embedded_ptx(content("cubin"))
-    cubin = JOBS_CUBIN if from_same_ptx and text(JOBS_CUBIN + ".sass") else "cubin"
+    from_same_ptx = portable.embedded_ptx(content(JOB_CUBIN)) == portable.embedded_ptx(content("cubin"))
+    cubin = JOB_CUBIN if from_same_ptx and text(JOB_CUBIN + ".sass") else "cubin"
     machine = portable.machine_fingerprint(content(cubin) or content("hsaco"))
     sass, ptx_lines = _read_disassembly(text(cubin + ".sass"))
     ptx = real["ptx"]
@@ -56,29 +54,31 @@ def extras(folder: Path) -> dict[str, bytes]:
         ttgir=lines.shape(lines.instructions("ttgir", ttgir)) if module else None,
         stages=listings,
         machine=machine,
-        sass=_with_products([at_line.get(line, 0) for line in ptx_lines[: len(code)]], code, ptx),
+        sass=_assign_wgmma([at_line.get(line, 0) for line in ptx_lines[: len(code)]], code, ptx),
     )
     return {lines.MAP_ROLE: msgspec.json.encode(made), **({lines.SASS_ROLE: sass.encode()} if sass else {})}
 
 
-def _with_products(behind: list[int], sass: Sequence[lines.Instruction], ptx: Sequence[lines.Instruction]) -> list[int]:
-    """ptxas 12.8 notes no line for a warp group's matrix product, which then seems to come from its neighbour.
+def _assign_wgmma(
+    ptx_indices: list[int], sass: Sequence[lines.Instruction], ptx: Sequence[lines.Instruction]
+) -> list[int]:
+    """Map each warp-group matrix instruction of the SASS to its PTX instruction, for which ptxas 12.8 notes no line.
 
-    It keeps their order, so they pair up when the shapes agree. Otherwise they are left without an owner.
+    ptxas keeps their order, so they pair up when the shapes agree. Otherwise they are mapped to nothing.
     """
-    made = {at: shape.groups() for at, each in enumerate(sass) if (shape := _SASS_PRODUCT.search(each.text))}
-    asked = {at: shape.groups() for at, each in enumerate(ptx, 1) if (shape := _PTX_PRODUCT.search(each.text))}
+    made = {at: shape.groups() for at, each in enumerate(sass) if (shape := _SASS_WGMMA.search(each.text))}
+    asked = {at: shape.groups() for at, each in enumerate(ptx, 1) if (shape := _PTX_WGMMA.search(each.text))}
     paired = dict(zip(made, asked, strict=True)) if [*made.values()] == [*asked.values()] else {}
-    return [paired.get(at, 0) if at in made and noted not in asked else noted for at, noted in enumerate(behind)]
+    return [paired.get(at, 0) if at in made and noted not in asked else noted for at, noted in enumerate(ptx_indices)]
 
 
-def _operation(frames: locations.Frames, module_line: int) -> int:
+def _ttgir_line_offset(frames: locations.Frames, module_line: int) -> int:
     lines_in_ttgir = (frame.line for frame in frames if frame.file.endswith(SNAPSHOT) and frame.line > module_line)
     return next(lines_in_ttgir, module_line) - module_line
 
 
 def _read_disassembly(listing: str) -> tuple[str, list[int]]:
-    """nvdisasm's labels and instructions, and the PTX line of each instruction."""
+    """Return the labels and instructions of nvdisasm's output as text, and the PTX line of each instruction."""
     kept, ptx_lines, current = [], [], 0
     for line in listing.split("\n"):
         if noted := _PTX_LINE.match(line):

@@ -1,4 +1,4 @@
-"""Gathers passes and their texts into a result and its pack."""
+"""Collects the passes of a compile, and packs the IR after each into one attachment."""
 
 from triton_trace_proto import attachments
 from triton_trace_proto.attachments.pack import PackWriter
@@ -15,12 +15,12 @@ class PassList:
         self._size = 0
 
     def start_from(self, text: bytes) -> None:
-        """Notes the text before a pipeline. Triton's Python code may have edited the module since the last pass."""
+        """Record the IR before a pipeline. Triton's Python code may have edited the module since the last pass."""
         self._digest, self._size = self._pack.add(text), len(text)
         self.input_ir = self.input_ir or self._digest
 
     def add(self, stage: str, name: str, options: str, duration_ns: int, text: bytes | None) -> None:
-        """A pass that succeeded. No text means the same as before."""
+        """Record a pass that succeeded. `text` is the IR after it, or None if that is unchanged."""
         before = self._digest
         if text is not None:
             self._digest, self._size = self._pack.add(text), len(text)

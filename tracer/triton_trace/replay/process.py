@@ -1,7 +1,6 @@
-"""The sidecar's handle on the replay process."""
+"""Starts the replay process, and exchanges messages with it."""
 
 import contextlib
-import json
 import os
 import select
 import signal
@@ -9,12 +8,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import triton_trace
 import triton_trace_proto
 from triton_trace.base.interpreter import startup_variables
-from triton_trace.replay.child import inputs, limits
+from triton_trace.replay.child import inputs, limits, protocol
 from triton_trace.replay.task import Origin
 from triton_trace_proto.folder import make_private
 
@@ -36,7 +35,7 @@ _HIDDEN_GPUS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEV
 
 
 class Installation(NamedTuple):
-    """An interpreter and its Triton."""
+    """Names a Python interpreter and the Triton that it imports."""
 
     python: str
     triton_path: str
@@ -44,6 +43,7 @@ class Installation(NamedTuple):
 
     @classmethod
     def of(cls, origin: Origin | None) -> "Installation":
+        """Return the installation of a job, or for None that of this process."""
         if origin is None:
             holders = (entry for entry in sys.path if os.path.isfile(os.path.join(entry, "triton", "__init__.py")))
             return cls(sys.executable, next(map(os.path.abspath, holders), ""), tuple(startup_variables().items()))
@@ -52,34 +52,22 @@ class Installation(NamedTuple):
         return cls(origin.python, origin.triton_path, tuple((variables | plugins).items()))
 
     def files(self) -> set[Path]:
-        """The programs and libraries that it has now. A replay opens some of them long after it has started."""
+        """Return its programs and libraries that exist now. A replay opens some long after it has started."""
         triton = Path(self.triton_path, "triton")
         found = [Path(self.python), triton / "__init__.py", *triton.glob("backends/*/bin/*")]
         found += triton.glob("backends/*/lib/*")
         return {path for path in found if os.path.exists(path)}
 
 
-class Build(NamedTuple):
-    version: str
-    digest: str
-
-    def __str__(self) -> str:
-        return f"Triton {self.version[:40]} (build {self.digest[:12]})"
-
-    def needed_instead_of(self, found: "Build | str") -> str:
-        """`found` is the build that is here, or why there is none."""
-        return f"needs {self}, and " + (f"this is {found}" if isinstance(found, Build) else found)
-
-
 class ProcessEndedError(Exception):
-    pass
+    """The replay process has died, or hangs."""
 
 
 class ReplayProcess:
     def __init__(self, installation: Installation, scratch: Path, *, idle: bool) -> None:
         self.installation = installation
         self.idle = idle
-        self.build: Build | None = None  # known once it has imported Triton
+        self.build: protocol.Build | None = None  # known once it has imported Triton
         self.used = False
         self._received = b""
         self._sample = (time.monotonic(), 0.0)
@@ -109,22 +97,21 @@ class ReplayProcess:
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
 
-    def send(self, request: dict[str, Any]) -> None:
+    def send(self, request: protocol.Request) -> None:
         self.used = True
         try:
-            self._requests.write(json.dumps(request).encode() + b"\n")
+            self._requests.write(protocol.encode(request))
         except OSError:
             raise ProcessEndedError from None
 
-    def receive(self) -> dict[str, Any] | None:
-        """The next answer, if it is there."""
+    def receive(self) -> protocol.Message | None:
+        """Return the next reply, or None if it has not arrived yet."""
         while True:
             line, whole, rest = self._received.partition(b"\n")
             if whole:
                 self._received = rest
-                with contextlib.suppress(ValueError):  # A sitecustomize may print before we can stop it.
-                    if isinstance(reply := json.loads(line), dict):
-                        return reply
+                with contextlib.suppress(ValueError, TypeError, KeyError):  # A sitecustomize may print anything.
+                    return protocol.decode(line)
             elif not self.wait(0):
                 return None
             elif chunk := self._replies.read(1 << 16):
@@ -138,12 +125,12 @@ class ReplayProcess:
         return bool(poll.poll(seconds * 1000))
 
     def starved(self) -> bool:
-        """Whether other processes have lately left it little CPU."""
+        """Whether the process has recently waited for the CPU much longer than it ran."""
         self._take_sample()
         return self._starved
 
     def still_seconds(self) -> float:
-        """How long it has neither run nor wanted to."""
+        """Return how long the process has neither used the CPU nor waited for it."""
         self._take_sample()
         return time.monotonic() - self._moved_at
 

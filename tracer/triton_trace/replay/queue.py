@@ -1,4 +1,4 @@
-"""The recipes that wait for replay on this host, most urgent first."""
+"""Queues the recipes that wait for replay on this host, and replays the most urgent first."""
 
 import contextlib
 import dataclasses
@@ -12,8 +12,10 @@ from typing import Protocol
 import msgspec
 import zstandard
 
+from triton_trace.replay.child.protocol import Unplayable
 from triton_trace.replay.pressure import Pressure
-from triton_trace.replay.replayer import Finished, Limits, Replayer, Unplayable
+from triton_trace.replay.replayer import Limits, Replayer
+from triton_trace.replay.report import Finished
 from triton_trace.replay.task import FAILURE, Task
 from triton_trace_proto import folder
 from triton_trace_proto.outbox import write_durably
@@ -25,22 +27,22 @@ LEASE_SECONDS = 30
 _CLAIM_BATCH = 200
 _RETRY_SECONDS = 5.0
 _HURRIED_RETRY_SECONDS = 0.5
-_REST_AFTER_SECONDS = 20.0
+_STOP_IDLE_PROCESS_SECONDS = 20.0
 _MIN_FREE_BYTES = 1 << 30
 _SUFFIX = ".1.task"
 
 
-class Output(Protocol):
+class ResultPublisher(Protocol):
     def publish(self, task: Task, result: ReplayResult, attachments: list[Attachment]) -> bool:
-        """False if there was no room for the result."""
+        """Store a replay's result durably. Return False if the disk cap has no room for it."""
 
 
-class Claims(Protocol):
+class RecipeClaims(Protocol):
     def claim(self, recipe_ids: Sequence[str], lease_seconds: int) -> ClaimRecipeResponse | None:
-        """None when the collector cannot be reached."""
+        """Ask the collector for a lease on one of these recipes. Return None if it cannot be reached."""
 
 
-class _Saved(msgspec.Struct):
+class _SavedTask(msgspec.Struct):
     task: Task
     recipe: Recipe
     source: bytes  # compressed, as is the next
@@ -58,8 +60,8 @@ class ReplayQueue:
     def __init__(
         self,
         spool: folder.Spool,
-        output: Output,
-        claims: Claims | None,
+        output: ResultPublisher,
+        claims: RecipeClaims | None,
         limits: Limits | None = None,
         pressure: Pressure | None = None,
     ) -> None:
@@ -71,14 +73,14 @@ class ReplayQueue:
         self._limits, self._pressure = limits or Limits(), pressure or Pressure()
         self.replayer = Replayer(Path(spool.path, "scratch"))
         self._urgency: dict[str, int] = {}  # in order of arrival; the tasks themselves stay on disk
-        self._leased: set[str] = set()  # to other workers, when last asked
-        self._running: _Saved | None = None
-        self._put_off_at = self._claimed_at = float("-inf")
-        self._worked_at = self._fed_at = time.monotonic()
+        self._leased_to_others: set[str] = set()  # when last asked
+        self._running: _SavedTask | None = None
+        self._deferred_at = self._claimed_at = float("-inf")
+        self._worked_at = self._had_cpu_at = time.monotonic()
         self.reload()
 
     def reload(self) -> None:
-        """Takes up the tasks that another process has left in the spool, or moved there."""
+        """Queue the tasks that another process has left in the spool, or moved there."""
         new = []
         for path in Path(self._spool.recipes).glob("*" + _SUFFIX):
             if (recipe_id := path.name.removesuffix(_SUFFIX)) not in self._urgency:
@@ -86,10 +88,10 @@ class ReplayQueue:
                     new.append((path.stat().st_mtime_ns, recipe_id))
         for _, recipe_id in sorted(new):
             if saved := self._load(recipe_id):
-                self._enter(saved.task)
+                self._index_task(saved.task)
 
     def add(self, task: Task, recipe: Recipe, source: bytes, cubin: bytes = b"") -> None:
-        """Durable when it returns. A recipe that is waiting or done is not added again.
+        """Save a recipe to disk and queue it, unless it is queued or done already.
 
         The job's `cubin` is disassembled if ptxas does not make the same instructions twice.
         """
@@ -97,10 +99,11 @@ class ReplayQueue:
             self.promote(task.recipe_id, task.urgency)
             self._add_origin(task)
         elif self._claims is not None or not self._is_done(task.recipe_id, _owners(task)):
-            self._save(_Saved(task, recipe, zstandard.compress(source), zstandard.compress(cubin)))
-            self._enter(task)
+            self._save(_SavedTask(task, recipe, zstandard.compress(source), zstandard.compress(cubin)))
+            self._index_task(task)
 
     def promote(self, recipe_id: str, urgency: int) -> None:
+        """Raise the urgency of a waiting recipe. A lower number is more urgent."""
         if urgency < self._urgency.get(recipe_id, urgency):
             self._urgency[recipe_id] = urgency
             if saved := self._load(recipe_id):
@@ -114,44 +117,44 @@ class ReplayQueue:
         return self._urgency.keys()
 
     def step(self) -> bool:
-        """Starts, watches or finishes a replay. True if one started or ended."""
+        """Start, poll or finish a replay, without blocking. Return True if one started or ended."""
         self.replayer.hurry = self.hurry
         now = time.monotonic()
         if self._running is not None and self.first and self._running.task.recipe_id not in self.first:
             self.close()
         if self._running is not None:
             self._worked_at = now
-            return self._watch(self._running)
-        if now - self._worked_at > _REST_AFTER_SECONDS:
-            self.replayer.rest()
+            return self._poll_running(self._running)
+        if now - self._worked_at > _STOP_IDLE_PROCESS_SECONDS:
+            self.replayer.stop_process()
         if not self._may_start():
             return False
         if self._start_next():
             return True
-        self._put_off_at = now
+        self._deferred_at = now
         return False
 
     def wait(self, seconds: float) -> bool:
-        """Sleeps between steps, and wakes as soon as the replay has ended. True if the next step has work."""
+        """Sleep for `seconds`, or until the running replay ends. Return True if `step` has work to do."""
         if self._running is not None:
             return self.replayer.wait(seconds)
         time.sleep(seconds)
         return self._may_start()
 
     def close(self) -> None:
-        """A replay that is under way is left for the next queue."""
+        """Stop the replay process. A replay in progress stays on disk for the next queue."""
         running, self._running = self._running, None
         self.replayer.close()
         if running is not None:
-            self._release(running.task.recipe_id)
+            self._release_lease(running.task.recipe_id)
 
-    def _enter(self, task: Task) -> None:
+    def _index_task(self, task: Task) -> None:
         self._urgency[task.recipe_id] = task.urgency
         self.owners[task.recipe_id] = _owners(task)
         self.unplayable.pop(task.recipe_id, None)
 
     def _add_origin(self, task: Task) -> None:
-        """Another job waits for the recipe too, and its installation may outlast the first one's."""
+        """Record that another job waits for this recipe too. Its installation may outlast the first job's."""
         is_running = self._running is not None and self._running.task.recipe_id == task.recipe_id
         saved = self._running if is_running else self._load(task.recipe_id)
         if saved and task.origin and task.origin not in saved.task.origins:
@@ -161,23 +164,24 @@ class ReplayQueue:
 
     def _may_start(self) -> bool:
         pause = _HURRIED_RETRY_SECONDS if self.hurry else _RETRY_SECONDS
-        return bool(self._urgency) and time.monotonic() - self._put_off_at >= pause
+        return bool(self._urgency) and time.monotonic() - self._deferred_at >= pause
 
-    def _release(self, recipe_id: str) -> None:
+    def _release_lease(self, recipe_id: str) -> None:
         if self._claims is not None:
             self._claims.claim([recipe_id], 1)
 
     def _start_next(self) -> bool:
+        """Start the most urgent recipe that can be claimed. Return False if the queue should pause instead."""
         limits, free = self._limits, self._pressure.free_bytes()
         wanted = [recipe_id for recipe_id in self.first if recipe_id in self._urgency] or self._urgency
-        waiting = [recipe_id for recipe_id in wanted if recipe_id not in self._leased]
+        waiting = [recipe_id for recipe_id in wanted if recipe_id not in self._leased_to_others]
         if not waiting:
-            self._leased.clear()
+            self._leased_to_others.clear()
             return False
         candidates = heapq.nsmallest(_CLAIM_BATCH, waiting, key=self._urgency.__getitem__)
         if not self.hurry:
             if free is not None and free < _MIN_FREE_BYTES:
-                self.replayer.rest()
+                self.replayer.stop_process()
                 return False
             # Someone is probably looking at a failure, and its job has stopped anyway.
             if self._pressure.throttled() and self._urgency[candidates[0]] != FAILURE:
@@ -193,7 +197,7 @@ class ReplayQueue:
             for recipe_id in set(response.done).intersection(candidates):
                 self._remove(recipe_id)
             if granted not in self._urgency:
-                self._leased.update(recipe_id for recipe_id in candidates if recipe_id in self._urgency)
+                self._leased_to_others.update(recipe_id for recipe_id in candidates if recipe_id in self._urgency)
                 return True
         elif self._is_done(granted, self.owners[granted]):
             self._remove(granted)
@@ -202,70 +206,69 @@ class ReplayQueue:
             self._remove(granted)
         else:
             self.replayer.start(saved.task, saved.recipe, *saved.contents(), limits)
-            self._running, self._fed_at = saved, time.monotonic()
-            self._watch(saved)
+            self._running, self._had_cpu_at = saved, time.monotonic()
+            self._poll_running(saved)
         return True
 
-    def _watch(self, saved: _Saved) -> bool:
+    def _poll_running(self, saved: _SavedTask) -> bool:
         if self._claims is not None:
-            self._renew(self._claims, saved.task.recipe_id)
+            self._renew_lease(self._claims, saved.task.recipe_id)
         try:
             if (ended := self.replayer.poll()) is None:
                 return False
             self._running = None
-            self._conclude(saved, ended)
+            self._publish_or_retry(saved, ended)
         except OSError:  # A full disk, say. The task is still there.
             self.close()
-            self._put_off_at = time.monotonic()
+            self._deferred_at = time.monotonic()
             raise
         return True
 
-    def _renew(self, claims: Claims, recipe_id: str) -> None:
+    def _renew_lease(self, claims: RecipeClaims, recipe_id: str) -> None:
         now = time.monotonic()
         if not self.replayer.is_starved():
-            self._fed_at = now
-        if now - self._claimed_at > LEASE_SECONDS / 3 and now - self._fed_at < self._limits.starved_seconds:
+            self._had_cpu_at = now
+        if now - self._claimed_at > LEASE_SECONDS / 3 and now - self._had_cpu_at < self._limits.starved_seconds:
             self._claimed_at = now
             claims.claim([recipe_id], LEASE_SECONDS)
 
-    def _conclude(self, saved: _Saved, ended: Finished | Unplayable) -> None:
+    def _publish_or_retry(self, saved: _SavedTask, ended: Finished | Unplayable) -> None:
         task = saved.task
         if isinstance(ended, Unplayable):
             # It stays pending in the store, for `triton-trace replay` on a machine that has what it needs.
             self.unplayable[task.recipe_id] = ended.reason
-            self._release(task.recipe_id)
+            self._release_lease(task.recipe_id)
         elif ended.may_retry and task.attempts + 1 < MAX_ATTEMPTS:
             task.attempts += 1
             self._save(saved)
             self._urgency[task.recipe_id] = self._urgency.pop(task.recipe_id)
             return
-        else:
-            if self._output.publish(task, ended.result, ended.attachments) and self._claims is None:
-                # What may pass, such as a lack of memory, is final only for the jobs that have had their tries.
-                tried_for = msgspec.json.encode(sorted(_owners(task))) if ended.may_retry else b""
-                write_durably(self._marker(task.recipe_id), tried_for)
+        elif self._output.publish(task, ended.result, ended.attachments) and self._claims is None:
+            # A temporary failure, such as a lack of memory, is final only for the jobs that it was tried for.
+            tried_for = msgspec.json.encode(sorted(_owners(task))) if ended.may_retry else b""
+            write_durably(self._done_marker(task.recipe_id), tried_for)
         self._remove(task.recipe_id)
 
-    def _path(self, recipe_id: str) -> Path:
+    def _task_path(self, recipe_id: str) -> Path:
         return Path(self._spool.recipes, recipe_id + _SUFFIX)
 
-    def _marker(self, recipe_id: str) -> Path:
+    def _done_marker(self, recipe_id: str) -> Path:
         return Path(self._spool.replayed, recipe_id)
 
     def _is_done(self, recipe_id: str, owners: set[str]) -> bool:
         try:
-            tried_for = self._marker(recipe_id).read_bytes()
+            tried_for = self._done_marker(recipe_id).read_bytes()
             return not tried_for or owners <= msgspec.json.decode(tried_for, type=set[str])
         except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
             return False
 
-    def _save(self, saved: _Saved) -> None:
-        write_durably(self._path(saved.task.recipe_id), msgspec.msgpack.encode(saved))
+    def _save(self, saved: _SavedTask) -> None:
+        write_durably(self._task_path(saved.task.recipe_id), msgspec.msgpack.encode(saved))
 
-    def _load(self, recipe_id: str) -> _Saved | None:
-        path = self._path(recipe_id)
+    def _load(self, recipe_id: str) -> _SavedTask | None:
+        path = self._task_path(recipe_id)
         try:
-            saved = msgspec.msgpack.decode(path.read_bytes(), type=_Saved)
+            saved = msgspec.msgpack.decode(path.read_bytes(), type=_SavedTask)
             saved.contents()
             ours = self._spool.host == folder.this_host() and path.stat().st_uid == os.getuid()
         except FileNotFoundError:
@@ -279,7 +282,7 @@ class ReplayQueue:
         return saved if saved.task.recipe_id == recipe_id else None
 
     def _remove(self, recipe_id: str) -> None:
-        self._path(recipe_id).unlink(missing_ok=True)
+        self._task_path(recipe_id).unlink(missing_ok=True)
         self._urgency.pop(recipe_id, None)
         if recipe_id not in self.unplayable:
             self.owners.pop(recipe_id, None)

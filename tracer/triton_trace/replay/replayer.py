@@ -3,22 +3,21 @@
 import os
 import shutil
 import signal
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from triton_trace.base import guard
 from triton_trace.replay import recipes
-from triton_trace.replay.child import events, inputs
-from triton_trace.replay.process import Build, Installation, ProcessEndedError, ReplayProcess
-from triton_trace.replay.report import Report, signal_name
+from triton_trace.replay.child import inputs, protocol
+from triton_trace.replay.child.protocol import Build, Exited, LimitExceeded, ReplayEnded, Unplayable
+from triton_trace.replay.process import Installation, ProcessEndedError, ReplayProcess
+from triton_trace.replay.report import Finished, Report
 from triton_trace.replay.task import Origin, Task
 from triton_trace_proto.folder import make_private
 from triton_trace_proto.ir import portable
-from triton_trace_proto.recipe import Recipe, ReplayResult
-from triton_trace_proto.v1.attachments_pb2 import Attachment
+from triton_trace_proto.recipe import Recipe
 
 _CRASH_SIGNALS = {signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP}
 _OWN_TOOLS = ("TRITON_LIBDEVICE_PATH", *(name for tools in inputs.TOOLS.values() for name in tools))
@@ -28,28 +27,18 @@ _PROCESS_STILL_SECONDS = 120
 
 @dataclass(frozen=True)
 class Limits:
+    """Bounds the time and memory that one replay may use."""
+
     cpu_seconds: float = 300  # or four times what the job's compile took, if that is more
     still_seconds: float = 20  # without using the CPU or waiting for it
     memory_bytes: int = 8 << 30
     starved_seconds: float = 120  # then its lease is left to end, and a host with CPU to spare can take the recipe
 
 
-@dataclass(frozen=True)
-class Finished:
-    result: ReplayResult
-    attachments: list[Attachment]
-    may_retry: bool = False  # It gave up for a reason that may pass.
-
-
-@dataclass(frozen=True)
-class Unplayable:
-    """The recipe is left for another machine, or for the job's own sidecar."""
-
-    reason: str  # continues "the recipe ..."
-
-
 @dataclass
 class _Run:
+    """Holds the state of the replay in progress."""
+
     task: Task
     recipe: Recipe
     source: bytes
@@ -57,12 +46,12 @@ class _Run:
     limits: Limits
     origins_tried: int = 0
     report: Report | None = None  # once the request is sent
-    reply: dict[str, Any] = field(default_factory=dict)
-    is_behind: bool = False  # events wait to be read
+    reply: protocol.Message | None = None
+    has_unread_events: bool = False
 
     @property
     def origin(self) -> Origin | None:
-        """The job whose installation is being tried. After the last, the recipe is replayed as a foreign one."""
+        """The job whose installation is being tried. None after the last: the recipe then counts as foreign."""
         return next(iter(self.task.origins[self.origins_tried :]), None)
 
 
@@ -73,43 +62,42 @@ class Replayer:
         self._folder = self._scratch / os.urandom(4).hex()  # The replay of a killed sidecar may still be writing.
         self._process: ReplayProcess | None = None
         self._run: _Run | None = None
-        # What was there instead. Each job gets a new look, since its installation may have been made anew.
-        self._misfits: dict[tuple[Installation, Build, str], Build | str] = {}
-        self._files: set[Path] = set()  # that the installation had when its process started
+        # The build that an installation had in place of the wanted one. Kept per job, since it may be reinstalled.
+        self._wrong_builds: dict[tuple[Installation, Build, str], Build | str] = {}
+        self._installation_files: set[Path] = set()  # that the installation had when its process started
 
     def start(self, task: Task, recipe: Recipe, source: bytes, cubin: bytes, limits: Limits) -> None:
         self._run = _Run(task, recipe, source, cubin, limits)
         if self._process is not None and self._process.idle and self.hurry:
-            self.rest()
+            self.stop_process()
 
     def poll(self) -> Finished | Unplayable | None:
-        """Moves the replay on without blocking, and returns how it ended once it has."""
+        """Advance the replay without blocking. Return its result, or None while it runs."""
         run = self._run
         assert run is not None
         if self.hurry and self.is_starved():
             # An unprivileged process cannot leave idle priority, so it starts afresh.
-            self.rest()
-            run.report, run.reply = None, {}
+            self.stop_process()
+            run.report, run.reply = None, None
         try:
-            ended = self._prepare(run) if run.report is None else self._watch(run, run.report)
+            ended = self._send_when_ready(run) if run.report is None else self._watch(run, run.report)
         except ProcessEndedError:
-            self.rest()
+            self.stop_process()
             if run.report is not None:
-                run.reply = {"exit": -signal.SIGKILL}
+                run.reply = Exited(-signal.SIGKILL)
                 return None
-            ended = self._give_up(Report(self._folder, run.task, ()), "the replay process could not start")
+            ended = self._give_up(run, "the replay process could not start", may_retry=True)
         except OSError:
             raise
-        except Exception as error:  # Or every later sidecar would die of this recipe too.
-            guard.fault("replay.replayer", error)
-            self.rest()
+        except Exception as error:  # Otherwise this recipe would crash every later sidecar too.
+            guard.report_internal_error("replay.replayer", error)
+            self.stop_process()
             shutil.rmtree(self._folder, ignore_errors=True)
-            message = f"triton-trace failed on it: {error!a}"
-            ended = self._give_up(Report(self._folder, run.task, ()), message, may_retry=False)
-        if ended is not None and not all(map(os.path.exists, self._files)):
+            ended = self._give_up(run, f"triton-trace failed on it: {error!a}", may_retry=False)
+        if ended is not None and not all(map(os.path.exists, self._installation_files)):
             # The installation was deleted under the replay, so this ending says nothing about the recipe.
-            self.rest()
-            self._files, run.report, run.reply = set(), None, {}
+            self.stop_process()
+            self._installation_files, run.report, run.reply = set(), None, None
             return None
         if ended is not None:
             self._run = None
@@ -120,39 +108,41 @@ class Replayer:
         return self._process is not None and self._process.idle and self._process.starved()
 
     def wait(self, seconds: float) -> bool:
-        """Sleeps, but no longer than until `poll` has something to do, and says whether it has."""
+        """Sleep until `poll` has work to do or `seconds` have passed, and return whether it has."""
         run = self._run
-        return self._process is None or run is None or bool(run.reply) or self._process.wait(seconds) or run.is_behind
+        if self._process is None or run is None or run.reply:
+            return True
+        return self._process.wait(seconds) or run.has_unread_events
 
     def own_build(self) -> Build | str:
-        """The Triton that replays foreign recipes, or why there is none. This waits for its import."""
+        """Return the build of this environment's Triton, or why there is none. Blocks until Triton is imported."""
         installation = Installation.of(None)
         try:
             while (build := self._build_of(installation)) is None:
                 assert self._process is not None
                 self._process.wait(0.5)
         except ProcessEndedError:
-            self.rest()
+            self.stop_process()
             return "the replay process could not start"
         return build
 
-    def rest(self) -> None:
-        """Ends the process, which holds a few hundred megabytes."""
+    def stop_process(self) -> None:
+        """End the replay process to free its memory, a few hundred megabytes. The next replay starts a new one."""
         if self._process is not None:
             self._process.close()
             self._process = None
 
     def close(self) -> None:
-        self.rest()
+        self.stop_process()
         self._run = None
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _build_of(self, installation: Installation) -> Build | str | None:
-        """Starts a process for the installation. None until it is ready."""
+        """Start a process for the installation. Return its Triton's build, or why it has none, or None until ready."""
         if self._process is not None and self._process.installation != installation:
-            self.rest()
+            self.stop_process()
         if self._process is None:
-            self._files = installation.files()
+            self._installation_files = installation.files()
             try:
                 self._process = ReplayProcess(installation, self._scratch, idle=not self.hurry)
             except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
@@ -162,33 +152,35 @@ class Replayer:
                 if self._process.still_seconds() > _PROCESS_STILL_SECONDS:
                     raise ProcessEndedError
                 return None
-            if "error" in reply:
-                self.rest()
-                return f"Triton cannot be imported ({reply['error']})"
-            self._process.build = Build(reply["version"], reply["build"])
+            if isinstance(reply, protocol.ImportFailed):
+                self.stop_process()
+                return f"Triton cannot be imported ({reply.error})"
+            assert isinstance(reply, Build)
+            self._process.build = reply
         return self._process.build
 
-    def _prepare(self, run: _Run) -> Unplayable | None:
+    def _send_when_ready(self, run: _Run) -> Unplayable | None:
+        """Find an installation with the recipe's build of Triton, and send it the request once it is ready."""
         wanted = Build(run.recipe.triton_version, run.recipe.triton_build)
         installation = Installation.of(run.origin)
         attempt = (installation, wanted, run.origin.owner if run.origin else "")
-        if (build := self._misfits.get(attempt)) is None:
+        if (build := self._wrong_builds.get(attempt)) is None:
             if (build := self._build_of(installation)) is None:
                 return None
             if isinstance(build, Build) and build.digest == wanted.digest:
-                self._send(run)
+                self._send_request(run)
                 return None
             if self._process is not None and self._process.used:
-                self.rest()  # Triton may have been upgraded since the process imported it.
+                self.stop_process()  # Triton may have been upgraded since the process imported it.
                 return None
-            self._misfits[attempt] = build
+            self._wrong_builds[attempt] = build
         if run.origin is not None:
             run.origins_tried += 1  # The job's installation is gone or has changed. Another job's or ours may fit.
         else:
-            return Unplayable(wanted.needed_instead_of(build))
+            return Unplayable(wanted.describe_mismatch(build))
         return None
 
-    def _send(self, run: _Run) -> None:
+    def _send_request(self, run: _Run) -> None:
         assert self._process is not None
         task, origin, files = run.task, run.origin, None
         if origin is not None:
@@ -198,61 +190,59 @@ class Replayer:
         paths = task.paths if origin is not None or recipes.depends_on_folders(run.recipe) else placeholders
         shutil.rmtree(self._folder, ignore_errors=True)
         make_private(str(self._folder))
-        (self._folder / events.SOURCE).write_bytes(portable.relocate(run.source, placeholders, paths))
+        (self._folder / protocol.SOURCE).write_bytes(portable.relocate(run.source, placeholders, paths))
         if code := portable.machine_code(run.cubin):
-            (self._folder / events.JOBS_CUBIN).write_bytes(run.cubin)
-            (self._folder / events.JOBS_CODE).write_bytes(code)
+            (self._folder / protocol.JOB_CUBIN).write_bytes(run.cubin)
+            (self._folder / protocol.JOB_MACHINE_CODE).write_bytes(code)
         run.report = Report(self._folder, task, paths)
-        self._process.send(
-            {
-                "folder": str(self._folder),
-                "recipe": msgspec.to_builtins(run.recipe),
-                "files": files,
-                "tools": {name: os.path.abspath(os.environ[name]) for name in _OWN_TOOLS if os.environ.get(name)},
-                "idle": not self.hurry,
-                "cpu_seconds": _cpu_limit(run),
-                "still_seconds": run.limits.still_seconds,
-                "memory_bytes": run.limits.memory_bytes,
-            }
+        request = protocol.Request(
+            folder=str(self._folder),
+            recipe=msgspec.to_builtins(run.recipe),
+            files=files,
+            tools={name: os.path.abspath(os.environ[name]) for name in _OWN_TOOLS if os.environ.get(name)},
+            idle=not self.hurry,
+            cpu_seconds=_cpu_limit(run),
+            still_seconds=run.limits.still_seconds,
+            memory_bytes=run.limits.memory_bytes,
         )
+        self._process.send(request)
         self._process.idle = self._process.idle or not self.hurry
 
     def _watch(self, run: _Run, report: Report) -> Finished | Unplayable | None:
-        if not run.reply:
+        """Read the replay's new events, and return its result once the process has replied."""
+        if run.reply is None:
             assert self._process is not None
-            run.reply = self._process.receive() or {}
-            if "stopped" in run.reply:
-                self.rest()
+            run.reply = self._process.receive()
+            if isinstance(run.reply, LimitExceeded):
+                self.stop_process()
             elif not run.reply and self._process.still_seconds() > _PROCESS_STILL_SECONDS + run.limits.still_seconds:
                 raise ProcessEndedError
-        run.is_behind = not report.read()
-        if run.is_behind or not run.reply:
+        run.has_unread_events = not report.read_events()
+        if run.has_unread_events or run.reply is None:
             return None
-        ending = report.ending or {"event": None}
-        if ending["event"] == "done":
-            return Finished(*report.result("ok"))
-        if ending["event"] == "failed":
-            return Finished(*report.result("failed", ending["type"], ending["message"]))
-        if ending["event"] == "unplayable":
-            return Unplayable(ending["message"])
-        if ending["event"] is not None:
-            return self._give_up(report, ending["message"], may_retry=ending["event"] == "broken")
-        if stopped := run.reply.get("stopped"):
-            why = {
-                "time": f"it had used {_cpu_limit(run):.0f} s of CPU time",
-                "memory": f"it needed more than {run.limits.memory_bytes >> 20} MiB of memory",
-                "hang": f"it had hung for {run.limits.still_seconds:.0f} s",
-            }[stopped]
-            return self._give_up(report, f"replay was stopped when {why}", may_retry=stopped != "time")
-        code, name = run.reply["exit"], signal_name(run.reply["exit"])
-        # LLVM ends some fatal errors with exit(1). Any other signal came from outside.
-        if report.compiling and (code > 0 or -code in _CRASH_SIGNALS):
-            return Finished(*report.result("crashed", name, f"the compiler ended the process ({name})"))
-        return self._give_up(report, f"the replay process ended early ({name})")
+        ending = report.ending or _explain_early_end(run, report)
+        return ending if isinstance(ending, Unplayable) else report.finish(ending)
 
-    @staticmethod
-    def _give_up(report: Report, message: str, *, may_retry: bool = True) -> Finished:
-        return Finished(*report.result("gave_up", "ReplayStopped", message), may_retry)
+    def _give_up(self, run: _Run, message: str, *, may_retry: bool) -> Finished:
+        return Report(self._folder, run.task, ()).finish(ReplayEnded("gave_up", message, may_retry=may_retry))
+
+
+def _explain_early_end(run: _Run, report: Report) -> ReplayEnded:
+    """Work out the outcome of a replay that ended without reporting one: it hit a limit, crashed or was killed."""
+    if isinstance(run.reply, LimitExceeded):
+        why = {
+            "time": f"it had used {_cpu_limit(run):.0f} s of CPU time",
+            "memory": f"it needed more than {run.limits.memory_bytes >> 20} MiB of memory",
+            "hang": f"it had hung for {run.limits.still_seconds:.0f} s",
+        }[run.reply.limit]
+        return ReplayEnded("gave_up", f"replay was stopped when {why}", may_retry=run.reply.limit != "time")
+    assert isinstance(run.reply, Exited)
+    code = run.reply.code
+    name = next((each.name for each in signal.Signals if each == -code), f"exit {code}")
+    # LLVM ends some fatal errors with exit(1). Any other signal came from outside.
+    if report.stage is not None and (code > 0 or -code in _CRASH_SIGNALS):
+        return ReplayEnded("crashed", f"the compiler ended the process ({name})", name)
+    return ReplayEnded("gave_up", f"the replay process ended early ({name})", may_retry=True)
 
 
 def _cpu_limit(run: _Run) -> float:

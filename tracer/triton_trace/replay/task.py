@@ -4,11 +4,12 @@ from typing import Any
 
 import msgspec
 
+# Urgencies, highest first: a failed compile, a kernel that the job runs, the rest, a config that autotuning rejected.
 FAILURE, RUNS, OTHER, AUTOTUNE_LOSER = range(4)
 
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True):
-    """Programs and files that the job used. Honoured only for this user's own journals on this host."""
+    """Names the Python, Triton and tools that a job compiled with. Trusted only from this user on this host."""
 
     python: str
     triton_path: str  # the folder that holds the `triton` package

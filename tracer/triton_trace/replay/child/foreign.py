@@ -1,4 +1,4 @@
-"""A foreign recipe is data: it may not name a program, a plugin or a file for the compiler to use or read."""
+"""Checks that a foreign recipe (from another user or host) cannot make the compiler run a program or read a file."""
 
 import glob
 import os
@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from triton_trace.replay.child import inputs
+from triton_trace_proto.backends import HIP
 
 _PTXAS_FLAGS = (
     "O[0-4]|v|g|w|Werror|verbose|opt-level|maxrregcount|maxntid|minnctapersm|fmad|dlcm|dscm|flcm|fscm|def-load-cache"
@@ -25,7 +26,7 @@ _READING_DIRECTIVE = re.compile(r"\.(?:include|incbin|macro|irpc?|rept?)\b", re.
 
 
 class RefusedError(Exception):
-    """The recipe asks for something that replay does for no one else."""
+    """A foreign recipe asks for something that is not safe to do for it."""
 
 
 class MissingError(Exception):
@@ -33,6 +34,7 @@ class MissingError(Exception):
 
 
 def check_settings(options: Mapping[str, Any], env: Mapping[str, str]) -> None:
+    """Refuse LLVM flags and ptxas options that are not known to be harmless."""
     # Triton sets whichever of LLVM's own options this variable lists.
     for flag in env.get("DISABLE_LLVM_OPT", "").split(","):
         if not re.fullmatch(r"|0|1|true|false|on|off|disable-[a-z-]+", flag.lower()):
@@ -42,8 +44,8 @@ def check_settings(options: Mapping[str, Any], env: Mapping[str, str]) -> None:
             raise RefusedError(f"its ptx_options hold {word[:60]!r}, which is not known to be harmless")
 
 
-def own_files(backends: str, backend: str, files: Mapping[str, str], tools: Mapping[str, str]) -> dict[str, str]:
-    """For each of a recipe's files, one with that digest among Triton's own and the `tools` that replay was given."""
+def find_local_files(backends: str, backend: str, files: Mapping[str, str], tools: Mapping[str, str]) -> dict[str, str]:
+    """Return the path of each tool and library of a recipe, found by digest among Triton's own files and `tools`."""
     found = {}
     for role, digest in files.items():
         if role in inputs.PLUGIN_VARIABLES:
@@ -53,7 +55,7 @@ def own_files(backends: str, backend: str, files: Mapping[str, str], tools: Mapp
                 path for kind in ("bc", "ll") for path in glob.glob(f"{glob.escape(backends)}/*/lib/*.{kind}")
             ]
             candidates.append(tools.get("TRITON_LIBDEVICE_PATH", ""))
-        elif role in inputs.tool_variables(backend):
+        elif role in inputs.TOOLS.get(backend, ()):
             candidates = [os.path.join(backends, inputs.TOOLS[backend][role]), tools.get(role, "")]
         else:
             continue
@@ -65,19 +67,19 @@ def own_files(backends: str, backend: str, files: Mapping[str, str], tools: Mapp
 
 
 def check_locations(mlir: str) -> None:
-    """MLIR's diagnostics quote the file that a location names. `mlir` must be as MLIR prints it."""
+    """Refuse printed MLIR whose locations name a file of this machine, since diagnostics would quote that file."""
     for name in {name for name, line in _STRING.findall(mlir) if line}:
         if os.path.lexists(_unescape(name).partition(b"\0")[0]):
             raise RefusedError(f"its IR names the file {name[:200]} of this machine")
 
 
 def check_stage_input(stage: str, text: object) -> None:
-    """AMD's assembler, which also reads inline assembly, can include files."""
-    if stage == "amdgcn":
+    """Refuse AMD assembly, also inline assembly, that could make the assembler include a file."""
+    if stage == HIP.assembly:
         pieces = (_unescape(piece).decode(errors="replace") for piece in _INLINE_ASSEMBLY.findall(str(text)))
         if "\nmodule asm" in str(text) or any(_DIRECTIVE.search(piece) for piece in pieces):
             raise RefusedError("its inline assembly holds an assembler directive")
-    elif stage == "hsaco" and _READING_DIRECTIVE.search(re.sub(r"(?m)^\t\.(?:file|loc)\t.*", "", str(text))):
+    elif stage == HIP.binary and _READING_DIRECTIVE.search(re.sub(r"(?m)^\t\.(?:file|loc)\t.*", "", str(text))):
         raise RefusedError("its assembly holds a directive that can read a file")
 
 

@@ -1,8 +1,10 @@
-"""Which variables, options and files decide a compile's code."""
+"""Lists the environment variables, options and files that affect the code which a compile produces."""
 
 import hashlib
 import re
 from collections.abc import Mapping
+
+from triton_trace_proto.backends import CUDA, HIP
 
 LIBRARY = "library:"  # prefix of a library's role among a recipe's files
 UNREADABLE = "unreadable"
@@ -11,12 +13,12 @@ PLUGIN_VARIABLES = ("LLVM_PASS_PLUGIN_PATH", "TRITON_PLUGIN_PATHS")
 
 # By backend and variable: where Triton keeps its own copy, under triton/backends.
 TOOLS = {
-    "cuda": {
+    CUDA.name: {
         "TRITON_PTXAS_PATH": "nvidia/bin/ptxas",
         "TRITON_PTXAS_BLACKWELL_PATH": "nvidia/bin/ptxas-blackwell",
         "TRITON_PTXAS-BLACKWELL_PATH": "nvidia/bin/ptxas-blackwell",  # as Triton 3.6 spells it
     },
-    "hip": {
+    HIP.name: {
         "TRITON_HIP_LLD_PATH": "amd/llvm/bin/ld.lld",
         "TRITON_AMD_CODEGEN_PATH": "amd/lib/libtriton_amd_codegen.so",
     },
@@ -61,13 +63,10 @@ _DIAGNOSTICS = "MLIR_ENABLE_DIAGNOSTICS"
 _PLAIN_VALUE = re.compile(r"[\w,-]{0,400}", re.ASCII)
 
 
-def tool_variables(backend: str) -> list[str]:
-    return list(TOOLS.get(backend, ()))
-
-
 def deciding_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment variables that affect the generated code, or the compiler's warnings."""
     kept = {name: value for name, value in env.items() if name in _DECIDING and _PLAIN_VALUE.fullmatch(value)}
-    # What the job asked the compiler to say is kept too, without the stack traces and operations.
+    # The job's diagnostic levels are kept too, without the stack traces and operations.
     if levels := [level for level in ("warnings", "remarks") if level in env.get(_DIAGNOSTICS, "")]:
         kept[_DIAGNOSTICS] = ",".join(levels)
     return kept

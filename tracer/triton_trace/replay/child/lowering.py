@@ -6,105 +6,108 @@ import resource
 import subprocess
 import time
 from collections.abc import Callable
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, cast
 
 from triton_trace.passes import splitter
-from triton_trace.replay.child import events, foreign, inputs, source
-from triton_trace.replay.child.events import Events
-from triton_trace.replay.child.located import LocatedLowering
+from triton_trace.replay.child import foreign, inputs, protocol, source
+from triton_trace.replay.child.line_lowering import LineLowering
+from triton_trace.replay.child.protocol import EventWriter, ReplayEnded, Request, Unplayable
+from triton_trace_proto.backends import MLIR_STAGES, STAGES
 
-_MLIR_STAGES = ("source", "ttir", "glir", "ttgir")
-_KEPT_STAGES = ("llir", "ptx", "amdgcn", "cubin", "hsaco")
+if TYPE_CHECKING:
+    from triton_trace_proto.recipe import Recipe
 
 
-class _Passes:
-    """Reports each pass, with the text after it when that is new."""
+class _PassReporter:
+    """Sends an event for each pass, and writes the IR after it to a file if it has changed."""
 
-    def __init__(self, report: Events) -> None:
-        self._report = report
+    clock_ns = staticmethod(time.process_time_ns)
+
+    def __init__(self, events: EventWriter) -> None:
+        self._events = events
         self._text = ""
         self._count = 0
         self.printing_ns = 0
 
-    clock_ns = staticmethod(time.process_time_ns)
-
     def pipeline_starts(self, text: splitter.Text) -> None:
-        self._report.send("pipeline", text=self._print(text))
+        self._events.send(protocol.PipelineStarted(self._write_if_changed(text)))
 
     def pass_starts(self, name: str, options: str) -> None:
-        self._report.send("pass", name=name, options=options)
+        self._events.send(protocol.PassStarted(name, options))
 
     def pass_ended(self, name: str, options: str, duration_ns: int, text: splitter.Text | None) -> None:
-        self._report.send("pass_ended", duration_ns=duration_ns, failed=text is None, text=text and self._print(text))
+        self._events.send(protocol.PassEnded(duration_ns, text is None, self._write_if_changed(text) if text else None))
 
-    def _print(self, text: splitter.Text) -> str | None:
+    def _write_if_changed(self, text: splitter.Text) -> str | None:
         start, before, self._text = self.clock_ns(), self._text, text()
         self._count += 1
-        name = None if self._text == before else self._report.keep(f"pass-{self._count}", self._text)
+        name = None if self._text == before else self._events.write_file(f"pass-{self._count}", self._text)
         self.printing_ns += self.clock_ns() - start
         return name
 
 
-def replay(request: dict[str, Any]) -> None:
-    report = Events(request["folder"])
+def replay(request: Request) -> None:
+    """Compile the request's recipe, and report each step and the outcome as events."""
+    events = EventWriter(request.folder)
     try:
-        _replay(request, report)
+        _replay(request, events)
     except foreign.MissingError as error:
-        report.send("unplayable", message=f"needs {error}")
+        events.send(Unplayable(f"needs {error}"))
     except foreign.RefusedError as error:
-        report.send("unplayable", message=f"can be replayed only by its own job's sidecar, since {error}")
+        events.send(Unplayable(f"can be replayed only by its own job's sidecar, since {error}"))
     except (OSError, MemoryError) as error:
-        report.send("broken", message=f"{type(error).__name__}: {error}")
+        events.send(ReplayEnded("gave_up", f"{type(error).__name__}: {error}", may_retry=True))
     except Exception as error:
-        report.send("unreadable", message=f"this Triton cannot read the recipe: {type(error).__name__}: {error}")
+        events.send(ReplayEnded("gave_up", f"this Triton cannot read the recipe: {type(error).__name__}: {error}"))
 
 
-def _replay(request: dict[str, Any], report: Events) -> None:
+def _replay(request: Request, events: EventWriter) -> None:
     import triton
     from triton._C import libtriton
     from triton.backends.compiler import GPUTarget, Language
     from triton.compiler.compiler import make_backend
 
-    recipe, trusted = request["recipe"], request["files"] is not None
-    files = request["files"]
+    recipe = cast("Recipe", SimpleNamespace(**request.recipe))  # msgspec may not be installed here.
+    trusted, files = request.files is not None, request.files or {}
     if not trusted:
-        foreign.check_settings(recipe["options"], recipe["env"])
+        foreign.check_settings(recipe.options, recipe.env)
         backends = os.path.join(os.path.dirname(triton.__file__), "backends")
-        files = foreign.own_files(backends, recipe["backend"], recipe["files"], request["tools"])
-    os.environ.update(inputs.deciding_variables(recipe["env"]))
-    os.environ.update({name: files[name] for name in inputs.tool_variables(recipe["backend"]) if name in files})
+        files = foreign.find_local_files(backends, recipe.backend, recipe.files, request.tools)
+    os.environ.update(inputs.deciding_variables(recipe.env))
+    os.environ.update({name: files[name] for name in inputs.TOOLS.get(recipe.backend, ()) if name in files})
 
-    target = GPUTarget(recipe["backend"], recipe["arch"], recipe["warp_size"])
+    target = GPUTarget(recipe.backend, recipe.arch, recipe.warp_size)
     backend = make_backend(target)
-    options = _options(backend, recipe["options"], files)
+    options = _recorded_options(backend, recipe.options, files)
     stages: dict[str, Callable[[Any, dict[str, Any]], Any]] = {}
-    backend.add_stages(stages, options, Language[recipe["language"].upper()])
-    first = recipe["source_stage"]
-    if first not in _MLIR_STAGES:
+    backend.add_stages(stages, options, Language[recipe.language.upper()])
+    first = recipe.source_stage
+    if first not in MLIR_STAGES:
         raise ValueError("its source is not MLIR")
     names = list(stages)[0 if first == "source" else list(stages).index(first) + 1 :]
-    module = source.parse(libtriton.ir, backend, report.path(events.SOURCE), from_front_end=first == "source")
+    module = source.parse(libtriton.ir, backend, events.path(protocol.SOURCE), from_front_end=first == "source")
     if not trusted:
         foreign.check_locations(str(module))
 
-    passes = _Passes(report)
+    passes = _PassReporter(events)
     observers = [passes]
     splitter.install(libtriton, lambda: next(iter(observers), None))
-    _keep_assembler_log(report)
-    metadata = {"hash": recipe["source"], "target": target, **vars(options)}
+    _capture_assembler_log(events)
+    metadata = {"hash": recipe.source, "target": target, **vars(options)}
 
     def lower(stage: str, previous: Any) -> Any:
         if not trusted:
             foreign.check_stage_input(stage, previous)
         return stages[stage](previous, metadata)
 
-    located, snapshot_stage = None, os.environ.get("USE_IR_LOC")
+    line_lowering, snapshot_stage = None, os.environ.get("USE_IR_LOC")
     if snapshot_stage and first != "source":
-        module.create_location_snapshot(report.path(f"snapshot.{first}"))
+        module.create_location_snapshot(events.path(f"snapshot.{first}"))
     for stage in names:
         if stage == "llir":
-            located = LocatedLowering(module, names[names.index(stage) :], lower, report, observers.clear)
-        report.send("stage", name=stage)
+            line_lowering = LineLowering(module, names[names.index(stage) :], lower, events, observers.clear)
+        events.send(protocol.StageStarted(stage))
         start, failure = _cpu_ns() - passes.printing_ns, None
         try:
             module = lower(stage, module)
@@ -112,36 +115,38 @@ def _replay(request: dict[str, Any], report: Events) -> None:
             raise
         except Exception as error:
             failure = error
-        duration_ns = _cpu_ns() - passes.printing_ns - start
+        events.send(protocol.StageEnded(_cpu_ns() - passes.printing_ns - start))
         if failure is not None:
-            report.send("failed", type=type(failure).__name__, message=str(failure), duration_ns=duration_ns)
+            events.send(ReplayEnded("failed", str(failure), type(failure).__name__))
             return
-        kept = report.keep(stage, module) if stage in _KEPT_STAGES else None
-        report.send("stage_ended", duration_ns=duration_ns, text=kept)
-        if stage == snapshot_stage and stage in _MLIR_STAGES:
-            module.create_location_snapshot(report.path(f"snapshot.{stage}"))
-    report.send("done")
-    if located is not None:
-        located.finish()
+        if stage in STAGES and stage not in MLIR_STAGES:
+            events.write_file(stage, module)
+        if stage == snapshot_stage and stage in MLIR_STAGES:
+            module.create_location_snapshot(events.path(f"snapshot.{stage}"))
+    events.send(ReplayEnded("ok"))
+    if line_lowering is not None:
+        line_lowering.finish()
 
 
-def _options(backend: Any, recorded: dict[str, Any], files: dict[str, str]) -> Any:
-    """The job's own options. `parse_options` would decide some of them again, and asks the GPU about others."""
+def _recorded_options(backend: Any, recorded: dict[str, Any], files: dict[str, str]) -> Any:
+    """Build the backend's options as the job had them. `parse_options` would choose some anew, or ask the GPU."""
     kind = type(backend.parse_options({"enable_fp_fusion": True}))
     known = {field.name for field in dataclasses.fields(kind)}.difference(inputs.FILE_OPTIONS)
     libraries = {name: files[inputs.LIBRARY + name] for name in recorded.get("extern_libs", ())}
-    return kind(**{name: _frozen(value) for name, value in recorded.items() if name in known}, extern_libs=libraries)
+    return kind(
+        **{name: _lists_to_tuples(value) for name, value in recorded.items() if name in known}, extern_libs=libraries
+    )
 
 
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+def _lists_to_tuples(value: Any) -> Any:
+    return tuple(map(_lists_to_tuples, value)) if isinstance(value, list) else value
 
 
-def _keep_assembler_log(report: Events) -> None:
-    """Triton sends ptxas's log to a file and deletes it."""
+def _capture_assembler_log(events: EventWriter) -> None:
+    """Patch `subprocess.run` to report the log of ptxas, which Triton writes to a file and deletes."""
     run = subprocess.run
 
-    def run_and_keep(*arguments: Any, **named: Any) -> Any:
+    def run_and_report(*arguments: Any, **named: Any) -> Any:
         try:
             return run(*arguments, **named)
         except subprocess.CalledProcessError as error:
@@ -151,9 +156,9 @@ def _keep_assembler_log(report: Events) -> None:
         finally:
             if isinstance(path := getattr(named.get("stderr"), "name", None), str):
                 with open(path, errors="replace") as log:
-                    report.send("assembler", message=log.read(1 << 20))
+                    events.send(protocol.AssemblerRan(log.read(1 << 20)))
 
-    subprocess.run = run_and_keep
+    subprocess.run = run_and_report
 
 
 def _cpu_ns() -> int:

@@ -1,21 +1,21 @@
 """The replay process: imports Triton once, then forks for each request on its standard input.
 
-It answers with a line of JSON when it is ready, and one for each request. It leads a process group, which it ends
-when its input closes: that is how it dies with its parent, whatever it is doing.
+It replies once when it is ready, and once for each request. It leads a process group, and kills that group when its
+input closes, so that it dies with its parent whatever it is doing.
 """
 
 import contextlib
-import json
 import os
 import select
 import signal
 import sys
 import tempfile
 import traceback
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from triton_trace.passes import triton_versions
-from triton_trace.replay.child import events, limits, lowering
+from triton_trace.replay.child import limits, lowering, protocol
+from triton_trace.replay.child.protocol import Exited, LimitExceeded, Request
 
 _TICK_SECONDS = 0.1
 
@@ -24,72 +24,65 @@ def main(triton_path: str, priority: str) -> NoReturn:
     os.setpgid(0, 0)
     replies = os.dup(1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-
-    def reply(**fields: Any) -> None:
-        os.write(replies, json.dumps(fields).encode() + b"\n")
-
     try:
-        limits.confine()
+        limits.set_resource_limits()
         if priority == "idle":
-            limits.give_way()
+            limits.use_idle_priority()
         if triton_path:
             sys.path.insert(0, triton_path)
         try:
-            reply(**_identify_triton())
+            import triton
+
+            os.write(replies, protocol.encode(protocol.Build(triton.__version__, triton_versions.triton_build())))
         except Exception as error:
-            reply(error=f"{type(error).__name__}: {error}"[:500])
-            _end_group()
-        for line in sys.stdin:
-            outcome = _supervise(json.loads(line), replies)
-            reply(**outcome)
-            if "stopped" in outcome:
+            os.write(replies, protocol.encode(protocol.ImportFailed(f"{type(error).__name__}: {error}"[:500])))
+            _kill_process_group()
+        for request in map(protocol.decode, sys.stdin.buffer):
+            assert isinstance(request, Request)
+            reply = _supervise(request, replies)
+            os.write(replies, protocol.encode(reply))
+            if isinstance(reply, LimitExceeded):
                 break
     finally:
-        _end_group()
+        _kill_process_group()
 
 
-def _identify_triton() -> dict[str, str]:
-    import triton
-
-    return {"version": triton.__version__, "build": triton_versions.triton_build()}
-
-
-def _supervise(request: dict[str, Any], replies: int) -> dict[str, Any]:
+def _supervise(request: Request, replies: int) -> Exited | LimitExceeded:
+    """Replay a request in a fork, and wait until the fork exits or exceeds a limit."""
     ended, alive = os.pipe()
     pid = os.fork()
     if pid == 0:
         os.close(replies)
-        _run(request)
+        _replay_in_fork(request)
     os.close(alive)
     still_ticks, cpu_seconds = 0, 0.0
     while True:
         ready, _, _ = select.select([ended, 0], [], [], _TICK_SECONDS)
         if 0 in ready:
-            _end_group()
+            _kill_process_group()
         reaped, status = os.waitpid(pid, 0 if ready else os.WNOHANG)
         if reaped:
             os.close(ended)
-            return {"exit": os.waitstatus_to_exitcode(status)}
+            return Exited(os.waitstatus_to_exitcode(status))
         used = limits.usage(pid)
         # Counted in ticks and not while runnable, so that neither a busy machine nor a suspended job looks like a hang.
         still_ticks = 0 if used.runnable or used.cpu_seconds != cpu_seconds else still_ticks + 1
         cpu_seconds = used.cpu_seconds
-        if used.memory_bytes > request["memory_bytes"]:
-            return {"stopped": "memory"}
-        if cpu_seconds > request["cpu_seconds"]:
-            return {"stopped": "time"}
-        if still_ticks * _TICK_SECONDS > request["still_seconds"]:
-            return {"stopped": "hang"}
+        if used.memory_bytes > request.memory_bytes:
+            return LimitExceeded("memory")
+        if cpu_seconds > request.cpu_seconds:
+            return LimitExceeded("time")
+        if still_ticks * _TICK_SECONDS > request.still_seconds:
+            return LimitExceeded("hang")
 
 
-def _run(request: dict[str, Any]) -> NoReturn:
+def _replay_in_fork(request: Request) -> NoReturn:
     try:
-        folder = request["folder"]
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(os.open(os.path.join(folder, events.LOG), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)
-        tempfile.tempdir = os.environ["TMPDIR"] = folder
-        if request["idle"]:
-            limits.give_way()
+        os.dup2(os.open(os.path.join(request.folder, protocol.LOG), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)
+        tempfile.tempdir = os.environ["TMPDIR"] = request.folder
+        if request.idle:
+            limits.use_idle_priority()
         _die_with_parent()
         lowering.replay(request)
     except BaseException:
@@ -106,6 +99,6 @@ def _die_with_parent() -> None:
         ctypes.CDLL(None).prctl(set_parent_death_signal, int(signal.SIGKILL))
 
 
-def _end_group() -> NoReturn:
+def _kill_process_group() -> NoReturn:
     os.killpg(0, signal.SIGKILL)
     raise SystemExit

@@ -32,7 +32,7 @@ def parse(ir: Any, backend: Any, path: str, *, from_front_end: bool) -> Any:
 
 
 def _locate_loop_variables(builder: Any, module: Any, names: list[list[str]]) -> None:
-    """MLIR prints no location for these, yet passes give theirs to new operations. This repeats the front end."""
+    """Restore the source locations of loop variables. MLIR does not print them, but passes use them."""
     loops: list[tuple[Any, Any]] = []
     blocks: dict[int, Any] = {}
 
@@ -57,7 +57,7 @@ def _locate_loop_variables(builder: Any, module: Any, names: list[list[str]]) ->
 
 
 def _loop_variables(lines: Iterator[str]) -> Iterator[list[str]]:
-    """The names of each loop's variables, in the order in which the loops end."""
+    """Yield the names of each loop's variables, in the order in which the loops end."""
     open_loops: list[tuple[int, list[str]]] = []
     for line in lines:
         code = line.lstrip()
