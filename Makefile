@@ -2,25 +2,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PYTEST := $(BIN)/python -m pytest
-WORKERS ?= auto
+# More workers than cores, since many tests wait for a server or a timer.
+WORKERS ?= $(shell echo $$(($$(nproc) * 3 / 2)))
+PARALLEL = -n $(WORKERS) --dist loadfile --no-loadscope-reorder
+TOOL_SCRIPTS := $(wildcard .ci/setup.d/*.sh)
 TRITON := triton==3.9.0
 # The tests start hundreds of Python processes, which would each compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-triton test-long test-gpu lint format setup clean
+.PHONY: demo test test-triton test-long test-gpu lint format setup tools clean $(TOOL_SCRIPTS)
 
 demo: .venv/.project ## trace real kernels, with or without a GPU
 	$(BIN)/triton-trace demo
 
 test: setup ## the test suite; it needs no GPU
-	$(PYTEST) -n $(WORKERS) --dist loadfile $(ARGS)
+	$(PYTEST) $(PARALLEL) $(ARGS)
 
 test-triton: setup ## the tracer's tests on another Triton: make test-triton VERSION=3.6
 	bash .ci/setup.d/tritons.sh $(VERSION)
-	TEST_TRITON_VERSION=$(VERSION) $(PYTEST) -n $(WORKERS) --dist loadfile -m 'versions and not long' $(ARGS)
+	TEST_TRITON_VERSION=$(VERSION) $(PYTEST) $(PARALLEL) -m 'versions and not long' $(ARGS)
 
-test-long: setup ## the long forms of the fault, kill and fuzz tests, real Slurm and Ray, and the newest ClickHouse
+test-long: tools ## the long forms of seeded tests, the further cases of slow ones, real Slurm and Ray, and the newest ClickHouse
 	bash tests/install-long.sh
 	$(PYTEST) -m long --timeout 7200 $(ARGS)
 	PYTHONPATH=$(CURDIR)/.tools/chdb-newest $(PYTEST) tests/collector -k clickhouse
@@ -40,6 +44,11 @@ format: setup
 
 setup: .venv/.development
 
+tools: $(TOOL_SCRIPTS) ## Jaeger, Chromium and the other programs without which some tests skip
+
+$(TOOL_SCRIPTS): setup
+	bash $@
+
 clean:
 	rm -rf .venv .tools
 
@@ -48,8 +57,12 @@ clean:
 	$(PIP) --editable . $(TRITON)
 	touch $@
 
+# pip installs torch, since it may be set up to take a CPU build. uv is much faster for the rest.
 # torch pins a Triton of its own, so ours goes in again afterwards.
-.venv/.development: .venv/.project requirements-dev.txt
-	$(PIP) --requirement requirements-dev.txt
-	$(PIP) --no-deps $(TRITON) liger-kernel==0.8.7
-	touch $@
+.venv/.development: pyproject.toml tracer/triton_trace.pth requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --no-deps --no-compile uv $(shell grep ^torch== requirements-dev.txt)
+	$(UV) --editable . --reinstall-package triton-trace --requirement requirements-dev.txt
+	$(UV) --no-deps $(TRITON) liger-kernel==0.8.7
+	bash tests/strip-triton.sh .venv/lib/python*/site-packages
+	touch .venv/.project $@
