@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import shutil
+from unittest import mock
 
 import pytest
 
@@ -86,6 +87,19 @@ def test_nothing_goes_for_its_age_unless_the_user_set_that(job, later):
     shutil.copytree(job.dir, server.folder)
     assert "Keeping at most 20.0 GiB in" in served(server)
     assert held(server.folder) == ["a", "b", "c", "old"]
+
+
+@pytest.mark.parametrize(("max_bytes", "walks"), [(None, False), (1, True)])
+def test_retention_walks_the_store_only_if_it_has_a_limit(collector, tmp_path, max_bytes, walks):
+    folder, index = TraceFolder(str(tmp_path / "traces")), collector.store.index
+    store(collector, "add")
+    folder.remember(collector.store, {"max_age_seconds": None, "max_bytes": max_bytes})
+    with (
+        mock.patch.object(index, "usage", wraps=index.usage) as measure,
+        mock.patch.object(folder, "prune", wraps=folder.prune) as prune,
+    ):
+        AutomaticRetention(folder, collector.store).run()
+    assert (measure.called, prune.called) == (walks, walks)
 
 
 def test_serve_remembers_each_limit_until_it_is_lifted(job, later):
