@@ -2,7 +2,6 @@
 
 compile_ahead("gemm", "hip:gfx942")       # triton.compile; needs no driver
 nogpu.install("cuda:90"); launch("add")   # the JIT path
-python -m tests.support.kernels [TARGET ...]
 """
 
 from tests.support.kernels.corpus import NAMES, TARGETS, Case, case, compile_ahead, launch

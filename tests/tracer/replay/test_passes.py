@@ -11,7 +11,8 @@ from tests.support.replays import PTXAS, program
 
 pytestmark = pytest.mark.replay
 
-CORPUS = ["-m", "tests.support.kernels"]
+WHOLE_CORPUS = [(name, target) for name in kernels.NAMES for target in kernels.TARGETS]
+QUICK_CORPUS = [("gemm", "cuda:90"), ("softmax", "cuda:100"), ("softmax", "hip:gfx942"), ("gemm", "hip:gfx942")]
 DUMPED = """
     import os, sys
     from tests.support import kernels
@@ -57,10 +58,17 @@ NESTING = {
 HEADER = re.compile(r"^// -----// (?:IR Dump Before \S+ \(?([\w-]+))?.*\n", re.MULTILINE)
 
 
+@pytest.fixture(
+    scope="module", params=[QUICK_CORPUS, pytest.param(WHOLE_CORPUS, marks=pytest.mark.long)], ids=["quick", "whole"]
+)
+def cases(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def corpus(make_job):
+def corpus(make_job, cases):
     job = make_job()
-    job.run(CORPUS)
+    job.run(f"from tests.support import kernels\nfor case in {cases}: kernels.compile_ahead(*case)")
     job.flush()
     return job
 
@@ -72,9 +80,9 @@ def traces(corpus):
 
 
 @pytest.mark.versions
-def test_every_compile_of_the_corpus_is_verified(traces):
+def test_every_compile_of_the_corpus_is_verified(cases, traces):
     found = [(each.kernel, each.target, each.passes_state) for each in traces.compiles()]
-    assert sorted(found) == sorted((name, target, "verified") for name in kernels.NAMES for target in kernels.TARGETS)
+    assert sorted(found) == sorted((name, target, "verified") for name, target in cases)
     for each in traces.compiles():
         detail = traces.show(each.id)
         assert [step.index for step in detail.passes] == list(range(len(detail.passes)))
@@ -114,10 +122,10 @@ def test_passes_and_their_ir_are_those_of_mlirs_own_dump(corpus, traces):
 
 
 @pytest.mark.versions
-def test_stage_ir_is_tritons_own_file(corpus, traces):
+def test_stage_ir_is_tritons_own_file(cases, corpus, traces):
     from_cache = {path.read_bytes(): path.suffix[1:] for path in corpus.cache.glob("*/[!_]*") if path.suffix != ".json"}
     stages = [(each.id, stage.name) for each in traces.compiles() for stage in traces.show(each.id).stages]
-    assert len(stages) == 12 * 6
+    assert len(stages) == len(cases) * 6
     assert [from_cache.get(traces.ir(id, stage=stage)) for id, stage in stages] == [stage for _, stage in stages]
     id = stages[0][0]
     assert from_cache[corpus.cli("ir", id, "--stage", "cubin", text=False).stdout] == "cubin"
