@@ -1,7 +1,8 @@
-"""What tracing costs a launch and a compiled GPT-2 training step, beside other tools.
+"""What tracing costs a launch and a real job's step, beside other tools.
 
-    python benchmarks/launch_overhead.py            # one launch; with no GPU, on the no-GPU driver
-    python benchmarks/launch_overhead.py --step     # the training step; needs a GPU
+    python benchmarks/launch_overhead.py               # one launch; with no GPU, on the no-GPU driver
+    python benchmarks/launch_overhead.py --new-sizes   # the same, with an integer argument that never repeats
+    python benchmarks/launch_overhead.py --step JOB    # a step of one of launch_jobs.py's jobs; needs a GPU
 
 Each tool has a process of its own, since profilers leave the driver slower for good. The processes take turns, and
 in its turn one times blocks with its tool off and on. The ratios of those pairs are what is shown.
@@ -14,6 +15,7 @@ import argparse
 import contextlib
 import gc
 import importlib.util
+import itertools
 import json
 import os
 import statistics
@@ -23,6 +25,8 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+
+from launch_accuracy import JOBS
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
@@ -47,28 +51,33 @@ def swapped(setters):
         setter(afterwards)
 
 
-def start_tracing(timing, step):
+def start_tracing(timing, job):
     """Returns the work, its wait, and a context in which it does not pass through triton_trace."""
     from triton.compiler import CompiledKernel
+    from triton.runtime.jit import JITFunction
 
     import triton_trace
-    from tests.support import kernels
     from triton_trace.hooks.inductor.launchers import Launchers
 
     hooked = {name: vars(CompiledKernel)[name] for name in ("run", "_init_handles")}
     untouched = type("Untouched", (CompiledKernel,), hooked)
     triton_trace.enable(timing=timing, passes="off")  # replay is a cost of compiling, and has its own benchmark
-    work, wait = step_function() if step else launch_function()
-    for _ in range(200 if step else 5000):  # past the first launches, which are all timed
+    work, wait = workload(job)
+    for _ in range(5000 if job in LAUNCHES else 100):  # past the first launches, which are all timed
         work()
-    if step:
-        (hook,) = [each for each in gc.get_objects() if type(each) is Launchers]
-        setters = [(partial(setattr, launcher, "__code__"), *codes) for launcher, codes in hook._codes.items()]
-    else:
-        ((cache, *_),) = kernels.add.device_caches.values()
-        ((key, kernel),) = cache.items()
-        setters = [(partial(cache.__setitem__, key), untouched(kernel.src, kernel.metadata_group, kernel.hash), kernel)]
+    setters = []
+    for each in gc.get_objects():
+        if type(each) is Launchers:
+            setters += [(partial(setattr, launcher, "__code__"), *codes) for launcher, codes in each._codes.items()]
+        elif type(each) is JITFunction:
+            for cache, *_ in getattr(each, "device_caches", {}).values():
+                for key, kernel in cache.items():
+                    plain = untouched(kernel.src, kernel.metadata_group, kernel.hash)
+                    setters.append((partial(cache.__setitem__, key), plain, kernel))
     assert setters
+    if job not in LAUNCHES:
+        graph = sys.modules["torch.cuda"].CUDAGraph
+        setters.append((partial(setattr, graph, "replay"), graph.replay.__wrapped__, graph.replay))
     return work, wait, partial(swapped, setters)
 
 
@@ -108,10 +117,18 @@ TOOLS = {
     "tritonparse": tritonparse,
 }
 TIMING = {"triton_trace": "sampled", "triton_trace, count": "count"}
+LAUNCHES = ("launch", "new-sizes")
 CHEAP = ("untraced", *TIMING)
 
 
-def launch_function():
+def workload(job):
+    """Returns the work, and a function that waits for it."""
+    if job not in LAUNCHES:
+        import launch_jobs
+        import torch
+
+        return launch_jobs.JOBS[job](), torch.cuda.synchronize
+
     from tests.support import kernels
 
     if has_gpu():
@@ -123,27 +140,23 @@ def launch_function():
 
         nogpu.install("cuda:90")
         x, wait = kernels.Tensor(1024), lambda: None
-    return lambda: kernels.add[(1,)](x, x, x, 1024, BLOCK=1024), wait
+    if job == "launch":
+        return lambda: kernels.add[(1,)](x, x, x, 1024, BLOCK=1024), wait
+    sizes = itertools.count(1024, 16)
+    return lambda: kernels.add[(1,)](x, x, x, next(sizes), BLOCK=1024), wait
 
 
-def step_function():
-    import torch
-
-    from tests.support import gpt2
-
-    return gpt2.training_step(), torch.cuda.synchronize
-
-
-def serve(tool, step):
+def serve(tool, job):
     """A worker: one pair of blocks for each line that it is sent."""
     if tool in TIMING:
-        work, wait, off = start_tracing(TIMING[tool], step)
+        work, wait, off = start_tracing(TIMING[tool], job)
     else:
         # tritonparse hooks a kernel when it is compiled, so it must be on by then.
         with TOOLS[tool]() if tool == "tritonparse" else contextlib.nullcontext():
-            work, wait, off = *(step_function() if step else launch_function()), contextlib.nullcontext
+            work, wait, off = *workload(job), contextlib.nullcontext
             work()
-    warm_up, calls = (1, 5) if step else (20, 250)
+    step = job not in LAUNCHES
+    warm_up, calls = (0, 3) if step else (20, 250)
     repeats = 1 if tool not in CHEAP else 2 if step else 8
 
     def block(context):
@@ -173,11 +186,11 @@ def available(step):
     return [tool for tool in tools if not (step and tool.endswith("count"))]
 
 
-def measure(tools, step, rounds, scratch):
+def measure(tools, job, rounds, scratch):
     environment = {"TRITON_TRACE_DIR": f"{scratch}/trace", "TRITON_DEFAULT_FP_FUSION": "1", **os.environ}
     environment.setdefault("TRITON_CACHE_DIR", f"{scratch}/cache")
     environment.setdefault("TORCHINDUCTOR_CACHE_DIR", f"{scratch}/inductor")
-    command = [sys.executable, str(Path(__file__).resolve()), *["--step"] * step, "--worker"]
+    command = [sys.executable, str(Path(__file__).resolve()), "--step", job, "--worker"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     pairs = {tool: [] for tool in tools}
     with contextlib.ExitStack() as stack:
@@ -199,21 +212,22 @@ def measure(tools, step, rounds, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--step", action="store_true")
+    parser.add_argument("--step", nargs="?", const="gpt2", default="launch", choices=[*LAUNCHES, *JOBS])
+    parser.add_argument("--new-sizes", dest="step", action="store_const", const="new-sizes")
     parser.add_argument("--rounds", type=int)
     parser.add_argument("--tools", nargs="+", choices=list(TOOLS))
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.worker:
         return serve(arguments.worker, arguments.step)
-    if arguments.step and not has_gpu():
+    step = arguments.step not in LAUNCHES
+    if step and not has_gpu():
         sys.exit("--step needs a GPU")
-    tools, rounds = arguments.tools or available(arguments.step), arguments.rounds or (64 if arguments.step else 80)
-    tools = list(dict.fromkeys(["untraced", *tools]))
+    tools, rounds = arguments.tools or available(step), arguments.rounds or (64 if step else 80)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         pairs = measure(tools, arguments.step, rounds, scratch)
     print("on a GPU" if has_gpu() else "on the no-GPU driver, whose bare launch lacks the driver's share")
-    print(f"{'':22}{'off, µs':>10}{'on, µs':>10}{'ratio':>8}  quartiles      pairs  on / untraced")
+    print(f"{'':22}{'off, µs':>10}{'on, µs':>10}{'ratio':>8}  quartiles      pairs  on / first off")
     bare = statistics.median(pair["off"] for pair in next(iter(pairs.values())))
     for tool, measured in pairs.items():
         if len(measured) < 2:

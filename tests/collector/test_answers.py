@@ -222,13 +222,15 @@ def test_warm_up_ends_for_each_process_by_its_own_mark(reader):
     }
 
 
-def test_report_lists_kernels_by_gpu_time_and_marks_idle_readings(reader):
+def test_report_lists_kernels_by_gpu_time_without_readings_from_plain_events(reader):
     reader.add("small", gpu_total_ms=5.0, gpu_reading="exact")
-    reader.add("large", gpu_total_ms=4.0, gpu_reading="busy", launches=10)
+    reader.add("large", gpu_total_ms=4.0, gpu_reading="held", launches=10)
+    reader.add("large", {"A": 2}, gpu_total_ms=3.0, gpu_reading="exact", launches=5)
+    reader.add("old", gpu_total_ms=90.0, gpu_reading="busy")
     reader.add("large", {"A": 1}, gpu_total_ms=3.0, gpu_reading="idle", launches=5)
     reader.add("untimed")
     listed = [(each.kernel, each.gpu_total_ms, each.launches, each.reading) for each in report(reader).gpu_time]
-    assert listed == [("large", 7.0, 15, "idle"), ("small", 5.0, 1, "exact")]
+    assert listed == [("large", 7.0, 15, "held"), ("small", 5.0, 1, "exact")]
 
 
 def test_report_says_what_it_left_out_or_could_not_see(reader):
@@ -253,7 +255,7 @@ def test_a_job_is_named_in_full_or_by_a_unique_prefix(reader):
 
 
 BASE = {"registers": 100, "spill_store_bytes": 0, "shared_bytes": 1024, "instructions": "a"}
-TIMED = {"gpu_median_us": 100.0, "gpu_reading": "busy"}
+TIMED = {"gpu_median_us": 100.0, "gpu_reading": "held"}
 
 
 @pytest.mark.parametrize(
@@ -292,6 +294,14 @@ def test_the_gate(reader, change, rule, verdict):
     reader.add(job="b", **BASE | TIMED | change)
     result = compare(reader, "a", "b", rule)
     assert ("broken" if result.violations else "undecided" if result.unchecked else "pass") == verdict
+
+
+@pytest.mark.parametrize("reading", ["busy", "idle"])
+def test_times_from_plain_events_decide_no_gate(reader, reading):
+    for job, microseconds in (("a", 100.0), ("b", 300.0)):
+        reader.add(job=job, **BASE, gpu_median_us=microseconds, gpu_reading=reading)
+    result = compare(reader, "a", "b", "launch-time")
+    assert (result.violations, bool(result.unchecked)) == ([], True)
 
 
 @pytest.mark.parametrize("rule", ["speed", "registers=many", "compile-time=20", "code=1", "spills=-1", "", " , "])

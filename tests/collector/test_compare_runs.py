@@ -15,7 +15,7 @@ def kernel(text="good", warps=8, name="k", line=1, **fields):
     )
     figures = {"registers": 100, "spill_store_bytes": 0, "shared_bytes": 1024, "gpu_median_us": 100.0}
     identity = {"kernel": name, "hash": f"{name} {text} {warps}", "inputs": inputs, "instructions": f"{text} {warps}"}
-    return {**figures, **identity, "gpu_reading": "busy", **fields}
+    return {**figures, **identity, "gpu_reading": "held", **fields}
 
 
 def jobs(**runs_by_job):

@@ -82,8 +82,8 @@ def test_launch_counts_and_times(collector):
     exact, killed, unsummed, idle = (parent.compile("k", variant) for variant in range(4))
     parent.compile("jax", attributes={names.LAUNCHES_COUNTED: False})
     parent.summary(exact, 10, sequence=0, final=False, idle=[90])
-    parent.summary(exact, 30, sequence=1, count=20, benchmark=7, idle=[90], busy=[10, 10, 10])
-    child.summary(exact, 5, busy=[1000])
+    parent.summary(exact, 30, sequence=1, count=20, benchmark=7, idle=[90], busy=[14], held=[10, 10, 10])
+    child.summary(exact, 5, held=[1000])
     parent.summary(killed, 3)
     child.summary(killed, 4, final=False)
     for index in range(3):
@@ -92,9 +92,9 @@ def test_launch_counts_and_times(collector):
     send(collector, parent, child)
     listed = rows(collector)
     assert [(row.launches, row.launches_complete, row.gpu_reading) for row in listed] == [
-        (35, True, "busy"),
+        (35, True, "held"),
         (7, False, None),
-        (2, False, "busy"),
+        (2, False, "held"),
         (2, True, "idle"),
         (None, None, None),
     ]

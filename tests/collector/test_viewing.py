@@ -28,7 +28,7 @@ def test_kernels_are_summed_over_ranks(traces):
         next(row for row in found.kernels if row.kernel == name) for name in ("gemm", "broken", "tuned")
     )
     assert (found.ranks, gemm.compiles, gemm.cache_hits, gemm.launches, gemm.launches_complete) == (2, 2, 1, 18, True)
-    assert (gemm.registers, gemm.gpu_reading) == (32, "busy")
+    assert (gemm.registers, gemm.gpu_reading) == (32, "held")
     assert gemm.gpu_total_ms == pytest.approx(18 * 0.035, rel=0.03)
     assert (broken.failed, broken.registers, broken.gpu_total_ms) == (1, None, None)
     assert tuned.failed == 0 and not traces.show(tuned.newest).rejected

@@ -72,8 +72,7 @@ def test_helion(job):
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("tool", ["torch", "proton"])
 def test_profilers_still_work(job, tool, when, timing):
-    needs = ["cupti"] if timing == "exact" else []
-    found = job.program("together", tool, when, needs=needs, traced=False, TRITON_TRACE_TIMING=timing)
+    found = job.program("together", tool, when, traced=False, TRITON_TRACE_TIMING=timing)
     (compile,) = job.compiles()
     assert found["count"] == 50
     assert compile.launches == found["ran"]

@@ -15,15 +15,12 @@ def test_sampled_times_on_a_busy_stream_and_an_idle_one(job):
         first = statistics.median(launch.gpu_time_us for launch in compile.first_launches)
         print(f"CUPTI {cupti:.1f} µs, sampled {compile.gpu_median_us:.1f} µs, first launches {first:.1f} µs")
     for cupti, compile in rows:
-        assert compile.gpu_reading == "busy"
-        assert compile.gpu_median_us == pytest.approx(cupti, rel=0.05, abs=4)
-    idle = compiles[found["idle"]]
-    print([(launch.reading, launch.gpu_time_us) for launch in idle.first_launches])
-    assert {launch.reading for launch in idle.first_launches} == {"idle"}
+        assert compile.gpu_reading == "held"
+        assert compile.gpu_median_us == pytest.approx(cupti, rel=0.05, abs=1)
 
 
 def test_exact_times_tell_compiles_of_one_name_apart_and_see_into_graphs(job):
-    found = job.program("exact", needs=["cupti"], TRITON_TRACE_TIMING="exact")
+    found = job.program("exact", TRITON_TRACE_TIMING="exact")
     compiles = job.by_scale()
     for scale, cupti in found["medians"].items():
         times = compiles[int(scale)].launch_times

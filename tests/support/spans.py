@@ -248,7 +248,7 @@ class Process:
             known |= {names.RESOURCE_NAME: "shared memory", names.RESOURCE_REQUIRED: 1024, names.RESOURCE_LIMIT: 512}
         self.span("load", common.KIND_LOAD, compiled.id, ("load",), known, ms=1, error="no room" if fails else None)
 
-    def launch(self, compiled, index=0, *, gpu_us=None, reading="busy", benchmark=False, n=786432):
+    def launch(self, compiled, index=0, *, gpu_us=None, reading="held", benchmark=False, n=786432):
         arguments = [{"name": "x", "dtype": "float32", "shape": [1024, 768], "strides": [768, 1], "alignment": 256}]
         known = {
             common.COMPILE_ID: compiled.id,
@@ -264,7 +264,7 @@ class Process:
         self.span(f"launch {compiled.kernel}", common.KIND_LAUNCH, compiled.id, label, known, ms=0.02)
 
     def summary(self, compiled, total, *, sequence=0, final=True, count=None, benchmark=0, **times_us):
-        """`busy=[10, 12]` gives the GPU times, in µs, of that kind of reading."""
+        """`held=[10, 12]` gives the GPU times, in µs, of that kind of reading."""
         known = {
             common.COMPILE_ID: compiled.id,
             common.KERNEL_NAME: compiled.kernel,
@@ -352,8 +352,8 @@ def eventful_job(job="train"):
         gemm = process.compile("gemm", cache="hit" if rank else "miss")
         process.load(gemm)
         process.launch(gemm, gpu_us=30)
-        process.summary(gemm, 5, sequence=0, final=False, busy=[30])
-        process.summary(gemm, 9, sequence=1, count=4, busy=[30, 40])
+        process.summary(gemm, 5, sequence=0, final=False, held=[30])
+        process.summary(gemm, 9, sequence=1, count=4, held=[30, 40])
         if rank == 0:
             process.replay(gemm, "gave_up")
             process.replay(gemm, warnings=["slow"])

@@ -90,7 +90,7 @@ def test_benchmark_launches_are_counted_apart_and_never_timed(run):
     (five, *_), compiles, seen = run
     loser, winner = (compiles[config.compile_id] for config in five.configs[:2])
     assert [(each.launches, each.benchmark_launches) for each in (loser, winner)] == [(1, 20), (3, 20)]
-    assert seen["events"] == 2 * 4
+    assert seen["events"] == 3 * 4
     assert [launch.gpu_time_us for launch in winner.first_launches if launch.benchmark] == [None]
 
 

@@ -28,7 +28,7 @@ def tuners():
     return {value for value in values if isinstance(value, CachingAutotuner) and value.launchers}
 
 def runners():
-    assert not any("_traced_slow" in tuner._cached_launcher.__code__.co_names for tuner in tuners())
+    assert not any("_traced_permits" in tuner._cached_launcher.__code__.co_names for tuner in tuners())
     found = [tuner._cached_launcher.__globals__["runner"] for tuner in tuners()]
     return sorted(getattr(runner, "__name__", type(runner).__name__) for runner in found)
 
@@ -55,7 +55,7 @@ compiled = torch.compile(model)
 train(compiled, 3)
 others()
 seen = {"launches": dict(launches)}
-assert sum("_traced_slow" in tuner._cached_launcher.__code__.co_names for tuner in tuners()) == 4
+assert sum("_traced_permits" in tuner._cached_launcher.__code__.co_names for tuner in tuners()) == 4
 triton_trace.disable()
 seen["runners"] = runners()
 train(compiled, 1)

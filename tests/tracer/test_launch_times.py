@@ -1,4 +1,4 @@
-"""Sampled timing and graphs, on a fake GPU that holds us to the rules of the real ones."""
+"""Held events and graphs, on a fake GPU that holds us to the rules of the real ones."""
 
 import json
 
@@ -10,27 +10,39 @@ from tests.support.launching import by_id, program
 JOB = """
 gpu = fake_gpu.install(sys.argv[1])
 Graph = fake_gpu.install_graphs(gpu)
-recorded, seen = gpu.variable("events_recorded"), {}
-for id in range(1, 10):
+holds, seen = gpu.variable("holds"), {}
+for id in range(1, 14):
     launch(id)
+from triton_trace.hooks.launches import events, recorder
+override(events, _MAX_SAVED_US=10**12)
 triton_trace.enable()
 
-def behind_backlog(id, times):
-    launch(id)
-    gpu.occupy(3600e9)
-    launch(id, times - 1)
+def on_idle_stream(id, times):
+    for _ in range(times):
+        gpu.finish()
+        launch(id)
 
 gpu.stream = 1
-behind_backlog(1, 30)
+gpu.occupy(3600e9)
+launch(1, 30)
 
-gpu.stream, gpu.kernel_ns = 2, 1000
-for _ in range(3):
-    gpu.skip(1e6)
-    launch(2)
+gpu.stream, gpu.kernel_ns = 2, 3000
+on_idle_stream(2, 3)
+gpu.variable("device").value, gpu.variable("event_ns").value = 1, 4000
+on_idle_stream(10, 3)
+gpu.finish()
+triton_trace.flush(timeout=0)
+gpu.variable("device").value, gpu.variable("event_ns").value = 0, 1280
 
-gpu.stream, gpu.kernel_ns, before = 3, 0, recorded.value
+gpu.host_ns = 300_000
+on_idle_stream(11, 6)
+gpu.host_ns = 10**9
+on_idle_stream(12, 16)
+gpu.host_ns = 20_000
+
+gpu.stream, before = 3, holds.value
 launch(3, 50_000)
-seen["samples"] = (recorded.value - before) // 2
+seen["samples"] = holds.value - before
 
 def beside():
     gpu.stream = 5
@@ -57,21 +69,30 @@ gpu.library.fake_begin_capture(4)
 launch(7, 3)
 gpu.library.fake_end_capture(4)
 
-gpu.variable("failing").value = 700
+gpu.variable("refusing").value = 801
 launch(8, 20)
-gpu.variable("failing").value = 0
+gpu.variable("refusing").value = 0
 
-gpu.skip(7200e9)
+gpu.finish()
 gpu.stream, gpu.kernel_ns = 6, 3600 * 10**9
 launch(9)
 triton_trace.disable()
 
 triton_trace.enable(timing="count", job="counting")
-before = recorded.value
+before = holds.value + gpu.variable("events_recorded").value
 launch(1, 40)
 unused.replay()
-seen["events when counting"] = recorded.value - before
-seen |= {name: gpu.variable(name).value for name in ("violations", "events_alive")}
+seen["events when counting"] = holds.value + gpu.variable("events_recorded").value - before
+
+override(events, _MAX_SAVED_US=1000, _BUDGET_SHARE=0)
+override(recorder, _SECONDS_PER_SAMPLE=0)
+triton_trace.enable(timing="sampled", job="budget")
+before = holds.value
+launch(1, 200)
+launch(13, 200)
+seen["holds on a budget"] = holds.value - before
+triton_trace.disable()
+seen |= {name: gpu.variable(name).value for name in ("violations", "events_alive", "longest_hold_us")}
 print(json.dumps(seen | {"thread state": gpu.library.fake_thread_state()}))
 """
 
@@ -83,21 +104,39 @@ def run(make_job, request):
     return by_id(job, job="sampling"), seen, by_id(job, job="counting")
 
 
-def test_a_busy_stream_gives_the_kernels_time_and_idle_readings_stay_out(run):
-    compile = run[0][1]
-    assert [launch.reading for launch in compile.first_launches] == ["idle"] + ["busy"] * 15
-    assert [launch.gpu_time_us for launch in compile.first_launches[1:]] == pytest.approx([100] * 15, rel=1e-4)
-    assert (compile.launch_times.reading, compile.launch_times.idle_samples) == ("busy", 1)
-    assert compile.launch_times.p99_us == pytest.approx(100, rel=0.025)
+def times_of(compile):
+    return [launch.gpu_time_us for launch in compile.first_launches]
 
 
-def test_an_idle_stream_is_marked(run):
-    assert (run[0][2].launch_times.reading, run[0][2].launch_times.samples) == ("idle", 3)
+def test_a_kernels_time_is_its_own_on_a_busy_stream_and_on_an_idle_one(run):
+    busy, idle = run[0][1], run[0][2]
+    assert times_of(busy) == pytest.approx([100] * 16, abs=0.01)
+    assert times_of(idle) == pytest.approx([3] * 3, abs=0.01)
+    assert {busy.gpu_reading, idle.gpu_reading, idle.first_launches[0].reading} == {"held"}
+    assert busy.launch_times.p99_us == pytest.approx(100, rel=0.025)
+
+
+def test_each_device_has_its_own_calibration(run):
+    assert times_of(run[0][10]) == pytest.approx([3] * 3, abs=0.01)
+
+
+def test_a_hold_that_ends_too_early_gives_no_time_and_the_next_is_longer(run):
+    assert times_of(run[0][11]) == pytest.approx([3, None, None, 3, 3, 3], abs=0.01)
+
+
+def test_holds_are_bounded_and_a_kernel_with_no_good_reading_has_no_time(run):
+    compile = run[0][12]
+    assert (compile.launches, compile.gpu_median_us, compile.gpu_reading, compile.launch_times) == (16, *[None] * 3)
+    assert run[1]["longest_hold_us"] == 1600
+
+
+def test_only_a_kernels_first_launches_are_timed_once_the_budget_is_spent(run):
+    assert run[1]["holds on a budget"] == 2 * 8 + 3
 
 
 def test_later_launches_are_sampled_sparsely(run):
     assert run[0][3].launches == 50_000
-    assert 18 < run[1]["samples"] < 1000
+    assert 16 < run[1]["samples"] < 1000
     assert run[0][3].launch_times.samples == run[1]["samples"]
 
 

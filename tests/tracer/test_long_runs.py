@@ -47,7 +47,7 @@ def test_kernels_that_are_gone_are_forgotten_and_keep_their_counts(job):
         for times in range(1, 41):
             launch(1, times)
             touch.device_caches[0][0].clear()
-        launch(2)
+        launch(2, 1024)  # the history of launches is this long
         triton_trace.flush(timeout=0)
         gc.collect()
         for kind in (KernelStats, compiles.CompileRef):
@@ -55,7 +55,7 @@ def test_kernels_that_are_gone_are_forgotten_and_keep_their_counts(job):
     """
     assert max(map(int, job.run(program(body)).stdout.split())) <= 5
     counts = [(each.launches, each.launches_complete) for each in job.compiles()]
-    assert counts == [(times, True) for times in (*range(1, 41), 1)]
+    assert counts == [(times, True) for times in (*range(1, 41), 1024)]
 
 
 def test_joining_every_thread_and_launching_from_a_signal_handler_do_not_hang(job):

@@ -113,7 +113,7 @@ def test_a_total_that_leaves_out_a_kernel_says_so_and_no_argument_hides_a_differ
         job.compile(name, attributes={names.ARGUMENTS: argument, names.TARGET: target})
         for name, target in (("timed", "cuda:80"), ("idle", "cuda:90"))
     )
-    job.summary(one, 100, busy=[10])
+    job.summary(one, 100, held=[10])
     job.summary(other, 100, idle=[900])
     send(collector, job)
     visit(page, collector, "/job?name=partial")
@@ -140,7 +140,7 @@ def test_kernels_sort_and_filter_by_address(page, collector):
     for kernel, total in (("few", 2), ("unknown", None), (MARKUP, 30), ("many", 1000)):
         compiled = job.compile(kernel)
         if total:
-            job.summary(compiled, total, busy=[10])
+            job.summary(compiled, total, held=[10])
     send(collector, job)
     visit(page, collector, "/job?name=sorting")
     for order in (["many", MARKUP, "few", "unknown"], ["few", MARKUP, "many", "unknown"]):
@@ -188,7 +188,7 @@ def test_launch_times_autotuning_and_drops(page, collector):
     ranks = eventful_job("eventful")
     for span in (*ranks[0].spans, *ranks[1].spans):
         if span.name == "launches gemm":
-            span.attributes.extend(pairs({launches.WINDOW_MEDIAN_NS: 30_000, launches.READING: "busy"}))
+            span.attributes.extend(pairs({launches.WINDOW_MEDIAN_NS: 30_000, launches.READING: "held"}))
     send(collector, *ranks)
     visit(page, collector, "/job?name=eventful")
     expect(page.get_by_text("The tracer dropped")).to_contain_text("disk cap")
@@ -198,7 +198,7 @@ def test_launch_times_autotuning_and_drops(page, collector):
     kernels(page).filter(has_text="gemm").click()
     expect(page.get_by_role("img", name="by GPU time").locator(".bar")).to_have_count(2)
     expect(page.get_by_role("img", name="over time").locator(".level")).to_have_count(2)
-    expect(page.get_by_text("on a busy stream")).to_be_visible()
+    expect(page.get_by_text("with held events")).to_be_visible()
 
 
 def test_a_64_bit_argument_keeps_its_digits(page, collector):

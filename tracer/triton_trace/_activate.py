@@ -32,6 +32,17 @@ def _warn_later(message: str) -> None:
     imports.when_imported("triton", lambda _: warn(message))
 
 
+@guarded
+def _enable_core_dumps() -> None:
+    """This cannot wait for the import of Triton: torch.compile imports it after the job has begun to use the GPU."""
+    from triton_trace.base.settings import Settings
+    from triton_trace.hooks import core_dumps
+
+    settings, _ = Settings.lenient({})
+    if settings.gpu_faults == "dump":
+        core_dumps.enable(settings.dir, os.environ.__setitem__)
+
+
 def _exit() -> None:
     runtime = sys.modules.get("triton_trace.runtime")
     if runtime is not None:
@@ -58,6 +69,8 @@ def _activate() -> bool:
         if os.environ.get("TRITON_TRACE_DIR", "").strip():  # the job may change its folder before it imports Triton
             with contextlib.suppress(OSError):  # the working folder is gone
                 os.environ["TRITON_TRACE_DIR"] = values.path(os.environ["TRITON_TRACE_DIR"])
+        if os.environ.get("TRITON_TRACE_GPU_FAULTS"):
+            _enable_core_dumps()
         ours = {name: os.environ[name] for name in os.environ if name.startswith(_PREFIXES)}
         imports.when_imported("triton", lambda _: _start(ours))
     return wanted

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import Mark
-from triton_trace_collector.model.launches import Reading
+from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.overview import Bar, BarKind, KernelRow, Lane, Timeline
 
 MOST_LANES = 32
 MOST_SEPARATE_BARS = 4000
 _COLUMNS = 400  # when bars are merged, a gap narrower than one column is closed
 _MOST_MARKS = 40
-_WEAKEST_FIRST: tuple[Reading, ...] = ("idle", "busy", "exact")
 
 
 def end_us(compile: Compile) -> int:
@@ -30,7 +29,7 @@ def _kernel_row(kernel: str, group: list[Compile]) -> KernelRow:
     kept = [each for each in group if not each.rejected]
     troubles = [each.status for each in kept if each.status != "ok"]
     launches = [each.launches for each in group if each.launches is not None]
-    timed = [each for each in group if each.gpu_total_ms is not None]
+    timed = [each for each in group if each.gpu_reading in ACCURATE_READINGS]
     readings = {each.gpu_reading for each in timed}
     return KernelRow(
         kernel=kernel,
@@ -47,7 +46,7 @@ def _kernel_row(kernel: str, group: list[Compile]) -> KernelRow:
         launches=sum(launches) if launches else None,
         launches_complete={each.launches_complete for each in group} == {True},
         gpu_total_ms=sum([each.gpu_total_ms or 0.0 for each in timed]) if timed else None,
-        gpu_reading=next((reading for reading in _WEAKEST_FIRST if reading in readings), None),
+        gpu_reading=next((reading for reading in reversed(ACCURATE_READINGS) if reading in readings), None),
     )
 
 

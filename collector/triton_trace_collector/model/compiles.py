@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from triton_trace_collector.model.launches import Launch, LaunchTimes
+from triton_trace_collector.model.launches import Launch, LaunchTimes, Reading
 
 Status = Literal["ok", "failed", "crashed", "running", "lost"]
 PassesState = Literal["verified", "diverged", "unverified", "inline", "pending", "failed", "off"]
@@ -43,7 +43,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     benchmark_launches: int = 0
     gpu_median_us: float | None = None  # from the best kind of reading; None when nothing was timed
     gpu_total_ms: float | None = None  # an estimate: the mean of those readings times `launches`
-    gpu_reading: Literal["exact", "busy", "idle"] | None = None
+    gpu_reading: Reading | None = None
     heard_us: int | None = None  # while it is open: its last heartbeat, by the receiver's clock
     replay_state: PassesState | None = None  # beside inline passes: the state that replay alone would give
     imported: bool = False  # it came from a bundle, so all of it is its sender's word

@@ -4,7 +4,11 @@ from typing import Any, Literal
 
 import msgspec
 
-Reading = Literal["exact", "busy", "idle"]
+Reading = Literal["exact", "held", "busy", "idle"]
+"""How a GPU time was read, the best first. Version 0.1 stored `busy` and `idle`, from plain events."""
+
+ACCURATE_READINGS: tuple[Reading, ...] = ("exact", "held")
+"""Only these are ranked, summed or gated. Plain events give an upper bound, often many times the kernel's time."""
 
 
 class LaunchArgument(msgspec.Struct, kw_only=True):
@@ -33,7 +37,7 @@ class Bucket(msgspec.Struct, kw_only=True):
 
 
 class LaunchTimes(msgspec.Struct, kw_only=True):
-    """From the best kind of reading that exists: exact, then busy, then idle."""
+    """From the best kind of reading that exists: exact, held, busy or idle, in that order."""
 
     reading: Reading
     samples: int

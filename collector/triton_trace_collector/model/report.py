@@ -41,7 +41,7 @@ class KernelTime(msgspec.Struct, kw_only=True):
     kernel: str
     gpu_total_ms: float  # estimated from sampled launches
     launches: int
-    reading: Reading  # the weakest kind that went into it; an idle reading includes the launch
+    reading: Reading  # the weakest kind that went into it: held or exact
     compile_id: str  # the variant with the most time
 
 

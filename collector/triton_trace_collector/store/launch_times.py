@@ -5,6 +5,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Collection
+from typing import get_args
 
 from triton_trace_collector.model.launches import Bucket, LaunchTimes, Reading
 from triton_trace_collector.store.attributes import Attributes
@@ -12,7 +13,7 @@ from triton_trace_collector.store.fact_payloads import FirstLaunch, Totals
 from triton_trace_proto import histogram
 from triton_trace_proto.names import launches as names
 
-READINGS: tuple[Reading, ...] = ("exact", "busy", "idle")  # the best first
+READINGS: tuple[Reading, ...] = get_args(Reading)  # the best first
 
 
 def reading_of(known: Attributes) -> Reading | None:

@@ -5,7 +5,7 @@ INDEX = "triton.launch.index"  # from 0, in its process
 GRID = "triton.launch.grid"  # int[3]
 ARGUMENTS = "triton.launch.arguments"  # JSON: [{name, dtype?, shape?, strides?, alignment?, value?}]
 GPU_TIME_NS = "triton.launch.gpu_time_ns"  # absent when the launch was not timed
-READING = "triton.launch.reading"  # exact (CUPTI), busy or idle (events; an idle reading includes the launch)
+READING = "triton.launch.reading"  # exact (CUPTI) or held (events); from version 0.1, busy or idle (plain events)
 BENCHMARK = "triton.launch.benchmark"  # true for a launch made by an autotuner's benchmark
 
 # launch_summary: one compile in one window of one process, a child of a `launches` span.
@@ -17,6 +17,7 @@ TOTAL = "triton.launch.total"  # graph replays included, benchmarking apart
 GRAPH_TOTAL = "triton.launch.graph_total"
 BENCHMARK_TOTAL = "triton.launch.benchmark_total"
 FINAL = "triton.launch.final"  # true at a clean exit, which writes one summary for every compile, launched or not
+LARGEST = "triton.launch.largest"  # JSON: [{grid, integers: {name: value}}], the largest launches so far
 HISTOGRAM_PREFIX = "triton.launch.histogram."  # + a READING: int[] of bucket, count pairs (see histogram.py)
 
 # autotune: the root of its own trace.

@@ -33,8 +33,8 @@ for _ in range(20):
 triton_trace.disable()
 
 medians = {}
-for scale in SCALES:
+for scale in (*SCALES, IDLE_SCALE):
     with profiled() as times:
         launch_behind_backlog(scale)
     medians[scale] = statistics.median(times["spin"])
-report(medians=medians, idle=IDLE_SCALE)
+report(medians=medians)

@@ -1,38 +1,46 @@
-"""A GPU for the tests of launch timing: the no-GPU driver, with launches that take time on a fake CUDA or HIP.
+"""A GPU for the tests of launches: the no-GPU driver, with launches that take time on a fake CUDA or HIP.
 
 In the test: `build(folder, "cuda")` gives a library. In the job: `gpu = fake_gpu.install(library)`.
+The fake's clock moves only with launches, `gpu.skip()` and `gpu.finish()`, so no reading depends on the machine.
 """
 
 import ctypes
-import itertools
+import importlib.util
 import subprocess
 import sys
 import threading
-import time
 import types
 from pathlib import Path
 from typing import ClassVar
 
 from tests.support.constants import override
 
-_NAMES = {"cuda": "libcuda.so.1", "hip": "libamdhip64.so.7"}
+_NAMES = {"cuda": "libcuda.so.1", "hip": "libamdhip64.so.7", "cupti": "libcupti.so.13"}
 
 
 def build(folder, api):
     library = Path(folder, _NAMES[api])
-    source = Path(__file__).with_name("library.c")
-    flags = ["-shared", "-fPIC", f"-D{api.upper()}", f"-Wl,-soname,{library.name}"]
+    source = Path(__file__).with_name("cupti.c" if api == "cupti" else "library.c")
+    headers = Path(importlib.util.find_spec("triton").origin).parent / "backends/nvidia/include"
+    flags = ["-shared", "-fPIC", f"-D{api.upper()}", f"-Wl,-soname,{library.name}", "-idirafter", headers]
     subprocess.run(["cc", *flags, "-o", library, source], check=True)
     return library
 
 
-class Gpu(threading.local):
+class Library:
+    def __init__(self, path):
+        self.library = ctypes.PyDLL(str(path))
+
+    def variable(self, name):
+        return ctypes.c_int.in_dll(self.library, name)
+
+
+class Gpu(Library, threading.local):
     stream = 0
     kernel_ns = 100_000
+    host_ns = 20_000  # what the host needs to queue a kernel
     sinks: ClassVar = [lambda name, nanoseconds: None]  # the last one learns of each kernel
-
-    def __init__(self, library):
-        self.library = ctypes.PyDLL(str(library))
+    external_streams: ClassVar = set()
 
     def occupy(self, nanoseconds):
         self.library.fake_launch(self.stream, ctypes.c_int64(int(nanoseconds)))
@@ -40,8 +48,8 @@ class Gpu(threading.local):
     def skip(self, nanoseconds):
         self.library.fake_skip(ctypes.c_int64(int(nanoseconds)))
 
-    def variable(self, name):
-        return ctypes.c_int.in_dll(self.library, name)
+    def finish(self):
+        self.library.fake_finish()
 
 
 def install(library):
@@ -53,7 +61,10 @@ def install(library):
 
     class Launcher(driver.launcher_cls):
         def __call__(self, *launch):
+            if gpu.variable("fault").value:
+                raise RuntimeError("Triton Error [CUDA]: the driver's words")
             super().__call__(*launch)
+            gpu.skip(gpu.host_ns)
             gpu.library.fake_launch(launch[3], ctypes.c_int64(gpu.kernel_ns))
             gpu.sinks[-1](self._name, gpu.kernel_ns)
 
@@ -63,7 +74,7 @@ def install(library):
 
 
 def install_graphs(gpu):
-    """What the tracer sees of torch.cuda's graphs. Call it before tracing begins."""
+    """What the tracer sees of torch.cuda's graphs and streams. Call it before tracing begins."""
 
     class CUDAGraph:
         def capture_begin(self):
@@ -76,43 +87,23 @@ def install_graphs(gpu):
             gpu.sinks.pop()
 
         def replay(self):
-            for kernel in self.kernels:
-                gpu.sinks[-1](*kernel)
+            for name, nanoseconds in self.kernels:
+                gpu.occupy(nanoseconds)
+                gpu.sinks[-1](name, nanoseconds)
 
-    cuda, graphs = types.ModuleType("torch.cuda"), types.ModuleType("torch.cuda.graphs")
-    cuda.current_stream = lambda: types.SimpleNamespace(cuda_stream=gpu.stream)
-    cuda.is_initialized = lambda: False
+    def current_stream():
+        is_external = gpu.stream in gpu.external_streams
+        return types.SimpleNamespace(cuda_stream=gpu.stream, stream_id=gpu.stream if is_external else -1)
+
+    cuda, graphs, native = map(types.ModuleType, ("torch.cuda", "torch.cuda.graphs", "torch._C"))
+    cuda.current_stream, cuda.is_initialized, cuda.get_device_name = current_stream, lambda: True, lambda: "fake"
+    native._cuda_getDevice, native._cuda_getCurrentRawStream = lambda: 0, lambda device: gpu.stream
     graphs.CUDAGraph = CUDAGraph
-    sys.modules.update({"torch.cuda": cuda, "torch.cuda.graphs": graphs})
+    sys.modules.update({module.__name__: module for module in (cuda, graphs, native)})
     return CUDAGraph
 
 
-class Cupti(types.ModuleType):
-    """What the tracer uses of cupti-python. Like CUPTI, it hands over records in no useful order."""
-
-    ActivityKind = types.SimpleNamespace(CONCURRENT_KERNEL=10)
-    get_timestamp = staticmethod(time.time_ns)
-
-    def __init__(self, gpu):
-        super().__init__("cupti.cupti")
-        self.enabled, self.windows, self.records, self._ids = False, 0, [], itertools.count()
-        gpu.sinks.append(self._ran)
-        sys.modules.update({"cupti": types.ModuleType("cupti"), "cupti.cupti": self})
-
-    def _ran(self, name, nanoseconds):
-        if self.enabled:
-            fields = {"kind": 10, "name": name, "start": 1, "end": 1 + nanoseconds, "graph_node_id": 0}
-            self.records.insert(0, types.SimpleNamespace(correlation_id=next(self._ids), **fields))
-
-    def activity_register_callbacks(self, requested, completed):
-        self._completed = completed
-
-    def activity_enable(self, kind):
-        self.enabled, self.windows = True, self.windows + 1
-
-    def activity_disable(self, kind):
-        self.enabled = False
-
-    def activity_flush_all(self, flags):
-        records, self.records = self.records, []
-        self._completed(records)
+def install_cupti(gpu, path):
+    cupti = Library(path)
+    gpu.sinks.append(lambda name, time: cupti.library.fake_kernel_ran(name.encode(), ctypes.c_uint64(time)))
+    return cupti

@@ -26,6 +26,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "job": str.strip,
     "passes": lambda text: values.choice(text, "replay", "inline", "off"),
     "timing": lambda text: values.choice(text, "sampled", "count", "exact", "off"),
+    "gpu_faults": lambda text: values.choice(text, "launches", "dump", "off"),
     "kernels": values.globs,
     "inline_ir": quantities.size,
     "exit_wait": quantities.seconds,
@@ -42,6 +43,7 @@ class Settings(NamedTuple):
     job: str | None = None
     passes: str = "replay"
     timing: str = "sampled"
+    gpu_faults: str = "launches"
     kernels: tuple[str, ...] = ()
     inline_ir: int = 0
     exit_wait: float = 5.0

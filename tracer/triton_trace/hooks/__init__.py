@@ -23,6 +23,10 @@ _RECORDING_HOOKS = {
 
 
 def install(tracer: Tracer) -> None:
+    if tracer.recording and tracer.settings.gpu_faults == "dump":
+        from triton_trace.hooks import core_dumps
+
+        guard.call(core_dumps.enable, tracer.settings.dir, tracer.patches.set_variable)
     groups = [_COMPILE_HOOKS, _RECORDING_HOOKS] if tracer.recording else [_COMPILE_HOOKS]
     for trigger in dict.fromkeys(trigger for group in groups for trigger in group):
         _install_later(tracer, trigger, [name for group in groups for name in group.get(trigger, ())])

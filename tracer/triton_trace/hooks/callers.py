@@ -24,25 +24,32 @@ class Caller(NamedTuple):
     links: list[tuple[str, str]]
 
 
+class CallSite(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
 def caller() -> Caller:
-    return Caller(_call_site(), _links())
+    site = call_site()
+    keys = (names.CALL_FILE, names.CALL_LINE, names.CALL_FUNCTION)
+    return Caller(dict(zip(keys, site, strict=True)) if site else {}, _links())
 
 
-def _call_site() -> Attributes:
+def call_site() -> CallSite | None:
+    """The innermost frame of this thread that is the job's own code."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and _is_machinery(frame):
         frame = frame.f_back
-    if frame is None:
-        return {}
-    code = frame.f_code
-    return {names.CALL_FILE: code.co_filename, names.CALL_LINE: frame.f_lineno, names.CALL_FUNCTION: code.co_name}
+    return frame and CallSite(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
 def _is_machinery(frame: FrameType) -> bool:
     file, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
     if package in sys.stdlib_module_names:  # unless the job has a module of the same name, such as `test`
         return file.startswith((_STANDARD_LIBRARY, "<frozen"))
-    return package in _MACHINERY or is_ours(file)
+    is_inductor_launcher = (file, frame.f_code.co_name) == ("<string>", "launcher")
+    return package in _MACHINERY or is_ours(file) or is_inductor_launcher
 
 
 def _links() -> list[tuple[str, str]]:

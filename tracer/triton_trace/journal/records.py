@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypedDict
 
 from triton_trace.journal import Attributes, Span
 
@@ -141,8 +141,63 @@ class CompileEnd(CompileRecord):
     attributes: Attributes
 
 
+class SourceLine(TypedDict):
+    file: str
+    line: int
+    function: str
+
+
+class RecentLaunch(TypedDict):
+    """The grid and integers are this launch's own. `call_sites` and `sample` come from other launches of its kernel."""
+
+    compile_id: str
+    kernel: str
+    stream: int
+    in_graph: bool
+    grid: Sequence[int | None]  # None where the job passed a tensor
+    integers: dict[str, int | None]
+    call_sites: list[SourceLine]
+    sample: dict[str, Any] | None  # grid and arguments, as in a launch span
+
+
+class GpuRecord(Record):
+    """The base of the records that list the latest launches."""
+
+    id: str
+    t: int
+    launches: list[RecentLaunch]  # distinct ones, the latest first
+    order: list[int]  # indices into `launches`, the oldest first
+    finished: int  # so many at the start of `order` are known to have finished
+
+
+class DriverError(TypedDict):
+    code: int
+    name: str
+    message: str
+
+
+class GpuFault(GpuRecord):
+    """The GPU has faulted. A process writes at most one."""
+
+    TYPE = "gpu_fault"
+    error: DriverError
+    device: int | None
+    seen_at: SourceLine | None  # the job's line that got the exception, unless the tracer noticed first
+
+
+class GpuHang(GpuRecord):
+    """Work that was queued on `streams` before `t` is unfinished `seconds` later. It replaces one with the same id."""
+
+    TYPE = "gpu_hang"
+    seconds: float
+    ended: bool  # the work finished after all, so `streams` is empty
+    streams: list[int]
+
+
 _COMPILE_RECORDS = (CompileBegin, CompileFacts, StageBegin, StageOutput, InlinePass, CompileEnd)
-_TYPES: dict[str, Callable[..., Record]] = {each.TYPE: each for each in (Process, Spans, KernelUsed, *_COMPILE_RECORDS)}
+_TYPES: dict[str, Callable[..., Record]] = {
+    each.TYPE: each for each in (Process, Spans, KernelUsed, GpuFault, GpuHang, *_COMPILE_RECORDS)
+}
 _NESTED_FIELDS: dict[str, Callable[[Any], object]] = {
     "settings": lambda fields: Limits(**fields),
     "origin": lambda fields: PythonOrigin(**fields),

@@ -9,7 +9,7 @@ import { compileUrl, update, url } from "../router";
 import { SearchField } from "../ui/controls";
 import { Await, Badge, Card, Empty, Facts, Notice, useTitle } from "../ui/parts";
 import { Shell } from "../ui/Shell";
-import { isInterpreted, PassesBadge, StatusBadge } from "../ui/states";
+import { isAccurate, isInterpreted, PassesBadge, StatusBadge } from "../ui/states";
 import { crumbsOf, summary } from "./compile/CompilePage";
 import { argumentText } from "./compile/Overview";
 import { StepList } from "./compile/StepList";
@@ -84,7 +84,7 @@ function facts({ inputs, resources, ...compile }: CompileDetail): Map<string, st
     ["registers used", count(resources.registers)],
     ["spill stores", bytes(resources.spill_store_bytes)],
     ["shared memory", bytes(resources.shared_bytes)],
-    ["median launch", microseconds(compile.gpu_reading === "idle" ? null : compile.gpu_median_us)],
+    ["median launch", microseconds(isAccurate(compile.gpu_reading) ? compile.gpu_median_us : null)],
   ]);
 }
 

@@ -1,7 +1,7 @@
 import { count, duration, launches, moment, shortId, UNKNOWN } from "../format";
 import type { Compile } from "../queries";
 import { compileUrl, jobUrl } from "../router";
-import { GpuTime, PassesBadge, StatusBadge } from "../ui/states";
+import { GpuTime, isAccurate, PassesBadge, StatusBadge } from "../ui/states";
 import { type Column, Table } from "../ui/Table";
 
 interface Props {
@@ -41,7 +41,7 @@ const COSTS: Column<Compile>[] = [
     title: "Per launch",
     numeric: true,
     help: "Median GPU time",
-    key: (c) => c.gpu_median_us,
+    key: (c) => (isAccurate(c.gpu_reading) ? c.gpu_median_us : null),
     cell: (c) => <GpuTime ms={c.gpu_median_us && c.gpu_median_us / 1000} reading={c.gpu_reading} />,
   },
 ];

@@ -23,9 +23,13 @@ export const PASSES_STATES: Record<Compile["passes_state"], [Tone, label: string
 
 export const READINGS: Record<NonNullable<Compile["gpu_reading"]>, string> = {
   exact: "True device times, from CUPTI.",
-  busy: "Sampled with events on a busy stream, which read a few µs above the true time.",
-  idle: "Sampled on an idle stream: each reading includes the launch, so the kernel itself is quicker.",
+  held: "Sampled with held events, less their own cost. That is within about 1 µs of the true time.",
+  busy: "An upper bound, from plain events on a busy stream: they read a few µs above the true time.",
+  idle: "An upper bound, from plain events on an idle stream: each reading includes the launch.",
 };
+
+/** The other readings are upper bounds, which are never ranked, summed or compared. */
+export const isAccurate = (reading: Compile["gpu_reading"]) => reading === "exact" || reading === "held";
 
 export const isInterpreted = (compile: Compile) => compile.frontend === "interpreter";
 
@@ -50,8 +54,7 @@ export function PassesBadge({ compile }: { compile: Compile }) {
   );
 }
 
-/** An idle reading is an upper bound, and is never shown as the kernel's time. */
 export function GpuTime({ ms, reading }: { ms: number | null; reading: Compile["gpu_reading"] }) {
   if (ms === null || reading === null) return <>{UNKNOWN}</>;
-  return <span title={READINGS[reading]}>{(reading === "idle" ? "< " : "") + duration(ms)}</span>;
+  return <span title={READINGS[reading]}>{(isAccurate(reading) ? "" : "< ") + duration(ms)}</span>;
 }

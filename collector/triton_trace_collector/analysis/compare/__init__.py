@@ -2,7 +2,6 @@
 
 import statistics
 from collections.abc import Iterable
-from typing import get_args
 
 from triton_trace_collector.analysis.compare import gate, runs
 from triton_trace_collector.analysis.compare.matching import baseline, match
@@ -14,7 +13,7 @@ from triton_trace_collector.base.units import counted, short_id
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Unmatched
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.model.launches import Reading
+from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.reader import Reader
 
 # Finding where two compiles part reads their pass IR, which is megabytes.
@@ -51,7 +50,7 @@ def compare(reader: Reader, before: str, after: str, fail_on: str | None = None)
         result.notes.append(
             f"Where the IR parts is given for {_PARTINGS} kernels. `triton-trace diff ID ID` finds it for any."
         )
-    if pending := sum(row.passes_state == "pending" for row in (*old_rows, *new_rows)):
+    if pending := sum((row.replay_state or row.passes_state) == "pending" for row in (*old_rows, *new_rows)):
         result.notes.append(
             f"Replay is pending for {counted(pending, 'compile')}, so their spills and passes are unknown. "
             "`triton-trace flush` or `triton-trace replay` finishes it."
@@ -111,9 +110,9 @@ def _measured(side: Side, metric: Metric) -> float | None:
 
 
 def _launch_time(old: list[Compile], new: list[Compile]) -> Measure:
-    """Readings of different kinds are microseconds apart, so only like is compared with like."""
+    """Held and exact readings can differ by a microsecond, so only readings of one kind are compared."""
     best = Measure()
-    for reading in get_args(Reading):
+    for reading in ACCURATE_READINGS:
         before, after = (
             _median(row.gpu_median_us for row in rows if row.gpu_reading == reading) for rows in (old, new)
         )

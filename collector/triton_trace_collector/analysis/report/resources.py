@@ -11,6 +11,7 @@ from triton_trace_collector.analysis.report.view import JobView, examples, few
 from triton_trace_collector.analysis.shared_memory import breakdown
 from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.report import Finding
 
 _MAX_NVIDIA_REGISTERS = 255
@@ -77,7 +78,8 @@ def _by_kernel(rows: Iterable[Compile]) -> list[list[Compile]]:
 
 
 def _busyness(rows: list[Compile]) -> tuple[float, int]:
-    return sum(row.gpu_total_ms or 0 for row in rows), sum(row.launches or 0 for row in rows)
+    gpu_ms = sum(row.gpu_total_ms or 0 for row in rows if row.gpu_reading in ACCURATE_READINGS)
+    return gpu_ms, sum(row.launches or 0 for row in rows)
 
 
 def _use(rows: list[Compile]) -> list[str]:

@@ -1,9 +1,7 @@
 """Where the time went: compiles after warm-up, slow passes, and kernels on the GPU."""
 
 import heapq
-from collections import Counter
 from collections.abc import Iterator
-from typing import get_args
 
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.recompiles.advice import sentences
@@ -12,7 +10,7 @@ from triton_trace_collector.analysis.report.view import JobView, examples, few, 
 from triton_trace_collector.analysis.warm_up import after_warm_up
 from triton_trace_collector.base.units import counted, duration, size
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.model.launches import Reading
+from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.report import Finding, KernelTime
 from triton_trace_proto.recipe import ReplayResult
 
@@ -95,15 +93,14 @@ def _slow_pass(row: Compile, result: ReplayResult, name: str, milliseconds: floa
 def gpu_time(view: JobView) -> list[KernelTime]:
     kernels = []
     for kernel, rows in view.by_kernel.items():
-        timed = [row for row in rows if row.gpu_total_ms]
+        timed = [row for row in rows if row.gpu_reading in ACCURATE_READINGS]
         if timed:
-            readings = Counter(row.gpu_reading for row in timed)
             kernels.append(
                 KernelTime(
                     kernel=kernel,
                     gpu_total_ms=sum(row.gpu_total_ms or 0 for row in timed),
                     launches=sum(row.launches or 0 for row in timed),
-                    reading=next((kind for kind in reversed(get_args(Reading)) if kind in readings), "idle"),
+                    reading="exact" if all(row.gpu_reading == "exact" for row in timed) else "held",
                     compile_id=max(timed, key=lambda row: row.gpu_total_ms or 0).id,
                 )
             )

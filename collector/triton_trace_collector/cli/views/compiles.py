@@ -8,6 +8,7 @@ from rich.text import Text
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.launches import ACCURATE_READINGS
 
 _STATUS_STYLES = {"ok": "green", "failed": "red", "crashed": "bold red", "running": "cyan", "lost": "yellow"}
 _PASSES_STYLES = {"verified": "", "inline": "", "diverged": "yellow", "failed": "yellow"}
@@ -40,7 +41,7 @@ def launches(row: Compile) -> str | None:
 def _gpu_time(row: Compile) -> str | None:
     if row.gpu_median_us is None:
         return None
-    return ("≤" if row.gpu_reading == "idle" else "") + units.duration(row.gpu_median_us / 1000)
+    return ("" if row.gpu_reading in ACCURATE_READINGS else "≤") + units.duration(row.gpu_median_us / 1000)
 
 
 _COLUMNS: dict[str, Callable[[Compile], Text | str | None]] = {

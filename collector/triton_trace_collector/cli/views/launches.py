@@ -12,8 +12,9 @@ from triton_trace_collector.model.launches import Autotune, LaunchArgument, Laun
 
 _READINGS = {
     "exact": "device times from CUPTI",
-    "busy": "events on a busy stream",
-    "idle": "events on an idle stream, which include the launch itself",
+    "held": "held events, less their own cost",
+    "busy": "plain events on a busy stream, so an upper bound: a few µs too high",
+    "idle": "plain events on an idle stream, so an upper bound: they include the launch itself",
 }
 _SHOWN_CONFIGS = 12
 

@@ -53,5 +53,4 @@ def _finding(finding: Finding, place: str) -> tuple[str | None, RenderableType]:
 
 
 def _kernel(kernel: KernelTime) -> tuple[str, int, str, str]:
-    idle = " (read on an idle stream: includes the launches)" if kernel.reading == "idle" else ""
-    return units.duration(kernel.gpu_total_ms), kernel.launches, units.short_id(kernel.compile_id), kernel.kernel + idle
+    return units.duration(kernel.gpu_total_ms), kernel.launches, units.short_id(kernel.compile_id), kernel.kernel

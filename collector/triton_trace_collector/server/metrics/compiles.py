@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.warm_up import after_warm_up
 from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.server.metrics.kernels import KernelFigures
 from triton_trace_collector.store.records import Change
@@ -115,7 +116,7 @@ def _is_alarm(row: Compile) -> bool:
 
 
 def _is_timed(row: Compile) -> bool:
-    return row.gpu_reading in ("exact", "busy") and bool(row.gpu_total_ms)
+    return row.gpu_reading in ACCURATE_READINGS and bool(row.gpu_total_ms)
 
 
 def _exemplar(row: Compile) -> dict[str, str] | None:

@@ -21,7 +21,7 @@ _COUNTERS = {
     "failures": "Compiles that failed or crashed, apart from an autotuner's candidates.",
     "spilling_compiles": "Compiles whose code spills registers.",
     "launches": "Launches, autotune benchmarking apart.",
-    "gpu_seconds": "Estimated GPU time: launches times their mean, without readings on an idle stream.",
+    "gpu_seconds": "Estimated GPU time: launches times their mean, from held or exact readings.",
 }
 _GAUGES = {
     "spill_store_bytes": "Bytes of spill stores in the latest compile that spilled.",

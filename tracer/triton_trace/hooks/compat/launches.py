@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 # After the grid's three sizes, the stream, the function, two kinds of metadata and two hooks.
@@ -45,3 +45,18 @@ def argument_names(kernel: Any) -> list[str]:
     """What a CompiledKernel's launcher takes, constexprs included. A kernel from an IR file has only positions."""
     function = getattr(kernel.src, "fn", None)
     return [f"arg{index}" for index in kernel.src.signature] if function is None else list(function.arg_names)
+
+
+def integer_arguments(kernel: Any) -> list[tuple[int, ...]]:
+    """Where a CompiledKernel takes integers at run time: a position in `argument_names`, then indices in tuples."""
+
+    def find(kind: object, path: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+        if isinstance(kind, tuple):
+            for index, element in enumerate(kind):
+                yield from find(element, (*path, index))
+        elif isinstance(kind, str) and kind[:1] in "iu" and kind[1:].isdigit():
+            yield path
+
+    types = kernel.src.signature
+    keys = types if getattr(kernel.src, "fn", None) is None else argument_names(kernel)
+    return list(find(tuple(map(types.get, keys)), ()))

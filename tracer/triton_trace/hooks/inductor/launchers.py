@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,7 +19,7 @@ from triton_trace.hooks import loads
 from triton_trace.hooks.compiles import CompileRef
 from triton_trace.hooks.inductor import restored
 from triton_trace.hooks.launches import recorder_of
-from triton_trace.hooks.launches.counting import Signature, counting, disguise, original_of, slow_path
+from triton_trace.hooks.launches.counting import Signature, counting, disguise, last_size, original_of
 from triton_trace.hooks.watching import Call, Steps, watch
 from triton_trace.recording.patches import Function
 
@@ -27,9 +27,15 @@ if TYPE_CHECKING:
     from triton_trace.recording.tracer import Tracer
 
 _FIRST_STATIC_ARGUMENT = 4  # after the grid's three sizes and the stream
-# Goes between the brackets of `runner(…)`, the launcher's last line, where a kernel's arguments hide plain names.
+_INTEGER_TYPES = "bhilBHIK"  # in a static kernel's `arg_tys`
+# Goes between the brackets of `runner(…)`, the launcher's last line. It turns that call into dead code, and makes the
+# launch on the next line: directly if the counting wrapper's first test passes, and otherwise through that wrapper.
 _COUNTING_CALL = (
-    "{0}) if grid_0 and grid_1 and grid_2 and _traced_next(_traced_stats.permits, False) else _traced_slow(runner, {0}"
+    ") if 0 else (_traced_permit := False)\n"
+    "    try: _traced_remember(_traced_entry) or runner({all})"
+    " if {same_sizes} and (_traced_permit := _traced_next(_traced_permits, False)) else _traced_wrapper({all})\n"
+    "    except: _traced_permit and _traced_failed(_traced_entry); raise\n"
+    "    ("
 )
 
 
@@ -124,31 +130,54 @@ class Launchers:
         yield
         if call.error is None:
             result, scope, parameters, arguments, *rest = call.args
-            text = _COUNTING_CALL.format(", ".join(arguments))
-            counted = generate(result, dict(scope), parameters, [text], *rest, **call.kwargs)
-            self._codes[call.result] = _Codes(call.result.__code__, counted.__code__)
+            same_sizes = _same_sizes(result.kernel, parameters, arguments)
+            text = _COUNTING_CALL.format(all=", ".join(arguments), same_sizes=same_sizes)
+            code = generate(result, dict(scope), parameters, [text], *rest, **call.kwargs).__code__
+            # One line up, so that a traceback shows the launch on the same line as it does untraced.
+            self._codes[call.result] = _Codes(call.result.__code__, code.replace(co_firstlineno=0))
 
     def _count(self, launcher: Any, kernel: Any, tuner: Any = None) -> None:
-        ref = self.ref_of(kernel, tuner)
+        ref, recorder = self.ref_of(kernel, tuner), self._recorder
         if ref is None or self._tracer.settings.timing == "off":
             return
-        passed = [name for index, name in enumerate(kernel.arg_names) if index not in kernel.full_constexprs]
-        signature = Signature(self._recorder.log.stats_of(ref, kernel.name), passed, _FIRST_STATIC_ARGUMENT)
+        integers = [(position,) for position in _integers(kernel)]
+        signature = Signature(
+            recorder.log.stats_of(ref, kernel.name), _passed(kernel), _FIRST_STATIC_ARGUMENT, integers
+        )
         self._changed.add(launcher)
         scope = launcher.__globals__
         if launcher in self._codes:
-            scope.update(
-                _traced_next=next, _traced_stats=signature.stats, _traced_slow=slow_path(self._recorder, signature)
-            )
+            scope.update(_traced_next=next, _traced_wrapper=counting(scope["runner"], recorder, signature, scope))
             launcher.__code__ = self._codes[launcher].counting
         else:
-            scope["runner"] = counting(scope["runner"], self._recorder, signature)
+            scope["runner"] = counting(scope["runner"], recorder, signature)
 
     def _restore(self) -> None:
         for launcher in list(self._changed):
             launcher.__globals__["runner"] = original_of(launcher.__globals__["runner"])
             if launcher in self._codes:
                 launcher.__code__ = self._codes[launcher].plain
+
+
+def _passed(kernel: Any) -> list[str]:
+    """The names of the arguments that a static kernel's runner takes."""
+    return [name for index, name in enumerate(kernel.arg_names) if index not in kernel.full_constexprs]
+
+
+def _integers(kernel: Any) -> list[int]:
+    """The positions of the integers among them."""
+    if len(kernel.arg_tys) != len(_passed(kernel)):  # a tensor descriptor has several types
+        return []
+    return [position for position, kind in enumerate(kernel.arg_tys) if kind in _INTEGER_TYPES]
+
+
+def _same_sizes(kernel: Any, parameters: Sequence[str], arguments: Sequence[str]) -> str:
+    """Code that tests whether a launch has the stream, grid and integer arguments of the last one."""
+    integers = [arguments[_FIRST_STATIC_ARGUMENT + position] for position in _integers(kernel)]
+    sizes = dict(enumerate(["stream", "grid_0", "grid_1", "grid_2", *integers]))
+    if integers and set(parameters) <= set(kernel.arg_names):  # then the grid follows from the integers
+        del sizes[1], sizes[2], sizes[3]
+    return " and ".join(f"{size} == {last_size(index)}" for index, size in sizes.items())
 
 
 def kernel_of(launcher: Any) -> Any:

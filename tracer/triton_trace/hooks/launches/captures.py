@@ -9,18 +9,23 @@ from triton_trace.hooks.launches.launch_spans import LaunchSpan
 from triton_trace.hooks.launches.stats import KernelStats
 
 if TYPE_CHECKING:
+    from triton_trace.hooks.launches.history import Entry
     from triton_trace.hooks.launches.log import LaunchLog
 
 
 class Capture:
     def __init__(self) -> None:
         self.launches: list[KernelStats] = []
+        self.entries: list[Entry] = []
+        self.stream: int | None = None  # of the latest replay
         self.replays = 0
         self.counted = 0  # the replays that are already in the kernels' stats
         self._first_launches: dict[KernelStats, LaunchSpan] = {}
 
-    def add(self, stats: KernelStats, first: LaunchSpan | None) -> None:
+    def add(self, stats: KernelStats, entry: Entry | None, first: LaunchSpan | None) -> None:
         self.launches.append(stats)
+        if entry:
+            self.entries.append(entry)
         if first is not None:
             self._first_launches.setdefault(stats, first)
 
@@ -52,10 +57,10 @@ class Captures:
         capture = self.of(graph)
         self._open = {capture_id: other for capture_id, other in self._open.items() if other is not capture}
 
-    def add(self, capture_id: int, stats: KernelStats, first: LaunchSpan | None) -> bool:
+    def add(self, capture_id: int, stats: KernelStats, entry: Entry | None, first: LaunchSpan | None) -> bool:
         """Adds a launch to an open capture. Returns False if the tracer did not see that capture begin."""
         if (capture := self._open.get(capture_id)) is not None:
-            capture.add(stats, first)
+            capture.add(stats, entry, first)
         return capture is not None
 
     def replayed(self, capture: Capture) -> None:

@@ -1,11 +1,12 @@
-"""The fast path: a wrapper around a kernel's launcher that only counts, unless the recorder wants the launch."""
+"""The fast path: a wrapper around a kernel's launcher that counts the launch and adds it to the history."""
 
 from __future__ import annotations
 
+import builtins
 import functools
 import weakref
-from collections.abc import Callable, Sequence
-from types import FunctionType
+from collections.abc import Sequence
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from triton_trace.base.guard import hide_frames
@@ -13,33 +14,51 @@ from triton_trace.hooks.launches.stats import KernelStats
 from triton_trace.recording.patches import Function
 
 if TYPE_CHECKING:
+    from triton_trace.hooks.launches.history import Entry
     from triton_trace.hooks.launches.recorder import Recorder
 
-GLOBALS = globals()
-"""Only counting wrappers have these `__globals__`, which makes them cheap to recognize."""
+BUILTINS = dict(vars(builtins))
+"""Only counting wrappers have these `__builtins__`, which makes them cheap to recognize."""
 
 _originals: weakref.WeakKeyDictionary[Function, Function] = weakref.WeakKeyDictionary()
 
 _ABSENT = object()
-# Written out for each number of arguments, since passing them on with `*` would double the wrapper's cost.
-# a0 to a2 are the grid, and an empty one launches nothing.
+# Generated for each signature, since passing the arguments on with `*` would double the wrapper's cost. a0 to a2 are
+# the grid, and a3 is the stream. Each wrapper keeps the sizes of its last launch in globals of its own: comparing
+# with those calls no C function, and touches little memory. Inductor's launchers share these globals, hence the prefix.
 _WRAPPER = """
-def make(run, stats, slow, uncount):
-    def launch({parameters}, /, *more):
-        permitted = False
+def launch({all}, /, *more):
+    global _traced_entry, _traced_permits, {last_sizes}
+    permitted = False
+    try:
+        if {last_parameter} is _traced_absent or more:
+            return _traced_slow(None, {all}, *more)
+        changed = True
         try:
-            if {last} is _ABSENT or more:
-                return slow(run, *_given({all}), *more)
-            if a0 and a1 and a2:
-                for permitted in stats.permits:
-                    return run({all})
-            return slow(run, {all})
-        except BaseException as error:
-            if permitted:
-                uncount(stats)
-            hide_frames(error)
-            raise
-    return launch
+            if {same_sizes}:
+                changed = False
+        except Exception:  # arguments that the launcher will probably refuse too
+            pass
+        if not changed:
+            for permitted in _traced_permits:
+                _traced_remember(_traced_entry)
+                return _traced_run({all})
+        try:
+            entry = _traced_lookup(entry := (_traced_stats, {sizes})) or _traced_admit(entry)
+        except (TypeError, LookupError):
+            entry = None
+        if entry is not None:
+            _, {last_sizes} = _traced_entry = entry
+            _traced_permits = _traced_stats.permits
+            for permitted in _traced_permits:
+                _traced_remember(entry)
+                return _traced_run({all})
+        return _traced_slow(entry, {all})
+    except BaseException as error:
+        if permitted:
+            _traced_failed(_traced_entry)
+        _traced_hide_frames(error)
+        raise
 """
 
 
@@ -49,47 +68,78 @@ class Signature(NamedTuple):
     stats: KernelStats
     names: Sequence[str]
     first_argument: int
+    integers: Sequence[Sequence[int]]  # for each integer argument: its position in `names`, then its indices in tuples
 
 
-def counting(launcher: Function, recorder: Recorder, signature: Signature) -> Function:
+def counting(
+    launcher: Function, recorder: Recorder, signature: Signature, scope: dict[str, Any] | None = None
+) -> Function:
+    """Wraps `launcher`. With `scope`, the wrapper keeps its state there, for code that repeats its first test."""
     # Binding __call__ once saves a lookup in each launch, which pays for part of this wrapper.
     run = launcher.__call__ if isinstance(type(launcher).__call__, FunctionType) else launcher  # type: ignore[operator]
-    make = _wrapper_factory(signature.first_argument + len(signature.names))
-    slow = slow_path(recorder, signature) if signature.stats.ref.id else _untraced
-    return disguise(make(run, signature.stats, slow, recorder.uncount), launcher)
-
-
-@functools.cache
-def _wrapper_factory(count: int) -> Callable[..., Function]:
-    names = [f"a{index}" for index in range(count)]
-    text = _WRAPPER.format(
-        parameters=", ".join(f"{name}=_ABSENT" for name in names), all=", ".join(names), last=names[-1]
+    stats, names, first, integers = signature
+    stats.integer_names = [names[position] + _subscripts(indices) for position, *indices in integers]
+    sizes = ("a3", "a0", "a1", "a2", *(f"a{first + position}{_subscripts(indices)}" for position, *indices in integers))
+    state: dict[str, Any] = {"__builtins__": BUILTINS} if scope is None else scope
+    state.update(
+        _traced_absent=_ABSENT,
+        _traced_permits=iter(()),
+        _traced_entry=None,
+        _traced_remember=recorder.history.remember,
+        _traced_run=run,
+        **dict.fromkeys(map(last_size, range(len(sizes)))),
+        _traced_lookup=recorder.history.lookup,
+        _traced_stats=stats,
+        _traced_admit=recorder.history.admit,
+        _traced_slow=_slow_path(run, recorder, signature),
+        _traced_failed=recorder.failed,
+        _traced_hide_frames=hide_frames,
     )
-    made: dict[str, Callable[..., Function]] = {}
-    exec(compile(text, f"{__file__}:wrapper", "exec"), GLOBALS, made)
-    return made["make"]
+    count = first + len(names)
+    code = _wrapper_code(count, sizes).replace()  # a copy, since Python specializes code for one set of globals
+    wrapper = FunctionType(code, state, argdefs=(_ABSENT,) * count)
+    return disguise(wrapper, launcher) if scope is None else wrapper
 
 
-def _given(*values: object) -> list[object]:
-    return [value for value in values if value is not _ABSENT]
+def last_size(index: int) -> str:
+    """The global that has the last launch's stream (0), grid (1 to 3) or an integer argument (from 4)."""
+    return f"_traced_size{index}"
 
 
-def _untraced(run: Function, *args: Any) -> Any:
-    return run(*args)
+def _subscripts(indices: Sequence[int]) -> str:
+    return "".join(f"[{index}]" for index in indices)
 
 
-def slow_path(recorder: Recorder, signature: Signature) -> Function:
+@functools.lru_cache(maxsize=512)
+def _wrapper_code(count: int, sizes: Sequence[str]) -> CodeType:
+    arguments = ", ".join(f"a{index}" for index in range(count))
+    text = _WRAPPER.format(
+        all=arguments,
+        last_parameter=f"a{count - 1}",
+        sizes=", ".join(sizes),
+        last_sizes=", ".join(map(last_size, range(len(sizes)))),
+        same_sizes=" and ".join(f"{size} == {last_size(index)}" for index, size in enumerate(sizes)),
+    )
+    made: dict[str, FunctionType] = {}
+    exec(compile(text, f"{__file__}:wrapper", "exec"), {}, made)
+    return made["launch"].__code__
+
+
+def _slow_path(run: Function, recorder: Recorder, signature: Signature) -> Function:
     """Returns the handler for launches with no permit. It calls `run` exactly once, and only that can raise."""
 
-    def launch(run: Function, *args: Any) -> Any:
-        timed = recorder.before(signature.stats, args)
+    def launch(entry: Entry | None, *args: Any) -> Any:
+        if args[-1] is _ABSENT:
+            args = tuple(value for value in args if value is not _ABSENT)
+        if not signature.stats.ref.id:  # not traced
+            return run(*args)
+        timed = recorder.before(entry, signature.stats, args)
         try:
             result = run(*args)
-        except BaseException as error:
-            recorder.abandon(timed)
-            hide_frames(error)
+        except BaseException:
+            recorder.abandon(entry, timed)
             raise
-        if not recorder.after(signature, args, timed):
+        if not recorder.after(signature, entry, args, timed):
             signature.stats.complete = False
         return result
 

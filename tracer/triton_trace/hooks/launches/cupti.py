@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from triton_trace.base import guard
-from triton_trace.hooks.launches import gpu
+from triton_trace.base import clock, guard
+from triton_trace.hooks.launches import libcupti
 from triton_trace.hooks.launches.launch_spans import LaunchSpan, Timing
 from triton_trace.hooks.launches.stats import KernelStats
 
@@ -20,8 +17,7 @@ _BURST_LAUNCHES = 1000
 _BURST_SECONDS = 0.25
 _PAUSE_SECONDS = 20.0
 _TIMEOUT_SECONDS = 30.0
-_BUFFER_BYTES = 1 << 20
-_FLUSH_FORCED = 1
+_CLOCK_TOLERANCE_NS = 3600 * 10**9
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -30,14 +26,14 @@ class _Symbol:
 
     launches: list[tuple[KernelStats, LaunchSpan | None]] = field(default_factory=list)
     threads: set[int] = field(default_factory=set)
-    records: list[tuple[int, int, int]] = field(default_factory=list)  # correlation id, graph node, nanoseconds
+    records: list[libcupti.KernelRecord] = field(default_factory=list)
 
     def timings(self) -> list[Timing]:
         in_order = len(self.threads) == 1 or len({stats for stats, _ in self.launches}) == 1
         if len(self.records) != len(self.launches) or not in_order:
             return [(stats, span, "exact", None) for stats, span in self.launches]
         ordered = zip(self.launches, sorted(self.records), strict=True)
-        return [(stats, span, "exact", time if time > 0 else None) for (stats, span), (_, _, time) in ordered]
+        return [(stats, span, "exact", time if time > 0 else None) for (stats, span), (_, _, time, _) in ordered]
 
 
 class CuptiTimer:
@@ -45,12 +41,11 @@ class CuptiTimer:
 
     def __init__(self) -> None:
         self.is_recording = False
-        self._cupti: Any = None
+        self._cupti: libcupti.Cupti | None = None
         self._handed_over = False
         self._changed_at = -_PAUSE_SECONDS
         self._launches = 0
         self._symbols: dict[str, _Symbol] = {}
-        self._arrived: deque[tuple[str, tuple[int, int, int]]] = deque()
 
     def start(self, *, is_new: bool) -> bool:
         """Starts a burst if one is due or the kernel or graph `is_new`. Returns whether it did."""
@@ -58,11 +53,12 @@ class CuptiTimer:
             return False
         self._handed_over = True  # stays set if anything below fails
         try:
-            if self._cupti is None and not self._attach():
+            self._cupti = self._cupti or _attach()
+            if self._cupti is None:
                 return False
-            self._cupti.activity_enable(self._cupti.ActivityKind.CONCURRENT_KERNEL)
-        except Exception as error:
-            guard.warn(f"TIMING=exact cannot use CUPTI ({error}), so times are sampled with events.")
+            self._cupti.enable()
+        except libcupti.CuptiError as error:
+            guard.warn(f"TIMING=exact cannot use CUPTI ({error}), so launches are timed with held events.")
             return False
         self._handed_over, self.is_recording = False, True
         self._changed_at, self._launches = time.monotonic(), 0
@@ -77,32 +73,29 @@ class CuptiTimer:
         self._stop_if_over()
 
     def stop(self) -> None:
-        if self.is_recording:
+        if self.is_recording and self._cupti:
             self.is_recording, self._changed_at = False, time.monotonic()
-            self._cupti.activity_disable(self._cupti.ActivityKind.CONCURRENT_KERNEL)
+            self._cupti.disable()
 
     def hand_over(self) -> str | None:
         """Leaves CUPTI to a profiler permanently: it serves one client, and a profiler's clock and callbacks stay."""
         self.stop()
         if self._cupti is not None and not self._handed_over:
-            self._cupti.activity_flush_all(_FLUSH_FORCED)
+            self._cupti.flush(forced=True)
         self._handed_over = True
-        if self._cupti is None:
-            return None
-        return next((path for path in gpu.loaded_paths("libcupti.so") if "/triton/" not in path), None)
+        return self._cupti.path if self._cupti else None
 
     def collect(self, *, last: bool) -> list[Timing]:
         self._stop_if_over()
         if last:
             self.hand_over()  # CUPTI must hold no buffer of ours when the interpreter ends
-        if self.is_recording or not self._symbols:
+        if self.is_recording or not self._symbols or self._cupti is None:
             return []
         if not self._handed_over:
-            self._cupti.activity_flush_all(0)  # takes what the GPU has finished, without waiting for the rest
-        while self._arrived:
-            symbol, record = self._arrived.popleft()
-            if symbol in self._symbols:
-                self._symbols[symbol].records.append(record)
+            self._cupti.flush(forced=False)
+        for record in self._cupti.records():
+            if record.name in self._symbols:
+                self._symbols[record.name].records.append(record)
         overdue = self._handed_over or time.monotonic() - self._changed_at > _TIMEOUT_SECONDS
         done = [symbol for symbol, name in self._symbols.items() if overdue or len(name.records) >= len(name.launches)]
         return [timing for symbol in done for timing in self._symbols.pop(symbol).timings()]
@@ -111,26 +104,14 @@ class CuptiTimer:
         if self._launches >= _BURST_LAUNCHES or time.monotonic() - self._changed_at > _BURST_SECONDS:
             self.stop()
 
-    def _attach(self) -> bool:
-        if getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False):
-            return False
-        try:
-            cupti = importlib.import_module("cupti.cupti")
-        except ImportError:
-            guard.warn(
-                "TIMING=exact needs NVIDIA's package: `pip install cupti-python`. Times are sampled with events."
-            )
-            return False
-        if abs(cupti.get_timestamp() - time.time_ns()) > 1e9:  # torch.profiler was here, and left its clock
-            return False
-        cupti.activity_register_callbacks(lambda: (_BUFFER_BYTES, 0), self._receive)
-        self._cupti = cupti
-        return True
 
-    @guard.guarded
-    def _receive(self, activities: Sequence[Any]) -> None:
-        """CUPTI may call this on a thread of its own."""
-        for each in activities:
-            if each.kind == self._cupti.ActivityKind.CONCURRENT_KERNEL:
-                nanoseconds = each.end - each.start if each.start else 0
-                self._arrived.append((each.name, (each.correlation_id, each.graph_node_id, nanoseconds)))
+def _attach() -> libcupti.Cupti | None:
+    """Returns None if torch.profiler or torch's CUPTI monitor is using CUPTI, or has used it."""
+    is_profiling = getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False)
+    if is_profiling or getattr(sys.modules.get("torch.profiler._cupti_monitor"), "_monitor_singleton", None):
+        return None
+    cupti = libcupti.find()
+    if abs(cupti.timestamp() - clock.now_ns()) > _CLOCK_TOLERANCE_NS:  # both leave a clock of their own behind
+        return None
+    cupti.register()
+    return cupti

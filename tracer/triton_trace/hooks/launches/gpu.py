@@ -1,18 +1,30 @@
-"""The CUDA or HIP calls that timing needs, made on the library that the job has already loaded."""
+"""The CUDA or HIP calls that the tracer needs, made on the library that the job has already loaded."""
 
 import abc
+import contextlib
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 NOT_READY = 600  # in CUDA and in HIP
 _CAPTURE_MODE_RELAXED = 2
+
+_EVENT_DISABLE_TIMING = 2
+# Errors after which the context cannot be used again: memory errors (214, 220, 226), an illegal address (700),
+# a timeout (702), a device assert (710), hardware exceptions (714 to 719, 721) and "unknown" (999).
+# HIP has some of these, with the same numbers.
+_FAULTS = frozenset({214, 220, 226, 700, 702, 710, *range(714, 720), 721, 999})
 
 _Pointer = ctypes.c_void_p
 
 
 class GpuError(Exception):
-    """The driver refused a call. The argument is its status code."""
+    """The driver refused a call."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(status)
+        self.status = status
+        self.is_fault = status in _FAULTS
 
 
 class Relaxed:
@@ -31,6 +43,9 @@ class Relaxed:
 class Gpu(abc.ABC):
     """The calls that HIP and CUDA's driver API share, apart from their prefix."""
 
+    dispatch_ns = 0
+    """What a kernel adds to the time between two events, besides its own run time."""
+
     def __init__(self, library: ctypes.CDLL, prefix: str, create: str, destroy: str) -> None:
         def function(name: str, *arguments: type) -> Callable[..., int]:
             found = library[prefix + name]
@@ -38,6 +53,9 @@ class Gpu(abc.ABC):
             return found
 
         to = ctypes.POINTER
+        self._library = library
+        self._usleep = ctypes.cast(ctypes.CDLL(None).usleep, _Pointer)
+        self._launch_host_function = function("LaunchHostFunc", _Pointer, _Pointer, _Pointer)
         self._capture_info = function("StreamGetCaptureInfo", _Pointer, to(ctypes.c_int), to(ctypes.c_uint64))
         self._create = function(create, to(_Pointer), ctypes.c_uint)
         self._destroy = function(destroy, _Pointer)
@@ -50,6 +68,17 @@ class Gpu(abc.ABC):
     def owner(self) -> int:
         """This thread's current context (CUDA) or device (HIP). An event works only on its owner's streams."""
 
+    @abc.abstractmethod
+    def using(self, owner: int) -> contextlib.AbstractContextManager[None]:
+        """Makes `owner` current on this thread for a while."""
+
+    @abc.abstractmethod
+    def device_index(self) -> int | None: ...
+
+    @abc.abstractmethod
+    def describe_error(self, status: int) -> tuple[str, str]:
+        """The error's name and message."""
+
     def _check(self, status: int) -> None:
         if status != NOT_READY:
             raise GpuError(status)
@@ -61,9 +90,14 @@ class Gpu(abc.ABC):
             self._check(status)
         return capture.value if state.value else None
 
-    def create_event(self) -> int:
+    def hold(self, stream: int, microseconds: int) -> None:
+        """Delays what is queued next on `stream`. A thread of the driver sleeps in libc, so no Python is involved."""
+        if status := self._launch_host_function(stream, self._usleep, microseconds):
+            self._check(status)
+
+    def create_event(self, *, timed: bool) -> int:
         event = _Pointer()
-        if status := self._create(event, 0):
+        if status := self._create(event, 0 if timed else _EVENT_DISABLE_TIMING):
             self._check(status)
         return event.value or 0
 
@@ -80,12 +114,12 @@ class Gpu(abc.ABC):
             self._check(status)
         return not status
 
-    def elapsed_ns(self, start: int, end: int) -> int | None:
-        """None until the GPU has reached both events."""
+    def elapsed_ns(self, start: int, end: int) -> int:
+        """Call it once the GPU has reached both events."""
         milliseconds = ctypes.c_float()
         if status := self._elapsed(milliseconds, start, end):
             self._check(status)
-            return None
+            raise GpuError(status)
         return round(milliseconds.value * 1e6)
 
     def relaxed(self) -> Relaxed:
@@ -94,6 +128,9 @@ class Gpu(abc.ABC):
 
 
 class Cuda(Gpu):
+    # Measured against CUPTI on Hopper. Calibrating it would need a kernel of ours, and loading one waits for the GPU.
+    dispatch_ns = 900
+
     def __init__(self, library: ctypes.CDLL) -> None:
         super().__init__(library, "cu", "EventCreate", "EventDestroy_v2")
         self._context = library["cuCtxGetCurrent"]
@@ -103,6 +140,25 @@ class Cuda(Gpu):
         if (status := self._context(ctypes.byref(context))) or not context.value:
             raise GpuError(status)
         return context.value
+
+    @contextlib.contextmanager
+    def using(self, owner: int) -> Iterator[None]:
+        if status := self._library.cuCtxPushCurrent_v2(_Pointer(owner)):
+            raise GpuError(status)
+        try:
+            yield
+        finally:
+            self._library.cuCtxPopCurrent_v2(ctypes.byref(_Pointer()))
+
+    def device_index(self) -> int | None:
+        device = ctypes.c_int()
+        return None if self._library.cuCtxGetDevice(ctypes.byref(device)) else device.value
+
+    def describe_error(self, status: int) -> tuple[str, str]:
+        name, message = ctypes.c_char_p(), ctypes.c_char_p()
+        self._library.cuGetErrorName(status, ctypes.byref(name))
+        self._library.cuGetErrorString(status, ctypes.byref(message))
+        return (name.value or b"").decode(), (message.value or b"").decode()
 
 
 class Hip(Gpu):
@@ -121,6 +177,25 @@ class Hip(Gpu):
         if status := self._device(ctypes.byref(device)):
             self._check(status)
         return device.value
+
+    @contextlib.contextmanager
+    def using(self, owner: int) -> Iterator[None]:
+        before = self.owner()
+        if status := self._library.hipSetDevice(owner):
+            self._check(status)
+        try:
+            yield
+        finally:
+            if before != owner:
+                self._library.hipSetDevice(before)
+
+    def device_index(self) -> int | None:
+        return self.owner()
+
+    def describe_error(self, status: int) -> tuple[str, str]:
+        name, message = self._library["hipGetErrorName"], self._library["hipGetErrorString"]
+        name.restype = message.restype = ctypes.c_char_p
+        return name(status).decode(), message(status).decode()
 
 
 def find() -> Gpu | None:

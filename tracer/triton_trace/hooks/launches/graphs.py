@@ -31,7 +31,10 @@ def install(tracer: Tracer, recorder: Recorder, graph_class: type) -> None:
         capture = recorder.captures.of(graph)
         if capture is None:  # captured before tracing began, so its kernels are unknown
             recorder.log.complete = False
-        return (capture, recorder.before_replay(capture)) if capture and capture.launches else None
+        if capture is None or not capture.launches:
+            return None
+        torch = sys.modules["torch._C"]  # torch.cuda.current_stream() would take longer than the replay
+        return capture, recorder.before_replay(capture, torch._cuda_getCurrentRawStream(torch._cuda_getDevice()))
 
     after_replay = guarded(recorder.replayed)
 

@@ -1,4 +1,4 @@
-"""Hands CUPTI over to torch.profiler or Proton when one of them starts under TIMING=exact."""
+"""Hands CUPTI over to torch.profiler, torch's CUPTI monitor or Proton when one starts under TIMING=exact."""
 
 from __future__ import annotations
 
@@ -28,6 +28,9 @@ def install(tracer: Tracer, recorder: Recorder) -> None:
 
     when_imported = tracer.patches.when_imported
     when_imported("torch.autograd.profiler", lambda module: watch(tracer, module, "_prepare_profiler", before_torch))
+    when_imported(
+        "torch.profiler._cupti_monitor", lambda module: watch(tracer, module.CuptiMonitor, "start", before_torch)
+    )
     when_imported("triton.profiler.profile", before_proton)
 
 

@@ -8,10 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from triton_trace.base import clock
-from triton_trace.base.guard import guarded
+from triton_trace.base.guard import call, guarded
+from triton_trace.hooks import callers
 from triton_trace.hooks.launches import gpu, launch_spans
 from triton_trace.hooks.launches.arguments import describe_arguments, sizes
 from triton_trace.hooks.launches.captures import Capture, Captures
+from triton_trace.hooks.launches.events import ALWAYS_TIMED
+from triton_trace.hooks.launches.faults import FaultWatch
+from triton_trace.hooks.launches.history import Entry, History, Replay
 from triton_trace.hooks.launches.launch_spans import LaunchSpan
 from triton_trace.hooks.launches.log import LaunchLog
 from triton_trace.hooks.launches.stats import KernelStats
@@ -24,8 +28,9 @@ if TYPE_CHECKING:
     from triton_trace.hooks.watching import Call, Steps
     from triton_trace.recording.tracer import Tracer
 
-# A sample runs cold code, which can cost the job 100 µs and more. This rate is for all kernels together.
-_SECONDS_PER_SAMPLE = 0.1
+_SECONDS_PER_SAMPLE = 0.5  # for all kernels together; within the event timer's budget
+_MAX_CALL_SITES = 8
+_TICKS_PER_WRITE = 4
 _JOURNAL_TIMEOUT_SECONDS = 0.05
 
 
@@ -42,6 +47,7 @@ class _Thread(threading.local):
 class Recorder:
     def __init__(self, tracer: Tracer) -> None:
         self.log = LaunchLog(tracer)
+        self.history = History(self._watch_stream)
         self._tracer = tracer
         self._thread = _Thread()
         self._closed = False
@@ -51,38 +57,32 @@ class Recorder:
         self.lock = threading.RLock()  # a signal handler or a finalizer may launch in the middle of our work
         self.captures = Captures()
         self._timers = Timers(self._tracer.settings.timing, self.lock)
+        watching = self._tracer.settings.gpu_faults != "off"
+        self._faults = FaultWatch(self._tracer, self.history, self._timers.device, self._write) if watching else None
         self._ticker = Ticker(self._tick)
+        self._ticks = 0
         self._benchmarks = 0 if self._thread.benchmark is None else 1
 
     def after_fork(self) -> None:
         """The child counts from 0, and leaves the parent's events alone."""
         self.log.reset()
+        self.history.reset()
         self._begin_process()
 
     @guarded
-    def before(self, stats: KernelStats, args: Sequence[Any]) -> TimedLaunch | None:
-        if self._closed or self._thread.benchmark or not all(args[:3]):
+    def before(self, entry: Entry | None, stats: KernelStats, args: Sequence[Any]) -> TimedLaunch | None:
+        if self._closed or not all(args[:3]):
             return None
-        launch = TimedLaunch(clock.now_ns())
-        due = stats.direct >= stats.next_sample
-        if not (due or self._must_see_every_launch) or (device := self._timers.device()) is None:
-            return launch
-        stream = args[3] or 0
-        try:
-            launch.capture_id = device.capture_id(stream)
-        except gpu.GpuError:  # such as the default stream while another is captured: the launch will say so
-            return launch
-        if launch.capture_id is None:
-            if due:
-                self._start_cupti(is_new=stats.spans < launch_spans.MAX_PER_COMPILE)
-            self._timers.start(launch, stream, due=due)
+        launch = None if self._thread.benchmark else self._start_timing(stats, args[3] or 0)
+        if entry and (launch is None or launch.capture_id is None):
+            self.history.remember(entry)
         return launch
 
     @guarded
-    def after(self, signature: Signature, args: Sequence[Any], launch: TimedLaunch | None) -> bool:
+    def after(self, signature: Signature, entry: Entry | None, args: Sequence[Any], launch: TimedLaunch | None) -> bool:
         """Counts the launch. Returns True, which the guard turns into None after an internal error."""
         if launch:
-            self._timers.stop(launch, args[3] or 0)
+            self._timers.stop(launch, args[3] or 0, signature.stats)
         if not all(args[:3]):
             return True
         with self.lock:
@@ -91,24 +91,34 @@ class Recorder:
                 return True
             if self._thread.benchmark:
                 self._thread.benchmark.launched = signature.stats.ref
-                self._benchmarked(signature, args)
+                self._benchmarked(signature, entry, args)
             elif launch and launch.capture_id is not None:
-                self._captured(signature, args, launch.capture_id)
+                self._captured(signature, entry, args, launch.capture_id)
             else:
                 self._launched(signature, args, launch or TimedLaunch(clock.now_ns()))
             self._ticker.start()
         return True
 
     @guarded
-    def abandon(self, launch: TimedLaunch | None) -> None:
-        """Cleans up after a launch that raised."""
+    def abandon(self, entry: Entry | None, launch: TimedLaunch | None) -> None:
+        """Cleans up after a launch that raised on the slow path."""
         if launch:
             self._timers.abandon(launch)
+        if entry:
+            self.history.withdraw(entry)
+        self.check_for_fault()
 
     @guarded
-    def uncount(self, stats: KernelStats) -> None:
+    def failed(self, entry: Entry) -> None:
+        """Cleans up after a launch that raised on the fast path, which had counted it already."""
         with self.lock:
-            stats.count(-1)
+            entry[0].count(-1)
+        self.abandon(entry, None)
+
+    @guarded
+    def check_for_fault(self) -> None:
+        if self._faults and not self._closed:
+            self._faults.check_after_exception()
 
     @contextlib.contextmanager
     def benchmarking(self) -> Iterator[Benchmark]:
@@ -133,8 +143,12 @@ class Recorder:
                 self.captures.open(graph, capture_id)
                 self.log.revoke_permits()
 
-    def before_replay(self, capture: Capture) -> bool:
+    def before_replay(self, capture: Capture, stream: int) -> bool:
         """Returns whether CUPTI will time this replay."""
+        if stream != capture.stream:
+            capture.stream = stream
+            self._watch_stream(stream)
+        self.history.remember(Replay(capture.entries, stream))
         with self.lock:
             self._start_cupti(is_new=capture.replays < 3)
             return self._timers.cupti_is_recording and not (self._benchmarks or self.captures.any_open)
@@ -168,11 +182,15 @@ class Recorder:
 
     def retire(self, refs: Sequence[CompileRef]) -> None:
         with self.lock:
+            self._note_largest()
+            self.history.forget_sizes()
             self.log.retire(refs)
 
     def close(self) -> None:
         self._closed = True
         self._ticker.stop()
+        if self._faults:
+            call(self._faults.close)
         self.flush(final=True)
         self._timers.close()
 
@@ -180,6 +198,27 @@ class Recorder:
     def _must_see_every_launch(self) -> bool:
         """While this is true, no permits are granted."""
         return bool(self._benchmarks or self.captures.any_open or self._timers.cupti_is_recording)
+
+    def _watch_stream(self, stream: int) -> None:
+        if self._faults and not self._closed:
+            self._faults.add_stream(stream)
+
+    def _start_timing(self, stats: KernelStats, stream: int) -> TimedLaunch:
+        launch = TimedLaunch(clock.now_ns())
+        due = stats.direct >= stats.next_sample
+        if not (due or self._must_see_every_launch) or (device := self._timers.device()) is None:
+            return launch
+        if due:
+            self._watch_stream(stream)  # the history knows streams by handle, and 0 is one on each device
+        try:
+            launch.capture_id = device.capture_id(stream)
+        except gpu.GpuError:  # such as the default stream while another is captured: the launch will say so
+            return launch
+        if launch.capture_id is None:
+            if due:
+                self._start_cupti(is_new=stats.spans < launch_spans.MAX_PER_COMPILE)
+            self._timers.start(launch, stream, stats, due=due)
+        return launch
 
     def _start_cupti(self, *, is_new: bool) -> None:
         with self.lock:
@@ -207,8 +246,10 @@ class Recorder:
             self._number(stats, span)
         else:
             stats.spans = launch_spans.MAX_PER_COMPILE
-            if due:
+            if due and stats.direct >= ALWAYS_TIMED:
                 stats.plan_sample(_SECONDS_PER_SAMPLE * self.log.kernels_in_use)
+            if launch.events:
+                _describe(signature, args, launch.start_ns)
         if not self._timers.await_time(launch, stats, span) and span:
             self.log.add_span(span)
         if not self._must_see_every_launch:
@@ -229,12 +270,12 @@ class Recorder:
             stats.first_launch_ns = span.start_ns
             self.log.write_first_launch(stats, span)
 
-    def _benchmarked(self, signature: Signature, args: Sequence[Any]) -> None:
+    def _benchmarked(self, signature: Signature, entry: Entry | None, args: Sequence[Any]) -> None:
         stats = signature.stats
         if self.captures.any_open and (device := self._timers.device()) is not None:
             with contextlib.suppress(gpu.GpuError):
                 if (capture_id := device.capture_id(args[3] or 0)) is not None:
-                    self.captures.add(capture_id, stats, None)
+                    self.captures.add(capture_id, stats, entry, None)
                     return
         stats.in_benchmarks += 1
         self.log.mark_changed(stats)
@@ -243,10 +284,10 @@ class Recorder:
             span.benchmark = True
             self.log.add_span(span)
 
-    def _captured(self, signature: Signature, args: Sequence[Any], capture_id: int) -> None:
+    def _captured(self, signature: Signature, entry: Entry | None, args: Sequence[Any], capture_id: int) -> None:
         stats = signature.stats
         first = _describe(signature, args, clock.now_ns()) if stats.spans == 0 else None
-        if not self.captures.add(capture_id, stats, first):
+        if not self.captures.add(capture_id, stats, entry, first):
             stats.complete = False  # not one of torch's graphs, so its replays will not be seen
             self.log.mark_changed(stats)
 
@@ -262,9 +303,21 @@ class Recorder:
         self.captures.count_replays(self.log)
         self.log.add_timings(self._timers.collect(last=last, capturing=self.captures.any_open))
         self.log.write_spans()
+        self._note_largest()
+
+    def _note_largest(self) -> None:
+        for stats in self.history.take_grown():
+            self.log.mark_changed(stats)
 
     @guarded
     def _tick(self) -> None:
+        if self._faults:
+            self._faults.poll(capturing=self.captures.any_open)
+        self._ticks += 1
+        if self._ticks % _TICKS_PER_WRITE == 0:
+            self._write()
+
+    def _write(self) -> None:
         with self.lock:
             # A signal handler that has interrupted a record may launch, and so wait for the lock that we hold.
             if self._closed or not self._tracer.writing.acquire(timeout=_JOURNAL_TIMEOUT_SECONDS):
@@ -277,6 +330,10 @@ class Recorder:
 
 
 def _describe(signature: Signature, args: Sequence[Any], start_ns: int) -> LaunchSpan:
-    end_ns = clock.now_ns()
-    arguments = describe_arguments(signature.names, args[signature.first_argument :])
-    return LaunchSpan(signature.stats.ref, sizes(args[:3]), arguments, start_ns, end_ns)
+    """Also notes the arguments and the call site for a fault report, which the fast path has no time for."""
+    stats, end_ns = signature.stats, clock.now_ns()
+    grid, arguments = sizes(args[:3]), describe_arguments(signature.names, args[signature.first_argument :])
+    stats.sample = {"grid": grid, "arguments": arguments}
+    if len(stats.call_sites) < _MAX_CALL_SITES and (site := callers.call_site()):
+        stats.call_sites[site] = None
+    return LaunchSpan(stats.ref, grid, arguments, start_ns, end_ns)

@@ -4,17 +4,21 @@ import itertools
 import operator
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from triton_trace.hooks.callers import CallSite
 from triton_trace.hooks.compiles import CompileRef
 from triton_trace_proto import histogram
 
-Reading = Literal["exact", "busy", "idle"]
-READINGS_BEST_FIRST: tuple[Reading, ...] = ("exact", "busy", "idle")
+Reading = Literal["exact", "held"]
+READINGS_BEST_FIRST: tuple[Reading, ...] = ("exact", "held")
+
+Sizes = tuple[int, ...]
+"""A launch's grid, followed by its integer arguments."""
 
 _NO_PERMITS: Iterator[bool] = itertools.repeat(True, 0)
-_LONGEST_GAP = 8192
+_LONGEST_GAP = 32_768
 _GOLDEN_RATIO = 0.6180339887
 
 
@@ -29,16 +33,22 @@ class KernelStats:
         "_counted",
         "_sampled_at",
         "_samples",
+        "call_sites",
         "complete",
         "final_totals",
         "first_launch_ns",
         "histograms",
+        "holds",
         "in_benchmarks",
         "in_graphs",
+        "integer_names",
+        "largest",
+        "missed_holds",
         "next_sample",
         "permits",
         "ref",
         "reported",
+        "sample",
         "spans",
         "symbol",
         "window_readings",
@@ -47,10 +57,12 @@ class KernelStats:
     def __init__(self, ref: CompileRef, symbol: str) -> None:
         self.ref = ref
         self.symbol = symbol
+        self.integer_names: Sequence[str] = ()
+        self.permits = _NO_PERMITS
         self.reset()
 
     def reset(self) -> None:
-        self.permits = _NO_PERMITS
+        sum(self.permits)  # uses them up, since launchers hold them too
         self._counted = 0  # unused permits included
         self.in_graphs = 0
         self.in_benchmarks = 0
@@ -62,6 +74,12 @@ class KernelStats:
         self.histograms: dict[Reading, Counter[int]] = {}
         self.window_readings: dict[Reading, list[int]] = {}
         self.next_sample = 0  # a value of `direct`
+        self.holds = 0
+        self.missed_holds = 0  # those that ended before the host had queued the launch
+        self.largest: list[Sizes] = []
+        # Too costly for every launch, so these two come from first launches and samples.
+        self.call_sites: dict[CallSite, None] = {}
+        self.sample: dict[str, object] | None = None
         self._samples = 0
         self._sampled_at = (0, 0.0, 0.0)
 

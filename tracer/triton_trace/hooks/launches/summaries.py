@@ -1,5 +1,6 @@
 """The `launches` trace of one window: a summary of each compile that was launched in it."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -68,6 +69,12 @@ class SummaryWindow:
             launches.BENCHMARK_TOTAL: in_benchmarks,
             launches.FINAL: stats.complete and (final or totals == stats.final_totals),
         }
+        if stats.largest:
+            names = stats.integer_names
+            largest = [
+                {"grid": each[:3], "integers": dict(zip(names, each[3:], strict=False))} for each in stats.largest
+            ]
+            attributes[launches.LARGEST] = json.dumps(largest, separators=(",", ":"))
         for reading, buckets in stats.histograms.items():
             attributes[launches.HISTOGRAM_PREFIX + reading] = [n for pair in sorted(buckets.items()) for n in pair]
         for reading in READINGS_BEST_FIRST:

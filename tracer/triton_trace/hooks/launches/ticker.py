@@ -1,4 +1,4 @@
-"""The tracer's only thread in the job. With it, an idle or hung job still reports its launches."""
+"""The tracer's thread in the job. With it, an idle or hung job still reports its launches and GPU faults."""
 
 import _thread
 import signal
@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-_SECONDS = 2.0
+_SECONDS = 0.5
 
 
 class Ticker:

@@ -1,4 +1,4 @@
-"""Chooses how a launch is timed: by CUPTI while it records, and otherwise by a pair of events."""
+"""Chooses how a launch is timed: by CUPTI while it records, and otherwise by held events."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from triton_trace.hooks.compat import launches as compat
-from triton_trace.hooks.launches import gpu
+from triton_trace.hooks.launches import events, gpu
 
 if TYPE_CHECKING:
     from threading import RLock
 
     from triton_trace.hooks.launches.cupti import CuptiTimer
-    from triton_trace.hooks.launches.events import EventTimer, Pair
+    from triton_trace.hooks.launches.events import Events, EventTimer
     from triton_trace.hooks.launches.launch_spans import LaunchSpan, Timing
     from triton_trace.hooks.launches.stats import KernelStats
 
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 class TimedLaunch:
     """A launch on the slow path, and how it is being timed, if at all."""
 
-    __slots__ = ("by_cupti", "capture_id", "pair", "start_ns")
+    __slots__ = ("by_cupti", "capture_id", "events", "start_ns")
 
     def __init__(self, start_ns: int) -> None:
         self.start_ns = start_ns
         self.capture_id: int | None = None
-        self.pair: Pair | None = None
+        self.events: Events | None = None
         self.by_cupti = False
 
 
@@ -54,31 +54,31 @@ class Timers:
         with self._lock:
             if not self._searched:
                 self._searched = True
-                from triton_trace.hooks.launches import events
-
                 self._gpu = gpu.find()
-                self._events = events.EventTimer(self._gpu) if self._gpu and self._mode != "count" else None
+                self._events = (
+                    events.EventTimer(self._gpu) if self._gpu and self._mode in ("sampled", "exact") else None
+                )
         return self._gpu
 
-    def start(self, launch: TimedLaunch, stream: int, *, due: bool) -> None:
+    def start(self, launch: TimedLaunch, stream: int, stats: KernelStats, *, due: bool) -> None:
         launch.by_cupti = self.cupti_is_recording
         if due and not launch.by_cupti and self._events is not None:
-            launch.pair = self._events.start(stream)
+            launch.events = self._events.start(stream, stats)
 
-    def stop(self, launch: TimedLaunch, stream: int) -> None:
-        if launch.pair and self._events and not self._events.stop(launch.pair, stream):
-            launch.pair = None
+    def stop(self, launch: TimedLaunch, stream: int, stats: KernelStats) -> None:
+        if launch.events and self._events and not self._events.stop(launch.events, stream, stats):
+            launch.events = None
 
     def abandon(self, launch: TimedLaunch) -> None:
-        if launch.pair and self._events:
-            self._events.release(launch.pair)
+        if launch.events and self._events:
+            self._events.release(launch.events)
 
     def await_time(self, launch: TimedLaunch, stats: KernelStats, span: LaunchSpan | None) -> bool:
         """Returns whether the launch is being timed. If so, a later `collect` yields it."""
         if launch.by_cupti and self._cupti:
             self._cupti.launched([(stats, span)])
-        elif launch.pair and self._events:
-            self._events.wait_for(launch.pair, stats, span)
+        elif launch.events and self._events:
+            self._events.wait_for(launch.events, stats, span)
         else:
             return False
         return True

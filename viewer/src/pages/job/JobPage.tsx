@@ -36,8 +36,8 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
   const compiles = total(overview, (row) => row.compiles);
   const [failed, running] = [total(overview, (row) => row.failed), total(overview, (row) => row.running)];
   const launches = total(overview, (row) => row.launches);
-  const gpuMs = total(overview, (row) => (row.gpu_reading === "idle" ? null : row.gpu_total_ms));
-  const allTimed = overview.kernels.every((row) => !row.launches || ["exact", "busy"].includes(row.gpu_reading ?? ""));
+  const gpuMs = total(overview, (row) => row.gpu_total_ms);
+  const allTimed = overview.kernels.every((row) => !row.launches || row.gpu_reading !== null);
   const tab = query.get("tab") ?? "kernels";
   const tabs = (
     <nav class="tabs" aria-label="Lists">
