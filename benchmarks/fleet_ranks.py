@@ -38,7 +38,7 @@ from triton_trace.sidecar.convert.replay_output import ReplayOutput
 from triton_trace.sidecar.export.sender import OutboxSender
 from triton_trace.sidecar.outbox.drops import DropCounter
 from triton_trace.sidecar.outbox.writer import OutboxWriter
-from triton_trace.spool import locks, starter
+from triton_trace.spool import locks
 from triton_trace.spool.destination import Destination
 from triton_trace_proto import folder, ids
 from triton_trace_proto.names import common
@@ -75,7 +75,7 @@ def run_rank(work, rank):
     variables = {"TRITON_TRACE_ENABLE": "1", "TRITON_TRACE_DIR": spool.folder, "TRITON_TRACE_JOB": "fleet"}
     variables |= {"TRITON_CACHE_DIR": str(home / "cache"), "TRITON_DEFAULT_FP_FUSION": "1", "RANK": str(rank)}
     # While the sidecar's lock is held, none starts and takes the journal away.
-    with contextlib.closing(locks.try_lock(starter.lock_path(spool))):
+    with contextlib.closing(locks.try_lock(spool.lock_file)):
         subprocess.run([sys.executable, "job.py"], cwd=home, env=clean_environment() | variables, check=True)
     [journal] = Path(spool.journals).iterdir()
     return list(JournalReader(str(journal)).read(alive=False))

@@ -18,7 +18,7 @@ def free_bytes(folder: str) -> int:
 
 
 def has_room(folder: str, needed: int = 0) -> bool:
-    """Whether `needed` bytes can be written there. It tries a small file, since free space does not show a quota."""
+    """Whether `needed` bytes can be written to a folder. It writes a test file, since free space ignores quotas."""
     try:
         if free_bytes(folder) < LOW_BYTES + needed:
             return False
@@ -34,7 +34,7 @@ def is_full_error(error: OSError) -> bool:
 
 
 def scratch_folder(needed: int = 0) -> "tempfile.TemporaryDirectory[str] | None":
-    """A private temporary folder on a disk that has room, or None if no disk has."""
+    """Create a private temporary folder on a disk that has room. Return None if no disk has."""
     for parent in filter(None, (os.environ.get("TMPDIR"), *_SCRATCH_PARENTS)):
         if has_room(parent, needed):
             return tempfile.TemporaryDirectory(prefix="triton-trace-", dir=parent)

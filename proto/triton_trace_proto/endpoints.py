@@ -1,4 +1,4 @@
-"""The addresses of collectors and other OTLP backends, which jobs, readers and `--forward` must understand alike.
+"""Parses the addresses of collectors and other OTLP backends, alike for jobs, readers and `--forward`.
 
 This is imported inside the job. `urllib.parse` is slow to import, and most jobs have no endpoint, so it comes late.
 """
@@ -24,7 +24,7 @@ class TlsFiles(NamedTuple):
 
 
 def otel_variable(name: str) -> str | None:
-    """OTEL_EXPORTER_OTLP_TRACES_<name>, or else OTEL_EXPORTER_OTLP_<name>."""
+    """Read OTEL_EXPORTER_OTLP_TRACES_<name>, or else OTEL_EXPORTER_OTLP_<name>."""
     specific, general = (os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}{name}", "").strip() for signal in ("TRACES_", ""))
     return specific or general or None
 
@@ -41,7 +41,7 @@ def otel_headers() -> dict[str, str]:
 
 
 def base_url(text: str) -> str:
-    """A collector's address. A bare host gets http and the OTLP port.
+    """Validate and normalize a collector's address. A bare host gets http and the OTLP port.
 
     A ValueError completes the sentence "<the setting> …".
     """
@@ -60,7 +60,7 @@ def base_url(text: str) -> str:
 
 
 def traces_url(base: str) -> str:
-    """Where a backend with this base address takes spans over HTTP."""
+    """Return the URL at which a backend with this base address accepts spans over HTTP."""
     address, mark, query = base.partition("#")[0].partition("?")
     return address.rstrip("/").removesuffix(TRACES_PATH) + TRACES_PATH + mark + query
 
@@ -85,7 +85,7 @@ def is_loopback(host: str) -> bool:
 
 
 def split_password(url: str) -> tuple[str, dict[str, str]]:
-    """The URL without `user:password@`, and the header that carries them, if it had them."""
+    """Split a URL into one without `user:password@`, and the Basic authorization header for them."""
     from base64 import b64encode
     from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -99,7 +99,7 @@ def split_password(url: str) -> tuple[str, dict[str, str]]:
 
 
 def without_secrets(url: str) -> str:
-    """For files and messages: without user, password, query and fragment. The URL need not be valid."""
+    """Remove the user, password, query and fragment from a URL, which need not be valid."""
     scheme, separator, rest = url.partition("#")[0].partition("?")[0].rpartition("://")
     authority, slash, path = rest.partition("/")
     return scheme + separator + authority.rpartition("@")[2] + slash + path

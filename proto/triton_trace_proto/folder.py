@@ -2,12 +2,9 @@
 
 store/                      the collector's embedded store
     replayed/<spool>/<id>   without a collector: this recipe's result is in the store, or in the outbox on its way there
-faults.log                  errors that the tracer kept from the job
+faults.log                  the tracer's internal errors, which it kept from the job
 max-disk                    the latest job's TRITON_TRACE_MAX_DISK in bytes, once any has set it
-spool/<host>@<destination>/ one per host and destination, with one sidecar; `local` when there is no endpoint
-    journals/<process>/     a process's segments, and the file whose lock says that it lives
-    outbox/                 what is not yet acknowledged (see outbox.py)
-    recipes/                recipes that wait for replay
+spool/<host>@<destination>/ one per host and destination, with one sidecar (see Spool); `local` without an endpoint
 """
 
 import os
@@ -16,7 +13,7 @@ LOCAL = "local"
 
 
 def default_folder() -> str:
-    """Not under the home folder: on a cluster that is often missing, or on NFS."""
+    """Return the default TRITON_TRACE_DIR. It is not in the home folder, which a cluster may lack or have on NFS."""
     for parent in (os.environ.get("TMPDIR"), "/var/tmp"):
         if parent and os.access(parent, os.W_OK):
             break
@@ -26,7 +23,7 @@ def default_folder() -> str:
 
 
 def make_private(path: str) -> None:
-    """Creates a folder and its missing parents for this user alone; os.makedirs would do so for the last one only."""
+    """Create a folder and its missing parents with mode 700. os.makedirs sets the mode of the last one only."""
     if os.path.isdir(path):
         return
     parent = os.path.dirname(path)
@@ -40,7 +37,7 @@ def make_private(path: str) -> None:
 
 
 def prepare(folder: str) -> None:
-    """Creates TRITON_TRACE_DIR. The default lies in a shared place, where another user could have taken its name."""
+    """Create TRITON_TRACE_DIR. Refuse the default folder if another user owns it, since it lies in a shared place."""
     make_private(folder)
     if folder == default_folder() and os.lstat(folder).st_uid != os.getuid():
         raise PermissionError(f"{folder} belongs to another user; set TRITON_TRACE_DIR to a folder of your own")
@@ -64,7 +61,7 @@ def is_trace_folder(folder: str) -> bool:
 
 
 def disk_usage(status: os.stat_result) -> int:
-    """The bytes that a file takes on disk: whole blocks. Some file systems report its blocks only later."""
+    """Return the bytes that a file takes on disk, in whole blocks. Some file systems report the blocks late."""
     return max(status.st_blocks * 512, status.st_size)
 
 
@@ -73,13 +70,22 @@ def this_host() -> str:
 
 
 class Spool:
+    """Names the files that the jobs of one host and one destination share with their sidecar."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.host, _, self.destination = os.path.basename(path).rpartition("@")
         self.folder = os.path.dirname(os.path.dirname(path))
-        self.journals = os.path.join(path, "journals")
-        self.outbox = os.path.join(path, "outbox")
-        self.recipes = os.path.join(path, "recipes")
+        self.journals = os.path.join(path, "journals")  # a folder for each process
+        self.outbox = os.path.join(path, "outbox")  # what is not yet acknowledged (see outbox.py)
+        self.recipes = os.path.join(path, "recipes")  # those that wait for replay
+        self.waiters = os.path.join(path, "waiters")  # a locked file for each process that waits for the sidecar
+        self.interpreters = os.path.join(path, "interpreters")  # Pythons that the sidecar can move to
+        self.lock_file = os.path.join(path, "sidecar.lock")
+        self.log_file = os.path.join(path, "sidecar.log")
+        self.drops_file = os.path.join(path, "drops.json")
+        self.destination_file = os.path.join(path, "destination.json")  # the address, without credentials
+        self.refused_file = os.path.join(path, "refused")  # exists while the destination refuses the credential
         self.replayed = os.path.join(store(self.folder), "replayed", os.path.basename(path))  # gone with the store
 
     @classmethod
@@ -88,7 +94,7 @@ class Spool:
 
     @property
     def is_local(self) -> bool:
-        """True when its outbox is the output, which reading commands take into the store."""
+        """Whether the spool has no endpoint, so that reading commands move its outbox into the folder's store."""
         return self.destination == LOCAL
 
 

@@ -14,7 +14,7 @@ def derived_trace_id(*parts: object) -> str:
 
 
 def span_id(trace_id: str, *label: object) -> str:
-    """The span that `label` names in a trace; with no label, its root."""
+    """Derive the id of the span that `label` names in a trace. With no label, that is the root span."""
     return derived_trace_id(trace_id, *label)[:16]
 
 
@@ -23,10 +23,10 @@ def stage_span_id(compile_id: str, stage: str) -> str:
 
 
 def recipe_trace_id(recipe_id: str) -> str:
-    """The trace whose root is the recipe's replay. Every compile of the recipe links to it."""
+    """Return the id of the trace that holds a recipe's replay. Every compile of the recipe links to it."""
     return recipe_id[:32]
 
 
 def digest(content: bytes) -> str:
-    """The address of an attachment."""
+    """Return the SHA-256 of content as hex, by which an attachment is addressed."""
     return hashlib.sha256(content).hexdigest()

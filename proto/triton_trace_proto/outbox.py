@@ -41,6 +41,8 @@ class NewerOutboxError(Exception):
 
 @dataclass(frozen=True)
 class Message:
+    """Names one file of an outbox, and reads the spans or attachments in it."""
+
     path: Path
     kind: str
     written_ns: int
@@ -76,7 +78,7 @@ class Outbox:
         self._last_ns = 0
 
     def messages(self) -> list[Message]:
-        """Oldest first. Another process may take one away at any time: reading it then raises FileNotFoundError."""
+        """List the messages, oldest first. Reading one raises FileNotFoundError if another process has removed it."""
         try:
             names = sorted(os.listdir(self.path))
         except FileNotFoundError:

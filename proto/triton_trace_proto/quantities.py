@@ -32,7 +32,7 @@ _LARGEST_SECONDS = 1000 * 365 * _DAY  # in microseconds, it still fits a 64-bit 
 
 
 def seconds(text: str, *, needs_unit: bool = False, is_long: bool = False) -> float:
-    """Without a unit, the number is seconds. With `is_long`, months are plausible, so `m` is as ambiguous as `M`."""
+    """Parse a duration such as `5s` into seconds. With `is_long`, `m` is refused, since it could mean months."""
     example = f"a time {'with its unit, ' if needs_unit else ''}such as {'12h or 7d' if is_long else '5s or 500ms'}"
     number, unit = _split(text, example)
     if unit in ("M", "Ms") or (is_long and unit == "m"):
@@ -45,7 +45,7 @@ def seconds(text: str, *, needs_unit: bool = False, is_long: bool = False) -> fl
 
 
 def size(text: str, *, needs_unit: bool = False) -> int:
-    """In bytes. KB, MB and so on are powers of 1000; KiB, MiB and a bare K or M are powers of 1024."""
+    """Parse a size such as `2GB` into bytes. KB and MB are powers of 1000; KiB, MiB, K and M are powers of 1024."""
     example = "a size with its unit, such as 20GB" if needs_unit else "a size such as 2GB or 512MiB"
     number, unit = _split(text, example)
     if unit in ("Kb", "Mb", "Gb", "Tb"):

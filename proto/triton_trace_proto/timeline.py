@@ -1,4 +1,4 @@
-"""Places passes inside a compile's stages. The sidecar and the collector draw the same picture from it."""
+"""Lays out a compile's passes as spans inside its stages, in the same way for the sidecar and the collector."""
 
 from collections.abc import Mapping
 
@@ -26,7 +26,7 @@ class PlacedSpan(msgspec.Struct, frozen=True, gc=False):
 def place_passes(
     compile_id: str, whole: Window, stages: Mapping[str, Window], result: ReplayResult, ir_url: str | None = None
 ) -> list[PlacedSpan]:
-    """Spans for the passes of `result`, in order, shrunk to fit their stage and never stretched.
+    """Return a span for each pass of `result`, in order. They are shrunk to fit their stage, but never stretched.
 
     Passes of stages that the compile did not run, as on a cache hit, go under one `replay` span.
     `ir_url` is the address to which a digest is appended.

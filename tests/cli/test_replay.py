@@ -10,7 +10,7 @@ import pytest
 from tests.support.collector import Collector
 from tests.support.jobs import spans_of, wait_until
 from tests.support.stored import opened
-from triton_trace.spool import locks, starter
+from triton_trace.spool import locks
 from triton_trace_collector.base import clock
 from triton_trace_proto import attachments, folder
 from triton_trace_proto.names import compiles as names
@@ -48,7 +48,7 @@ def unreplayed(job, argument, program=PROGRAM, **variables):
     """The messages of one compile that nobody replayed, as arguments for `take_in`."""
     spool = folder.Spool.of_this_host(str(job.dir))
     folder.make_private(spool.path)
-    with contextlib.closing(locks.try_lock(starter.lock_path(spool))):
+    with contextlib.closing(locks.try_lock(spool.lock_file)):
         job.run(program, argument, **variables)
         job.run(CONVERT, traced=False)
     found = Outbox(spool.outbox).messages()

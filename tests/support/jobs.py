@@ -126,7 +126,7 @@ class Job:
 
     def sidecars(self):
         """The sidecars of this job's folder, found by the lock that each holds."""
-        held = {starter.lock_path(spool) for spool in folder.spools(str(self.dir))}
+        held = {spool.lock_file for spool in folder.spools(str(self.dir))}
         found = []
         for pid in psutil.pids() if held else ():
             with contextlib.suppress(OSError, psutil.Error):

@@ -14,7 +14,7 @@ from triton_trace.replay.queue import ReplayQueue
 from triton_trace.replay.task import Task
 from triton_trace.sidecar import main
 from triton_trace.sidecar.export import sender
-from triton_trace.spool import locks, starter, waiting
+from triton_trace.spool import locks
 from triton_trace.spool.destination import Destination
 from triton_trace_proto import folder
 from triton_trace_proto.outbox import Outbox
@@ -25,7 +25,7 @@ from triton_trace_proto.recipe import Recipe
 def spool(tmp_path, monkeypatch):
     spool = folder.Spool.of_this_host(str(tmp_path), "remote")
     folder.make_private(spool.path)
-    with contextlib.closing(locks.try_lock(starter.lock_path(spool))) as lock:
+    with contextlib.closing(locks.try_lock(spool.lock_file)) as lock:
         monkeypatch.setattr(main, "LOCK_FD", lock.fd)
         yield spool
 
@@ -53,11 +53,11 @@ def test_flush_waits_for_recipes_that_were_moved_into_the_spool_of_a_running_sid
     target = {"backend": "cuda", "arch": 90, "warp_size": 32, "triton_version": "3.9.0", "triton_build": ""}
     recipe = Recipe(source="", source_stage="source", language="triton", options={}, env={}, **target)
     ReplayQueue(spool, None, None).add(Task(recipe_id="ab" * 32, compile_id="cd" * 16, kernel="k"), recipe, b"")
-    folder.make_private(waiting.waiters_path(spool))
-    with contextlib.closing(locks.create_locked(os.path.join(waiting.waiters_path(spool), "0.replay"), b"")):
+    folder.make_private(spool.waiters)
+    with contextlib.closing(locks.create_locked(os.path.join(spool.waiters, "0.replay"), b"")):
         refused._tick()
         [waiter] = refused._waiters.refresh()
-    assert (waiter.told.done, waiter.told.recipes) == (False, 1)
+    assert (waiter.reported.done, waiter.reported.recipes) == (False, 1)
 
 
 def test_it_removes_nothing_once_the_next_sidecar_may_have_started(spool, monkeypatch):

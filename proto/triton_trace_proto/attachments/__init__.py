@@ -1,4 +1,4 @@
-"""Turns content into the attachments of the wire, and back."""
+"""Encodes content as attachments (whole, as a delta, or as a pack), and decodes and verifies them."""
 
 import zstandard
 
@@ -18,11 +18,13 @@ class AttachmentError(ValueError):
 
 
 def whole(content: bytes) -> Attachment:
+    """Compress content into an attachment that needs no base."""
     data = zstandard.ZstdCompressor(level=_LEVEL).compress(content)
     return Attachment(digest=ids.digest(content), encoding=ENCODING_ZSTD, data=data)
 
 
 def delta(content: bytes, base: bytes) -> Attachment:
+    """Compress content into an attachment that holds only its differences from `base`."""
     window_log = min(max((len(content) + len(base)).bit_length(), 10), _MAX_WINDOW_LOG)
     # The hash table must be able to hold the whole base, or matches in its first part are missed.
     hash_log = min(max(len(base).bit_length(), 12), 23)
@@ -38,7 +40,7 @@ def packed(pack: bytes) -> Attachment:
 
 
 def decode(attachment: Attachment, base: bytes | None = None) -> bytes:
-    """The content, checked against the digest. A delta needs its base's content; a pack is returned as it is."""
+    """Return an attachment's content, verified against its digest. A delta needs its base; a pack stays packed."""
     if attachment.encoding == ENCODING_PACK:
         content = attachment.data
     elif attachment.encoding == ENCODING_ZSTD:
@@ -55,7 +57,7 @@ def decode(attachment: Attachment, base: bytes | None = None) -> bytes:
 
 
 def checked_members(pack: bytes) -> dict[str, int]:
-    """The size of each text of a pack by its digest, once every text has been checked."""
+    """Verify every text of a pack, and return their sizes by digest."""
     try:
         opened = Pack(pack)
         sizes = opened.sizes.values()

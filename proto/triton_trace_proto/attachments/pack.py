@@ -73,6 +73,8 @@ class PackWriter:
 
 
 class Pack:
+    """Reads the texts of a pack by their digests."""
+
     def __init__(self, data: bytes) -> None:
         start = len(MAGIC) + 4
         if not data.startswith(MAGIC) or len(data) < start:
@@ -94,21 +96,23 @@ class Pack:
 
     def read(self, digest: str) -> bytes:
         for _, size, stream in self._members(digest):
-            return b"".join(_pieces(stream, digest, size, size))
+            return b"".join(_read_verified(stream, digest, size, size))
         raise KeyError(digest)
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
-        """Every text with its digest, checked against it."""
-        return ((digest, b"".join(_pieces(stream, digest, size, size))) for digest, size, stream in self._members())
+        """Yield the digest and the verified content of every text."""
+        return (
+            (digest, b"".join(_read_verified(stream, digest, size, size))) for digest, size, stream in self._members()
+        )
 
     def check(self) -> None:
         """Checks every text against its digest, without holding one whole."""
         for digest, size, stream in self._members():
-            for _ in _pieces(stream, digest, size, _STEP_BYTES):
+            for _ in _read_verified(stream, digest, size, _STEP_BYTES):
                 pass
 
     def _members(self, only: str | None = None) -> Iterator[tuple[str, int, zstandard.ZstdDecompressionReader]]:
-        """The digest and size of each text, and a stream that stands at its start."""
+        """Yield the digest and size of each text, with a stream positioned at its start."""
         offset = 0
         for frame in self._frames:
             data, offset = self._body[offset : offset + frame.size], offset + frame.size
@@ -119,13 +123,13 @@ class Pack:
                 if only in (None, digest):
                     yield digest, size, stream
                 else:
-                    with _damage():
+                    with _as_pack_error():
                         stream.seek(size, 1)
 
 
-def _pieces(stream: zstandard.ZstdDecompressionReader, digest: str, size: int, step: int) -> Iterator[bytes]:
+def _read_verified(stream: zstandard.ZstdDecompressionReader, digest: str, size: int, step: int) -> Iterator[bytes]:
     found = hashlib.sha256()
-    with _damage():
+    with _as_pack_error():
         while size and (piece := stream.read(min(size, step))):
             size -= len(piece)
             found.update(piece)
@@ -135,7 +139,7 @@ def _pieces(stream: zstandard.ZstdDecompressionReader, digest: str, size: int, s
 
 
 @contextlib.contextmanager
-def _damage() -> Iterator[None]:
+def _as_pack_error() -> Iterator[None]:
     try:
         yield
     except zstandard.ZstdError as error:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from triton_trace_proto import ids
+from triton_trace_proto.backends import CUDA, HIP, SASS
 
 # Roles among a replay result's extras.
 MAP_ROLE = "lines"
@@ -35,6 +36,8 @@ class Instruction(NamedTuple):
 
 
 class Listing(msgspec.Struct, frozen=True):
+    """Maps each instruction of one stage to its TTGIR operation, for texts with this shape."""
+
     shape: str
     operations: list[int]  # of each instruction; 0 for none
 
@@ -49,16 +52,17 @@ class OperationMap(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def shape(found: Sequence[Instruction]) -> str:
+    """Hash a list of instructions, so that two texts can be checked to have the same ones."""
     return ids.digest("\n".join(instruction.text for instruction in found).encode(errors="replace"))
 
 
 def instructions(stage: str, text: str) -> list[Instruction]:
-    """Those of LLVM IR, PTX, SASS or AMDGCN; of any other stage, the MLIR operations."""
-    if stage == "ptx":
+    """Parse the instructions of LLVM IR, PTX, SASS or AMDGCN, or for any other stage the MLIR operations."""
+    if stage == CUDA.assembly:
         return list(_ptx_instructions(text))
-    if stage == "amdgcn":
+    if stage == HIP.assembly:
         text = text.partition("\t.amdgpu_metadata")[0]
-    pattern = {"llir": _LLVM_INSTRUCTION, "amdgcn": _AMDGCN_INSTRUCTION, "sass": _SASS_INSTRUCTION}.get(stage)
+    pattern = {"llir": _LLVM_INSTRUCTION, HIP.assembly: _AMDGCN_INSTRUCTION, SASS.name: _SASS_INSTRUCTION}.get(stage)
     matches = enumerate(map((pattern or _MLIR_OPERATION).match, text.split("\n")), 1)
     return [Instruction(number, number, " ".join(match.groups()[-1].split())) for number, match in matches if match]
 
@@ -69,7 +73,7 @@ def module_line(mlir: str) -> int:
 
 
 def without_padding(sass: Sequence[Instruction]) -> Sequence[Instruction]:
-    """ptxas ends a kernel with a branch to itself and NOPs, which never run."""
+    """Drop the branch to itself and the NOPs with which ptxas ends a kernel. They never run."""
     end = len(sass)
     while end and sass[end - 1].text == "NOP":
         end -= 1
@@ -77,7 +81,7 @@ def without_padding(sass: Sequence[Instruction]) -> Sequence[Instruction]:
 
 
 def _ptx_instructions(ptx: str) -> Iterator[Instruction]:
-    """A statement ends at a semicolon: inline assembly may put several on a line, and a call spans lines."""
+    """Split PTX into instructions at semicolons: a line may hold several, and a call spans lines."""
     number, first = 1, 0
     pieces: list[str] = []
     in_directive = False

@@ -1,13 +1,15 @@
-"""Which source line stands behind each line of an IR text. Standard library only.
+"""Finds the Python source line that each line of an IR text came from. Standard library only.
 
 Each function maps a text's line numbers, from 1, to frames: the place itself, then the places that it was inlined at.
-Lines are split at \\n alone, as editors do. What cannot be understood has no frames; nothing here raises on bad text.
+Lines are split at \n alone, as editors do. What cannot be understood has no frames; nothing here raises on bad text.
 """
 
 import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from triton_trace_proto.backends import ASSEMBLY_STAGES
 
 
 class Place(NamedTuple):
@@ -34,7 +36,7 @@ _LOC_DIRECTIVE = re.compile(rf"\.loc\s+{_N}\s+{_N}\s+{_N}(?:.{{0,200}}inlined_at
 
 
 def users_place(frames: Iterable[Place]) -> Place | None:
-    """The innermost frame outside Triton's own library: for `tl.sum`, the line that calls it."""
+    """Return the innermost frame outside Triton's own library: for `tl.sum`, the line that calls it."""
     known = [frame for frame in frames if frame.line]
     return next((frame for frame in known if not is_tritons_own(frame.file)), known[-1] if known else None)
 
@@ -44,7 +46,7 @@ def is_tritons_own(file: str) -> bool:
 
 
 def unescape(text: str, *, octal: bool = False) -> str:
-    """A string as MLIR and LLVM spell it, or with `octal` as assemblers do."""
+    """Decode the backslash escapes of an MLIR or LLVM string, or with `octal` those of an assembler string."""
 
     def character(match: re.Match[bytes]) -> bytes:
         return match[1] if len(match[1]) == 1 else bytes([int(match[1], 8 if octal else 16)])
@@ -54,13 +56,13 @@ def unescape(text: str, *, octal: bool = False) -> str:
 
 
 def frames(stage: str, text: str) -> dict[int, Frames]:
-    if stage in ("ptx", "amdgcn"):
+    if stage in ASSEMBLY_STAGES:
         return assembly_frames(text)
     return llvm_frames(text) if stage == "llir" else mlir_frames(text)
 
 
 class MlirLocations:
-    """A location is what stands inside `loc(...)`: an alias, or an expression of files, names and call sites."""
+    """Resolves what stands inside an MLIR text's `loc(...)` to source lines and variable names."""
 
     def __init__(self, mlir: str) -> None:
         self._places: dict[str, Frames] = {}
@@ -77,14 +79,14 @@ class MlirLocations:
         return tuple(found[:_MAX_FRAMES])
 
     def name(self, location: str) -> str | None:
-        """The variable that the value was assigned to, which Triton records from 3.5."""
+        """Return the Python variable that a value was assigned to, which Triton records from 3.5."""
         tokens = _MLIR_TOKEN.findall(location)
         names = (self._names.get(alias) if alias else unescape(text) for text, line, alias in tokens if not line)
         return next(filter(None, names), None)
 
 
 def mlir_frames(text: str) -> dict[int, Frames]:
-    """An operation with regions has its location after its last brace. Its other lines, as far indented, get it too."""
+    """Map MLIR lines to source frames. The lines that open an operation's regions get its closing location."""
     known = MlirLocations(text)
     found: dict[int, Frames] = {}
     waiting: dict[int, list[int]] = {}
@@ -125,7 +127,7 @@ def llvm_frames(text: str) -> dict[int, Frames]:
 
 
 def assembly_frames(text: str) -> dict[int, Frames]:
-    """For PTX and AMDGCN: each line has the frames of the last `.loc` before it in its function."""
+    """Map each PTX or AMDGCN line to the source frames of the last `.loc` before it in its function."""
     lines = [line.strip() for line in text.split("\n")]
     files = {
         named[1]: unescape(os.path.join(named[2], named[3]) if named[3] else named[2], octal=True)

@@ -1,4 +1,4 @@
-"""IR without the folders that it was compiled from.
+"""Removes the folders that IR was compiled from, to give its portable form, and fingerprints code.
 
 Triton embeds source paths in every stage, so one kernel has other bytes on every rank that has its own folder. The
 portable form is the same for all of them: recipes and verification use it, and the exact bytes travel as a small
@@ -42,17 +42,17 @@ _SECTION_WITH_PATHS = re.compile(rb"\.debug_(?:line|info|str|line_str|str_offset
 
 
 def path_table(mlir: bytes) -> list[str]:
-    """The folders of an MLIR text's file locations, in order of appearance."""
+    """List the folders of an MLIR text's file locations, in order of appearance."""
     return [folder.decode(errors="replace") for folder in dict.fromkeys(_FILE_LOCATION.findall(mlir))]
 
 
 def placeholders(count: int) -> list[str]:
-    """The path table of a portable text."""
+    """Return the stand-ins `/@0`, `/@1` and so on that a portable text has in place of its folders."""
     return [f"/@{index}" for index in range(count)]
 
 
 def relocate(mlir: bytes, old: Sequence[str], new: Sequence[str]) -> bytes:
-    """An MLIR text with the folders of one path table replaced by those of another."""
+    """Replace the folders `old` with the folders `new` in an MLIR text's locations."""
     moves = {a.encode(): b'"' + b.encode() for a, b in zip(old, new, strict=False) if a != b}
     if not moves:
         return mlir
@@ -63,7 +63,7 @@ def relocate(mlir: bytes, old: Sequence[str], new: Sequence[str]) -> bytes:
 
 
 def relocate_message(text: str, old: Sequence[str], new: Sequence[str]) -> str:
-    """The same for a diagnostic or a file's name, where paths stand without quotes or escapes."""
+    """Replace the folders `old` with `new` in a diagnostic or a file name, where paths have no quotes or escapes."""
     moves = {unescape(a): unescape(b) for a, b in zip(old, new, strict=False) if a != b}
     if not moves:
         return text
@@ -72,7 +72,7 @@ def relocate_message(text: str, old: Sequence[str], new: Sequence[str]) -> str:
 
 
 def portable(stage: str, content: bytes, paths: Sequence[str]) -> bytes:
-    """What is left of a stage's output without its folders. Only MLIR can be restored from it, by `relocate`."""
+    """Remove the source folders from a stage's output. Only MLIR can be restored afterwards, by `relocate`."""
     if stage in MLIR_STAGES:
         return relocate(content, paths, placeholders(len(paths)))
     if stage == "llir":
@@ -80,39 +80,39 @@ def portable(stage: str, content: bytes, paths: Sequence[str]) -> bytes:
     if stage in ASSEMBLY_STAGES:
         return _DWARF_FOLDER[stage].sub(b"", _without_files(content))
     if stage in BINARY_STAGES:
-        return b"".join(_portable_section(name, part) for name, part in _sections(content)) or content
+        return b"".join(_portable_section(name, part) for name, part in _elf_sections(content)) or content
     return content
 
 
 def fingerprint(stage: str, code: bytes) -> str:
-    """Equal for two PTX or AMDGCN texts that differ at most in their folders and comments."""
-    return ids.digest(b" ".join(_code(stage, code).split()))
+    """Hash PTX or AMDGCN, ignoring folders and comments."""
+    return ids.digest(b" ".join(_strip_to_code(stage, code).split()))
 
 
 def instructions_fingerprint(stage: str, code: bytes) -> str:
-    """Equal for two PTX or AMDGCN texts that differ at most in line information."""
-    return ids.digest(b" ".join(_LINE_INFORMATION.sub(b"", _code(stage, code)).split()))
+    """Hash PTX or AMDGCN, ignoring folders, comments and line information."""
+    return ids.digest(b" ".join(_LINE_INFORMATION.sub(b"", _strip_to_code(stage, code)).split()))
 
 
 def machine_fingerprint(binary: bytes) -> str | None:
-    """Equal for two cubin or hsaco files with the same instructions. None for any other file."""
+    """Hash the instructions of a cubin or hsaco file. Return None for any other file."""
     return ids.digest(code) if (code := machine_code(binary)) else None
 
 
 def machine_code(binary: bytes) -> bytes:
-    return b"".join(content for name, content in _sections(binary) if name.startswith(b".text"))
+    return b"".join(content for name, content in _elf_sections(binary) if name.startswith(b".text"))
 
 
 def embedded_ptx(cubin: bytes) -> bytes:
-    """The portable form of the PTX that a cubin's line information refers to."""
-    return b"".join(_portable_section(name, content) for name, content in _sections(cubin) if _PTX_SECTION in name)
+    """Return the portable form of the PTX that a cubin holds for its line information."""
+    return b"".join(_portable_section(name, content) for name, content in _elf_sections(cubin) if _PTX_SECTION in name)
 
 
 def _without_files(code: bytes) -> bytes:
     return _PTX_ASSERT_FILE.sub(rb"\1", _FILE_DIRECTIVE.sub(b"", code))
 
 
-def _code(stage: str, code: bytes) -> bytes:
+def _strip_to_code(stage: str, code: bytes) -> bytes:
     return _COMMENT[stage].sub(b"", _COMPILER_VERSION.sub(b"", _without_files(_DEBUG_SECTION[stage].sub(b"", code))))
 
 
@@ -125,8 +125,8 @@ def _portable_section(name: bytes, content: bytes) -> bytes:
     return b"" if _SECTION_WITH_PATHS.search(name) else content
 
 
-def _sections(elf: bytes) -> list[tuple[bytes, bytes]]:
-    """The names and contents of a 64-bit ELF file's sections; none for any other file."""
+def _elf_sections(elf: bytes) -> list[tuple[bytes, bytes]]:
+    """Return the names and contents of a 64-bit ELF file's sections, and none for any other file."""
     try:
         table, entry_size, count, names_index = struct.unpack_from("<Q10xHHH", elf, 0x28)
         headers = [struct.unpack_from("<II16xQQ", elf, table + index * entry_size) for index in range(count)]

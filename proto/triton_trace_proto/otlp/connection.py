@@ -11,7 +11,7 @@ import urllib3
 from urllib3.util.ssl_ import create_urllib3_context
 
 from triton_trace_proto import endpoints
-from triton_trace_proto.otlp import credentials, retry_after
+from triton_trace_proto.otlp import credentials
 from triton_trace_proto.otlp.failures import SendError
 
 _CONNECT_SECONDS = 5.0
@@ -30,11 +30,14 @@ class Response(NamedTuple):
 
     @property
     def retry_after(self) -> float:
-        return retry_after.seconds(self.headers.get("retry-after", ""))
+        try:
+            return urllib3.Retry().parse_retry_after(self.headers.get("retry-after", "0"))
+        except (urllib3.exceptions.InvalidHeader, OverflowError, ValueError):
+            return 0
 
 
 class Connection:
-    """Every call may raise SendError, also the constructor. `headers` go with each request, and count as secret."""
+    """Sends HTTP requests to one server, each with the secret `headers`. Every call may raise SendError."""
 
     def __init__(self, url: str, headers: Mapping[str, str], tls: endpoints.TlsFiles) -> None:
         credentials.check_headers(headers)
@@ -46,7 +49,7 @@ class Connection:
     def request(
         self, url: str, body: bytes | None, headers: Mapping[str, str], timeout: float, max_bytes: int | None = None
     ) -> Response:
-        """A GET, or with a body a POST. `timeout` is how many seconds the server may be silent."""
+        """Send a GET, or a POST if there is a body. `timeout` is how many seconds the server may be silent."""
         length = {} if body is None else {"content-length": str(len(body))}
         try:
             response = self._pool.request(
@@ -74,7 +77,7 @@ class Connection:
                 f"{self.name} does not answer: it took the connection, and then said nothing for {timeout:g} s"
             ) from None
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            raise SendError(f"{self.name} does not answer: {self.redactor.quote(_cause(error))}") from None
+            raise SendError(f"{self.name} does not answer: {self.redactor.quote(_root_cause(error))}") from None
         return Response(response.status, response.headers, received.getvalue())
 
     def close(self) -> None:
@@ -115,7 +118,7 @@ def _ssl_context(tls: endpoints.TlsFiles) -> ssl.SSLContext:
     return context
 
 
-def _cause(error: BaseException) -> str:
+def _root_cause(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
     return str(getattr(error, "strerror", None) or error)

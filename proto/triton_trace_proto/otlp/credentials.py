@@ -14,13 +14,13 @@ _QUOTED_CHARACTERS = 200
 
 
 def check_headers(headers: Mapping[str, str]) -> None:
-    """The HTTP and gRPC libraries would quote a bad header in their errors."""
+    """Raise SendError for a malformed header, before a library can quote its secret value in an error."""
     if not all(_is_header_name(name) and value.isascii() and value.isprintable() for name, value in headers.items()):
         raise SendError("OTEL_EXPORTER_OTLP_HEADERS must have the form name=value,name=value, in ASCII")
 
 
 class Redactor:
-    """Servers and libraries repeat the address and the headers of a request in their errors."""
+    """Removes a request's credentials from error texts, in which servers and libraries may repeat them."""
 
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         query = urlsplit(url).query
@@ -36,7 +36,7 @@ class Redactor:
         self._secrets = sorted((each for each in secrets if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)
 
     def quote(self, text: str) -> str:
-        """Someone else's text as one short line, without the credentials."""
+        """Shorten a server's or a library's text to one printable line, with the credentials removed."""
         for secret in self._secrets:
             text = text.replace(secret, "…")
         printable = "".join(c if c.isprintable() else " " for c in text[: 10 * _QUOTED_CHARACTERS])

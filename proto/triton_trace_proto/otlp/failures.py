@@ -6,7 +6,7 @@ _MAX_RETRY_AFTER_SECONDS = 600.0
 
 
 class Failure(enum.Enum):
-    """OTLP asks to retry only UNAVAILABLE. But only REFUSED and TOO_LARGE show that the data is at fault."""
+    """Classifies why a request failed. Only REFUSED and TOO_LARGE show that the data itself is the cause."""
 
     UNAVAILABLE = enum.auto()  # no answer, or overload: any request would fail now
     DENIED = enum.auto()  # the credential is missing or wrong
@@ -17,7 +17,7 @@ class Failure(enum.Enum):
 
 
 class SendError(Exception):
-    """The message is one line, and holds no credential. `retry_after` is the pause that the server asks for."""
+    """A request failed. The message holds no credential, and `retry_after` is the pause that the server asks for."""
 
     def __init__(self, message: str, failure: Failure = Failure.UNAVAILABLE, retry_after: float = 0.0) -> None:
         super().__init__(message)

@@ -15,7 +15,7 @@ def message(status: bytes) -> str:
 
 
 def retry_delay(status: bytes) -> float | None:
-    """The seconds of its RetryInfo, or None if it has none."""
+    """Return the seconds that a Status's RetryInfo asks to wait, or None if it has none."""
     try:
         for detail in map(Any.FromString, _fields(status, _DETAILS)):
             if detail.TypeName() == "google.rpc.RetryInfo":

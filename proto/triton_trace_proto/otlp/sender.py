@@ -45,7 +45,7 @@ class SettingNames(NamedTuple):
 
 
 class OtlpSender:
-    """`url` is where spans go. Every call may raise SendError."""
+    """Posts spans to `url` as OTLP protobuf over HTTP. Every call may raise SendError."""
 
     def __init__(self, connection: Connection, url: str, settings: SettingNames, user_agent: str) -> None:
         self._connection = connection
@@ -72,7 +72,7 @@ class OtlpSender:
         return answer
 
     def call(self, url: str, request: Message, answer: type[M], timeout: float = TIMEOUT_SECONDS) -> M:
-        """A method of another protobuf service on the same server, such as our attachment service."""
+        """Call a method of another protobuf service on the same server, such as our attachment service."""
         # Small requests are mostly hex digests and near-equal deltas; large ones are compressed already.
         response = self._post(url, request, compress=request.ByteSize() < 1 << 20, timeout=timeout)
         self._check_status(response)
@@ -95,7 +95,7 @@ class OtlpSender:
         return response
 
     def _compressed(self, body: bytes) -> tuple[bytes, str]:
-        """gzip looks back only 32 KiB, so it repeats what the ranks and kernels of one message have in common."""
+        """Compress a body with zstd if the server accepts it, or else with gzip, whose 32 KiB window saves less."""
         if self._takes_zstd:
             return zstandard.compress(body, 15 if len(body) <= _SMALL_BODY_BYTES else 3), "zstd"
         return gzip.compress(body, compresslevel=6), "gzip"
@@ -146,7 +146,7 @@ def _is_web_page(response: Response) -> bool:
 
 
 def _export_response(response: Response) -> ExportTraceServiceResponse | None:
-    """None if the body is not an acknowledgement."""
+    """Parse an OTLP acknowledgement in protobuf or JSON. Return None if the body is not one."""
     answer = ExportTraceServiceResponse()
     if not response.body:
         return answer
@@ -165,7 +165,7 @@ def _export_response(response: Response) -> ExportTraceServiceResponse | None:
 
 
 def _reason(response: Response) -> str:
-    """What the server says: a Status's message, a page's title, or the text."""
+    """Extract the server's explanation from a response: a Status's message, a page's title, or the text."""
     if "protobuf" in _content_type(response) and (message := rpc_status.message(response.body)):
         return message
     text = response.body[: 64 << 10].decode(errors="ignore")

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from triton_trace.replay import diagnostics, operations
 from triton_trace.replay.child import protocol
 from triton_trace.replay.passes import PassList
@@ -112,10 +114,10 @@ class Report:
             pack=pack.digest if pack else None,
             code_fingerprint=fingerprint,
             error=error,
-            **resources.figures(),
             warnings=diagnostics.warnings(earlier, resources.warnings),
             extras={role: attachment.digest for role, attachment in made.items()},
         )
+        result = msgspec.structs.replace(result, **resources.figures())
         return Finished(result, [*([pack] if pack else []), *made.values()], ending.may_retry)
 
     def _error(self, ending: protocol.ReplayEnded, ptx: bytes | None) -> ReplayError:

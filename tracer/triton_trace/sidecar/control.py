@@ -1,6 +1,4 @@
-"""What commands ask of the sidecars of a folder."""
-
-from __future__ import annotations
+"""Lets commands flush, redirect, convert and inspect the spools of a trace folder."""
 
 import contextlib
 import json
@@ -14,12 +12,12 @@ from triton_trace.base.settings import Settings
 from triton_trace.journal.reader import JournalReader
 from triton_trace.spool import locks, waiting
 from triton_trace.spool.destination import Destination
-from triton_trace.spool.starter import SidecarStarter, destination_path, lock_path, refused_path
+from triton_trace.spool.starter import SidecarStarter
 from triton_trace.spool.waiting import Progress
 from triton_trace_proto import disk, endpoints, folder
 
 _CATCH_UP_SECONDS = 120.0
-_SIDECAR_LEAVES_SECONDS = 45.0  # twice what one lingers for a collector that takes nothing
+_SIDECAR_EXIT_SECONDS = 45.0  # twice what one lingers for a collector that takes nothing
 
 
 class SpoolStatus(NamedTuple):
@@ -41,7 +39,7 @@ def drain(
     others: bool = True,
     owner: str | None = None,
 ) -> Progress:
-    """Finishes the pending work in the folder. Without `others`, only this host's for these settings' destination.
+    """Convert, replay and send all that is pending in the folder. Without `others`, only in these settings' spool.
 
     With an `owner` (see `Origin.owner`), it waits for the replay of only that job's recipes.
     It returns when all is `done`, or with the `problem`; without a timeout, that is when the work is stuck.
@@ -52,7 +50,7 @@ def drain(
     def finish(spool: folder.Spool, *, until_stuck: bool = False) -> Progress:
         destination = own if spool.destination == own.key else _recorded_destination(spool, settings)
         if destination is None:
-            return _lacks_credential(spool)
+            return _missing_credential_problem(spool)
         left = None if deadline is None else max(deadline - time.monotonic(), 0.0)
         goal: waiting.Goal = "replay" if replay else "deliver"
         starter = SidecarStarter(spool, destination, settings)
@@ -70,7 +68,7 @@ def drain(
             if not _is_refused(spool):  # or not yet. What this leaves undone gets its verdict below
                 outcomes.append(finish(spool, until_stuck=True)._replace(done=True))
             if _is_refused(spool):
-                _hand_over(spool, own, settings)
+                _move_refused_data(spool, own, settings)
     outcomes += map(finish, unfinished_spools())
     unfinished = next((outcome for outcome in outcomes if not outcome.done), Progress(done=True))
     note = next((outcome.note for outcome in outcomes if outcome.note), None)
@@ -78,21 +76,21 @@ def drain(
 
 
 def redirect(settings: Settings, url: str) -> bool:
-    """Makes what waits for the address `url` wait for these settings' destination. False if a job still runs."""
+    """Move the data that waits for `url` to these settings' destination. Return False if a job still writes there."""
     own = Destination.of(settings)
     for spool in folder.spools(settings.dir):
         if address_of(spool) not in ((url, True), (url, False)) or spool.destination == own.key:
             continue
-        if (lock := _lock_once_deserted(spool)) is None:
+        if (lock := _lock_after_sidecar_exits(spool)) is None:
             return False
         with contextlib.closing(lock):  # so that no sidecar sends one part of it to the old address
-            _move(spool, own, "outbox", "recipes", "journals")
+            _move_to_destination(spool, own, "outbox", "recipes", "journals")
     return True
 
 
 def address_of(spool: folder.Spool) -> tuple[str, bool] | None:
-    """The base address that a spool sends to, and whether that is a collector of ours."""
-    recorded = _recorded(spool)
+    """Return the base address that a spool sends to, and whether that is a collector of ours."""
+    recorded = _read_destination_file(spool)
     try:
         return endpoints.base_url(recorded.get("url") or ""), bool(recorded.get("is_collector"))
     except ValueError:  # it has none
@@ -108,7 +106,7 @@ def catch_up(trace_folder: str, scratch_outbox: str | None = None) -> str | None
     for spool in folder.spools(trace_folder):
         settings = Settings(dir=trace_folder)
         # Jobs that send their spans to another backend keep everything in the folder too.
-        destination = _recorded_destination(spool, settings) if _files(spool.journals) else None
+        destination = _recorded_destination(spool, settings) if _visible_files(spool.journals) else None
         if destination is None or destination.is_collector:
             continue
         if disk.has_room(spool.path):
@@ -116,7 +114,7 @@ def catch_up(trace_folder: str, scratch_outbox: str | None = None) -> str | None
             outcome = waiting.wait(starter, "convert", timeout=_CATCH_UP_SECONDS, until_stuck=True)
             problem = problem if outcome.done else outcome.problem or "the sidecar has not converted all journals yet"
         elif scratch_outbox is not None:
-            problem = _convert_elsewhere(spool, scratch_outbox) or problem
+            problem = _convert_to_scratch_outbox(spool, scratch_outbox) or problem
         else:
             problem = f"the journals in {spool.path} cannot be converted, since no disk has room"
     return problem
@@ -128,18 +126,18 @@ def status(trace_folder: str) -> list[SpoolStatus]:
     return [
         SpoolStatus(
             spool,
-            _recorded(spool).get("url"),
-            locks.is_locked(lock_path(spool)),
-            len(_files(spool.journals)),
-            len(_files(spool.outbox)),
-            len(_files(spool.recipes)),
+            _read_destination_file(spool).get("url"),
+            locks.is_locked(spool.lock_file),
+            len(_visible_files(spool.journals)),
+            len(_visible_files(spool.outbox)),
+            len(_visible_files(spool.recipes)),
             read_drop_totals(spool),
         )
         for spool in folder.spools(trace_folder)
     ]
 
 
-def _convert_elsewhere(spool: folder.Spool, outbox: str) -> str | None:
+def _convert_to_scratch_outbox(spool: folder.Spool, outbox: str) -> str | None:
     from triton_trace.sidecar.convert.converter import Converter
     from triton_trace.sidecar.outbox.drops import DropCounter
     from triton_trace.sidecar.outbox.writer import OutboxWriter
@@ -153,73 +151,77 @@ def _convert_elsewhere(spool: folder.Spool, outbox: str) -> str | None:
 
 def _has_work(spool: folder.Spool) -> bool:
     # In the order in which work moves, so that none is missed on its way.
-    return bool(_files(spool.journals) or _files(spool.recipes) or (not spool.is_local and _files(spool.outbox)))
+    return bool(
+        _visible_files(spool.journals)
+        or _visible_files(spool.recipes)
+        or (not spool.is_local and _visible_files(spool.outbox))
+    )
 
 
-def _files(path: str) -> list[str]:
+def _visible_files(path: str) -> list[str]:
     try:
         return [name for name in os.listdir(path) if not name.startswith(".")]
     except (FileNotFoundError, NotADirectoryError):
         return []
 
 
-def _recorded(spool: folder.Spool) -> dict[str, str]:
+def _read_destination_file(spool: folder.Spool) -> dict[str, str]:
     try:
-        return dict(json.loads(Path(destination_path(spool)).read_text()))
+        return dict(json.loads(Path(spool.destination_file).read_text()))
     except (OSError, ValueError, TypeError):
         return {}
 
 
 def _recorded_destination(spool: folder.Spool, settings: Settings) -> Destination | None:
-    """Credentials are never written to the folder. The spool's name tells whether it had none, or the caller's."""
+    """Rebuild a spool's destination. Credentials are not stored, so this works only for none or the caller's."""
     if spool.is_local:
         return Destination()
-    recorded = _recorded(spool)
+    recorded = _read_destination_file(spool)
     bare = Destination(recorded.get("url"), bool(recorded.get("is_collector")), bool(recorded.get("grpc")))
     callers = Destination.of(settings._replace(endpoint=bare.url))
     candidates = (bare._replace(certificate=callers.certificate), callers)
     return next((each for each in candidates if each.key == spool.destination), None)
 
 
-def _lacks_credential(spool: folder.Spool) -> Progress:
-    url = _recorded(spool).get("url")
-    cure = (
+def _missing_credential_problem(spool: folder.Spool) -> Progress:
+    url = _read_destination_file(spool).get("url")
+    advice = (
         f"refused its job's token: flush with TRITON_TRACE_ENDPOINT={url} and a token that it accepts"
         if _is_refused(spool)
         else "needs the token or headers of its job: set the same variables and flush again"
     )
-    return Progress(messages=len(_files(spool.outbox)), problem=f"data waits for {url}, which {cure}")
+    return Progress(messages=len(_visible_files(spool.outbox)), problem=f"data waits for {url}, which {advice}")
 
 
 def _is_refused(spool: folder.Spool) -> bool:
-    return os.path.exists(refused_path(spool))
+    return os.path.exists(spool.refused_file)
 
 
-def _lock_once_deserted(spool: folder.Spool) -> locks.OwnedFile | None:
-    """Waits for the sidecar to leave, but not for a job."""
-    deadline = time.monotonic() + _SIDECAR_LEAVES_SECONDS
+def _lock_after_sidecar_exits(spool: folder.Spool) -> locks.OwnedFile | None:
+    """Wait for the sidecar to exit, and take its lock. Return None if a job still runs, or on a timeout."""
+    deadline = time.monotonic() + _SIDECAR_EXIT_SECONDS
     while not _has_live_job(spool):
-        if (lock := locks.try_lock(lock_path(spool))) or time.monotonic() > deadline:
+        if (lock := locks.try_lock(spool.lock_file)) or time.monotonic() > deadline:
             return lock
         time.sleep(0.1)
     return None
 
 
 def _has_live_job(spool: folder.Spool) -> bool:
-    return any(JournalReader(os.path.join(spool.journals, name)).is_alive() for name in _files(spool.journals))
+    return any(JournalReader(os.path.join(spool.journals, name)).is_alive() for name in _visible_files(spool.journals))
 
 
-def _hand_over(spool: folder.Spool, destination: Destination, settings: Settings) -> None:
-    """Moves what a collector refused for its credential to the spool of a better one, for the same collector."""
+def _move_refused_data(spool: folder.Spool, destination: Destination, settings: Settings) -> None:
+    """Move data whose token a collector refused to the spool of a new token for the same collector."""
     bare = Destination(destination.url, is_collector=True)
-    if not _files(spool.journals) or waiting.wait(SidecarStarter(spool, bare, settings), "convert").done:
-        _move(spool, destination, "outbox", "recipes")
+    if not _visible_files(spool.journals) or waiting.wait(SidecarStarter(spool, bare, settings), "convert").done:
+        _move_to_destination(spool, destination, "outbox", "recipes")
 
 
-def _move(spool: folder.Spool, destination: Destination, *parts: str) -> None:
+def _move_to_destination(spool: folder.Spool, destination: Destination, *parts: str) -> None:
     target = folder.Spool(os.path.join(os.path.dirname(spool.path), f"{spool.host}@{destination.key}"))
     for old, new in ((getattr(spool, part), getattr(target, part)) for part in parts):
         folder.make_private(new)
-        for name in sorted(_files(old)):
+        for name in sorted(_visible_files(old)):
             with contextlib.suppress(FileNotFoundError):
                 os.rename(os.path.join(old, name), os.path.join(new, name))

@@ -1,4 +1,4 @@
-"""The sidecar's loop."""
+"""Runs the sidecar's main loop, and decides when the sidecar exits."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from triton_trace.sidecar.outbox.drops import DropCounter
 from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace.sidecar.waiters import Waiter, Waiters
 from triton_trace.spool.destination import Destination
-from triton_trace.spool.starter import LOCK_FD, Interpreter, destination_path, refused_path
+from triton_trace.spool.starter import LOCK_FD, Interpreter
 from triton_trace.spool.waiting import Progress, owner_key
 from triton_trace_proto import folder
 from triton_trace_proto.outbox import Outbox, write_durably
@@ -36,7 +36,7 @@ _CONVERT_SECONDS = 0.5
 _LINGER_SECONDS = 20.0
 _LINGER_FOR_REPLAY_SECONDS = 1800.0
 _FAILURES_UNTIL_STUCK = 3
-_DELETED = "the Python environment of the sidecar was deleted"
+_ENVIRONMENT_DELETED = "the Python environment of the sidecar was deleted"
 
 
 class Sidecar:
@@ -52,10 +52,10 @@ class Sidecar:
             threading.Thread(target=self._sender.run, daemon=True).start()
         is_other_backend = destination.url is not None and not destination.is_collector
         local_copy = Outbox(folder.Spool.of_this_host(spool.folder).outbox) if is_other_backend else None
-        self._outlet = OutboxWriter(self._outbox, local_copy=local_copy, drops=drops, cap=(spool.folder, max_disk))
+        self._writer = OutboxWriter(self._outbox, local_copy=local_copy, drops=drops, cap=(spool.folder, max_disk))
         claims = self._sender if destination.is_collector else None
-        self._replays = ReplayQueue(spool, ReplayOutput(self._outlet, destination.ir_url), claims)
-        self._converter = Converter(spool, self._outlet, self._replays, ir_url=destination.ir_url)
+        self._replays = ReplayQueue(spool, ReplayOutput(self._writer, destination.ir_url), claims)
+        self._converter = Converter(spool, self._writer, self._replays, ir_url=destination.ir_url)
         self._waiters = Waiters(spool)
         self._disk_problem: str | None = None
         self._refused: bool | None = None
@@ -76,7 +76,7 @@ class Sidecar:
                 self._replays.close()
 
     def _sleep(self) -> None:
-        """While nobody waits, the job has the CPU: until the next conversion this only looks for a waiter."""
+        """Sleep until a conversion is due, a waiter arrives, or the replay queue has work."""
         if not self._can_replay:
             time.sleep(_CONVERT_SECONDS)
         while self._can_replay and not self._replays.wait(_TICK_SECONDS):
@@ -84,24 +84,24 @@ class Sidecar:
                 return
 
     def _tick(self) -> bool:
-        """True when it is time to leave."""
+        """Convert journals, advance replay and report to waiters, once. Return True if the sidecar should exit."""
         stopping, sender = self.stopping, self._sender
-        waiters = self._waiters.refresh(sender.status.failures if sender else 0, self._outlet.drops.total)
-        self._can_replay = succession.is_installed()
-        if not self._can_replay and not stopping and (successor := succession.find(self._spool)):
+        waiters = self._waiters.refresh(sender.status.failures if sender else 0, self._writer.drops.total)
+        self._can_replay = succession.own_environment_exists()
+        if not self._can_replay and not stopping and (successor := succession.find_successor(self._spool)):
             self.successor, stopping = successor, True
         arrived = [waiter for waiter in waiters if not waiter.converted]
-        if sender is not None and any(waiter.told is None and waiter.goal != "convert" for waiter in arrived):
+        if sender is not None and any(waiter.reported is None and waiter.goal != "convert" for waiter in arrived):
             sender.retry_now()
         is_due = time.monotonic() >= self._convert_at
         try:
-            if any(waiter.told is None and waiter.goal == "replay" for waiter in arrived):
+            if any(waiter.reported is None and waiter.goal == "replay" for waiter in arrived):
                 self._replays.reload()
             if arrived or is_due or stopping:
                 self._convert(arrived)
             self._prioritize([waiter for waiter in waiters if waiter.goal == "replay"])
             for waiter in arrived:  # before a step of replay, which may take a moment
-                waiter.tell(self._progress(waiter))
+                waiter.report(self._progress(waiter))
             if not stopping and self._can_replay and self._replays.step():
                 self._replayed_at = time.monotonic()
             self._disk_problem = None
@@ -110,28 +110,28 @@ class Sidecar:
             guard.debug(self._disk_problem)
             time.sleep(_CONVERT_SECONDS)
         if sender is not None:
-            self._note_refusal(sender.status.denied)
-            if self._outlet.take_written():
+            self._update_refused_file(sender.status.denied)
+            if self._writer.pop_has_written():
                 sender.notify()
         for waiter in waiters:
-            waiter.tell(self._progress(waiter))
+            waiter.report(self._progress(waiter))
         if waiters:
             self._busy_at = time.monotonic()
-        return stopping or (not waiters and is_due and self._may_leave())
+        return stopping or (not waiters and is_due and self._may_exit())
 
     def _prioritize(self, waiters: list[Waiter]) -> None:
-        """Of the jobs that wait for their own recipes, the one with the fewest is served first."""
+        """Run replay at normal priority while someone waits, and first for the waiter with the fewest recipes."""
         self._replays.hurry = bool(waiters)
-        wanted = (self._own_recipes(waiter, self._replays.waiting()) for waiter in waiters if waiter.owner_key)
+        wanted = (self._recipes_of(waiter, self._replays.waiting()) for waiter in waiters if waiter.owner_key)
         self._replays.first = min(filter(None, wanted), key=len, default=())
 
-    def _own_recipes(self, waiter: Waiter, recipes: Iterable[str]) -> list[str]:
+    def _recipes_of(self, waiter: Waiter, recipes: Iterable[str]) -> list[str]:
         owners = self._replays.owners
         return [each for each in recipes if not waiter.owner_key or waiter.owner_key in map(owner_key, owners[each])]
 
-    def _note_refusal(self, refused: bool | None) -> None:
+    def _update_refused_file(self, refused: bool | None) -> None:
         if refused is not None and refused != self._refused:
-            self._refused, marker = refused, Path(refused_path(self._spool))
+            self._refused, marker = refused, Path(self._spool.refused_file)
             with contextlib.suppress(OSError):
                 marker.touch() if refused else marker.unlink()
 
@@ -147,16 +147,16 @@ class Sidecar:
 
     def _progress(self, waiter: Waiter) -> Progress:
         sender = self._sender if waiter.goal != "convert" else None
-        recipes = len(self._own_recipes(waiter, self._replays.waiting())) if waiter.goal == "replay" else 0
+        recipes = len(self._recipes_of(waiter, self._replays.waiting())) if waiter.goal == "replay" else 0
         status = sender.status if sender else None
         waiting = self._outbox.messages() if sender else []
         if waiter.goal == "replay" and (recipes or not waiter.replayed):
             waiter.last_message_ns = max((each.written_ns for each in waiting), default=0)
             waiter.replayed = waiter.converted and not recipes
         messages = {each for each in waiting if each.written_ns <= waiter.last_message_ns}
-        idle = waiter.converted and not messages and not recipes and not (sender and self._outlet.drops.unreported)
+        idle = waiter.converted and not messages and not recipes and not (sender and self._writer.drops.unreported)
         newer = next(iter(self._converter.refused.values()), None) if idle else None
-        problem = self._disk_problem or newer or (_DELETED if recipes and not self._can_replay else None)
+        problem = self._disk_problem or newer or (_ENVIRONMENT_DELETED if recipes and not self._can_replay else None)
         stuck = problem is not None
         # A refused message ends the wait only once all else is done.
         is_advancing = status and status.answering and (not waiter.converted or recipes or not messages <= status.kept)
@@ -171,18 +171,19 @@ class Sidecar:
             answering=bool(status and status.answering),
             problem=problem,
             stuck=stuck,
-            dropped=self._outlet.drops.total - waiter.drops_before,
+            dropped=self._writer.drops.total - waiter.drops_before,
             note=self._unplayable_note(waiter),
         )
 
     def _unplayable_note(self, waiter: Waiter) -> str | None:
         unplayable = self._replays.unplayable
-        reasons = [unplayable[recipe_id] for recipe_id in self._own_recipes(waiter, unplayable)]
+        reasons = [unplayable[recipe_id] for recipe_id in self._recipes_of(waiter, unplayable)]
         return f"left for `triton-trace replay`: {len(reasons)} in all; one recipe {reasons[0]}" if reasons else None
 
-    def _may_leave(self) -> bool:
+    def _may_exit(self) -> bool:
+        """Whether no work is left, or it has been blocked for too long. With none left, this releases the lock."""
         now, sender = time.monotonic(), self._sender
-        has_work = self._converter.has_journals or (sender and self._outbox.messages()) or self._outlet.drops.unreported
+        has_work = self._converter.has_journals or (sender and self._outbox.messages()) or self._writer.drops.unreported
         idle_seconds = now - (max(self._busy_at, self._replayed_at) if self._replays.pending() else self._busy_at)
         status = sender.status if sender else None
         will_replay = self._can_replay and self._replays.pending() and idle_seconds < _LINGER_FOR_REPLAY_SECONDS
@@ -213,16 +214,16 @@ def main(configuration: dict[str, Any]) -> None:
     destination = Destination(**{**fields, "headers": tuple(map(tuple, fields["headers"]))})
     with contextlib.suppress(OSError):
         public = {"url": destination.shown_url, "is_collector": destination.is_collector, "grpc": destination.grpc}
-        write_durably(Path(destination_path(spool)), json.dumps(public).encode())
+        write_durably(Path(spool.destination_file), json.dumps(public).encode())
     try:
         sidecar = Sidecar(spool, destination, configuration["max_disk"])
         signal.signal(signal.SIGTERM, lambda *_: setattr(sidecar, "stopping", True))
         succession.remove_stale_offers(spool)
         sidecar.run()
         if sidecar.successor is not None:
-            succession.hand_over(sidecar.successor, configuration)
+            succession.exec_successor(sidecar.successor, configuration)
     except Exception as error:
         if os.fstat(LOCK_FD).st_nlink:
-            guard.fault("sidecar", error)
+            guard.report_internal_error("sidecar", error)
         raise
     os._exit(0)  # the sender's thread may be waiting for a destination that hangs

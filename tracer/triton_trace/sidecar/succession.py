@@ -4,8 +4,6 @@ A sidecar serves all jobs of its spool, but runs in the environment of the first
 as long as it lives: for late imports, certificates and the code of the replay process.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -16,42 +14,42 @@ import msgspec
 
 from triton_trace.replay import child
 from triton_trace.replay.process import Installation
-from triton_trace.spool.starter import LOCK_FD, Interpreter, offers_path
+from triton_trace.spool.starter import LOCK_FD, Interpreter
 from triton_trace_proto import folder
 
 # The interpreter and its Triton, and one file each of this package and its dependencies.
 _OWN_FILES = {*Installation.of(None).files(), *(Path(each.__file__ or "") for each in (child, msgspec))}
 
 
-def is_installed() -> bool:
+def own_environment_exists() -> bool:
     return all(map(os.path.exists, _OWN_FILES))
 
 
-def find(spool: folder.Spool) -> Interpreter | None:
-    """An interpreter that a job has offered and that still exists. The offer is used up, since it may not work."""
-    for path in Path(offers_path(spool)).glob("*"):
-        if interpreter := _read(path):
+def find_successor(spool: folder.Spool) -> Interpreter | None:
+    """Return an existing interpreter that a job has offered, and delete the offer, so that it is tried only once."""
+    for path in Path(spool.interpreters).glob("*"):
+        if interpreter := _read_offer(path):
             with contextlib.suppress(OSError):
                 path.unlink()
                 return interpreter
     return None
 
 
-def hand_over(successor: Interpreter, configuration: dict[str, object]) -> NoReturn:
-    """The new sidecar keeps the lock and the credentials, and finds all other state in the spool."""
+def exec_successor(successor: Interpreter, configuration: dict[str, object]) -> NoReturn:
+    """Restart the sidecar in another Python. It keeps the lock and credentials; all other state is in the spool."""
     os.set_inheritable(LOCK_FD, True)
     os.execve(successor.python, successor.command(), successor.environment(configuration))
 
 
 def remove_stale_offers(spool: folder.Spool) -> None:
-    for path in Path(offers_path(spool)).glob("*"):
+    for path in Path(spool.interpreters).glob("*"):
         with contextlib.suppress(OSError):
-            if path.stat().st_size and _read(path) is None:  # an empty one is being written
+            if path.stat().st_size and _read_offer(path) is None:  # an empty one is being written
                 path.unlink()
 
 
-def _read(path: Path) -> Interpreter | None:
-    """None unless this user wrote the offer, and its Python and this package are still there."""
+def _read_offer(path: Path) -> Interpreter | None:
+    """Return the offered interpreter, or None unless this user wrote it and its Python and this package exist."""
     try:
         if path.stat().st_uid != os.getuid():
             return None

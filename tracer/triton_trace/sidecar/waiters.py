@@ -1,6 +1,4 @@
-"""The sidecar's side of waiting.py: tells each waiter how far its work has come."""
-
-from __future__ import annotations
+"""Reports progress to the processes that wait for the sidecar. Their side is in spool/waiting.py."""
 
 import contextlib
 import json
@@ -8,12 +6,14 @@ import os
 from dataclasses import dataclass
 
 from triton_trace.spool import locks
-from triton_trace.spool.waiting import ANSWER_BYTES, Progress, waiters_path
+from triton_trace.spool.waiting import ANSWER_BYTES, Progress
 from triton_trace_proto import folder
 
 
 @dataclass
 class Waiter:
+    """A process that waits for the sidecar, and how far the work that it waits for has come."""
+
     path: str
     goal: str
     owner_key: str  # empty if it waits for the recipes of all jobs
@@ -22,35 +22,35 @@ class Waiter:
     converted: bool = False
     last_message_ns: int = 0  # it waits for no later message: a busy neighbour must not keep it waiting
     replayed: bool = False  # none of its recipes is left
-    told: Progress | None = None
+    reported: Progress | None = None
 
-    def tell(self, progress: Progress) -> None:
-        if progress != self.told:
-            self.told = progress
-            shortened = progress._replace(problem=_short(progress.problem), note=_short(progress.note))
+    def report(self, progress: Progress) -> None:
+        if progress != self.reported:
+            self.reported = progress
+            shortened = progress._replace(problem=_truncate(progress.problem), note=_truncate(progress.note))
             answer = json.dumps(shortened, ensure_ascii=False).encode()
             with contextlib.suppress(FileNotFoundError), open(self.path, "r+b") as file:
                 file.write(answer.ljust(ANSWER_BYTES))
 
 
-def _short(text: str | None) -> str | None:
+def _truncate(text: str | None) -> str | None:
     return text and text.encode(errors="replace")[: ANSWER_BYTES // 5].decode(errors="ignore")
 
 
 class Waiters:
     def __init__(self, spool: folder.Spool) -> None:
-        self._path = waiters_path(spool)
+        self._path = spool.waiters
         self._known: dict[str, Waiter] = {}
 
     def names(self) -> list[str]:
-        """Of those that wait, or died waiting."""
+        """List the waiters' file names, also those of waiters that have died."""
         try:
             return [name for name in os.listdir(self._path) if not name.startswith(".")]
         except FileNotFoundError:
             return []
 
     def refresh(self, failures: int = 0, drops: int = 0) -> list[Waiter]:
-        """Those that wait now. The numbers are how many of each the sidecar has had so far."""
+        """Return the live waiters, and delete the files of dead ones. A new waiter counts from these totals."""
         known, self._known = self._known, {}
         for name in self.names():
             path = os.path.join(self._path, name)

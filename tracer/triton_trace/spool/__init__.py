@@ -1,1 +1,1 @@
-"""The folder that a job shares with its sidecar: its locks and destination, and starting or waiting for the sidecar."""
+"""Locks, starts and waits for a sidecar, through the spool: the folder that a job shares with it."""

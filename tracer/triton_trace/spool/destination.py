@@ -11,6 +11,8 @@ from triton_trace_proto import endpoints, folder, ids
 
 
 class Destination(NamedTuple):
+    """Says where a job's spans are sent, and with which credentials: a collector, another backend or nowhere."""
+
     url: str | None = None  # our collector's base URL, or another backend's address for traces; None for the folder
     is_collector: bool = False  # it takes attachments and grants recipes
     grpc: bool = False
@@ -49,14 +51,14 @@ class Destination(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Names the spool. It reveals nothing of the credential, and ignores whom the sender trusts."""
+        """A hash of the address and credentials, which names the spool. The trusted certificate is no part of it."""
         if self.url is None:
             return folder.LOCAL
         return ids.derived_trace_id(self.url, self.is_collector, self.grpc, self.headers, self.client_certificate)[:16]
 
     @property
     def shown_url(self) -> str | None:
-        """For files and messages: a query may hold a key."""
+        """The URL without password and query, for files and messages."""
         return self.url and endpoints.without_secrets(self.url)
 
     @property
@@ -75,7 +77,7 @@ def otel_is_disabled() -> bool:
 
 
 def _otlp_exporters() -> set[str]:
-    """Those that OTEL_TRACES_EXPORTER lists. Without one, the endpoint is meant for metrics or logs."""
+    """Return the OTLP exporters that OTEL_TRACES_EXPORTER lists. With none, the endpoint is for metrics or logs."""
     listed = os.environ.get("OTEL_TRACES_EXPORTER", "").strip().lower() or "otlp"
     return {name.strip() for name in listed.split(",")} & {"otlp", "otlp_proto_http", "otlp_proto_grpc"}
 

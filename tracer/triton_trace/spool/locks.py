@@ -1,4 +1,4 @@
-"""Liveness as a file lock, which ends with its process. A pid can be reused, or belong to another namespace."""
+"""File locks that show whether a process is alive. A pid would not do: it can be reused, or be in another namespace."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _FIRST_FREE = 3
 
 
 class OwnedFile:
-    """A descriptor that forked children drop, and that knows when the job has closed it and reused its number."""
+    """An open file descriptor that is closed in forked children, and detects if the job closed and reused it."""
 
     def __init__(self, path: str, flags: int) -> None:
         self.fd = os.open(path, flags | os.O_CREAT, 0o600)
@@ -25,7 +25,7 @@ class OwnedFile:
         _open_files.add(self)
 
     def links(self) -> int | None:
-        """How many names the file has; None when the descriptor is no longer ours."""
+        """Return the file's link count, or None if the descriptor no longer refers to our file."""
         try:
             status = os.fstat(self.fd)
         except OSError as error:
@@ -54,7 +54,7 @@ os.register_at_fork(after_in_child=_close_all)
 
 
 def try_lock(path: str) -> OwnedFile | None:
-    """Takes the lock, or returns None when another holds it."""
+    """Take an exclusive lock on a file, or return None if another process holds it."""
     file = OwnedFile(path, os.O_RDWR)
     try:
         fcntl.flock(file.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -67,7 +67,7 @@ def try_lock(path: str) -> OwnedFile | None:
 
 
 def create_locked(path: str, content: bytes) -> OwnedFile:
-    """Creates a file that is never seen unlocked, which would mean that its owner had died."""
+    """Create a file that is locked from the moment it appears, since an unlocked one means a dead owner."""
     partial = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.partial")
     file = try_lock(partial)
     if file is None:

@@ -1,4 +1,4 @@
-"""Starts the sidecar of a spool, unless it runs."""
+"""Starts the sidecar of a spool if it is not running."""
 
 from __future__ import annotations
 
@@ -36,31 +36,8 @@ _DROPPED_VARIABLES = (PREFIX, "OTEL_", "COV_CORE_", "COVERAGE_", "DEBUGPY_", "PY
 _KEPT_PYTHON_VARIABLES = ("PYTHONNOUSERSITE", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
 
 
-def lock_path(spool: folder.Spool) -> str:
-    return os.path.join(spool.path, "sidecar.lock")
-
-
-def log_path(spool: folder.Spool) -> str:
-    return os.path.join(spool.path, "sidecar.log")
-
-
-def destination_path(spool: folder.Spool) -> str:
-    """Says where the spool's outbox goes, without the credentials."""
-    return os.path.join(spool.path, "destination.json")
-
-
-def refused_path(spool: folder.Spool) -> str:
-    """Exists while the destination refuses the spool's credential."""
-    return os.path.join(spool.path, "refused")
-
-
-def offers_path(spool: folder.Spool) -> str:
-    """Holds the `Interpreter` of each job that found the sidecar running, for the case that its own is deleted."""
-    return os.path.join(spool.path, "interpreters")
-
-
 class Interpreter(NamedTuple):
-    """A Python that can run the sidecar."""
+    """Describes a Python that can run the sidecar: its executable, import path and variables."""
 
     python: str
     path: list[str]
@@ -74,11 +51,15 @@ class Interpreter(NamedTuple):
         return [self.python, "-c", _BOOTSTRAP, "triton-trace-sidecar"]
 
     def environment(self, configuration: dict[str, object]) -> dict[str, str]:
-        return {**_environment(), **self.variables, CONFIGURATION: json.dumps({**configuration, "path": self.path})}
+        return {
+            **_inherited_environment(),
+            **self.variables,
+            CONFIGURATION: json.dumps({**configuration, "path": self.path}),
+        }
 
 
 def interpreter_variables() -> dict[str, str]:
-    """Makes a job's sidecar run on this Python, for jobs whose own lacks the sidecar's libraries."""
+    """Return the variable that makes a job start its sidecar with this Python, which has the sidecar's libraries."""
     return {_INTERPRETER: json.dumps(Interpreter.current())}
 
 
@@ -92,7 +73,7 @@ class SidecarStarter:
         self._has_offered = False
 
     def keep_running(self) -> None:
-        """Cheap enough for every record. A sidecar that keeps dying is started less and less often."""
+        """Restart the sidecar if it has died, with backoff. This is cheap enough to call for every record."""
         now = time.monotonic()
         if now >= self._check_at:
             self._check_at = now + self._interval
@@ -100,9 +81,9 @@ class SidecarStarter:
 
     @guarded
     def start(self) -> bool:
-        """True if it had to be started. The lock is taken here and handed over, so that eight ranks start only one."""
+        """Start the sidecar unless it runs, and return whether it was started. It inherits the lock taken here."""
         folder.make_private(self.spool.path)
-        lock = locks.try_lock(lock_path(self.spool))
+        lock = locks.try_lock(self.spool.lock_file)
         if lock is None:
             if not self._has_offered:
                 self.offer_interpreter()
@@ -111,17 +92,17 @@ class SidecarStarter:
             self._spawn(lock.fd)
         finally:
             lock.close()
-        guard.debug(f"started the sidecar of {self.spool.path}; its log is {log_path(self.spool)}")
+        guard.debug(f"started the sidecar of {self.spool.path}; its log is {self.spool.log_file}")
         return True
 
     def offer_interpreter(self) -> None:
-        """Lets the sidecar move to our Python if its own is deleted."""
+        """Record our Python in the spool, so that the sidecar can move to it if its own is deleted."""
         self._has_offered = True
         with contextlib.suppress(OSError):
             interpreter = _sidecar_interpreter()
             name = ids.digest(os.fsencode(f"{interpreter.python} {__file__}"))[:32]
-            folder.make_private(offers_path(self.spool))
-            path = os.path.join(offers_path(self.spool), name)
+            folder.make_private(self.spool.interpreters)
+            path = os.path.join(self.spool.interpreters, name)
             with contextlib.closing(locks.OwnedFile(path, os.O_WRONLY | os.O_TRUNC)) as file:
                 os.write(file.fd, json.dumps(interpreter).encode())
 
@@ -134,21 +115,21 @@ class SidecarStarter:
             "debug": self._settings.debug,
         }
         command = interpreter.command()
-        # Through a shell that leaves at once, so that the job has no child of ours to wait for or be told of.
+        # Through a shell that exits at once, so that the sidecar is no child of the job, and sends it no SIGCHLD.
         detached = os.access("/bin/sh", os.X_OK)
         if detached:
             command = ["/bin/sh", "-c", '"$@" &', "sh", *command]
-        by_way_of = LOCK_FD + (lock_fd == LOCK_FD)  # copied onto itself, the lock might not be inherited
+        via_fd = LOCK_FD + (lock_fd == LOCK_FD)  # copied onto itself, the lock might not be inherited
         # Not those of `os`: gevent replaces them, and would wait for ever for a child that has ended at once.
         pid = posix.posix_spawn(
             command[0],
             command,
             interpreter.environment(configuration),
             file_actions=[
-                (os.POSIX_SPAWN_DUP2, lock_fd, by_way_of),
-                (os.POSIX_SPAWN_DUP2, by_way_of, LOCK_FD),
+                (os.POSIX_SPAWN_DUP2, lock_fd, via_fd),
+                (os.POSIX_SPAWN_DUP2, via_fd, LOCK_FD),
                 (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                (os.POSIX_SPAWN_OPEN, 1, log_path(self.spool), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600),
+                (os.POSIX_SPAWN_OPEN, 1, self.spool.log_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600),
                 (os.POSIX_SPAWN_DUP2, 1, 2),
             ],
             # A group of its own, but no session: Linux would give a new session its own share of the CPU.
@@ -166,7 +147,7 @@ def _sidecar_interpreter() -> Interpreter:
     return Interpreter(*json.loads(inherited)) if inherited else Interpreter.current()
 
 
-def _environment() -> dict[str, str]:
+def _inherited_environment() -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -176,7 +157,7 @@ def _environment() -> dict[str, str]:
 
 
 def _import_path() -> list[str]:
-    """The job's, but not its own folder, whose files may have the names of libraries."""
+    """Return the job's sys.path for the sidecar, without the script's folder, whose files could shadow libraries."""
     main_file = getattr(sys.modules.get("__main__"), "__file__", None)
     own = {os.path.dirname(os.path.realpath(main_file))} if main_file else set()
     with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Waits for a sidecar, through files alone: the job holds no socket.
+"""Waits for a sidecar to finish its work, using only files, so that the job holds no socket.
 
 A waiter keeps a file in the spool locked. The sidecar overwrites it with the progress of what was recorded before.
 """
@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from triton_trace.spool import locks
-from triton_trace.spool.starter import SidecarStarter, lock_path, log_path
+from triton_trace.spool.starter import SidecarStarter
 from triton_trace_proto import folder, ids
 
 # convert: journals have become outbox messages. deliver: those are acknowledged too. replay: and no recipe waits.
@@ -26,23 +26,21 @@ _MAX_STARTS = 3
 
 
 class Progress(NamedTuple):
+    """The sidecar's report to a waiting process: what is left to do, and what is in the way."""
+
     done: bool = False
     messages: int = 0  # in the outbox
     recipes: int = 0  # waiting for replay
     answering: bool = False  # the destination accepted the latest request
     problem: str | None = None  # why the work does not advance
-    stuck: bool = False  # it has failed repeatedly since this wait began, or in a way that waiting will not mend
+    stuck: bool = False  # it has failed repeatedly since this wait began, or in a way that waiting will not fix
     dropped: int = 0  # spans and attachments, since this wait began
     note: str | None = None  # about recipes that were left for a machine that has what they need
 
 
-def waiters_path(spool: folder.Spool) -> str:
-    return os.path.join(spool.path, "waiters")
-
-
 @functools.lru_cache(maxsize=1024)
 def owner_key(owner: str) -> str:
-    """Stands for the owner in the name of a waiter's file."""
+    """Hash a job's owner name into a form that can be part of a waiter's file name."""
     return ids.digest(owner.encode(errors="backslashreplace"))[:32]
 
 
@@ -55,35 +53,37 @@ def wait(
     until_stuck: bool = False,
     report: Callable[[Progress], object] | None = None,
 ) -> Progress:
-    """Until the goal is reached or `timeout` has passed; without one, or `until_stuck`, until the work is stuck.
+    """Wait until the sidecar reaches `goal` or `timeout` passes. With no timeout, or `until_stuck`, stop if stuck.
 
     With an `owner` (see `Origin.owner`), the goal `replay` covers only that job's recipes.
     """
 
-    def gives_up(progress: Progress, elapsed: float) -> bool:
+    def should_give_up(progress: Progress, elapsed: float) -> bool:
         if report is not None:
             report(progress)
         return progress.stuck if timeout is None else elapsed >= timeout or (until_stuck and progress.stuck)
 
-    return _wait(starter, goal, gives_up, owner)
+    return _wait(starter, goal, should_give_up, owner)
 
 
 def wait_at_exit(starter: SidecarStarter, limit: float) -> None:
-    def gives_up(progress: Progress, elapsed: float) -> bool:
-        patience = limit if progress.answering else min(limit, _SILENCE_SECONDS)
-        return progress.problem is not None or elapsed >= patience - _POLL_SECONDS
+    """Wait up to `limit` seconds for delivery, but only briefly if the destination does not answer."""
 
-    _wait(starter, "deliver", gives_up)
+    def should_give_up(progress: Progress, elapsed: float) -> bool:
+        timeout = limit if progress.answering else min(limit, _SILENCE_SECONDS)
+        return progress.problem is not None or elapsed >= timeout - _POLL_SECONDS
+
+    _wait(starter, "deliver", should_give_up)
 
 
 def _wait(
-    starter: SidecarStarter, goal: Goal, gives_up: Callable[[Progress, float], bool], owner: str | None = None
+    starter: SidecarStarter, goal: Goal, should_give_up: Callable[[Progress, float], bool], owner: str | None = None
 ) -> Progress:
     began, starts, progress = time.monotonic(), 0, Progress()
     name = f"{os.urandom(8).hex()}.{owner_key(owner) if owner else ''}.{goal}"
-    path = os.path.join(waiters_path(starter.spool), name)
+    path = os.path.join(starter.spool.waiters, name)
     try:
-        folder.make_private(waiters_path(starter.spool))
+        folder.make_private(starter.spool.waiters)
         starter.offer_interpreter()
         file = locks.create_locked(path, b" " * ANSWER_BYTES)
     except OSError as error:
@@ -92,14 +92,14 @@ def _wait(
         while True:
             with contextlib.suppress(ValueError, TypeError):  # not answered yet, or half written
                 progress = Progress(*json.loads(os.pread(file.fd, ANSWER_BYTES, 0)))
-            if progress.done or gives_up(progress, time.monotonic() - began):
+            if progress.done or should_give_up(progress, time.monotonic() - began):
                 if not progress.done:
                     starter.start()
                 return progress
             if not file.links():
                 return progress._replace(problem=f"{starter.spool.path} was removed", stuck=True)
-            if starts == _MAX_STARTS and not locks.is_locked(lock_path(starter.spool)):
-                return progress._replace(problem=f"the sidecar cannot run: {_last_words(starter)}", stuck=True)
+            if starts == _MAX_STARTS and not locks.is_locked(starter.spool.lock_file):
+                return progress._replace(problem=f"the sidecar cannot run: {_last_log_line(starter)}", stuck=True)
             if starts < _MAX_STARTS and starter.start() is not False:
                 starts += 1
             time.sleep(_POLL_SECONDS)
@@ -109,8 +109,8 @@ def _wait(
             os.unlink(path)
 
 
-def _last_words(starter: SidecarStarter) -> str:
-    path = log_path(starter.spool)
+def _last_log_line(starter: SidecarStarter) -> str:
+    path = starter.spool.log_file
     with contextlib.suppress(OSError, IndexError), open(path, errors="replace") as log:
         return f"{log.read().strip().splitlines()[-1]} (see {path})"
     return f"it left nothing in {path}"

@@ -1,7 +1,5 @@
 """Turns the result of a replay, or of inline passes, into spans and attachments."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -19,12 +17,12 @@ from triton_trace_proto.v1.attachments_pb2 import Attachment
 
 
 class ReplayOutput:
-    def __init__(self, outlet: OutboxWriter, ir_url: str | None = None) -> None:
-        self._outlet = outlet
+    def __init__(self, writer: OutboxWriter, ir_url: str | None = None) -> None:
+        self._writer = writer
         self._ir_url = ir_url
 
     def publish(self, task: Task, result: ReplayResult, attachments: Sequence[Attachment]) -> bool:
-        """Durable when it returns, or False if the disk cap has no room. A task without a window gets no pass spans."""
+        """Write a replay's spans and attachments to the outbox. Return False if the disk cap has no room for them."""
         trace = ids.recipe_trace_id(task.recipe_id)
         # An attempt that gave up must not make a later success look like a repeat.
         span_id = ids.span_id(trace, os.urandom(8).hex()) if result.outcome == "gave_up" else ids.span_id(trace)
@@ -35,20 +33,20 @@ class ReplayOutput:
         error = result.error.message if result.error and result.outcome == "gave_up" else None
         passes = self._pass_spans(task.compile_id, task.window, task.stage_windows, result) if task.window[1] else ()
         spans = [*passes, Span(f"replay {task.kernel}", trace, span_id, None, start, end, attributes, links, error)]
-        return self._outlet.commit_replay(task.recipe_id, [(task.resource, span) for span in spans], attachments)
+        return self._writer.commit_replay(task.recipe_id, [(task.resource, span) for span in spans], attachments)
 
     def add_inline(
         self, resource: Mapping[str, Value], compile: Span, result: ReplayResult, attachments: Sequence[Attachment]
     ) -> None:
         for attachment in attachments:
-            self._outlet.add_attachment(attachment)
+            self._writer.add_attachment(attachment)
         attributes = _attributes(str(compile.attributes[common.KERNEL_NAME]), result)
         attributes[common.COMPILE_ID] = compile.trace_id
         span_id = ids.span_id(compile.trace_id, "inline")
         span = Span(
             "inline passes", compile.trace_id, span_id, compile.span_id, compile.end_ns, compile.end_ns, attributes
         )
-        self._outlet.add_span(resource, span)
+        self._writer.add_span(resource, span)
 
     def add_passes(
         self,
@@ -59,7 +57,7 @@ class ReplayOutput:
         result: ReplayResult,
     ) -> None:
         for span in self._pass_spans(compile_id, whole, stages, result):
-            self._outlet.add_span(resource, span)
+            self._writer.add_span(resource, span)
 
     def _pass_spans(
         self, compile_id: str, whole: timeline.Window, stages: Mapping[str, timeline.Window], result: ReplayResult

@@ -1,7 +1,5 @@
 """The sidecar's HTTP client: OTLP for any backend, and the attachment service of our collector."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
@@ -9,7 +7,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from triton_trace import __version__
+from triton_trace.base import VERSION
 from triton_trace.spool.destination import Destination
 from triton_trace_proto import endpoints
 from triton_trace_proto.otlp.connection import Connection
@@ -30,7 +28,7 @@ _BACKEND = SettingNames(
 
 
 class CollectorClient:
-    """Every call may raise SendError, also the constructor."""
+    """Calls a collector or another OTLP backend over HTTP. Every call may raise SendError, also the constructor."""
 
     def __init__(self, destination: Destination) -> None:
         url = destination.url
@@ -40,7 +38,7 @@ class CollectorClient:
             Connection(url, dict(destination.headers), destination.tls),
             url + endpoints.TRACES_PATH if destination.is_collector else url,
             _COLLECTOR if destination.is_collector else _BACKEND,
-            f"triton-trace/{__version__}",
+            f"triton-trace/{VERSION}",
         )
 
     def send_spans(self, request: ExportTraceServiceRequest) -> ExportTraceServiceResponse:
@@ -62,7 +60,7 @@ class CollectorClient:
         return self._sender.call(self._attachments + "ClaimRecipe", request, pb.ClaimRecipeResponse, _QUICK_SECONDS)
 
     def probe(self) -> None:
-        """Finds out quickly whether the destination answers."""
+        """Send an empty request with a short timeout, to check that the destination answers."""
         self._sender.send_spans(ExportTraceServiceRequest(), _QUICK_SECONDS)
 
     def close(self) -> None:

@@ -1,7 +1,5 @@
 """OTLP over gRPC, for OTEL_EXPORTER_OTLP_PROTOCOL=grpc."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -39,7 +37,7 @@ _ADVICE = {
 
 
 class GrpcClient:
-    """Every call may raise SendError, also the constructor."""
+    """Sends spans to an OTLP backend over gRPC. Every call may raise SendError, also the constructor."""
 
     def __init__(self, destination: Destination) -> None:
         credentials.check_headers(dict(destination.headers))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import enum
 import functools
 import os
 import queue
@@ -16,7 +17,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from triton_trace.base import guard
 from triton_trace.sidecar.export.client import CollectorClient
-from triton_trace.sidecar.outbox.drops import DAMAGED, DropCounter, Losses, Ranges, holds_only_counts, what_is_in
+from triton_trace.sidecar.outbox.drops import DAMAGED, DropCounter, Losses, Ranges, content_label, has_only_drop_spans
 from triton_trace.sidecar.outbox.encoding import span_count, spans_between
 from triton_trace.spool.destination import Destination
 from triton_trace_proto.otlp.failures import Failure, SendError
@@ -50,20 +51,15 @@ class Status:
 
     @property
     def is_put_off(self) -> bool:
-        """Whether the destination has asked for a longer pause than anyone would sit through."""
+        """Whether the destination's Retry-After asks for a pause of more than a minute."""
         return self.not_before - time.monotonic() > _LONG_PAUSE_SECONDS
 
 
-class _NewMessage:
-    pass
-
-
-class _RetryNow:
-    pass
+_Wakeup = enum.Enum("_Wakeup", "NEW_MESSAGE RETRY_NOW")
 
 
 class OutboxSender:
-    """`run` has a thread of its own, so that a destination that hangs holds up nothing else.
+    """Sends the outbox with retries. `run` has its own thread, so that a destination that hangs blocks nothing.
 
     Only that thread changes the sender. Another thread reads `status`, and its calls are passed on as events.
     """
@@ -74,7 +70,7 @@ class OutboxSender:
         self._drops = drops
         self._destination = destination
         self._worker = f"{os.uname().nodename}-{os.urandom(4).hex()}"
-        self._events: queue.SimpleQueue[_NewMessage | _RetryNow | SendError] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[_Wakeup | SendError] = queue.SimpleQueue()
         self._pause = _FIRST_PAUSE_SECONDS
         self._retry_at = 0.0
         self._refused: dict[Message, SendError] = {}  # since the last retry
@@ -95,15 +91,15 @@ class OutboxSender:
         return grpc_client.GrpcClient(self._destination)
 
     def notify(self) -> None:
-        """There is a new message."""
-        self._events.put(_NewMessage())
+        """Wake the sending thread, because the outbox has a new message."""
+        self._events.put(_Wakeup.NEW_MESSAGE)
 
     def retry_now(self) -> None:
-        """Someone waits. The destination's own Retry-After still holds."""
-        self._events.put(_RetryNow())
+        """Cancel the backoff, because someone waits. The destination's own Retry-After still holds."""
+        self._events.put(_Wakeup.RETRY_NOW)
 
     def claim(self, recipe_ids: Sequence[str], lease_seconds: int) -> ClaimRecipeResponse | None:
-        """None when the collector cannot be asked now."""
+        """Ask the collector for a lease on one of these recipes. Return None if it cannot be reached now."""
         if not self.status.answering:
             return None
         try:
@@ -120,13 +116,13 @@ class OutboxSender:
                 try:
                     self.send_all(retry=retry_in <= 0)
                 except Exception as error:
-                    guard.fault("sidecar.sender", error)
-                    self._fail(SendError(f"sending failed: {error}", Failure.UNAVAILABLE))
+                    guard.report_internal_error("sidecar.sender", error)
+                    self._record_failure(SendError(f"sending failed: {error}", Failure.UNAVAILABLE))
             retry_in = max(self._retry_at, self.status.not_before) - time.monotonic()
-            self._take_events(_IDLE_SECONDS if self.status.problem is None else max(retry_in, 0))
+            self._handle_events(_IDLE_SECONDS if self.status.problem is None else max(retry_in, 0))
 
     def send_all(self, *, retry: bool = True) -> None:
-        """One attempt at every message; without `retry`, not at those that were refused."""
+        """Try to send every message once. Without `retry`, skip those that were refused before."""
         if retry:
             self._refused.clear()
             self._offered_ns = {each: ns for each, ns in self._offered_ns.items() if each not in self.status.kept}
@@ -137,27 +133,27 @@ class OutboxSender:
             messages = self._outbox.messages()
             for message in messages:
                 if message not in self._refused and message not in self._offered_ns:
-                    self._attempt(message)
+                    self._try_message(message)
             kept = self._release_attachments(messages)
         except SendError as error:
-            self._fail(error)
+            self._record_failure(error)
             return
         if not self._refused:
             self._pause = _FIRST_PAUSE_SECONDS
             self.status = Status(answering=True, failures=self.status.failures, denied=False)
         elif len(self._refused) > refused_before:
             longest_pause = max(_MAX_PAUSE_SECONDS, (time.monotonic() - began) / _MAX_SHARE_OF_RETRIES)
-            self._fail(next(iter(self._refused.values())), kept, longest_pause)
+            self._record_failure(next(iter(self._refused.values())), kept, longest_pause)
         else:
             self.status = dataclasses.replace(self.status, kept=kept)
 
-    def _take_events(self, timeout: float) -> None:
+    def _handle_events(self, timeout: float) -> None:
         with contextlib.suppress(queue.Empty):
             event = self._events.get(timeout=timeout)
             while True:
                 if isinstance(event, SendError):
-                    self._fail(event)
-                elif isinstance(event, _RetryNow):
+                    self._record_failure(event)
+                elif event is _Wakeup.RETRY_NOW:
                     self._pause, self._retry_at = _FIRST_PAUSE_SECONDS, 0.0
                 event = self._events.get_nowait()
 
@@ -169,10 +165,10 @@ class OutboxSender:
                 raise
         self.status = Status(answering=True, failures=self.status.failures, denied=False)
 
-    def _fail(
+    def _record_failure(
         self, error: SendError, kept: frozenset[Message] | None = None, longest_pause: float = _MAX_PAUSE_SECONDS
     ) -> None:
-        """`kept` is given when only some messages failed."""
+        """Publish a failure in `status`, and schedule the retry. `kept` is given if only some messages failed."""
         guard.debug(str(error))
         now = time.monotonic()
         self._stored.clear()  # what answers next may have an empty store
@@ -188,8 +184,8 @@ class OutboxSender:
             not_before=now + error.retry_after,
         )
 
-    def _attempt(self, message: Message, *, is_last_offer: bool = False) -> None:
-        """Raises SendError for an outage. Any other failure leaves the message in `_refused`."""
+    def _try_message(self, message: Message, *, is_last_offer: bool = False) -> None:
+        """Send one message. Raise SendError for an outage, and record any other failure in `_refused`."""
         with self._drops.sending(message):
             try:
                 if self._drops.unsent(message) == []:  # only its removal failed
@@ -233,11 +229,11 @@ class OutboxSender:
                 elif message in self._stored:
                     self._drops.record(Losses(), {message: []})
                 else:
-                    self._attempt(message, is_last_offer=True)
+                    self._try_message(message, is_last_offer=True)
         return frozenset(kept | self._refused.keys())
 
     def _send_attachments(self, message: Message, *, is_last_offer: bool) -> None:
-        refusals = self._put(self._needed(message.attachments().attachments))
+        refusals = self._upload(self._missing_at_collector(message.attachments().attachments))
         if not is_last_offer:
             self._offered_ns[message] = time.time_ns()
             if not refusals:
@@ -249,11 +245,11 @@ class OutboxSender:
             raise self._refused[holder]
         losses = Losses()
         for reason in refusals:
-            losses.add(what_is_in(message), reason)
+            losses.add(content_label(message), reason)
         self._drops.record(losses, {message: []})
 
-    def _needed(self, offered: Sequence[Attachment]) -> list[Attachment]:
-        """Those that the collector lacks.
+    def _missing_at_collector(self, offered: Sequence[Attachment]) -> list[Attachment]:
+        """Ask the collector which of these attachments it lacks, and return those.
 
         Small deltas hold little but the rank's folder. When the first and the last are new, so is that folder, and
         asking about the others would only say their digests once more.
@@ -273,24 +269,24 @@ class OutboxSender:
                 raise
             return digests
 
-    def _put(self, attachments: list[Attachment]) -> list[str]:
-        """Returns the reason for each that our collector found invalid."""
+    def _upload(self, attachments: list[Attachment]) -> list[str]:
+        """Upload attachments, in halves if too large. Return the reason for each that the collector found invalid."""
         try:
             invalid = self._collector.put(attachments) if attachments else []
         except SendError as error:
             if error.failure is not Failure.TOO_LARGE or not (middle := len(attachments) // 2):
                 raise
             try:
-                first = self._put(attachments[:middle])
+                first = self._upload(attachments[:middle])
             except SendError as refusal:
                 if refusal.failure is Failure.TOO_LARGE:  # one that is too large holds back none of the others
-                    self._put(attachments[middle:])
+                    self._upload(attachments[middle:])
                 raise
-            return first + self._put(attachments[middle:])
+            return first + self._upload(attachments[middle:])
         return [f"the collector refused it: {each.reason}" for each in invalid]
 
     def _send_spans(self, message: Message) -> None:
-        """Sends in halves what is too large. Raises the first failure, once all parts that can go have gone."""
+        """Send a message's spans, in halves if too large. Raise the first failure after trying all the parts."""
         for each, error in self._refused.items() if message.recipe_id else ():
             if each.recipe_id == message.recipe_id:  # a replay's result must not arrive without its pass IR
                 raise error
@@ -319,5 +315,5 @@ class OutboxSender:
     def _send_part(self, part: ExportTraceServiceRequest, losses: Losses) -> None:
         # OTLP does not say which spans a partial success rejects, and forbids sending them again.
         partial = self._client.send_spans(part).partial_success
-        if partial.rejected_spans > 0 and not holds_only_counts(part):
+        if partial.rejected_spans > 0 and not has_only_drop_spans(part):
             losses.add("spans", f"the destination refused them: {partial.error_message}", partial.rejected_spans)

@@ -1,21 +1,15 @@
 """Keeps the outboxes of a folder within their share of TRITON_TRACE_MAX_DISK, counted in blocks as `du` does."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-
 from triton_trace.base.settings import Settings
-from triton_trace.journal import Span, Value
 from triton_trace.sidecar.outbox import encoding
 from triton_trace.sidecar.outbox.drops import DropCounter
 from triton_trace.spool import locks
-from triton_trace.spool.starter import lock_path
 from triton_trace_proto import folder
 from triton_trace_proto.outbox import Message, Outbox, write_durably
 
@@ -29,9 +23,9 @@ _BLOCK_BYTES = 4096  # for a file that is not written yet
 
 class DiskCap:
     def __init__(self, trace_folder: str, max_disk: int, own: Sequence[Outbox], drops: DropCounter) -> None:
-        """`max_disk` holds unless a job has left its own: a command that finishes its work may not know that."""
+        """Use the cap that a job recorded in the folder, or else `max_disk`."""
         self._record = Path(folder.max_disk_record(trace_folder))
-        self._recorded = _number_in(self._record)
+        self._recorded = _read_number(self._record)
         self._max_disk = self._recorded or max_disk
         self._folder = trace_folder
         self._own = {str(outbox.path) for outbox in own}
@@ -40,7 +34,7 @@ class DiskCap:
         self._measure_at = 0.0
 
     def limit(self, max_disk: int) -> None:
-        """A job that has the default does not lower the cap, or it would drop what an earlier job meant to keep."""
+        """Set the cap to a job's MAX_DISK. The default never lowers it, or it would drop an earlier job's data."""
         default = Settings(self._folder).max_disk
         self._max_disk = max(max_disk, self._recorded or 0) if max_disk == default else max_disk
         if self._max_disk != (self._recorded or default):
@@ -49,7 +43,7 @@ class DiskCap:
                 self._recorded = self._max_disk
 
     def make_room(self, sizes: Sequence[int], kind: str) -> bool:
-        """Drops the oldest of what matters no more than messages of `kind`, until files of these sizes fit."""
+        """Evict old data no more important than `kind` until files of these sizes fit, and return whether they do."""
         size = sum(each + -each % _BLOCK_BYTES for each in sizes)
         budget = self._max_disk * OUTBOX_SHARE
         if self._used + size > budget or time.monotonic() > self._measure_at:
@@ -63,19 +57,19 @@ class DiskCap:
 
     def add(self, message: Message) -> None:
         """Counts a message that has just been written."""
-        self._used += _size(message)
+        self._used += _disk_size(message)
 
     def _evict(self, kinds: Sequence[str], target: float) -> None:
-        """Also from spools with no sidecar, or a backlog for a dead endpoint would starve every later job."""
+        """Delete messages until the usage is at `target`, also in spools with no sidecar, which would never shrink."""
         counters = {
             spool: self._drops if spool.outbox in self._own else DropCounter(spool)
             for spool in folder.spools(self._folder)
-            if spool.outbox in self._own or not locks.is_locked(lock_path(spool))
+            if spool.outbox in self._own or not locks.is_locked(spool.lock_file)
         }
         # A replay goes whole, so that its compiles are `pending` again, and never `verified` without their pass IR.
         groups: dict[tuple[str, folder.Spool, object], list[Message]] = {}
         for spool in counters:
-            for message in _waiting(spool):
+            for message in _evictable_files(spool):
                 if (kind := "passes" if message.recipe_id else message.kind) in kinds:
                     groups.setdefault((kind, spool, message.recipe_id or message.path), []).append(message)
         chosen: dict[folder.Spool, dict[Message, int]] = {}
@@ -83,7 +77,7 @@ class DiskCap:
         for key in sorted(groups, key=lambda key: (kinds.index(key[0]), groups[key][0].written_ns)):
             if excess <= 0:
                 break
-            sizes = {message: _size(message) for message in groups[key]}
+            sizes = {message: _disk_size(message) for message in groups[key]}
             chosen.setdefault(key[1], {}).update(sizes)
             excess -= sum(sizes.values())
         for spool, sizes in chosen.items():
@@ -94,40 +88,33 @@ class DiskCap:
             self._used -= sum(sizes[message] for message in drops.evict(list(sizes), OVER_CAP))
             if drops is not self._drops and drops.unreported:  # another spool's counts go to its own destination
                 with drops.reporting() as counts:
-                    self.add(Outbox(spool.outbox).put_spans(encode_spans(counts)))
+                    self.add(Outbox(spool.outbox).put_spans(encoding.encode(counts)))
 
     def _measure(self) -> int:
         paths = [path for spool in folder.spools(self._folder) for path in (spool.outbox, spool.recipes)]
-        return sum(folder.disk_usage(status) for path in paths for _, status in _files(path))
+        return sum(folder.disk_usage(status) for path in paths for _, status in _stat_files(path))
 
 
-def encode_spans(spans: Sequence[tuple[Mapping[str, Value], Span]]) -> ExportTraceServiceRequest:
-    groups: dict[int, tuple[Mapping[str, Value], list[Span]]] = {}
-    for resource, span in spans:
-        groups.setdefault(id(resource), (resource, []))[1].append(span)
-    return encoding.encode((resource, list(map(encoding.to_otlp, own))) for resource, own in groups.values())
-
-
-def _size(message: Message) -> int:
+def _disk_size(message: Message) -> int:
     try:
         return folder.disk_usage(message.path.stat())
     except FileNotFoundError:
         return 0
 
 
-def _number_in(path: Path) -> int | None:
+def _read_number(path: Path) -> int | None:
     try:
         return max(int(path.read_text()), 0)
     except (OSError, ValueError):
         return None
 
 
-def _waiting(spool: folder.Spool) -> list[Message]:
-    recipes = [Message(path, "recipes", status.st_mtime_ns, 0) for path, status in _files(spool.recipes)]
+def _evictable_files(spool: folder.Spool) -> list[Message]:
+    recipes = [Message(path, "recipes", status.st_mtime_ns, 0) for path, status in _stat_files(spool.recipes)]
     return [*Outbox(spool.outbox).messages(), *(each for each in recipes if not each.path.name.startswith("."))]
 
 
-def _files(path: str) -> Iterator[tuple[Path, os.stat_result]]:
+def _stat_files(path: str) -> Iterator[tuple[Path, os.stat_result]]:
     with contextlib.suppress(FileNotFoundError), os.scandir(path) as entries:
         for entry in entries:
             with contextlib.suppress(FileNotFoundError):

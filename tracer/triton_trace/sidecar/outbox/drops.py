@@ -4,8 +4,6 @@ One file of the spool holds the counts together with what they cover: how far ea
 messages are only waiting to be removed. The counts also go to the destination, as spans whose ids are in that file.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import threading
@@ -41,7 +39,7 @@ class Loss(NamedTuple):
 
 
 class Losses:
-    """Drops that have not been recorded yet."""
+    """Collects counts of dropped data until `DropCounter.record` saves them."""
 
     def __init__(self) -> None:
         self.new: Counter[Loss] = Counter()
@@ -56,7 +54,7 @@ class Losses:
 
     def add_spans(self, request: ExportTraceServiceRequest, reason: str) -> None:
         lost: Counter[str | None] = Counter()
-        for job, span in _spans(request):
+        for job, span in _spans_with_job(request):
             if span.name == "dropped":
                 values = {attribute.key: attribute.value for attribute in span.attributes}
                 loss = Loss(values[common.DROPPED_WHAT].string_value, values[common.DROPPED_REASON].string_value, job)
@@ -75,12 +73,12 @@ class _State(msgspec.Struct):
 
 
 class DropCounter:
-    """Shared by the sidecar's two threads. Without a spool it keeps nothing on disk."""
+    """Keeps the spool's counts of dropped data, for both threads of the sidecar. Without a spool it saves nothing."""
 
     def __init__(self, spool: folder.Spool | None = None) -> None:
         self._spool = spool
         self._lock = threading.RLock()
-        self._state = _State() if spool is None else _load(spool)
+        self._state = _State() if spool is None else _load_state(spool)
         self._sending: Message | None = None
         self._delivered: set[Message] = set()
         self.total = 0  # since this was made
@@ -96,7 +94,7 @@ class DropCounter:
         return self._state.converted.get(journal, 0)
 
     def unsent(self, message: Message) -> Ranges | None:
-        """None if all of the message is still to be sent, and empty if it only has to be removed."""
+        """Return the ranges of a message's spans that are still to be sent: None for all, and empty for none."""
         return self._state.unsent.get(message.path.name)
 
     def record(
@@ -127,7 +125,7 @@ class DropCounter:
 
     @contextlib.contextmanager
     def sending(self, message: Message) -> Iterator[None]:
-        """A message that is on the wire is not evicted: it might arrive, and be counted as dropped too."""
+        """Protect a message from eviction while it is sent: it could arrive, and be counted as dropped too."""
         with self._lock:
             self._sending = message
         try:
@@ -136,7 +134,7 @@ class DropCounter:
             self._sending = None
 
     def mark_delivered(self, message: Message) -> None:
-        """The destination has these attachments, so evicting the outbox's copy loses nothing."""
+        """Note that the destination has these attachments, so that evicting them does not count as a loss."""
         with self._lock:
             self._delivered.add(message)
 
@@ -147,14 +145,14 @@ class DropCounter:
             for message in messages:
                 with contextlib.suppress(FileNotFoundError, NewerOutboxError):  # gone meanwhile, or not ours to judge
                     if message != self._sending:
-                        self._count(message, reason, losses)
+                        self._count_unsent(message, reason, losses)
                         evicted.append(message)
             self.record(losses, {message: [] for message in evicted})
             return evicted
 
     @contextlib.contextmanager
     def reporting(self) -> Iterator[list[tuple[Attributes, Span]]]:
-        """The unreported counts as spans, to be put in the outbox. If that raises, they stay unreported."""
+        """Yield the unreported counts as spans for the outbox, and mark them reported unless the block raises."""
         with self._lock:
             host: Attributes = {common.SERVICE_NAME: common.DEFAULT_SERVICE, common.HOST_NAME: os.uname().nodename}
             yield [
@@ -171,11 +169,11 @@ class DropCounter:
             self.record(Losses(), {each: unsent[each.path.name] for each in messages if each.path.name in unsent})
         for message in [each for each in messages if each.kind == "spans"][-_SPAN_MESSAGES_PER_COMMIT:]:
             with contextlib.suppress(OSError, OutboxError, NewerOutboxError):
-                self.written_before.update(span.span_id.hex() for _, span in _spans(message.spans()))
+                self.written_before.update(span.span_id.hex() for _, span in _spans_with_job(message.spans()))
         for trace_id in [each for each in state.unreported if ids.span_id(each) in self.written_before]:
             del state.unreported[trace_id]
 
-    def _count(self, message: Message, reason: str, losses: Losses) -> None:
+    def _count_unsent(self, message: Message, reason: str, losses: Losses) -> None:
         unsent = self.unsent(message)
         if unsent == [] or message in self._delivered:
             return
@@ -190,14 +188,14 @@ class DropCounter:
                 for start, stop in unsent or [(0, span_count(request))]:
                     losses.add_spans(spans_between(request, start, stop), reason)
             else:
-                losses.add(what_is_in(message), reason, len(message.attachments().attachments))
+                losses.add(content_label(message), reason, len(message.attachments().attachments))
         except OutboxError:
             losses.add("messages", DAMAGED)
 
     def _save(self) -> None:
         if self._spool is not None:
             with contextlib.suppress(OSError):  # on a full disk, removing messages must go on
-                write_durably(_path(self._spool), msgspec.json.encode(self._state))
+                write_durably(Path(self._spool.drops_file), msgspec.json.encode(self._state))
 
 
 def dropped_span(trace_id: str, what: str, reason: str, count: int) -> Span:
@@ -212,19 +210,19 @@ def dropped_span(trace_id: str, what: str, reason: str, count: int) -> Span:
 
 
 def read_drop_totals(spool: folder.Spool) -> list[tuple[str, str, int]]:
-    """What, why and how many, for when the destination never got the counts either."""
-    return _load(spool).totals
+    """Read from the spool what was dropped, why and how many. The destination may never have got these counts."""
+    return _load_state(spool).totals
 
 
-def what_is_in(message: Message) -> str:
+def content_label(message: Message) -> str:
     return PASS_IR if message.kind == "passes" else message.kind
 
 
-def holds_only_counts(request: ExportTraceServiceRequest) -> bool:
-    return all(span.name == "dropped" for _, span in _spans(request))
+def has_only_drop_spans(request: ExportTraceServiceRequest) -> bool:
+    return all(span.name == "dropped" for _, span in _spans_with_job(request))
 
 
-def _spans(request: ExportTraceServiceRequest) -> Iterator[tuple[str | None, OtlpSpan]]:
+def _spans_with_job(request: ExportTraceServiceRequest) -> Iterator[tuple[str | None, OtlpSpan]]:
     for group in request.resource_spans:
         job = next((each.value.string_value for each in group.resource.attributes if each.key == common.JOB), None)
         for scope in group.scope_spans:
@@ -232,13 +230,9 @@ def _spans(request: ExportTraceServiceRequest) -> Iterator[tuple[str | None, Otl
                 yield job, span
 
 
-def _load(spool: folder.Spool) -> _State:
+def _load_state(spool: folder.Spool) -> _State:
     try:
-        saved = msgspec.json.decode(_path(spool).read_bytes(), type=_State | list[tuple[str, str, int]])
+        saved = msgspec.json.decode(Path(spool.drops_file).read_bytes(), type=_State | list[tuple[str, str, int]])
     except (OSError, ValueError, msgspec.DecodeError):
         return _State()
     return saved if isinstance(saved, _State) else _State(totals=saved)  # the first release saved only those
-
-
-def _path(spool: folder.Spool) -> Path:
-    return Path(spool.path, "drops.json")

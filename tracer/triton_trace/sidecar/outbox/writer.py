@@ -1,6 +1,4 @@
-"""Where the sidecar's output goes: into the right outbox, in messages of bounded size, within the disk cap."""
-
-from __future__ import annotations
+"""Writes spans and attachments to the right outbox, in messages of bounded size, within the disk cap."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +7,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
 
 from triton_trace.journal import Span, Value
 from triton_trace.sidecar.outbox import encoding
-from triton_trace.sidecar.outbox.disk_cap import OVER_CAP, DiskCap, encode_spans
+from triton_trace.sidecar.outbox.disk_cap import OVER_CAP, DiskCap
 from triton_trace.sidecar.outbox.drops import PASS_IR, DropCounter, Losses
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.outbox import Message, Outbox
@@ -49,8 +47,8 @@ class OutboxWriter:
         self._written = False
         self.pending_bytes = 0
 
-    def take_written(self) -> bool:
-        """Whether a message was written since this was last asked."""
+    def pop_has_written(self) -> bool:
+        """Return whether a message was written since the last call."""
         written, self._written = self._written, False
         return written
 
@@ -59,7 +57,7 @@ class OutboxWriter:
         return self.pending_bytes >= _MESSAGE_BYTES
 
     def limit(self, max_disk: int) -> None:
-        """The latest job's MAX_DISK holds."""
+        """Set the disk cap to the latest job's TRITON_TRACE_MAX_DISK."""
         if self._cap is not None:
             self._cap.limit(max_disk)
 
@@ -81,14 +79,14 @@ class OutboxWriter:
         if len(content) > attachments.MAX_CONTENT_BYTES:
             self._losses.add("attachments", f"larger than {attachments.MAX_CONTENT_BYTES >> 20} MiB")
         elif base is None or base == content:
-            if self._position(digest) is None:
+            if self._sending_position(digest) is None:
                 self.add_attachment(attachments.whole(content))
-        elif (self._position(self.add_content(base)) or math.inf) > (self._position(digest) or 0):
+        elif (self._sending_position(self.add_content(base)) or math.inf) > (self._sending_position(digest) or 0):
             self.add_attachment(attachments.delta(content, base))  # a delta is of use only after its base
         return digest
 
     def commit(self, converted: Mapping[str, int] | None = None) -> None:
-        """Raises OSError when the disk fails. What was not written is then kept for the next call.
+        """Write all that was added to disk. On an OSError, what was not written is kept for the next call.
 
         `converted` says how far the journals have been read into what is committed.
         """
@@ -102,31 +100,31 @@ class OutboxWriter:
             self._make_room([1] * len(self._span_outboxes), "spans")  # and if there is none, the counts still go
             with self.drops.reporting() as counts:
                 for outbox in self._span_outboxes:
-                    self._note(outbox.put_spans(encode_spans(counts)))
+                    self._count_written(outbox.put_spans(encoding.encode(counts)))
 
     def commit_replay(
         self, recipe_id: str, spans: Sequence[tuple[Mapping[str, Value], Span]], made: Sequence[Attachment]
     ) -> bool:
         """Writes a replay's spans and attachments, which are kept or dropped together. False if they do not fit."""
-        request, puts = encode_spans(spans), [PutRequest(attachments=made)] if made else []
+        request, puts = encoding.encode(spans), [PutRequest(attachments=made)] if made else []
         if puts and puts[0].ByteSize() > _MESSAGE_BYTES:
             puts = [PutRequest(attachments=[each]) for each in made]
         if fits := self._make_room([each.ByteSize() for each in (*puts, request)], "passes"):
             for each in puts:
-                self._note(self._attachment_outbox.put_attachments(each, pass_ir=True, recipe_id=recipe_id))
-            self._note(self._attachment_outbox.put_spans(request, recipe_id=recipe_id))
+                self._count_written(self._attachment_outbox.put_attachments(each, pass_ir=True, recipe_id=recipe_id))
+            self._count_written(self._attachment_outbox.put_spans(request, recipe_id=recipe_id))
         else:
             self._losses.add(PASS_IR, OVER_CAP)
         for backend_outbox in self._span_outboxes[1:]:  # which never gets IR
             if self._make_room([request.ByteSize()], "spans"):
-                self._note(backend_outbox.put_spans(request))
+                self._count_written(backend_outbox.put_spans(request))
             else:
                 self._losses.add_spans(request, OVER_CAP)
         self.commit()
         return fits
 
-    def _position(self, digest: str) -> float | None:
-        """Where an attachment stands in the order of sending, or None if it does not wait to be sent."""
+    def _sending_position(self, digest: str) -> float | None:
+        """Return an attachment's place in the order of sending, or None if it is not waiting to be sent."""
         if digest in self._attachments:
             return math.inf
         message = self._message_of.get(digest)
@@ -135,10 +133,10 @@ class OutboxWriter:
     def _write_attachments(self) -> None:
         is_pack = next(iter(self._attachments.values())).encoding == ENCODING_PACK
         alike = [each for each in self._attachments.values() if (each.encoding == ENCODING_PACK) == is_pack]
-        chosen = alike[: _how_many_fit(len(each.data) for each in alike)]
+        chosen = alike[: _count_for_one_message(len(each.data) for each in alike)]
         request = PutRequest(attachments=chosen)
         if self._make_room([request.ByteSize()], "passes" if is_pack else "attachments"):
-            message = self._note(self._attachment_outbox.put_attachments(request, pass_ir=is_pack))
+            message = self._count_written(self._attachment_outbox.put_attachments(request, pass_ir=is_pack))
             if len(self._message_of) > _MAX_WRITTEN_DIGESTS:
                 self._message_of.clear()
             self._message_of.update((each.digest, message) for each in chosen)
@@ -148,14 +146,11 @@ class OutboxWriter:
             del self._attachments[each.digest]
 
     def _write_spans(self) -> None:
-        count = _how_many_fit(size for _, _, size in self._spans)
-        groups: dict[int, tuple[Mapping[str, Value], list[OtlpSpan]]] = {}
-        for resource, span, _ in self._spans[:count]:
-            groups.setdefault(id(resource), (resource, []))[1].append(span)
-        request = encoding.encode(groups.values())
+        count = _count_for_one_message(size for _, _, size in self._spans)
+        request = encoding.encode((resource, span) for resource, span, _ in self._spans[:count])
         if self._make_room([request.ByteSize()] * len(self._span_outboxes), "spans"):
             for outbox in self._span_outboxes:
-                self._note(outbox.put_spans(request))
+                self._count_written(outbox.put_spans(request))
         else:
             self._losses.add_spans(request, OVER_CAP)
         del self._spans[:count]
@@ -163,14 +158,14 @@ class OutboxWriter:
     def _make_room(self, sizes: Sequence[int], kind: str) -> bool:
         return self._cap is None or self._cap.make_room(sizes, kind)
 
-    def _note(self, message: Message) -> Message:
+    def _count_written(self, message: Message) -> Message:
         self._written = True
         if self._cap is not None:
             self._cap.add(message)
         return message
 
 
-def _how_many_fit(sizes: Iterable[int]) -> int:
+def _count_for_one_message(sizes: Iterable[int]) -> int:
     count = total = 0
     for size in sizes:
         total += size
