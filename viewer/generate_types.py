@@ -1,4 +1,7 @@
-"""Writes src/queries.d.ts: every query's parameters and result as TypeScript, so that tsc holds the pages to them."""
+"""Writes the TypeScript that mirrors Python, so that tsc checks the pages against it.
+
+src/queries.d.ts has every query's parameters and result, and src/stages.ts has the table of stages.
+"""
 
 import inspect
 import json
@@ -9,6 +12,7 @@ from msgspec import inspect as types
 import triton_trace_collector.client.traces  # noqa: F401  (importing it registers every query)
 from triton_trace_collector.queries.query import Query
 from triton_trace_collector.queries.registry import QUERIES
+from triton_trace_proto.backends import SASS, STAGES
 
 SIMPLE = {
     types.NoneType: "null",
@@ -74,7 +78,16 @@ def describe(query: Query) -> str:
     return f"  {query.name}: {{ parameters: {{ {parameters} }}; result: {result} }};"
 
 
+def stage_table() -> str:
+    rows = "".join(
+        f"  {stage.name}: {{ title: {json.dumps(stage.title)}, language: {json.dumps(stage.language)} }},\n"
+        for stage in (*STAGES.values(), SASS)
+    )
+    return f"// Written by generate_types.py.\nexport const STAGES = {{\n{rows}}} as const;\n"
+
+
 if __name__ == "__main__":
     queries = "\n".join(map(describe, QUERIES.values()))
     text = "\n".join([*declarations, f"export interface Queries {{\n{queries}\n}}\n"])
     (Path(__file__).parent / "src" / "queries.d.ts").write_text(text)
+    (Path(__file__).parent / "src" / "stages.ts").write_text(stage_table())

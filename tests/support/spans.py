@@ -18,10 +18,10 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyVa
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from triton_trace_proto import attachments, histogram, ids
+from triton_trace_proto.attachments.pack import PackWriter
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches as launch_names
-from triton_trace_proto.pack import PackWriter
 from triton_trace_proto.recipe import PassResult, ReplayError, ReplayResult
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 

@@ -11,7 +11,7 @@ from triton_trace_collector.model.compiles import Compile, CompileDetail, Passes
 from triton_trace_collector.model.jobs import Drop, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
 from triton_trace_collector.model.reader import CompileFilter, Reader
-from triton_trace_proto import portable
+from triton_trace_proto import backends
 
 MAX_PENDING_RECIPES = 1000
 
@@ -69,7 +69,7 @@ def ir(reader: Reader, id: str, stage: str | None = None, pass_index: int | None
         return _pass_ir(reader, detail, pass_index, name)
     digests = {each.name: each.ir for each in detail.stages if each.ir}
     if stage is None:
-        stage = next((each for each in reversed(digests) if each not in portable.BINARY_STAGES), None)
+        stage = next((each for each in reversed(digests) if each not in backends.BINARY_STAGES), None)
     if stage is None or not digests:
         raise NotFoundError(f"{name} has no IR")
     if stage not in digests:

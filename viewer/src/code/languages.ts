@@ -1,6 +1,7 @@
 /** The highlighters. Those for IR read a line at a time, so any part of a large text is coloured at once. */
 import { classHighlighter, highlightTree } from "@lezer/highlight";
 import { parser as pythonParser } from "@lezer/python";
+import { STAGES } from "../stages";
 
 export type LanguageName = "python" | "mlir" | "llvm" | "ptx" | "sass" | "amdgcn" | "text";
 
@@ -121,20 +122,14 @@ export const HIGHLIGHTERS: Record<LanguageName, (text: string) => Token[]> = {
   text: () => [],
 };
 
-const STAGE_LANGUAGES: Record<string, LanguageName> = {
-  python: "python",
-  source: "mlir",
-  ttir: "mlir",
-  glir: "mlir",
-  ttgir: "mlir",
-  llir: "llvm",
-  ptx: "ptx",
-  sass: "sass",
-  amdgcn: "amdgcn",
+const PANES: Record<string, { title: string; language: LanguageName | null }> = {
+  python: { title: "Python", language: "python" },
+  ...STAGES,
 };
 
-export const languageOfStage = (stage: string): LanguageName => STAGE_LANGUAGES[stage] ?? "text";
-export const isBinaryStage = (stage: string) => stage === "cubin" || stage === "hsaco";
+export const titleOfStage = (stage: string) => PANES[stage]?.title ?? stage.toUpperCase();
+export const languageOfStage = (stage: string): LanguageName => PANES[stage]?.language ?? "text";
+export const isBinaryStage = (stage: string) => PANES[stage]?.language === null;
 
 const SIGNS: [LanguageName, RegExp][] = [
   ["ptx", /^\.version \d/m],

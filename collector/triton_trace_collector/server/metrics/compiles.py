@@ -14,9 +14,10 @@ from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.server.metrics.kernels import KernelFigures
 from triton_trace_collector.store.records import Change
+from triton_trace_proto import backends
 
 _SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
-_STAGES = ("options", "source", "ttir", "glir", "ttgir", "llir", "ptx", "cubin", "amdgcn", "hsaco", "load", "other")
+_STAGES = ("options", *backends.STAGES, "load", "other")
 _SETTLED_PASSES = ("verified", "diverged", "unverified", "inline", "failed")
 # Without a scraper nobody takes these away. Past the limit the oldest go unchecked.
 _MAX_UNCHECKED = 50_000

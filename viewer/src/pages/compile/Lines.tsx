@@ -3,7 +3,7 @@ import { call, useLoad } from "../../api";
 import { CodeView } from "../../code/CodeView";
 import { heatGutter } from "../../code/heat";
 import { Highlighted } from "../../code/Highlighted";
-import { languageOfStage } from "../../code/languages";
+import { languageOfStage, titleOfStage } from "../../code/languages";
 import { withoutLocations } from "../../code/locations";
 import { textOf } from "../../diff/load";
 import { count, fileName, plural } from "../../format";
@@ -13,9 +13,6 @@ import { Switch } from "../../ui/controls";
 import { Await, Empty, Notice, Prose } from "../../ui/parts";
 import type { TabProps } from "./CompilePage";
 import { costsOf, type Origin, originOf, relativesIn } from "./relatives";
-
-const TITLES: Record<string, string> = { python: "Python", llir: "LLVM IR" };
-const titleOf = (stage: string) => TITLES[stage] ?? stage.toUpperCase();
 
 export function Lines({ compile, query }: TabProps) {
   const map = useLoad(String(compile.stages.length), () => call("line_map", { id: compile.id }));
@@ -56,7 +53,7 @@ function Panes({ map, query }: { map: LineMap; query: URLSearchParams }) {
         <div class="choice" role="group" aria-label="Panes">
           {stages.map((stage) => (
             <button aria-pressed={shown.includes(stage)} onClick={() => toggle(stage)}>
-              {titleOf(stage)}
+              {titleOfStage(stage)}
             </button>
           ))}
         </div>
@@ -96,7 +93,7 @@ function Trail({ map, origin }: { map: LineMap; origin: Origin | null }) {
   }
   const made = [
     counts.ptx > 0 && `${count(counts.ptx)} PTX`,
-    counts.machine !== null && `${count(counts.machine)} ${titleOf(map.machine_stage ?? "machine")}`,
+    counts.machine !== null && `${count(counts.machine)} ${titleOfStage(map.machine_stage ?? "machine")}`,
   ];
   return (
     <span class="trail spring" role="status">
@@ -129,7 +126,7 @@ function PaneView({ map, pane, functions, origin, line, wrap }: PaneProps) {
   const run = visit.of === lit ? visit.run : 0;
   const step = (by: number) => setVisit({ of: lit, run: (run + by + runs.length) % runs.length });
   const place = functions.indexOf(pane);
-  const title = titleOf(pane.stage);
+  const title = titleOfStage(pane.stage);
   return (
     <section class="pane" aria-label={title}>
       <header>
