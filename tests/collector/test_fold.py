@@ -6,9 +6,9 @@ from tests.support import spans
 from tests.support.spans import MS, START_NS, Process
 from tests.support.stored import *  # noqa: F403
 from tests.support.stored import SECOND, rows, send, spans_in
+from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.queries import browsing
-from triton_trace_collector.store.attributes import Attributes
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names

@@ -18,12 +18,12 @@ from tests.support.collector import Collector
 from tests.support.jobs import free_port, spans_of, wait_until
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.spans import Process, pairs
+from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.client.traces import open_traces
 from triton_trace_collector.errors import TraceError, UnavailableError
 from triton_trace_collector.ingest import collector as core
 from triton_trace_collector.server.forward import forwarder as forwarding
 from triton_trace_collector.server.forward import pacing
-from triton_trace_collector.store.attributes import Attributes
 from triton_trace_proto import ids
 from triton_trace_proto.folder import Spool
 from triton_trace_proto.names import compiles as names

@@ -20,11 +20,11 @@ from tests.support import spans
 from tests.support.programs import ROOT
 from tests.support.stored import *  # noqa: F403
 from tests.support.stored import everything, opened, rows, send
+from triton_trace_collector.base.attributes import python_value
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.ingest import otlp_json
 from triton_trace_collector.queries import browsing
 from triton_trace_collector.store import wire
-from triton_trace_collector.store.attributes import plain
 from triton_trace_collector.store.search import TraceSearch
 from triton_trace_collector.store.spans import each_span
 from triton_trace_proto import attachments, ids
@@ -86,7 +86,9 @@ def test_our_names_with_wrong_types_break_no_reader(tmp_path, rounds):
 @given(st.text(max_size=20), values)
 def test_the_quick_decoder_agrees_with_protobufs(key, value):
     pair = KeyValue(key=key, value=spans.any_value(value))
-    assert repr(wire.decode_pair(pair.SerializeToString())) == repr((key, plain(pair.value))) == repr((key, value))
+    assert (
+        repr(wire.decode_pair(pair.SerializeToString())) == repr((key, python_value(pair.value))) == repr((key, value))
+    )
 
 
 @seeded

@@ -7,7 +7,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationSc
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
-from triton_trace_collector.server.jaeger.spans import tag_value
+from triton_trace_collector.base.attributes import tag_value
 
 _FRAMING_BYTES = 8  # a field's tag and length
 

@@ -11,12 +11,12 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 
+from triton_trace_collector.base.attributes import Attributes, from_json
 from triton_trace_collector.base.otlp_limits import spans_of
 from triton_trace_collector.base.units import short_id
 from triton_trace_collector.bundle.archive import Contents
 from triton_trace_collector.bundle.spans import kind_of, remove_where
 from triton_trace_collector.model.jobs import IMPORT_SEPARATOR
-from triton_trace_collector.store.attributes import Attributes, from_json
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 
+from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.base.otlp_limits import spans_of
 from triton_trace_collector.bundle.masking import HOST, USER, Mask, identifiers
 from triton_trace_collector.bundle.record import Record
-from triton_trace_collector.store.attributes import Attributes
 from triton_trace_proto.ir.locations import unescape
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names

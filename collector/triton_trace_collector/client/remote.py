@@ -13,10 +13,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from triton_trace_collector.base import paths
+from triton_trace_collector.base.attributes import from_json
 from triton_trace_collector.errors import ForbiddenError, NotFoundError, TooLargeError, TraceError, UnavailableError
 from triton_trace_collector.model import paging
 from triton_trace_collector.queries.query import Query, refusals
-from triton_trace_collector.store.attributes import from_json
 from triton_trace_proto import endpoints
 from triton_trace_proto.otlp.connection import Connection, ReadTimeoutError, Response
 from triton_trace_proto.otlp.failures import SendError

@@ -10,13 +10,12 @@ from typing import Any
 import msgspec
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
-from triton_trace_collector.ingest.autotunes import read_autotune, read_config
+from triton_trace_collector.base.attributes import MAX_COUNT, Attributes, from_json
 from triton_trace_collector.ingest.inputs import encoded_inputs
 from triton_trace_collector.model.compiles import CodeLine
-from triton_trace_collector.model.jobs import Drop, Mark
-from triton_trace_collector.model.launches import LaunchWindow, Reading
+from triton_trace_collector.model.jobs import EVENT_TYPES, Event
+from triton_trace_collector.model.launches import Autotune, AutotuneConfig, LaunchWindow, Reading
 from triton_trace_collector.store import fact_payloads, wire
-from triton_trace_collector.store.attributes import MAX_COUNT, Attributes, from_json
 from triton_trace_collector.store.fold import awaited_by
 from triton_trace_collector.store.launch_times import READINGS, reading_of
 from triton_trace_collector.store.records import Fact, FactKind
@@ -33,6 +32,7 @@ _INTERRUPTIONS = (
     *("KeyboardInterrupt", "SystemExit", "MemoryError"),
     *(name for name, value in vars(builtins).items() if isinstance(value, type) and issubclass(value, OSError)),
 )
+_EVENT_TYPES: dict[str, type[Event]] = {kind.SPAN_KIND: kind for kind in EVENT_TYPES}
 _OUTCOME_RANK = {"gave_up": 0, "crashed": 1, "failed": 2, "ok": 3}
 
 
@@ -131,7 +131,7 @@ class ChunkFacts:
             autotune=autotune if is_id(autotune, 32) else None,
             shared_bytes=known.count(names.SHARED_BYTES),
             passes_off=known.get(names.PASSES_MODE) == "off" or (lost and recipe is None),
-            counted=known.flag(names.LAUNCHES_COUNTED, default=True),
+            counted=known.flag(names.LAUNCHES_COUNTED) is not False,
             interpreted=interpreted,
             interrupted=known.get(names.ERROR_TYPE) in _INTERRUPTIONS,
             heard_us=0 if lost else self._heard_us if running else None,
@@ -183,7 +183,7 @@ class ChunkFacts:
         self.passes.update(step.name for step in result.passes)
 
     def _launch(self, span: Span, known: Attributes) -> None:
-        benchmark, time_ns = known.flag(launch_names.BENCHMARK), known.count(launch_names.GPU_TIME_NS)
+        benchmark, time_ns = bool(known.flag(launch_names.BENCHMARK)), known.count(launch_names.GPU_TIME_NS)
         self._launches.append(fact_payloads.FirstLaunch(span.span_id, benchmark, time_ns, reading_of(known)))
 
     def _launch_summary(self, span: Span, known: Attributes) -> None:
@@ -193,7 +193,7 @@ class ChunkFacts:
         totals = fact_payloads.Totals(
             known.count(launch_names.TOTAL) or 0,
             known.count(launch_names.BENCHMARK_TOTAL) or 0,
-            known.flag(launch_names.FINAL),
+            bool(known.flag(launch_names.FINAL)),
             {reading: pairs for reading in READINGS if (pairs := _histogram(known, reading))},
             self._trace_id,
         )
@@ -212,38 +212,38 @@ class ChunkFacts:
             self._state("window", compile_id, self._slot(span), msgspec.json.encode(window))
 
     def _autotune(self, span: Span, known: Attributes) -> None:
-        self._tuning.root = root = read_autotune(span, known, self._process.job, self._process.rank)
+        self._tuning.root = root = Autotune(
+            id=self._trace_id,
+            kernel=known.text(common.KERNEL_NAME) or span.name,
+            job=self._process.job,
+            rank=self._process.rank,
+            start_us=span.start_time_unix_nano // 1000,
+            duration_ms=duration_ms(span),
+            **known.fields_of(Autotune),
+        )
         if root.winner is not None:
             self._state("outcome", self._trace_id, "", fact_payloads.encode(fact_payloads.Tuned()))
 
     def _autotune_config(self, span: Span, known: Attributes) -> None:
-        self._tuning.configs.append(read_config(known))
+        self._tuning.configs.append(AutotuneConfig(**known.fields_of(AutotuneConfig)))
         if compile_id := known.text(common.COMPILE_ID):
             self._state("autotune", fact_payloads.tuned_compile(compile_id), self._trace_id, b"")
 
-    def _mark(self, span: Span, known: Attributes) -> None:
-        name, process = known.text(common.MARK_NAME) or span.name, self._process
-        time_us = span.start_time_unix_nano // 1000
-        mark = Mark(name=name, time_us=time_us, job=process.job, rank=process.rank, process=process.id)
-        self._state("mark", process.job or "", self._slot(span), msgspec.json.encode(mark))
-
-    def _dropped(self, span: Span, known: Attributes) -> None:
-        drop = Drop(
-            what=known.text(common.DROPPED_WHAT) or "records",
-            reason=known.text(common.DROPPED_REASON) or "unknown",
-            count=known.count(common.DROPPED_COUNT) or 0,
-            job=self._process.job,
-        )
-        self._state("drop", drop.job or "", self._slot(span), msgspec.json.encode(drop))
+    def _event(self, span: Span, known: Attributes) -> None:
+        kind, process = _EVENT_TYPES[known[common.KIND]], self._process
+        from_span = {"name": span.name, "time_us": span.start_time_unix_nano // 1000}
+        from_resource = {"job": process.job, "rank": process.rank, "process": process.id}
+        event = msgspec.convert(from_span | from_resource | known.fields_of(kind), kind)
+        self._state(kind.STORED_AS, process.job or "", self._slot(span), msgspec.json.encode(event))
 
     def _slot(self, span: Span) -> str:
         return f"{self._trace_id}{span.span_id.hex()}"
 
 
 def _is_plausible(result: ReplayResult) -> bool:
-    figures = [result.registers, result.spill_store_bytes, result.spill_load_bytes]
+    figures = list(result.figures().values())
     figures += [figure for step in result.passes for figure in (int(step.duration_ms), step.size)]
-    return all(abs(figure or 0) <= MAX_COUNT for figure in figures)
+    return all(abs(figure) <= MAX_COUNT for figure in figures)
 
 
 def _histogram(known: Attributes, reading: Reading) -> list[int]:
@@ -264,8 +264,7 @@ _READERS: dict[str, Callable[[ChunkFacts, Span, Attributes], None]] = {
     common.KIND_LAUNCH_SUMMARY: ChunkFacts._launch_summary,
     common.KIND_AUTOTUNE: ChunkFacts._autotune,
     common.KIND_AUTOTUNE_CONFIG: ChunkFacts._autotune_config,
-    common.KIND_MARK: ChunkFacts._mark,
-    common.KIND_DROPPED: ChunkFacts._dropped,
+    **dict.fromkeys(_EVENT_TYPES, ChunkFacts._event),
 }
 
 # Finds, in a serialized span, a kind that states facts. Most spans have none, and their attributes are never decoded.

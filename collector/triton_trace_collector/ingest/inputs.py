@@ -1,50 +1,43 @@
-"""What went into a compile, from its span's attributes."""
+"""Read a compile's `Inputs` from its span's attributes."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
-from triton_trace_collector.model.compiles import Argument, Inputs, SourceFunction
+from triton_trace_collector.base.attributes import Attributes, from_json, keys_of
+from triton_trace_collector.model.compiles import Inputs
 from triton_trace_collector.store import wire
-from triton_trace_collector.store.attributes import Attributes, from_json
 from triton_trace_proto.names import compiles as names
 
-# The attributes that every rank has alike, so that they are read once.
-_SHARED = (
-    *(names.ARGUMENTS, names.OPTION_PREFIX, names.ENV_PREFIX, names.ENV_KEYED, names.SOURCE_FUNCTIONS),
-    *(names.SOURCE_GLOBALS, names.SOURCE_FIRST_LINE, names.TOOLCHAIN, names.CACHE_FORCED),
-)
+# Every rank sends the same values for these keys, so they are decoded once and cached.
+_SHARED_KEYS = (names.OPTION_PREFIX, names.ENV_PREFIX, *keys_of(Inputs))
 
 
 def encoded_inputs(pairs: Iterable[bytes], known: Attributes, build: str | None) -> bytes:
+    """Return the `Inputs` as JSON. `pairs` are the span's encoded attributes, and `known` the same ones decoded."""
     shared = _shared_inputs[tuple(filter(_is_shared, pairs))]
     return msgspec.json.encode(
         msgspec.structs.replace(shared, triton_build=build, cache_dir=known.text(names.CACHE_DIR))
     )
 
 
-def _read(pairs: tuple[bytes, ...]) -> Inputs:
+def _read_inputs(pairs: tuple[bytes, ...]) -> Inputs:
     known = wire.attributes_of(pairs)
     return Inputs(
-        arguments=known.json(names.ARGUMENTS, list[Argument]) or [],
-        options={name: _option(value) for name, value in known.under(names.OPTION_PREFIX).items()},
-        environment={name: value for name, value in known.under(names.ENV_PREFIX).items() if type(value) is str},
-        cache_variables=known.array(names.ENV_KEYED, str),
-        functions=known.json(names.SOURCE_FUNCTIONS, list[SourceFunction]) or [],
-        globals=known.json(names.SOURCE_GLOBALS, dict[str, str]) or {},
-        first_line=known.count(names.SOURCE_FIRST_LINE),
-        toolchain=known.text(names.TOOLCHAIN),
-        cache_forced=known.flag(names.CACHE_FORCED),
+        options={name: _option_value(value) for name, value in known.with_prefix(names.OPTION_PREFIX).items()},
+        environment={name: value for name, value in known.with_prefix(names.ENV_PREFIX).items() if type(value) is str},
+        **known.fields_of(Inputs),
     )
 
 
-def _option(value: Any) -> Any:
+def _option_value(value: Any) -> Any:
+    """Decode an option that is a list or a dict, which the span holds as JSON text."""
     if type(value) is str and value.startswith(("[", "{")):
         decoded = from_json(value, object)
         return value if decoded is None else decoded
     return value
 
 
-_is_shared = wire.Memo[bytes, bool](lambda raw: wire.decode_pair(raw)[0].startswith(_SHARED), len).__getitem__
-_shared_inputs = wire.Memo(_read, lambda pairs: sum(map(len, pairs)))
+_is_shared = wire.Memo[bytes, bool](lambda raw: wire.decode_pair(raw)[0].startswith(_SHARED_KEYS), len).__getitem__
+_shared_inputs = wire.Memo(_read_inputs, lambda pairs: sum(map(len, pairs)))

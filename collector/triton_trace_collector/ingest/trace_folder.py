@@ -11,12 +11,12 @@ from typing import TypedDict
 import msgspec
 
 from triton_trace_collector.base import clock
+from triton_trace_collector.base.attributes import from_json
 from triton_trace_collector.errors import DiskFullError, TraceError
 from triton_trace_collector.ingest import outboxes
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.store import mirror, ownership, retention, settings, sqlite
 from triton_trace_collector.store.attachments import Attachments
-from triton_trace_collector.store.attributes import from_json
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.settings import Policy
 from triton_trace_collector.store.sqlite import reserve

@@ -1,10 +1,14 @@
 """A compile, as a row of a list and in full."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
+from triton_trace_collector.base.attributes import FromAttribute
 from triton_trace_collector.model.launches import Launch, LaunchTimes, Reading
+from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
+from triton_trace_proto.resources import Resources
 
 Status = Literal["ok", "failed", "crashed", "running", "lost"]
 PassesState = Literal["verified", "diverged", "unverified", "inline", "pending", "failed", "off"]
@@ -70,19 +74,21 @@ class SourceFunction(msgspec.Struct, kw_only=True, gc=False):
 
 
 class Inputs(msgspec.Struct, kw_only=True, gc=False):
-    """All that went into a compile."""
+    """All that went into a compile. Analyses can read these for a whole job at once, with `Reader.inputs`."""
 
-    arguments: list[Argument] = []
+    arguments: Annotated[list[Argument], FromAttribute(names.ARGUMENTS)] = []
     options: dict[str, Any] = {}
     environment: dict[str, str] = {}
-    cache_variables: list[str] = []  # those of `environment` that are part of Triton's cache key
-    functions: list[SourceFunction] = []  # the kernel first, then its callees
-    globals: dict[str, str] = {}
-    first_line: int | None = None
+    # those of `environment` that are part of Triton's cache key
+    cache_variables: Annotated[list[str], FromAttribute(names.ENV_KEYED)] = []
+    # the kernel first, then its callees
+    functions: Annotated[list[SourceFunction], FromAttribute(names.SOURCE_FUNCTIONS)] = []
+    globals: Annotated[dict[str, str], FromAttribute(names.SOURCE_GLOBALS)] = {}
+    first_line: Annotated[int | None, FromAttribute(names.SOURCE_FIRST_LINE)] = None
     triton_build: str | None = None
-    toolchain: str | None = None
+    toolchain: Annotated[str | None, FromAttribute(names.TOOLCHAIN)] = None
     cache_dir: str | None = None
-    cache_forced: bool = False
+    cache_forced: Annotated[bool, FromAttribute(names.CACHE_FORCED)] = False
 
 
 class Stage(msgspec.Struct, kw_only=True):
@@ -108,21 +114,13 @@ class Error(msgspec.Struct, kw_only=True):
     message: str
     stage: str | None = None
     pass_name: str | None = msgspec.field(default=None, name="pass")
-    diagnostics: str | None = None
-    file: str | None = None
-    line: int | None = None
+    diagnostics: Annotated[str | None, FromAttribute(names.ERROR_DIAGNOSTICS)] = None
+    file: Annotated[str | None, FromAttribute(names.ERROR_FILE)] = None
+    line: Annotated[int | None, FromAttribute(names.ERROR_LINE)] = None
     last_ir: str | None = None  # digest of the last good IR
-    resource: str | None = None  # with the next two, for OutOfResources
-    required: int | None = None
-    limit: int | None = None
-
-
-class Resources(msgspec.Struct, kw_only=True):
-    registers: int | None = None
-    spill_store_bytes: int | None = None
-    spill_load_bytes: int | None = None
-    shared_bytes: int | None = None
-    warnings: list[str] = []
+    resource: Annotated[str | None, FromAttribute(names.RESOURCE_NAME)] = None  # with the next two, for OutOfResources
+    required: Annotated[int | None, FromAttribute(names.RESOURCE_REQUIRED)] = None
+    limit: Annotated[int | None, FromAttribute(names.RESOURCE_LIMIT)] = None
 
 
 class Reason(msgspec.Struct, kw_only=True):
@@ -143,26 +141,29 @@ class CodeLine(msgspec.Struct, kw_only=True):
 
 
 class TorchOrigin(msgspec.Struct, kw_only=True):
-    compile_id: str | None = None
-    direction: str | None = None
-    model_lines: list[CodeLine] = []
+    compile_id: Annotated[str | None, FromAttribute(names.TORCH_COMPILE_ID)] = None
+    direction: Annotated[str | None, FromAttribute(names.TORCH_DIRECTION)] = None
+    model_lines: Annotated[list[CodeLine], FromAttribute(names.MODEL_LINES)] = []
 
 
 class CompileDetail(Compile, kw_only=True):
+    """All that is known about one compile. `FromAttribute` fields come from its span or that span's resource."""
+
     stages: list[Stage] = []
     passes: list[Pass] = []
     error: Error | None = None
     resources: Resources = msgspec.field(default_factory=Resources)
     reasons: list[Reason] = []
     inputs: Inputs = msgspec.field(default_factory=Inputs)
-    signature: str | None = None
-    symbol: str | None = None  # its name in the binary, where that is not `kernel`
+    signature: Annotated[str | None, FromAttribute(names.SIGNATURE)] = None
+    # its name in the binary, where that is not `kernel`
+    symbol: Annotated[str | None, FromAttribute(names.SYMBOL)] = None
     call_site: CodeLine | None = None
-    command: list[str] = []
+    command: Annotated[list[str], FromAttribute(common.COMMAND)] = []
     versions: dict[str, str] = {}
-    gpu: str | None = None
-    paths: list[str] = []
-    overridden: list[str] = []
+    gpu: Annotated[str | None, FromAttribute(common.GPU)] = None
+    paths: Annotated[list[str], FromAttribute(names.PATHS)] = []
+    overridden: Annotated[list[str], FromAttribute(names.OVERRIDDEN)] = []
     passes_input: str | None = None  # digest of the IR before the first pass
     passes_timing: Literal["cpu", "wall"] | None = None
     passes_note: str | None = None  # why the passes are not verified, in words

@@ -1,8 +1,12 @@
 """Launches and autotuning."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+
+from triton_trace_collector.base.attributes import FromAttribute
+from triton_trace_proto.names import common
+from triton_trace_proto.names import launches as names
 
 Reading = Literal["exact", "held", "busy", "idle"]
 """How a GPU time was read, the best first. Version 0.1 stored `busy` and `idle`, from plain events."""
@@ -21,13 +25,13 @@ class LaunchArgument(msgspec.Struct, kw_only=True):
 
 
 class Launch(msgspec.Struct, kw_only=True):
-    index: int
+    index: Annotated[int, FromAttribute(names.INDEX)] = 0
     start_us: int
-    grid: list[int] = []
-    arguments: list[LaunchArgument] = []
+    grid: Annotated[list[int], FromAttribute(names.GRID)] = []
+    arguments: Annotated[list[LaunchArgument], FromAttribute(names.ARGUMENTS)] = []
     gpu_time_us: float | None = None
     reading: Reading | None = None
-    benchmark: bool = False
+    benchmark: Annotated[bool, FromAttribute(names.BENCHMARK)] = False
 
 
 class Bucket(msgspec.Struct, kw_only=True):
@@ -58,23 +62,23 @@ class LaunchWindow(msgspec.Struct, kw_only=True):
 
 
 class AutotuneConfig(msgspec.Struct, kw_only=True, gc=False):
-    index: int
-    config: dict[str, Any]
-    time_ms: float | None = None
-    failure: str | None = None
-    compile_id: str | None = None
+    index: Annotated[int, FromAttribute(names.CONFIG_INDEX)] = 0
+    config: Annotated[dict[str, Any], FromAttribute(names.CONFIG)] = {}
+    time_ms: Annotated[float | None, FromAttribute(names.CONFIG_TIME_MS)] = None
+    failure: Annotated[str | None, FromAttribute(names.CONFIG_FAILURE)] = None
+    compile_id: Annotated[str | None, FromAttribute(common.COMPILE_ID)] = None
 
 
 class Autotune(msgspec.Struct, kw_only=True):
     id: str
     kernel: str
-    tuner: str
-    key: str
+    tuner: Annotated[str, FromAttribute(names.TUNER)] = ""
+    key: Annotated[str, FromAttribute(names.KEY)] = ""
     job: str | None
     rank: int | None
     start_us: int
     duration_ms: float
-    configs: list[AutotuneConfig]
-    winner: int | None = None
-    margin: float | None = None
-    cached: bool = False
+    configs: list[AutotuneConfig] = []
+    winner: Annotated[int | None, FromAttribute(names.WINNER)] = None
+    margin: Annotated[float | None, FromAttribute(names.MARGIN)] = None
+    cached: Annotated[bool, FromAttribute(names.CACHED)] = False

@@ -1,15 +1,17 @@
 """What analyses may read. Every store gives the same answers through it."""
 
 from collections.abc import Collection
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from triton_trace_collector.model.compiles import Compile, CompileDetail, Inputs, PassesState, PendingRecipe, Status
-from triton_trace_collector.model.jobs import Drop, Job, Mark
+from triton_trace_collector.model.jobs import Drop, Event, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
 from triton_trace_proto.recipe import ReplayResult
+
+E = TypeVar("E", bound=Event)
 
 
 class CompileFilter(msgspec.Struct, kw_only=True, frozen=True):
@@ -66,6 +68,9 @@ class Reader(Protocol):
 
     def jobs(self) -> list[Job]:
         """Oldest first."""
+
+    def events(self, kind: type[E], job: str | None) -> list[E]:
+        """Return the events of one type in a job, or in all jobs, in any order."""
 
     def marks(self, job: str) -> list[Mark]: ...
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from triton_trace_collector.base.attributes import from_json
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
-from triton_trace_collector.store.attributes import from_json
 from triton_trace_collector.store.fact_payloads import TuningPart
 from triton_trace_collector.store.records import Fact
 

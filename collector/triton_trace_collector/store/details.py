@@ -2,22 +2,22 @@
 
 import functools
 from collections.abc import Callable, Collection, Container, Mapping
+from typing import Any
 
 import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
+from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.model.compiles import (
     CodeLine,
     Compile,
     CompileDetail,
     Error,
     Pass,
-    Resources,
     Stage,
     TorchOrigin,
 )
-from triton_trace_collector.model.launches import Launch, LaunchArgument
-from triton_trace_collector.store.attributes import Attributes
+from triton_trace_collector.model.launches import Launch
 from triton_trace_collector.store.fold import has_own_figures
 from triton_trace_collector.store.launch_times import reading_of
 from triton_trace_collector.store.spans import duration_ms, each_span, is_id, kind_of
@@ -26,6 +26,7 @@ from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches as launch_names
 from triton_trace_proto.recipe import ReplayResult
+from triton_trace_proto.resources import ATTRIBUTE_PREFIX, FIGURE_NAMES, Resources
 
 _VERSIONS = {
     "triton": common.TRITON_VERSION,
@@ -70,17 +71,13 @@ def describe(row: Compile, trace: CompileTrace, results: Mapping[str, ReplayResu
     inline, replayed = results.get(row.id), results.get(row.recipe or "")
     result = inline or replayed
     known, process = trace.attributes, trace.resource()
+    verified = replayed if has_own_figures(row) else None
     detail = CompileDetail(
         **msgspec.structs.asdict(row),
+        **Attributes(known | process).fields_of(CompileDetail),
         stages=_stages(trace),
-        resources=Resources(registers=row.registers, shared_bytes=row.shared_bytes),
-        signature=known.text(names.SIGNATURE),
-        symbol=known.text(names.SYMBOL),
-        command=process.array(common.COMMAND, str),
+        resources=_resources(row, trace, verified),
         versions={name: version for name, key in _VERSIONS.items() if (version := process.text(key))},
-        gpu=process.text(common.GPU),
-        paths=known.array(names.PATHS, str),
-        overridden=known.array(names.OVERRIDDEN, str),
         first_launches=sorted(map(_launch, trace.of(common.KIND_LAUNCH)), key=lambda one: (one.start_us, one.index)),
         torch=_torch_origin(trace),
     )
@@ -92,9 +89,8 @@ def describe(row: Compile, trace: CompileTrace, results: Mapping[str, ReplayResu
         _add_passes(detail, result)
     if inline is not None:
         _add_cause(detail, inline)
-    if replayed is not None and has_own_figures(row):
-        _add_figures(detail, replayed)
-        _add_cause(detail, replayed)
+    if verified is not None:
+        _add_cause(detail, verified)
     detail.passes_note = _passes_note(detail, known, result)
     return detail
 
@@ -141,13 +137,8 @@ def _error(row: Compile, trace: CompileTrace, stages: list[Stage]) -> Error:
         type=known.text(names.ERROR_TYPE) or "unknown",
         message=known.text(names.ERROR_MESSAGE) or span.status.message,
         stage=row.stage,
-        diagnostics=known.text(names.ERROR_DIAGNOSTICS),
-        file=known.text(names.ERROR_FILE),
-        line=known.count(names.ERROR_LINE),
         last_ir=next((s.ir for s in reversed(stages) if s.ir and s.name not in portable.BINARY_STAGES), None),
-        resource=known.text(names.RESOURCE_NAME),
-        required=known.count(names.RESOURCE_REQUIRED),
-        limit=known.count(names.RESOURCE_LIMIT),
+        **known.fields_of(Error),
     )
 
 
@@ -157,12 +148,17 @@ def _add_passes(detail: CompileDetail, result: ReplayResult) -> None:
         detail.passes_input, detail.passes_timing = result.input_ir, result.timing
 
 
-def _add_figures(detail: CompileDetail, result: ReplayResult) -> None:
-    detail.resources.spill_store_bytes = result.spill_store_bytes
-    detail.resources.spill_load_bytes = result.spill_load_bytes
-    detail.resources.warnings = [
-        portable.relocate_message(each, result.paths, detail.paths) for each in result.warnings
-    ]
+def _resources(row: Compile, trace: CompileTrace, replayed: ReplayResult | None) -> Resources:
+    """Merge the figures from replay with those that the job recorded on its spans, which take precedence."""
+    figures: dict[str, Any] = replayed.figures() if replayed else {}
+    for known in (*(Attributes.of(span.attributes) for span in trace.of(common.KIND_LOAD)), trace.attributes):
+        figures |= {name: value for name in FIGURE_NAMES if (value := known.count(ATTRIBUTE_PREFIX + name)) is not None}
+    figures |= {name: getattr(row, name) for name in FIGURE_NAMES if hasattr(row, name)}  # `show` must agree with `ls`
+    if replayed is None:
+        return Resources(**figures)
+    paths = trace.attributes.array(names.PATHS, str)
+    warnings = [portable.relocate_message(warning, replayed.paths, paths) for warning in replayed.warnings]
+    return Resources(**figures, warnings=warnings)
 
 
 def _add_cause(detail: CompileDetail, result: ReplayResult) -> None:
@@ -217,21 +213,14 @@ def _launch(span: Span) -> Launch:
     known = Attributes.of(span.attributes)
     time_ns = known.count(launch_names.GPU_TIME_NS)
     return Launch(
-        index=known.count(launch_names.INDEX) or 0,
         start_us=span.start_time_unix_nano // 1000,
-        grid=known.array(launch_names.GRID, int),
-        arguments=known.json(launch_names.ARGUMENTS, list[LaunchArgument]) or [],
         gpu_time_us=None if time_ns is None else time_ns / 1000,
         reading=None if time_ns is None else reading_of(known),
-        benchmark=known.flag(launch_names.BENCHMARK),
+        **known.fields_of(Launch),
     )
 
 
 def _torch_origin(trace: CompileTrace) -> TorchOrigin | None:
     known = Attributes.of(pair for span in [trace.root, *trace.of(common.KIND_ORIGIN)] for pair in span.attributes)
-    origin = TorchOrigin(
-        compile_id=known.text(names.TORCH_COMPILE_ID),
-        direction=known.text(names.TORCH_DIRECTION),
-        model_lines=known.json(names.MODEL_LINES, list[CodeLine]) or [],
-    )
+    origin = TorchOrigin(**known.fields_of(TorchOrigin))
     return None if origin == TorchOrigin() else origin

@@ -7,8 +7,8 @@ import operator
 from collections.abc import Collection
 from typing import get_args
 
+from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.model.launches import Bucket, LaunchTimes, Reading
-from triton_trace_collector.store.attributes import Attributes
 from triton_trace_collector.store.fact_payloads import FirstLaunch, Totals
 from triton_trace_proto import histogram
 from triton_trace_proto.names import launches as names

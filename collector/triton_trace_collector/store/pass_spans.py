@@ -6,9 +6,9 @@ import itertools
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
+from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.store import wire
-from triton_trace_collector.store.attributes import Attributes
 from triton_trace_collector.store.details import CompileTrace
 from triton_trace_collector.store.spans import each_span
 from triton_trace_proto import ids, timeline

@@ -12,15 +12,15 @@ import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, TracesData
 
 from triton_trace_collector.base import clock, limits, units
+from triton_trace_collector.base.attributes import Attributes, from_json
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model import paging
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
 from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
-from triton_trace_collector.model.reader import CompileFilter
+from triton_trace_collector.model.reader import CompileFilter, E
 from triton_trace_collector.store import fact_payloads, settings
 from triton_trace_collector.store.attachments import BLOB_PERIOD_US, Attachments
-from triton_trace_collector.store.attributes import Attributes, from_json
 from triton_trace_collector.store.autotunes import merged_autotunes
 from triton_trace_collector.store.details import CompileTrace, describe, missing_ir
 from triton_trace_collector.store.fold import Parts
@@ -172,8 +172,11 @@ class StoreReader:
                 job.imported = any(row.imported for row in self._index.compiles(CompileFilter(job=job.name)))
         return jobs
 
+    def events(self, kind: type[E], job: str | None) -> list[E]:
+        return self._listed(kind.STORED_AS, None if job is None else [job], kind)
+
     def marks(self, job: str) -> list[Mark]:
-        return sorted(self._listed("mark", [job], Mark), key=lambda mark: (mark.time_us, mark.process or "", mark.name))
+        return sorted(self.events(Mark, job), key=lambda mark: (mark.time_us, mark.process or "", mark.name))
 
     def autotunes(self, *, job: str | None = None, id: str | None = None) -> list[Autotune]:
         """`id` is that of an autotuning, or of a compile that took part in some."""
@@ -200,7 +203,7 @@ class StoreReader:
 
     def tracer_drops(self, job: str | None = None) -> list[Drop]:
         counts: Counter[tuple[str, str, str]] = Counter()
-        for drop in self._listed("drop", None if job is None else [job], Drop):
+        for drop in self.events(Drop, job):
             counts[drop.job or "", drop.what, drop.reason] += drop.count
         return [
             Drop(what=what, reason=reason, count=count, job=name or None)

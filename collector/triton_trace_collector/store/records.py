@@ -6,8 +6,9 @@ from typing import Literal
 import msgspec
 
 from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.jobs import EventKind
 
-FactKind = Literal["compile", "inputs", "outcome", "user", "result", "origin", "window", "autotune", "mark", "drop"]
+FactKind = Literal["compile", "inputs", "outcome", "user", "result", "origin", "window", "autotune"] | EventKind
 
 
 class Chunk(msgspec.Struct, gc=False):

@@ -10,9 +10,9 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status, TracesData
 
 from triton_trace_collector.base import limits
+from triton_trace_collector.base.attributes import python_value
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.store import terms, wire
-from triton_trace_collector.store.attributes import plain
 from triton_trace_collector.store.records import ChunkQuery
 from triton_trace_collector.store.spans import service_of
 from triton_trace_proto.names import common
@@ -100,7 +100,9 @@ class TraceSearch(msgspec.Struct, kw_only=True):
             scope.scope.attributes,
             *(e.attributes for e in span.events),
         ):
-            found.update(p.key for p in pairs if p.key in self.tags and reads_as(plain(p.value), self.tags[p.key]))
+            found.update(
+                p.key for p in pairs if p.key in self.tags and reads_as(python_value(p.value), self.tags[p.key])
+            )
         return len(found) == len(self.tags)
 
 

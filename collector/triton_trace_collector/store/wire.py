@@ -13,7 +13,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
-from triton_trace_collector.store.attributes import Attributes, plain
+from triton_trace_collector.base.attributes import Attributes, python_value
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -106,7 +106,7 @@ def _decode(raw: bytes) -> tuple[str, Any]:
     texts, numbers = elements.texts, elements.numbers
     if bool(texts) != bool(numbers) and not UnknownFieldSet(elements):
         return pair.key, (texts or numbers)[:]
-    return pair.key, plain(KeyValue.FromString(raw).value)
+    return pair.key, python_value(KeyValue.FromString(raw).value)
 
 
 decode_pair = Memo(_decode, len).__getitem__

@@ -1,17 +1,16 @@
 """OTLP spans in Jaeger's model, mapped as the OpenTelemetry specification maps them for formats other than OTLP."""
 
 import functools
-import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from triton_trace_collector.base.attributes import tag_value
 from triton_trace_collector.store import wire
-from triton_trace_collector.store.attributes import plain
 from triton_trace_collector.store.search import SPAN_KINDS, STATUS_CODES
 from triton_trace_collector.store.spans import service_of
 from triton_trace_proto.names import common
@@ -101,15 +100,6 @@ class Converter(Generic[T]):
                 made.logs = [*map(_log, span.events)]
                 made.tags += map(encode, _seldom_tags(span))
             yield made
-
-
-def tag_value(value: AnyValue) -> Value:
-    kind = value.WhichOneof("value")
-    if kind in ("array_value", "kvlist_value"):
-        return msgspec.json.encode(plain(value)).decode()
-    scalar: Value = getattr(value, kind) if kind else ""
-    # One NaN makes Jaeger fail to encode the whole reply as JSON.
-    return str(scalar) if isinstance(scalar, float) and not math.isfinite(scalar) else scalar
 
 
 def _is_whole(link: tuple[bytes, bytes]) -> bool:

@@ -6,9 +6,9 @@ import grpc
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from triton_trace_collector.base import otlp_limits
+from triton_trace_collector.base.attributes import tag_value
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.server.jaeger import catalog, storage
-from triton_trace_collector.server.jaeger.spans import tag_value
 from triton_trace_proto.jaeger import storage_v2_pb2 as v2
 
 
