@@ -8,7 +8,7 @@ from tests.support.stored import *  # noqa: F403
 from tests.support.stored import SECOND, rows, send, spans_in
 from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.errors import NotFoundError
-from triton_trace_collector.queries import browsing
+from triton_trace_collector.queries import records
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -61,17 +61,17 @@ def test_another_rank_gets_the_passes_and_the_error_in_its_own_paths(collector):
     assert (detail.error.type, detail.error.pass_name) == ("Trouble", "tritongpu-coalesce")
     assert detail.error.diagnostics == "/home/train-1/model.py:1: no"
     assert detail.error.last_ir == detail.passes[1].ir
-    assert browsing.ir(collector.reader, other.id, pass_index=1) == spans.ir_text(
+    assert records.ir(collector.reader, other.id, pass_index=1) == spans.ir_text(
         "k", 0, "pass canonicalize", second.folder
     )
-    assert browsing.ir(collector.reader, other.id) == other.stages["ttir"]
+    assert records.ir(collector.reader, other.id) == other.stages["ttir"]
     for asked, message in [
         ({"pass_index": 2}, "left no IR"),
         ({"pass_index": -1}, "0 to 2"),
         ({"stage": "ptx"}, "ttir"),
     ]:
         with pytest.raises(NotFoundError, match=message):
-            browsing.ir(collector.reader, other.id, **asked)
+            records.ir(collector.reader, other.id, **asked)
     assert collector.reader.compile_with(ids.digest(other.stages["ttir"])) == other.id
     assert collector.reader.detail(collector.reader.compile_with(detail.passes[0].ir)).rank == 0
     assert collector.reader.compile_with("0" * 64) is None

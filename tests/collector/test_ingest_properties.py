@@ -23,7 +23,7 @@ from tests.support.stored import everything, opened, rows, send
 from triton_trace_collector.base.attributes import python_value
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.ingest import otlp_json
-from triton_trace_collector.queries import browsing
+from triton_trace_collector.queries import records
 from triton_trace_collector.store import wire
 from triton_trace_collector.store.search import TraceSearch
 from triton_trace_collector.store.spans import each_span
@@ -54,7 +54,7 @@ def read_all(collector):
     state = everything(collector)
     msgspec.json.encode([state["details"], state["jobs"], state["autotunes"], state["windows"]])
     for row in rows(collector):
-        for ask in (browsing.show, browsing.ir, lambda reader, id: browsing.ir(reader, id, pass_index=0)):
+        for ask in (records.show, records.ir, lambda reader, id: records.ir(reader, id, pass_index=0)):
             with contextlib.suppress(TraceError):
                 ask(collector.reader, row.id)
         collector.reader.spans(row.id)
