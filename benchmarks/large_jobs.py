@@ -17,6 +17,7 @@ JOB = """
 import sys, time, triton_trace
 from tests.support import kernels
 from triton_trace import runtime
+from triton_trace.hooks.compiles import compiles_of
 from triton_trace.spool.starter import SidecarStarter
 
 SidecarStarter.start = lambda self: False
@@ -28,7 +29,7 @@ triton_trace.enable(max_disk="20GB")
 for index in range(count):
     ir = {stage: text + f"// {index}\\n" if isinstance(text, str) else text for stage, text in kernel.asm.items()}
     ir["ttgir"] += padding
-    runtime.current().compiles.record_cached(
+    compiles_of(runtime.current()).record_cached(
         hash=f"{index:064x}", metadata=kernel.metadata._asdict(), ir=ir, source=kernel.src, layer="memory"
     )
 """

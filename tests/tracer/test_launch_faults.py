@@ -43,7 +43,7 @@ def fail_at(code, error):
             raise error
     sys.setprofile(lambda frame, event, argument: trace(frame, event, argument) if event == "call" else None)
 
-guard.fault = lambda place, error: None
+guard.report_internal_error = lambda place, error: None
 expected, wrong, hits = work(), [], []
 for code in dict.fromkeys(places()):
     triton_trace.enable(job=code.co_name)

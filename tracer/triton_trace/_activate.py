@@ -1,4 +1,4 @@
-"""Imported by triton_trace.pth at interpreter start. Until Triton is imported it does next to nothing."""
+"""Imported by triton_trace.pth at interpreter start. It arranges for tracing to begin when Triton is imported."""
 
 import atexit
 import contextlib
@@ -13,22 +13,21 @@ _PREFIXES = ("TRITON_TRACE_", "_TRITON_TRACE_", "OTEL_")
 
 
 @guarded
-def _start(at_start: dict[str, str]) -> None:
+def _enable_with(startup_variables: dict[str, str]) -> None:
     from triton_trace import runtime
 
     # A test suite may first import Triton while it has swapped the environment for another.
     was_swapped = not any(name.startswith("TRITON_TRACE_") for name in os.environ)
-    lent = {name: value for name, value in at_start.items() if was_swapped and name not in os.environ}
-    os.environ.update(lent)
+    restored = {name: value for name, value in startup_variables.items() if was_swapped and name not in os.environ}
+    os.environ.update(restored)
     try:
         runtime.enable_from_environment()
     finally:
-        for name in lent:
+        for name in restored:
             os.environ.pop(name, None)
 
 
-def _warn_later(message: str) -> None:
-    """Processes that never import Triton have nothing to be warned of."""
+def _warn_when_triton_is_imported(message: str) -> None:
     imports.when_imported("triton", lambda _: warn(message))
 
 
@@ -54,7 +53,7 @@ def _activate() -> bool:
     try:
         wanted = values.switch(os.environ.get("TRITON_TRACE_ENABLE") or "0")
     except ValueError as error:
-        _warn_later(f"TRITON_TRACE_ENABLE {error}; tracing is off")
+        _warn_when_triton_is_imported(f"TRITON_TRACE_ENABLE {error}; tracing is off")
         return False
     if target := os.environ.get("TRITON_TRACE_TARGET"):
         from triton_trace import nogpu
@@ -62,7 +61,7 @@ def _activate() -> bool:
         try:
             nogpu.activate(target)
         except nogpu.TargetError as error:
-            _warn_later(f"TRITON_TRACE_TARGET is ignored: {error}")
+            _warn_when_triton_is_imported(f"TRITON_TRACE_TARGET is ignored: {error}")
     if wanted:
         identity.share_job(os.environ)
         atexit.register(_exit)  # registered first, so it runs after the job's own handlers, which may launch kernels
@@ -72,7 +71,7 @@ def _activate() -> bool:
         if os.environ.get("TRITON_TRACE_GPU_FAULTS"):
             _enable_core_dumps()
         ours = {name: os.environ[name] for name in os.environ if name.startswith(_PREFIXES)}
-        imports.when_imported("triton", lambda _: _start(ours))
+        imports.when_imported("triton", lambda _: _enable_with(ours))
     return wanted
 
 

@@ -8,19 +8,17 @@ import threading
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triton_trace import runtime
 from triton_trace.base import guard
+from triton_trace.hooks.compiles.open_compile import OpenCompile
 from triton_trace_proto.names import compiles as names
-
-if TYPE_CHECKING:
-    from triton_trace.hooks.open_compile import OpenCompile
 
 
 @dataclass(frozen=True)
 class CompileFailure:
-    """Not the exception itself, which would keep the compiler's frames and modules alive as long as the event."""
+    """Why a compile failed. It does not hold the exception, which would keep the compiler's frames alive."""
 
     type: str
     message: str
@@ -51,16 +49,16 @@ Callback = Callable[[CompileEvent], object]
 
 
 class Subscription:
-    """Call it, or leave its `with` block, to stop the callbacks."""
+    """A registered on_compile callback. Call it, or leave its `with` block, to stop the callbacks."""
 
     def __init__(self, callback: Callback) -> None:
         self.callback = callback
-        self._failures: set[type] = set()
+        self._error_types: set[type] = set()
         self._thread = threading.local()
-        self._remove: Callable[[], None] | None = runtime.observe(self._deliver)
+        self._remove: Callable[[], None] | None = runtime.add_compile_listener(self._deliver)
 
     def __call__(self, event: CompileEvent | None = None) -> Any:
-        """With an event it calls the callback, so that a decorated function can still be called."""
+        """Removes the callback. With an event it calls the callback, so that a decorated function still works."""
         return self.remove() if event is None else self.callback(event)
 
     def remove(self) -> None:
@@ -77,7 +75,7 @@ class Subscription:
     def _deliver(self, compile: OpenCompile) -> None:
         if getattr(self._thread, "inside", False):  # a callback that compiles would call itself without end
             return
-        if compile.attributes.get(names.CACHE_LAYER) == "memory":  # tracing has caught up with an earlier compile
+        if compile.attributes.get(names.CACHE_LAYER) == "memory":  # compiled before tracing began, and recorded late
             return
         event = _event(compile)
         self._thread.inside = True
@@ -86,16 +84,16 @@ class Subscription:
         except Exception as error:
             if guard.is_from_signal_handler(error):
                 raise
-            self._report(event, error)
+            self._print_error(event, error)
         finally:
             self._thread.inside = False
 
-    def _report(self, event: CompileEvent, error: Exception) -> None:
-        """Not a warning, which `-W error` would turn into a failed compile."""
+    def _print_error(self, event: CompileEvent, error: Exception) -> None:
+        """Prints a callback's exception to stderr. It is no warning, which `-W error` would turn into a failure."""
         name = getattr(self.callback, "__qualname__", type(self.callback).__name__)
         frames = error.__traceback__ and error.__traceback__.tb_next
-        first = type(error) not in self._failures
-        self._failures.add(type(error))
+        first = type(error) not in self._error_types
+        self._error_types.add(type(error))
         lines = traceback.format_exception(type(error), error, frames if first else None, chain=first)
         with contextlib.suppress(Exception):  # stderr may be closed, or None
             sys.stderr.write(

@@ -9,12 +9,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 from triton_trace import hooks
 from triton_trace.base import clock, guard
 from triton_trace.base.guard import guarded
 from triton_trace.base.settings import PREFIX, Settings, misspelled_variables
+from triton_trace.hooks.compiles import compiles_of
+from triton_trace.hooks.compiles.open_compile import OpenCompile
 from triton_trace.journal import Span
 from triton_trace.recording import identity
 from triton_trace.recording.tracer import Tracer
@@ -22,10 +23,7 @@ from triton_trace.spool.destination import otel_is_disabled
 from triton_trace_proto import folder, ids, quantities
 from triton_trace_proto.names import common
 
-if TYPE_CHECKING:
-    from triton_trace.hooks.open_compile import OpenCompile
-
-    Listener = Callable[[OpenCompile], object]
+Listener = Callable[[OpenCompile], object]
 
 
 class _State:
@@ -33,9 +31,9 @@ class _State:
     tracer: Tracer | None = None
     keywords: Mapping[str, object] = {}
     listeners: tuple[Listener, ...] = ()
-    recorders: dict[str, Tracer] = {}  # noqa: RUF012  # the latest of each spool, closed or not
-    declined = False  # disable() came before the import of Triton that TRITON_TRACE_ENABLE waits for
-    waited = False
+    by_spool: dict[str, Tracer] = {}  # noqa: RUF012  # the last that recorded to each spool
+    was_disabled = False  # disable() came before the import of Triton that TRITON_TRACE_ENABLE waits for
+    has_run_at_exit = False
 
 
 def enable(**settings: object) -> None:
@@ -47,7 +45,7 @@ def enable(**settings: object) -> None:
     with _State.lock:
         keywords = {**_State.keywords, **settings}
         chosen, problems = Settings.lenient(keywords)
-        _State.keywords, _State.declined = keywords, False
+        _State.keywords, _State.was_disabled = keywords, False
         guard.configure(chosen.dir, debugging=chosen.debug)
         _enable(chosen, problems)
 
@@ -55,9 +53,9 @@ def enable(**settings: object) -> None:
 def disable() -> None:
     """Stops tracing, and restores all that enable() replaced. What was recorded is still delivered."""
     with _State.lock:
-        _State.keywords, _State.declined = {}, True
-        if _recorder() is not None:
-            _switch(None)
+        _State.keywords, _State.was_disabled = {}, True
+        if _recording_tracer() is not None:
+            _replace_tracer(None)
 
 
 def flush(timeout: float | str | None = None) -> bool:
@@ -77,15 +75,15 @@ def mark(name: str) -> None:
     _mark(name)
 
 
-def observe(listener: Listener) -> Callable[[], None]:
-    """Calls `listener` with each compile that ends, whether tracing is on or not. Returns a remover."""
+def add_compile_listener(listener: Listener) -> Callable[[], None]:
+    """Calls `listener` with each compile that ends, even with tracing off. Returns a function that removes it."""
 
     def update(listeners: tuple[Listener, ...]) -> None:
         _State.listeners = listeners
         if _State.tracer is not None and (_State.tracer.recording or listeners):
-            _State.tracer.compiles.listeners = listeners
+            compiles_of(_State.tracer).listeners = listeners
         else:
-            _switch(None)
+            _replace_tracer(None)
 
     def remove() -> None:
         with _State.lock:
@@ -101,20 +99,22 @@ def current() -> Tracer | None:
 
 
 def enable_from_environment() -> None:
-    if not _State.declined and _recorder() is None:
+    """Enables tracing for TRITON_TRACE_ENABLE, unless the job has called enable() or disable() itself."""
+    if not _State.was_disabled and _recording_tracer() is None:
         enable()
 
 
 @guarded
 def at_exit() -> None:
-    if not _State.waited:
-        _State.waited = True
-        for tracer in list(_State.recorders.values()):
+    """Writes the last records and waits for their delivery, once per process."""
+    if not _State.has_run_at_exit:
+        _State.has_run_at_exit = True
+        for tracer in list(_State.by_spool.values()):
             tracer.end()
             tracer.wait_for_delivery()
 
 
-def _recorder() -> Tracer | None:
+def _recording_tracer() -> Tracer | None:
     return _State.tracer if _State.tracer is not None and _State.tracer.recording else None
 
 
@@ -124,19 +124,19 @@ def _is_enabled_by_variable() -> bool:
 
 @guarded
 def _enable(settings: Settings, problems: list[str]) -> None:
-    tracer = _recorder()
+    tracer = _recording_tracer()
     if otel_is_disabled() or (tracer is not None and tracer.settings == settings):
         return
     if problems := problems + misspelled_variables():
         guard.warn("; ".join(problems) + ". Tracing goes on with the default.")
     if sys.modules.get("triton") is None and importlib.util.find_spec("triton") is None:
         guard.warn("Triton is not installed, so there is nothing to trace: run `pip install triton`.")
-    _switch(settings)
+    _replace_tracer(settings)
     guard.debug(f"tracing with {settings}")
 
 
 @guarded
-def _switch(settings: Settings | None) -> None:
+def _replace_tracer(settings: Settings | None) -> None:
     """Replaces the tracer: by one that records, by one that only serves listeners, or by none."""
     previous, _State.tracer = _State.tracer, None
     if previous is not None:
@@ -145,25 +145,26 @@ def _switch(settings: Settings | None) -> None:
         return
     inherited_job = identity.is_job_shared()
     if settings is not None:
-        identity.share_job(os.environ, next((each.made_job for each in _State.recorders.values()), None))
+        identity.share_job(os.environ, next((each.generated_job for each in _State.by_spool.values()), None))
     tracer = Tracer(settings or Settings(folder.default_folder()), recording=settings is not None)
-    tracer.compiles.listeners = _State.listeners
+    compiles_of(tracer).listeners = _State.listeners
     _State.tracer = tracer
     if settings is not None:
         if not inherited_job:
             tracer.patches.on_undo(identity.unshare_job)
-        _export(tracer)
+        _export_settings(tracer)
         # With TRITON_TRACE_ENABLE there is a handler already, which runs later than this one would.
-        if not _is_enabled_by_variable() and not _State.recorders:
+        if not _is_enabled_by_variable() and not _State.by_spool:
             atexit.register(at_exit)
-        if earlier := _State.recorders.get(tracer.spool.path):
-            tracer.continue_from(earlier)
-        _State.recorders[tracer.spool.path] = tracer
+        if earlier := _State.by_spool.get(tracer.spool.path):
+            tracer.has_journaled = earlier.has_journaled
+            compiles_of(tracer).continue_from(compiles_of(earlier))
+        _State.by_spool[tracer.spool.path] = tracer
     hooks.install(tracer)
 
 
-def _export(tracer: Tracer) -> None:
-    """Children that are spawned, not forked, learn of enable() through the environment."""
+def _export_settings(tracer: Tracer) -> None:
+    """Puts the settings into the environment, so that spawned child processes trace too."""
     variables = tracer.settings.as_environment()
     for name, value in _State.keywords.items():
         if value is not None:
@@ -179,7 +180,7 @@ def _flush(timeout: float | None) -> bool:
         enable_from_environment()
     deadline = None if timeout is None else time.monotonic() + timeout
     delivered = True
-    for tracer in list(_State.recorders.values()):
+    for tracer in list(_State.by_spool.values()):
         delivered &= tracer.flush(None if deadline is None else max(deadline - time.monotonic(), 0.0))
     return delivered
 
@@ -188,7 +189,7 @@ def _flush(timeout: float | None) -> bool:
 def _mark(name: str) -> None:
     if _is_enabled_by_variable():  # Triton may not have been imported yet
         enable_from_environment()
-    if (tracer := _recorder()) is not None:
+    if (tracer := _recording_tracer()) is not None:
         trace, now = ids.new_trace_id(), clock.now_ns()
         attributes = {common.KIND: common.KIND_MARK, common.MARK_NAME: str(name)}
         tracer.record_spans([Span(f"mark {name}", trace, ids.span_id(trace), None, now, now, attributes)])
@@ -196,8 +197,8 @@ def _mark(name: str) -> None:
 
 @guarded
 def _after_fork() -> None:
-    _State.lock, _State.waited = threading.RLock(), False
-    _State.recorders = {path: each for path, each in _State.recorders.items() if not each.closed}
+    _State.lock, _State.has_run_at_exit = threading.RLock(), False
+    _State.by_spool = {path: each for path, each in _State.by_spool.items() if not each.closed}
     if _State.tracer is not None:
         _State.tracer.after_fork()
 

@@ -1,4 +1,4 @@
-"""The time of day as of this process's start, advanced by a clock that never steps, so no duration is negative."""
+"""A wall clock that is read once at start and then advances monotonically, so that no duration is negative."""
 
 import time
 

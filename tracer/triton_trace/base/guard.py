@@ -1,4 +1,4 @@
-"""Keeps the tracer's own errors away from the job."""
+"""Catches the tracer's internal errors, so that they never reach the job, and prints the tracer's warnings."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
 
 
 def call(callback: Callable[..., object], *args: object) -> None:
-    """Calls back under a guard of its own, so that the callbacks after it still run."""
+    """Calls `callback(*args)` as a guarded function, so that its error does not stop the caller."""
     guarded(callback)(*args)
 
 
@@ -64,7 +64,10 @@ def place_of(function: Callable[..., object]) -> str:
 
 
 def is_from_signal_handler(error: BaseException) -> bool:
-    """A job's handler runs wherever its signal finds it. It is known by its arguments, a number and that frame."""
+    """Returns whether the job's own signal handler raised `error` while it was interrupting our code.
+
+    A handler's frame is recognized by its arguments: a signal number, then the frame that it interrupted.
+    """
     entry = error.__traceback__
     while entry is not None and entry.tb_next is not None:
         interrupted, entry = entry.tb_frame, entry.tb_next
@@ -78,12 +81,8 @@ def is_from_signal_handler(error: BaseException) -> bool:
     return False
 
 
-def fault(place: str, error: BaseException) -> None:
-    report_internal_error(place, error)
-
-
 def report_internal_error(place: str, error: BaseException) -> None:
-    """Reports an error that was kept from the job: one warning per process, and one entry per place in faults.log."""
+    """Reports an error in the tracer: one warning per process, and one entry per place in faults.log."""
     _State.incomplete = True
     with contextlib.suppress(Exception):
         if place in _State.logged:
@@ -95,42 +94,58 @@ def report_internal_error(place: str, error: BaseException) -> None:
         debug(f"internal error in {place}\n{details}")
         summary = f"{type(error).__name__}: {error}".splitlines()[0]
         warn(f"tracing is incomplete ({summary}). The job is not affected; `triton-trace doctor` says more.")
-        _log(f"{time.strftime('%Y-%m-%d %H:%M:%S')} pid {os.getpid()} {place}: {summary}\n{details}\n")
+        _append_to_log(f"{time.strftime('%Y-%m-%d %H:%M:%S')} pid {os.getpid()} {place}: {summary}\n{details}\n")
 
 
 def warn(message: str) -> None:
-    """The first warning of a process and its forks is the only one."""
+    """Prints a warning, unless this process or one of its forks has printed one already."""
     if _State.warned[0]:
         debug(message)
     else:
         _State.warned[0] = 1
-        _say(message)
+        _print(message)
 
 
 def debug(message: str) -> None:
     if _State.debug:
-        _say(f"[{os.getpid()}] {message}")
+        _print(f"[{os.getpid()}] {message}")
 
 
 def unsupported(what: str) -> None:
-    """Notes something that cannot be traced on this version of Triton or torch."""
+    """Notes something that cannot be traced on this version of Triton or torch, for `warn_of_unsupported`."""
     _State.unsupported += (what,)
     _State.incomplete = True
 
 
 def is_incomplete() -> bool:
-    """Whether a hook has failed or does not fit, so that something may have gone unseen."""
+    """Returns whether a hook has failed or is unsupported, so that something may not have been recorded."""
     return _State.incomplete
 
 
-def warn_of_unsupported(versions: str) -> None:
+def warn_of_unsupported(package: str) -> None:
+    """Warns of all that `unsupported` has noted, and names the installed version of the package that is the cause."""
     missing, _State.unsupported = _State.unsupported, ()
     if missing:
-        warn(f"with {versions}, these are not traced: {', '.join(missing)}. The rest is; try a newer triton-trace.")
+        version = getattr(sys.modules.get(package), "__version__", "of unknown version")
+        installed = f"{'Triton' if package == 'triton' else package} {version}"
+        warn(f"with {installed}, these are not traced: {', '.join(missing)}. The rest is; try a newer triton-trace.")
+
+
+def transparent(wrapper: Callable[P, R]) -> Callable[P, R]:
+    """Makes a wrapper of the job's code leave none of the tracer's frames in the tracebacks that pass through it."""
+
+    def call_wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return wrapper(*args, **kwargs)
+        except BaseException as error:
+            hide_frames(error)
+            raise
+
+    return call_wrapper
 
 
 def hide_frames(error: BaseException) -> None:
-    """Takes our frames out of a passing exception, so that the job prints the traceback that it would untraced."""
+    """Removes the tracer's frames from an exception's traceback. Only launch paths call this; see `transparent`."""
     kept = []
     entry = error.__traceback__
     while entry is not None:
@@ -141,15 +156,15 @@ def hide_frames(error: BaseException) -> None:
         outer.tb_next = inner
     error.__traceback__ = kept[0] if kept else None
     if sys.version_info < (3, 11) and sys.exc_info()[1] is error:
-        _set_handled(error)
+        _set_exc_info(error)
 
 
 def is_ours(filename: str) -> bool:
     return filename.startswith(PACKAGE_FOLDER)
 
 
-def _set_handled(error: BaseException) -> None:
-    """Python 3.10's bare `raise` takes the traceback from sys.exc_info(), not from the exception."""
+def _set_exc_info(error: BaseException) -> None:
+    """Updates sys.exc_info(), from which a bare `raise` takes the traceback in Python 3.10."""
     import ctypes
 
     parts = [ctypes.py_object(part) for part in (type(error), error, error.__traceback__)]
@@ -158,13 +173,13 @@ def _set_handled(error: BaseException) -> None:
     ctypes.pythonapi["PyErr_SetExcInfo"](*parts)
 
 
-def _say(message: str) -> None:
+def _print(message: str) -> None:
     with contextlib.suppress(Exception):  # stderr may be closed, or None
         sys.stderr.write(f"triton_trace: {message}\n")
         sys.stderr.flush()
 
 
-def _log(entry: str) -> None:
+def _append_to_log(entry: str) -> None:
     if _State.folder is None:
         return
     folder.prepare(_State.folder)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _thread
 import sys
 
-from triton_trace.base.guard import call, hide_frames
+from triton_trace.base.guard import call, transparent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     Callback = Callable[[ModuleType], object]
 
 _waiting: dict[str, list[Callback]] = {}
-_ran: set[str] = set()  # modules whose code has run to its end, though importlib may still hold them as loading
+_executed: set[str] = set()  # modules whose code has run to its end, though importlib may still hold them as loading
 
 
 def when_imported(name: str, callback: Callback) -> Callable[[], None]:
     """Calls `callback(module)` now or after the module's import, guarded. Returns a function that cancels the wait."""
     module = sys.modules.get(name)
-    if module is not None and (name in _ran or not _watch_end_of_loading(module)):
+    if module is not None and (name in _executed or not _watch_if_loading(module)):
         call(callback, module)
         return lambda: None
     _waiting.setdefault(name, []).append(callback)
@@ -40,8 +40,8 @@ def when_imported(name: str, callback: Callback) -> Callable[[], None]:
     return cancel
 
 
-def _watch_end_of_loading(module: ModuleType) -> bool:
-    """False for a module that is loaded. One may be half way: it can be the one whose import brings in Triton."""
+def _watch_if_loading(module: ModuleType) -> bool:
+    """If `module` is still being imported, arranges for its callbacks to run at the end, and returns True."""
     spec = getattr(module, "__spec__", None)
     if spec is None or not getattr(spec, "_initializing", False):
         return False
@@ -52,21 +52,21 @@ def _watch_end_of_loading(module: ModuleType) -> bool:
         if name == "_initializing" and not value:  # importlib's last step
             plain.__setattr__(spec, "__class__", plain)
             if spec.name in sys.modules:
-                _loaded(spec.name, module)
+                _run_callbacks(spec.name, module)
 
     if plain.__module__ != __name__:
         spec.__class__ = type(plain.__name__, (plain,), {"__setattr__": set_attribute, "__module__": __name__})
     return True
 
 
-def _loaded(name: str, module: ModuleType) -> None:
-    _ran.add(name)
+def _run_callbacks(name: str, module: ModuleType) -> None:
+    _executed.add(name)
     for callback in _waiting.pop(name, ()):
         call(callback, sys.modules.get(name, module))
 
 
 class _Loader:
-    """Stands in for a module's loader until the module runs."""
+    """Wraps a module's loader, to run the callbacks after the module's code."""
 
     def __init__(self, spec: ModuleSpec) -> None:
         self._spec: Any = spec
@@ -75,18 +75,17 @@ class _Loader:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
 
+    @transparent
     def exec_module(self, module: ModuleType) -> None:
         if self._spec.loader is self:
             module.__loader__ = self._spec.loader = self._loader
-        try:
-            self._loader.exec_module(module)
-        except BaseException as error:
-            hide_frames(error)
-            raise
-        _loaded(self._spec.name, module)
+        self._loader.exec_module(module)
+        _run_callbacks(self._spec.name, module)
 
 
 class _Finder:
+    """An import finder that gives the awaited modules a _Loader."""
+
     def __init__(self) -> None:
         # Other import hooks ask all finders again, this one included.
         self._asking: set[tuple[int, str]] = set()

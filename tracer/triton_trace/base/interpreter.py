@@ -1,4 +1,4 @@
-"""What starts this Python again, for replay or the sidecar. The job imports this, so it needs no library."""
+"""How to start the job's Python again, for replay or the sidecar."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ _VARIABLES = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE")
 
 
 def executable() -> str:
-    """This Python as a program. In a server that embeds it, sys.executable is the server, or empty."""
+    """Returns the path of this Python. In a server that embeds Python, sys.executable is the server, or empty."""
     if os.path.basename(sys.executable or "").startswith("python"):
         return sys.executable
     return os.path.join(sys.exec_prefix, "bin", f"python{sys.version_info.major}.{sys.version_info.minor}")

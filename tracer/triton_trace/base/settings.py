@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from triton_trace.base import values
 from triton_trace_proto import endpoints, folder, quantities
@@ -41,9 +41,9 @@ class Settings(NamedTuple):
     endpoint: str | None = None
     token: str | None = None
     job: str | None = None
-    passes: str = "replay"
-    timing: str = "sampled"
-    gpu_faults: str = "launches"
+    passes: Literal["replay", "inline", "off"] = "replay"
+    timing: Literal["sampled", "count", "exact", "off"] = "sampled"
+    gpu_faults: Literal["launches", "dump", "off"] = "launches"
     kernels: tuple[str, ...] = ()
     inline_ir: int = 0
     exit_wait: float = 5.0
@@ -53,7 +53,7 @@ class Settings(NamedTuple):
 
     @classmethod
     def from_environment(cls, **keywords: object) -> Settings:
-        """The variables, overridden by keywords that are not None. Raises SettingsError for a bad value of either."""
+        """Reads the variables, overridden by keywords that are not None. Raises SettingsError for a bad value."""
         settings, problems = cls.lenient(keywords)
         if problems:
             raise SettingsError(problems[0])
@@ -61,7 +61,7 @@ class Settings(NamedTuple):
 
     @classmethod
     def lenient(cls, keywords: Mapping[str, object]) -> tuple[Settings, list[str]]:
-        """The same, but a bad variable is reported and has its default. A bad keyword still raises."""
+        """Like `from_environment`, but a bad variable gets its default, and a message in the returned list."""
         parsed: dict[str, Any] = {}
         for name, value in keywords.items():
             if name not in _PARSERS:
@@ -83,7 +83,7 @@ class Settings(NamedTuple):
         return {PREFIX + name.upper(): _as_text(value) for name, value in zip(self._fields, self, strict=True)}
 
     def traces(self, kernel: str) -> bool:
-        """Whether KERNELS lets this kernel through: it matches no `!glob`, and a plain one if there is any."""
+        """Returns whether KERNELS selects this kernel: it matches no `!glob`, and a plain glob if there is any."""
         if not self.kernels:
             return True
         excluded = [glob[1:] for glob in self.kernels if glob[0] in "!-"]

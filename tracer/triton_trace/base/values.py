@@ -1,4 +1,4 @@
-"""Reads settings as people type them. Each error completes the sentence "<the setting> …"."""
+"""Parses the values of settings. Each error message completes the sentence "<the setting> …"."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ _OFF = ("0", "false", "no", "off", "n", "f")
 
 
 def switch(text: str) -> bool:
+    """Parses an on/off value, such as 1, true or no."""
     word = text.strip().lower()
     if word not in _ON + _OFF:
         raise ValueError(f"is {text!r}, but must be 1 or 0 (or true, false, yes, no, on, off)")
@@ -16,7 +17,7 @@ def switch(text: str) -> bool:
 
 
 def choice(text: str, *words: str) -> str:
-    """One of `words`. "On" in any spelling means the first, and "off" in any spelling means off."""
+    """Parses one of `words`. Any spelling of on means the first word, and any spelling of off means `off`."""
     word = text.strip().lower()
     word = words[0] if word in _ON else "off" if word in _OFF else word
     if word not in words:
@@ -40,7 +41,7 @@ def token(text: str) -> str:
 
 
 def pairs(text: str) -> dict[str, str]:
-    """OpenTelemetry's `key=value,key=value` lists, whose values are percent-encoded."""
+    """Parses OpenTelemetry's `key=value,key=value` lists, whose values are percent-encoded."""
     from urllib.parse import unquote
 
     split = (item.partition("=") for item in text.split(","))

@@ -1,24 +1,28 @@
-"""Hooks run inside the job: standard library only, a module per thing hooked, each with `install(tracer)`.
+"""The hooks: one module or package for each thing that is hooked, with a function `install(tracer)`.
 
-enable() imports them, so they leave out what is slow to define: dataclasses, and patterns that may go unused.
+They run inside the job, so they use only the standard library. enable() imports them, so they avoid what is slow to
+define, such as dataclasses and compiled patterns.
 """
 
 from __future__ import annotations
 
 import importlib
-import sys
 from typing import TYPE_CHECKING
 
 from triton_trace.base import guard
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # core_dumps is imported at interpreter start, which must stay quick
     from triton_trace.recording.tracer import Tracer
 
-# By the module whose import they wait for. on_compile needs the first group; tracing needs both.
-_COMPILE_HOOKS = {"triton": ("compiler", "options", "async_compile"), "jax_triton": ("jax",)}
+# Hook modules, by the module whose import they wait for. on_compile needs the first group; tracing needs both.
+_COMPILE_HOOKS = {
+    "triton": ("compiles.triton_compile", "compiles.refused_options", "compiles.async_compile"),
+    "jax_triton": ("jax",),
+}
 _RECORDING_HOOKS = {
-    "triton": ("loads", "launches", "autotune", "inductor", "inline"),
+    "triton": ("loads", "launches", "autotune", "inductor", "compiles.inline_passes"),
     "triton.runtime.interpreter": ("interpreter",),
+    "helion": ("helion",),
 }
 
 
@@ -29,15 +33,15 @@ def install(tracer: Tracer) -> None:
         guard.call(core_dumps.enable, tracer.settings.dir, tracer.patches.set_variable)
     groups = [_COMPILE_HOOKS, _RECORDING_HOOKS] if tracer.recording else [_COMPILE_HOOKS]
     for trigger in dict.fromkeys(trigger for group in groups for trigger in group):
-        _install_later(tracer, trigger, [name for group in groups for name in group.get(trigger, ())])
+        _install_after_import(tracer, trigger, [name for group in groups for name in group.get(trigger, ())])
 
 
-def _install_later(tracer: Tracer, trigger: str, names: list[str]) -> None:
+def _install_after_import(tracer: Tracer, trigger: str, names: list[str]) -> None:
     def install_now(_: object) -> None:
         for name in names:
-            if name != "inline" or tracer.settings.passes == "inline":
+            if name != "compiles.inline_passes" or tracer.settings.passes == "inline":
                 _install(tracer, name)
-        guard.warn_of_unsupported(f"Triton {getattr(sys.modules.get('triton'), '__version__', 'of unknown version')}")
+        guard.warn_of_unsupported(trigger.partition(".")[0])
 
     tracer.patches.when_imported(trigger, install_now)
 
@@ -48,4 +52,4 @@ def _install(tracer: Tracer, name: str) -> None:
     try:
         hook.install(tracer)
     except (AttributeError, ImportError, KeyError) as error:  # what it attaches to is not there in this version
-        guard.unsupported(f"{name.replace('_', ' ')} ({error})")
+        guard.unsupported(f"{name.rpartition('.')[2].replace('_', ' ')} ({error})")

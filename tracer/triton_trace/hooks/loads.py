@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import sys
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triton_trace.base import clock
 from triton_trace.base.guard import guarded, hide_frames, unsupported
-from triton_trace.hooks import failures
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.hooks.compiles import CompileRef
+from triton_trace.hooks.compiles import CompileRef, compiles_of, failures
 from triton_trace.journal import Attributes, Span
 from triton_trace.recording.patches import Function
+from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
-
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
 
 _BYTES_PER_REGISTER = 4
 
@@ -36,23 +33,23 @@ def install(tracer: Tracer) -> None:
             except BaseException as error:
                 if kernel not in refused:
                     refused.add(kernel)
-                    _loaded(tracer, kernel, start, error)
+                    _on_load(tracer, kernel, start, error)
                 hide_frames(error)
                 raise
-            _loaded(tracer, kernel, start, None)
+            _on_load(tracer, kernel, start, None)
             return result
 
         return _init_handles
 
     if compat.skips_loading_when_loaded():
-        tracer.patches.wrap(compat.compiler_module().CompiledKernel, "_init_handles", trace_load)
+        tracer.patches.wrap(compat.compiler_module().CompiledKernel, "_init_handles", trace_load, hot=True)
     else:
         unsupported("loads")
 
 
 @guarded
 def record_load(tracer: Tracer, ref: CompileRef, start_ns: int, kernel: Any, error: BaseException | None) -> None:
-    """`kernel` is anything with Triton's `n_regs` and `n_spills`, and `shared` on it or on its metadata."""
+    """Writes a `load` span. `kernel` has Triton's `n_regs` and `n_spills`, and `shared` on it or on its metadata."""
     end_ns = clock.now_ns()
     attributes: Attributes = {
         common.KIND: common.KIND_LOAD,
@@ -67,7 +64,7 @@ def record_load(tracer: Tracer, ref: CompileRef, start_ns: int, kernel: Any, err
     if error is not None:
         attributes |= failures.error_attributes(error, "load")
         message = str(attributes[names.ERROR_MESSAGE])
-        if caller := tracer.compiles.caller():
+        if caller := compiles_of(tracer).caller():
             attributes[names.ERROR_FILE] = caller.attributes.get(names.CALL_FILE)
             attributes[names.ERROR_LINE] = caller.attributes.get(names.CALL_LINE)
     if registers and (gpu := _gpu_name()):
@@ -77,10 +74,10 @@ def record_load(tracer: Tracer, ref: CompileRef, start_ns: int, kernel: Any, err
 
 
 @guarded
-def _loaded(tracer: Tracer, kernel: Any, start_ns: int, error: BaseException | None) -> None:
-    if (ref := tracer.compiles.ref_of(kernel)) is not None:
+def _on_load(tracer: Tracer, kernel: Any, start_ns: int, error: BaseException | None) -> None:
+    if (ref := compiles_of(tracer).ref_of(kernel)) is not None:
         record_load(tracer, ref, start_ns, kernel, error)
-        for listener in tracer.compiles.load_listeners if error is None else ():
+        for listener in compiles_of(tracer).load_listeners if error is None else ():
             listener(kernel, ref)
 
 

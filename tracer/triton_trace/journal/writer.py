@@ -23,12 +23,12 @@ _RETRY_SECONDS = 1.0
 _MAX_PARTS = 512  # below any system's IOV_MAX
 
 
-class _OverCapError(OSError):
+class _RecordTooLargeError(OSError):
     pass
 
 
 class JournalWriter:
-    """A record that cannot be written is dropped and counted; the job never waits for the disk to recover."""
+    """Appends records to segment files. A record that cannot be written is dropped and counted, never waited for."""
 
     def __init__(self, spool: folder.Spool, max_disk: int) -> None:
         self._spool = spool
@@ -39,13 +39,13 @@ class JournalWriter:
         self._alive: locks.OwnedFile | None = None
         self._segment: locks.OwnedFile | None = None
         self._segments = 0
-        self._room = 0
-        self._allowance = 0
+        self._segment_room = 0
+        self._unmeasured_bytes = 0
         self._process: Mapping[str, object] = {}
         self._written_process: Mapping[str, object] | None = None
-        self._made = 0
-        self._next = 0
-        self._gap: str | None = None
+        self._next_number = 0
+        self._after_last_written = 0
+        self._gap_reason: str | None = None
         self._retry_at = 0.0
         self._waiting: deque[tuple[dict[str, object], Sequence[bytes]]] = deque()
         self._is_writing = False
@@ -60,15 +60,15 @@ class JournalWriter:
         return bool(self._waiting)
 
     def describe(self, process: Mapping[str, object]) -> None:
-        """Sets what holds for the records that follow."""
+        """Sets the fields of the Process record that is written before the next record."""
         self._process = process
 
     def append(self, fields: dict[str, object], blobs: Sequence[bytes] = ()) -> None:
-        """A signal handler or a finalizer may record in the middle of a record. Its own then waits for that one."""
+        """Writes a record. If a signal handler or finalizer calls this during a write, its record is queued."""
         with self.lock:
             self._waiting.append((fields, blobs))
             if self._is_writing:  # if the handler never returns, this is how its records are counted
-                self._note_unwritten(self._made + len(self._waiting), "a signal handler interrupted the writing")
+                self._note_unwritten(self._next_number + len(self._waiting), "a signal handler interrupted the writing")
             else:
                 self._write_waiting()
 
@@ -90,8 +90,11 @@ class JournalWriter:
                 self._write_waiting()
 
     def _append(self, fields: dict[str, object], blobs: Sequence[bytes]) -> None:
-        number, self._made = self._made, self._made + 1
-        gap, self._gap = self._gap, "an exception interrupted the writing"  # stands if anything below raises
+        number, self._next_number = self._next_number, self._next_number + 1
+        gap, self._gap_reason = (
+            self._gap_reason,
+            "an exception interrupted the writing",
+        )  # stands if anything below raises
         if gap and time.monotonic() < self._retry_at:
             self._drop(gap)
             return
@@ -100,24 +103,24 @@ class JournalWriter:
         except OSError as error:
             if guard.is_from_signal_handler(error):
                 raise
-            self._retry_at = time.monotonic() + (0 if isinstance(error, _OverCapError) else _RETRY_SECONDS)
+            self._retry_at = time.monotonic() + (0 if isinstance(error, _RecordTooLargeError) else _RETRY_SECONDS)
             self._close_segment()
             reason = error.strerror or str(error)
             self._drop(reason)
             guard.warn(f"records are being dropped: {reason} ({self._spool.folder}). The job is not affected.")
         else:
-            self._next, self._gap = number + 1, None
+            self._after_last_written, self._gap_reason = number + 1, None
 
     def _write(self, parts: list[bytes]) -> None:
         if self._alive is None or not self._alive.links():
             self._open_journal()  # again, when the folder was removed or the job closed our descriptors
         size = sum(map(len, parts))
-        if self._segment is None or size > self._room or not self._segment.links():
+        if self._segment is None or size > self._segment_room or not self._segment.links():
             self._open_segment(size)
         if self._written_process is not self._process:
-            parts = [*format.encode({**self._process, "type": "process", "next": self._next}), *parts]
+            parts = [*format.encode({**self._process, "type": "process", "next": self._after_last_written}), *parts]
         assert self._segment is not None
-        self._room -= _write_all(self._segment.fd, parts)
+        self._segment_room -= _write_all(self._segment.fd, parts)
         self._written_process = self._process
 
     def _open_journal(self) -> None:
@@ -141,22 +144,22 @@ class JournalWriter:
 
     def _open_segment(self, first_record: int) -> None:
         self._close_segment()
-        if max(first_record, self._segment_bytes) > self._allowance:
+        if max(first_record, self._segment_bytes) > self._unmeasured_bytes:
             free = self._budget - _journal_bytes(self._spool.folder)
             if first_record > free:
                 if free < self._segment_bytes:  # else only this one record is too large
                     raise OSError("TRITON_TRACE_MAX_DISK is reached")
-                raise _OverCapError("a record is larger than TRITON_TRACE_MAX_DISK allows")
+                raise _RecordTooLargeError("a record is larger than TRITON_TRACE_MAX_DISK allows")
             # Other processes take from the same space, so only a little of it is used unmeasured.
-            self._allowance = max(
+            self._unmeasured_bytes = max(
                 min(self._segment_bytes * _SEGMENTS_PER_MEASURE, free // 64), min(self._segment_bytes, free)
             )
-        room = min(self._segment_bytes, self._allowance)
-        self._allowance -= max(room, first_record)
+        room = min(self._segment_bytes, self._unmeasured_bytes)
+        self._unmeasured_bytes -= max(room, first_record)
         self._segments += 1
         path = os.path.join(self._path, format.segment_name(self._segments))
         self._segment = locks.OwnedFile(path, os.O_WRONLY | os.O_APPEND)
-        self._room, self._written_process = room, None
+        self._segment_room, self._written_process = room, None
 
     def _close_segment(self) -> None:
         if self._segment is not None:
@@ -164,13 +167,14 @@ class JournalWriter:
             self._segment = None
 
     def _drop(self, reason: str) -> None:
-        self._gap, self.dropped = reason, self.dropped + 1
-        self._note_unwritten(self._made, reason)
+        self._gap_reason, self.dropped = reason, self.dropped + 1
+        self._note_unwritten(self._next_number, reason)
 
-    def _note_unwritten(self, made: int, reason: str) -> None:
+    def _note_unwritten(self, next_number: int, reason: str) -> None:
+        """Notes in the `alive` file how far records were numbered, so that the reader can count the missing ones."""
         if self._alive is not None and self._alive.links():
             with contextlib.suppress(OSError):
-                note = json.dumps([made, reason[:96]]).encode()
+                note = json.dumps([next_number, reason[:96]]).encode()
                 os.pwrite(self._alive.fd, note.ljust(format.ALIVE_BYTES), 0)
 
 

@@ -23,8 +23,7 @@ from triton.runtime.jit import JITFunction
 from triton_trace.nogpu import timing
 from triton_trace.nogpu.binaries import registers_and_spills
 from triton_trace.nogpu.targets import MAX_THREADS, Target, TargetError
-
-_BACKEND_NAMES = {"cuda": "nvidia", "hip": "amd"}
+from triton_trace_proto.backends import BACKENDS, HIP
 
 launches: Counter[str] = Counter()
 """How often each kernel would have been launched in this process."""
@@ -87,7 +86,7 @@ class NoGpuDriver(DriverBase):  # type: ignore[misc]
         self.target = target
         self.utils = _Utils(target)
         self._triton_target = target.for_triton()
-        if target.backend == "hip":
+        if target.backend == HIP.name:
             _specialize_without_torch(backends[backend_name(target)].compiler)
 
     @classmethod
@@ -142,7 +141,8 @@ class _InactiveDriver(NoGpuDriver):
 
 
 def backend_name(target: Target) -> str:
-    name = _BACKEND_NAMES[target.backend]
+    """Returns Triton's name for the target's backend. Raises TargetError if this Triton lacks it."""
+    name = BACKENDS[target.backend].package
     if name not in backends:
         raise TargetError(f"cannot compile for {target}: Triton {triton.__version__} here has no {name} backend")
     return name
@@ -151,27 +151,27 @@ def backend_name(target: Target) -> str:
 def install(target: Target) -> NoGpuDriver:
     active_name = backend_name(target)
     previous, NoGpuDriver.installed_target = NoGpuDriver.installed_target, target
-    for name in backends.keys() & _BACKEND_NAMES.values():
+    for name in backends.keys() & {backend.package for backend in BACKENDS.values()}:
         driver_class = NoGpuDriver if name == active_name else _InactiveDriver
         backends[name] = type(backends[name])(backends[name].compiler, driver_class)
     driver = NoGpuDriver()
     triton.runtime.driver.set_active(driver)
     if previous is None:
-        _measure_nothing()
+        _replace_benchmarks()
     elif previous != target:
-        _forget_kernels()
+        _clear_kernel_caches()
     getattr(getattr(compiler, "max_shared_mem", None), "cache_clear", lambda: None)()
     return driver
 
 
 def is_active() -> bool:
-    """False once the job has put a driver of its own in our place."""
+    """Returns whether the no-GPU driver is still Triton's active driver: the job may have set its own."""
     return isinstance(triton.runtime.driver.active, NoGpuDriver)
 
 
 @functools.cache
 def _specialize_without_torch(backend: Any) -> None:
-    """The AMD backend imports torch to ask whether an argument is a torch tensor, and older ones fail without it."""
+    """Lets the AMD backend specialize pointers without importing torch, which older versions need for that."""
     original = backend.is_within_2gb
 
     def is_within_2gb(argument: Any) -> bool:
@@ -182,8 +182,8 @@ def _specialize_without_torch(backend: Any) -> None:
     backend.is_within_2gb = staticmethod(is_within_2gb)
 
 
-def _forget_kernels() -> None:
-    """Triton keeps a kernel's target and code by device number, which is 0 for each of our targets."""
+def _clear_kernel_caches() -> None:
+    """Clears every kernel's in-memory cache. Triton keys it by device number, which is 0 for all our targets."""
     for value in gc.get_objects():
         if issubclass(type(value), JITFunction):
             value.device_caches.clear()
@@ -191,7 +191,7 @@ def _forget_kernels() -> None:
             value.cache.clear()
 
 
-def _measure_nothing() -> None:
+def _replace_benchmarks() -> None:
     def tune_without_disk_cache(tuner: Any, key: object, configs: object, benchmark: Callable[[], None]) -> bool:
         # The cache may be shared with a real GPU, which must never take our winner for a measured one.
         benchmark()

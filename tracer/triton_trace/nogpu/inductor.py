@@ -11,18 +11,16 @@ from typing import Any, ClassVar
 
 from triton_trace.nogpu import timing
 from triton_trace.nogpu.binaries import registers_and_spills
-from triton_trace.nogpu.targets import MAX_THREADS, Target
-
-Current = Callable[[], Target]
+from triton_trace.nogpu.targets import MAX_THREADS, current
 
 
 def _set_default(config: Any, name: str, value: object) -> None:
-    """Plain assignment holds for the assigning thread only."""
+    """Sets a torch config option for all threads. Plain assignment holds for the assigning thread only."""
     if name in config._config:
         config._config[name].default = value
 
 
-def _configure(config: Any, current: Current) -> None:
+def _configure(config: Any) -> None:
     _set_default(config, "cpu_backend", "triton")
     # A real GPU that shares these caches must never take our winners for measured ones.
     _set_default(config, "autotune_local_cache", False)
@@ -32,22 +30,22 @@ def _configure(config: Any, current: Current) -> None:
     _set_default(config, "benchmark_epilogue_fusion", False)
 
 
-def _tag_caches(config: Any, current: Current) -> None:
+def _add_target_to_cache_keys(config: Any) -> None:
     # Inductor's cache keys name the tensors' device, which is the CPU for every target.
     _set_default(config, "cache_key_tag", f"no GPU, {current()}")
 
 
-def _have_triton(module: Any, current: Current) -> None:
+def _report_triton_available(module: Any) -> None:
     module.has_triton = lambda: bool(module.has_triton_package())
 
 
-def _answer_device_queries(interfaces: Any, current: Current) -> None:
+def _answer_device_queries(interfaces: Any) -> None:
     interfaces.CpuInterface.raise_if_triton_unavailable = staticmethod(lambda *_: None)
     for name in ("exchange_device", "maybe_exchange_device", "get_raw_stream"):
         setattr(interfaces.CudaInterface, name, staticmethod(lambda *_: 0))
 
 
-def _describe_target(hints: Any, current: Current) -> None:
+def _describe_target(hints: Any) -> None:
     def create(cls: Any, device: object) -> Any:
         target = current()
         known = {
@@ -66,11 +64,11 @@ def _describe_target(hints: Any, current: Current) -> None:
     hints.DeviceProperties.create = classmethod(create)
 
 
-def _keep_driver(helpers: Any, current: Current) -> None:
+def _disable_driver_switching(helpers: Any) -> None:
     helpers.set_driver_to_gpu = helpers.set_driver_to_cpu = lambda: None
 
 
-def _measure_nothing(benchmarking: Any, current: Current) -> None:
+def _replace_benchmarks(benchmarking: Any) -> None:
     def benchmark(
         self: object, fn: Callable[..., Any], fn_args: Any = None, fn_kwargs: Any = None, *_: Any, **__: Any
     ) -> float:
@@ -82,8 +80,8 @@ def _measure_nothing(benchmarking: Any, current: Current) -> None:
     type(benchmarking.benchmarker).benchmark_cpu = lambda self, fn, *_, **__: benchmark(self, fn)
 
 
-def _choose_first_template(selection: Any, current: Current) -> None:
-    """max-autotune takes a time that is not finite for a failure, so its choices all get 0, which is not printed."""
+def _choose_first_template(selection: Any) -> None:
+    """Gives every max-autotune choice the time 0, so that the first wins. A NaN would count as a failure."""
     original = selection.AlgorithmSelectorCache.benchmark_choice
 
     def benchmark_choice(cls: object, *args: Any, **kwargs: Any) -> Any:
@@ -94,7 +92,7 @@ def _choose_first_template(selection: Any, current: Current) -> None:
     selection.AlgorithmSelectorCache.log_results = staticmethod(lambda *_, **__: None)
 
 
-def _skip_cpu_probes(isa: Any, current: Current) -> None:
+def _skip_cpu_probes(isa: Any) -> None:
     # Each probe runs the C++ compiler for seconds, for the sake of C++ kernels that are never made.
     isa.VecISA.check_build = lambda *_: False
 
@@ -137,21 +135,21 @@ class _FastLauncher:
         sys.modules["torch"]._C._StaticCudaLauncher._launch_kernel(self._handle)
 
 
-def _launch_nothing(torch: Any, current: Current) -> None:
+def _replace_launchers(torch: Any) -> None:
     torch._C._StaticCudaLauncher = _StaticLauncher
     torch._C._FastCudaLauncher = _FastLauncher
 
 
-ADAPTERS: dict[str, Callable[..., None]] = {
-    "torch": _launch_nothing,
-    "torch.compiler.config": _tag_caches,
-    "torch.utils._triton": _have_triton,
+ADAPTERS: dict[str, Callable[[Any], None]] = {
+    "torch": _replace_launchers,
+    "torch.compiler.config": _add_target_to_cache_keys,
+    "torch.utils._triton": _report_triton_available,
     "torch._dynamo.device_interface": _answer_device_queries,
     "torch._inductor.config": _configure,
     "torch._inductor.cpu_vec_isa": _skip_cpu_probes,
-    "torch._inductor.runtime.benchmarking": _measure_nothing,
+    "torch._inductor.runtime.benchmarking": _replace_benchmarks,
     "torch._inductor.runtime.hints": _describe_target,
-    "torch._inductor.runtime.triton_helpers": _keep_driver,
+    "torch._inductor.runtime.triton_helpers": _disable_driver_switching,
     "torch._inductor.select_algorithm": _choose_first_template,
 }
 """What to do to each module, once it has been imported."""

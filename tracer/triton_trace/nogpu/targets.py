@@ -92,8 +92,16 @@ _WITHOUT_LIMITS = {
 }
 
 
+activated: list[Target] = []
+"""The targets that nogpu.activate() was given, in order."""
+
+
+def current() -> Target:
+    return activated[-1]
+
+
 def parse_target(text: str, *, needs_limits: bool = True) -> Target:
-    """Takes `cuda:90` or `hip:gfx942`, and the spellings `sm_90`, `sm90a`, `cuda:9.0` and `gfx942`."""
+    """Parses `cuda:90` or `hip:gfx942`, and the spellings `sm_90`, `sm90a`, `cuda:9.0` and `gfx942`."""
     backend, _, arch = str(text).strip().lower().rpartition(":")
     if arch.startswith("gfx"):
         name = f"{backend or 'hip'}:{arch}"

@@ -1,4 +1,4 @@
-"""What a benchmark gives when nothing runs."""
+"""Stand-ins for benchmarks and GPU events, which measure nothing and give NaN."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 
 class _Unmeasured(float):
-    """NaN, which still beats the infinity that autotuners give a config that failed. So the first that fits wins."""
+    """A NaN that is less than infinity, the time of a failed config, so that the first config that fits wins."""
 
     def __lt__(self, other: float) -> bool:
         return other == math.inf
@@ -28,7 +28,7 @@ def benchmark(
 
 
 class Waitable:
-    """What events and streams share: no work is ever pending."""
+    """The base of the stand-ins for events and streams, which never have pending work."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
         pass

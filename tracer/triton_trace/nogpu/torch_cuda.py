@@ -1,4 +1,4 @@
-"""Answers what scripts and kernel libraries ask `torch.cuda`."""
+"""Makes `torch.cuda` describe the target GPU to scripts and kernel libraries."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from typing import Any
 import torch
 
 from triton_trace.nogpu import timing
-from triton_trace.nogpu.targets import MAX_THREADS, Target
+from triton_trace.nogpu.targets import MAX_THREADS, Target, current
 
 # Libraries parse this, and take any value as "this is ROCm".
 _ROCM_VERSION = "6.4.0"
 
 
-def asked_by_torch() -> bool:
-    """Whether torch called our caller. Torch must hear the truth, or it would go on to use the GPU."""
+def is_called_by_torch() -> bool:
+    """Returns whether torch called our caller. Torch must get the real answer, or it would try to use the GPU."""
     return str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0] == "torch"
 
 
@@ -35,7 +35,7 @@ class _Stream(timing.Waitable):
         return event or timing.Event()
 
 
-class _Scope(contextlib.nullcontext[None]):
+class _NullContext(contextlib.nullcontext[None]):
     def __init__(self, *_: object, **__: object) -> None:
         super().__init__()
 
@@ -60,7 +60,7 @@ def properties(target: Target) -> SimpleNamespace:
     )
 
 
-def install(current: Callable[[], Target]) -> None:
+def install() -> None:
     stream = _Stream()
     answers: dict[str, Callable[[], object]] = {
         "is_available": lambda: True,
@@ -74,40 +74,40 @@ def install(current: Callable[[], Target]) -> None:
         "is_current_stream_capturing": lambda: False,
         "current_stream": lambda: stream,
         "default_stream": lambda: stream,
-        "stream": _Scope,
+        "stream": _NullContext,
     }
     for name in ("init", "set_device", "set_stream", "synchronize", "reset_peak_memory_stats"):
         answers[name] = lambda: None
     for name, answer in answers.items():
-        _answer(name, answer)
-    _stand_in("Event", timing.Event)
-    _stand_in("Stream", _Stream)
-    _stand_in("device", _Scope)
+        _replace_query(name, answer)
+    _replace_instances("Event", timing.Event)
+    _replace_instances("Stream", _Stream)
+    _replace_instances("device", _NullContext)
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, lambda *_: None)
     if current().backend == "hip" and torch.version.hip is None:
         torch.version.hip = _ROCM_VERSION
 
 
-def _answer(name: str, answer: Callable[[], object]) -> None:
+def _replace_query(name: str, answer: Callable[[], object]) -> None:
     original = getattr(torch.cuda, name)
     decides_use_of_gpu = name in ("is_available", "device_count")
 
     def query(*args: Any, **kwargs: Any) -> object:
-        return original(*args, **kwargs) if decides_use_of_gpu and asked_by_torch() else answer()
+        return original(*args, **kwargs) if decides_use_of_gpu and is_called_by_torch() else answer()
 
     query.__name__ = query.__qualname__ = name
     query.__module__ = original.__module__
     setattr(torch.cuda, name, query)
 
 
-def _stand_in(name: str, replacement: type) -> None:
-    """The class itself stays, since torch checks what it inherits from; only outsiders' instances are replaced."""
+def _replace_instances(name: str, replacement: type) -> None:
+    """Makes a `torch.cuda` class construct `replacement`s. The class itself stays, since torch checks its bases."""
     original = getattr(torch.cuda, name)
     make = original.__new__
 
     def new(cls: type, *args: Any, **kwargs: Any) -> object:
-        if cls is original and (name != "device" or not asked_by_torch()):
+        if cls is original and (name != "device" or not is_called_by_torch()):
             return replacement()
         return make(cls) if make is object.__new__ else make(cls, *args, **kwargs)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from triton_trace.nogpu.torch_cuda import asked_by_torch
+from triton_trace.nogpu.torch_cuda import is_called_by_torch
 
 _FACTORIES = (
     *("arange", "as_tensor", "asarray", "empty", "empty_strided", "eye", "full", "linspace", "logspace", "normal"),
@@ -74,11 +74,11 @@ def _load_on_cpu(storage: Any, location: str) -> Any:
 
 
 def _claim_to_be_cuda() -> None:
-    """Kernels' wrappers often begin with `assert x.is_cuda`."""
+    """Makes `is_cuda` true for CPU tensors outside torch, since kernels' wrappers often assert it."""
     truth = torch.Tensor.is_cuda.__get__
 
     def is_cuda(tensor: Any) -> bool:
-        return bool(truth(tensor) or (not asked_by_torch() and tensor.is_cpu))
+        return bool(truth(tensor) or (not is_called_by_torch() and tensor.is_cpu))
 
     torch.Tensor.is_cuda = property(is_cuda)
 

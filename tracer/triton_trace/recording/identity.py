@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import MutableMapping
 
 # Apart from TRITON_TRACE_JOB, so that a name made by a parent never hides the one that a scheduler gives later.
-_MADE_JOB = "_TRITON_TRACE_MADE_JOB"
+_GENERATED_JOB = "_TRITON_TRACE_MADE_JOB"
 _RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "JOB_COMPLETION_INDEX")
 _NO_RAY_JOB = "ffffffff"  # in a worker that Ray started before it had a job for it
 
@@ -24,60 +24,61 @@ _last_torch_rank: int | None = None
 
 
 def share_job(environment: MutableMapping[str, str], name: str | None = None) -> str:
-    """Makes up a job name, unless a parent did, that all children with this environment will use too."""
-    if _MADE_JOB not in environment:
-        environment[_MADE_JOB] = name or _name_of_siblings() or _new_name()
-    return environment[_MADE_JOB]
+    """Returns the generated job name in `environment`, and first puts one there for child processes if it has none."""
+    if _GENERATED_JOB not in environment:
+        environment[_GENERATED_JOB] = name or _name_from_parent() or _new_name()
+    return environment[_GENERATED_JOB]
 
 
 def unshare_job() -> None:
-    os.environ.pop(_MADE_JOB, None)
+    os.environ.pop(_GENERATED_JOB, None)
 
 
 def is_job_shared() -> bool:
-    return _MADE_JOB in os.environ
+    return _GENERATED_JOB in os.environ
 
 
-def job(made_job: str) -> str:
-    """The job's name, for when TRITON_TRACE_JOB is not set."""
+def job(generated_job: str) -> str:
+    """Returns the job's name for when TRITON_TRACE_JOB is not set."""
     if name := _rendezvous_name():
         return name
     if not (os.environ.get("SLURM_JOB_ID") or _ray_run()) and (name := _kubernetes_job()):
         return name
-    return _run(made_job)
+    return _run_name(generated_job)
 
 
-def run_id(made_job: str) -> str:
-    """Equal in the processes of one run on one host, and different for each run, whatever the job is named."""
-    return _digest(_torchrun_agent(made_job) or _run(made_job))
+def run_id(generated_job: str) -> str:
+    """Returns an id that is equal in one run's processes on one host, and differs between runs of the same job."""
+    return _digest(_torchrun_agent(generated_job) or _run_name(generated_job))
 
 
 def rank() -> int | None:
-    """torch.distributed knows best, since a variable may have been meant for a parent process."""
-    for value in (_torch_rank(), *map(_integer, _RANKS)):
+    """Returns this process's rank. torch.distributed comes first, since a variable may be meant for a parent."""
+    for value in (_torch_rank(), *map(_integer_variable, _RANKS)):
         if value is not None:
             return value
     return None
 
 
 def restart() -> int | None:
-    return _integer("TORCHELASTIC_RESTART_COUNT") or _integer("SLURM_RESTART_COUNT")
+    """Returns how often torchrun or Slurm has restarted this run."""
+    return _integer_variable("TORCHELASTIC_RESTART_COUNT") or _integer_variable("SLURM_RESTART_COUNT")
 
 
-def _run(made_job: str) -> str:
-    """The innermost launcher names the run. One run may span several Slurm steps, as with one srun for each host."""
-    if agent := _torchrun_agent(made_job):
-        return _torchrun_run(_in_slurm_job(agent) or agent)
+def _run_name(generated_job: str) -> str:
+    """Names the run after its innermost launcher. One run may span several Slurm steps, such as one for each host."""
+    if agent := _torchrun_agent(generated_job):
+        return _torchrun_run(_slurm_run_name(agent) or agent)
     launched = _ray_run() or _mpi_run()
-    return _in_slurm_job(launched or _slurm_step(made_job)) or launched or made_job
+    return _slurm_run_name(launched or _slurm_step(generated_job)) or launched or generated_job
 
 
 def _new_name() -> str:
     return f"job-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
 
-def _name_of_siblings() -> str | None:
-    """Ranks whose launcher is not traced inherit no name, but they have the same parent process."""
+def _name_from_parent() -> str | None:
+    """Derives a job name from the parent process, for ranks whose launcher is not traced and so passes none on."""
     in_slurm = "SLURM_JOB_ID" in os.environ and ("RANK" in os.environ or "PMI_RANK" in os.environ)
     if not (in_slurm or "TORCHELASTIC_RUN_ID" in os.environ):
         return None
@@ -96,13 +97,13 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
-def _integer(variable: str) -> int | None:
+def _integer_variable(variable: str) -> int | None:
     text = os.environ.get(variable, "").strip()
     return int(text) if text.isdecimal() and len(text) < 10 else None
 
 
 def _torch_rank() -> int | None:
-    """It still holds after destroy_process_group(), when a process writes its last records."""
+    """Returns torch.distributed's rank, which is remembered for the records after destroy_process_group()."""
     global _last_torch_rank
     distributed = sys.modules.get("torch.distributed")
     is_initialized = getattr(distributed, "is_initialized", None)
@@ -112,7 +113,7 @@ def _torch_rank() -> int | None:
 
 
 def _rendezvous_name() -> str | None:
-    """torchrun's --rdzv-id, if the user chose it. Slurm's job id, which is often passed there, repeats in each step."""
+    """Returns torchrun's --rdzv-id if the user chose it, unless it is Slurm's job id, which repeats in each step."""
     given = os.environ.get("TORCHELASTIC_RUN_ID")
     if not given or given in ("none", os.environ.get("SLURM_JOB_ID")):
         return None
@@ -120,21 +121,21 @@ def _rendezvous_name() -> str | None:
     return None if is_uuid and "SLURM_JOB_ID" in os.environ else given
 
 
-def _torchrun_agent(made_job: str) -> str | None:
-    """On each host torchrun makes one log folder, with a random suffix, for all its ranks and restarts."""
+def _torchrun_agent(generated_job: str) -> str | None:
+    """Names this host's torchrun after the random suffix of its log folder, which its ranks and restarts share."""
     given = os.environ.get("TORCHELASTIC_RUN_ID")
     if given is None:
         return None
     folder, attempt, _ = os.environ.get("TORCHELASTIC_ERROR_FILE", "").rpartition("/attempt_")
-    suffix = os.path.basename(folder).removeprefix(f"{given}_") if attempt else _digest(made_job)
+    suffix = os.path.basename(folder).removeprefix(f"{given}_") if attempt else _digest(generated_job)
     return f"torchrun-{suffix}"
 
 
 def _torchrun_run(proposal: str) -> str:
-    """The name that the hosts agree on. No variable is both equal on all hosts and different for each run."""
-    if (_integer("GROUP_WORLD_SIZE") or 1) == 1:
+    """Returns a run name that all hosts of a torchrun agree on. No environment variable provides one."""
+    if (_integer_variable("GROUP_WORLD_SIZE") or 1) == 1:
         return proposal
-    host, port = os.environ.get("MASTER_ADDR", ""), _integer("MASTER_PORT")
+    host, port = os.environ.get("MASTER_ADDR", ""), _integer_variable("MASTER_PORT")
     if host and port and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
         from triton_trace.recording import torchrun_store
 
@@ -142,36 +143,35 @@ def _torchrun_run(proposal: str) -> str:
             return agreed
     # Where torchrun does not share its store, it picks a free port for each run.
     master = f"torchrun-{host}-{port}"
-    return _in_slurm_job(master) or master
+    return _slurm_run_name(master) or master
 
 
-def _in_slurm_job(part: str | None) -> str | None:
+def _slurm_run_name(part: str | None) -> str | None:
     job_id = os.environ.get("SLURM_JOB_ID")
     if not job_id:
         return None
-    requeues = _integer("SLURM_RESTART_COUNT")  # a requeued job keeps its id, and may number its steps anew
-    name = ".".join(filter(None, (job_id, _plain(part or ""), f"requeue{requeues}" if requeues else "")))
+    requeues = _integer_variable("SLURM_RESTART_COUNT")  # a requeued job keeps its id, and may number its steps anew
+    name = ".".join(filter(None, (job_id, _without_separators(part or ""), f"requeue{requeues}" if requeues else "")))
     cluster = os.environ.get("SLURM_CLUSTER_NAME")
-    return f"{name}:{_plain(cluster)}" if cluster else name
+    return f"{name}:{_without_separators(cluster)}" if cluster else name
 
 
-def _slurm_step(made_job: str) -> str | None:
-    """In a batch script or an interactive shell, each command is a run."""
-    step = _integer("SLURM_STEP_ID")
-    is_shell = "SLURM_PTY_PORT" in os.environ and _integer("SLURM_STEP_NUM_TASKS") == 1
+def _slurm_step(generated_job: str) -> str | None:
+    """Returns the Slurm step's id. In a batch script or an interactive shell, each command counts as a step."""
+    step = _integer_variable("SLURM_STEP_ID")
+    is_shell = "SLURM_PTY_PORT" in os.environ and _integer_variable("SLURM_STEP_NUM_TASKS") == 1
     if step is not None and not is_shell:
         return str(step)
     # A container that was passed nothing but the job's id may be one of many ranks.
-    return made_job if "SLURM_JOB_NODELIST" in os.environ else None
+    return generated_job if "SLURM_JOB_NODELIST" in os.environ else None
 
 
-def _plain(text: str) -> str:
-    """Without the characters that separate the parts of a job's name."""
+def _without_separators(text: str) -> str:
     return text.replace(":", "-").replace("@", "-")
 
 
 def _mpi_run() -> str | None:
-    """Under Slurm, mpirun starts the ranks of other hosts in a step and those of its own host outside it."""
+    """Returns mpirun's id for the run. Under Slurm its ranks are partly in a step and partly outside it."""
     get = os.environ.get
     if get("SLURM_JOB_ID") and "OMPI_COMM_WORLD_RANK" not in os.environ:
         return None  # srun started the ranks itself
@@ -179,7 +179,7 @@ def _mpi_run() -> str | None:
 
 
 def _ray_run() -> str | None:
-    """Every cluster numbers its jobs from 01000000."""
+    """Returns Ray's job id with a digest of its session, since every cluster numbers its jobs from 01000000."""
     ray = sys.modules.get("ray")
     is_initialized = getattr(ray, "is_initialized", None)
     if ray and is_initialized and is_initialized():
@@ -195,8 +195,8 @@ def _ray_run() -> str | None:
 
 
 def _raylet_session() -> str | None:
-    """A worker's subprocess is not connected to Ray, but inherits the process id of the node's raylet."""
-    raylet = _integer("RAY_RAYLET_PID")
+    """Reads Ray's session name from the raylet's command line, for a subprocess that is not connected to Ray."""
+    raylet = _integer_variable("RAY_RAYLET_PID")
     if raylet is None:
         return None
     try:
@@ -208,7 +208,7 @@ def _raylet_session() -> str | None:
 
 
 def _kubernetes_job() -> str | None:
-    """An indexed Job names its hosts `<job>-<index>`, and Kubeflow `<job>-<role>-<index>`."""
+    """Derives the job from the host name: `<job>-<index>` in an indexed Job, `<job>-<role>-<index>` in Kubeflow."""
     index = os.environ.get("JOB_COMPLETION_INDEX")
     if index is None and "KUBERNETES_SERVICE_HOST" not in os.environ:
         return None

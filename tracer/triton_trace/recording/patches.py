@@ -1,18 +1,31 @@
-"""Changes to other people's modules, each of which can be undone."""
+"""Patches other packages' attributes, functions and environment variables, and undoes that on disable()."""
 
 from __future__ import annotations
 
 import functools
 import os
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any
 
 from triton_trace.base import imports
-from triton_trace.base.guard import call, hide_frames
+from triton_trace.base.guard import call, guarded, hide_frames, transparent
 
 _ABSENT = object()
 Function = Callable[..., Any]
+Steps = Generator[None, None, None]
+
+
+class Call:
+    """The arguments of a watched call and, once it has ended, its result or error."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.args, self.kwargs = args, kwargs
+        self.result: Any = None
+        self.error: BaseException | None = None
+
+    def argument(self, position: int, name: str) -> Any:
+        return self.args[position] if position < len(self.args) else self.kwargs[name]
 
 
 class Patches:
@@ -34,10 +47,34 @@ class Patches:
 
         self.on_undo(undo)
 
-    def wrap(self, owner: Any, name: str, make_wrapper: Callable[[Function], Function]) -> None:
-        """Replaces a function or a plain method by `make_wrapper(original)`."""
+    def wrap(self, owner: Any, name: str, make_wrapper: Callable[[Function], Function], *, hot: bool = False) -> None:
+        """Replaces a function or method by `make_wrapper(original)`, whose frames are hidden from tracebacks.
+
+        `hot` saves the call that hides them, for a wrapper that runs at every launch and calls `hide_frames` itself.
+        """
         original = getattr(owner, name)
-        self.replace(owner, name, functools.wraps(original)(make_wrapper(original)))
+        wrapper = functools.wraps(original)(make_wrapper(original) if hot else transparent(make_wrapper(original)))
+        self.replace(owner, name, staticmethod(wrapper) if isinstance(vars(owner).get(name), staticmethod) else wrapper)
+
+    def watch(self, owner: Any, name: str, watcher: Callable[[Call], Steps]) -> None:
+        """Runs the generator `watcher`, guarded, around each call of a function. The call happens at its `yield`."""
+
+        def watched(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            call = Call(args, kwargs)
+            steps = watcher(call)
+            _advance(steps)
+            try:
+                call.result = original(*args, **kwargs)
+            except BaseException as error:
+                call.error = error
+                raise
+            finally:
+                _advance(steps)
+                steps.close()
+                call.error = None  # or the frames of its traceback, with their tensors, would stay in a cycle
+            return call.result
+
+        self.wrap(owner, name, lambda original: functools.partial(watched, original))
 
     def divert(self, function: types.FunctionType, make_wrapper: Callable[[Function], Function]) -> None:
         """Wraps a function in place, for every module and object that already holds a reference to it."""
@@ -76,6 +113,11 @@ class Patches:
     def undo(self) -> None:
         while self._undo:
             call(self._undo.pop())
+
+
+@guarded
+def _advance(steps: Steps) -> None:
+    next(steps, None)
 
 
 def _diverted(*args: Any, _wrapper: Function, _hide_frames: Function, **kwargs: Any) -> Any:

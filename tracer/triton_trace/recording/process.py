@@ -7,8 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from triton_trace import __version__
-from triton_trace.base import values
+from triton_trace.base import VERSION, values
 from triton_trace.base.settings import Settings
 from triton_trace.journal import Attributes
 from triton_trace.recording import identity
@@ -28,14 +27,14 @@ def fixed_resource(settings: Settings, process_id: str) -> Attributes:
         common.PROCESS_ID: process_id,
         common.PYTHON_VERSION: sys.version.split()[0],
         common.COMMAND: _command(with_values=settings.command_values),
-        common.TRACER_VERSION: __version__,
+        common.TRACER_VERSION: VERSION,
     }
 
 
-def changing_resource(settings: Settings, made_job: str) -> Attributes:
+def changing_resource(settings: Settings, generated_job: str) -> Attributes:
     return {
-        common.JOB: settings.job or identity.job(made_job),
-        common.RUN_ID: identity.run_id(made_job),
+        common.JOB: settings.job or identity.job(generated_job),
+        common.RUN_ID: identity.run_id(generated_job),
         common.RANK: identity.rank(),
         common.RESTART: identity.restart(),
         common.TRITON_VERSION: _version("triton"),
@@ -44,7 +43,7 @@ def changing_resource(settings: Settings, made_job: str) -> Attributes:
 
 
 def without_values(arguments: Sequence[str]) -> list[str]:
-    """Flag names only: values are where passwords and private paths are."""
+    """Returns command-line arguments with only the flag names kept, since values can be passwords or private paths."""
     shown: list[str] = []
     for position, argument in enumerate(arguments):
         name, equals, _ = argument.partition("=")

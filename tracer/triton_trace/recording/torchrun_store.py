@@ -22,7 +22,7 @@ _TIMEOUT_SECONDS = 2.0
 
 @functools.cache
 def agree(host: str, port: int, proposal: str) -> str | None:
-    """The first name that any rank proposed. None if the store does not answer."""
+    """Proposes a name, and returns the first that any rank proposed. None if the store does not answer."""
     # COMPARE_SET with an empty expected value sets a key that is absent, and answers with the key's value.
     fields = (_KEY, b"", os.fsencode(proposal))
     request = struct.pack("=BIB", _VALIDATE, _MAGIC, _COMPARE_SET)

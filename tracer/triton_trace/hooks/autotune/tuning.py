@@ -1,4 +1,4 @@
-"""One autotuning, Triton's or Inductor's, and its trace."""
+"""Collects one autotuning, by Triton, Inductor or Helion, and turns it into spans."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ import math
 from typing import Any
 
 from triton_trace.base import clock
-from triton_trace.hooks import facts, failures
-from triton_trace.hooks.compiles import CompileRef
+from triton_trace.hooks.compiles import CompileRef, facts, failures
 from triton_trace.journal import Attributes, Span
 from triton_trace_proto import ids
 from triton_trace_proto.names import common, compiles, launches
@@ -15,7 +14,9 @@ from triton_trace_proto.names import common, compiles, launches
 _LONGEST_FAILURE = 500
 
 
-class Trial:
+class Candidate:
+    """One config that an autotuner tried, with its time or its failure."""
+
     def __init__(self, config: dict[str, Any], start_ns: int | None = None) -> None:
         self.config = config
         self.end_ns = clock.now_ns()
@@ -25,7 +26,7 @@ class Trial:
         self.compile: CompileRef | None = None
 
     def set_time(self, timing: Any) -> None:
-        """A benchmark gives a time, or quantiles with the median first: infinite if it failed, NaN if nothing ran."""
+        """Sets the time from a benchmark's result: a time, or quantiles with the median first."""
         value = timing[0] if isinstance(timing, (list, tuple)) and timing else timing
         if isinstance(value, (int, float)) and math.isfinite(value):
             self.time_ms = float(value)
@@ -40,17 +41,17 @@ class Trial:
 class Tuning:
     def __init__(self) -> None:
         self.id = ids.new_trace_id()
-        self.trials: list[Trial] = []
+        self.candidates: list[Candidate] = []
         self.cached = False
 
-    def trial(self, config: dict[str, Any]) -> Trial:
-        """The trial of `config`, which is added if it is new."""
-        found = next((trial for trial in self.trials if trial.config == config), None)
+    def candidate(self, config: dict[str, Any]) -> Candidate:
+        """Returns the candidate for `config`, and adds it if it is new."""
+        found = next((candidate for candidate in self.candidates if candidate.config == config), None)
         if found is None:
-            self.trials.append(found := Trial(config))
+            self.candidates.append(found := Candidate(config))
         return found
 
-    def spans(self, *, tuner: str, kernel: str, key: str, winner: Trial | None) -> list[Span]:
+    def spans(self, *, tuner: str, kernel: str, key: str, winner: Candidate | None) -> list[Span]:
         root = ids.span_id(self.id)
         attributes: Attributes = {
             common.KIND: common.KIND_AUTOTUNE,
@@ -60,44 +61,49 @@ class Tuning:
             launches.CACHED: self.cached,
         }
         if winner is not None:
-            attributes[launches.WINNER] = next(i for i, trial in enumerate(self.trials) if trial is winner)
+            attributes[launches.WINNER] = next(i for i, candidate in enumerate(self.candidates) if candidate is winner)
             attributes[launches.MARGIN] = self._margin(winner)
-        start_ns = min(trial.start_ns for trial in self.trials)
-        end_ns = max(trial.end_ns for trial in self.trials)
+        start_ns = min(candidate.start_ns for candidate in self.candidates)
+        end_ns = max(candidate.end_ns for candidate in self.candidates)
         return [
             Span(f"autotune {kernel}", self.id, root, None, start_ns, end_ns, attributes),
-            *(self._child(kernel, index, trial) for index, trial in enumerate(self.trials)),
+            *(self._candidate_span(kernel, index, candidate) for index, candidate in enumerate(self.candidates)),
         ]
 
-    def _margin(self, winner: Trial) -> float | None:
-        others = [trial.time_ms for trial in self.trials if trial is not winner and trial.time_ms is not None]
+    def _margin(self, winner: Candidate) -> float | None:
+        """Returns by what fraction the best other candidate is slower than the winner."""
+        others = [
+            candidate.time_ms
+            for candidate in self.candidates
+            if candidate is not winner and candidate.time_ms is not None
+        ]
         return min(others) / winner.time_ms - 1 if others and winner.time_ms else None
 
-    def _child(self, kernel: str, index: int, trial: Trial) -> Span:
+    def _candidate_span(self, kernel: str, index: int, candidate: Candidate) -> Span:
         attributes: Attributes = {
             common.KIND: common.KIND_AUTOTUNE_CONFIG,
             common.KERNEL_NAME: kernel,
-            common.COMPILE_ID: trial.compile.id if trial.compile else None,
+            common.COMPILE_ID: candidate.compile.id if candidate.compile else None,
             launches.CONFIG_INDEX: index,
-            launches.CONFIG: facts.as_json(trial.config),
-            launches.CONFIG_TIME_MS: trial.time_ms,
-            launches.CONFIG_FAILURE: trial.failure,
+            launches.CONFIG: facts.as_json(candidate.config),
+            launches.CONFIG_TIME_MS: candidate.time_ms,
+            launches.CONFIG_FAILURE: candidate.failure,
         }
-        links = [(trial.compile.id, ids.span_id(trial.compile.id))] if trial.compile else []
-        span_id, end_ns = ids.span_id(self.id, index), max(trial.start_ns, trial.end_ns)
+        links = [(candidate.compile.id, ids.span_id(candidate.compile.id))] if candidate.compile else []
+        span_id, end_ns = ids.span_id(self.id, index), max(candidate.start_ns, candidate.end_ns)
         return Span(
-            f"config {index}", self.id, span_id, ids.span_id(self.id), trial.start_ns, end_ns, attributes, links
+            f"config {index}", self.id, span_id, ids.span_id(self.id), candidate.start_ns, end_ns, attributes, links
         )
 
 
 def describe_config(config: Any) -> dict[str, Any]:
-    """A triton.Config as the arguments that would make it again."""
+    """Returns the arguments that would construct a triton.Config again."""
     options = {name: value for name, value in config.all_kwargs().items() if name not in config.kwargs}
-    return {"kwargs": {name: _plain(value) for name, value in config.kwargs.items()}, **options}
+    return {"kwargs": {name: _json_value(value) for name, value in config.kwargs.items()}, **options}
 
 
-def _plain(value: object) -> object:
+def _json_value(value: object) -> object:
     if isinstance(value, (list, tuple)):
-        return [_plain(each) for each in value]
+        return [_json_value(each) for each in value]
     is_json = value is None or isinstance(value, (int, str)) or (isinstance(value, float) and math.isfinite(value))
     return value if is_json else facts.text_of(value)

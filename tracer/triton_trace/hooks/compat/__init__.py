@@ -1,1 +1,1 @@
-"""All that differs between versions of Triton, and of what is built on it."""
+"""Hides the differences between versions of Triton and of jax-triton."""

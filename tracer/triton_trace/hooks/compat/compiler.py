@@ -1,4 +1,4 @@
-"""Triton's compiler and JIT, 3.4 to 3.9."""
+"""Hides the differences between the compilers and JITs of Triton 3.4 to 3.9."""
 
 from __future__ import annotations
 
@@ -37,24 +37,24 @@ def jit_function_class() -> Any:
 
 
 def jit_callable_class() -> type:
-    """What a kernel can call. From 3.5 that includes constexpr functions."""
+    """Returns the class of the functions that a kernel can call. From 3.5 that includes constexpr functions."""
     jit = sys.modules["triton.runtime.jit"]
     return getattr(jit, "JITCallable", None) or jit.JITFunction  # type: ignore[no-any-return]
 
 
 def async_mode_class() -> Any:
-    """None before 3.5."""
+    """Returns triton.AsyncCompileMode, or None before 3.5."""
     return getattr(sys.modules.get("triton.runtime._async_compile"), "AsyncCompileMode", None)
 
 
-def packs_arguments_apart() -> bool:
-    """Before 3.5, JITFunction.run checks the options itself, with no method to wrap."""
+def has_pack_args() -> bool:
+    """Returns whether JITFunction has `_pack_args`, which checks a launch's options from 3.5 on."""
     return hasattr(jit_function_class(), "_pack_args")
 
 
 @functools.cache
 def triton_build() -> str:
-    """Triton caches its key, and has computed it by the time there is any kernel."""
+    """Returns a digest that identifies the installed build of Triton. It is cheap once a kernel has been compiled."""
     key = getattr(sys.modules["triton.runtime.cache"], "triton_key", None) or compiler_module().triton_key  # 3.4
     return ids.digest(key().encode())
 

@@ -40,10 +40,10 @@ ARITHMETIC = {
 
 
 def addressing_handles(module: Any) -> list[type]:
-    """Handles that turn a base into pointers. Later versions lower block pointers before the interpreter sees them."""
+    """Returns the interpreter's classes for block pointers and tensor descriptors, as far as this version has them."""
     return [getattr(module, name) for name in ("BlockPointerHandle", "TensorDescHandle") if hasattr(module, name)]
 
 
 def is_warmup(keywords: dict[str, Any], parameters: list[str]) -> bool:
-    """Older versions pass `kernel.warmup()` on to the executor, which returns at once."""
+    """Returns whether a call is `kernel.warmup()`, which older versions pass on to the executor."""
     return "warmup" not in parameters and bool(keywords.get("warmup"))

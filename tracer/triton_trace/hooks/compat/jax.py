@@ -1,4 +1,4 @@
-"""jax-triton 0.3 and 0.4, on Triton 3.6 and later."""
+"""Hides the differences between jax-triton 0.3 and 0.4, on Triton 3.6 and later."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from triton_trace_proto import ids
 
 
 def request_point(library: Any) -> tuple[Any, str]:
-    """The function that makes one kernel."""
+    """Returns the owner and the name of jax-triton's function that makes one kernel."""
     if hasattr(library, "get_or_create_triton_kernel"):
         return library, "get_or_create_triton_kernel"
     return library.TritonFunction, "_compile_kernel"
@@ -29,7 +29,7 @@ def keyed_variables() -> dict[str, str]:
 
 
 def kernel_hash(source: Any, backend: Any, options: Any, variables: Mapping[str, str]) -> str | None:
-    """What triton.compile would call this kernel. None if Triton cannot hash it, which jax-triton never asks for."""
+    """Returns the hash that triton.compile would give this kernel, or None if Triton cannot hash it."""
     try:
         return ids.digest(compiler_module().get_cache_key(source, backend, options, variables).encode())
     except Exception:

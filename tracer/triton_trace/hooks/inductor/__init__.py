@@ -8,12 +8,21 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triton_trace.base import guard
+from triton_trace.hooks.launches import recorder_of
+from triton_trace.recording.patches import Call, Steps
+from triton_trace.recording.tracer import Tracer
 
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
+# Methods whose launches are benchmarks, and are counted apart from the job's own: module, class and name.
+_OTHER_BENCHMARKS = (
+    ("codegen.triton", "TritonScheduling", "benchmark_codegened_module"),
+    ("codegen.triton", "TritonScheduling", "benchmark_combo_kernel"),
+    ("codegen.wrapper", "PythonWrapperCodegen", "generate_and_run_autotune_block"),
+    ("codegen.subgraph", "SubgraphChoiceCaller", "benchmark"),
+    ("codegen.multi_kernel", "MultiKernelCall", "benchmark_sub_kernels"),
+)
 
 
 def install(tracer: Tracer) -> None:
@@ -33,16 +42,19 @@ def _install(tracer: Tracer) -> None:
         ("runtime.triton_heuristics", kernels.install),
         ("runtime.triton_heuristics", tunings.install),
         ("compile_worker.subproc_pool", pools.install),
-        ("codegen.triton", known_origins.install_codegen),
-        ("output_code", known_origins.install_cache),
         ("select_algorithm", choices.install),
-        ("codegen.triton", choices.install_fusion),
-        ("codegen.wrapper", choices.install_wrapper),
-        ("codegen.subgraph", choices.install_subgraphs),
-        ("codegen.multi_kernel", choices.install_multi_kernel),
     ]
     for module, hook in hooks:
         _when_imported(tracer, f"torch._inductor.{module}", hook)
+
+    def watch(module: str, owner: str, method: str, watcher: Callable[[Call], Steps]) -> None:
+        name = f"torch._inductor.{module}"
+        _when_imported(tracer, name, lambda loaded: tracer.patches.watch(getattr(loaded, owner), method, watcher))
+
+    watch("codegen.triton", "TritonScheduling", "define_kernel", known_origins.define_kernel)
+    watch("output_code", "CompiledFxGraph", "after_deserialization", known_origins.restore_graph)
+    for module, owner, method in _OTHER_BENCHMARKS:
+        watch(module, owner, method, recorder_of(tracer).count_apart)
 
 
 def _when_imported(tracer: Tracer, name: str, hook: Callable[[Any], object]) -> None:
@@ -51,13 +63,13 @@ def _when_imported(tracer: Tracer, name: str, hook: Callable[[Any], object]) -> 
             hook(module)
         except AttributeError as error:
             guard.unsupported(f"part of torch.compile ({error})")
-            guard.warn_of_unsupported(f"torch {sys.modules['torch'].__version__}")
+            guard.warn_of_unsupported("torch")
 
     tracer.patches.when_imported(name, attach)
 
 
 def _hide_from_dynamo(tracer: Tracer, rules: Any) -> None:
-    """After a graph break at a Triton kernel, Dynamo skips Triton's own frames but would compile our wrappers."""
+    """Makes Dynamo skip the tracer's frames, which it would compile after a graph break at a Triton kernel."""
     before = set(rules.SKIP_DIRS)
     rules.add(sys.modules["triton_trace"])
     added = set(rules.SKIP_DIRS) - before

@@ -11,20 +11,18 @@ import functools
 import weakref
 from collections.abc import Callable, Sequence
 from types import CodeType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from triton_trace.base import clock
-from triton_trace.base.guard import guarded, hide_frames
+from triton_trace.base.guard import guarded, transparent
 from triton_trace.hooks import loads
-from triton_trace.hooks.compiles import CompileRef
+from triton_trace.hooks.compiles import CompileRef, compiles_of
 from triton_trace.hooks.inductor import restored
 from triton_trace.hooks.launches import recorder_of
-from triton_trace.hooks.launches.counting import Signature, counting, disguise, last_size, original_of
-from triton_trace.hooks.watching import Call, Steps, watch
-from triton_trace.recording.patches import Function
-
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
+from triton_trace.hooks.launches.counting import counting, disguise, last_size, original_of
+from triton_trace.hooks.launches.stats import Signature
+from triton_trace.recording.patches import Call, Function, Steps
+from triton_trace.recording.tracer import Tracer
 
 _FIRST_STATIC_ARGUMENT = 4  # after the grid's three sizes and the stream
 _INTEGER_TYPES = "bhilBHIK"  # in a static kernel's `arg_tys`
@@ -54,20 +52,20 @@ class Launchers:
 
     def install(self, heuristics: Any) -> None:
         self._tracer.patches.on_undo(self._restore)
-        watch(self._tracer, heuristics.TritonCompileResult, "make_launcher", self._make_plain)
-        watch(self._tracer, heuristics.StaticTritonCompileResult, "make_launcher", self._make_static)
+        self._tracer.patches.watch(heuristics.TritonCompileResult, "make_launcher", self._make_plain)
+        self._tracer.patches.watch(heuristics.StaticTritonCompileResult, "make_launcher", self._make_static)
         if hasattr(heuristics.CachingAutotuner, "_build_fast_launcher"):  # from 2.13
-            watch(self._tracer, heuristics.CachingAutotuner, "_build_fast_launcher", self._make_fast)
+            self._tracer.patches.watch(heuristics.CachingAutotuner, "_build_fast_launcher", self._make_fast)
         if generate := getattr(heuristics.StaticTritonCompileResult, "_gen_launcher_code", None):
             watcher = functools.partial(self._generate, generate)
-            watch(self._tracer, heuristics.StaticTritonCompileResult, "_gen_launcher_code", watcher)
+            self._tracer.patches.watch(heuristics.StaticTritonCompileResult, "_gen_launcher_code", watcher)
 
     def ref_of(self, kernel: Any, tuner: Any = None) -> CompileRef | None:
         """Given its autotuner, a static kernel that this process has not seen is recorded as a cache hit."""
         if hasattr(kernel, "asm"):
-            return self._tracer.compiles.ref_of(kernel)
+            return compiles_of(self._tracer).ref_of(kernel)
         if kernel not in self._static:
-            ref = self._tracer.compiles.by_hash(kernel.hash)
+            ref = compiles_of(self._tracer).by_hash(kernel.hash)
             if ref is None and tuner is not None and self._tracer.settings.traces(kernel.name):
                 ref = restored.record(self._tracer, kernel, tuner)
             self._static[kernel] = ref
@@ -93,13 +91,10 @@ class Launchers:
                 self._count(launcher, kernel_of(slow), tuner)
             attached(tuner)
 
+        @transparent
         def launch(*args: Any) -> Any:
             attach()
-            try:
-                return (original if scope["runner"] is launch else scope["runner"])(*args)
-            except BaseException as error:
-                hide_frames(error)
-                raise
+            return (original if scope["runner"] is launch else scope["runner"])(*args)
 
         self._changed.add(launcher)
         scope["runner"] = disguise(launch, original)

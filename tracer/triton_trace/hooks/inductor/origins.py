@@ -1,4 +1,4 @@
-"""What torch.compile knows of a kernel: its graph, its direction, and the lines of the model that it computes."""
+"""Records a kernel's origin in torch.compile: its graph, its direction, and the model's lines that it computes."""
 
 from __future__ import annotations
 
@@ -7,19 +7,16 @@ import os
 import re
 import sys
 import threading
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from triton_trace.base import clock
-from triton_trace.hooks import facts
-from triton_trace.hooks.compiles import CompileRef
-from triton_trace.hooks.watching import Call, Steps, watch
+from triton_trace.hooks.compiles import CompileRef, facts
 from triton_trace.journal import Attributes, Span
+from triton_trace.recording.patches import Call, Steps
+from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
-
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
 
 _MOST_LINES = 32
 _LONGEST_LINE = 200
@@ -44,13 +41,8 @@ class Origins:
         self._recorded: set[str] = set()
         self._lines: dict[tuple[str | None, bool, str], set[_Line]] = {}  # kernel names repeat from graph to graph
 
-    def install_codegen(self, module: Any) -> None:
-        watch(self._tracer, module.TritonScheduling, "define_kernel", self._define)
-
-    def install_cache(self, module: Any) -> None:
-        watch(self._tracer, module.CompiledFxGraph, "after_deserialization", self._restore)
-
     def record(self, tuner: Any, ref: CompileRef) -> None:
+        """Writes the `origin` span of a compile, once."""
         if ref.id in self._recorded:
             return
         self._recorded.add(ref.id)
@@ -73,7 +65,7 @@ class Origins:
         span_id, now = ids.span_id(ref.id, "origin", self._tracer.process_id), clock.now_ns()
         self._tracer.record_spans([Span("origin", ref.id, span_id, ids.span_id(ref.id), now, now, attributes)])
 
-    def _define(self, call: Call) -> Steps:
+    def define_kernel(self, call: Call) -> Steps:
         yield
         if call.error is not None:
             return
@@ -84,7 +76,7 @@ class Origins:
             if len(lines) < _MOST_LINES and (line := _model_line(node.meta.get("stack_trace") or "")):
                 lines.add(line)
 
-    def _restore(self, call: Call) -> Steps:
+    def restore_graph(self, call: Call) -> Steps:
         outer, self._thread.restoring = self._thread.restoring, call.args[0]
         try:
             yield
@@ -102,7 +94,7 @@ def _text(compile_id: object) -> str | None:
 
 @functools.lru_cache(maxsize=1024)
 def _model_line(stack_trace: str) -> _Line | None:
-    """The innermost frame outside torch itself: a line in `nn.Linear` would say little."""
+    """Returns the innermost frame of a stack trace that is outside torch: a line in `nn.Linear` would say little."""
     inside_torch = os.path.dirname(sys.modules["torch"].__file__ or "") + os.sep
     frames = _FRAME.findall(stack_trace)
     own = [frame for frame in frames if not frame[0].startswith(inside_torch)] or frames

@@ -1,18 +1,17 @@
-"""Inductor's other benchmarks, above all max-autotune's choice between matmul templates and library calls."""
+"""Hooks max-autotune's choice between templates and library calls."""
 
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triton_trace.base import clock
-from triton_trace.hooks.autotune.tuning import Trial, Tuning
+from triton_trace.hooks.autotune.tuning import Candidate, Tuning
+from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.launches import recorder_of
-from triton_trace.hooks.watching import Call, Steps, watch
+from triton_trace.recording.patches import Call, Steps
+from triton_trace.recording.tracer import Tracer
 from triton_trace_proto.names import compiles as names
-
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
 
 
 class Templates:
@@ -22,50 +21,40 @@ class Templates:
         self._tunings: weakref.WeakKeyDictionary[Any, Tuning] = weakref.WeakKeyDictionary()  # by choice
 
     def install(self, module: Any) -> None:
-        watch(self._tracer, module.TritonTemplateCaller, "benchmark", self._benchmark)
-        watch(self._tracer, module.TritonTemplateCaller, "precompile", self._precompile)
-        watch(self._tracer, module.AlgorithmSelectorCache, "make_precompile_fn", self._begin)
-        watch(self._tracer, module.AlgorithmSelectorCache, "log_results", self._finish)
-
-    def install_fusion(self, module: Any) -> None:
-        watch(self._tracer, module.TritonScheduling, "benchmark_codegened_module", self._recorder.count_apart)
-        watch(self._tracer, module.TritonScheduling, "benchmark_combo_kernel", self._recorder.count_apart)
-
-    def install_wrapper(self, module: Any) -> None:
-        watch(self._tracer, module.PythonWrapperCodegen, "generate_and_run_autotune_block", self._recorder.count_apart)
-
-    def install_subgraphs(self, module: Any) -> None:
-        watch(self._tracer, module.SubgraphChoiceCaller, "benchmark", self._recorder.count_apart)
-
-    def install_multi_kernel(self, module: Any) -> None:
-        watch(self._tracer, module.MultiKernelCall, "benchmark_sub_kernels", self._recorder.count_apart)
+        self._tracer.patches.watch(module.TritonTemplateCaller, "benchmark", self._benchmark)
+        self._tracer.patches.watch(module.TritonTemplateCaller, "precompile", self._precompile)
+        self._tracer.patches.watch(module.AlgorithmSelectorCache, "make_precompile_fn", self._begin)
+        self._tracer.patches.watch(module.AlgorithmSelectorCache, "log_results", self._finish)
 
     def _begin(self, call: Call) -> Steps:
         tuning = Tuning()
         for choice in call.argument(1, "choices"):
             self._tunings[choice] = tuning
-        with self._tracer.compiles.context({names.AUTOTUNE_ID: tuning.id}):
+        with compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id}):
             yield
 
     def _precompile(self, call: Call) -> Steps:
-        tuning, trial = self._trial(call.args[0])
-        with self._tracer.compiles.context({names.AUTOTUNE_ID: tuning.id}):
+        tuning, candidate = self._tuning_and_candidate(call.args[0])
+        with compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id}):
             yield
         if call.error is not None:
-            trial.set_error(call.error)
+            candidate.set_error(call.error)
 
     def _benchmark(self, call: Call) -> Steps:
-        tuning, trial = self._trial(call.args[0])
-        trial.start_ns = clock.now_ns()
-        with self._recorder.benchmarking() as benchmark, self._tracer.compiles.context({names.AUTOTUNE_ID: tuning.id}):
+        tuning, candidate = self._tuning_and_candidate(call.args[0])
+        candidate.start_ns = clock.now_ns()
+        with (
+            self._recorder.benchmarking() as benchmark,
+            compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id}),
+        ):
             yield
-        trial.end_ns, trial.compile = clock.now_ns(), benchmark.launched
+        candidate.end_ns, candidate.compile = clock.now_ns(), benchmark.launched
         if call.error is not None:
-            trial.set_error(call.error)
+            candidate.set_error(call.error)
 
-    def _trial(self, choice: Any) -> tuple[Tuning, Trial]:
+    def _tuning_and_candidate(self, choice: Any) -> tuple[Tuning, Candidate]:
         tuning = self._tunings.get(choice) or self._tunings.setdefault(choice, Tuning())
-        return tuning, tuning.trial(_describe(choice))
+        return tuning, tuning.candidate(_describe_choice(choice))
 
     def _finish(self, call: Call) -> Steps:
         yield
@@ -74,15 +63,15 @@ class Templates:
             return
         tuning = next((self._tunings[choice] for choice in timings if choice in self._tunings), None) or Tuning()
         for choice, timing in timings.items():
-            tuning.trial(_describe(choice)).set_time(timing)
+            tuning.candidate(_describe_choice(choice)).set_time(timing)
             self._tunings.pop(choice, None)
-        winner = tuning.trial(_describe(min(timings, key=timings.__getitem__)))
+        winner = tuning.candidate(_describe_choice(min(timings, key=timings.__getitem__)))
         key = ", ".join("x".join(map(str, node.get_size())) for node in call.argument(1, "input_nodes"))
         self._tracer.record_spans(tuning.spans(tuner="inductor", kernel=name, key=key, winner=winner))
 
 
-def _describe(choice: Any) -> dict[str, Any]:
-    """A template's description reads `BLOCK_M=64, num_warps=4, …`. A library call has only its name."""
+def _describe_choice(choice: Any) -> dict[str, Any]:
+    """Parses a template's description, `BLOCK_M=64, num_warps=4, …`, as a config. A library call has only a name."""
     pairs = (item.partition("=") for item in str(getattr(choice, "description", "")).split(", "))
     kwargs = {name: int(value) if value.isdecimal() else value for name, equals, value in pairs if equals}
     options: dict[str, Any] = {name: kwargs.pop(name) for name in ("num_warps", "num_stages") if name in kwargs}

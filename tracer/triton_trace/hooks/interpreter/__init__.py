@@ -5,16 +5,14 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from triton_trace.base.guard import guarded, hide_frames
+from triton_trace.base.guard import guarded
 from triton_trace.hooks.compat import interpreter as compat
 from triton_trace.hooks.interpreter import accesses, values
 from triton_trace.hooks.interpreter.launch import Launch, begin
-from triton_trace.recording.patches import Function
-
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
+from triton_trace.recording.patches import Call, Function, Steps
+from triton_trace.recording.tracer import Tracer
 
 Arguments = tuple[Any, ...]
 
@@ -32,24 +30,15 @@ def install(tracer: Tracer) -> None:
     sent_sources: set[bytes] = set()
     tracer.on_fork(sent_sources.clear)
 
-    def trace_launch(original: Function) -> Function:
-        def __call__(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
-            outer = _thread.launch
-            launch = _thread.launch = begin(tracer, executor, args, kwargs, sent_sources)
-            try:
-                result = original(executor, *args, **kwargs)
-            except BaseException as error:
-                hide_frames(error)
-                if launch is not None:
-                    launch.finish(error)
-                raise
-            finally:
-                _thread.launch = outer
-            if launch is not None:
-                launch.finish(None)
-            return result
-
-        return __call__
+    def run_launch(call: Call) -> Steps:
+        outer = _thread.launch
+        launch = _thread.launch = begin(tracer, call.args[0], call.args[1:], call.kwargs, sent_sources)
+        try:
+            yield
+        finally:
+            _thread.launch = outer
+        if launch is not None:
+            launch.finish(call.error)
 
     def before(owner: Any, name: str, note: Callable[[Launch, Arguments], object]) -> None:
         if hasattr(owner, name):
@@ -61,25 +50,35 @@ def install(tracer: Tracer) -> None:
 
     def access(name: str, kind: str, pointer: int, mask: int | None) -> None:
         # Before, since an access outside its tensor may kill the process.
-        before(builder, name, lambda launch, args: launch.access(kind, args[pointer], args[mask] if mask else None))
+        before(
+            builder, name, lambda launch, args: launch.record_access(kind, args[pointer], args[mask] if mask else None)
+        )
 
     def compute(owner: Any, name: str, operation: str) -> None:
-        after(owner, name, lambda launch, args, result: launch.values.computed(operation, args[1:], result))
+        after(owner, name, lambda launch, args, result: launch.values.check_result(operation, args[1:], result))
 
-    tracer.patches.wrap(module.GridExecutor, "__call__", trace_launch)
+    tracer.patches.watch(module.GridExecutor, "__call__", run_launch)
     after(module.GridExecutor, "_init_args_hst", lambda launch, _, result: launch.name_tensors(*result))
-    after(module, "_implicit_cvt", lambda launch, args, result: launch.accesses.passed(args[0], result))
+    after(module, "_implicit_cvt", lambda launch, args, result: launch.accesses.tag_argument(args[0], result))
     before(builder, "set_grid_dim", lambda launch, args: launch.start(args[1:]))
-    before(builder, "set_grid_idx", lambda launch, args: launch.enter(args[1:]))
+    before(builder, "set_grid_idx", lambda launch, args: launch.enter_program(args[1:]))
     for name, (kind, pointer, mask) in compat.ACCESSES.items():
         access(name, kind, pointer, mask)
-    after(builder, "create_masked_load", lambda launch, args, result: launch.values.moved("loaded", result, args[2]))
-    before(builder, "create_masked_store", lambda launch, args: launch.values.moved("stored", args[2], args[3]))
-    before(builder, "create_atomic_rmw", lambda launch, args: launch.values.moved("stored", args[3], args[4]))
+    after(
+        builder,
+        "create_masked_load",
+        lambda launch, args, result: launch.values.check_transfer("loaded", result, args[2]),
+    )
+    before(
+        builder, "create_masked_store", lambda launch, args: launch.values.check_transfer("stored", args[2], args[3])
+    )
+    before(builder, "create_atomic_rmw", lambda launch, args: launch.values.check_transfer("stored", args[3], args[4]))
     for name in compat.POINTER_OPERATIONS:
-        after(builder, name, lambda _, args, result: accesses.inherit(args, result))
+        after(builder, name, lambda _, args, result: accesses.inherit_origins(args, result))
     for handle in compat.addressing_handles(module):
-        after(handle, "materialize_pointers", lambda _, args, result: accesses.inherit([args[0].base], result[0]))
+        after(
+            handle, "materialize_pointers", lambda _, args, result: accesses.inherit_origins([args[0].base], result[0])
+        )
     for name, operation in compat.ARITHMETIC.items():
         compute(builder, name, operation)
     compute(module.ReduceOps, "apply_impl", values.REDUCTION)
@@ -87,15 +86,13 @@ def install(tracer: Tracer) -> None:
 
 
 def _watched(original: Function, before: Function | None = None, after: Function | None = None) -> Function:
+    """Wraps an operation, to call `before` and `after` while a launch is being traced. Cheaper than Patches.watch."""
+
     def watched(*args: Any, **kwargs: Any) -> Any:
         launch = _thread.launch
         if launch is not None and before is not None:
             before(launch, args)
-        try:
-            result = original(*args, **kwargs)
-        except BaseException as error:
-            hide_frames(error)
-            raise
+        result = original(*args, **kwargs)
         if launch is not None and after is not None:
             after(launch, args, result)
         return result

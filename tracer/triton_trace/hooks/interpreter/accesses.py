@@ -22,7 +22,8 @@ def _is_pointer(value: Any) -> bool:
     return hasattr(getattr(value, "dtype", None), "address_space")
 
 
-def inherit(operands: Iterable[Any], result: Any) -> None:
+def inherit_origins(operands: Iterable[Any], result: Any) -> None:
+    """Tags a resulting pointer with the tensor arguments that its operands were derived from."""
     results = result if isinstance(result, tuple) else (result,)
     if not _is_pointer(results[0]):
         return
@@ -34,7 +35,7 @@ def inherit(operands: Iterable[Any], result: Any) -> None:
 
 
 @dataclass
-class _Site:
+class _AccessCounts:
     calls: int = 0
     lanes: int = 0
     masked: int = 0
@@ -46,22 +47,22 @@ class Accesses:
     def __init__(self) -> None:
         self.names: dict[int, str] = {}  # by the id of the interpreter's own view of each tensor argument
         self._footprints: list[Footprint] = []
-        self._sites: dict[tuple[places.Place, str, str | None], _Site] = {}
+        self._sites: dict[tuple[places.Place, str, str | None], _AccessCounts] = {}
 
-    def passed(self, argument: Any, converted: Any) -> None:
-        """Sees the interpreter turn an argument into a pointer."""
+    def tag_argument(self, argument: Any, converted: Any) -> None:
+        """Tags the pointer that the interpreter made from a tensor argument with that tensor's footprint."""
         if id(argument) in self.names:
             self._footprints.append(Footprint(self.names[id(argument)], argument))
             setattr(converted.handle, _ORIGINS, (self._footprints[-1],))
 
-    def note(self, kind: str, pointers: Any, mask: Any, program: tuple[int, ...]) -> bool:
-        """True if this is the first access outside a tensor from its line."""
+    def count(self, kind: str, pointers: Any, mask: Any, program: tuple[int, ...]) -> bool:
+        """Counts one load, store or atomic. Returns True if it is its line's first access outside a tensor."""
         addresses = np.atleast_1d(pointers.data)
         live = np.broadcast_to(True if mask is None else mask.data, addresses.shape).astype(bool, copy=False)
         width = max(1, pointers.get_element_ty().primitive_bitwidth // 8)
-        origins = getattr(pointers, _ORIGINS, None) or self._holder_of(addresses[live], width)
+        origins = getattr(pointers, _ORIGINS, None) or self._tensor_holding(addresses[live], width)
         key = (places.current(), kind, " or ".join(origin.name for origin in origins) or None)
-        site = self._sites.get(key) or self._sites.setdefault(key, _Site())
+        site = self._sites.get(key) or self._sites.setdefault(key, _AccessCounts())
         site.calls += 1
         site.lanes += live.size
         site.masked += live.size - int(np.count_nonzero(live))
@@ -85,16 +86,16 @@ class Accesses:
         }
         return True
 
-    def _holder_of(self, addresses: Any, width: int) -> tuple[Footprint, ...]:
-        """A pointer that was loaded, or made from an integer, may rightly point anywhere: it is named, not judged."""
+    def _tensor_holding(self, addresses: Any, width: int) -> tuple[Footprint, ...]:
+        """Finds a tensor that holds all addresses of an untagged pointer, which may rightly point anywhere."""
         holders = (each for each in self._footprints if addresses.size and each.holds(addresses, width).all())
         return tuple(holders)[:1]
 
-    def outside(self) -> int:
+    def count_outside(self) -> int:
         return sum(site.outside for site in self._sites.values())
 
-    def described(self) -> list[dict[str, object]]:
+    def describe(self) -> list[dict[str, object]]:
         return [
-            {**place.described(), "kind": kind, "tensor": tensor, **asdict(site)}
+            {**place.describe(), "kind": kind, "tensor": tensor, **asdict(site)}
             for (place, kind, tensor), site in self._sites.items()
         ]

@@ -1,4 +1,4 @@
-"""The bytes that belong to a tensor, which for a view may have gaps."""
+"""Works out which bytes belong to a tensor. A view may have gaps between them."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Footprint:
         self.extent = 0 if 0 in tensor.shape else extent
 
     def offsets(self, addresses: Any) -> Any:
-        """In bytes from the start, and negative before it."""
+        """Returns each address's distance in bytes from the tensor's start, negative before it."""
         return (addresses.astype(np.uint64, copy=False) - np.uint64(self.start)).view(np.int64)
 
     def holds(self, addresses: Any, width: int) -> Any:
@@ -44,7 +44,7 @@ class Footprint:
         return inside
 
     def describe(self, address: Any, width: int) -> dict[str, object]:
-        """Where an address, given as an array of one, lies that the tensor does not hold."""
+        """Says whether an address outside the tensor, given as an array of one, is before it, after it or in a gap."""
         offset = int(self.offsets(address)[0])
         where = "before" if offset < 0 else "after" if offset > self.extent - width else "gap"
         return {"offset": offset // self.element_bytes, "where": where}

@@ -10,37 +10,37 @@ import textwrap
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from triton_trace.hooks import sources
 from triton_trace.hooks.compat import compiler as compat
+from triton_trace.hooks.compiles import sources
 from triton_trace.hooks.interpreter import places
 
 _INJECTED = "interpreter_semantic"  # by the interpreter, as it rewrites a kernel
 
 
 class InterpretedFunction(NamedTuple):
-    """Triton's class of this name keeps no source."""
+    """An interpreted function with its source text, which Triton's class of this name does not keep."""
 
     fn: Any
     src: str
 
 
 def functions_of(kernel: Any, constants: list[object]) -> list[sources.Function]:
-    """A plain function, then its callees, including those passed as `constants`."""
-    found = {kernel: _described(kernel)}
-    queue: list[Any] = [*sources.referenced(kernel), *constants]
+    """Returns the source of a plain function and of its callees, including those passed as `constants`."""
+    found = {kernel: _read_source(kernel)}
+    queue: list[Any] = [*sources.referenced_values(kernel), *constants]
     while queue:
         value = queue.pop(0)
         is_interpreted = type(value).__name__ == "InterpretedFunction"
         is_callee = is_interpreted or issubclass(type(value), compat.jit_callable_class())
         if is_callee and value.fn not in found and not places.is_machinery(value.fn.__globals__):
-            function = _described(value.fn)
+            function = _read_source(value.fn)
             found[value.fn] = function if is_interpreted or function is None else function._replace(jit=value)
-            queue += sources.referenced(value.fn)
+            queue += sources.referenced_values(value.fn)
     return [function for function in found.values() if function is not None]
 
 
 @functools.lru_cache(maxsize=256)
-def _described(function: Any) -> sources.Function | None:
+def _read_source(function: Any) -> sources.Function | None:
     code = function.__code__
     lines = linecache.getlines(code.co_filename, function.__globals__)[code.co_firstlineno - 1 :]
     start = next((index for index, line in enumerate(lines) if line.lstrip().startswith("def ")), None)
@@ -52,13 +52,13 @@ def _described(function: Any) -> sources.Function | None:
 
 
 def with_globals(kernel: Any) -> SimpleNamespace:
-    """The globals that a kernel names, as a JITFunction lists them."""
+    """Returns a stand-in for a JITFunction that lists the globals which `kernel` uses."""
     named = [name for name in kernel.__code__.co_names if name in kernel.__globals__ and name != _INJECTED]
     return SimpleNamespace(used_global_vals={(name, 0): (kernel.__globals__[name], None) for name in named})
 
 
 def as_source(given: dict[str, Any], constexprs: list[str]) -> SimpleNamespace:
-    """The arguments as an ASTSource holds them. The interpreter specializes none."""
+    """Returns a stand-in for an ASTSource that holds these arguments, none of them specialized."""
     signature = {name: "constexpr" if name in constexprs else _type_of(value) for name, value in given.items()}
     parameters = [SimpleNamespace(name=name, is_constexpr=name in constexprs) for name in given]
     # The interpreter takes any object, and the text of a tensor or an array would be its contents.

@@ -6,25 +6,24 @@ import contextlib
 import inspect
 import operator
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triton_trace.base import clock
 from triton_trace.base.guard import guarded
-from triton_trace.hooks import callers, facts, failures, sources, variables
 from triton_trace.hooks.compat import interpreter as compat
+from triton_trace.hooks.compiles import compiles_of, facts, failures, source_facts, sources, variables
 from triton_trace.hooks.interpreter import kernels, places
 from triton_trace.hooks.interpreter.accesses import Accesses
-from triton_trace.hooks.interpreter.values import Values
+from triton_trace.hooks.interpreter.values import NonFiniteValues
 from triton_trace.hooks.launches.arguments import describe_arguments
 from triton_trace.journal import Attributes, Span
+from triton_trace.recording import callers
+from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import ids
 from triton_trace_proto.names import common, compiles, launches
 from triton_trace_proto.names import interpreter as names
 
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
-
-_DEATH: Attributes = {
+_IF_PROCESS_DIES: Attributes = {
     compiles.STATUS: "crashed",
     compiles.ERROR_TYPE: "ProcessDied",
     compiles.ERROR_MESSAGE: "the process died during this launch",
@@ -47,13 +46,13 @@ def begin(
 class Launch:
     def __init__(self, tracer: Tracer, executor: Any, sent_sources: set[bytes]) -> None:
         self.accesses = Accesses()
-        self.values = Values()
+        self.values = NonFiniteValues()
         self._tracer, self._executor, self._sent_sources = tracer, executor, sent_sources
         self._id = ids.new_trace_id()
         self._start_ns = clock.now_ns()
         self._programs = 0
         self._functions: list[sources.Function] = []
-        caller = tracer.compiles.caller() or callers.Caller({}, [])
+        caller = compiles_of(tracer).caller() or callers.Caller({}, [])
         self._links = caller.links
         self._attributes: Attributes = {
             common.KIND: common.KIND_INTERPRETED,
@@ -68,32 +67,32 @@ class Launch:
     @guarded
     def describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         kernel = self._executor.fn
-        given = self._by_name(args, kwargs)
+        given = self._arguments_by_name(args, kwargs)
         self._functions = kernels.functions_of(kernel, list(given.values()))
         self._attributes |= {
             launches.ARGUMENTS: facts.as_json(describe_arguments(list(given), list(given.values()))),
-            **facts.source_attributes(kernel, self._functions),
-            **facts.global_attributes(kernels.with_globals(kernel)),
+            **source_facts.source_attributes(kernel, self._functions),
+            **source_facts.global_attributes(kernels.with_globals(kernel)),
             **facts.argument_attributes(kernels.as_source(given, self._executor.constexprs)),
         }
 
     def name_tensors(self, args: list[Any], kwargs: dict[str, Any]) -> None:
-        """These are the interpreter's own views, on the host, whose addresses the kernel will see."""
-        for name, value in self._by_name(tuple(args), kwargs).items():
+        """Names the interpreter's host copies of the tensor arguments, whose addresses the kernel will see."""
+        for name, value in self._arguments_by_name(tuple(args), kwargs).items():
             self.accesses.names |= {id(tensor): label for label, tensor in _tensors(name, value)}
 
     def start(self, grid: tuple[Any, ...]) -> None:
         with contextlib.suppress(TypeError):  # the interpreter is about to refuse it
             self._attributes[launches.GRID] = list(map(operator.index, grid))
-        self._record(_DEATH, draft=True)
+        self._record(_IF_PROCESS_DIES, draft=True)
 
-    def enter(self, program: tuple[int, ...]) -> None:
+    def enter_program(self, program: tuple[int, ...]) -> None:
         self._programs += 1
         self.values.program = program
 
-    def access(self, kind: str, pointers: Any, mask: Any) -> None:
-        if self.accesses.note(kind, pointers, mask, self.values.program):
-            self._record(_DEATH, draft=True)
+    def record_access(self, kind: str, pointers: Any, mask: Any) -> None:
+        if self.accesses.count(kind, pointers, mask, self.values.program):
+            self._record(_IF_PROCESS_DIES, draft=True)
 
     @guarded
     def finish(self, error: BaseException | None) -> None:
@@ -105,8 +104,8 @@ class Launch:
             ending |= {compiles.ERROR_FILE: place.file, compiles.ERROR_LINE: place.line}
         self._record({**ending, names.PROGRAM: list(self.values.program) if self._programs else None})
 
-    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """As much as can be bound: a call with wrong arguments is the interpreter's to refuse."""
+    def _arguments_by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Binds the arguments to parameter names as far as possible. The interpreter itself refuses a wrong call."""
         parameters = inspect.signature(self._executor.fn).parameters
         defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
         given = defaults | kwargs | dict(zip(parameters, args, strict=False))
@@ -119,9 +118,9 @@ class Launch:
         attributes = {
             **self._attributes,
             names.PROGRAMS: self._programs,
-            names.ACCESSES: facts.as_json(self.accesses.described()),
-            names.VALUES: facts.as_json(self.values.described()),
-            names.OUTSIDE: self.accesses.outside() or None,
+            names.ACCESSES: facts.as_json(self.accesses.describe()),
+            names.VALUES: facts.as_json(self.values.describe()),
+            names.OUTSIDE: self.accesses.count_outside() or None,
             **ending,
         }
         error = ending.get(compiles.ERROR_MESSAGE)

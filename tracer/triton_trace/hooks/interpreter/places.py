@@ -1,4 +1,4 @@
-"""Where in the user's source the interpreter is."""
+"""Finds the line of the user's source that the interpreter is running."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ class Place(NamedTuple):
     line: int
     function: str
 
-    def described(self) -> dict[str, object]:
+    def describe(self) -> dict[str, object]:
         return {**self._asdict(), "text": linecache.getline(self.file, self.line).strip()[:_LONGEST_TEXT]}
 
 
 def is_machinery(module_globals: dict[str, object]) -> bool:
+    """Returns whether a module belongs to Triton, NumPy or the tracer, and so is not the user's."""
     return str(module_globals.get("__name__")).startswith(_MACHINERY)
 
 
@@ -31,7 +32,7 @@ def current() -> Place:
 
 
 def of_error(error: BaseException) -> Place | None:
-    """The innermost line of the user's that the innermost cause passed through."""
+    """Returns the innermost line of the user's code in the traceback of an error's innermost cause."""
     found = None
     seen = set()
     cause: BaseException | None = error

@@ -1,4 +1,4 @@
-"""Where NaNs and infinities come from, and where they go. No other value is kept."""
+"""Counts the NaNs and infinities that each source line makes, loads or stores. No other value is kept."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _LIMITS = {"bf16": (0x7F80, 0x7F80), "fp8e5": (0x7C, 0x7C), "fp8e4nv": (0x7E, No
 _NAN_IS_NEGATIVE_ZERO = ("fp8e4b8", "fp8e5b16")
 
 
-def _classify(handle: Any) -> tuple[Any, Any] | None:
+def _nan_and_inf_lanes(handle: Any) -> tuple[Any, Any] | None:
     """Which lanes are NaN and which are infinite, or None if all are finite."""
     data = np.asarray(handle.data)
     if data.dtype.kind == "f":
@@ -44,42 +44,42 @@ def _handles(values: Iterable[Any]) -> Iterator[Any]:
             yield handle
 
 
-class Values:
+class NonFiniteValues:
     def __init__(self) -> None:
         self.program: tuple[int, ...] = (0, 0, 0)
         self._findings: dict[tuple[places.Place, str], dict[str, Any]] = {}
 
-    def computed(self, operation: str, operands: tuple[Any, ...], results: Any) -> None:
+    def check_result(self, operation: str, operands: tuple[Any, ...], results: Any) -> None:
         for result in _handles([results]):
             if operation in _ON_BITS and result.data.dtype.kind == "u":
-                self._check_bits(operation, operands, result)
-            if (classes := _classify(result)) is None:
+                self._check_integer_arithmetic(operation, operands, result)
+            if (classes := _nan_and_inf_lanes(result)) is None:
                 continue
             nan, infinite = classes
             had_nan: Any = np.False_
             had_infinity: Any = np.False_
-            for operand in filter(None, map(_classify, _handles(operands))):
+            for operand in filter(None, map(_nan_and_inf_lanes, _handles(operands))):
                 across = operation in _ACROSS_LANES
                 had_nan = had_nan | (operand[0].any() if across else operand[0])
                 had_infinity = had_infinity | (operand[1].any() if across else operand[1])
             fresh = ~(had_nan | had_infinity)
-            self._note("made", operation, result, nan & fresh, infinite & fresh)
-            self._note("from_infinity", operation, result, nan & had_infinity & ~had_nan, np.False_)
+            self._count_non_finite("made", operation, result, nan & fresh, infinite & fresh)
+            self._count_non_finite("from_infinity", operation, result, nan & had_infinity & ~had_nan, np.False_)
 
-    def moved(self, kind: str, handle: Any, mask: Any) -> None:
-        """A load's result or a store's value. A lane that is masked off holds `other`, which may well be -inf."""
-        if (classes := _classify(handle)) is not None:
+    def check_transfer(self, kind: str, handle: Any, mask: Any) -> None:
+        """Counts the non-finite lanes of a load or store. Masked lanes are left out: `other` may well be -inf."""
+        if (classes := _nan_and_inf_lanes(handle)) is not None:
             live = np.asarray(mask.data, dtype=bool)
-            self._note(kind, None, handle, classes[0] & live, classes[1] & live)
+            self._count_non_finite(kind, None, handle, classes[0] & live, classes[1] & live)
 
-    def _check_bits(self, operation: str, operands: tuple[Any, ...], result: Any) -> None:
-        """The interpreter adds the integers that hold a bfloat16, so even its finite results are wrong."""
+    def _check_integer_arithmetic(self, operation: str, operands: tuple[Any, ...], result: Any) -> None:
+        """Notes where the interpreter computed on the integers that hold a bfloat16, which gives wrong results."""
         left, right = (np.atleast_1d(operand.data) for operand in operands[:2])
         matters = left.dtype.kind == "u" and left.any() and right.any()  # with zero, both ways agree
         if matters and (_ON_BITS[operation](left, right) == result.data).all():
             self._count("bit_patterns", operation, result, None, result.data.size)
 
-    def _note(self, kind: str, operation: str | None, handle: Any, nan: Any, infinite: Any) -> None:
+    def _count_non_finite(self, kind: str, operation: str | None, handle: Any, nan: Any, infinite: Any) -> None:
         if lanes := int(np.count_nonzero(nan)) + int(np.count_nonzero(infinite)):
             self._count(kind, operation, handle, "nan" if nan.any() else "inf", lanes)
 
@@ -87,5 +87,5 @@ class Values:
         first = {"value": value, "operation": operation, "dtype": str(handle.dtype.scalar), "program": self.program}
         self._findings.setdefault((places.current(), kind), {**first, "lanes": 0})["lanes"] += lanes
 
-    def described(self) -> list[dict[str, object]]:
-        return [{**place.described(), "kind": kind, **found} for (place, kind), found in self._findings.items()]
+    def describe(self) -> list[dict[str, object]]:
+        return [{**place.describe(), "kind": kind, **found} for (place, kind), found in self._findings.items()]

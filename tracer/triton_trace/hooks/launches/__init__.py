@@ -6,22 +6,18 @@ timers.py and keeps the results in log.py. history.py has the latest launches, w
 
 from __future__ import annotations
 
-import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.launches import kernels
 from triton_trace.hooks.launches.recorder import Recorder
 from triton_trace.recording.patches import Function
-
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
-
-_recorders: weakref.WeakValueDictionary[int, Recorder] = weakref.WeakValueDictionary()
+from triton_trace.recording.tracer import Tracer
 
 
 def recorder_of(tracer: Tracer) -> Recorder:
     """The tracer's recorder. It exists with TIMING=off too, but then no launch reaches it."""
-    return _recorders.get(id(tracer)) or _recorders.setdefault(id(tracer), Recorder(tracer))
+    return tracer.shared(Recorder)
 
 
 def install(tracer: Tracer) -> None:
@@ -34,7 +30,7 @@ def install(tracer: Tracer) -> None:
     kernels.install(tracer, recorder)
     tracer.on_flush(recorder.flush)
     tracer.on_exit(recorder.close)
-    tracer.compiles.gone_listeners.append(recorder.retire)
+    compiles_of(tracer).gone_listeners.append(recorder.retire)
 
     def install_graphs(module: Any) -> None:
         from triton_trace.hooks.launches import graphs

@@ -7,10 +7,10 @@ import functools
 import weakref
 from collections.abc import Sequence
 from types import CodeType, FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from triton_trace.base.guard import hide_frames
-from triton_trace.hooks.launches.stats import KernelStats
+from triton_trace.hooks.launches.stats import Signature
 from triton_trace.recording.patches import Function
 
 if TYPE_CHECKING:
@@ -60,15 +60,6 @@ def launch({all}, /, *more):
         _traced_hide_frames(error)
         raise
 """
-
-
-class Signature(NamedTuple):
-    """What a launcher takes: the grid's three sizes, the stream, and from `first_argument` on the kernel's `names`."""
-
-    stats: KernelStats
-    names: Sequence[str]
-    first_argument: int
-    integers: Sequence[Sequence[int]]  # for each integer argument: its position in `names`, then its indices in tuples
 
 
 def counting(

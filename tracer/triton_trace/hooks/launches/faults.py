@@ -11,18 +11,15 @@ import contextlib
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from triton_trace.base import clock
 from triton_trace.base.guard import guarded
-from triton_trace.hooks import callers
 from triton_trace.hooks.launches.gpu import Gpu, GpuError
 from triton_trace.hooks.launches.history import Checkpoint, History, describe_history, source_line
 from triton_trace.journal.records import DriverError, GpuFault, GpuHang
+from triton_trace.recording import callers
+from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import ids
-
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
 
 _HANG_SECONDS = 10.0
 _REPORT_TIMEOUT_SECONDS = 1.0

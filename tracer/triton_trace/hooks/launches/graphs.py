@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from triton_trace.base.guard import guarded, hide_frames
+from triton_trace.base.guard import guarded
 from triton_trace.hooks.launches.captures import Capture
-from triton_trace.hooks.watching import Call, Steps, watch
-from triton_trace.recording.patches import Function
-
-if TYPE_CHECKING:
-    from triton_trace.hooks.launches.recorder import Recorder
-    from triton_trace.recording.tracer import Tracer
+from triton_trace.hooks.launches.recorder import Recorder
+from triton_trace.recording.patches import Call, Function, Steps
+from triton_trace.recording.tracer import Tracer
 
 
 def install(tracer: Tracer, recorder: Recorder, graph_class: type) -> None:
@@ -41,17 +38,13 @@ def install(tracer: Tracer, recorder: Recorder, graph_class: type) -> None:
     def count_replay(original: Function) -> Function:
         def replay(graph: Any) -> Any:
             known = before_replay(graph)
-            try:
-                result = original(graph)
-            except BaseException as error:
-                hide_frames(error)
-                raise
+            result = original(graph)
             if known:
                 after_replay(*known)
             return result
 
         return replay
 
-    watch(tracer, graph_class, "capture_begin", begin)
-    watch(tracer, graph_class, "capture_end", end)
+    tracer.patches.watch(graph_class, "capture_begin", begin)
+    tracer.patches.watch(graph_class, "capture_end", end)
     tracer.patches.wrap(graph_class, "replay", count_replay)

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from triton_trace.base.guard import guarded
-from triton_trace.hooks.callers import CallSite
 from triton_trace.hooks.launches.stats import KernelStats, Sizes
 from triton_trace.journal.records import RecentLaunch, SourceLine
+from triton_trace.recording.callers import CallSite
 
 Entry = tuple[Any, ...]
 """A launch: its KernelStats, its stream, the grid's three sizes and its integer arguments."""

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from triton_trace.base import guard
+from triton_trace.hooks.compiles import CompileRef, compiles_of
 from triton_trace.hooks.launches.launch_spans import LaunchSpan, Timing
 from triton_trace.hooks.launches.stats import KernelStats
 from triton_trace.hooks.launches.summaries import SummaryWindow
-
-if TYPE_CHECKING:
-    from triton_trace.hooks.compiles import CompileRef
-    from triton_trace.recording.tracer import Tracer
+from triton_trace.journal import records
+from triton_trace.recording.tracer import Tracer
 
 
 class LaunchLog:
@@ -74,7 +72,7 @@ class LaunchLog:
     def write_first_launch(self, stats: KernelStats, first: LaunchSpan) -> None:
         """Writes at once, since a kernel's first launch is the most likely to kill the process."""
         assert self._window is not None
-        self._tracer.record_use(stats.ref)
+        self._tracer.record(records.KernelUsed(id=stats.ref.id))
         self._tracer.record_spans([first.to_journal(self._tracer.process_id), *self._window.spans([stats])], draft=True)
 
     def write_spans(self) -> None:
@@ -105,7 +103,7 @@ class LaunchLog:
         self.revoke_permits()
         active, self._active = list(self._active), {}
         if final:
-            known = [self.stats_of(ref, ref.kernel) for ref in list(self._tracer.compiles.known.values())]
+            known = [self.stats_of(ref, ref.kernel) for ref in list(compiles_of(self._tracer).known.values())]
             # A forked child does not know its parent's compiles, but may have launched them.
             launched = [stats for stats in self._stats.values() if any(stats.totals)]
             active = list(dict.fromkeys([*active, *launched, *known]))

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import TYPE_CHECKING
 
-from triton_trace.hooks.watching import Call, Steps, watch
+from triton_trace.hooks.launches.recorder import Recorder
+from triton_trace.recording.patches import Call, Steps
+from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import folder, ids
-
-if TYPE_CHECKING:
-    from triton_trace.hooks.launches.recorder import Recorder
-    from triton_trace.recording.tracer import Tracer
 
 
 def install(tracer: Tracer, recorder: Recorder) -> None:
@@ -27,9 +24,11 @@ def install(tracer: Tracer, recorder: Recorder) -> None:
             os.environ["TRITON_CUPTI_LIB_PATH"] = os.environ["TRITON_CUPTI_LIB_BLACKWELL_PATH"] = link_folder
 
     when_imported = tracer.patches.when_imported
-    when_imported("torch.autograd.profiler", lambda module: watch(tracer, module, "_prepare_profiler", before_torch))
     when_imported(
-        "torch.profiler._cupti_monitor", lambda module: watch(tracer, module.CuptiMonitor, "start", before_torch)
+        "torch.autograd.profiler", lambda module: tracer.patches.watch(module, "_prepare_profiler", before_torch)
+    )
+    when_imported(
+        "torch.profiler._cupti_monitor", lambda module: tracer.patches.watch(module.CuptiMonitor, "start", before_torch)
     )
     when_imported("triton.profiler.profile", before_proton)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triton_trace.base import clock
 from triton_trace.base.guard import call, guarded
-from triton_trace.hooks import callers
+from triton_trace.hooks.compiles import CompileRef
 from triton_trace.hooks.launches import gpu, launch_spans
 from triton_trace.hooks.launches.arguments import describe_arguments, sizes
 from triton_trace.hooks.launches.captures import Capture, Captures
@@ -18,15 +18,12 @@ from triton_trace.hooks.launches.faults import FaultWatch
 from triton_trace.hooks.launches.history import Entry, History, Replay
 from triton_trace.hooks.launches.launch_spans import LaunchSpan
 from triton_trace.hooks.launches.log import LaunchLog
-from triton_trace.hooks.launches.stats import KernelStats
+from triton_trace.hooks.launches.stats import KernelStats, Signature
 from triton_trace.hooks.launches.ticker import Ticker
 from triton_trace.hooks.launches.timers import TimedLaunch, Timers
-
-if TYPE_CHECKING:
-    from triton_trace.hooks.compiles import CompileRef
-    from triton_trace.hooks.launches.counting import Signature
-    from triton_trace.hooks.watching import Call, Steps
-    from triton_trace.recording.tracer import Tracer
+from triton_trace.recording import callers
+from triton_trace.recording.patches import Call, Steps
+from triton_trace.recording.tracer import Tracer
 
 _SECONDS_PER_SAMPLE = 0.5  # for all kernels together; within the event timer's budget
 _MAX_CALL_SITES = 8

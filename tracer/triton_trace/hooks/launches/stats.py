@@ -5,10 +5,10 @@ import operator
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from triton_trace.hooks.callers import CallSite
 from triton_trace.hooks.compiles import CompileRef
+from triton_trace.recording.callers import CallSite
 from triton_trace_proto import histogram
 
 Reading = Literal["exact", "held"]
@@ -130,3 +130,12 @@ def untraced_stats() -> KernelStats:
     stats = KernelStats(CompileRef("", "", None), "")
     stats.permits = itertools.repeat(True)
     return stats
+
+
+class Signature(NamedTuple):
+    """What a launcher takes: the grid's three sizes, the stream, and from `first_argument` on the kernel's `names`."""
+
+    stats: KernelStats
+    names: Sequence[str]
+    first_argument: int
+    integers: Sequence[Sequence[int]]  # for each integer argument: its position in `names`, then its indices in tuples

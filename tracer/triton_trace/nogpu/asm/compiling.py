@@ -21,11 +21,10 @@ from triton_trace.hooks.compiles import untraced
 from triton_trace.nogpu.asm.overrides import for_this_thread
 from triton_trace.nogpu.driver import NoGpuDriver, backend_name
 from triton_trace.nogpu.targets import Target
+from triton_trace_proto.backends import BINARY_STAGES
 
-_BINARIES = ("cubin", "hsaco")
 
-
-class _Reached(BaseException):
+class _StageReached(BaseException):
     """Ends the compile at the stage that was asked for, so that a later stage can neither fail nor cost time."""
 
     def __init__(self, content: bytes) -> None:
@@ -41,7 +40,7 @@ def compile_up_to(stage: str, function: Any, args: tuple[Any, ...], meta: dict[s
         content = contextvars.copy_context().run(_compile, "cubin" if stage == "sass" else stage, function, args, meta)
     if stage == "sass":
         return get_sass(content)
-    return content if stage in _BINARIES else content.decode()
+    return content if stage in BINARY_STAGES else content.decode()
 
 
 def _stages(function: Any, target: Target) -> list[str]:
@@ -55,10 +54,10 @@ def _stages(function: Any, target: Target) -> list[str]:
 def _compile(stage: str, function: Any, args: tuple[Any, ...], meta: dict[str, Any]) -> bytes:
     if async_compile := sys.modules.get("triton.runtime._async_compile"):
         async_compile.active_mode.set(None)
-    twin = copy.copy(function)
-    twin.device_caches = collections.defaultdict(twin.create_binder)
-    twin.pre_run_hooks = []
-    twin._call_hook = lambda *_, **__: None
+    isolated = copy.copy(function)
+    isolated.device_caches = collections.defaultdict(isolated.create_binder)
+    isolated.pre_run_hooks = []
+    isolated._call_hook = lambda *_, **__: None
     with (
         tempfile.TemporaryDirectory(prefix="triton-trace-asm-") as folder,
         for_this_thread(knobs.cache, manager_class=_cache_that_stops_at(stage, folder)),
@@ -66,8 +65,8 @@ def _compile(stage: str, function: Any, args: tuple[Any, ...], meta: dict[str, A
         untraced(),
     ):
         try:
-            type(twin).run(twin, *args, **meta)
-        except _Reached as reached:
+            type(isolated).run(isolated, *args, **meta)
+        except _StageReached as reached:
             return reached.content
     raise RuntimeError(f"Triton did not produce the stage {stage!r} of {function.__name__}")
 
@@ -83,7 +82,7 @@ def _cache_that_stops_at(stage: str, folder: str) -> type:
         def put(self, data: object, filename: str, binary: bool = True) -> str:
             path: str = super().put(data, filename, binary)
             if filename.endswith(f".{stage}"):
-                raise _Reached(Path(path).read_bytes())
+                raise _StageReached(Path(path).read_bytes())
             return path
 
     return Cache

@@ -27,29 +27,31 @@ def resolve(kernel: Any, args: Args, meta: Meta) -> tuple[Any, Args, Meta]:
 
     constexprs = {parameter.num for parameter in kernel.params if parameter.is_constexpr}
     variables = {parameter.name for parameter in kernel.params if not parameter.is_constexpr}
-    args = tuple(value if index in constexprs else stand_ins.prepared(value) for index, value in enumerate(args))
-    meta = {name: stand_ins.prepared(value) if name in variables else value for name, value in meta.items()}
+    args = tuple(
+        value if index in constexprs else stand_ins.dtype_as_pointer(value) for index, value in enumerate(args)
+    )
+    meta = {name: stand_ins.dtype_as_pointer(value) if name in variables else value for name, value in meta.items()}
     meta = {"grid": None, **meta, "warmup": True}
     for decorator in decorators:
         positional = dict(zip(decorator.arg_names, args, strict=False))
         if isinstance(decorator, Autotuner):
-            meta = _configured(decorator, positional, meta)
+            meta = _apply_config(decorator, positional, meta)
         else:
             for name, heuristic in decorator.values.items():
                 meta[name] = heuristic({**positional, **meta})
-    meta = {name: stand_ins.addressed(value) for name, value in meta.items()}
-    return kernel, stand_ins.addressed(args), meta
+    meta = {name: stand_ins.meta_tensor_as_pointer(value) for name, value in meta.items()}
+    return kernel, stand_ins.meta_tensor_as_pointer(args), meta
 
 
-def _configured(tuner: Any, positional: Meta, meta: Meta) -> Meta:
-    config = _choose(tuner, positional, meta)
+def _apply_config(tuner: Any, positional: Meta, meta: Meta) -> Meta:
+    config = _choose_config(tuner, positional, meta)
     meta = {name: value for name, value in config.all_kwargs().items() if name not in positional} | meta
     if config.pre_hook is not None:
-        config.pre_hook({name: stand_ins.harmless(value) for name, value in (positional | meta).items()})
+        config.pre_hook({name: stand_ins.as_meta_tensor(value) for name, value in (positional | meta).items()})
     return meta
 
 
-def _choose(tuner: Any, positional: Meta, meta: Meta) -> Any:
+def _choose_config(tuner: Any, positional: Meta, meta: Meta) -> Any:
     if len(tuner.configs) == 1:
         return tuner.configs[0]
     given = positional | meta

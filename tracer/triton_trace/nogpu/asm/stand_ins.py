@@ -1,4 +1,4 @@
-"""Arguments that have no memory behind them, in the form that Triton specializes on."""
+"""Turns the dtypes and meta tensors that asm() accepts into arguments that Triton can specialize on."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Pointer:
         raise AttributeError(f"a dtype in a tensor's place has no {name!r}: give asm() a tensor, such as a meta one")
 
 
-def _each(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _also_in_tuples(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Applies `convert` inside tuples too, which are kernel arguments like any other."""
 
     def apply(value: Any) -> Any:
@@ -38,36 +38,36 @@ def _each(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return apply
 
 
-def _is(value: object, module: str, name: str) -> bool:
+def _is_instance(value: object, module: str, name: str) -> bool:
     """isinstance, without importing a module that the caller never used."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-@_each
-def prepared(value: Any) -> Any:
-    """A pointer for a dtype, and a copy of a tensor descriptor, whose block shape a config's hook may set."""
+@_also_in_tuples
+def dtype_as_pointer(value: Any) -> Any:
+    """Replaces a dtype by a pointer. A tensor descriptor is copied, since a config's hook may set its block shape."""
     if isinstance(value, tl.pointer_type):
         return Pointer(value.element_ty)
-    if isinstance(value, tl.dtype) or _is(value, "torch", "dtype") or _is(value, "numpy", "dtype"):
+    if isinstance(value, tl.dtype) or _is_instance(value, "torch", "dtype") or _is_instance(value, "numpy", "dtype"):
         return Pointer(value)
     if isinstance(value, type) and issubclass(value, getattr(sys.modules.get("numpy"), "generic", ())):
         return Pointer(sys.modules["numpy"].dtype(value))
     return copy.copy(value) if hasattr(value, "block_shape") else value
 
 
-@_each
-def harmless(value: Any) -> Any:
-    """A tensor that a config's hook can write to without touching the caller's data."""
-    if _is(value, "torch", "Tensor"):
+@_also_in_tuples
+def as_meta_tensor(value: Any) -> Any:
+    """Replaces a tensor by a meta tensor, which a config's hook can write to without touching the caller's data."""
+    if _is_instance(value, "torch", "Tensor"):
         return value.detach().to("meta")
-    if isinstance(value, Pointer) and _is(value.dtype, "torch", "dtype"):
+    if isinstance(value, Pointer) and _is_instance(value.dtype, "torch", "dtype"):
         return sys.modules["torch"].empty(0, dtype=value.dtype, device="meta")
     return value
 
 
-@_each
-def addressed(value: Any) -> Any:
-    """A meta or fake tensor has no address, but a view's offset still decides its alignment."""
-    if _is(value, "torch", "Tensor") and value.untyped_storage().device.type == "meta":
+@_also_in_tuples
+def meta_tensor_as_pointer(value: Any) -> Any:
+    """Replaces a meta or fake tensor, which has no address, by a pointer with the alignment of its offset."""
+    if _is_instance(value, "torch", "Tensor") and value.untyped_storage().device.type == "meta":
         return Pointer(value.dtype, value.storage_offset() * value.element_size(), value.untyped_storage().nbytes())
     return value

@@ -11,19 +11,17 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triton_trace.base import guard
 from triton_trace.base.guard import guarded
-from triton_trace.hooks import facts
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.hooks.compiles import OpenCompile, stage_outputs
+from triton_trace.hooks.compiles import compiles_of, facts, stage_outputs
+from triton_trace.hooks.compiles.open_compile import OpenCompile
 from triton_trace.journal import Attributes
 from triton_trace.recording.patches import Function
+from triton_trace.recording.tracer import Tracer
 from triton_trace_proto.names import compiles as names
-
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
 
 _NOTHING = object()
 
@@ -38,7 +36,7 @@ class _Pipeline:
         self._overridden: list[str] = []
         self._unsaved: object = _NOTHING
 
-    def watch(self, stages: dict[str, Function]) -> None:
+    def watch_stages(self, stages: dict[str, Function]) -> None:
         self.is_miss = True
         self.compile.start_stage(self.source_stage)
         for name, stage in stages.items():
@@ -54,8 +52,8 @@ class _Pipeline:
         return run_stage
 
     @guarded
-    def saving(self, data: object, filename: str) -> object:
-        """Sees a file on its way into Triton's cache, and returns it as text, so that it is printed only once."""
+    def record_cache_file(self, data: object, filename: str) -> object:
+        """Records a file that Triton is about to cache. Returns its text, so that a module is printed only once."""
         stage = filename.rpartition(".")[2]
         if stage == "json":
             return data
@@ -63,19 +61,23 @@ class _Pipeline:
             self._overridden.append(stage)
         self._unsaved = _NOTHING
         content = data if isinstance(data, (str, bytes)) else str(data)
-        self.compile.output({stage: content})
+        self.compile.record_outputs({stage: content})
         return content
 
     @guarded
     def _record_unsaved(self) -> None:
-        """Under TRITON_STORE_BINARY_ONLY. Text is there for free; printing a module would slow the job."""
+        """Records the last stage's output if Triton did not cache it, as under TRITON_STORE_BINARY_ONLY.
+
+        Only text and bytes are recorded, since printing a module would slow the job.
+        """
         result, self._unsaved = self._unsaved, _NOTHING
         if isinstance(result, (str, bytes)) and self.compile.stage is not None:
-            self.compile.output({self.compile.stage: result})
+            self.compile.record_outputs({self.compile.stage: result})
 
     @guarded
-    def results(self, kernel: Any) -> Attributes:
-        self.compile.output(
+    def record_results(self, kernel: Any) -> Attributes:
+        """Records the outputs that are still missing, and returns the attributes for the end of the compile."""
+        self.compile.record_outputs(
             {stage: ir for stage, ir in stage_outputs(kernel.asm).items() if stage not in self.compile.ir}
         )
         return {
@@ -85,6 +87,8 @@ class _Pipeline:
 
 
 class _WatchedCache:
+    """Wraps Triton's cache manager, to record each file that is put into it."""
+
     def __init__(self, manager: Any, pipeline: _Pipeline) -> None:
         self._manager, self._pipeline = manager, pipeline
 
@@ -92,7 +96,7 @@ class _WatchedCache:
         return getattr(self._manager, name)
 
     def put(self, data: object, filename: str, *args: Any, **kwargs: Any) -> Any:
-        content = self._pipeline.saving(data, filename)
+        content = self._pipeline.record_cache_file(data, filename)
         # Triton's own would only print the module once more. The job's own manager may want more than its text.
         if content is not None and getattr(self._manager.put, "__module__", None) == "triton.runtime.cache":
             data = content
@@ -100,7 +104,7 @@ class _WatchedCache:
 
 
 def install(tracer: Tracer) -> None:
-    compiles = tracer.compiles
+    compiles = compiles_of(tracer)
     pipelines: dict[OpenCompile | None, _Pipeline] = {}
 
     def trace_compile(original: Function) -> Function:
@@ -116,9 +120,9 @@ def install(tracer: Tracer) -> None:
                     pipeline = pipelines[opened]
                     # After disable() on another thread, stages may have run unseen.
                     hit = False if pipeline.is_miss else None if tracer.closed else True
-                    opened.finish(hit=hit, attributes=pipeline.results(kernel))
+                    opened.finish(hit=hit, attributes=pipeline.record_results(kernel))
             except BaseException as error:
-                if opened is not None and opened.id in compiles.open:
+                if opened is not None and opened.id in tracer.open_compiles:
                     opened.finish(error)
                 raise
             finally:
@@ -132,7 +136,7 @@ def install(tracer: Tracer) -> None:
             pipeline = pipelines.get(compiles.current())
             if pipeline is None or pipeline.compile.hash is not None:
                 return original(key, *args, **kwargs)
-            _identify(pipeline, key)
+            _record_recipe(pipeline, key)
             return _WatchedCache(original(key, *args, **kwargs), pipeline)
 
         return get_cache_manager
@@ -142,7 +146,7 @@ def install(tracer: Tracer) -> None:
             result = original(backend, stages, *args, **kwargs)
             pipeline = pipelines.get(compiles.current())
             if pipeline is not None and not pipeline.is_miss:
-                pipeline.watch(stages)
+                pipeline.watch_stages(stages)
             return result
 
         return add_stages
@@ -166,11 +170,11 @@ def _begin(tracer: Tracer, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> 
         names.FRONTEND: facts.frontend_of(source),
         names.TARGET: facts.target_name(target) if hasattr(target, "arch") else None,
     }
-    name = getattr(source, "name", None) if not isinstance(source, (str, os.PathLike)) else _kernel_in_file(source)
-    return tracer.compiles.begin(str(name), function=function, source=source, attributes=attributes)
+    name = getattr(source, "name", None) if not isinstance(source, (str, os.PathLike)) else _kernel_name_in_file(source)
+    return compiles_of(tracer).begin(str(name), function=function, source=source, attributes=attributes)
 
 
-def _kernel_in_file(path: object) -> str:
+def _kernel_name_in_file(path: object) -> str:
     try:
         with open(str(path), "rb") as file:
             match = re.search(rb'(?:tt\.func\s+(?:public\s+)?@"?|\.entry\s+)([\w$.]+)', file.read())
@@ -180,8 +184,8 @@ def _kernel_in_file(path: object) -> str:
 
 
 @guarded
-def _identify(pipeline: _Pipeline, hash: str) -> None:
-    """Reads what triton.compile has worked out, from its frame: doing that work again would double a hit's cost."""
+def _record_recipe(pipeline: _Pipeline, hash: str) -> None:
+    """Records the recipe from the local variables of triton.compile. Computing it again would double a hit's cost."""
     module = vars(compat.compiler_module())
     frame = sys._getframe()
     while frame.f_globals is not module or guard.is_ours(frame.f_code.co_filename):
@@ -192,7 +196,7 @@ def _identify(pipeline: _Pipeline, hash: str) -> None:
     function = getattr(source, "fn", None)
     if function is None:
         pipeline.source_stage = source.ext
-    pipeline.compile.identify(
+    pipeline.compile.record_recipe(
         hash=hash,
         target=local["target"],
         options=vars(local["options"]),

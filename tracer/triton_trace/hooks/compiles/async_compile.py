@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from triton_trace.base.guard import hide_frames
+from triton_trace.base.guard import transparent
 from triton_trace.hooks.compat import compiler as compat
+from triton_trace.hooks.compiles import compiles_of
 from triton_trace.recording.patches import Function
-
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
+from triton_trace.recording.tracer import Tracer
 
 
 def install(tracer: Tracer) -> None:
     def trace_submit(original: Function) -> Function:
         def submit(mode: Any, key: Any, compile_fn: Function, *args: Any, **kwargs: Any) -> Any:
-            caller = tracer.compiles.caller()
+            caller = compiles_of(tracer).caller()
 
+            @transparent
             def compile_for_caller() -> Any:
-                try:
-                    with tracer.compiles.on_behalf_of(caller):
-                        return compile_fn()
-                except BaseException as error:
-                    hide_frames(error)
-                    raise
+                with compiles_of(tracer).on_behalf_of(caller):
+                    return compile_fn()
 
             return original(mode, key, compile_for_caller, *args, **kwargs)
 

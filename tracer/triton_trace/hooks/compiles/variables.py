@@ -54,6 +54,7 @@ TOOLS = (
 
 
 def present(names: tuple[str, ...]) -> dict[str, str]:
+    """Returns the values of those of the named variables that are set."""
     # A miss in os.environ raises inside, which for these lists would be a tenth of a cache hit's time.
     table = getattr(os.environ, "_data", None)
     return {

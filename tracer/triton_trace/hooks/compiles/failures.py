@@ -1,11 +1,11 @@
-"""What an exception says about a failed compile."""
+"""Turns the exception of a failed compile, load or launch into span attributes."""
 
 from __future__ import annotations
 
 import traceback
 from collections.abc import Sequence
 
-from triton_trace.hooks.sources import Function
+from triton_trace.hooks.compiles.sources import Function
 from triton_trace.journal import Attributes
 from triton_trace_proto.names import compiles as names
 
@@ -14,7 +14,7 @@ _MAX_DIAGNOSTICS_CHARACTERS = 64_000
 
 
 def error_attributes(error: BaseException, stage: str, functions: Sequence[Function] = ()) -> Attributes:
-    chain = _chain(error)
+    chain = _causes(error)
     texts = [f"{type(each).__name__}: {each}" for each in chain]
     attributes: Attributes = {
         names.ERROR_TYPE: type(error).__name__,
@@ -47,8 +47,8 @@ def error_attributes(error: BaseException, stage: str, functions: Sequence[Funct
     return attributes
 
 
-def _chain(error: BaseException) -> list[BaseException]:
-    """Outermost first. A plain __context__ is no cause: it may be any exception that the job was handling."""
+def _causes(error: BaseException) -> list[BaseException]:
+    """Returns an error and its causes, outermost first. A plain __context__ is no cause: it may be unrelated."""
     chain = [error]
     while True:
         last = chain[-1]

@@ -7,9 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from triton_trace.hooks import bindings
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.hooks.sources import Function
 from triton_trace.journal import Attributes
 from triton_trace_proto import ids
 from triton_trace_proto.names import compiles as names
@@ -18,7 +16,7 @@ _MAX_VALUE_CHARACTERS = 1000
 
 
 def text_of(value: object) -> str:
-    """A constexpr as the user would write it, and the same in every process."""
+    """Returns a constexpr's value as the user would write it, with no memory address or tensor contents."""
     if type(value).__name__ == "constexpr":
         value = vars(value).get("value")
     if hasattr(type(value), "data_ptr"):  # a tensor's text is its contents, and reading those waits for the GPU
@@ -29,8 +27,8 @@ def text_of(value: object) -> str:
     return text if len(text) <= _MAX_VALUE_CHARACTERS else text[:_MAX_VALUE_CHARACTERS] + "…"
 
 
-def _key_of(value: object, text: str) -> str | None:
-    """What Triton's cache key has for a constexpr, if that tells apart values which have one `text`."""
+def _cache_key_text(value: object, text: str) -> str | None:
+    """Returns a constexpr's text in Triton's cache key, where that distinguishes values with the same `text`."""
     if hasattr(type(value), "cache_key") or hasattr(type(value), "data_ptr"):
         return None
     is_wrapped = type(value).__name__ == "constexpr"
@@ -54,31 +52,8 @@ def metadata_attributes(kernel: str, metadata: Mapping[str, Any]) -> Attributes:
     return {names.SHARED_BYTES: metadata.get("shared"), names.SYMBOL: None if symbol == kernel else symbol}
 
 
-def source_attributes(kernel: Any, functions: list[Function]) -> Attributes:
-    described = [function.described() for function in functions]
-    return {
-        names.SOURCE_FUNCTIONS: as_json(described),
-        names.SOURCE_DIGESTS: [str(function["digest"]) for function in described],
-        names.SOURCE_BINDINGS: as_json(bindings.described([function.jit for function in functions])),
-        names.SOURCE_FIRST_LINE: getattr(kernel, "starting_line_number", None),
-    }
-
-
-def global_attributes(*functions: Any) -> Attributes:
-    """Triton knows these once it has hashed the kernel. Only numbers and its own types are kept: no secrets."""
-    # From each callee too: up to 3.6 Triton merges a callee's globals into its caller's before it has found them.
-    tables = [getattr(function, "used_global_vals", {}) for function in reversed(functions)]
-    used = {name: value for table in tables for (name, _), (value, _) in table.items()}
-    kept = {
-        name: text_of(value)
-        for name, value in used.items()
-        if isinstance(value, (int, float)) or type(value).__module__.startswith("triton.language")
-    }
-    return {names.SOURCE_GLOBALS: as_json(kept) if kept else None}
-
-
 def argument_attributes(source: Any) -> Attributes:
-    """From an ASTSource or IRSource. A tuple's elements are listed one by one, as `name[0]`."""
+    """Describes the arguments of an ASTSource or IRSource. A tuple's elements are listed one by one, as `name[0]`."""
     kernel = getattr(source, "fn", None)
     order = list(getattr(kernel, "arg_names", source.signature))
     declared = {parameter.name for parameter in getattr(kernel, "params", ()) if parameter.is_constexpr}
@@ -93,7 +68,7 @@ def argument_attributes(source: Any) -> Attributes:
         argument: dict[str, Any] = {"name": name, "type": "constexpr" if path in constants else str(kind)}
         if path in constants:
             argument["value"] = text = text_of(constants[path])
-            if key := _key_of(constants[path], text):
+            if key := _cache_key_text(constants[path], text):
                 argument["keyed_as"] = key
         if attributes.get(path):
             argument["attributes"] = dict(attributes[path])
@@ -120,6 +95,7 @@ def option_attributes(options: Mapping[str, object]) -> Attributes:
 
 
 def frontend_of(source: Any) -> str:
+    """Returns the front end that a compile's source comes from: jit, gluon, inductor or file."""
     kernel = getattr(source, "fn", None)
     if kernel is None:
         return "file"

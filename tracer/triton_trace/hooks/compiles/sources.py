@@ -1,4 +1,4 @@
-"""A kernel's Python source, with that of every function that it calls."""
+"""Finds the Python source of a kernel and of every function that it calls."""
 
 from __future__ import annotations
 
@@ -25,16 +25,16 @@ class Function(NamedTuple):
     def content(self) -> bytes:
         return self.text.encode(errors="replace")
 
-    def described(self) -> dict[str, object]:
+    def describe(self) -> dict[str, object]:
         return {"name": self.name, "file": self.file, "line": self.line, "digest": ids.digest(self.content())}
 
 
 def functions_of(kernel: Any, constants: Iterable[object] = ()) -> list[Function]:
-    """The kernel, then its callees, including those passed as `constants`. Triton's own are part of its build."""
+    """Returns the kernel, then its callees, including those passed as `constants`, but none of Triton's own."""
     jit_callable = compat.jit_callable_class()
     triton_folder = os.path.dirname(sys.modules["triton"].__file__ or "") + os.sep
     found = {id(kernel): kernel}
-    queue: list[Any] = [*referenced(kernel.fn), *constants]
+    queue: list[Any] = [*referenced_values(kernel.fn), *constants]
     while queue and len(found) < _MAX_FUNCTIONS:
         value = queue.pop(0)
         if type(value).__name__ == "constexpr":
@@ -43,16 +43,16 @@ def functions_of(kernel: Any, constants: Iterable[object] = ()) -> list[Function
         is_new = issubclass(type(value), jit_callable) and id(value) not in found
         if is_new and not value.fn.__code__.co_filename.startswith(triton_folder):
             found[id(value)] = value
-            queue += referenced(value.fn)
+            queue += referenced_values(value.fn)
     return [
         Function(each.fn.__name__, each.fn.__code__.co_filename, compat.definition_line(each), each.src, each)
         for each in found.values()
     ]
 
 
-def referenced(python: types.FunctionType) -> Iterator[object]:
-    """What the names in a function may mean. Much cheaper than parsing it again, and it runs none of the job's code."""
-    names = list(dict.fromkeys(_names(python.__code__)))
+def referenced_values(python: types.FunctionType) -> Iterator[object]:
+    """Yields the objects that a function's names may refer to, without parsing it or running the job's code."""
+    names = list(dict.fromkeys(_names_in(python.__code__)))
     values = [python.__globals__[name] for name in names if name in python.__globals__]
     for cell in python.__closure__ or ():
         with contextlib.suppress(ValueError):  # the variable is not assigned yet
@@ -69,8 +69,8 @@ def referenced(python: types.FunctionType) -> Iterator[object]:
             values += [members[name] for name in names if name in members]
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
+def _names_in(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+            yield from _names_in(constant)

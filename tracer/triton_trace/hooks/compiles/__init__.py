@@ -1,4 +1,7 @@
-"""The compiles of this process: how hooks begin one, and find the one that a kernel came from."""
+"""Hooks Triton's compiler, and keeps track of this process's compiles for all hooks.
+
+The hooks are triton_compile, refused_options, async_compile and inline_passes. The other modules describe a compile.
+"""
 
 from __future__ import annotations
 
@@ -8,21 +11,20 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triton_trace.base.guard import call, guarded
-from triton_trace.hooks import callers, facts
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.hooks.open_compile import CompileRef, OpenCompile
+from triton_trace.hooks.compiles import facts
+from triton_trace.hooks.compiles.open_compile import CompileRef, OpenCompile
 from triton_trace.journal import Attributes, Value
+from triton_trace.recording import callers
+from triton_trace.recording.tracer import Tracer
+from triton_trace_proto import backends
 from triton_trace_proto.names import compiles as names
 
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
+__all__ = ["CompileRef", "Compiles", "OpenCompile", "compiles_of", "stage_outputs", "untraced"]
 
-__all__ = ["CompileRef", "Compiles", "OpenCompile", "untraced"]
-
-_STAGE_ORDER = ("source", "ttir", "glir", "ttgir", "llir", "ptx", "amdgcn", "cubin", "hsaco")
 _GONE_AT_ONCE = 256
 _WARPS = r'"ttg\.num-warps" = (\d+)'
 
@@ -38,7 +40,7 @@ _thread = _Thread()
 
 
 @contextlib.contextmanager
-def _setting(name: str, value: object) -> Iterator[None]:
+def _set_for_thread(name: str, value: object) -> Iterator[None]:
     before = getattr(_thread, name)
     setattr(_thread, name, value)
     try:
@@ -48,36 +50,36 @@ def _setting(name: str, value: object) -> Iterator[None]:
 
 
 def untraced() -> contextlib.AbstractContextManager[None]:
-    """Compiles that this thread makes inside are neither recorded nor shown to listeners."""
-    return _setting("untraced", value=True)
+    """Keeps the compiles that this thread makes inside the block from being recorded or shown to listeners."""
+    return _set_for_thread("untraced", value=True)
 
 
 class Compiles:
-    untraced = staticmethod(untraced)
+    """Begins compiles, and finds the compile that a kernel came from."""
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
-        self.listeners: Sequence[Callable[[OpenCompile], object]] = ()  # the user's, through runtime.observe
+        self.listeners: Sequence[Callable[[OpenCompile], object]] = ()  # the user's, through on_compile
         self.end_listeners: list[Callable[[OpenCompile], object]] = []  # other hooks'
         self.load_listeners: list[Callable[[Any, CompileRef], object]] = []
         self.gone_listeners: list[Callable[[Sequence[CompileRef]], object]] = []
         self._by_hash: dict[str, CompileRef] = {}
         self._by_kernel: weakref.WeakKeyDictionary[Any, CompileRef | None] = weakref.WeakKeyDictionary()
-        self.begin_process()
+        self._reset()
+        tracer.on_fork(self._reset)
 
-    def begin_process(self) -> None:
-        """A forked child does not answer for its parent's compiles."""
+    def _reset(self) -> None:
+        """Forgets which compiles are this process's own: a forked child must not report on its parent's."""
         self.known: dict[str, CompileRef] = {}  # by id: those that this process made or adopted, and that succeeded
-        self.open: set[str] = set()
         self._watched: dict[weakref.ref[Any], CompileRef] = {}
-        self._gone: deque[weakref.ref[Any]] = deque()
+        self._collected: deque[weakref.ref[Any]] = deque()
 
     @guarded
     def begin(
         self, kernel: str, *, function: Any = None, source: Any = None, attributes: Attributes | None = None
     ) -> OpenCompile | None:
-        """None when nobody wants this compile. `function` is its JITFunction, and `source` its ASTSource."""
-        compile = OpenCompile(self._tracer, kernel)
+        """Begins a compile of the JITFunction `function` from the ASTSource `source`. None if it is not traced."""
+        compile = OpenCompile(self._tracer, kernel, on_end=self._on_end)
         if _thread.untraced or not (compile.recorded or self.listeners):
             return None
         settings = self._tracer.settings
@@ -88,8 +90,8 @@ class Compiles:
             **_thread.attributes,
         }
         try:
-            self.open.add(compile.id)
-            compile.open(self.caller() or callers.Caller({}, []), fixed, function, source)
+            self._tracer.open_compiles.add(compile.id)
+            compile.begin(self.caller() or callers.Caller({}, []), fixed, function, source)
         except BaseException as error:  # Ctrl-C, or the job's signal handler
             compile.finish(error)
             raise
@@ -100,40 +102,39 @@ class Compiles:
         return _thread.current
 
     def running(self, compile: OpenCompile | None) -> contextlib.AbstractContextManager[None]:
-        return _setting("current", compile)
+        """Makes `compile` this thread's current compile inside the block."""
+        return _set_for_thread("current", compile)
 
-    def context(
-        self, attributes: Mapping[str, Value] | None = None, /, **more: Value
-    ) -> contextlib.AbstractContextManager[None]:
-        """Compiles that this thread begins inside get these attributes."""
-        return _setting("attributes", {**_thread.attributes, **(attributes or {}), **more})
+    def with_attributes(self, attributes: Attributes) -> contextlib.AbstractContextManager[None]:
+        """Adds attributes to the compiles that this thread begins inside the block."""
+        return _set_for_thread("attributes", {**_thread.attributes, **attributes})
 
     @guarded
     def caller(self) -> callers.Caller:
-        """Who is asking for a compile, with this thread's context, for `on_behalf_of`."""
+        """Returns the code that is asking for a compile, with this thread's attributes, for `on_behalf_of`."""
         found = _thread.caller or callers.caller()
         return callers.Caller({**found.attributes, **_thread.attributes}, found.links)
 
     def on_behalf_of(self, caller: callers.Caller | None) -> contextlib.AbstractContextManager[None]:
-        """For a compile on another thread, or in another process, than the code that asked for it."""
-        return _setting("caller", caller)
+        """Attributes the compiles inside the block to a caller on another thread or in another process."""
+        return _set_for_thread("caller", caller)
 
-    def ended(self, compile: OpenCompile) -> None:
-        self.open.discard(compile.id)
-        self._tracer.release_journal()
+    def _on_end(self, compile: OpenCompile) -> None:
+        self._tracer.open_compiles.discard(compile.id)
+        self._tracer.close_journal_if_done()
         if compile.recorded and compile.error is None:
             self.adopt(compile.ref)
         for listener in [*self.end_listeners, *self.listeners]:
             call(listener, compile)
-        if len(self._gone) >= _GONE_AT_ONCE:
-            self._forget_gone()
+        if len(self._collected) >= _GONE_AT_ONCE:
+            self._forget_collected()
 
-    def _forget_gone(self) -> None:
-        """Or a job that defines its kernel anew for each call would grow for as long as it runs."""
+    def _forget_collected(self) -> None:
+        """Forgets the compiles of garbage-collected kernels, or a job that keeps defining new ones would grow."""
         refs = []
         with contextlib.suppress(IndexError):
             while True:
-                refs.append(self._watched.pop(self._gone.popleft()))
+                refs.append(self._watched.pop(self._collected.popleft()))
         for ref in refs:
             self.known.pop(ref.id, None)
             if ref.hash is not None and self._by_hash.get(ref.hash) == ref:
@@ -152,12 +153,13 @@ class Compiles:
 
     @guarded
     def bind(self, kernel: Any, compile: OpenCompile | None) -> None:
+        """Remembers which compile made a CompiledKernel, for `ref_of`."""
         if compile is None or not compile.recorded:
             self._by_kernel[kernel] = None
             return
         self._by_kernel[kernel] = ref = compile.ref
         if compile.attributes.get(names.FRONTEND) != "inductor":  # which drops the kernel, and launches its binary
-            self._watched[weakref.ref(kernel, self._gone.append)] = ref
+            self._watched[weakref.ref(kernel, self._collected.append)] = ref
 
     @guarded
     def ref_of(self, kernel: Any) -> CompileRef | None:
@@ -197,30 +199,40 @@ class Compiles:
         if isinstance(target, Mapping):
             target = compat.compiler_module().GPUTarget(**target)
         outputs = stage_outputs(ir)
-        compile.identify(
+        compile.record_recipe(
             hash=hash,
             target=target,
-            options=_options_in(metadata, target, outputs),
+            options=_options_from_metadata(metadata, target, outputs),
             keyed_variables={key: value for key, value in metadata.items() if key.isupper() and isinstance(value, str)},
             source_stage=next(iter(outputs), "source"),
             gluon=compat.is_gluon(source) or "glir" in outputs or ("ttgir" in outputs and "ttir" not in outputs),
         )
-        compile.output(outputs)
+        compile.record_outputs(outputs)
         compile.finish(hit=True, attributes=facts.metadata_attributes(compile.kernel, metadata))
         return compile.ref if compile.recorded else None
 
     def continue_from(self, earlier: Compiles) -> None:
+        """Takes over an earlier tracer's kernels, unless a setting that compile records state has changed."""
+        now, before = self._tracer.settings, earlier._tracer.settings
+        if (now.job, now.passes, now.timing) != (before.job, before.passes, before.timing):
+            return
         self._by_hash = dict(earlier._by_hash)
         self._by_kernel.update({kernel: ref for kernel, ref in list(earlier._by_kernel.items()) if ref is not None})
 
 
+def compiles_of(tracer: Tracer) -> Compiles:
+    return tracer.shared(Compiles)
+
+
 def stage_outputs(ir: Mapping[str, str | bytes]) -> dict[str, str | bytes]:
-    """A kernel's files in the order of its stages, without what was derived later, such as SASS."""
-    others = [stage for stage in ir if stage not in (*_STAGE_ORDER, "sass", "json")]
-    return {stage: ir[stage] for stage in (*_STAGE_ORDER, *others) if stage in ir}
+    """Returns a kernel's files in the order of its stages, without those derived later, such as SASS."""
+    others = [stage for stage in ir if stage not in (*backends.STAGES, backends.SASS.name, "json")]
+    return {stage: ir[stage] for stage in (*backends.STAGES, *others) if stage in ir}
 
 
-def _options_in(metadata: Mapping[str, Any], target: Any, outputs: Mapping[str, str | bytes]) -> dict[str, Any]:
+def _options_from_metadata(
+    metadata: Mapping[str, Any], target: Any, outputs: Mapping[str, str | bytes]
+) -> dict[str, Any]:
     defaults = vars(compat.compiler_module().make_backend(target).parse_options({}))
     options = {name: metadata[name] for name in defaults if name in metadata}
     # Warp specialization overwrites num_warps in the metadata with the total.

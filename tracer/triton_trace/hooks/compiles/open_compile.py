@@ -3,34 +3,34 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from triton_trace.base import clock, guard
 from triton_trace.base.guard import guarded
-from triton_trace.hooks import facts, failures, sources, variables
-from triton_trace.hooks.callers import Caller
 from triton_trace.hooks.compat import compiler as compat
+from triton_trace.hooks.compiles import facts, failures, source_facts, sources, variables
 from triton_trace.journal import Attributes, records
+from triton_trace.recording.callers import Caller
+from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
-if TYPE_CHECKING:
-    from triton_trace.recording.tracer import Tracer
-
 
 class CompileRef(NamedTuple):
+    """Identifies a recorded compile, for the loads, launches and autotunings that refer to it."""
+
     id: str
     kernel: str
     hash: str | None
 
 
 class OpenCompile:
-    """Its methods are guarded. Listeners get it when it has ended, and read its public attributes."""
+    """A compile in progress, whose methods write its journal records. Listeners get it when it has ended."""
 
-    def __init__(self, tracer: Tracer, kernel: str) -> None:
-        self._tracer = tracer
+    def __init__(self, tracer: Tracer, kernel: str, on_end: Callable[[OpenCompile], object]) -> None:
+        self._tracer, self._on_end = tracer, on_end
         self.id = ids.new_trace_id()
         self.kernel = kernel
         self.recorded = tracer.recording and tracer.settings.traces(kernel)
@@ -50,9 +50,9 @@ class OpenCompile:
         return CompileRef(self.id, self.kernel, self.hash)
 
     @guarded
-    def open(self, caller: Caller, attributes: Attributes, function: Any = None, source: Any = None) -> None:
-        """`function` is the kernel's JITFunction, and `source` its ASTSource, where there are such."""
-        described = self._python(function, source) or {}
+    def begin(self, caller: Caller, attributes: Attributes, function: Any = None, source: Any = None) -> None:
+        """Records the start of the compile, with the Python source of `function` and the arguments in `source`."""
+        described = self._source_attributes(function, source) or {}
         self.attributes = {common.KERNEL_NAME: self.kernel, **described, **caller.attributes, **attributes}
         if self.recorded:
             self._tracer.describe_process()
@@ -60,7 +60,7 @@ class OpenCompile:
             self._record(record, [function.content() for function in self.functions])
 
     @guarded
-    def identify(
+    def record_recipe(
         self,
         *,
         hash: str | None,
@@ -71,7 +71,7 @@ class OpenCompile:
         gluon: bool = False,
         attributes: Attributes | None = None,
     ) -> None:
-        """Records what makes the recipe. The output of `source_stage` is its input."""
+        """Records the hash, target, options and variables. Replay starts from the output of `source_stage`."""
         self.hash, self.options = hash, dict(options)
         tools = variables.present(variables.TOOLS)
         # As the user spelled them: Triton turns 0 into "false".
@@ -83,7 +83,7 @@ class OpenCompile:
             **facts.option_attributes(options),
             **{names.ENV_PREFIX + name: value for name, value in environment.items()},
             **(attributes or {}),
-            **facts.global_attributes(*(function.jit for function in self.functions)),
+            **source_facts.global_attributes(*(function.jit for function in self.functions)),
         }
         self.attributes |= found
         if self.recorded:
@@ -105,8 +105,8 @@ class OpenCompile:
         self._record(records.StageBegin(t=clock.now_ns(), name=name, id=self.id))
 
     @guarded
-    def output(self, outputs: Mapping[str, str | bytes]) -> None:
-        """What stages made, by stage. The running stage's output ends it."""
+    def record_outputs(self, outputs: Mapping[str, str | bytes]) -> None:
+        """Records the IR or binary of each given stage."""
         self.ir |= outputs
         if self.recorded and outputs:
             blobs = [_as_bytes(content) for content in outputs.values()]
@@ -118,7 +118,7 @@ class OpenCompile:
 
     @guarded
     def record_pass(self, name: str, options: str, duration_ns: int, text: str | bytes | None) -> None:
-        """`text` is None for a pass that failed."""
+        """Records a pass that ran under PASSES=inline. `text` is the IR after it, or None if it failed."""
         blobs = [] if text is None else [_as_bytes(text)]
         self._record(records.InlinePass(name=name, options=options, ns=duration_ns, id=self.id), blobs)
 
@@ -126,7 +126,7 @@ class OpenCompile:
     def finish(
         self, error: BaseException | None = None, *, hit: bool | None = False, attributes: Attributes | None = None
     ) -> None:
-        """`hit` is None when that is not known."""
+        """Records the end of the compile and calls the listeners. `hit` is None if the cache's part is not known."""
         self.end_ns, self.error = clock.now_ns(), error
         self.status, self.cache = "ok" if error is None else "failed", "hit" if hit else "miss"
         ending: Attributes = {
@@ -135,25 +135,25 @@ class OpenCompile:
             **(attributes or {}),
         }
         if error is not None:
-            ending |= self._failure(error) or {names.ERROR_TYPE: type(error).__name__}
+            ending |= self._error_attributes(error) or {names.ERROR_TYPE: type(error).__name__}
         self.attributes |= ending
         self._record(records.CompileEnd(t=self.end_ns, attributes=ending, id=self.id))
         guard.debug(f"compile {self.id[:12]} of {self.kernel}: {self.status}, cache {self.cache}")
         try:
-            self._tracer.compiles.ended(self)
+            self._on_end(self)
         finally:
             self.error = None  # its frames lead back to this object, and that cycle would keep the job's tensors
 
     @guarded
-    def _python(self, function: Any, source: Any) -> Attributes:
+    def _source_attributes(self, function: Any, source: Any) -> Attributes:
         if function is None:
             return {}
         self.functions = sources.functions_of(function, getattr(source, "constants", {}).values())
         arguments = {} if source is None else facts.argument_attributes(source)
-        return {**facts.source_attributes(function, self.functions), **arguments}
+        return {**source_facts.source_attributes(function, self.functions), **arguments}
 
     @guarded
-    def _failure(self, error: BaseException) -> Attributes:
+    def _error_attributes(self, error: BaseException) -> Attributes:
         # Before its first stage, a compile checks its options, hashes the source and looks in the cache.
         failure = failures.error_attributes(error, self.stage or "source", self.functions)
         if self.stage is None and not self.options and names.ERROR_FILE not in failure:

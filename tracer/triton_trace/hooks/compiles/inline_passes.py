@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import sys
 import time
-from typing import TYPE_CHECKING
 
 from triton_trace.base.guard import guarded, hide_frames
+from triton_trace.hooks.compiles import compiles_of
+from triton_trace.hooks.compiles.open_compile import OpenCompile
 from triton_trace.passes import splitter
-
-if TYPE_CHECKING:
-    from triton_trace.hooks.open_compile import OpenCompile
-    from triton_trace.recording.tracer import Tracer
+from triton_trace.recording.tracer import Tracer
 
 
-class _Recorder:
-    """Follows one pipeline."""
+class _PassRecorder:
+    """Records the IR before one pipeline and after each of its passes."""
 
     clock_ns = staticmethod(time.perf_counter_ns)
 
@@ -42,9 +40,11 @@ class _Recorder:
 
 def install(tracer: Tracer) -> None:
     @guarded
-    def observer() -> _Recorder | None:
-        compile = tracer.compiles.current()
+    def observer() -> _PassRecorder | None:
+        compile = compiles_of(tracer).current()
         # The front end runs small pipelines of its own, which are not the compile's passes.
-        return _Recorder(compile) if compile and compile.recorded and compile.stage not in (None, "source") else None
+        return (
+            _PassRecorder(compile) if compile and compile.recorded and compile.stage not in (None, "source") else None
+        )
 
     splitter.install(sys.modules["triton._C.libtriton"], observer, tracer.patches.replace, hide_frames)
