@@ -94,7 +94,10 @@ function sharedSteps(a: CompileDetail, b: CompileDetail): Step[] {
     const names = steps.map((step) => `${step.stage} ${stepName(step)}`);
     return names.map((name, at) => `${name} ${names.slice(0, at).filter((each) => each === name).length}`);
   };
-  const [own, others] = [a, b].map((compile) => stepsOf(compile).filter((step) => step.digest)) as [Step[], Step[]];
+  const [own, others] = [a, b].map((compile) => stepsOf(compile).filter((step) => step.digest && !step.missing)) as [
+    Step[],
+    Step[],
+  ];
   const [ownKeys, otherKeys] = [keys(own), keys(others)];
   return own.filter((_, at) => otherKeys.includes(ownKeys[at]!));
 }

@@ -1,6 +1,6 @@
 /** What a compile's status, its passes' state and its kind of timing mean, in the same words everywhere. */
 import { duration, UNKNOWN } from "../format";
-import type { Compile } from "../queries";
+import type { Compile, CompileDetail } from "../queries";
 import { Badge, type Tone } from "./parts";
 
 const STATUSES: Record<Compile["status"], [Tone, string]> = {
@@ -20,6 +20,8 @@ export const PASSES_STATES: Record<Compile["passes_state"], [Tone, label: string
   failed: ["bad", "replay failed", "The replay could not finish. `triton-trace replay` tries it again."],
   off: ["plain", "no passes", "TRITON_TRACE_PASSES was off, or the compile ended before it had any IR."],
 };
+
+export const WHY_IR_IS_MISSING = "The disk cap dropped it, or it was never sent.";
 
 export const READINGS: Record<NonNullable<Compile["gpu_reading"]>, string> = {
   exact: "True device times, from CUPTI.",
@@ -44,8 +46,14 @@ export function StatusBadge({ compile }: { compile: Compile }) {
   );
 }
 
-export function PassesBadge({ compile }: { compile: Compile }) {
+export function PassesBadge({ compile }: { compile: Compile | CompileDetail }) {
   if (isInterpreted(compile)) return <Badge title="It ran under TRITON_INTERPRET=1.">interpreted</Badge>;
+  if ("missing_ir" in compile && compile.missing_ir.includes("passes"))
+    return (
+      <Badge tone="warn" title={WHY_IR_IS_MISSING}>
+        pass IR missing
+      </Badge>
+    );
   const [tone, label, meaning] = PASSES_STATES[compile.passes_state];
   return (
     <Badge tone={tone} title={meaning}>

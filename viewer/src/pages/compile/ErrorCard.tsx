@@ -9,8 +9,10 @@ import { functionAt, loadFunctions } from "./Source";
 const AROUND = 2;
 
 export function ErrorCard({ compile, error }: { compile: CompileDetail; error: Error }) {
-  const { id, rejected, status } = compile;
-  const failedPass = compile.passes.find((pass) => pass.ir === null);
+  const { id, rejected, status, missing_ir } = compile;
+  const failedPass = !missing_ir.includes("passes") && compile.passes.find((pass) => pass.ir === null);
+  const lastStage = compile.stages.find((stage) => stage.ir === error.last_ir);
+  const hasLastIr = !missing_ir.includes(lastStage?.name ?? "passes");
   const where = error.pass ? `${error.pass}, in ${error.stage}` : error.stage;
   const verb = rejected ? "The autotuner rejected it: it failed" : status === "crashed" ? "Crashed" : "Failed";
   return (
@@ -25,7 +27,8 @@ export function ErrorCard({ compile, error }: { compile: CompileDetail; error: E
           <a href={compileUrl(id, "passes", { pass: failedPass.index })}>The IR that went into {failedPass.name}</a>
         </p>
       ) : (
-        error.last_ir && (
+        error.last_ir &&
+        hasLastIr && (
           <p>
             <a href={textUrl(error.last_ir)}>The last good IR</a>
           </p>

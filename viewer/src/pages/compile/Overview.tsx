@@ -4,7 +4,7 @@ import { bytes, count, duration, fileName, moment, shortId, valueText } from "..
 import type { Argument, CodeLine, Compile, CompileDetail, Stage } from "../../queries";
 import { compileUrl, url } from "../../router";
 import { Advice, Await, Card, Facts, Figures, largest, Meter, Notice, Snippet } from "../../ui/parts";
-import { isInterpreted } from "../../ui/states";
+import { isInterpreted, WHY_IR_IS_MISSING } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { AutotuneTable } from "../Autotunes";
 import { Spills } from "../CompileTable";
@@ -35,6 +35,11 @@ export function Overview({ compile }: TabProps) {
         )}
         {status === "lost" && (
           <Notice tone="warn">Its host fell silent during {compile.stage ?? "this compile"}.</Notice>
+        )}
+        {compile.missing_ir.length > 0 && (
+          <Notice tone="warn">
+            This store lacks the IR of: {compile.missing_ir.join(", ")}. {WHY_IR_IS_MISSING}
+          </Notice>
         )}
         {error && <ErrorCard compile={compile} error={error} />}
         {isInterpreted(compile) ? (
@@ -122,8 +127,14 @@ function Why({ compile }: { compile: CompileDetail }) {
   );
 }
 
+/** A label and a text for a figure, such as "Stack" and "96 B" for `stack_bytes`. */
+function figure(name: string, value: number): [string, string] {
+  const label = name.replace(/_bytes$/, "").replaceAll("_", " ");
+  return [label.charAt(0).toUpperCase() + label.slice(1), name.endsWith("_bytes") ? bytes(value) : count(value)];
+}
+
 function Resources({ compile: { id, resources, error, passes_state } }: { compile: CompileDetail }) {
-  const { registers, spill_store_bytes, spill_load_bytes, shared_bytes, warnings } = resources;
+  const { registers, spill_store_bytes, spill_load_bytes, shared_bytes, warnings, ...others } = resources;
   const memory = useQuery("shared_memory", shared_bytes || error?.required ? { id } : null).value;
   if (registers === null && shared_bytes === null && !warnings.length && !memory) return null;
   return (
@@ -137,6 +148,9 @@ function Resources({ compile: { id, resources, error, passes_state } }: { compil
           ["Spill stores", <Spills size={spill_store_bytes} />],
           ["Spill loads", <Spills size={spill_load_bytes} />],
           ["Shared memory", bytes(shared_bytes)],
+          ...Object.entries<number | null>(others).flatMap(([name, value]) =>
+            value === null ? [] : [figure(name, value)],
+          ),
         ]}
       />
       {warnings.map((warning) => (
@@ -151,7 +165,7 @@ function Resources({ compile: { id, resources, error, passes_state } }: { compil
 }
 
 function Stages({ compile }: { compile: CompileDetail }) {
-  const { id, stages, passes } = compile;
+  const { id, stages, passes, missing_ir } = compile;
   if (!stages.length) return null;
   const longest = largest(stages.map((stage) => stage.duration_ms));
   const slowest = (stage: Stage) =>
@@ -160,7 +174,9 @@ function Stages({ compile }: { compile: CompileDetail }) {
     {
       title: "Stage",
       cell: ({ name, ir }) =>
-        ir && isBinaryStage(name) ? (
+        missing_ir.includes(name) ? (
+          name
+        ) : ir && isBinaryStage(name) ? (
           <Download compile={compile} step={{ stage: name }} label={`${name} ↓`} />
         ) : (
           <a href={ir ? compileUrl(id, "passes", { stage: name }) : undefined}>{name}</a>
@@ -183,7 +199,11 @@ function Stages({ compile }: { compile: CompileDetail }) {
         );
       },
     },
-    { title: "Output", numeric: true, cell: (stage) => bytes(stage.size) },
+    {
+      title: "Output",
+      numeric: true,
+      cell: ({ name, size }) => (missing_ir.includes(name) ? "not in this store" : bytes(size)),
+    },
     { title: "Time", numeric: true, cell: (stage) => duration(stage.duration_ms) },
     { title: "", cell: ({ duration_ms }) => duration_ms !== null && <Meter share={duration_ms / longest} /> },
   ];

@@ -11,7 +11,7 @@ import type { CompileDetail, Introduction, Turn } from "../../queries";
 import { integer, update, urlWith } from "../../router";
 import { SearchField, Switch } from "../../ui/controls";
 import { Await, Empty, Notice } from "../../ui/parts";
-import { PASSES_STATES } from "../../ui/states";
+import { PASSES_STATES, WHY_IR_IS_MISSING } from "../../ui/states";
 import type { TabProps } from "./CompilePage";
 import { Download } from "./Download";
 import { StepList } from "./StepList";
@@ -27,19 +27,21 @@ const stepOfTurn = (steps: Step[], turn: Turn) => findStep(steps, turn.pass_inde
 export function Passes({ compile, query }: TabProps) {
   const steps = useMemo(
     () => stepsOf(compile),
-    [compile.passes.length, compile.stages.filter((stage) => stage.ir).length],
+    [compile.passes.length, compile.stages.filter((stage) => stage.ir).length, compile.missing_ir.join()],
   );
   const find = query.get("find");
   const introduction = useLoad(find && `${find} ${steps.length}`, () =>
     call("introduced", { id: compile.id, text: find! }),
   );
   const found = find && !introduction.stale ? introduction.value : undefined;
+  const stored = steps.filter((step) => !step.missing);
   const asked = query.has("pass") || query.has("stage");
   const current = asked
     ? findStep(steps, query.get("pass"), query.get("stage"))
     : ((found?.first && stepOfTurn(steps, found.first)) ??
-      steps.find((step) => step.digest === null) ??
-      steps.find((step) => step.pass?.changed) ??
+      stored.find((step) => step.digest === null) ??
+      stored.find((step) => step.pass?.changed) ??
+      stored[0] ??
       steps[0]);
   const unfolded = query.has("unchanged");
   useKeys({ u: () => update({ unchanged: unfolded ? null : 1 }) });
@@ -79,7 +81,11 @@ export function Passes({ compile, query }: TabProps) {
         </div>
         <StepList compile={compile} steps={steps} visible={visible} current={current} tag={tag} />
       </nav>
-      <StepView compile={compile} query={query} step={current} visible={visible} />
+      {current.missing ? (
+        <Empty title={`The IR of ${stepName(current)} is not in this store`}>{WHY_IR_IS_MISSING}</Empty>
+      ) : (
+        <StepView compile={compile} query={query} step={current} visible={visible.filter((step) => !step.missing)} />
+      )}
     </div>
   );
 }

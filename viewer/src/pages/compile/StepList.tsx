@@ -39,15 +39,15 @@ export function StepList({ compile, steps, visible, current, note, tag }: Props)
   const biggest = new Map(
     stages.map((stage) => [stage, largest(steps.map((step) => (step.stage === stage ? step.size : 0)))]),
   );
-  const bars = ({ pass, size, stage }: Step) => (
+  const bars = ({ pass, size, stage, missing }: Step) => (
     <>
       <span class="figure">
         {pass && duration(pass.duration_ms)}
         {pass && <Meter share={pass.duration_ms / slowest} kind="time" />}
       </span>
       <span class="figure">
-        {size === null ? <span class="bad-text">{pass && "failed"}</span> : bytes(size)}
-        {size !== null && <Meter share={size / biggest.get(stage)!} />}
+        {size === null ? <span class="bad-text">{pass && "failed"}</span> : missing ? "missing" : bytes(size)}
+        {size !== null && !missing && <Meter share={size / biggest.get(stage)!} />}
       </span>
     </>
   );

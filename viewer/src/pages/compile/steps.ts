@@ -9,15 +9,23 @@ export interface Step {
   /** Null where the compile failed. */
   digest: string | null;
   size: number | null;
+  /** The compile made this IR, but the store does not have it. */
+  missing?: boolean;
 }
 
-export function stepsOf({ stages, passes }: CompileDetail): Step[] {
+export function stepsOf({ stages, passes, missing_ir }: CompileDetail): Step[] {
   const steps: Step[] = [];
   let next = 0;
   const takePassesBefore = (end: number) => {
     for (; next < end; next++) {
       const pass = passes[next]!;
-      steps.push({ stage: pass.stage, pass, digest: pass.ir, size: pass.ir ? pass.size : null });
+      steps.push({
+        stage: pass.stage,
+        pass,
+        digest: pass.ir,
+        size: pass.ir ? pass.size : null,
+        missing: missing_ir.includes("passes"),
+      });
     }
   };
   stages.forEach(({ name, ir, size }, index) => {
@@ -25,7 +33,7 @@ export function stepsOf({ stages, passes }: CompileDetail): Step[] {
     const later = new Set(stages.slice(index + 1).map((stage) => stage.name));
     const end = name === "source" ? 0 : passes.findIndex((pass) => later.has(pass.stage));
     takePassesBefore(end < 0 ? passes.length : end);
-    if (ir && !isBinaryStage(name)) steps.push({ stage: name, digest: ir, size });
+    if (ir && !isBinaryStage(name)) steps.push({ stage: name, digest: ir, size, missing: missing_ir.includes(name) });
   });
   takePassesBefore(passes.length);
   return steps;
