@@ -33,18 +33,47 @@ def test_why_takes_the_compile_that_differs_least_and_this_jobs_first(reader):
 
 
 @pytest.mark.parametrize(
-    ("earlier", "words", "is_advised"),
+    ("earlier", "words", "cause", "remedy"),
     [
-        ({"status": "failed", "stage": "ttgir"}, "the earlier compile failed, and Triton caches no failure", False),
-        ({"rank": 3, "duration_ms": 60_000.0}, "rank 3 had not finished compiling it", True),
-        ({"host": "other"}, "the cache folder /cache on h did not have it", True),
-        ({}, "the cache folder /cache no longer had it", True),
+        (
+            {"status": "failed", "stage": "ttgir"},
+            "the earlier compile failed, and Triton caches no failure",
+            "earlier_failure",
+            None,
+        ),
+        ({"rank": 3, "duration_ms": 60_000.0}, "rank 3 had not finished compiling it", "concurrent", "fill_cache"),
+        ({"host": "other"}, "the cache folder /cache on h did not have it", "other_host", "share_cache"),
+        ({}, "the cache folder /cache no longer had it", "unknown", "keep_cache"),
     ],
 )
-def test_why_the_same_compile_missed_the_cache(reader, earlier, words, is_advised):
+def test_why_the_same_compile_missed_the_cache(reader, earlier, words, cause, remedy):
     reader.add(**earlier)
     (reason,) = why(reader, reader.add().id).reasons
-    assert (reason.kind, reason.after, bool(reason.advice)) == ("cache", words, is_advised)
+    assert (reason.kind, reason.after, bool(reason.advice)) == ("cache", words, bool(remedy))
+    assert (reason.cause, reason.remedy, reason.checked) == (cause, remedy, False)
+
+
+def test_why_and_report_give_the_same_finding(reader):
+    functions = defined("/model.py", 4, "a").functions
+    for stages in (2, 3):
+        asked = reader.add(
+            hash=str(stages), inputs=Inputs(options={"num_stages": stages}, functions=functions), instructions="same"
+        )
+    for each in (*why(reader, asked.id).findings, *report(reader).findings):
+        assert (each.kind, each.severity, each.name, each.seconds_lost) == ("recompile", "warning", "num_stages", 1)
+        assert (each.file, each.line, each.remedy, each.checked) == ("/model.py", 4, "one_value", True)
+    assert len(why(reader, asked.id).findings) == len(report(reader).findings) == 1
+
+
+def test_a_findings_severity_says_whether_to_act(reader):
+    reader.add("broken", status="failed", error=Error(type="E", message="no", file="/k.py", line=7))
+    reader.add("spilling", spill_store_bytes=8)
+    reader.add("large", shared_bytes=1 << 16)
+    assert [(each.kind, each.severity, each.file, each.line) for each in report(reader).findings] == [
+        ("failure", "error", "/k.py", 7),
+        ("spill", "warning", None, None),
+        ("shared_memory", "info", None, None),
+    ]
 
 
 @pytest.mark.parametrize(

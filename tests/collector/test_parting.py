@@ -1,4 +1,4 @@
-"""Where two compiles part when their pipelines differ. tests/cli/test_reading.py has real ones."""
+"""Where the IR of two compiles first differs when their pipelines differ. tests/cli/test_reading.py has real ones."""
 
 import pytest
 

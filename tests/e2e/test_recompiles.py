@@ -146,12 +146,18 @@ def test_each_specialization_is_named(run):
         [("specialization", "source", "aligned to 16 bytes", "not aligned to 16 bytes")],
         [("dtype", "n", "i32", "i64")],
     ]
+    assert [(why.reasons[0].cause, why.reasons[0].remedy) for why in whys[1:]] == [
+        ("divisibility", "do_not_specialize"),
+        ("equal_to_1", "do_not_specialize"),
+        ("alignment", "align"),
+        ("integer_width", "declare_int64"),
+    ]
     assert whys[0].seconds_lost == 0
     assert all(why.seconds_lost == why.compile.duration_ms / 1000 > 0 for why in whys[1:])
     assert run.traces.show(whys[1].compile.id).reasons == whys[1].reasons
 
 
-def test_the_cures_that_are_advised_work(run):
+def test_the_advice_works(run):
     advice = [why.reasons[0].advice for why in run.whys("specialized")[1:]]
     assert all('do_not_specialize=["n"]' in each for each in advice[:2])
     assert 'do_not_specialize_on_alignment=["source"]' in advice[2]
@@ -162,7 +168,7 @@ def test_the_cures_that_are_advised_work(run):
 def test_an_unused_constexpr_is_named_and_the_code_is_identical(run):
     for why in run.whys("bucketed")[1:]:
         assert [(reason.kind, reason.name) for reason in why.reasons] == [("constexpr", "BUCKET")]
-        assert why.identical_code is True
+        assert (why.identical_code, why.reasons[0].remedy, why.reasons[0].checked) == (True, "remove_constexpr", True)
         assert "do_not_specialize" not in why.reasons[0].advice
 
 
@@ -250,7 +256,7 @@ def test_the_report_groups_recompiles_by_argument(run):
     assert findings == sorted(findings, key=lambda finding: -finding.seconds_lost)
 
 
-def test_the_command_gives_the_cause_the_time_and_the_cure(run):
+def test_the_command_gives_the_cause_the_time_and_the_advice(run):
     printed = run.job.cli("why", "bucketed").stdout
     assert "Compiled again because BUCKET changed from 2 to 3." in printed
     assert "time lost" in printed and "identical to the earlier code" in printed and "Remove it" in printed

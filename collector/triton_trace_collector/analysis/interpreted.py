@@ -9,6 +9,7 @@ import msgspec
 from triton_trace_collector.base.units import counted, short_id
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import CodeLine
+from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.interpreted import Access, Interpreted, Outside, ValueFinding
 from triton_trace_collector.model.launches import LaunchArgument
 from triton_trace_collector.model.reader import Reader
@@ -19,6 +20,16 @@ T = TypeVar("T")
 
 _VERBS = {"load": "loads", "store": "stores", "atomic": "updates"}
 _VALUES = {"nan": "NaN", "inf": "infinity", None: ""}
+_VALUE_SENTENCES = {
+    "made": "is the first line to make {value} from finite input: {dtype} {operation}, in program {program}.",
+    "from_infinity": "makes NaN from an infinity: {dtype} {operation}, first in program {program}.",
+    "loaded": "loads {value} that was already in memory, first in program {program}.",
+    "stored": "stores {value}, first in program {program}.",
+    "bit_patterns": (
+        "is computed wrongly by the interpreter, which does {dtype} {operation} on the values' bit patterns. "
+        "A GPU does not; convert to float32 first to interpret it."
+    ),
+}
 
 
 def interpreted(reader: Reader, id: str) -> Interpreted:
@@ -32,8 +43,15 @@ def interpreted(reader: Reader, id: str) -> Interpreted:
     except (msgspec.DecodeError, TypeError) as error:
         raise TraceError(f"the record of the interpreted launch {short_id(id)} is damaged: {error}") from None
     result.first_non_finite = next((each for each in result.values if each.kind == "made"), None)
-    result.findings = [*_outside(result), *_wrong_values(result, attributes.get(compiles.STATUS) == "ok")]
+    finished = attributes.get(compiles.STATUS) == "ok"
+    found = launch_findings(result, finished=finished)
+    result.findings = [sentence for finding in found for sentence in (finding.title, *finding.details)]
     return result
+
+
+def launch_findings(launch: Interpreted, *, finished: bool) -> list[Finding]:
+    """Return an interpreted launch's findings, the most serious first. `finished` is False if the launch raised."""
+    return [*_out_of_bounds(launch), *_wrong_values(launch, finished)]
 
 
 def _decode(attributes: dict[str, Any]) -> Interpreted:
@@ -51,26 +69,36 @@ def _decode(attributes: dict[str, Any]) -> Interpreted:
 
 
 def place(line: CodeLine) -> str:
+    """Format a source line's location as `file.py:12`."""
     return f"{os.path.basename(line.file)}:{line.line}"
 
 
 def coordinates(values: Sequence[int]) -> str:
+    """Format a program id or an index as `(1, 0, 0)`."""
     return f"({', '.join(map(str, values))})"
 
 
-def _outside(launch: Interpreted) -> Iterator[str]:
+def _out_of_bounds(launch: Interpreted) -> Iterator[Finding]:
     arguments = {argument.name: argument for argument in launch.arguments}
     for access in launch.accesses:
         if (first := access.first_outside) is not None:
-            yield (
+            title = (
                 f"{place(access)} {_VERBS[access.kind]} {counted(access.outside, 'unmasked lane')} outside "
                 f"{access.tensor}, first in program {coordinates(first.program)}: lane "
                 f"{first.lane[0] if len(first.lane) == 1 else coordinates(first.lane)} is at offset {first.offset}, "
-                f"{_where(first, arguments.get(first.tensor))}."
+                f"{_describe_position(first, arguments.get(first.tensor))}."
+            )
+            yield Finding(
+                kind="out_of_bounds",
+                severity="error",
+                title=title,
+                name=access.tensor,
+                file=access.file,
+                line=access.line,
             )
 
 
-def _where(outside: Outside, tensor: LaunchArgument | None) -> str:
+def _describe_position(outside: Outside, tensor: LaunchArgument | None) -> str:
     if outside.where == "before":
         return f"before the start of {outside.tensor}"
     shape = "" if tensor is None or tensor.shape is None else f" (shape {tensor.shape}, strides {tensor.strides})"
@@ -79,21 +107,19 @@ def _where(outside: Outside, tensor: LaunchArgument | None) -> str:
     return f"between the elements of {outside.tensor}{shape}, which is not contiguous"
 
 
-def _wrong_values(launch: Interpreted, finished: bool) -> Iterator[str]:
-    first: dict[str, ValueFinding] = {finding.kind: finding for finding in reversed(launch.values)}
-    sentences = {
-        "made": "is the first line to make {value} from finite input: {dtype} {operation}, in program {program}.",
-        "from_infinity": "makes NaN from an infinity: {dtype} {operation}, first in program {program}.",
-        "loaded": "loads {value} that was already in memory, first in program {program}.",
-        "stored": "stores {value}, first in program {program}.",
-        "bit_patterns": (
-            "is computed wrongly by the interpreter, which does {dtype} {operation} on the values' bit patterns. "
-            "A GPU does not; convert to float32 first to interpret it."
-        ),
-    }
-    for kind, sentence in sentences.items():
-        if (found := first.get(kind)) is not None:
-            words = {"value": _VALUES[found.value], "program": coordinates(found.program)}
-            yield f"{place(found)} {sentence.format(dtype=found.dtype, operation=found.operation, **words)}"
-    if finished and "made" in first and "stored" not in first:
-        yield "No NaN or infinity was stored: those lanes may be masked off or discarded later."
+def _wrong_values(launch: Interpreted, finished: bool) -> Iterator[Finding]:
+    first: dict[str, ValueFinding] = {value.kind: value for value in reversed(launch.values)}
+    is_discarded = finished and "stored" not in first
+    for value_kind, sentence in _VALUE_SENTENCES.items():
+        if (found := first.get(value_kind)) is None:
+            continue
+        words = {"value": _VALUES[found.value], "program": coordinates(found.program)}
+        title = f"{place(found)} {sentence.format(dtype=found.dtype, operation=found.operation, **words)}"
+        finding = Finding(kind="non_finite", severity="warning", title=title, file=found.file, line=found.line)
+        if value_kind == "bit_patterns":
+            finding.kind, finding.severity = "interpreter_bug", "error"
+        elif is_discarded:
+            finding.severity = "info"
+            if value_kind == "made":
+                finding.details = ["No NaN or infinity was stored: those lanes may be masked off or discarded later."]
+        yield finding

@@ -1,11 +1,11 @@
-"""The texts that a compile's IR goes through, in order."""
+"""Looks up a compile's IR after each stage and each pass."""
 
 from triton_trace_collector.base import units
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import CompileDetail, Pass
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.texts import Version
-from triton_trace_proto.backends import BINARY_STAGES
+from triton_trace_proto.backends import BINARY_STAGES, STAGES
 from triton_trace_proto.ir.portable import relocate
 
 DIVERGED = "Replay diverged from the job's compile, so this IR may not be the job's."
@@ -16,11 +16,12 @@ _NO_PASSES = {
 
 
 def label(detail: CompileDetail) -> str:
+    """Name a compile in a message, as `kernel (short id)`."""
     return f"{detail.kernel} ({units.short_id(detail.id)})"
 
 
 def own_text(reader: Reader, detail: CompileDetail, digest: str) -> bytes:
-    """An attachment as this compile had it. A pass's text is stored once, with the folders of the replayed compile."""
+    """Read an attachment, with this compile's paths in place of those of the compile that was replayed."""
     content = reader.attachment(digest)
     is_of_a_pass = digest == detail.passes_input or any(step.ir == digest for step in detail.passes)
     replay = reader.replay_of(detail.id) if is_of_a_pass else None
@@ -28,12 +29,12 @@ def own_text(reader: Reader, detail: CompileDetail, digest: str) -> bytes:
 
 
 def has_own_passes(detail: CompileDetail) -> bool:
-    """False too when replay reached other code than the job did, since those passes did not make the job's IR."""
+    """Return whether the compile has passes that led to its code. Those of a diverged replay did not."""
     return bool(detail.passes) and detail.passes_state != "diverged"
 
 
 def stage_versions(detail: CompileDetail) -> dict[str, Version]:
-    """The stages whose output is text."""
+    """Return the output of each stage that produces text, by stage."""
     return {
         stage.name: Version(compile_id=detail.id, stage=stage.name, digest=stage.ir)
         for stage in detail.stages
@@ -42,6 +43,7 @@ def stage_versions(detail: CompileDetail) -> dict[str, Version]:
 
 
 def stage_version(detail: CompileDetail, stage: str) -> Version:
+    """Return one stage's output. Raises NotFoundError if it has no text."""
     versions = stage_versions(detail)
     if stage not in versions:
         raise NotFoundError(f"{label(detail)} has no text for stage {stage}; it has {', '.join(versions) or 'none'}")
@@ -49,6 +51,7 @@ def stage_version(detail: CompileDetail, stage: str) -> Version:
 
 
 def after_pass(detail: CompileDetail, step: Pass) -> Version:
+    """Return the IR after a pass. Raises NotFoundError if the pass failed."""
     if step.ir is None:
         earlier = f"--pass {step.index - 1}" if step.index else "--stage source"
         raise NotFoundError(
@@ -66,6 +69,7 @@ def after_pass(detail: CompileDetail, step: Pass) -> Version:
 
 
 def before_pass(detail: CompileDetail, step: Pass) -> Version:
+    """Return the IR that a pass was given."""
     if step.index:
         return after_pass(detail, detail.passes[step.index - 1])
     if detail.passes_input is None:
@@ -75,15 +79,15 @@ def before_pass(detail: CompileDetail, step: Pass) -> Version:
 
 
 def stage_order(*details: CompileDetail) -> list[str]:
-    """With the stage that failed, and with those that a cache of binaries leaves to the passes alone."""
-    usual = ["source", "ttir", "glir", "ttgir", "llir", "ptx", "amdgcn", *BINARY_STAGES]
+    """Return the stages of these compiles in order, including those that failed or are known only from passes."""
+    usual = list(STAGES)
     names = [name for d in details for name in (*(s.name for s in d.stages), *(p.stage for p in d.passes))]
     distinct = list(dict.fromkeys(names))
     return sorted(distinct, key=usual.index) if set(distinct) <= set(usual) else distinct
 
 
 def history(detail: CompileDetail, passes: bool = True) -> list[Version]:
-    """Every text, with each stage's passes before its output."""
+    """Return all of a compile's texts in order, each stage's passes before its output."""
     outputs = stage_versions(detail)
     steps = [step for step in detail.passes if step.ir] if passes and has_own_passes(detail) else []
     versions = []
@@ -94,7 +98,7 @@ def history(detail: CompileDetail, passes: bool = True) -> list[Version]:
 
 
 def find_pass(detail: CompileDetail, reference: int | str) -> Pass:
-    """By index, by name, or by a part of one name."""
+    """Return the pass with this index, name or unique part of a name."""
     passes, reference = detail.passes, str(reference).strip()
     if not passes:
         why = _NO_PASSES.get(detail.passes_state) or detail.passes_note or "it ran none"

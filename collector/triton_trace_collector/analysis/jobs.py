@@ -18,7 +18,10 @@ _PROBE = re.compile(r"doctor-\d{8}-\d{6}-[0-9a-f]{4}")  # the job that `triton-t
 
 
 def job_compiles(reader: Reader, reference: str | None) -> tuple[str, list[Compile]]:
-    """The job with this name, scheduler's id or unique prefix, and its compiles, oldest first. None is the newest."""
+    """Return the name and compiles, oldest first, of the job with this name, scheduler id or unique prefix.
+
+    With None, it is the newest job.
+    """
     if reference and (rows := matching_compiles(reader, CompileFilter(job=reference))):
         is_one_job = all(row.job == rows[0].job for row in rows)
         return (is_one_job and rows[0].job) or reference, rows
@@ -40,6 +43,7 @@ def job_compiles(reader: Reader, reference: str | None) -> tuple[str, list[Compi
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """Group items by key, keeping their order."""
     groups: defaultdict[K, list[T]] = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

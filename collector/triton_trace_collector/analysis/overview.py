@@ -1,8 +1,9 @@
 """Sums a job's compiles by kernel, and lays them out by rank."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
+from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import Mark
 from triton_trace_collector.model.launches import ACCURATE_READINGS
@@ -19,15 +20,13 @@ def end_us(compile: Compile) -> int:
 
 
 def kernel_rows(compiles: Iterable[Compile]) -> list[KernelRow]:
-    groups: defaultdict[str, list[Compile]] = defaultdict(list)
-    for compile in compiles:
-        groups[compile.kernel].append(compile)
-    return [_kernel_row(kernel, group) for kernel, group in groups.items()]
+    """Sum the compiles of each kernel into one row."""
+    return [_kernel_row(kernel, group) for kernel, group in grouped(compiles, attrgetter("kernel")).items()]
 
 
 def _kernel_row(kernel: str, group: list[Compile]) -> KernelRow:
     kept = [each for each in group if not each.rejected]
-    troubles = [each.status for each in kept if each.status != "ok"]
+    not_ok = [each.status for each in kept if each.status != "ok"]
     launches = [each.launches for each in group if each.launches is not None]
     timed = [each for each in group if each.gpu_reading in ACCURATE_READINGS]
     readings = {each.gpu_reading for each in timed}
@@ -36,9 +35,9 @@ def _kernel_row(kernel: str, group: list[Compile]) -> KernelRow:
         newest=(kept or group)[-1].id,
         compiles=len(group),
         cache_hits=[each.cache for each in group].count("hit"),
-        failed=troubles.count("failed") + troubles.count("crashed"),
-        running=troubles.count("running"),
-        lost=troubles.count("lost"),
+        failed=not_ok.count("failed") + not_ok.count("crashed"),
+        running=not_ok.count("running"),
+        lost=not_ok.count("lost"),
         compile_ms=sum([each.duration_ms for each in group]),
         registers=_largest({each.registers for each in kept}),
         spill_store_bytes=_largest({each.spill_store_bytes for each in kept}),
@@ -55,7 +54,7 @@ def _largest(values: set[int | None]) -> int | None:
 
 
 def timeline(compiles: Sequence[Compile], marks: Iterable[Mark], since_us: int, until_us: int) -> Timeline:
-    """`compiles` are those to draw, oldest first. Neighbouring ranks share a lane when there are many."""
+    """Lay out compiles, given oldest first, as bars in lanes by rank. Many ranks share lanes with their neighbours."""
     ranks = {each.rank for each in compiles}
     numbered = sorted(rank for rank in ranks if rank is not None)
     per_lane = max(-(-len(numbered) // MOST_LANES), 1)
@@ -69,12 +68,12 @@ def timeline(compiles: Sequence[Compile], marks: Iterable[Mark], since_us: int, 
         members[place[compile.rank]].append(compile)
     merging = per_lane > 1 or len(compiles) > MOST_SEPARATE_BARS
     for lane, own in zip(lanes, members, strict=True):
-        lane.bars = _merged(own, (until_us - since_us) // _COLUMNS) if merging else [_bar(each) for each in own]
+        lane.bars = _merged_bars(own, (until_us - since_us) // _COLUMNS) if merging else [_bar(each) for each in own]
     visible = [mark for mark in marks if since_us <= mark.time_us <= until_us]
     return Timeline(start_us=since_us, end_us=until_us, lanes=lanes, marks=_first_and_last(visible))
 
 
-def _kind(compile: Compile) -> BarKind:
+def _bar_kind(compile: Compile) -> BarKind:
     if compile.status == "ok":
         return compile.cache or "miss"
     if compile.rejected:
@@ -83,16 +82,13 @@ def _kind(compile: Compile) -> BarKind:
 
 
 def _bar(compile: Compile) -> Bar:
-    return Bar(_kind(compile), compile.start_us, end_us(compile), 1, compile.id, compile.kernel)
+    return Bar(_bar_kind(compile), compile.start_us, end_us(compile), 1, compile.id, compile.kernel)
 
 
-def _merged(compiles: list[Compile], gap_us: int) -> list[Bar]:
-    """Only compiles of one kind merge, so that one failure among thousands keeps its own bar."""
-    kinds: defaultdict[BarKind, list[Compile]] = defaultdict(list)
-    for compile in compiles:
-        kinds[_kind(compile)].append(compile)
+def _merged_bars(compiles: list[Compile], gap_us: int) -> list[Bar]:
+    """Merge compiles that are close in time into bars. Only those of one kind merge, so a failure stays visible."""
     bars: list[Bar] = []
-    for group in kinds.values():
+    for group in grouped(compiles, _bar_kind).values():
         bar, longest_ms = None, 0.0
         for compile in group:
             if bar is None or compile.start_us > bar.end_us + gap_us:
@@ -108,7 +104,6 @@ def _merged(compiles: list[Compile], gap_us: int) -> list[Bar]:
 
 
 def _first_and_last(marks: list[Mark]) -> list[Mark]:
-    names: defaultdict[str, list[Mark]] = defaultdict(list)
-    for mark in sorted(marks, key=lambda mark: mark.time_us):
-        names[mark.name].append(mark)
+    """Keep the first and the last mark of each name."""
+    names = grouped(sorted(marks, key=attrgetter("time_us")), attrgetter("name"))
     return [mark for same in names.values() for mark in (same[:1] + same[1:][-1:])][:_MOST_MARKS]

@@ -41,6 +41,7 @@ _Tree = list[_Event]  # a slice, then all that lies inside it, parents first
 
 
 def trace(reader: Reader, job: str, compiles: Sequence[Compile], detailed: int) -> bytes:
+    """Return a job's Trace Event JSON. Only the `detailed` longest compiles get their stages and passes."""
     longest = {each.id for each in heapq.nlargest(detailed, compiles, key=lambda each: each.duration_ms)}
     tracks: defaultdict[int | None, defaultdict[str, list[_Tree]]] = defaultdict(lambda: defaultdict(list))
     for compile in compiles:
@@ -60,7 +61,7 @@ def trace(reader: Reader, job: str, compiles: Sequence[Compile], detailed: int) 
             _Event("M", "process_name", 0, args={"name": job if rank is None else f"rank {rank}"}, pid=process)
         )
         for kind, trees in tracks[rank].items():
-            for index, packed in enumerate(_packed(trees)):
+            for index, packed in enumerate(_pack_into_threads(trees)):
                 thread += 1
                 name = f"{kind} {index + 1}" if index else kind
                 events.append(_Event("M", "thread_name", 0, args={"name": name}, pid=process, tid=thread))
@@ -71,7 +72,8 @@ def trace(reader: Reader, job: str, compiles: Sequence[Compile], detailed: int) 
     return msgspec.json.encode({"traceEvents": events, "displayTimeUnit": "ms", "otherData": about})
 
 
-def _packed(trees: list[_Tree]) -> list[list[_Event]]:
+def _pack_into_threads(trees: list[_Tree]) -> list[list[_Event]]:
+    """Spread the slices over the fewest threads in which none overlap."""
     threads: list[list[_Event]] = []
     ends: list[tuple[int, int]] = []  # a heap of each thread's end, with its index
     for tree in sorted(trees, key=lambda tree: tree[0].ts):
@@ -101,7 +103,7 @@ def _autotune_slice(autotune: Autotune) -> _Event:
 
 
 def _stages_and_passes(reader: Reader, compile: Compile) -> Iterator[_Event]:
-    """A cache hit ran no stage, and so no pass."""
+    """Yield the slices of a compile's stages and passes. A cache hit has none."""
     stages = _stage_windows(reader, compile.id)
     result = reader.replay_of(compile.id) if stages and compile.passes_state != "diverged" else None
     placed = timeline.place_passes(compile.id, (0, 0), stages, result) if result else []
@@ -124,6 +126,7 @@ def _stages_and_passes(reader: Reader, compile: Compile) -> Iterator[_Event]:
 
 
 def _stage_windows(reader: Reader, compile_id: str) -> dict[str, timeline.Window]:
+    """Return the start and end of each stage's span, in nanoseconds."""
     windows = {}
     for group in reader.spans(compile_id).resource_spans:
         for span in (span for scope in group.scope_spans for span in scope.spans):

@@ -19,7 +19,7 @@ _ID = re.compile(r"\d+(\.\d+)?|[0-9a-f]{8}")  # a Slurm job or step, or a Ray jo
 
 
 def job_names(reader: Reader, reference: str) -> list[str]:
-    """The jobs with this id on the cluster that used it last, oldest first. Any other reference stands for itself."""
+    """Return the jobs with this scheduler id on the cluster that used it last. Any other name is returned as is."""
     if not _ID.fullmatch(reference) or reader.compiles(CompileFilter(job=reference, limit=1)):
         return [reference]
     pattern = re.compile(re.escape(reference) + r"(?:\.[^:@]+)?(?P<cluster>:[^@]+)?")
@@ -31,7 +31,7 @@ def job_names(reader: Reader, reference: str) -> list[str]:
 
 
 def read_jobs(reader: Reader, reference: str, read: Callable[[str], Iterable[T]]) -> list[T]:
-    """What `read` returns for each of those jobs."""
+    """Call `read` with the name of each job that the reference means, and join the results."""
     return [item for name in job_names(reader, reference) for item in read(name)]
 
 

@@ -1,4 +1,4 @@
-"""Where a text occurs in a job's IR, and which pass brought it in."""
+"""Searches a job's IR for a text, and finds the pass that introduced it."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ _SHOWN_WIDTH = 400
 
 
 @dataclass(frozen=True)
-class _Found:
+class _MatchingLines:
     count: int
     lines: list[tuple[int, str]]
 
 
-class _Finder:
-    """Reads each text once, however many passes and compiles share it."""
+class _TextSearcher:
+    """Searches stored IR for one string, reading each text once however many passes and compiles share it."""
 
     def __init__(self, reader: Reader, text: str, ignore_case: bool) -> None:
         if not text.strip() or "\n" in text:
@@ -35,10 +35,10 @@ class _Finder:
         self._reader, self._ignore_case = reader, ignore_case
         self._wanted = wanted.lower() if ignore_case else wanted
         self.bytes = 0
-        self.seen: dict[str, _Found | None] = {}
+        self.seen: dict[str, _MatchingLines | None] = {}
 
-    def find(self, version: Version) -> _Found | None:
-        """None for a text that was dropped or has not arrived."""
+    def find(self, version: Version) -> _MatchingLines | None:
+        """Return the matching lines, or None if the text was dropped or has not arrived."""
         if version.digest not in self.seen:
             try:
                 self.seen[version.digest] = self._scan(self._reader.attachment(version.digest))
@@ -46,7 +46,7 @@ class _Finder:
                 self.seen[version.digest] = None
         return self.seen[version.digest]
 
-    def _scan(self, content: bytes) -> _Found:
+    def _scan(self, content: bytes) -> _MatchingLines:
         self.bytes += len(content)
         haystack = content.lower() if self._ignore_case else content
         count, lines, at = 0, [], haystack.find(self._wanted)
@@ -58,7 +58,7 @@ class _Finder:
                 start = haystack.rfind(b"\n", 0, at) + 1
                 lines.append((haystack.count(b"\n", 0, start) + 1, _excerpt(content[start:end], at - start)))
             at = haystack.find(self._wanted, end)
-        return _Found(count, lines)
+        return _MatchingLines(count, lines)
 
 
 def search(
@@ -75,17 +75,17 @@ def search(
 
     The default job is the newest. The search stops after `limit` distinct compiles with a match, or MAX_BYTES of IR.
     """
-    finder = _Finder(reader, text, ignore_case)
+    searcher = _TextSearcher(reader, text, ignore_case)
     job, rows = job_compiles(reader, job)
     if kernel and not (rows := matching_compiles(reader, CompileFilter(job=job, kernel=kernel))):
         raise NotFoundError(f"job {job} compiled no kernel named {kernel}; `triton-trace ls` lists what it did")
-    copies = Counter(map(_sameness, rows))
-    distinct = {_sameness(row): row for row in reversed(rows)}
+    copies = Counter(map(_ir_identity, rows))
+    distinct = {_ir_identity(row): row for row in reversed(rows)}
     matches: list[Match] = []
     stages: dict[str, None] = {}
     matched, complete = 0, True
     for key, compiles in copies.items():
-        if matched >= limit or finder.bytes >= MAX_BYTES:
+        if matched >= limit or searcher.bytes >= MAX_BYTES:
             complete = False
             break
         row, earlier, introduced_here = distinct[key], len(matches), False
@@ -94,27 +94,27 @@ def search(
             is_pass = version.pass_index is not None
             if stage not in (None, version.stage) or (is_pass and introduced_here):
                 continue
-            found = finder.find(version)
+            found = searcher.find(version)
             if found and found.count:
                 introduced_here = True
                 matches.append(_match(row, compiles, version, found))
         matched += len(matches) > earlier
     if stage and complete and stage not in stages:
         raise NotFoundError(f"no compile there has text for stage {stage}; they have {', '.join(stages) or 'none'}")
-    missing = sum(found is None for found in finder.seen.values())
-    return Search(job=job, matches=matches, texts=len(finder.seen) - missing, missing=missing, complete=complete)
+    missing = sum(found is None for found in searcher.seen.values())
+    return Search(job=job, matches=matches, texts=len(searcher.seen) - missing, missing=missing, complete=complete)
 
 
 def introduced(reader: Reader, id: str, text: str, ignore_case: bool = False) -> Introduction:
     """The steps of a compile that changed how many lines hold `text`. The first of them introduced it."""
-    finder = _Finder(reader, text, ignore_case)
+    searcher = _TextSearcher(reader, text, ignore_case)
     detail = reader.detail(reader.resolve(id))
     if not (history := ir_snapshots.history(detail)):
         raise NotFoundError(f"{ir_snapshots.label(detail)} has no IR")
     turns: list[Turn] = []
     count, passes_known = 0, ir_snapshots.has_own_passes(detail)
     for version in history:
-        found = finder.find(version)
+        found = searcher.find(version)
         if found is None:
             # Without this text, the next pass could be blamed for what this one did.
             raise NotFoundError(
@@ -139,7 +139,7 @@ def introduced(reader: Reader, id: str, text: str, ignore_case: bool = False) ->
     return Introduction(id=detail.id, kernel=detail.kernel, first=first, turns=turns, passes_known=passes_known)
 
 
-def _match(row: Compile, compiles: int, version: Version, found: _Found) -> Match:
+def _match(row: Compile, compiles: int, version: Version, found: _MatchingLines) -> Match:
     return Match(
         id=row.id,
         kernel=row.kernel,
@@ -152,12 +152,13 @@ def _match(row: Compile, compiles: int, version: Version, found: _Found) -> Matc
     )
 
 
-def _sameness(row: Compile) -> tuple[str | None, ...]:
-    """Equal for compiles whose IR differs in its folders at most, as on the ranks of one job."""
+def _ir_identity(row: Compile) -> tuple[str | None, ...]:
+    """Return a key that is equal for compiles whose IR differs at most in paths, as on the ranks of one job."""
     return row.hash or row.id, row.recipe, row.instructions, row.status
 
 
 def _excerpt(line: bytes, at: int) -> str:
+    """Shorten a long line to the part around position `at`."""
     start = max(at - _SHOWN_WIDTH // 4, 0) if len(line) > _SHOWN_WIDTH else 0
     end = start + _SHOWN_WIDTH
     return "…" * (start > 0) + line[start:end].decode(errors="replace").strip() + "…" * (end < len(line))

@@ -8,7 +8,9 @@ from triton_trace_collector.analysis.ir_snapshots import has_own_passes
 from triton_trace_collector.analysis.sources import Sources
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.reader import Reader
+from triton_trace_collector.model.remedies import Remedy
 from triton_trace_collector.model.shared_memory import Buffer, SharedMemory
 from triton_trace_proto.ir.locations import MlirLocations
 
@@ -31,7 +33,16 @@ def is_out_of_shared_memory(detail: CompileDetail) -> bool:
     return detail.error is not None and detail.error.resource == "shared memory"
 
 
+def add_breakdown(finding: Finding, reader: Reader, detail: CompileDetail) -> None:
+    """Give a finding the compile's buffers, their remedy, and the line of the largest buffer."""
+    memory = finding.shared_memory = breakdown(reader, detail)
+    finding.remedy = memory.remedy
+    if memory.buffers and (source := memory.buffers[0].source):
+        finding.file, finding.line = source.file, source.line
+
+
 def breakdown(reader: Reader, detail: CompileDetail) -> SharedMemory:
+    """List a compile's buffers from the IR after allocation, or else from its TTGIR."""
     result = SharedMemory(compile_id=detail.id, total_bytes=detail.resources.shared_bytes)
     if detail.error and is_out_of_shared_memory(detail):
         result.total_bytes, result.limit_bytes = detail.error.required, detail.error.limit
@@ -43,22 +54,23 @@ def breakdown(reader: Reader, detail: CompileDetail) -> SharedMemory:
             text = reader.attachment(digest)
         except NotFoundError:
             continue
-        buffers = _buffers(text.decode(errors="replace"), Sources(reader, detail.inputs.functions), detail)
+        buffers = _parse_buffers(text.decode(errors="replace"), Sources(reader, detail.inputs.functions), detail)
         result.buffers = sorted(buffers, key=lambda buffer: -(buffer.bytes or 0))
         result.note = _note(result, is_allocated=digest == allocated)
-        result.advice = _advice(result, detail)
+        result.remedy, result.advice = _advice(result, detail) or (None, None)
         return result
     result.note = "The buffers are unknown: this compile has no TTGIR."
     return result
 
 
-def _buffers(text: str, sources: Sources, detail: CompileDetail) -> Iterator[Buffer]:
+def _parse_buffers(text: str, sources: Sources, detail: CompileDetail) -> Iterator[Buffer]:
+    """Yield each operation in the IR that allocates shared memory."""
     locations = MlirLocations(text)
     lines = text.split("\n")
     for number, line in enumerate(lines):
         if not ("allocation.offset" in line or _ALLOC in line):
             continue
-        operation = _OPERATION.match(_opening(lines, number))
+        operation = _OPERATION.match(_first_line_of_operation(lines, number))
         if operation is None or operation[2] in ("tt.func", "module"):
             continue
         offset, size, descriptor = _OFFSET.search(line), _SIZE.search(line), _DESCRIPTOR.search(line)
@@ -66,15 +78,15 @@ def _buffers(text: str, sources: Sources, detail: CompileDetail) -> Iterator[Buf
             operation=operation[2], bytes=int(size[1]) if size else None, offset=int(offset[1]) if offset else None
         )
         if buffer.operation == _ALLOC and descriptor:
-            _measure(buffer, descriptor, is_filled=f"{_ALLOC} %" in line, detail=detail)
+            _set_shape_and_size(buffer, descriptor, is_filled=f"{_ALLOC} %" in line, detail=detail)
         if location := _LOCATION.search(line):
             buffer.variable = locations.name(location[1])
             buffer.source = sources.line(locations.places(location[1]))
         yield buffer
 
 
-def _opening(lines: list[str], number: int) -> str:
-    """An operation with regions, such as a reduction, has its attributes on its last line."""
+def _first_line_of_operation(lines: list[str], number: int) -> str:
+    """Return the line where the operation begins. One with regions, such as a reduction, ends on a later line."""
     body = lines[number].lstrip()
     if not body.startswith("}"):
         return body
@@ -83,7 +95,7 @@ def _opening(lines: list[str], number: int) -> str:
     return next((line for line in earlier if line.startswith(indent) and line[len(indent) :][:1] not in " ^}"), body)
 
 
-def _measure(buffer: Buffer, descriptor: re.Match[str], *, is_filled: bool, detail: CompileDetail) -> None:
+def _set_shape_and_size(buffer: Buffer, descriptor: re.Match[str], *, is_filled: bool, detail: CompileDetail) -> None:
     buffer.shape, buffer.dtype = [int(size) for size in descriptor[1].split("x")[:-1]], descriptor[2]
     bits = _BITS.match(buffer.dtype)
     # Each CTA of a cluster holds a share that only its layout tells.
@@ -95,6 +107,7 @@ def _measure(buffer: Buffer, descriptor: re.Match[str], *, is_filled: bool, deta
 
 
 def _note(result: SharedMemory, *, is_allocated: bool) -> str | None:
+    """Explain why the buffers do not add up to the total."""
     known = sum(buffer.bytes or 0 for buffer in result.buffers)
     if result.total_bytes is None or known == result.total_bytes:
         return None
@@ -106,8 +119,9 @@ def _note(result: SharedMemory, *, is_allocated: bool) -> str | None:
     return f"{rest} padding{' and scratch space' if any(b.bytes is None for b in result.buffers) else ''}."
 
 
-def _advice(result: SharedMemory, detail: CompileDetail) -> str | None:
-    if result.total_bytes is None or result.limit_bytes is None:
+def _advice(result: SharedMemory, detail: CompileDetail) -> tuple[Remedy, str] | None:
+    """Return how to make a kernel fit that exceeds the device's limit."""
+    if result.total_bytes is None or result.limit_bytes is None or not result.buffers:
         return None
     excess = result.total_bytes - result.limit_bytes
     pipelined = [buffer for buffer in result.buffers if buffer.copies > 1 and buffer.bytes]
@@ -118,8 +132,8 @@ def _advice(result: SharedMemory, detail: CompileDetail) -> str | None:
         fewer, copies = math.ceil(excess / per_stage), [buffer.copies for buffer in pipelined]
         # With more copies than the option gives, the loop sets its own number of stages.
         if fewer < min(copies) and max(copies) <= stages:
-            return (
+            return "fewer_stages", (
                 f"Each pipeline stage takes {per_stage:,} bytes, so num_stages={stages - fewer} instead of {stages} "
                 f"should need about {result.total_bytes - fewer * per_stage:,}. Smaller blocks also take less."
             )
-    return f"It needs {excess:,} bytes less: shrink the blocks behind the largest buffers." if result.buffers else None
+    return "smaller_blocks", f"It needs {excess:,} bytes less: shrink the blocks behind the largest buffers."

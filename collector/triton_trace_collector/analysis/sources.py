@@ -1,4 +1,4 @@
-"""The text of the source lines that a compile recorded."""
+"""Reads the Python source that a compile recorded."""
 
 import os
 from collections.abc import Iterable
@@ -10,12 +10,14 @@ from triton_trace_proto.ir.locations import is_tritons_own
 
 
 class Sources:
+    """Looks up lines in the recorded source of a kernel and its callees."""
+
     def __init__(self, reader: Reader, functions: list[SourceFunction]) -> None:
         self._reader, self._functions = reader, functions
         self._texts: dict[str, list[str]] = {}
 
     def line(self, places: Iterable[tuple[str, int]]) -> CodeLine | None:
-        """The first of these places that is in the user's code.
+        """Return the first of these places that is in the user's code, with its text.
 
         Files are matched by name alone: the IR of a cache hit or a replay may have come from another folder.
         """
@@ -32,6 +34,7 @@ class Sources:
         return fallback
 
     def lines_of(self, function: SourceFunction) -> list[str]:
+        """Return a function's source lines, or none if its text is not stored."""
         if function.digest not in self._texts:
             try:
                 self._texts[function.digest] = (

@@ -9,9 +9,10 @@ _WARM = "warm"
 
 
 def after_warm_up(marks: Iterable[Mark], rows: Iterable[Compile]) -> Iterator[Compile]:
-    """Of one job. A process goes by its own mark, so a restarted rank warms up anew.
+    """Yield the compiles of one job that began after their process marked "warm".
 
-    Inductor's workers make no marks and go by their rank's. A rank that makes none goes by the job's.
+    A restarted rank is a new process, and warms up anew. Inductor's workers make no marks, and use their rank's. A rank
+    that makes none uses the job's last.
     """
     warm_marks = sorted((mark for mark in marks if mark.name == _WARM), key=lambda mark: mark.time_us)
     if not warm_marks:

@@ -4,8 +4,8 @@ import os
 import re
 import shlex
 
-from triton_trace_collector.analysis.recompiles.arguments import argument_words
-from triton_trace_collector.analysis.recompiles.differences import chosen_options
+from triton_trace_collector.analysis.recompiles.arguments import describe_argument
+from triton_trace_collector.analysis.recompiles.variants import chosen_options
 from triton_trace_collector.base.plain_text import clean_document
 from triton_trace_collector.base.units import duration
 from triton_trace_collector.bundle.record import Record
@@ -70,7 +70,7 @@ def _facts(detail: CompileDetail) -> str:
 def _inputs(record: Record) -> str:
     detail = record.detail
     sections = {
-        "arguments": list(map(argument_words, detail.inputs.arguments)),
+        "arguments": list(map(describe_argument, detail.inputs.arguments)),
         "options": [f"{name}={value}" for name, value in chosen_options(detail.inputs).items()],
         "environment": [f"{name}={value}" for name, value in detail.inputs.environment.items()],
     }

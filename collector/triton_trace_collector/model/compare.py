@@ -4,7 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from triton_trace_collector.model.compiles import Reason, Status
+from triton_trace_collector.model.compiles import Status
+from triton_trace_collector.model.reasons import Reason
 from triton_trace_collector.model.texts import Parting
 
 Metric = Literal["compile-time", "registers", "spills", "shared-memory", "launch-time"]

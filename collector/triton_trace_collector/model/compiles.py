@@ -6,6 +6,7 @@ import msgspec
 
 from triton_trace_collector.base.attributes import FromAttribute
 from triton_trace_collector.model.launches import Launch, LaunchTimes, Reading
+from triton_trace_collector.model.reasons import Reason
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.resources import Resources
@@ -121,16 +122,6 @@ class Error(msgspec.Struct, kw_only=True):
     resource: Annotated[str | None, FromAttribute(names.RESOURCE_NAME)] = None  # with the next two, for OutOfResources
     required: Annotated[int | None, FromAttribute(names.RESOURCE_REQUIRED)] = None
     limit: Annotated[int | None, FromAttribute(names.RESOURCE_LIMIT)] = None
-
-
-class Reason(msgspec.Struct, kw_only=True):
-    kind: Literal[
-        "first", "dtype", "specialization", "constexpr", "option", "source", "environment", "version", "target", "cache"
-    ]
-    name: str | None = None
-    before: str | None = None
-    after: str | None = None
-    advice: str | None = None
 
 
 class CodeLine(msgspec.Struct, kw_only=True):

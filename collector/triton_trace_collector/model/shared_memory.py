@@ -3,6 +3,7 @@
 import msgspec
 
 from triton_trace_collector.model.compiles import CodeLine
+from triton_trace_collector.model.remedies import Remedy
 
 
 class Buffer(msgspec.Struct, kw_only=True):
@@ -22,4 +23,5 @@ class SharedMemory(msgspec.Struct, kw_only=True):
     limit_bytes: int | None = None  # the device's, known when the load was refused
     buffers: list[Buffer] = []  # largest first
     advice: str | None = None
+    remedy: Remedy | None = None
     note: str | None = None  # why the buffers are missing, or do not add up to the total

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from triton_trace_collector.analysis.compare import gate, runs
 from triton_trace_collector.analysis.compare.matching import baseline, match
-from triton_trace_collector.analysis.compare.variants import Kernels, Side, sides
+from triton_trace_collector.analysis.compare.variants import JobVariant, Kernels, variants_by_kernel
 from triton_trace_collector.analysis.diff.parting import parting
 from triton_trace_collector.analysis.jobs import job_compiles
 from triton_trace_collector.analysis.recompiles.differences import differences, identical_code
@@ -16,8 +16,8 @@ from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.reader import Reader
 
-# Finding where two compiles part reads their pass IR, which is megabytes.
-_PARTINGS = 50
+# Finding where two compiles first differ reads their pass IR, which is megabytes.
+_MAX_PARTINGS = 50
 _EXAMPLES = 3
 
 
@@ -28,27 +28,27 @@ def compare(reader: Reader, before: str, after: str, fail_on: str | None = None)
     old_runs, new_runs = runs.split(reader, old_rows), runs.split(reader, new_rows)
     runs.mark_stale(old_runs, new_runs)
     runs.mark_stale(new_runs, old_runs)
-    old_kernels, new_kernels = sides(reader, old_runs), sides(reader, new_runs)
+    old_kernels, new_kernels = variants_by_kernel(reader, old_runs), variants_by_kernel(reader, new_runs)
     found = match(old_kernels, new_kernels)
     result = Comparison(
         before=old_job,
         after=new_job,
         triton_before=sorted({row.triton_version for row in old_rows if row.triton_version}),
         triton_after=sorted({row.triton_version for row in new_rows if row.triton_version}),
-        kernels=sorted((_change(old, new) for old, new in found.pairs), key=_worst_first),
-        added=[_added(side, old_kernels) for side in found.added],
+        kernels=sorted((_compare_variants(old, new) for old, new in found.pairs), key=_largest_regression_first),
+        added=[_added(item, old_kernels) for item in found.added],
         removed=list(map(_unmatched, found.removed)),
         notes=[*_rerun_notes(old_job, old_runs, old_kernels), *_rerun_notes(new_job, new_runs, new_kernels)],
     )
-    parted = [change for change in result.kernels if not change.identical_code]
-    for change in parted[:_PARTINGS]:
+    differing = [change for change in result.kernels if not change.identical_code]
+    for change in differing[:_MAX_PARTINGS]:
         try:
             change.parting = parting(reader, change.before, change.after, with_diff=False)
         except NotFoundError:
             continue  # its IR was dropped or pruned
-    if len(parted) > _PARTINGS:
+    if len(differing) > _MAX_PARTINGS:
         result.notes.append(
-            f"Where the IR parts is given for {_PARTINGS} kernels. `triton-trace diff ID ID` finds it for any."
+            f"The IR was diffed for only {_MAX_PARTINGS} kernels. `triton-trace diff ID ID` does it for any."
         )
     if pending := sum((row.replay_state or row.passes_state) == "pending" for row in (*old_rows, *new_rows)):
         result.notes.append(
@@ -62,10 +62,11 @@ def compare(reader: Reader, before: str, after: str, fail_on: str | None = None)
 
 
 def _rerun_notes(job: str, job_runs: list[runs.Run], kernels: Kernels) -> list[str]:
+    """Say that a job was run more than once, and which variants come only from an earlier run."""
     if not any(run.stale for run in job_runs):
         return []
     note = f"{job} was run more than once, and its newest compiles were paired first."
-    if stale := [side.variant.compile.id for kernel in kernels.values() for side in kernel if side.run.stale]:
+    if stale := [item.variant.compile.id for kernel in kernels.values() for item in kernel if item.run.stale]:
         examples = ", ".join(map(short_id, stale[:_EXAMPLES])) + ", …" * (len(stale) > _EXAMPLES)
         note += (
             f" The comparison still includes {counted(len(stale), 'variant')} that only an earlier run compiled "
@@ -74,8 +75,10 @@ def _rerun_notes(job: str, job_runs: list[runs.Run], kernels: Kernels) -> list[s
     return [note]
 
 
-def _change(old: Side, new: Side) -> KernelChange:
-    measures = {metric: Measure(before=_measured(old, metric), after=_measured(new, metric)) for metric in _DIRECT}
+def _compare_variants(old: JobVariant, new: JobVariant) -> KernelChange:
+    measures = {
+        metric: Measure(before=_measured(old, metric), after=_measured(new, metric)) for metric in _COMPILE_FIELDS
+    }
     measures["launch-time"] = _launch_time(old.history[0], new.history[0])
     return KernelChange(
         kernel=new.variant.compile.kernel,
@@ -91,7 +94,7 @@ def _change(old: Side, new: Side) -> KernelChange:
     )
 
 
-_DIRECT: dict[Metric, str] = {
+_COMPILE_FIELDS: dict[Metric, str] = {
     "compile-time": "duration_ms",
     "registers": "registers",
     "spills": "spill_store_bytes",
@@ -99,12 +102,12 @@ _DIRECT: dict[Metric, str] = {
 }
 
 
-def _measured(side: Side, metric: Metric) -> float | None:
-    """From the newest run that has the figure: a run that found the kernel in the cache has no compile time."""
-    for rows in side.history:
+def _measured(item: JobVariant, metric: Metric) -> float | None:
+    """Return a metric's median in the newest run that has it. A run with only cache hits has no compile time."""
+    for rows in item.history:
         # Neither a cache hit nor a failure is a compile's time.
         usable = (row for row in rows if metric != "compile-time" or (row.cache, row.status) == ("miss", "ok"))
-        if (value := _median(getattr(row, _DIRECT[metric]) for row in usable)) is not None:
+        if (value := _median(getattr(row, _COMPILE_FIELDS[metric]) for row in usable)) is not None:
             return value
     return None
 
@@ -128,24 +131,25 @@ def _median(values: Iterable[float | None]) -> float | None:
     return statistics.median_low(known) if known else None
 
 
-def _worst_first(change: KernelChange) -> tuple[bool, float, str]:
+def _largest_regression_first(change: KernelChange) -> tuple[bool, float, str]:
     growth = (gate.growth(measure) or 0 for metric, measure in change.measures.items() if metric != "compile-time")
     return change.status_after == change.status_before, -max(growth), change.kernel
 
 
-def _added(side: Side, before: Kernels) -> Unmatched:
-    added, nearest = _unmatched(side), baseline(side, before)
+def _added(item: JobVariant, before: Kernels) -> Unmatched:
+    """Describe an added variant, with its resources against those of the nearest earlier variant."""
+    added, nearest = _unmatched(item), baseline(item, before)
     if added.status == "ok" and nearest:
         added.baseline = nearest.variant.compile.id
         added.measures = {
-            metric: Measure(before=_measured(nearest, metric), after=_measured(side, metric))
+            metric: Measure(before=_measured(nearest, metric), after=_measured(item, metric))
             for metric in gate.RESOURCES
         }
     elif added.status == "ok":
-        added.measures = {"spills": Measure(before=0, after=_measured(side, "spills"))}
+        added.measures = {"spills": Measure(before=0, after=_measured(item, "spills"))}
     return added
 
 
-def _unmatched(side: Side) -> Unmatched:
-    row = side.variant.compile
-    return Unmatched(kernel=row.kernel, variant=side.label, compile_id=row.id, status=row.status, rejected=row.rejected)
+def _unmatched(item: JobVariant) -> Unmatched:
+    row = item.variant.compile
+    return Unmatched(kernel=row.kernel, variant=item.label, compile_id=row.id, status=row.status, rejected=row.rejected)

@@ -1,4 +1,4 @@
-"""The rules of `compare --fail-on`."""
+"""Parses and checks the rules of `compare --fail-on`."""
 
 import math
 import re
@@ -17,15 +17,17 @@ RESOURCES: tuple[Metric, ...] = ("registers", "spills", "shared-memory")
 _FAILED = ("failed", "crashed")
 _EVENTS = ("failures", "code", "added", "removed")
 _ANY = "any"
-_SPELLINGS = {"spill": "spills", "shared": "shared-memory", "register": "registers", "failure": "failures"}
+_ALIASES = {"spill": "spills", "shared": "shared-memory", "register": "registers", "failure": "failures"}
 # Times vary from run to run, so by default they may grow by a share, and in any case by an amount (ms, µs).
-_NOISE = {"compile-time": (0.25, 100.0), "launch-time": (0.10, 2.0)}
+_DEFAULT_TOLERANCES = {"compile-time": (0.25, 100.0), "launch-time": (0.10, 2.0)}
 _TIME_UNITS_PER_SECOND = {"compile-time": 1e3, "launch-time": 1e6}
 _RULE = re.compile(r"([a-z_-]+)\s*(?:[=:>]\s*\+?(\d{1,12}(?:\.\d{1,12})?)\s*(\S*))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Rule:
+    """One rule, such as `registers=8`, with the growth that it allows."""
+
     text: str
     name: str
     share: float = 0.0  # growth within either of these is allowed
@@ -34,12 +36,16 @@ class Rule:
 
 
 def parse(text: str) -> list[Rule]:
+    """Parse comma-separated rules, expanding `any`."""
     rules = []
     for part in filter(None, map(str.strip, text.split(","))):
         if part.lower() == _ANY:
-            rules += [Rule(part, name, *_NOISE.get(name, (0, 0)), required=False) for name in (*METRICS, "failures")]
+            rules += [
+                Rule(part, name, *_DEFAULT_TOLERANCES.get(name, (0, 0)), required=False)
+                for name in (*METRICS, "failures")
+            ]
         else:
-            rules.append(_rule(part))
+            rules.append(_parse_rule(part))
     if not rules:  # as from a variable that CI left unset
         raise TraceError("--fail-on is empty, so it would check nothing. Give a rule, such as any.")
     # A rule that is spelled out replaces its part of `any`.
@@ -47,28 +53,28 @@ def parse(text: str) -> list[Rule]:
     return [rule for rule in rules if rule.required or rule.name not in named]
 
 
-def _rule(text: str) -> Rule:
+def _parse_rule(text: str) -> Rule:
     parts = _RULE.fullmatch(text)
     name = parts[1].lower().replace("_", "-") if parts else ""
-    name = _SPELLINGS.get(name, name)
+    name = _ALIASES.get(name, name)
     if parts is None or name not in (*METRICS, *_EVENTS):
         known = ", ".join((*METRICS, *_EVENTS, _ANY))
         raise TraceError(
             f"--fail-on does not know {text!r}. Use {known}; a measure may have a limit, as in registers=8."
         )
     if parts[2] is None:
-        return Rule(text, name, *_NOISE.get(name, (0, 0)))
+        return Rule(text, name, *_DEFAULT_TOLERANCES.get(name, (0, 0)))
     if name in _EVENTS:
         raise TraceError(f"--fail-on {name} takes no limit.")
     if parts[3] == "%":
         return Rule(text, name, share=float(parts[2]) / 100)
     try:
-        return Rule(text, name, amount=_amount(name, parts[2], parts[3]))
+        return Rule(text, name, amount=_parse_amount(name, parts[2], parts[3]))
     except ValueError as error:
         raise TraceError(f"--fail-on {name}: the limit {error}. It may also be in %.") from None
 
 
-def _amount(name: str, number: str, unit: str) -> float:
+def _parse_amount(name: str, number: str, unit: str) -> float:
     if name in _TIME_UNITS_PER_SECOND:
         # Rounded, so that a growth of exactly the limit stays within it.
         return round(quantities.seconds(number + unit, needs_unit=True) * _TIME_UNITS_PER_SECOND[name], 6)
@@ -80,15 +86,15 @@ def _amount(name: str, number: str, unit: str) -> float:
 
 
 def check(rules: list[Rule], result: Comparison) -> tuple[list[Violation], list[str]]:
-    """What breaks a rule, and the rules that the data cannot decide: a gate must not pass for lack of data."""
+    """Return the violations, and the rules that lack data. A gate must not pass for lack of data."""
     # A variant can be both paired and added, and then breaks a rule only once.
     once = (grouped(_violations(rule, result), lambda violation: violation.compile_id).values() for rule in rules)
     violations = [alike[0] for groups in once for alike in groups]
-    return violations, list(dict.fromkeys(filter(None, (_undecided(rule, result) for rule in rules))))
+    return violations, list(dict.fromkeys(filter(None, (_why_unchecked(rule, result) for rule in rules))))
 
 
 def growth(measure: Measure) -> float | None:
-    """As a share of the earlier value."""
+    """Return the change as a fraction of the earlier value, or None if either value is missing."""
     if measure.before is None or measure.after is None:
         return None
     if not measure.before:
@@ -96,7 +102,7 @@ def growth(measure: Measure) -> float | None:
     return measure.after / measure.before - 1
 
 
-def figure(metric: Metric, value: float | None) -> str:
+def format_metric(metric: Metric, value: float | None) -> str:
     if value is None or metric == "compile-time":
         return duration(value)
     return duration(value / 1000) if metric == "launch-time" else f"{value:,.0f}"
@@ -108,40 +114,42 @@ def _violations(rule: Rule, result: Comparison) -> Iterator[Violation]:
         return Violation(rule=rule.text, kernel=kernel, message=f"{subject} {message}", compile_id=compile_id)
 
     for change in result.kernels:
-        if message := _breach(rule, change):
+        if message := _describe_violation(rule, change):
             yield violation(change.kernel, change.variant, change.after, message)
     for new in result.added:
         if rule.name == "added":
             yield violation(new.kernel, new.variant, new.compile_id, "is new")
         elif rule.name == "failures" and new.status in _FAILED and not new.rejected:
             yield violation(new.kernel, new.variant, new.compile_id, f"is new, and {new.status}")
-        elif excess := _excess(rule, new.measures):
+        elif excess := _describe_growth(rule, new.measures):
             against = f"against its nearest variant, {short_id(new.baseline)}, " if new.baseline else ""
             yield violation(new.kernel, new.variant, new.compile_id, f"is new, and {against}{excess}")
     for old in result.removed if rule.name == "removed" else ():
         yield violation(old.kernel, old.variant, old.compile_id, "is gone")
 
 
-def _breach(rule: Rule, change: KernelChange) -> str | None:
+def _describe_violation(rule: Rule, change: KernelChange) -> str | None:
     if rule.name == "failures":
         broke = change.status_before not in _FAILED and change.status_after in _FAILED and not change.rejected
         return f"{change.status_after}, and did not before" if broke else None
     if rule.name == "code":
-        return "has other code" if change.identical_code is False else None
-    return _excess(rule, change.measures)
+        return "has different code" if change.identical_code is False else None
+    return _describe_growth(rule, change.measures)
 
 
-def _excess(rule: Rule, measures: dict[Metric, Measure]) -> str | None:
+def _describe_growth(rule: Rule, measures: dict[Metric, Measure]) -> str | None:
+    """Say how the rule's metric grew, if it grew by more than the rule allows."""
     metric = cast(Metric, rule.name)
     measure = measures.get(metric, Measure())
     if measure.before is None or measure.after is None:
         return None
     if measure.after - measure.before <= max(rule.amount, rule.share * measure.before):
         return None
-    return f"grew in {metric} from {figure(metric, measure.before)} to {figure(metric, measure.after)}"
+    return f"grew in {metric} from {format_metric(metric, measure.before)} to {format_metric(metric, measure.after)}"
 
 
-def _undecided(rule: Rule, result: Comparison) -> str | None:
+def _why_unchecked(rule: Rule, result: Comparison) -> str | None:
+    """Say why the data cannot decide a rule. Return None if it can."""
     if rule.name in ("added", "removed"):
         return None
     if not result.kernels:
@@ -157,7 +165,7 @@ def _undecided(rule: Rule, result: Comparison) -> str | None:
     if rule.name not in METRICS:
         return None
     unknown = sum(growth(change.measures[rule.name]) is None for change in made)
-    if rule.name in _NOISE:
+    if rule.name in _DEFAULT_TOLERANCES:
         cause = "a cache hit has no compile time" if rule.name == "compile-time" else "no launch was timed in both"
         return f"{rule.text}: {cause}" if rule.required and unknown == len(made) else None
     unknown += sum(growth(new.measures[rule.name]) is None for new in result.added if rule.name in new.measures)

@@ -7,106 +7,107 @@ arguments, its tuning options and any other option in which its variants differ.
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from triton_trace_collector.analysis.compare.variants import Kernels, Side
+from triton_trace_collector.analysis.compare.variants import JobVariant, Kernels
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.analysis.recompiles.differences import differences, distance
+from triton_trace_collector.analysis.recompiles.differences import differences
+from triton_trace_collector.analysis.recompiles.nearest import distance, nearest
 
 # What is left after exact matches is paired by trying all pairs, so only when few are left.
 _MAX_PAIRS_TRIED = 400
 
-Pairs = list[tuple[Side, Side]]
+Pairs = list[tuple[JobVariant, JobVariant]]
 
 
 @dataclass
 class Matching:
-    """A variant that has a counterpart only in a stale run of the other job is both paired and added, or removed."""
+    """The paired, removed and added variants. One whose counterpart is only in a stale run is in two lists."""
 
     pairs: Pairs = field(default_factory=list)
-    removed: list[Side] = field(default_factory=list)
-    added: list[Side] = field(default_factory=list)
+    removed: list[JobVariant] = field(default_factory=list)
+    added: list[JobVariant] = field(default_factory=list)
 
 
 def match(before: Kernels, after: Kernels) -> Matching:
+    """Pair the variants of each kernel in two jobs."""
     found = Matching()
     for kernel in {**before, **after}:
         _match_kernel(before.get(kernel, []), after.get(kernel, []), found)
     return found
 
 
-def baseline(side: Side, before: Kernels) -> Side | None:
-    """The variant that an added one is measured against: the most similar one that compiled, of the newest runs."""
-    candidates = [
-        other
-        for other in before.get(side.variant.compile.kernel, [])[::-1][:_MAX_PAIRS_TRIED]
-        if other.variant.compile.status == "ok" and side.variant.is_same_kernel(other.variant)
-    ]
-    return min(candidates, key=lambda other: (other.run.stale, distance(other.facets, side.facets)), default=None)
+def baseline(item: JobVariant, before: Kernels) -> JobVariant | None:
+    """Return the nearest variant in the earlier job that compiled, which an added variant is measured against."""
+    newest = before.get(item.variant.compile.kernel, [])[::-1][:_MAX_PAIRS_TRIED]
+    compiled = {other.variant.compile.id: other for other in newest if other.variant.compile.status == "ok"}
+    for stale in (False, True):
+        if found := nearest(item.variant, (other.variant for other in compiled.values() if other.run.stale == stale)):
+            return compiled[found.compile.id]
+    return None
 
 
-def _match_kernel(old: list[Side], new: list[Side], found: Matching) -> None:
-    """Current variants are paired first, so that a stale one never takes the counterpart of a newer one.
+def _match_kernel(old: list[JobVariant], new: list[JobVariant], found: Matching) -> None:
+    """Pair one kernel's variants: current ones first, so that a stale one never takes a newer one's counterpart.
 
     Stale variants are still compared, since they may come from the same command with other arguments.
     """
-    current_old, stale_old = ([side for side in old if side.run.stale == stale] for stale in (False, True))
-    current_new, stale_new = ([side for side in new if side.run.stale == stale] for stale in (False, True))
+    current_old, stale_old = ([item for item in old if item.run.stale == stale] for stale in (False, True))
+    current_new, stale_new = ([item for item in new if item.run.stale == stale] for stale in (False, True))
     pairs: Pairs = []
-    removed, added = _pair(current_old, current_new, pairs)
+    removed, added = _pair_nearest(*_pair_same(current_old, current_new, pairs), pairs)
     counterparts = dict(pairs)
     left_old, left_new = _pair_same([*stale_old, *removed], [*stale_new, *added], pairs)
     # A stale variant that `before` still has shares its counterpart with the variant that came in its place.
     shared: Pairs = []
-    _pair_same(list(counterparts), [side for side in left_new if side.run.stale], shared)
-    left_new = [side for side in left_new if all(side is not paired for _, paired in shared)]
-    added += [counterparts[side] for side, _ in shared]
+    _pair_same(list(counterparts), [item for item in left_new if item.run.stale], shared)
+    left_new = [item for item in left_new if all(item is not paired for _, paired in shared)]
+    added += [counterparts[item] for item, _ in shared]
     left_old, left_new = _pair_nearest(left_old, left_new, pairs)
     found.pairs += [*pairs, *shared]
     found.removed += dict.fromkeys([*removed, *left_old])
     found.added += dict.fromkeys([*added, *left_new])
 
 
-def _pair(old: list[Side], new: list[Side], pairs: Pairs) -> tuple[list[Side], list[Side]]:
-    """Adds to `pairs`, and returns what is left of each list."""
-    return _pair_nearest(*_pair_same(old, new, pairs), pairs)
-
-
-def _pair_same(old: list[Side], new: list[Side], pairs: Pairs) -> tuple[list[Side], list[Side]]:
+def _pair_same(old: list[JobVariant], new: list[JobVariant], pairs: Pairs) -> tuple[list[JobVariant], list[JobVariant]]:
+    """Pair variants with the same hash, or else the same choices. Return the unpaired rest of each list."""
     for key in (_hash, _choices_and_source, _choices_alone):
         old, new = _pair_equal(old, new, key, pairs)
     return old, new
 
 
-def _hash(side: Side) -> Hashable:
-    return side.variant.compile.hash or id(side)
+def _hash(item: JobVariant) -> Hashable:
+    return item.variant.compile.hash or id(item)
 
 
-def _choices_alone(side: Side) -> Hashable:
-    return tuple(side.choices.values())
+def _choices_alone(item: JobVariant) -> Hashable:
+    return tuple(item.choices.values())
 
 
-def _choices_and_source(side: Side) -> Hashable:
-    return _choices_alone(side), *(function.digest for function in side.variant.inputs.functions[:1])
+def _choices_and_source(item: JobVariant) -> Hashable:
+    return _choices_alone(item), *(function.digest for function in item.variant.inputs.functions[:1])
 
 
 def _pair_equal(
-    old: list[Side], new: list[Side], key: Callable[[Side], Hashable], pairs: Pairs
-) -> tuple[list[Side], list[Side]]:
+    old: list[JobVariant], new: list[JobVariant], key: Callable[[JobVariant], Hashable], pairs: Pairs
+) -> tuple[list[JobVariant], list[JobVariant]]:
+    """Pair variants whose `key` is equal. Return the unpaired rest of each list."""
     waiting = grouped(reversed(old), key)
     left = []
-    for side in new:
-        if others := waiting.get(key(side)):
-            pairs.append((others.pop(), side))
+    for item in new:
+        if others := waiting.get(key(item)):
+            pairs.append((others.pop(), item))
         else:
-            left.append(side)
-    return [side for others in waiting.values() for side in others], left
+            left.append(item)
+    return [item for others in waiting.values() for item in others], left
 
 
-def _pair_nearest(old: list[Side], new: list[Side], pairs: Pairs) -> tuple[list[Side], list[Side]]:
-    """A variant whose block size or target changed still has a counterpart; the result says what differs."""
+def _pair_nearest(
+    old: list[JobVariant], new: list[JobVariant], pairs: Pairs
+) -> tuple[list[JobVariant], list[JobVariant]]:
+    """Pair the most similar variants first, such as two that differ in a block size. Return the unpaired rest."""
     if len(old) * len(new) > _MAX_PAIRS_TRIED:
         return old, new
     ranked = sorted(
-        (len(differences(a.variant, b.variant)), distance(a.facets, b.facets), i, j)
+        (len(differences(a.variant, b.variant)), distance(a.variant, b.variant), i, j)
         for i, a in enumerate(old)
         for j, b in enumerate(new)
         if b.variant.is_same_kernel(a.variant)

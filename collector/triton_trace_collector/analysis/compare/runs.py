@@ -25,11 +25,12 @@ class Run:
     stale: bool = False
 
     def follows(self, other: "Run") -> bool:
+        """Return whether this run started after the other ended."""
         return self is not other and self.start_us >= other.end_us
 
 
 def split(reader: Reader, rows: list[Compile]) -> list[Run]:
-    """Oldest first. Only the rank with the most processes is looked up, since a job may have thousands of ranks."""
+    """Split a job's compiles into runs, oldest first. Only one rank's run ids are read: there may be thousands."""
     processes = grouped((row for row in rows if row.frontend != "interpreter"), lambda row: (row.process, row.rank))
     ranks = sorted(grouped(processes.values(), lambda process: process[0].rank or 0).values(), key=len, reverse=True)
     if not ranks:
@@ -49,7 +50,7 @@ def split(reader: Reader, rows: list[Compile]) -> list[Run]:
 
 
 def mark_stale(runs: list[Run], other_job: list[Run]) -> None:
-    """A run is stale once a later one has compiled some of the same kernels.
+    """Mark as stale each run of which a later run compiled some of the same kernels.
 
     The later run must be of the same command if the other job has that command too. Otherwise the command may just
     have been renamed, or given another flag.
@@ -66,7 +67,7 @@ def mark_stale(runs: list[Run], other_job: list[Run]) -> None:
 
 
 def _run(reader: Reader, rows: list[Compile]) -> Run:
-    # Arguments are recorded without their values, so the calling file is what tells `pytest a.py` from `pytest b.py`.
+    # Arguments are recorded without their values, so the calling file distinguishes `pytest a.py` from `pytest b.py`.
     first = reader.detail(rows[0].id)
     files = (*first.command[1:2], first.call_site.file if first.call_site else "")
     command = (*map(os.path.basename, files), *first.command[2:])
@@ -74,7 +75,7 @@ def _run(reader: Reader, rows: list[Compile]) -> Run:
 
 
 def _run_id(reader: Reader, row: Compile) -> str | None:
-    """Where the record has none, each process is taken for a run."""
+    """Return the run id that the compile's process recorded, or else the process's own id."""
     for group in reader.spans(row.id).resource_spans:
         resource = {pair.key: pair.value.string_value for pair in group.resource.attributes}
         if resource.get(common.PROCESS_ID) == row.process and resource.get(common.RUN_ID):

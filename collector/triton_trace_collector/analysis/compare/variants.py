@@ -2,118 +2,116 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
 
 from triton_trace_collector.analysis.compare.runs import Run
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.analysis.recompiles.arguments import argument_words
-from triton_trace_collector.analysis.recompiles.differences import TUNING_OPTIONS, Facets, Variant, chosen_options
+from triton_trace_collector.analysis.recompiles.arguments import describe_argument
+from triton_trace_collector.analysis.recompiles.variants import TUNING_OPTIONS, Variant, chosen_options, read_variants
 from triton_trace_collector.model.compiles import Compile, is_alarm
 from triton_trace_collector.model.reader import Reader
 
 
 @dataclass(eq=False)
-class Side:
-    """A variant in one job."""
+class JobVariant:
+    """One variant of a kernel in a job, with all its compiles."""
 
     variant: Variant  # of the compile that stands for the others
     history: list[list[Compile]]  # its current compiles, then those of each stale run that made the same code
     run: Run  # the newest that compiled it; stale only if all of them are
-    choices: dict[str, str]
+    choices: dict[str, str]  # its arguments, tuning options and target, each in words
     label: str = ""
 
-    @cached_property
-    def facets(self) -> Facets:
-        return self.variant.facets()
+
+Kernels = dict[str, list[JobVariant]]
 
 
-Kernels = dict[str, list[Side]]
-
-
-def sides(reader: Reader, runs: list[Run]) -> Kernels:
+def variants_by_kernel(reader: Reader, runs: list[Run]) -> Kernels:
+    """Group the compiles of a job's runs into variants, and label each."""
     run_of = {row.id: run for run in runs for row in run.rows}
     rows = sorted((row for run in runs for row in run.rows), key=lambda row: row.start_us)
     groups = grouped(rows, lambda row: row.hash or (row.kernel, row.stage)).values()
     histories = [_history(group, run_of) for group in groups]
-    chosen = [min(history[0], key=_precedence) for history in histories]
-    inputs = reader.inputs([row.id for row in chosen])
+    chosen = [min(history[0], key=_most_informative_first) for history in histories]
+    variants = {variant.compile.id: variant for variant in read_variants(reader, chosen)}
     found = []
     for row, (current, *earlier) in zip(chosen, histories, strict=True):
-        if row.id in inputs:
-            variant, run = Variant(row, inputs[row.id]), run_of[current[-1].id]
+        if variant := variants.get(row.id):
             same_code = [[each for each in rows if each.instructions == row.instructions] for rows in earlier]
-            found.append(Side(variant, [current, *same_code], run, _choices(variant)))
-    kernels = grouped(found, lambda side: side.variant.compile.kernel)
+            found.append(JobVariant(variant, [current, *same_code], run_of[current[-1].id], _choices(variant)))
+    kernels = grouped(found, lambda item: item.variant.compile.kernel)
     kernels = {name: _without_replaced(kernel) for name, kernel in kernels.items()}
     for kernel in kernels.values():
         _add_varied_options(kernel)
-        _label(kernel)
+        _set_labels(kernel)
     return kernels
 
 
 def _history(rows: list[Compile], run_of: dict[str, Run]) -> list[list[Compile]]:
-    """The compiles of the runs that are not stale, if there are any, and then each stale run's, newest first."""
+    """Group a variant's compiles: those of all current runs, then each stale run's, newest first."""
     current = [row for row in rows if not run_of[row.id].stale]
     stale = grouped((row for row in rows if run_of[row.id].stale), lambda row: run_of[row.id])
     return [*([current] if current else []), *reversed(stale.values())]
 
 
-def _without_replaced(kernel: list[Side]) -> list[Side]:
-    """Leaves out a stale variant that a later run compiled again, from edited source."""
-    if not any(side.run.stale for side in kernel):
+def _without_replaced(kernel: list[JobVariant]) -> list[JobVariant]:
+    """Leave out the stale variants that a later run compiled again from edited source."""
+    if not any(item.run.stale for item in kernel):
         return kernel
-    newest = {key: side.run for side in sorted(kernel, key=lambda side: side.run.start_us) for key in _edit_keys(side)}
+    newest = {key: item.run for item in sorted(kernel, key=lambda item: item.run.start_us) for key in _edit_keys(item)}
     return [
-        side
-        for side in kernel
-        if not (side.run.stale and any(newest[key].follows(side.run) for key in _edit_keys(side)))
+        item
+        for item in kernel
+        if not (item.run.stale and any(newest[key].follows(item.run) for key in _edit_keys(item)))
     ]
 
 
-def _edit_keys(side: Side) -> list[Hashable]:
-    """Two versions of a variant share one of these. A namesake in the same file has another line and another text."""
-    functions = side.variant.inputs.functions
+def _edit_keys(item: JobVariant) -> list[Hashable]:
+    """Return keys of which one is equal for two versions of a variant, but none for two functions of one name."""
+    functions = item.variant.inputs.functions
     if not functions:
         return []
-    inputs = frozenset((key, None if key[0] in ("function", "line") else value) for key, value in side.facets.items())
+    inputs = frozenset(
+        (key, None if key[0] in ("function", "line") else value) for key, value in item.variant.key_parts.items()
+    )
     return [(inputs, functions[0].file, functions[0].line), (inputs, functions[0].digest)]
 
 
-def _label(kernel: list[Side]) -> None:
-    """Names each variant by the fewest choices that tell them apart: options often just follow from the target."""
-    telling: list[str] = []
-    for name in sorted(dict.fromkeys(name for side in kernel for name in side.choices), key="target".__ne__):
-        if _distinct(kernel, [*telling, name]) > _distinct(kernel, telling):
-            telling.append(name)
-    for side in kernel:
-        side.label = ", ".join(side.choices[name] for name in telling if name in side.choices)
+def _set_labels(kernel: list[JobVariant]) -> None:
+    """Label each variant with the fewest choices that distinguish it from the kernel's other variants."""
+    distinguishing: list[str] = []
+    for name in sorted(dict.fromkeys(name for item in kernel for name in item.choices), key="target".__ne__):
+        if _count_distinct(kernel, [*distinguishing, name]) > _count_distinct(kernel, distinguishing):
+            distinguishing.append(name)
+    for item in kernel:
+        item.label = ", ".join(item.choices[name] for name in distinguishing if name in item.choices)
 
 
-def _add_varied_options(kernel: list[Side]) -> None:
-    """An option that is the same in all variants may be a default, which another Triton has changed."""
-    accepted = (side for side in kernel if side.variant.compile.hash)
-    for alike in grouped(accepted, lambda side: side.variant.compile.target).values():
-        options = [chosen_options(side.variant.inputs) for side in alike]
+def _add_varied_options(kernel: list[JobVariant]) -> None:
+    """Add the options that vary between variants to their choices. A constant one may just be a default."""
+    accepted = (item for item in kernel if item.variant.compile.hash)
+    for alike in grouped(accepted, lambda item: item.variant.compile.target).values():
+        options = [chosen_options(item.variant.inputs) for item in alike]
         for name in sorted(options[0].keys() - TUNING_OPTIONS):
             words = [f"{name}={each.get(name)}" for each in options]
             if len(set(words)) > 1:
-                for side, choice in zip(alike, words, strict=True):
-                    side.choices[name] = choice
+                for item, choice in zip(alike, words, strict=True):
+                    item.choices[name] = choice
 
 
-def _distinct(kernel: list[Side], names: list[str]) -> int:
-    return len({tuple(map(side.choices.get, names)) for side in kernel})
+def _count_distinct(kernel: list[JobVariant], names: list[str]) -> int:
+    return len({tuple(map(item.choices.get, names)) for item in kernel})
 
 
-def _precedence(row: Compile) -> tuple[bool, ...]:
-    """A failure on one rank must not hide behind the others' success."""
+def _most_informative_first(row: Compile) -> tuple[bool, ...]:
+    """Sort a variant's compiles so that a failure comes first, and is not hidden by other ranks' success."""
     return not is_alarm(row), row.status == "ok", row.passes_state not in ("verified", "inline"), row.cache != "miss"
 
 
 def _choices(variant: Variant) -> dict[str, str]:
+    """Return what the user chose for a variant: its arguments, tuning options and target."""
     options = variant.inputs.options
     return {
-        **{f"argument {argument.name}": argument_words(argument) for argument in variant.inputs.arguments},
+        **{f"argument {argument.name}": describe_argument(argument) for argument in variant.inputs.arguments},
         **{name: f"{name}={options[name]}" for name in sorted(TUNING_OPTIONS) if name in options},
         "target": str(variant.compile.target),
     }

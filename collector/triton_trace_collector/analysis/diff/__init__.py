@@ -1,7 +1,6 @@
-"""Differences between IR texts that look past numbering and locations.
+"""Diffs IR texts, ignoring the numbering of values and source locations.
 
-dialects  what a name is in each language, and what is noise
-listing   a text as lines without names, and for each name the place that defines it
-alignment which lines of two listings belong together
-changes   which of those still differ, because an operand does
+dialects.py finds the names in each IR language. listing.py parses a text into lines without their names.
+alignment.py pairs the lines of two listings, and changes.py finds the lines that still differ. texts.py and parting.py
+are the queries.
 """

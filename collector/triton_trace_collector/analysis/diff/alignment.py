@@ -1,7 +1,7 @@
-"""Pairs the lines of two listings that have one shape, keeping their order.
+"""Pairs the lines of two listings that have the same shape, keeping their order.
 
-This is the patience method with more evidence. Lowered IR has thousands of lines of one shape, among which a general
-diff picks any, and each wrong pick would show up as changed operands wherever its result is used.
+This is patience diff, with lines also keyed by how their operands were computed. Lowered IR has thousands of lines of
+one shape, among which a general diff picks any, and each wrong pick would show as changed operands at every use.
 """
 
 from bisect import bisect_left
@@ -12,13 +12,14 @@ from operator import attrgetter
 from triton_trace_collector.analysis.diff.listing import Listing
 
 Run = tuple[int, int, int]  # first line in each listing, and length
-_Evidence = Callable[[Listing], Sequence[Hashable]]  # a key for each line
-_STRONGEST_FIRST: list[_Evidence] = [attrgetter("ancestries"), attrgetter("parentages"), attrgetter("shapes")]
+_LineKeys = Callable[[Listing], Sequence[Hashable]]  # a key for each line
+_STRONGEST_FIRST: list[_LineKeys] = [attrgetter("deep_hashes"), attrgetter("shallow_hashes"), attrgetter("shapes")]
 # Each level takes time in proportion to the text. What is still unpaired below the last counts as changed.
 _LEVELS = 10
 
 
 def align(a: Listing, b: Listing) -> list[Run]:
+    """Return the runs of lines that the two listings have in common."""
     # A lowering leaves next to no line as it was, and those few are not worth hashing the whole text for.
     shared = set(a.shapes).intersection(b.shapes)
     rewritten = 100 * sum(map(shared.__contains__, a.shapes + b.shapes)) < len(a.shapes) + len(b.shapes)
@@ -28,8 +29,8 @@ def align(a: Listing, b: Listing) -> list[Run]:
 
 
 class _Aligner:
-    def __init__(self, a: Listing, b: Listing, evidence: list[_Evidence]) -> None:
-        self.a, self.b, self.evidence = a, b, evidence
+    def __init__(self, a: Listing, b: Listing, line_keys: list[_LineKeys]) -> None:
+        self.a, self.b, self.line_keys = a, b, line_keys
         self.runs: list[Run] = []
 
     def align(self, left: range, right: range, levels: int) -> None:
@@ -37,44 +38,45 @@ class _Aligner:
         if not left or not right or not levels:
             return
         if len(left) == len(right) and a.shapes[left.start : left.stop] == b.shapes[right.start : right.stop]:
-            _add(runs, (left.start, right.start, len(left)))
+            _append_run(runs, (left.start, right.start, len(left)))
             return
-        keys = self.evidence[0](a), self.evidence[0](b)
-        head = _common(*keys, left, right)
-        _add(runs, (left.start, right.start, head))
+        keys = self.line_keys[0](a), self.line_keys[0](b)
+        head = _common_prefix_length(*keys, left, right)
+        _append_run(runs, (left.start, right.start, head))
         left, right = left[head:], right[head:]
-        tail = _common(*keys, left[::-1], right[::-1])
+        tail = _common_prefix_length(*keys, left[::-1], right[::-1])
         left, right = left[: len(left) - tail], right[: len(right) - tail]
         i, j = left.start, right.start
         anchors = self._anchors(left, right)
         for run in anchors:
             self.align(range(i, run[0]), range(j, run[1]), levels - 1)
-            _add(runs, run)
+            _append_run(runs, run)
             i, j = run[0] + run[2], run[1] + run[2]
         if anchors:
             self.align(range(i, left.stop), range(j, right.stop), levels - 1)
-        _add(runs, (left.stop, right.stop, tail))
+        _append_run(runs, (left.stop, right.stop, tail))
 
     def _anchors(self, left: range, right: range) -> list[Run]:
+        """Return the runs of lines that can be paired with confidence, trying the strongest key first."""
         a, b = self.a, self.b
         shared = set(a.shapes[left.start : left.stop]).intersection(b.shapes[right.start : right.stop])
         pairs: dict[int, int] = {}
         free_a, free_b = [i for i in left if a.shapes[i] in shared], [j for j in right if b.shapes[j] in shared]
-        for only_if_even in (True, False):
-            for keys in self.evidence:
+        for equal_counts_only in (True, False):
+            for keys in self.line_keys:
                 if free_a and free_b:
-                    _pair(_group(free_a, keys(a)), _group(free_b, keys(b)), only_if_even, pairs)
+                    _pair(_group_by_key(free_a, keys(a)), _group_by_key(free_b, keys(b)), equal_counts_only, pairs)
                     taken = set(pairs.values())
                     free_a, free_b = [i for i in free_a if i not in pairs], [j for j in free_b if j not in taken]
             if pairs:
                 break
         runs: list[Run] = []
-        for i, j in _longest_in_order(sorted(pairs.items())):
-            _add(runs, (i, j, 1))
+        for i, j in _longest_increasing(sorted(pairs.items())):
+            _append_run(runs, (i, j, 1))
         return runs
 
 
-def _group(lines: Iterable[int], keys: Sequence[Hashable]) -> dict[Hashable, list[int]]:
+def _group_by_key(lines: Iterable[int], keys: Sequence[Hashable]) -> dict[Hashable, list[int]]:
     groups = defaultdict(list)
     for line in lines:
         groups[keys[line]].append(line)
@@ -82,16 +84,17 @@ def _group(lines: Iterable[int], keys: Sequence[Hashable]) -> dict[Hashable, lis
 
 
 def _pair(
-    left: dict[Hashable, list[int]], right: dict[Hashable, list[int]], only_if_even: bool, pairs: dict[int, int]
+    left: dict[Hashable, list[int]], right: dict[Hashable, list[int]], equal_counts_only: bool, pairs: dict[int, int]
 ) -> None:
-    """Pairs lines of one key in their order, which is safe when neither side has more of them."""
+    """Pair the lines of each key in order, which is safe when both sides have equally many."""
     for key, lines in left.items():
         others = right.get(key)
-        if others and (len(lines) == len(others) or not only_if_even):
+        if others and (len(lines) == len(others) or not equal_counts_only):
             pairs.update(zip(lines, others, strict=False))
 
 
-def _longest_in_order(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+def _longest_increasing(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Return the longest subsequence of sorted pairs whose second items also increase."""
     tops: list[int] = []
     heights = []
     for _, j in pairs:
@@ -106,14 +109,15 @@ def _longest_in_order(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return chosen[::-1]
 
 
-def _common(a: Sequence[Hashable], b: Sequence[Hashable], left: range, right: range) -> int:
+def _common_prefix_length(a: Sequence[Hashable], b: Sequence[Hashable], left: range, right: range) -> int:
     for count, (i, j) in enumerate(zip(left, right, strict=False)):
         if a[i] != b[j]:
             return count
     return min(len(left), len(right))
 
 
-def _add(runs: list[Run], run: Run) -> None:
+def _append_run(runs: list[Run], run: Run) -> None:
+    """Append a run, or extend the last one if this one continues it."""
     if runs and runs[-1][0] + runs[-1][2] == run[0] and runs[-1][1] + runs[-1][2] == run[1]:
         runs[-1] = (runs[-1][0], runs[-1][1], runs[-1][2] + run[2])
     elif run[2]:

@@ -1,10 +1,11 @@
-"""What a diff has to know about each language."""
+"""The syntax that a diff must know for each IR language: names, definitions, locations and comments."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from triton_trace_collector.model.texts import Language
+from triton_trace_proto import backends
 
 HOLE = b"\0"  # stands for a name in a line's shape
 LOCATION = b"\7"  # stands for a location, until it is dropped with the space before it
@@ -17,6 +18,8 @@ _QUOTED = bytes.maketrans(b"%#^;!/", b"\x01\x02\x03\x04\x05\x06")
 
 @dataclass(frozen=True)
 class Dialect:
+    """How to find the names and their definitions in one IR language."""
+
     # Keeps the number of lines, empties those that are noise, and leaves a `%` before each name and nowhere else.
     # A name that starts with `#` is visible in the whole text, any other only in its function.
     prepare: Callable[[bytes], bytes]
@@ -26,6 +29,7 @@ class Dialect:
 
 
 def _protect_strings(text: bytes) -> bytes:
+    """Replace the characters in string literals that would otherwise start a name or a comment."""
     parts = _STRING.split(text)
     parts[1::2] = [part.translate(_QUOTED) for part in parts[1::2]]
     return b"".join(parts)
@@ -36,6 +40,7 @@ def _empty_lines(match: re.Match[bytes]) -> bytes:
 
 
 def _balanced(depth: int) -> bytes:
+    """Return a regex for parentheses that nest up to `depth` deep."""
     inner = b"|" + _balanced(depth - 1) if depth else b""
     return rb'\([^()"\n]*(?:(?:"[^"\n]*"' + inner + rb')[^()"\n]*)*\)'
 
@@ -87,7 +92,8 @@ _WIDEST_OPERAND = 32
 _AMDGCN_REGISTERS = re.compile(rb"\b([vsa])(?:(\d{1,4})\b|\[(\d{1,4}):(\d{1,4})\])")
 
 
-def _each_register(match: re.Match[bytes]) -> bytes:
+def _expand_registers(match: re.Match[bytes]) -> bytes:
+    """Expand a register range such as v[0:3] into one name for each register."""
     kind, first, last = match[1], int(match[2] or match[3]), int(match[2] or match[4])
     if not 0 <= last - first < _WIDEST_OPERAND:
         return match[0]
@@ -97,7 +103,7 @@ def _each_register(match: re.Match[bytes]) -> bytes:
 def _prepare_amdgcn(text: bytes) -> bytes:
     text = _AMDGCN_DEBUG_SECTION.sub(_empty_lines, _LINE_DIRECTIVE.sub(b"\n", text))
     text = _LLVM_COMMENT.sub(b"", _protect_strings(text)).replace(b"%", b"\1")
-    return _AMDGCN_REGISTERS.sub(_each_register, text).replace(b".LBB", b"%.LBB")
+    return _AMDGCN_REGISTERS.sub(_expand_registers, text).replace(b".LBB", b"%.LBB")
 
 
 _NEVER = re.compile(rb"(?!)")
@@ -120,13 +126,13 @@ DIALECTS: dict[Language, Dialect] = {
 
 
 def language_of(stage: str) -> Language:
-    """Of a stage's output. The text after a pass is MLIR in every stage."""
-    languages: dict[str, Language] = {"llir": "llvm", "ptx": "ptx", "amdgcn": "amdgcn"}
-    return languages.get(stage, "mlir")
+    """Return the language of a stage's output. A stage that is not known is taken for MLIR."""
+    language = backends.STAGES[stage].language if stage in backends.STAGES else None
+    return language if language in DIALECTS else "mlir"
 
 
 def without_locations(line: bytes, language: Language) -> bytes:
-    """A line for people to read."""
+    """Remove the location annotations from a line of IR, for display."""
     if language == "mlir":
         return _MLIR_LOCATION.sub(LOCATION, line).replace(b" " + LOCATION, b"")
     return _LLVM_LOCATION.sub(b"", line) if language == "llvm" else line

@@ -1,4 +1,4 @@
-"""A diff's lines, as a terminal shows them."""
+"""Groups a diff's changes into hunks, as in a unified diff."""
 
 from bisect import bisect_left
 
@@ -6,9 +6,9 @@ from triton_trace_collector.model.texts import Diff, Hunk
 
 
 def hunks(diff: Diff, before: bytes, after: bytes, context: int) -> list[Hunk]:
-    """Unchanged lines are given as `after` spells them."""
+    """Return the changed lines with `context` lines around them. Unchanged lines are taken from `after`."""
     old, new = (["", *text.decode(errors="replace").split("\n")] for text in (before, after))
-    left, right = _counted(old, diff.ignored_before), _counted(new, diff.ignored_after)
+    left, right = _compared_line_numbers(old, diff.ignored_before), _compared_line_numbers(new, diff.ignored_after)
     context = max(context, 0)
     result: list[Hunk] = []
     i = j = 0  # the first lines after the previous change
@@ -34,6 +34,6 @@ def hunks(diff: Diff, before: bytes, after: bytes, context: int) -> list[Hunk]:
     return result
 
 
-def _counted(lines: list[str], ignored: list[tuple[int, int]]) -> list[int]:
+def _compared_line_numbers(lines: list[str], ignored: list[tuple[int, int]]) -> list[int]:
     skipped = {number for start, end in ignored for number in range(start, end)}
     return [number for number in range(1, len(lines) - (lines[-1] == "")) if number not in skipped]

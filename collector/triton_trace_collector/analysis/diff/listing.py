@@ -1,4 +1,4 @@
-"""A text taken apart for comparison. The loops run in C wherever they can: a text may have 100,000 names."""
+"""Parses an IR text for a diff. The loops run in C wherever they can, since a text may have 100,000 names."""
 
 import re
 from bisect import bisect_right
@@ -12,14 +12,14 @@ from triton_trace_collector.model.texts import Language
 
 
 class Listing:
-    """Holds only the lines that count, and its `line` is an index into those.
+    """An IR text as lines whose value names are taken out, without blank lines, comments and locations.
 
-    A line's shape is its text with a hole for each name. The names of all lines form one sequence, in which a line's
-    start at `offsets[line]`. `sites` gives for each name the place in that sequence where it is defined.
+    A line's shape is its text with a placeholder for each name. `names` has the names of all lines in order, and those
+    of one line start at `offsets[line]`. `defined_at` gives for each name the index in `names` of its definition.
     """
 
     def __init__(self, text: bytes, language: Language | None) -> None:
-        """With no language every byte counts."""
+        """Parse `text`. With no language, lines are kept byte for byte."""
         text = text.removesuffix(b"\n")
         self.names: list[bytes] = []
         self.aliases: set[int] = set()  # the lines that define a name for the whole text
@@ -28,7 +28,7 @@ class Listing:
             self.total = len(self.shapes)
             self.numbers = list(range(1, self.total + 1))
             self.offsets = [0] * (self.total + 1)
-            self.sites: list[int] = []
+            self.defined_at: list[int] = []
             return
         dialect = DIALECTS[language]
         parts = NAME.split(dialect.prepare(b"\n" + text.replace(HOLE, b"\x08")))
@@ -42,45 +42,47 @@ class Listing:
         defines = {shape: _defining_holes(shape, dialect.definitions) for shape in distinct}
         holes = list(map(defines.__getitem__, self.shapes))
         self.offsets = [0, *accumulate(map(len, holes))]
-        self.sites = self._find_sites(dialect, list(chain.from_iterable(holes)), distinct)
+        self.defined_at = self._find_definitions(dialect, list(chain.from_iterable(holes)), distinct)
 
     def line_of(self, place: int) -> int:
+        """Return the line that holds the name at this index of `names`."""
         return bisect_right(self.offsets, place) - 1
 
     @cached_property
-    def ancestries(self) -> list[int]:
+    def deep_hashes(self) -> list[int]:
         """For each line, a hash of its shape and of all that its operands were computed from."""
-        values, sites = [0] * len(self.sites), self.sites
+        values, defined_at = [0] * len(self.defined_at), self.defined_at
         value_at = values.__getitem__
         keys = []
         for shape, (start, end) in zip(self.shapes, pairwise(self.offsets), strict=True):
-            key = hash((shape, *map(value_at, sites[start:end]))) >> 2
+            key = hash((shape, *map(value_at, defined_at[start:end]))) >> 2
             values[start:end] = range(key, key + end - start)
             keys.append(key)
         return keys
 
     @cached_property
-    def parentages(self) -> list[int]:
+    def shallow_hashes(self) -> list[int]:
         """For each line, a hash of its shape and of those that define its operands, and of nothing further up."""
         starts, ends = self.offsets[:-1], self.offsets[1:]
         owners = list(chain.from_iterable(map(repeat, self.shapes, map(sub, ends, starts))))
-        parents = tuple(map(owners.__getitem__, self.sites))
+        parents = tuple(map(owners.__getitem__, self.defined_at))
         return list(map(hash, zip(self.shapes, map(parents.__getitem__, map(slice, starts, ends)), strict=True)))
 
-    def _find_sites(self, dialect: Dialect, defining: list[bool], distinct: set[bytes]) -> list[int]:
+    def _find_definitions(self, dialect: Dialect, defining: list[bool], distinct: set[bytes]) -> list[int]:
+        """Return, for each name, the index of the name that defines it."""
         names = self.names
         openers = set(filter(dialect.function.match, distinct))
         starts = compress(self.offsets, map(openers.__contains__, self.shapes))
         defined = list(compress(range(len(names)), defining))
         everywhere = {names[place]: place for place in defined if names[place][0] == ord("#")}
         self.aliases = set(map(self.line_of, everywhere.values()))
-        sites: list[int] = []
+        defined_at: list[int] = []
         undefined = defaultdict(list)
         for start, end in pairwise([0, *starts, len(names)]):
             local, places = names[start:end], range(start, end)
             if dialect.definitions is None:
                 first = dict(zip(reversed(local), reversed(places), strict=True))
-                sites += map(first.__getitem__, local)
+                defined_at += map(first.__getitem__, local)
                 continue
             # A branch or a phi names what is defined further down, and sibling regions use the same names again.
             own = defined[bisect_right(defined, start - 1) : bisect_right(defined, end - 1)]
@@ -90,15 +92,16 @@ class Listing:
                     latest[name] = place
                 elif name not in latest:
                     undefined[self.line_of(place)].append(name)
-                    sites.append(place)
+                    defined_at.append(place)
                     continue
-                sites.append(latest[name])
+                defined_at.append(latest[name])
         for line, spellings in undefined.items():  # all that is known of such a name is how it is spelled
             self.shapes[line] = b" ".join([self.shapes[line], *spellings])
-        return sites
+        return defined_at
 
 
 def _defining_holes(shape: bytes, definitions: re.Pattern[bytes] | None) -> list[bool]:
+    """Return, for each placeholder in a shape, whether it defines a name or uses one."""
     holes = [False] * shape.count(HOLE)
     if holes and definitions:
         first = counted_to = 0

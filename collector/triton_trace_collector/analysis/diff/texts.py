@@ -1,4 +1,4 @@
-"""The diff of two stored texts."""
+"""Diffs the IR before and after a pass, or of two compiles."""
 
 import threading
 from collections import OrderedDict
@@ -11,9 +11,9 @@ from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.texts import Diff, Language, Version
 
-# To step through the passes is to meet each text twice. A listing holds some 50 bytes for each name and line.
-_KEPT_ITEMS = 600_000
-_kept: OrderedDict[tuple[str, str], Listing] = OrderedDict()
+# Stepping through the passes reads each text twice. A listing holds some 50 bytes for each name and line.
+_MAX_CACHED_ITEMS = 600_000
+_cache: OrderedDict[tuple[str, str], Listing] = OrderedDict()
 _lock = threading.Lock()
 
 
@@ -44,45 +44,53 @@ def diff(
     if other is None:
         return between(reader, ir_snapshots.before_pass(first, step), after, exact, context)
     # Another target or Triton has the pass at another index.
-    turn = sum((earlier.stage, earlier.name) == (step.stage, step.name) for earlier in first.passes[: step.index])
-    twins = [twin for twin in second.passes if (twin.stage, twin.name) == (step.stage, step.name)]
-    if turn >= len(twins):
-        ir_snapshots.find_pass(second, 0)
+    occurrence = sum((earlier.stage, earlier.name) == (step.stage, step.name) for earlier in first.passes[: step.index])
+    same_passes = [each for each in second.passes if (each.stage, each.name) == (step.stage, step.name)]
+    if occurrence >= len(same_passes):
+        ir_snapshots.find_pass(second, 0)  # raises, with the cause, if it has no passes at all
         raise TraceError(f"{ir_snapshots.label(second)} does not run pass {step.index} ({step.name}); compare a stage")
-    return between(reader, after, ir_snapshots.after_pass(second, twins[turn]), exact, context)
+    return between(reader, after, ir_snapshots.after_pass(second, same_passes[occurrence]), exact, context)
 
 
 def between(reader: Reader, before: Version, after: Version, exact: bool = False, context: int | None = None) -> Diff:
+    """Diff two stored texts."""
     language = _language(after)
-    found = changes.compare(*(_listing(reader, version, None if exact else language) for version in (before, after)))
+    found = changes.compare(
+        *(_cached_listing(reader, version, None if exact else language) for version in (before, after))
+    )
     result = Diff(before=before, after=after, language=language, **vars(found))
     if context is not None and result.changes:
-        result.hunks = hunks.hunks(result, _text(reader, before), _text(reader, after), context)
+        result.hunks = hunks.hunks(result, _read_text(reader, before), _read_text(reader, after), context)
     return result
 
 
 def equivalent(reader: Reader, before: Version, after: Version) -> bool:
+    """Return whether two texts differ only in numbering and locations."""
     if before.digest == after.digest:
         return True
-    return changes.equivalent(*(_listing(reader, version, _language(version)) for version in (before, after)))
+    return changes.equivalent(*(_cached_listing(reader, version, _language(version)) for version in (before, after)))
 
 
 def _language(version: Version) -> Language:
     return language_of(version.stage) if version.pass_index is None else "mlir"
 
 
-def _text(reader: Reader, version: Version) -> bytes:
+def _read_text(reader: Reader, version: Version) -> bytes:
     return ir_snapshots.own_text(reader, reader.detail(version.compile_id), version.digest)
 
 
-def _listing(reader: Reader, version: Version, language: Language | None) -> Listing:
-    """With no language, it keeps every byte, so also the compile's own folders."""
+def _cached_listing(reader: Reader, version: Version, language: Language | None) -> Listing:
+    """Parse a text, or take it from a small LRU cache. With no language, every byte is compared, paths too."""
     key = version.digest, language or version.compile_id
     with _lock:
-        listing = _kept.pop(key, None)
-    listing = listing or Listing(reader.attachment(version.digest) if language else _text(reader, version), language)
+        listing = _cache.pop(key, None)
+    listing = listing or Listing(
+        reader.attachment(version.digest) if language else _read_text(reader, version), language
+    )
     with _lock:
-        _kept[key] = listing
-        while len(_kept) > 4 or sum(len(kept.names) + kept.total for kept in _kept.values()) > _KEPT_ITEMS:
-            _kept.popitem(last=False)
+        _cache[key] = listing
+        while (
+            len(_cache) > 4 or sum(len(cached.names) + cached.total for cached in _cache.values()) > _MAX_CACHED_ITEMS
+        ):
+            _cache.popitem(last=False)
     return listing

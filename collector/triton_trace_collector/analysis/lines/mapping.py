@@ -1,4 +1,4 @@
-"""Joins the Python lines of the job's own IR with the TTGIR operations that replay found."""
+"""Maps each line of a compile's IR and machine code to its Python line and its TTGIR operation."""
 
 import re
 from collections import Counter, defaultdict
@@ -23,19 +23,19 @@ def line_map(reader: Reader, id: str, ncu: bytes | None = None) -> LineMap:
 
     `ncu` is the CSV export of Nsight Compute's source page, whose samples are then added.
     """
-    return _map(reader, id, ncu)[0]
+    return _build_map(reader, id, ncu)[0]
 
 
 def lines(reader: Reader, id: str, ncu: bytes | None = None) -> list[OperationLine]:
     """The TTGIR operations of a compile, each with its Python line and the instructions that it produced."""
-    found, problem = _map(reader, id, ncu)
+    found, problem = _build_map(reader, id, ncu)
     if problem:
         raise TraceError(f"compile {found.id[:12]} of {found.kernel} has no lines by TTGIR operation: {problem}")
     return found.operations
 
 
 class _PythonLines:
-    """Numbers the Python lines that the texts name, from 1."""
+    """Collects the Python lines that IR locations refer to, and numbers them from 1."""
 
     def __init__(self, reader: Reader, detail: CompileDetail) -> None:
         self.found: list[SourceLine] = []
@@ -45,6 +45,7 @@ class _PythonLines:
         self._numbers: dict[tuple[str, int], int] = {}
 
     def number(self, frames: locations.Frames) -> int:
+        """Return the number of the user's line among these frames, or 0 if there is none."""
         place = locations.users_place(frames)
         if place not in self._by_place:
             assert place is not None
@@ -60,27 +61,22 @@ class _PythonLines:
         return self._by_place[place]
 
     def panes(self, detail: CompileDetail) -> list[Pane]:
+        """Return a pane with the Python source of each of the user's functions."""
         panes = []
         for function in detail.inputs.functions:
-            if not locations.is_tritons_own(function.file):
-                count = len(self._sources.lines_of(function))
-                source = [self._numbers.get((function.file, function.line + at), 0) for at in range(count)]
-                if count:
-                    name, file, line = function.name, function.file, function.line
-                    panes.append(
-                        Pane(
-                            stage="python",
-                            digest=function.digest,
-                            source=source,
-                            function=name,
-                            file=file,
-                            first_line=line,
-                        )
+            name, file, line = function.name, function.file, function.line
+            if not locations.is_tritons_own(file) and (count := len(self._sources.lines_of(function))):
+                source = [self._numbers.get((file, line + at), 0) for at in range(count)]
+                panes.append(
+                    Pane(
+                        stage="python", digest=function.digest, source=source, function=name, file=file, first_line=line
                     )
+                )
         return panes
 
 
-def _map(reader: Reader, id: str, ncu: bytes | None) -> tuple[LineMap, str | None]:
+def _build_map(reader: Reader, id: str, ncu: bytes | None) -> tuple[LineMap, str | None]:
+    """Return the line map, and the reason if instructions could not be mapped to TTGIR operations."""
     detail = reader.detail(reader.resolve(id))
     loaded, python = texts.load(reader, detail), _PythonLines(reader, detail)
     ttgir = loaded.by_stage.get("ttgir")
@@ -102,7 +98,7 @@ def _map(reader: Reader, id: str, ncu: bytes | None) -> tuple[LineMap, str | Non
         found.notes.insert(0, _NO_LINE_INFO if disabled else "There are no Python lines: the IR has no locations.")
 
     def sources(text: Text | None, operations: list[int] | None) -> list[int] | None:
-        """The Python line of each instruction."""
+        """Return the Python line of each instruction."""
         if text is not None:
             return [panes[text.stage].source[each.line - 1] for each in text.instructions]
         return None if operations is None else [source_of.get(line, 0) for line in operations]
@@ -115,13 +111,13 @@ def _map(reader: Reader, id: str, ncu: bytes | None) -> tuple[LineMap, str | Non
     if machine_sources is not None and not any(machine_sources):
         machine_sources = None
 
-    by_source = _Tally(ptx_sources, machine_sources, samples)
+    by_source = _InstructionCounts(ptx_sources, machine_sources, samples)
     operation_counts = Counter(source_of.values())
     for number, source in enumerate(python.found, 1):
         source.operations = operation_counts[number]
         source.ptx, source.machine, source.profile = by_source.of(number)
     if ttgir is not None and not loaded.problem:
-        by_operation = _Tally(loaded.ptx_operations or [], loaded.machine_operations, samples)
+        by_operation = _InstructionCounts(loaded.ptx_operations or [], loaded.machine_operations, samples)
         content = ttgir.content.split("\n")
         for line, number in source_of.items():
             ptx, count, profile = by_operation.of(line)
@@ -139,8 +135,8 @@ def _map(reader: Reader, id: str, ncu: bytes | None) -> tuple[LineMap, str | Non
     return found, loaded.problem
 
 
-class _Tally:
-    """Sums instructions and their samples by their owner, a Python line or an operation."""
+class _InstructionCounts:
+    """Counts instructions and profile samples by the Python line or operation that they belong to."""
 
     def __init__(
         self, ptx: Iterable[int], machine: Sequence[int] | None, samples: Sequence[ProfileCounts] | None
@@ -154,11 +150,13 @@ class _Tally:
                 self._samples[owner].append(counts)
 
     def of(self, owner: int) -> tuple[int, int | None, ProfileCounts | None]:
+        """Return the PTX count, machine instruction count and samples of one line or operation."""
         machine = None if self._machine is None else self._machine[owner]
         return self._ptx[owner], machine, None if self._samples is None else profiles.total(self._samples[owner])
 
 
 def _pane(text: Text, python: _PythonLines, source_of: dict[int, int]) -> Pane:
+    """Return a text's pane, with the Python line and the TTGIR operation of each of its lines."""
     count = text.content.count("\n") + 1
     source, operation = [0] * count, [0] * count
     operations = [each.line for each in text.instructions] if text.stage == "ttgir" else text.operations
@@ -175,8 +173,9 @@ def _pane(text: Text, python: _PythonLines, source_of: dict[int, int]) -> Pane:
 
 
 def _samples(detail: CompileDetail, loaded: texts.Texts, ncu: bytes) -> list[ProfileCounts]:
+    """Return the profile's counts for each SASS instruction."""
     if (sass := loaded.by_stage.get("sass")) is None:
-        why = f"it is for {detail.target}" if (detail.target or "").startswith("hip") else loaded.problem
+        why = f"it is for {detail.target}" if backends.of_target(detail.target) is backends.HIP else loaded.problem
         why = why or "replay's machine instructions could not be shown to equal the job's"
         raise TraceError(f"compile {detail.id[:12]} of {detail.kernel} has no SASS to match a profile with: {why}")
     return profiles.samples_of(sass.content, ncu, f"compile {detail.id[:12]} of {detail.kernel}", loaded.notes)

@@ -1,12 +1,13 @@
 """Reads the CSV export of Nsight Compute's source page."""
 
 import csv
-import io
-import json
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import charset_normalizer
 
 from triton_trace_collector.errors import TooLargeError, TraceError
 from triton_trace_collector.model.lines import ProfileCounts
@@ -23,16 +24,18 @@ _SAMPLES = (
 )
 _EXECUTED = ("instructions executed", "inst executed")
 _STALL = re.compile(r"(?:stall|smsp pcsamp warps issue stalled) ([a-z ]{1,40})(?<! not issued)")
-_DELIMITER = re.compile(r'(?:^|([,;\t|]))[ "]{0,9}address[ "]{0,9}(?:([,;\t|])|$)', re.IGNORECASE | re.MULTILINE)
+_HEADER = re.compile(r'(?:^|([,;\t|]))[ "]{0,9}address[ "]{0,9}(?:([,;\t|])|$)', re.IGNORECASE | re.MULTILINE)
 _ADDRESS = re.compile(r"0x[0-9a-f]{1,16}|(?=[a-f]*\d)[0-9a-f]{4,16}")
-# Counts are whole numbers, so a mark before three digits can only separate thousands.
-_COUNT = re.compile(r"(\d{1,18}|[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(?:\2\d{3}){0,4})(?:[.,]0{1,2})?", re.ASCII)
-_EXPONENT = re.compile(r"\d(?:[.,](\d{1,17}))?e\+?(\d\d?)", re.ASCII | re.IGNORECASE)
+# Counts are whole numbers, so in every locale a mark before three digits separates thousands.
+_COUNT = re.compile(r"([0-9]{1,18}|[1-9][0-9]{0,2}([^\w-])[0-9]{3}(?:\2[0-9]{3}){0,4})(?:[.,]0{1,2})?")
 _HEADINGS = frozenset({"address", "line no"})
-_NOTHING = ("", "-", "n/a")
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "latin_1"]
+_NO_VALUE = ("", "-", "n/a")
 
 
 class Row(NamedTuple):
+    """One SASS instruction of a profile, with its line in the CSV file."""
+
     line: int
     instruction: str
     counts: ProfileCounts
@@ -40,6 +43,8 @@ class Row(NamedTuple):
 
 @dataclass
 class Launch:
+    """The instructions of one profiled kernel launch."""
+
     kernel: str | None
     rows: dict[int, Row] = field(default_factory=dict)  # by address
 
@@ -54,15 +59,15 @@ class _Columns(NamedTuple):
 
 
 def launches(content: bytes) -> list[Launch]:
-    """Each profiled launch. With `--print-source cuda,sass`, a launch has a table per source file."""
+    """Parse the profiled launches. With `--print-source cuda,sass`, a launch has a table for each source file."""
     found: list[Launch] = []
     columns: _Columns | None = None
     kernel = file = None
     files: set[str | None] = set()
-    for line, cells in _rows(content):
+    for line, cells in _csv_rows(content):
         title = [cell for cell in cells if cell]
         if not _HEADINGS.isdisjoint(map(str.lower, title)):
-            columns = _columns(cells)
+            columns = _find_columns(cells)
             if not found or file is None or file in files or kernel != found[-1].kernel:
                 found.append(Launch(kernel))
                 files = set()
@@ -74,17 +79,20 @@ def launches(content: bytes) -> list[Launch]:
         elif columns is not None and len(cells) > max(columns.address, columns.instruction):
             address = "".join(cells[columns.address].lower().split())
             if _ADDRESS.fullmatch(address):
-                found[-1].rows.setdefault(int(address, 16), _row(line, cells, columns))
+                found[-1].rows.setdefault(int(address, 16), _parse_row(line, cells, columns))
     if not (found := [launch for launch in found if launch.rows]):
         raise _not_a_profile()
     return found
 
 
-def _rows(content: bytes) -> Iterator[tuple[int, list[str]]]:
+def _csv_rows(content: bytes) -> Iterator[tuple[int, list[str]]]:
+    """Yield each line's number and cells, split at the delimiter that stands beside the Address heading."""
     if len(content) > MAX_BYTES:
         raise TooLargeError(f"a profile may have {MAX_BYTES >> 20} MiB; export fewer launches, with `--launch-count`")
-    text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
-    if (header := _DELIMITER.search(text)) is None:
+    # The program's own output may come first, so no text is too messy (`threshold`).
+    decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf).best()
+    text = re.sub(r"\r\n?", "\n", str(decoded or ""))
+    if (header := _HEADER.search(text)) is None:
         raise _not_a_profile()
     # Line by line, so that a stray quote in the program's own output, which ncu may print first, swallows no row.
     for number, line in enumerate(text.split("\n"), 1):
@@ -95,7 +103,8 @@ def _rows(content: bytes) -> Iterator[tuple[int, list[str]]]:
         yield number, [cell.strip() for cell in cells]
 
 
-def _columns(cells: list[str]) -> _Columns | None:
+def _find_columns(cells: list[str]) -> _Columns | None:
+    """Find the needed columns in a heading row. Return None for a table without SASS."""
     names = [" ".join(cell.lower().replace("_", " ").split()) for cell in cells]
     sources = [index for index, name in enumerate(names) if name in ("source", "sass")]
     if "address" not in names or not sources:
@@ -107,19 +116,16 @@ def _columns(cells: list[str]) -> _Columns | None:
     return _Columns(cells, names.index("address"), sources[-1], samples, executed, stalls)
 
 
-def _row(line: int, cells: list[str], columns: _Columns) -> Row:
+def _parse_row(line: int, cells: list[str], columns: _Columns) -> Row:
     def count(index: int) -> int:
         if index >= len(cells):
             raise TraceError(f"line {line} of the profile is cut short; export it again with {EXPORT}")
-        if cells[index] == "0" or cells[index].lower() in _NOTHING:
+        if cells[index] == "0" or cells[index].lower() in _NO_VALUE:
             return 0
-        # A spreadsheet's exponent form counts only while it has kept every digit.
-        if (power := _EXPONENT.fullmatch(cells[index])) and len(power[1] or "") >= int(power[2]):
-            return round(float(cells[index].replace(",", ".")))
         if (number := _COUNT.fullmatch(cells[index])) is None:
             raise TraceError(
                 f"line {line} of the profile has {cells[index][:40]!r} under {columns.names[index][:60]!r}, "
-                f"where a count belongs; export it with {EXPORT}"
+                f"which is not an exact count; export it with {EXPORT}"
             )
         return int(re.sub(r"\D", "", number[1]))
 

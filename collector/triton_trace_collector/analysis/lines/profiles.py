@@ -1,4 +1,4 @@
-"""Finds a compile's SASS in a profile, instruction by instruction."""
+"""Matches a compile's SASS with the launches in an Nsight Compute profile."""
 
 import re
 from collections import Counter
@@ -19,9 +19,9 @@ _SYMBOL = re.compile(r"`\(|\b\d+@\w+\(")
 
 
 def samples_of(sass: str, profile: bytes, compile_name: str, notes: list[str]) -> list[ProfileCounts]:
-    """The counts of each instruction, padding included, summed over the launches that ran this very code.
+    """Return each instruction's counts, padding included, summed over the launches that ran exactly this code.
 
-    `notes` is told of the launches that are left out.
+    If launches are left out, a note is appended to `notes`.
     """
     code = lines.instructions("sass", sass)
     needed = len(lines.without_padding(code))
@@ -45,6 +45,7 @@ def samples_of(sass: str, profile: bytes, compile_name: str, notes: list[str]) -
 
 
 def total(parts: Iterable[ProfileCounts]) -> ProfileCounts:
+    """Sum profile counts."""
     result, stalls = ProfileCounts(), Counter[str]()
     for part in parts:
         result.samples += part.samples
@@ -61,17 +62,17 @@ def _addresses(launch: ncu.Launch, count: int) -> range:
 
 
 def _compare(code: Sequence[lines.Instruction], needed: int, launch: ncu.Launch) -> tuple[int, str | None]:
-    """How many instructions agree, and the first difference. A profile may go on with functions that the code calls."""
+    """Return how many leading instructions match, and the first difference. Extra rows at the end are allowed."""
     for index, address in enumerate(_addresses(launch, needed)):
         if (row := launch.rows.get(address)) is None:
             return index, f"it lacks the instruction at offset {index * _INSTRUCTION_BYTES:#x}, `{code[index].text}`"
-        if not _same(code[index].text, row.instruction):
+        if not _is_same_instruction(code[index].text, row.instruction):
             theirs = " ".join(row.instruction.split())[:100]
             return index, f"its line {row.line} has `{theirs}` where the compile has `{code[index].text}`"
     return needed, None
 
 
-def _same(ours: str, theirs: str) -> bool:
+def _is_same_instruction(ours: str, theirs: str) -> bool:
     symbol = _SYMBOL.search(ours)
     expected, found = _tokens(ours[: symbol.start()] if symbol else ours), _tokens(theirs)
     # Nsight Compute prints the operands of LDGSTS in another order than nvdisasm.

@@ -1,4 +1,4 @@
-"""A compile's texts, each instruction with the TTGIR operation that replay found for it."""
+"""Loads a compile's texts, and gives each instruction the TTGIR operation that replay found for it."""
 
 from dataclasses import dataclass, field
 
@@ -11,12 +11,14 @@ from triton_trace_proto import backends
 from triton_trace_proto.ir import lines, locations, portable
 from triton_trace_proto.recipe import ReplayResult
 
-_SHOWN = ("ttir", "glir", "ttgir", "llir", "ptx", "amdgcn")
-_NAMES = {"llir": "LLVM IR", "ptx": "PTX", "amdgcn": "AMDGCN"}
+_SHOWN = [stage for stage in backends.TEXT_STAGES if stage != "source"]
+_LOWERED = [stage for stage in _SHOWN if stage not in backends.MLIR_STAGES]
 
 
 @dataclass
 class Text:
+    """One stage's text, parsed into instructions and their source locations."""
+
     stage: str
     digest: str
     content: str
@@ -27,6 +29,8 @@ class Text:
 
 @dataclass
 class Texts:
+    """All texts of a compile, with notes on what is missing."""
+
     by_stage: dict[str, Text] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     ptx_operations: list[int] | None = None  # known also where the job kept no PTX
@@ -35,7 +39,7 @@ class Texts:
 
 
 def load(reader: Reader, detail: CompileDetail) -> Texts:
-    """What replay found is used only where it fits the job's own text or binary."""
+    """Load a compile's texts. Replay's map is used only where it fits the job's own text or binary."""
     texts = Texts()
     digests = {stage.name: stage.ir for stage in detail.stages if stage.ir}
     # Not `replay_of`: inline passes come with no map, and their recipe is replayed all the same.
@@ -45,13 +49,13 @@ def load(reader: Reader, detail: CompileDetail) -> Texts:
         digests["ttgir"] = last_ttgir
         texts.notes.append("The job's cache held no TTGIR, so this one is replay's.")
     for stage in _SHOWN:
-        if stage in digests and (text := _read(reader, texts, stage, digests[stage])):
+        if stage in digests and (text := _read_text(reader, texts, stage, digests[stage])):
             texts.by_stage[stage] = text
-    found = _operation_map(reader, result)
+    found = _read_operation_map(reader, result)
     if result is not None and found is not None:
         binary = next((_content(reader, digests[stage]) for stage in backends.BINARY_STAGES if stage in digests), None)
         same_binary = found.machine is not None and portable.machine_fingerprint(binary or b"") == found.machine
-        _apply(texts, found, same_binary)
+        _assign_operations(texts, found, same_binary)
         if lines.SASS_ROLE in result.extras and same_binary:
             _add_sass(reader, texts, found, result.extras[lines.SASS_ROLE])
         elif lines.SASS_ROLE in result.extras:
@@ -59,12 +63,12 @@ def load(reader: Reader, detail: CompileDetail) -> Texts:
         elif "cubin" in digests:
             texts.notes.append("There is no SASS: replay could not disassemble the binary.")
     if texts.ptx_operations is None and texts.machine_operations is None:
-        texts.problem = _problem(detail, result, found)
+        texts.problem = _why_unmapped(detail, result, found)
         texts.notes.append(f"Instructions are not mapped to TTGIR operations: {texts.problem}.")
     return texts
 
 
-def _problem(detail: CompileDetail, result: ReplayResult | None, found: lines.OperationMap | None) -> str:
+def _why_unmapped(detail: CompileDetail, result: ReplayResult | None, found: lines.OperationMap | None) -> str:
     if detail.frontend == "interpreter":
         return "an interpreted launch compiles nothing"
     if not any(stage.ir for stage in detail.stages if stage.name in backends.BINARY_STAGES):
@@ -81,10 +85,11 @@ def _problem(detail: CompileDetail, result: ReplayResult | None, found: lines.Op
         return "replay had no TTGIR to start from, or was stopped before it had lowered it again"
     if detail.passes_state == "diverged":
         return "replay did not reach the job's code"
-    return "with TTGIR locations the compiler made other instructions, as it does for device_assert on AMD"
+    return "with TTGIR locations the compiler made different instructions, as it does for device_assert on AMD"
 
 
-def _apply(texts: Texts, found: lines.OperationMap, same_binary: bool) -> None:
+def _assign_operations(texts: Texts, found: lines.OperationMap, same_binary: bool) -> None:
+    """Copy replay's operations to each text whose instructions equal replay's."""
     ttgir = texts.by_stage.get("ttgir")
     if ttgir is None or lines.shape(ttgir.instructions) != found.ttgir:
         return
@@ -102,12 +107,15 @@ def _apply(texts: Texts, found: lines.OperationMap, same_binary: bool) -> None:
         elif stage == "amdgcn":
             texts.machine_operations = operations
     if texts.ptx_operations is not None or texts.machine_operations is not None:
-        unmapped = (text.stage for text in texts.by_stage.values() if text.stage in _NAMES and text.operations is None)
-        texts.notes += [f"The {_NAMES[stage]} could not be mapped to operations." for stage in unmapped]
+        unmapped = (
+            text.stage for text in texts.by_stage.values() if text.stage in _LOWERED and text.operations is None
+        )
+        texts.notes += [f"The {backends.STAGES[stage].title} could not be mapped to operations." for stage in unmapped]
 
 
 def _add_sass(reader: Reader, texts: Texts, found: lines.OperationMap, digest: str) -> None:
-    if (sass := _read(reader, texts, "sass", digest)) is None:
+    """Add the SASS text, mapped through the PTX instruction behind each SASS instruction."""
+    if (sass := _read_text(reader, texts, "sass", digest)) is None:
         return
     texts.by_stage["sass"] = sass
     sass.instructions = list(lines.without_padding(sass.instructions))
@@ -122,7 +130,7 @@ def _add_sass(reader: Reader, texts: Texts, found: lines.OperationMap, digest: s
         texts.machine_operations = sass.operations = [operations.get(at, 0) for at in found.sass]
 
 
-def _operation_map(reader: Reader, result: ReplayResult | None) -> lines.OperationMap | None:
+def _read_operation_map(reader: Reader, result: ReplayResult | None) -> lines.OperationMap | None:
     if result is None or lines.MAP_ROLE not in result.extras:
         return None
     try:
@@ -132,7 +140,7 @@ def _operation_map(reader: Reader, result: ReplayResult | None) -> lines.Operati
     return found if found.format == lines.OperationMap().format else None
 
 
-def _read(reader: Reader, texts: Texts, stage: str, digest: str) -> Text | None:
+def _read_text(reader: Reader, texts: Texts, stage: str, digest: str) -> Text | None:
     if (content := _content(reader, digest)) is None:
         texts.notes.append(f"The text of {stage} has not arrived, or was dropped.")
         return None

@@ -1,15 +1,18 @@
-"""Why a kernel was compiled: how it differs from the earlier compile that differs least."""
+"""Explains one compile by comparing it with the most similar earlier compile of its kernel."""
 
 import glob
-import os
 
-import msgspec
+from msgspec.structs import replace
 
 from triton_trace_collector.analysis.configs import tuned_names
-from triton_trace_collector.analysis.recompiles.advice import advised, sentences
-from triton_trace_collector.analysis.recompiles.differences import Variant, differences, distance, identical_code
-from triton_trace_collector.model.compiles import Compile, CompileDetail, Reason
+from triton_trace_collector.analysis.recompiles.advice import as_finding, with_advice
+from triton_trace_collector.analysis.recompiles.cache_misses import cache_miss_reason
+from triton_trace_collector.analysis.recompiles.differences import differences, identical_code, unrecorded_difference
+from triton_trace_collector.analysis.recompiles.nearest import nearest
+from triton_trace_collector.analysis.recompiles.variants import Variant, read_variants
+from triton_trace_collector.model.compiles import Compile, CompileDetail
 from triton_trace_collector.model.reader import CompileFilter, Reader
+from triton_trace_collector.model.reasons import Reason, summarize
 from triton_trace_collector.model.why import Why
 
 # `show` asks too, so the search is bounded: the newest compiles of the kernel, and the newest variants among them.
@@ -18,11 +21,12 @@ _MAX_VARIANTS = 500
 
 
 def why(reader: Reader, id: str) -> Why:
-    """Why a compile happened, what it cost, and the cure. `id` is an id, a unique prefix or a kernel's name."""
+    """Why a compile happened, what it cost, and how to avoid it. `id` is an id, a unique prefix or a kernel's name."""
     return _explain(reader, reader.detail(reader.resolve(id)))
 
 
 def reasons(reader: Reader, detail: CompileDetail) -> list[Reason]:
+    """Return the reasons that `why` gives for this compile."""
     return _explain(reader, detail).reasons
 
 
@@ -31,54 +35,55 @@ def _explain(reader: Reader, detail: CompileDetail) -> Why:
     this = Variant(row, detail.inputs)
     if row.frontend == "interpreter":
         return Why(compile=row, summary="Nothing was compiled: the interpreter ran this launch.")
-    in_job = _earlier(reader, row, CompileFilter(job=row.job, kernel=glob.escape(row.kernel))) if row.job else []
+    of_kernel = CompileFilter(kernel=glob.escape(row.kernel))
+    in_job = _earlier_compiles(reader, row, replace(of_kernel, job=row.job)) if row.job else []
     in_process = [other for other in in_job if other.process == row.process]
     if row.cache == "hit":
-        return _explain_hit(reader, this, in_process)
+        return _explain_cache_hit(reader, this, in_process)
     if row.imported:
         return Why(compile=row, summary="The cause is not known: a bundle does not hold the compiles that came before.")
-    twins = _earlier(reader, row, CompileFilter(hash=row.hash)) if row.hash else []
-    nearest = _nearest(reader, this, in_job + [twin for twin in twins if twin.job == row.job])
-    nearest = nearest or _nearest(
-        reader, this, _earlier(reader, row, CompileFilter(kernel=glob.escape(row.kernel))) + twins
-    )
-    if nearest is None:
-        return Why(
-            compile=row, summary="This is the first compile of this kernel on record.", reasons=[Reason(kind="first")]
-        )
-    found = _reasons(reader, nearest, this)
+    same_hash = _earlier_compiles(reader, row, CompileFilter(hash=row.hash)) if row.hash else []
+    earlier = _read_nearest(reader, this, in_job + [other for other in same_hash if other.job == row.job])
+    earlier = earlier or _read_nearest(reader, this, _earlier_compiles(reader, row, of_kernel) + same_hash)
+    if earlier is None:
+        first = Reason(kind="first", cause="first", summary="it is the first compile of this kernel on record")
+        return Why(compile=row, summary="This is the first compile of this kernel on record.", reasons=[first])
+    found = _reasons_between(reader, earlier, this)
+    summary, lost = f"Compiled again because {summarize(found)}.", row.duration_ms / 1000
     answer = Why(
         compile=row,
-        summary=f"Compiled again because {sentences(found)}.",
-        earlier=nearest.compile,
+        summary=summary,
+        earlier=earlier.compile,
         reasons=found,
-        seconds_lost=row.duration_ms / 1000,
-        identical_code=identical_code(nearest, this),
+        findings=[replace(as_finding(found, this, summary), seconds_lost=lost, compiles=[row.id])],
+        seconds_lost=lost,
+        identical_code=identical_code(earlier, this),
     )
-    if found[0].kind == "cache" and nearest.compile.process != row.process:
-        sibling = _nearest(reader, this, [other for other in in_process if other.hash != row.hash])
-        answer.variant_reasons = _reasons(reader, sibling, this) if sibling else []
+    if found[0].kind == "cache" and earlier.compile.process != row.process:
+        own = _read_nearest(reader, this, [other for other in in_process if other.hash != row.hash])
+        answer.variant_reasons = _reasons_between(reader, own, this) if own else []
     return answer
 
 
-def _explain_hit(reader: Reader, this: Variant, in_process: list[Compile]) -> Why:
+def _explain_cache_hit(reader: Reader, this: Variant, in_process: list[Compile]) -> Why:
     row, summary = this.compile, "Not compiled: Triton's cache had it."
     is_new = all(other.hash != row.hash for other in in_process)
-    sibling = _nearest(reader, this, in_process) if is_new else None
-    if sibling is None:
+    earlier = _read_nearest(reader, this, in_process) if is_new else None
+    if earlier is None:
         return Why(compile=row, summary=summary)
-    found = _reasons(reader, sibling, this)
+    found = _reasons_between(reader, earlier, this)
     return Why(
         compile=row,
-        summary=f"{summary} The process needed another variant because {sentences(found)}.",
-        earlier=sibling.compile,
+        summary=f"{summary} The process needed another variant because {summarize(found)}.",
+        earlier=earlier.compile,
         reasons=found,
-        identical_code=identical_code(sibling, this),
+        identical_code=identical_code(earlier, this),
     )
 
 
-def _earlier(reader: Reader, row: Compile, where: CompileFilter) -> list[Compile]:
-    rows = reader.compiles(msgspec.structs.replace(where, until_us=row.start_us + 1, limit=_MAX_COMPILES))
+def _earlier_compiles(reader: Reader, row: Compile, where: CompileFilter) -> list[Compile]:
+    """Return the matching compiles that began before `row`, without interpreted launches and imported compiles."""
+    rows = reader.compiles(replace(where, until_us=row.start_us + 1, limit=_MAX_COMPILES))
     return [
         other
         for other in rows
@@ -88,86 +93,24 @@ def _earlier(reader: Reader, row: Compile, where: CompileFilter) -> list[Compile
     ]
 
 
-def _nearest(reader: Reader, this: Variant, rows: list[Compile]) -> Variant | None:
-    """Among equals, one of the same process is the most telling, and then the newest."""
+def _read_nearest(reader: Reader, this: Variant, rows: list[Compile]) -> Variant | None:
+    """Read the inputs of one compile per variant and return the nearest. Ties go to this process, then the newest."""
     by_hash: dict[str, Compile] = {}
     # Of one that failed before it had a hash, too little is known: it would seem to differ least.
     rows = [row for row in rows if row.hash or not this.compile.hash]
     for row in sorted(rows, key=lambda row: (row.process == this.compile.process, row.start_us), reverse=True):
         if len(by_hash) < _MAX_VARIANTS or row.hash == this.compile.hash:
             by_hash.setdefault(row.hash or row.id, row)
-    inputs = reader.inputs([row.id for row in by_hash.values()]) if by_hash else {}
-    variants = [Variant(row, inputs[row.id]) for row in by_hash.values() if row.id in inputs]
-    facets = this.facets()
-
-    def closeness(other: Variant) -> tuple[bool, bool, int, bool, bool, tuple[int, int]]:
-        twin = this.compile.hash is not None and other.compile.hash == this.compile.hash
-        # A config that was compiled before, for other arguments, tells more than the config that was tried before it.
-        rival = this.compile.autotune is not None and other.compile.autotune == this.compile.autotune
-        causes, apart = len(differences(other, this)), distance(other.facets(), facets)
-        return not twin, not this.is_same_copy(other), causes, rival, not other.compile.hash, apart
-
-    return min(filter(this.is_same_kernel, variants), key=closeness, default=None)
+    return nearest(this, read_variants(reader, by_hash.values()))
 
 
-def _reasons(reader: Reader, before: Variant, after: Variant) -> list[Reason]:
+def _reasons_between(reader: Reader, before: Variant, after: Variant) -> list[Reason]:
+    """Return why `after` was needed although `before` existed, with advice."""
     old, new = before.compile, after.compile
     if old.hash is not None and old.hash == new.hash:
-        return [cache_reason(before, after)]
+        return [cache_miss_reason(before, after)]
     found = differences(before, after)
     if not found:
-        return [cache_reason(before, after) if old.hash is None or new.hash is None else unknown_reason(after)]
-    tuned = frozenset[str]().union(*map(tuned_names, reader.autotunes(id=new.autotune) if new.autotune else []))
-    return advised(found, after, identical_code(before, after), tuned)
-
-
-def unknown_reason(after: Variant) -> Reason:
-    """The keys differ, though nothing that we record does."""
-    if after.compile.frontend == "file":
-        return Reason(kind="source", name=after.compile.kernel, after="the IR file has other content")
-    return Reason(
-        kind="source",
-        name=after.compile.kernel,
-        after="a part of Triton's cache key that is not recorded has changed",
-        advice="Look at the decorators of its callees, a library in extern_libs, or a hook that edits the pipeline.",
-    )
-
-
-def cache_reason(before: Variant, after: Variant) -> Reason:
-    """Why the cache did not have what was compiled before. `after` says it in words."""
-    old, new, folder = before.compile, after.compile, after.inputs.cache_dir
-    name, was, advice = "TRITON_CACHE_DIR", before.inputs.cache_dir, None
-    if after.inputs.cache_forced:
-        name, was, now = "TRITON_ALWAYS_COMPILE", None, "TRITON_ALWAYS_COMPILE is set"
-        advice = "Unset it, and Triton uses its cache."
-    elif old.status in ("failed", "crashed") and old.stage != "load":
-        name, was, now = new.kernel, None, f"the earlier compile {old.status}, and Triton caches no failure"
-    elif folder is None:
-        name, was, now = new.kernel, None, "its front end does not use Triton's cache"
-    elif was is None:
-        name, now = new.kernel, "the earlier compile did not go to Triton's cache"
-    elif was != folder:
-        now = f"the cache folder {folder} did not have it"
-        advice = f"The earlier compile went to {was}. Point TRITON_CACHE_DIR at one folder that outlives the run."
-        # Inductor has a folder for each device, unless TRITON_CACHE_DIR is set.
-        if new.frontend == "inductor" and not (
-            folder[-1:].isdigit() and os.path.dirname(was) == os.path.dirname(folder)
-        ):
-            advice = f"The earlier compile went to {was}. Keep TORCHINDUCTOR_CACHE_DIR between runs."
-    elif old.status in ("running", "lost") or old.start_us + old.duration_ms * 1000 > new.start_us:
-        other = (
-            "another thread"
-            if old.process == new.process
-            else "another process"
-            if old.rank is None
-            else f"rank {old.rank}"
-        )
-        name, was, now = new.kernel, None, f"{other} had not finished compiling it"
-        advice = "Fill the cache before the job starts, or let one rank compile first."
-    elif old.host != new.host:
-        now = f"the cache folder {folder} on {new.host} did not have it"
-        advice = f"The earlier compile ran on {old.host}. Share the folder between hosts, or put it in the image."
-    else:
-        now = f"the cache folder {folder} no longer had it"
-        advice = "Something emptied the folder. Keep it between runs."
-    return Reason(kind="cache", name=name, before=was, after=now, advice=advice)
+        return [unrecorded_difference(after) if old.hash and new.hash else cache_miss_reason(before, after)]
+    tuned = tuned_names(reader.autotunes(id=new.autotune) if new.autotune else [])
+    return with_advice(found, after, identical_code(before, after), tuned)

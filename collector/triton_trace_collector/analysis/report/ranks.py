@@ -1,27 +1,27 @@
-"""Work that was done more than once, and ranks that kept the others waiting."""
+"""Findings about ranks: compiles that several of them repeated, and ranks that compiled much longer."""
 
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from triton_trace_collector.analysis.recompiles.differences import Variant
-from triton_trace_collector.analysis.recompiles.why import cache_reason
-from triton_trace_collector.analysis.report.view import JobView, examples, few, rank_words, seconds
+from triton_trace_collector.analysis.recompiles.cache_misses import cache_miss_reason
+from triton_trace_collector.analysis.recompiles.variants import read_variants
+from triton_trace_collector.analysis.report.job_view import JobView, example_ids, first_few, total_seconds
 from triton_trace_collector.base.units import counted, duration
-from triton_trace_collector.model.report import Finding
+from triton_trace_collector.model.findings import Finding
 
 _STRAGGLER_RATIO = 1.5
 _STRAGGLER_SECONDS = 0.5
 
 
-def duplicates(view: JobView) -> Iterator[Finding]:
-    """One finding for the job, since one cure serves all its kernels."""
+def find_duplicate_compiles(view: JobView) -> Iterator[Finding]:
+    """Yield one finding for all variants that were compiled more than once, since one fix serves them all."""
     made = (
         [row for row in rows if row.status == "ok" or row.stage == "load"]
         for rows in view.misses_by_hash.values()
         if len(rows) > 1
     )
-    costs = [(seconds(rows[1:]), rows) for rows in made if len(rows) > 1]
+    costs = [(total_seconds(rows[1:]), rows) for rows in made if len(rows) > 1]
     if not costs:
         return
     costs.sort(key=lambda cost: cost[0], reverse=True)
@@ -31,26 +31,27 @@ def duplicates(view: JobView) -> Iterator[Finding]:
         repeats[rows[0].kernel] += len(rows) - 1
     kernels = sorted(lost, key=lost.__getitem__, reverse=True)
     ranks = {row.rank for _, rows in costs for row in rows} - {None}
-    pair = costs[0][1][:2]
-    inputs = view.reader.inputs([row.id for row in pair])
-    reason = cache_reason(*(Variant(row, inputs[row.id]) for row in pair))
+    reason = cache_miss_reason(*read_variants(view.reader, costs[0][1][:2]))
     what = f"kernel, {kernels[0]}" if len(kernels) == 1 else counted(len(kernels), "kernel")
     who = counted(len(ranks), "rank") if len(ranks) > 1 else "The job"
     lines = [f"{name}: {counted(repeats[name], 'repeated compile')}, {duration(lost[name] * 1000)}" for name in kernels]
     yield Finding(
         kind="duplicate",
+        severity="warning",
         title=f"{who} compiled the same {what}{'' if len(ranks) > 1 else ' more than once'}",
         kernel=kernels[0] if len(kernels) == 1 else None,
         seconds_lost=sum(lost.values()),
         count=repeats.total(),
-        details=[*few(lines), f"In the costliest case, {reason.after}."],
+        details=[*first_few(lines), f"In the costliest case, {reason.summary}."],
         advice=reason.advice,
-        compiles=examples([rows[1] for _, rows in costs]),
+        remedy=reason.remedy,
+        compiles=example_ids([rows[1] for _, rows in costs]),
     )
 
 
-def stragglers(view: JobView) -> Iterator[Finding]:
-    totals = {rank: seconds(rows) for rank, rows in view.by_rank.items() if rank is not None}
+def find_stragglers(view: JobView) -> Iterator[Finding]:
+    """Yield a finding for each rank that spent much longer compiling than the median rank."""
+    totals = {rank: total_seconds(rows) for rank, rows in view.by_rank.items() if rank is not None}
     if len(totals) < 2:
         return
     typical = statistics.median_low(totals.values())
@@ -63,15 +64,16 @@ def stragglers(view: JobView) -> Iterator[Finding]:
         details = [f"{duration(total * 1000)} on {rows[0].host}, against {duration(typical * 1000)} on the median rank"]
         if alone:
             details.append(
-                f"{counted(len(alone), 'compile')} ({duration(seconds(alone) * 1000)}) missed the cache only here"
+                f"{counted(len(alone), 'compile')} ({duration(total_seconds(alone) * 1000)}) missed the cache only here"
             )
         details.append(f"the longest is {rows[0].kernel} ({duration(rows[0].duration_ms)})")
         yield Finding(
             kind="straggler",
-            title=f"{rank_words([rank]).capitalize()} straggles: {duration((total - typical) * 1000)} more in compiles",
+            severity="warning",
+            title=f"Rank {rank} compiled {duration((total - typical) * 1000)} longer than the median",
             name=str(rank),
             seconds_lost=total - typical,
             count=len(misses),
             details=details,
-            compiles=examples(rows),
+            compiles=example_ids(rows),
         )

@@ -1,4 +1,4 @@
-"""Spills, the compiler's warnings and shared memory, in the kernels that the job uses.
+"""Findings about spills, compiler warnings and shared memory in the kernels that the job uses.
 
 What these cost on the GPU cannot be read from a trace, so they have no time lost. The busiest kernel comes first.
 """
@@ -7,12 +7,13 @@ import heapq
 from collections.abc import Iterable, Iterator
 
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.analysis.report.view import JobView, examples, few
-from triton_trace_collector.analysis.shared_memory import breakdown
+from triton_trace_collector.analysis.report.job_view import JobView, example_ids, first_few
+from triton_trace_collector.analysis.shared_memory import add_breakdown
 from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.launches import ACCURATE_READINGS
-from triton_trace_collector.model.report import Finding
+from triton_trace_proto import backends
 
 _MAX_NVIDIA_REGISTERS = 255
 _VARIANTS_READ = 200
@@ -20,69 +21,70 @@ _NOTABLE_SHARED_BYTES = 16 << 10
 _SHARED_KERNELS = 3
 
 
-def spills(view: JobView) -> Iterator[Finding]:
-    for rows in _by_kernel(row for row in view.rows if row.spill_store_bytes and view.is_used(row)):
+def find_spills(view: JobView) -> Iterator[Finding]:
+    for rows in _busiest_kernels_first(row for row in view.rows if row.spill_store_bytes and view.is_used(row)):
         rows.sort(key=lambda row: row.spill_store_bytes or 0, reverse=True)
         worst = rows[0]
-        at_limit = worst.registers == _MAX_NVIDIA_REGISTERS and (worst.target or "").startswith("cuda")
+        at_limit = worst.registers == _MAX_NVIDIA_REGISTERS and backends.of_target(worst.target) is backends.CUDA
         yield Finding(
             kind="spill",
+            severity="warning",
             title=f"{worst.kernel} spills registers: {worst.spill_store_bytes:,} bytes of spill stores"
             + (f", at {worst.registers} registers" if worst.registers else ""),
             kernel=worst.kernel,
             count=len(rows),
-            details=_use(rows),
+            details=_describe_launches(rows),
             advice="It has all the registers that a thread can get. More warps or smaller blocks need fewer."
             if at_limit
             else None,
-            compiles=examples(rows),
+            remedy="more_warps" if at_limit else None,
+            compiles=example_ids(rows),
         )
 
 
-def warnings(view: JobView) -> Iterator[Finding]:
+def find_compiler_warnings(view: JobView) -> Iterator[Finding]:
     budget = _VARIANTS_READ
-    for rows in _by_kernel(row for row in view.rows if row.warnings and view.is_used(row)):
+    for rows in _busiest_kernels_first(row for row in view.rows if row.warnings and view.is_used(row)):
         recipes = list(dict.fromkeys(row.recipe for row in rows if row.recipe))[: min(budget, 5)]
         budget -= len(recipes)
         results = list(filter(None, map(view.reader.replays(recipes).get, recipes)))
         yield Finding(
             kind="warning",
+            severity="warning",
             title=f"The compiler warned about {rows[0].kernel}"
             + (f" in {counted(len(rows), 'compile')}" if len(rows) > 1 else ""),
             kernel=rows[0].kernel,
             count=len(rows),
-            details=few(list(dict.fromkeys(warning for result in results for warning in result.warnings))),
-            compiles=examples(rows),
+            details=first_few(warning for result in results for warning in result.warnings),
+            compiles=example_ids(rows),
         )
 
 
-def shared(view: JobView) -> Iterator[Finding]:
+def find_large_shared_memory(view: JobView) -> Iterator[Finding]:
+    """Yield a breakdown by buffer for the three kernels that take the most shared memory."""
     notable = (row for row in view.rows if (row.shared_bytes or 0) > _NOTABLE_SHARED_BYTES and view.is_used(row))
     largest = (max(rows, key=_shared_bytes) for rows in grouped(notable, lambda row: row.kernel).values())
     for row in heapq.nlargest(_SHARED_KERNELS, largest, key=_shared_bytes):
-        yield Finding(
-            kind="shared_memory",
-            title=f"{row.kernel} takes {row.shared_bytes:,} bytes of shared memory",
-            kernel=row.kernel,
-            compiles=[row.id],
-            shared_memory=breakdown(view.reader, view.reader.detail(row.id)),
-        )
+        title = f"{row.kernel} takes {row.shared_bytes:,} bytes of shared memory"
+        finding = Finding(kind="shared_memory", severity="info", title=title, kernel=row.kernel, compiles=[row.id])
+        add_breakdown(finding, view.reader, view.reader.detail(row.id))
+        yield finding
 
 
 def _shared_bytes(row: Compile) -> int:
     return row.shared_bytes or 0
 
 
-def _by_kernel(rows: Iterable[Compile]) -> list[list[Compile]]:
-    return sorted(grouped(rows, lambda row: row.kernel).values(), key=_busyness, reverse=True)
+def _busiest_kernels_first(rows: Iterable[Compile]) -> list[list[Compile]]:
+    return sorted(grouped(rows, lambda row: row.kernel).values(), key=_gpu_ms_and_launches, reverse=True)
 
 
-def _busyness(rows: list[Compile]) -> tuple[float, int]:
+def _gpu_ms_and_launches(rows: list[Compile]) -> tuple[float, int]:
     gpu_ms = sum(row.gpu_total_ms or 0 for row in rows if row.gpu_reading in ACCURATE_READINGS)
     return gpu_ms, sum(row.launches or 0 for row in rows)
 
 
-def _use(rows: list[Compile]) -> list[str]:
-    gpu_ms, launches = _busyness(rows)
+def _describe_launches(rows: list[Compile]) -> list[str]:
+    gpu_ms, launches = _gpu_ms_and_launches(rows)
     time = f", about {duration(gpu_ms)} on the GPU" if gpu_ms else ""
     return [f"{counted(launches, 'launch')}{time}"] if launches else []

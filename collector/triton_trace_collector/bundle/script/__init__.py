@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from triton_trace_collector.analysis.recompiles.arguments import parameter
-from triton_trace_collector.analysis.recompiles.differences import OPTION_VARIABLES, chosen_options
+from triton_trace_collector.analysis.recompiles.variants import OPTION_VARIABLES, chosen_options
 from triton_trace_collector.bundle.record import Record
 from triton_trace_collector.bundle.script.definitions import Definitions
 from triton_trace_collector.bundle.script.launching import TENSOR, launch_values, nested

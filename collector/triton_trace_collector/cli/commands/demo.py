@@ -14,7 +14,6 @@ import typer
 from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.programs import launcher
 from triton_trace_collector.actions.progress import progress_bar
-from triton_trace_collector.analysis.recompiles import advice
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.views import compiles, detail
@@ -66,7 +65,7 @@ def demo(
 def _findings(details: list[CompileDetail]) -> Iterator[RenderableType]:
     steps = [(step, compile) for compile in details for step in compile.passes]
     findings = [
-        f"{compile.kernel} was compiled again: {advice.sentence(reason)}"
+        f"{compile.kernel} was compiled again: {reason.summary}"
         for compile in details
         for reason in compile.reasons
         if reason.kind == "specialization"

@@ -1,12 +1,11 @@
-"""What changed between two jobs."""
+"""Renders the answer of `compare`."""
 
 from collections import Counter
 
 from rich.console import RenderableType
 
-from triton_trace_collector.analysis.compare.gate import METRICS, figure, growth
+from triton_trace_collector.analysis.compare.gate import METRICS, format_metric, growth
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.analysis.recompiles.advice import sentence
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Unmatched
@@ -21,21 +20,23 @@ def render(result: Comparison, place: str) -> list[RenderableType]:
         )
     ]
     changes = result.kernels
-    causes = Counter(text for change in changes for text in set(map(sentence, change.inputs)))
+    causes = Counter(text for change in changes for text in {reason.summary for reason in change.inputs})
     everywhere = [text for text, count in sorted(causes.items()) if count == len(changes) > 1]
     if everywhere:
         parts.append(output.styled(f"For every kernel, {', and '.join(everywhere)}."))
     if changes:
         shown = [m for m in METRICS if any(change.measures[m] != Measure() for change in changes)]
         columns = ["*kernel", *(f">{metric.replace('-', ' ')}" for metric in shown), "code"]
-        rows = ([_name(c), *(_cell(metric, c.measures[metric]) for metric in shown), _code(c)] for c in changes)
+        rows = (
+            [_name(c), *(_measure_cell(metric, c.measures[metric]) for metric in shown), _code_cell(c)] for c in changes
+        )
         parts += ["", output.table(columns, rows)]
     for lines, alike in grouped(changes, lambda change: _explanation(change, everywhere)).items():
-        parts += _explained(lines, alike, place) if lines else []
+        parts += _explanation_section(lines, alike, place) if lines else []
     for title, kernels in ((f"Only in {result.before}", result.removed), (f"Only in {result.after}", result.added)):
         if kernels:
             rows = (
-                [units.short_id(k.compile_id), "rejected" if k.rejected else k.status, _name(k), _resources(k)]
+                [units.short_id(k.compile_id), "rejected" if k.rejected else k.status, _name(k), _changed_resources(k)]
                 for k in kernels
             )
             parts += [output.heading(title), output.indented(output.table(["", "", "*", ""], rows))]
@@ -55,25 +56,25 @@ def _name(kernel: KernelChange | Unmatched) -> str:
     return f"{kernel.kernel} ({kernel.variant})" if kernel.variant else kernel.kernel
 
 
-def _resources(kernel: Unmatched) -> str:
-    """Where an added variant differs from its baseline."""
+def _changed_resources(kernel: Unmatched) -> str:
+    """List the resources in which an added variant differs from its baseline."""
     return ", ".join(
-        f"{metric.replace('-', ' ')} {figure(metric, measure.before)} → {figure(metric, measure.after)}"
+        f"{metric.replace('-', ' ')} {format_metric(metric, measure.before)} → {format_metric(metric, measure.after)}"
         for metric, measure in kernel.measures.items()
         if growth(measure)
     )
 
 
-def _cell(metric: Metric, measure: Measure) -> RenderableType:
+def _measure_cell(metric: Metric, measure: Measure) -> RenderableType:
     if measure.before == measure.after:
-        return output.styled(figure(metric, measure.after), "dim")
+        return output.styled(format_metric(metric, measure.after), "dim")
     change = growth(measure) or 0
     is_noise = metric.endswith("time") and abs(change) < _NOTABLE
     style = "" if is_noise or not change else "red" if change > 0 else "green"
-    return output.styled(f"{figure(metric, measure.before)} → {figure(metric, measure.after)}", style)
+    return output.styled(f"{format_metric(metric, measure.before)} → {format_metric(metric, measure.after)}", style)
 
 
-def _code(change: KernelChange) -> RenderableType:
+def _code_cell(change: KernelChange) -> RenderableType:
     if (change.status_before, change.status_after) != ("ok", "ok"):
         after = "rejected" if change.rejected else change.status_after
         return output.styled(f"{change.status_before} → {after}", "" if after in ("ok", "rejected") else "red")
@@ -81,11 +82,12 @@ def _code(change: KernelChange) -> RenderableType:
 
 
 def _explanation(change: KernelChange, everywhere: list[str]) -> tuple[str, ...]:
-    causes = (text for text in map(sentence, change.inputs) if text not in everywhere)
+    """Return the lines that say why a kernel changed, without the causes that all kernels share."""
+    causes = (reason.summary for reason in change.inputs if reason.summary not in everywhere)
     return (*causes, change.parting.summary) if change.parting else tuple(causes)
 
 
-def _explained(lines: tuple[str, ...], changes: list[KernelChange], place: str) -> list[RenderableType]:
+def _explanation_section(lines: tuple[str, ...], changes: list[KernelChange], place: str) -> list[RenderableType]:
     body = list(map(output.styled, lines))
     for change in changes:
         if change.parting:

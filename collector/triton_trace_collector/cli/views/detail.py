@@ -6,7 +6,6 @@ from itertools import groupby
 from rich.console import RenderableType
 from rich.text import Text
 
-from triton_trace_collector.analysis.recompiles import advice
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import compiles
@@ -80,10 +79,10 @@ def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], 
 def reasons(detail: CompileDetail) -> Iterator[RenderableType]:
     if detail.reasons:
         yield output.heading("Why it was compiled")
-    for cure, alike in groupby(detail.reasons, key=lambda reason: reason.advice):
-        yield from (output.indented(advice.sentence(reason)) for reason in alike)
-        if cure:
-            yield output.indented(output.styled(cure, "dim"), by=4)
+    for advice, alike in groupby(detail.reasons, key=lambda reason: reason.advice):
+        yield from (output.indented(reason.summary) for reason in alike)
+        if advice:
+            yield output.indented(output.styled(advice, "dim"), by=4)
 
 
 def resources(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:

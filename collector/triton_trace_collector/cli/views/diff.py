@@ -1,4 +1,4 @@
-"""A diff in colour. It writes its own escapes: Rich takes seconds over the 100,000 lines that one pass can change."""
+"""Renders a diff in colour. It writes ANSI escapes itself, since Rich takes seconds for 100,000 lines."""
 
 import re
 from difflib import SequenceMatcher
@@ -18,10 +18,10 @@ _MOST_MARKED_WORDS = 300
 
 def render(diff: Diff, locations: bool) -> str:
     colour = output.coloured()
-    lines = [_paint(f"--- {_name(diff.before)}", "1", colour), _paint(f"+++ {_name(diff.after)}", "1", colour)]
+    lines = [_paint(f"--- {_label(diff.before)}", "1", colour), _paint(f"+++ {_label(diff.after)}", "1", colour)]
     mark = colour and diff.removed + diff.added <= _MOST_MARKED_LINES
     for hunk in diff.hunks:
-        lines.append(_paint(_header(hunk), "36", colour))
+        lines.append(_paint(_hunk_header(hunk), "36", colour))
         removed: list[str] = []
         for sign, group in groupby(hunk.lines, key=lambda line: line[0]):
             texts = [line[3] for line in group]
@@ -29,7 +29,7 @@ def render(diff: Diff, locations: bool) -> str:
                 texts = [without_locations(text.encode(), diff.language).decode() for text in texts]
             texts = [output.clean(text) for text in texts]
             if mark and sign == "+" and len(texts) == len(removed):
-                old, texts = map(list, zip(*map(_marked, removed, texts), strict=True))
+                old, texts = map(list, zip(*map(_highlight_changed_words, removed, texts), strict=True))
                 lines[-len(old) :] = [_paint(f"-{text}", _COLOURS["-"], colour) for text in old]
             lines += [_paint(sign + text, _COLOURS.get(sign, ""), colour) for text in texts]
             removed = texts if sign == "-" else []
@@ -37,20 +37,20 @@ def render(diff: Diff, locations: bool) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _name(version: Version) -> str:
+def _label(version: Version) -> str:
     step = f"pass {version.pass_index} ({version.pass_name})" if version.pass_name else f"stage {version.stage}"
     return output.clean(f"{units.short_id(version.compile_id)} after {step}")
 
 
-def _header(hunk: Hunk) -> str:
+def _hunk_header(hunk: Hunk) -> str:
     before = [number for _, number, _, _ in hunk.lines if number]
     after = [number for _, _, number, _ in hunk.lines if number]
     ranges = (f"{sign}{side[0]},{len(side)}" for sign, side in (("-", before), ("+", after)) if side)
     return f"@@ {' '.join(ranges)} @@"
 
 
-def _marked(old: str, new: str) -> tuple[str, str]:
-    """The two lines with the words that differ in reverse video, if they are alike enough for that to help."""
+def _highlight_changed_words(old: str, new: str) -> tuple[str, str]:
+    """Return both lines with the words that differ in reverse video, if the lines are similar enough."""
     sides = _WORD.split(old), _WORD.split(new)
     if max(map(len, sides)) > _MOST_MARKED_WORDS:
         return old, new

@@ -1,13 +1,14 @@
-"""A job's findings."""
+"""Renders the answer of `report`."""
 
 from rich.console import Group, RenderableType
 
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import shared_memory
-from triton_trace_collector.model.report import Finding, KernelTime, Report
+from triton_trace_collector.model.findings import Finding
+from triton_trace_collector.model.report import KernelTime, Report
 
-_NEXT = {"recompile": "why", "after_warm": "why", "duplicate": "why"}
+_NEXT_COMMAND = {"recompile": "why", "after_warm": "why", "duplicate": "why"}
 
 
 def render(report: Report, place: str) -> list[RenderableType]:
@@ -37,7 +38,7 @@ def render(report: Report, place: str) -> list[RenderableType]:
 
 
 def _finding(finding: Finding, place: str) -> tuple[str | None, RenderableType]:
-    style = "bold red" if finding.kind in ("failure", "stuck") else "bold"
+    style = "bold red" if finding.severity == "error" else "bold"
     body: list[RenderableType] = [output.styled(finding.title, style), *map(output.styled, finding.details)]
     if finding.shared_memory:
         body += shared_memory.buffers(finding.shared_memory)
@@ -46,7 +47,7 @@ def _finding(finding: Finding, place: str) -> tuple[str | None, RenderableType]:
     if finding.snippet:
         body.append(output.indented(output.styled(finding.snippet, "cyan")))
     if finding.compiles:
-        command = f"triton-trace {_NEXT.get(finding.kind, 'show')} {units.short_id(finding.compiles[0])}"
+        command = f"triton-trace {_NEXT_COMMAND.get(finding.kind, 'show')} {units.short_id(finding.compiles[0])}"
         body.append(output.styled(command + place, "dim"))
     lost = None if finding.seconds_lost is None else units.duration(finding.seconds_lost * 1000)
     return lost, Group(*body, output.styled(" "))

@@ -1,11 +1,11 @@
-"""Why a kernel was compiled."""
+"""Renders the answer of `why`."""
 
 from rich.console import RenderableType
 
-from triton_trace_collector.analysis.recompiles.advice import sentences
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
-from triton_trace_collector.model.compiles import Compile, Reason
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.reasons import Reason, summarize
 from triton_trace_collector.model.why import Why
 
 
@@ -19,7 +19,7 @@ def render(why: Why) -> list[RenderableType]:
         return parts
     code = {True: "identical to the earlier code", False: "differs from the earlier code", None: None}
     facts = [
-        ("compared with", f"{units.short_id(earlier.id)}, {_relation(earlier, row)}"),
+        ("compared with", f"{units.short_id(earlier.id)}, {_when_and_where(earlier, row)}"),
         ("time lost", units.duration(why.seconds_lost * 1000) if why.seconds_lost else None),
         ("new code", code[why.identical_code]),
     ]
@@ -27,19 +27,23 @@ def render(why: Why) -> list[RenderableType]:
     if changes := [reason for reason in why.reasons if reason.kind != "cache" and reason.before]:
         rows = ((reason.kind, reason.name, reason.before, reason.after) for reason in changes)
         parts += ["", output.table(["kind", "name", "*before", "*after"], rows)]
-    parts += _cures(why.reasons)
+    parts += _advice(why.reasons)
     if why.variant_reasons:
-        needed = sentences(why.variant_reasons)
-        parts += ["", output.styled(f"Its process needed this variant because {needed}."), *_cures(why.variant_reasons)]
+        needed = summarize(why.variant_reasons)
+        parts += [
+            "",
+            output.styled(f"Its process needed this variant because {needed}."),
+            *_advice(why.variant_reasons),
+        ]
     return parts
 
 
-def _cures(reasons: list[Reason]) -> list[RenderableType]:
-    cures = dict.fromkeys(reason.advice for reason in reasons if reason.advice)
-    return ["", *(output.styled(cure, "green") for cure in cures)] if cures else []
+def _advice(reasons: list[Reason]) -> list[RenderableType]:
+    texts = dict.fromkeys(reason.advice for reason in reasons if reason.advice)
+    return ["", *(output.styled(text, "green") for text in texts)] if texts else []
 
 
-def _relation(earlier: Compile, row: Compile) -> str:
+def _when_and_where(earlier: Compile, row: Compile) -> str:
     when = f"{units.duration((row.start_us - earlier.start_us) / 1000)} earlier"
     if earlier.job != row.job:
         return f"{when} in the job {earlier.job}"

@@ -8,19 +8,13 @@ import { SharedMemoryTable } from "../SharedMemoryTable";
 
 const FIRST = 5;
 
-const KINDS: Record<Finding["kind"], [Tone, string]> = {
-  failure: ["bad", "failure"],
-  stuck: ["bad", "stuck"],
-  recompile: ["warn", "recompile"],
-  after_warm: ["warn", "after warm-up"],
-  slow_pass: ["warn", "slow pass"],
-  autotuning: ["plain", "autotuning"],
-  duplicate: ["plain", "duplicate"],
-  straggler: ["warn", "straggler"],
-  autotune_disagreement: ["warn", "ranks disagree"],
-  spill: ["warn", "spills"],
-  warning: ["warn", "warning"],
-  shared_memory: ["plain", "shared memory"],
+const TONES: Record<Finding["severity"], Tone> = { error: "bad", warning: "warn", info: "plain" };
+
+/** Labels for the kinds whose own name does not read well. */
+const LABELS: Partial<Record<Finding["kind"], string>> = {
+  after_warm: "after warm-up",
+  autotune_disagreement: "ranks disagree",
+  spill: "spills",
 };
 
 /**
@@ -66,14 +60,14 @@ function List({ report: { findings, omitted, notes } }: { report: Report }) {
 }
 
 function Item({ finding }: { finding: Finding }) {
-  const [tone, label] = KINDS[finding.kind];
+  const label = LABELS[finding.kind] ?? finding.kind.replaceAll("_", " ");
   const link = (id: string) =>
     finding.kind === "slow_pass" ? compileUrl(id, "passes", { pass: finding.name }) : compileUrl(id);
   return (
     <details>
       <summary>
         <span class="kind">
-          <Badge tone={tone}>{label}</Badge>
+          <Badge tone={TONES[finding.severity]}>{label}</Badge>
         </span>
         <span class="title">
           {finding.title}

@@ -1,0 +1,72 @@
+"""A job's compiles, read once and grouped in the ways that findings need, and helpers to word findings."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from operator import attrgetter
+
+from triton_trace_collector.analysis import configs
+from triton_trace_collector.analysis.jobs import grouped, job_compiles
+from triton_trace_collector.analysis.recompiles.whole_job import JobRecompiles, explain_recompiles
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.reader import Reader
+
+_EXAMPLES = 5
+
+
+class JobView:
+    """The compiles and autotunings of one job. Work that several finders need is a cached property here."""
+
+    def __init__(self, reader: Reader, job: str | None) -> None:
+        self.reader = reader
+        self.job, everything = job_compiles(reader, job)
+        self.rows = [row for row in everything if row.frontend != "interpreter"]
+        self.interpreted = [row for row in everything if row.frontend == "interpreter"]
+        self.not_ok = [row for row in everything if row.status != "ok"]
+        self.misses = [row for row in self.rows if row.cache != "hit"]
+        self.by_kernel = grouped(self.rows, attrgetter("kernel"))
+        self.by_rank = grouped(self.rows, attrgetter("rank"))
+        self.misses_by_hash = grouped(self.misses, attrgetter("hash"))
+        self.misses_by_hash.pop(None, None)
+        self.autotunes = reader.autotunes(job=self.job)
+
+    @cached_property
+    def recompiles(self) -> JobRecompiles:
+        return explain_recompiles(self.reader, self.by_kernel, self.autotunes)
+
+    @cached_property
+    def _losing_compiles(self) -> set[str]:
+        return configs.losing_compiles(self.autotunes)
+
+    def is_used(self, row: Compile) -> bool:
+        """Return False for a compile that failed, or that an autotuner only tried: its code does not affect the job."""
+        return row.status == "ok" and (bool(row.launches) or row.id not in self._losing_compiles)
+
+
+def total_seconds(rows: Iterable[Compile]) -> float:
+    """Return the sum of the compiles' durations."""
+    return sum(map(attrgetter("duration_ms"), rows)) / 1000
+
+
+def example_ids(rows: list[Compile]) -> list[str]:
+    """Return the ids of the first few compiles."""
+    return [row.id for row in rows[:_EXAMPLES]]
+
+
+def first_few(lines: Iterable[str]) -> list[str]:
+    """Return the first few distinct lines, followed by "and N more" if there are more."""
+    distinct = list(dict.fromkeys(lines))
+    left_out = len(distinct) - _EXAMPLES
+    return distinct if left_out <= 1 else [*distinct[:_EXAMPLES], f"and {left_out:,} more"]
+
+
+def format_ranks(ranks: Iterable[int | None]) -> str:
+    """Format ranks as `rank 3` or `ranks 0-2, 5`. The result is empty outside a distributed job."""
+    numbers = sorted({rank for rank in ranks if rank is not None})
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    spans = first_few(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+    return f"rank{'s' * (len(numbers) > 1)} {', '.join(spans)}" if numbers else ""

@@ -1,0 +1,74 @@
+"""A finding: one problem or notable fact, as `report` and `why` return it."""
+
+from typing import Literal
+
+import msgspec
+
+from triton_trace_collector.model.remedies import Remedy
+from triton_trace_collector.model.shared_memory import SharedMemory
+
+Severity = Literal[
+    "error",  # something failed or is wrong
+    "warning",  # worth acting on
+    "info",  # true, with nothing to do
+]
+
+FindingKind = Literal[
+    # Failures
+    "failure",
+    "stuck",
+    "launch_error",
+    "setup_error",
+    "gpu_fault",
+    "gpu_hang",
+    # Compile time
+    "recompile",
+    "after_warm",
+    "slow_pass",
+    "duplicate",
+    "straggler",
+    "reload",
+    # Triton's cache
+    "cache",
+    "stale_cache",
+    "override",
+    # Autotuning
+    "autotuning",
+    "autotune_disagreement",
+    "tuning_side_effect",
+    "tuning_key",
+    # The generated code
+    "spill",
+    "warning",
+    "shared_memory",
+    "narrow_access",
+    "not_pipelined",
+    "no_tensor_cores",
+    "layout_conversion",
+    "index_overflow",
+    # Launches in Triton's interpreter
+    "out_of_bounds",
+    "non_finite",
+    "interpreter_bug",
+]
+
+
+class Finding(msgspec.Struct, kw_only=True):
+    """One problem or notable fact, with its cause, its place in the user's code and what to do about it."""
+
+    kind: FindingKind
+    severity: Severity
+    title: str  # one line that is understood without the details
+    kernel: str | None = None
+    name: str | None = None  # the argument, option, variable, pass or rank that is the cause
+    file: str | None = None  # with `line`: the user's line that it is about
+    line: int | None = None
+    seconds_lost: float | None = None  # summed over ranks; None where the data gives no time, as for spills
+    count: int = 1  # of compiles; of ranks for an autotune disagreement
+    details: list[str] = []
+    advice: str | None = None
+    remedy: Remedy | None = None
+    checked: bool = False  # a trial, or two recorded compiles, showed that the advice does what it says
+    snippet: str | None = None  # Python to paste
+    compiles: list[str] = []  # a few ids to look at, the most relevant first
+    shared_memory: SharedMemory | None = None

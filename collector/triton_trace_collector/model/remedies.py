@@ -1,0 +1,32 @@
+"""The fixed words for advice, which programs can switch on. Advice that only says where to look has none."""
+
+from typing import Literal
+
+Remedy = Literal[
+    # Arguments
+    "pad",  # pad the rows, so that a stride is a multiple of 16
+    "align",  # pass a tensor that starts on a 16-byte boundary
+    "do_not_specialize",
+    "declare_int64",  # annotate the parameter as tl.int64
+    "unpack_tuple",  # pass a tuple's element as an argument of its own
+    "remove_constexpr",
+    "round_constexpr",  # round a constexpr up to a few values
+    "define_repr",  # give a constexpr object a repr without its address
+    "one_value",  # pass the same value, in the same form, in every call
+    # Triton's cache
+    "own_file",  # keep the kernel in a file where its line number does not change
+    "same_environment",  # give a variable the same value in all runs
+    "unset_variable",
+    "keep_cache",  # use one cache folder that outlives the run
+    "share_cache",  # use one cache folder on all hosts
+    "fill_cache",  # fill the cache before the job starts
+    "warm_up",  # run the variant before mark("warm")
+    # Autotuning
+    "fewer_configs",
+    "cache_results",
+    "pin_config",  # give all ranks the same config
+    # Registers and shared memory
+    "more_warps",
+    "fewer_stages",
+    "smaller_blocks",
+]
