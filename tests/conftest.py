@@ -29,6 +29,10 @@ def pytest_collection_finish():
     gc.freeze()  # or every full garbage collection walks all that the test modules imported, torch included
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton's bindings report their objects as leaked
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail every test that skips, except the GPU tests")
 

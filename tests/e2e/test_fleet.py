@@ -107,6 +107,7 @@ def without_receipt_times(response):
     return json.loads(response.text, object_hook=lambda fields: {**fields, "heard_us": None})
 
 
+@pytest.mark.long
 def test_every_page_of_the_viewer_shows_what_another_collector_stored(fleet, messages):
     from playwright.sync_api import expect
 
@@ -188,7 +189,7 @@ def test_a_store_that_is_down_makes_senders_retry_and_loses_nothing(fleet, job):
     [
         ({"CLICKHOUSE_PASSWORD": "hunter2"}, "Authentication failed"),
         ({"AWS_SECRET_ACCESS_KEY": "hunter2"}, "SignatureDoesNotMatch"),
-        ("s3://traces", "NoSuchBucket"),
+        pytest.param("s3://traces", "NoSuchBucket", marks=pytest.mark.long),
     ],
 )
 def test_a_store_that_cannot_be_used_is_one_line(fleet, job, wrong, said):

@@ -144,17 +144,26 @@ def test_in_an_image_with_common_pins(job, wheel):
     trace_a_job_to_a_collector(job, *install_into_image(job, wheel, *PINNED_IMAGE))
 
 
-def test_with_the_oldest_dependencies_that_it_allows(job, wheel):
+def install_with_oldest_dependencies(job, wheel):
     [metadata] = [path for path in zipfile.Path(wheel).iterdir() if path.name.endswith(".dist-info")]
     declared = importlib.metadata.PathDistribution(metadata).requires
     floors = [requirement for requirement in declared if "extra ==" not in requirement]
-    python, program = install_into_image(job, wheel, "--resolution", "lowest-direct", *floors, "click>=8.1,<8.2")
+    return install_into_image(job, wheel, "--resolution", "lowest-direct", *floors, "click>=8.1,<8.2")
+
+
+@pytest.mark.long
+def test_the_demo_with_the_oldest_dependencies(job, wheel):
+    _, program = install_with_oldest_dependencies(job, wheel)
     demo = command(job, program, "demo", "--json")
     assert (demo.returncode, demo.stderr) == (0, "")
     assert [row["passes_state"] for row in json.loads(demo.stdout)] == ["verified"] * 5
     for arguments in (["--help"], ["run", "--help"], ["show", "matmul"], ["report"]):
         result = command(job, program, *arguments)
         assert (result.returncode, bool(result.stdout)) == (0, True), result.stderr
+
+
+def test_with_the_oldest_dependencies_that_it_allows(job, wheel):
+    python, program = install_with_oldest_dependencies(job, wheel)
     trace_a_job_to_a_collector(job, python, program)
 
     uv("pip", "install", "--python", python, "click>=8.2")

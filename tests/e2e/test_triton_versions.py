@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.jobs import Job
-from tests.support.programs import TRITON_VERSIONS
+from tests.support.programs import DEFAULT_TRITON, TRITON_VERSIONS
 
 PROGRAM = """
 import contextlib
@@ -20,7 +20,13 @@ with contextlib.suppress(AssertionError):
 """
 
 
-@pytest.mark.parametrize("version", TRITON_VERSIONS)
+QUICK_VERSIONS = (TRITON_VERSIONS[0], "3.6", DEFAULT_TRITON)
+
+
+@pytest.mark.parametrize(
+    "version",
+    [each if each in QUICK_VERSIONS else pytest.param(each, marks=pytest.mark.long) for each in TRITON_VERSIONS],
+)
 def test_a_miss_a_hit_and_a_failure(tmp_path, version):
     with Job(tmp_path, triton=version, replay=True) as job:
         assert job.run(PROGRAM).stderr == ""

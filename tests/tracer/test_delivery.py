@@ -108,7 +108,7 @@ def test_too_large_is_split_and_what_is_still_too_large_is_kept(job):
     "answer",
     [
         pytest.param((400, HTML, b"<h1>400 Bad Request"), marks=pytest.mark.long),
-        (200, HTML, b"<p>Sign in"),
+        pytest.param((200, HTML, b"<p>Sign in"), marks=pytest.mark.long),
         pytest.param(400, marks=pytest.mark.long),
         413,
     ],
