@@ -14,6 +14,7 @@ from triton_trace.replay.queue import ReplayQueue
 from triton_trace.replay.task import Task
 from triton_trace.sidecar import main
 from triton_trace.sidecar.export import sender
+from triton_trace.sidecar.outbox.drops import Losses
 from triton_trace.spool import locks
 from triton_trace.spool.destination import Destination
 from triton_trace_proto import folder
@@ -58,6 +59,23 @@ def test_flush_waits_for_recipes_that_were_moved_into_the_spool_of_a_running_sid
         refused._tick()
         [waiter] = refused._waiters.refresh()
     assert (waiter.reported.done, waiter.reported.recipes) == (False, 1)
+
+
+def test_flush_waits_for_the_count_of_what_was_dropped_while_it_waited(spool, refused):
+    outbox, losses = Outbox(spool.outbox), Losses()
+    message = outbox.put_spans(ExportTraceServiceRequest())
+    losses.add("spans", "the destination refused them")
+    folder.make_private(spool.waiters)
+    with contextlib.closing(locks.create_locked(os.path.join(spool.waiters, "0.deliver"), b"")):
+        refused._tick()
+        [waiter] = refused._waiters.refresh()
+        refused._writer.drops.record(losses, {message: []})
+        refused._tick()
+        assert (waiter.reported.done, waiter.reported.messages) == (False, 1)
+        [count] = outbox.messages()
+        count.remove()
+        refused._tick()
+    assert (waiter.reported.done, waiter.reported.dropped) == (True, 1)
 
 
 def test_it_removes_nothing_once_the_next_sidecar_may_have_started(spool, monkeypatch):

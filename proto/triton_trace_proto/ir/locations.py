@@ -56,6 +56,7 @@ def unescape(text: str, *, octal: bool = False) -> str:
 
 
 def frames(stage: str, text: str) -> dict[int, Frames]:
+    """Map the line numbers of a stage's text to the source frames that each line came from."""
     if stage in ASSEMBLY_STAGES:
         return assembly_frames(text)
     return llvm_frames(text) if stage == "llir" else mlir_frames(text)

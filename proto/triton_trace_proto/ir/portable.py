@@ -78,7 +78,7 @@ def portable(stage: str, content: bytes, paths: Sequence[str]) -> bytes:
     if stage == "llir":
         return _LLVM_ASSERT_FILE.sub(rb'\1[2 x i8] c"/\\00"', _LLVM_FOLDER.sub(b'directory: ""', content))
     if stage in ASSEMBLY_STAGES:
-        return _DWARF_FOLDER[stage].sub(b"", _without_files(content))
+        return _DWARF_FOLDER[stage].sub(b"", _without_file_names(content))
     if stage in BINARY_STAGES:
         return b"".join(_portable_section(name, part) for name, part in _elf_sections(content)) or content
     return content
@@ -108,12 +108,14 @@ def embedded_ptx(cubin: bytes) -> bytes:
     return b"".join(_portable_section(name, content) for name, content in _elf_sections(cubin) if _PTX_SECTION in name)
 
 
-def _without_files(code: bytes) -> bytes:
+def _without_file_names(code: bytes) -> bytes:
     return _PTX_ASSERT_FILE.sub(rb"\1", _FILE_DIRECTIVE.sub(b"", code))
 
 
 def _strip_to_code(stage: str, code: bytes) -> bytes:
-    return _COMMENT[stage].sub(b"", _COMPILER_VERSION.sub(b"", _without_files(_DEBUG_SECTION[stage].sub(b"", code))))
+    return _COMMENT[stage].sub(
+        b"", _COMPILER_VERSION.sub(b"", _without_file_names(_DEBUG_SECTION[stage].sub(b"", code)))
+    )
 
 
 def _portable_section(name: bytes, content: bytes) -> bytes:

@@ -44,7 +44,7 @@ class Connection:
         self.name = endpoints.without_secrets(url)
         self.redactor = credentials.Redactor(url, headers)
         self._headers = dict(headers)
-        self._pool = _pool(url, tls)
+        self._pool = _make_pool(url, tls)
 
     def request(
         self, url: str, body: bytes | None, headers: Mapping[str, str], timeout: float, max_bytes: int | None = None
@@ -84,7 +84,7 @@ class Connection:
         self._pool.clear()
 
 
-def _pool(url: str, tls: endpoints.TlsFiles) -> urllib3.PoolManager:
+def _make_pool(url: str, tls: endpoints.TlsFiles) -> urllib3.PoolManager:
     address = urllib.parse.urlsplit(url)
     options: dict[str, Any] = {"maxsize": _KEPT_CONNECTIONS}
     if address.scheme == "https":

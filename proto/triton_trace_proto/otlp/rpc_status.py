@@ -11,22 +11,22 @@ _RETRY_DELAY = 1  # of RetryInfo
 
 
 def message(status: bytes) -> str:
-    return b"".join(_fields(status, _MESSAGE)).decode(errors="replace")
+    return b"".join(_protobuf_field_values(status, _MESSAGE)).decode(errors="replace")
 
 
 def retry_delay(status: bytes) -> float | None:
     """Return the seconds that a Status's RetryInfo asks to wait, or None if it has none."""
     try:
-        for detail in map(Any.FromString, _fields(status, _DETAILS)):
+        for detail in map(Any.FromString, _protobuf_field_values(status, _DETAILS)):
             if detail.TypeName() == "google.rpc.RetryInfo":
-                delay = Duration.FromString(b"".join(_fields(detail.value, _RETRY_DELAY)))
+                delay = Duration.FromString(b"".join(_protobuf_field_values(detail.value, _RETRY_DELAY)))
                 return max(delay.seconds + delay.nanos / 1e9, 0)
     except DecodeError:
         pass
     return None
 
 
-def _fields(encoded: bytes, number: int) -> list[bytes]:
+def _protobuf_field_values(encoded: bytes, number: int) -> list[bytes]:
     try:
         unknown = UnknownFieldSet(Empty.FromString(encoded))
     except DecodeError:

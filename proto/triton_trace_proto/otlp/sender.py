@@ -62,11 +62,11 @@ class OtlpSender:
             # A TLS port or a proxy refuses any request so. Then the spans are not at fault.
             empty = self._post(self._url, ExportTraceServiceRequest(), compress=True, timeout=timeout)
             if empty.status == 400:
-                raise self._error(response, Failure.WRONG_ADDRESS)
+                raise self._status_error(response, Failure.WRONG_ADDRESS)
         self._check_status(response)
         answer = _export_response(response)
         if answer is None:
-            raise self._not_otlp(response)
+            raise self._not_otlp_error(response)
         if said := answer.partial_success.error_message:
             answer.partial_success.error_message = self._connection.redactor.quote(said)
         return answer
@@ -81,7 +81,7 @@ class OtlpSender:
                 return answer.FromString(response.body)
         except DecodeError:
             pass
-        raise self._not_otlp(response)
+        raise self._not_otlp_error(response)
 
     def close(self) -> None:
         self._connection.close()
@@ -105,10 +105,10 @@ class OtlpSender:
             return
         failure = _FAILURES.get(response.status, Failure.UNAVAILABLE)
         if failure is Failure.REFUSED and _is_web_page(response):
-            raise self._not_otlp(response)
-        raise self._error(response, failure)
+            raise self._not_otlp_error(response)
+        raise self._status_error(response, failure)
 
-    def _error(self, response: Response, failure: Failure) -> SendError:
+    def _status_error(self, response: Response, failure: Failure) -> SendError:
         settings, quote = self._settings, self._connection.redactor.quote
         reason = quote(_reason(response))
         if failure is Failure.DENIED:
@@ -123,7 +123,7 @@ class OtlpSender:
         message = f"{self._connection.name} answered {response.status}: {reason or 'no reason given'}"
         return SendError(message, failure, response.retry_after)
 
-    def _not_otlp(self, response: Response) -> SendError:
+    def _not_otlp_error(self, response: Response) -> SendError:
         said = self._connection.redactor.quote(_reason(response))
         return SendError(
             f"{self._connection.name} answered {response.status}, but not in OTLP{f' ({said})' if said else ''}: "

@@ -126,15 +126,15 @@ class ReplayProcess:
 
     def starved(self) -> bool:
         """Whether the process has recently waited for the CPU much longer than it ran."""
-        self._take_sample()
+        self._sample_cpu_usage()
         return self._starved
 
     def still_seconds(self) -> float:
         """Return how long the process has neither used the CPU nor waited for it."""
-        self._take_sample()
+        self._sample_cpu_usage()
         return time.monotonic() - self._moved_at
 
-    def _take_sample(self) -> None:
+    def _sample_cpu_usage(self) -> None:
         now, (then, before) = time.monotonic(), self._sample
         if now - then >= 0.5:
             used = limits.usage(self._process.pid)

@@ -48,7 +48,7 @@ class _SavedTask(msgspec.Struct):
     source: bytes  # compressed, as is the next
     cubin: bytes
 
-    def contents(self) -> tuple[bytes, bytes]:
+    def decompressed(self) -> tuple[bytes, bytes]:
         return zstandard.decompress(self.source), zstandard.decompress(self.cubin)
 
 
@@ -87,7 +87,7 @@ class ReplayQueue:
                 with contextlib.suppress(FileNotFoundError):
                     new.append((path.stat().st_mtime_ns, recipe_id))
         for _, recipe_id in sorted(new):
-            if saved := self._load(recipe_id):
+            if saved := self._load_task(recipe_id):
                 self._index_task(saved.task)
 
     def add(self, task: Task, recipe: Recipe, source: bytes, cubin: bytes = b"") -> None:
@@ -99,18 +99,19 @@ class ReplayQueue:
             self.promote(task.recipe_id, task.urgency)
             self._add_origin(task)
         elif self._claims is not None or not self._is_done(task.recipe_id, _owners(task)):
-            self._save(_SavedTask(task, recipe, zstandard.compress(source), zstandard.compress(cubin)))
+            self._save_task(_SavedTask(task, recipe, zstandard.compress(source), zstandard.compress(cubin)))
             self._index_task(task)
 
     def promote(self, recipe_id: str, urgency: int) -> None:
         """Raise the urgency of a waiting recipe. A lower number is more urgent."""
         if urgency < self._urgency.get(recipe_id, urgency):
             self._urgency[recipe_id] = urgency
-            if saved := self._load(recipe_id):
+            if saved := self._load_task(recipe_id):
                 saved.task.urgency = urgency
-                self._save(saved)
+                self._save_task(saved)
 
     def pending(self) -> int:
+        """Count the recipes that wait for replay or are being replayed."""
         return len(self._urgency)
 
     def waiting(self) -> Collection[str]:
@@ -156,10 +157,10 @@ class ReplayQueue:
     def _add_origin(self, task: Task) -> None:
         """Record that another job waits for this recipe too. Its installation may outlast the first job's."""
         is_running = self._running is not None and self._running.task.recipe_id == task.recipe_id
-        saved = self._running if is_running else self._load(task.recipe_id)
+        saved = self._running if is_running else self._load_task(task.recipe_id)
         if saved and task.origin and task.origin not in saved.task.origins:
             saved.task.later_origins.append(task.origin)
-            self._save(saved)
+            self._save_task(saved)
             self.owners[task.recipe_id].add(task.origin.owner)
 
     def _may_start(self) -> bool:
@@ -195,17 +196,17 @@ class ReplayQueue:
                 return False
             self._claimed_at, granted = time.monotonic(), response.granted
             for recipe_id in set(response.done).intersection(candidates):
-                self._remove(recipe_id)
+                self._remove_task(recipe_id)
             if granted not in self._urgency:
                 self._leased_to_others.update(recipe_id for recipe_id in candidates if recipe_id in self._urgency)
                 return True
         elif self._is_done(granted, self.owners[granted]):
-            self._remove(granted)
+            self._remove_task(granted)
             return True
-        if (saved := self._load(granted)) is None:
-            self._remove(granted)
+        if (saved := self._load_task(granted)) is None:
+            self._remove_task(granted)
         else:
-            self.replayer.start(saved.task, saved.recipe, *saved.contents(), limits)
+            self.replayer.start(saved.task, saved.recipe, *saved.decompressed(), limits)
             self._running, self._had_cpu_at = saved, time.monotonic()
             self._poll_running(saved)
         return True
@@ -240,14 +241,14 @@ class ReplayQueue:
             self._release_lease(task.recipe_id)
         elif ended.may_retry and task.attempts + 1 < MAX_ATTEMPTS:
             task.attempts += 1
-            self._save(saved)
+            self._save_task(saved)
             self._urgency[task.recipe_id] = self._urgency.pop(task.recipe_id)
             return
         elif self._output.publish(task, ended.result, ended.attachments) and self._claims is None:
             # A temporary failure, such as a lack of memory, is final only for the jobs that it was tried for.
             tried_for = msgspec.json.encode(sorted(_owners(task))) if ended.may_retry else b""
             write_durably(self._done_marker(task.recipe_id), tried_for)
-        self._remove(task.recipe_id)
+        self._remove_task(task.recipe_id)
 
     def _task_path(self, recipe_id: str) -> Path:
         return Path(self._spool.recipes, recipe_id + _SUFFIX)
@@ -262,14 +263,14 @@ class ReplayQueue:
         except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
             return False
 
-    def _save(self, saved: _SavedTask) -> None:
+    def _save_task(self, saved: _SavedTask) -> None:
         write_durably(self._task_path(saved.task.recipe_id), msgspec.msgpack.encode(saved))
 
-    def _load(self, recipe_id: str) -> _SavedTask | None:
+    def _load_task(self, recipe_id: str) -> _SavedTask | None:
         path = self._task_path(recipe_id)
         try:
             saved = msgspec.msgpack.decode(path.read_bytes(), type=_SavedTask)
-            saved.contents()
+            saved.decompressed()
             ours = self._spool.host == folder.this_host() and path.stat().st_uid == os.getuid()
         except FileNotFoundError:
             return None
@@ -281,7 +282,7 @@ class ReplayQueue:
             saved.task.origin, saved.task.later_origins = None, []
         return saved if saved.task.recipe_id == recipe_id else None
 
-    def _remove(self, recipe_id: str) -> None:
+    def _remove_task(self, recipe_id: str) -> None:
         self._task_path(recipe_id).unlink(missing_ok=True)
         self._urgency.pop(recipe_id, None)
         if recipe_id not in self.unplayable:

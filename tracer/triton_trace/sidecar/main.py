@@ -25,7 +25,7 @@ from triton_trace.spool.destination import Destination
 from triton_trace.spool.starter import LOCK_FD, Interpreter
 from triton_trace.spool.waiting import Progress, owner_key
 from triton_trace_proto import folder
-from triton_trace_proto.outbox import Outbox, write_durably
+from triton_trace_proto.outbox import Message, Outbox, write_durably
 
 if TYPE_CHECKING:
     from triton_trace.sidecar.export.sender import OutboxSender
@@ -98,10 +98,10 @@ class Sidecar:
             if any(waiter.reported is None and waiter.goal == "replay" for waiter in arrived):
                 self._replays.reload()
             if arrived or is_due or stopping:
-                self._convert(arrived)
+                self._convert_journals(arrived)
             self._prioritize([waiter for waiter in waiters if waiter.goal == "replay"])
             for waiter in arrived:  # before a step of replay, which may take a moment
-                waiter.report(self._progress(waiter))
+                waiter.report(self._progress_for(waiter))
             if not stopping and self._can_replay and self._replays.step():
                 self._replayed_at = time.monotonic()
             self._disk_problem = None
@@ -114,7 +114,7 @@ class Sidecar:
             if self._writer.pop_has_written():
                 sender.notify()
         for waiter in waiters:
-            waiter.report(self._progress(waiter))
+            waiter.report(self._progress_for(waiter))
         if waiters:
             self._busy_at = time.monotonic()
         return stopping or (not waiters and is_due and self._may_exit())
@@ -135,7 +135,7 @@ class Sidecar:
             with contextlib.suppress(OSError):
                 marker.touch() if refused else marker.unlink()
 
-    def _convert(self, arrived: list[Waiter]) -> None:
+    def _convert_journals(self, arrived: list[Waiter]) -> None:
         caught_up = self._converter.convert()
         self._convert_at = time.monotonic() + (_CONVERT_SECONDS if caught_up else 0)
         if self._converter.has_live_journals:
@@ -145,16 +145,12 @@ class Sidecar:
             for waiter in arrived:
                 waiter.converted, waiter.last_message_ns = True, newest
 
-    def _progress(self, waiter: Waiter) -> Progress:
+    def _progress_for(self, waiter: Waiter) -> Progress:
         sender = self._sender if waiter.goal != "convert" else None
         recipes = len(self._recipes_of(waiter, self._replays.waiting())) if waiter.goal == "replay" else 0
         status = sender.status if sender else None
-        waiting = self._outbox.messages() if sender else []
-        if waiter.goal == "replay" and (recipes or not waiter.replayed):
-            waiter.last_message_ns = max((each.written_ns for each in waiting), default=0)
-            waiter.replayed = waiter.converted and not recipes
-        messages = {each for each in waiting if each.written_ns <= waiter.last_message_ns}
-        idle = waiter.converted and not messages and not recipes and not (sender and self._writer.drops.unreported)
+        messages, has_unreported = self._awaited_messages(waiter, recipes) if sender else (set(), False)
+        idle = waiter.converted and not messages and not recipes and not has_unreported
         newer = next(iter(self._converter.refused.values()), None) if idle else None
         problem = self._disk_problem or newer or (_ENVIRONMENT_DELETED if recipes and not self._can_replay else None)
         stuck = problem is not None
@@ -174,6 +170,20 @@ class Sidecar:
             dropped=self._writer.drops.total - waiter.drops_before,
             note=self._unplayable_note(waiter),
         )
+
+    def _awaited_messages(self, waiter: Waiter, recipes: int) -> tuple[set[Message], bool]:
+        """Return the outbox messages that a waiter waits for, and whether counts of drops are still to be written."""
+        waiting, drops = self._outbox.messages(), self._writer.drops
+        has_unreported = drops.unreported  # read after the listing: a drop is counted before its message is removed
+        newest = max((each.written_ns for each in waiting), default=0)
+        if waiter.goal == "replay" and (recipes or not waiter.replayed):
+            waiter.last_message_ns = newest
+            waiter.replayed = waiter.converted and not recipes
+        is_sent = waiter.converted and all(each.written_ns > waiter.last_message_ns for each in waiting)
+        if is_sent and not has_unreported and not waiter.awaits_drop_counts and drops.total > waiter.drops_before:
+            # What was dropped during the wait is reported in a later message, which must arrive too.
+            waiter.last_message_ns, waiter.awaits_drop_counts = newest, True
+        return {each for each in waiting if each.written_ns <= waiter.last_message_ns}, has_unreported
 
     def _unplayable_note(self, waiter: Waiter) -> str | None:
         unplayable = self._replays.unplayable

@@ -22,6 +22,7 @@ class Waiter:
     converted: bool = False
     last_message_ns: int = 0  # it waits for no later message: a busy neighbour must not keep it waiting
     replayed: bool = False  # none of its recipes is left
+    awaits_drop_counts: bool = False
     reported: Progress | None = None
 
     def report(self, progress: Progress) -> None:

@@ -23,6 +23,7 @@ class Destination(NamedTuple):
 
     @classmethod
     def of(cls, settings: Settings) -> Destination:
+        """Build the destination that the settings and the OTEL_* variables name."""
         backend = endpoints.otel_variable("ENDPOINT")
         if settings.endpoint:
             url, grpc = settings.endpoint, False

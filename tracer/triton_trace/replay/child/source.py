@@ -13,6 +13,7 @@ _FOR_BOUNDS = 3  # lower, upper and step come before the initial values
 
 
 def parse(ir: Any, backend: Any, path: str, *, from_front_end: bool) -> Any:
+    """Parse an MLIR file into a module, with the backend's dialects loaded."""
     context = ir.context()
     triton_versions.use_one_thread(context)  # Threads would not survive the fork for lines.
     ir.load_dialects(context)

@@ -28,7 +28,7 @@ class ReplayOutput:
         span_id = ids.span_id(trace, os.urandom(8).hex()) if result.outcome == "gave_up" else ids.span_id(trace)
         end = clock.now_ns()
         start = end - int(sum(stage.duration_ms for stage in result.stages) * 1e6)
-        attributes = {**_attributes(task.kernel, result), names.RECIPE_ID: task.recipe_id}
+        attributes = {**_replay_span_attributes(task.kernel, result), names.RECIPE_ID: task.recipe_id}
         links = [(task.compile_id, ids.span_id(task.compile_id))]
         error = result.error.message if result.error and result.outcome == "gave_up" else None
         passes = self._pass_spans(task.compile_id, task.window, task.stage_windows, result) if task.window[1] else ()
@@ -38,9 +38,10 @@ class ReplayOutput:
     def add_inline(
         self, resource: Mapping[str, Value], compile: Span, result: ReplayResult, attachments: Sequence[Attachment]
     ) -> None:
+        """Add the span and attachments that hold the passes which a job ran one at a time (PASSES=inline)."""
         for attachment in attachments:
             self._writer.add_attachment(attachment)
-        attributes = _attributes(str(compile.attributes[common.KERNEL_NAME]), result)
+        attributes = _replay_span_attributes(str(compile.attributes[common.KERNEL_NAME]), result)
         attributes[common.COMPILE_ID] = compile.trace_id
         span_id = ids.span_id(compile.trace_id, "inline")
         span = Span(
@@ -67,7 +68,7 @@ class ReplayOutput:
             yield Span(each.name, compile_id, each.span_id, each.parent_id, *window, each.attributes, (), each.error)
 
 
-def _attributes(kernel: str, result: ReplayResult) -> Attributes:
+def _replay_span_attributes(kernel: str, result: ReplayResult) -> Attributes:
     return {
         common.KIND: common.KIND_REPLAY,
         common.KERNEL_NAME: kernel,

@@ -48,7 +48,7 @@ class DiskCap:
         budget = self._max_disk * OUTBOX_SHARE
         if self._used + size > budget or time.monotonic() > self._measure_at:
             began = time.monotonic()
-            self._used = self._measure()
+            self._used = self._measure_usage()
             # An outbox that nobody reads has many files: measuring it may take 1% of the time.
             self._measure_at = began + max(_MEASURE_SECONDS, (time.monotonic() - began) * 100)
         if size <= budget < self._used + size:
@@ -90,7 +90,7 @@ class DiskCap:
                 with drops.reporting() as counts:
                     self.add(Outbox(spool.outbox).put_spans(encoding.encode(counts)))
 
-    def _measure(self) -> int:
+    def _measure_usage(self) -> int:
         paths = [path for spool in folder.spools(self._folder) for path in (spool.outbox, spool.recipes)]
         return sum(folder.disk_usage(status) for path in paths for _, status in _stat_files(path))
 

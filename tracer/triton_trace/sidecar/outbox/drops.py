@@ -65,7 +65,7 @@ class Losses:
             self.add("spans", reason, count, job)
 
 
-class _State(msgspec.Struct):
+class _SavedCounts(msgspec.Struct):
     totals: list[tuple[str, str, int]] = []  # what, why and how many
     unreported: dict[str, tuple[Loss, int]] = {}  # not in the outbox yet, by the trace id of the span to come
     unsent: dict[str, Ranges] = {}  # by the name of a message that is partly done with; empty if wholly
@@ -78,19 +78,20 @@ class DropCounter:
     def __init__(self, spool: folder.Spool | None = None) -> None:
         self._spool = spool
         self._lock = threading.RLock()
-        self._state = _State() if spool is None else _load_state(spool)
+        self._state = _SavedCounts() if spool is None else _load_state(spool)
         self._sending: Message | None = None
         self._delivered: set[Message] = set()
         self.total = 0  # since this was made
         self.written_before: set[str] = set()  # ids of spans that the last sidecar may have written and not recorded
         if spool is not None:
-            self._resume(Outbox(spool.outbox).messages())
+            self._resume_after_restart(Outbox(spool.outbox).messages())
 
     @property
     def unreported(self) -> bool:
         return bool(self._state.unreported)
 
     def converted(self, journal: str) -> int:
+        """Return the number of a journal's first record that has been neither converted nor counted as dropped."""
         return self._state.converted.get(journal, 0)
 
     def unsent(self, message: Message) -> Ranges | None:
@@ -162,7 +163,7 @@ class DropCounter:
             self._state.unreported = {}
             self._save()
 
-    def _resume(self, messages: Sequence[Message]) -> None:
+    def _resume_after_restart(self, messages: Sequence[Message]) -> None:
         state = self._state
         unsent, state.unsent = state.unsent, {}
         with contextlib.suppress(OSError):
@@ -215,6 +216,7 @@ def read_drop_totals(spool: folder.Spool) -> list[tuple[str, str, int]]:
 
 
 def content_label(message: Message) -> str:
+    """Return what a message holds, in the words of a drop count."""
     return PASS_IR if message.kind == "passes" else message.kind
 
 
@@ -230,9 +232,11 @@ def _spans_with_job(request: ExportTraceServiceRequest) -> Iterator[tuple[str | 
                 yield job, span
 
 
-def _load_state(spool: folder.Spool) -> _State:
+def _load_state(spool: folder.Spool) -> _SavedCounts:
     try:
-        saved = msgspec.json.decode(Path(spool.drops_file).read_bytes(), type=_State | list[tuple[str, str, int]])
+        saved = msgspec.json.decode(Path(spool.drops_file).read_bytes(), type=_SavedCounts | list[tuple[str, str, int]])
     except (OSError, ValueError, msgspec.DecodeError):
-        return _State()
-    return saved if isinstance(saved, _State) else _State(totals=saved)  # the first release saved only those
+        return _SavedCounts()
+    return (
+        saved if isinstance(saved, _SavedCounts) else _SavedCounts(totals=saved)
+    )  # the first release saved only those
