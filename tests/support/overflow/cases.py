@@ -34,6 +34,7 @@ WRAPPING = {
     "reshaped": Case((1,), {"stride": 2**29}, lane=(8, 0)),
     "persistent": _PERSISTENT,
     "backwards": Case((1,), {"n_rows": ROW + 1, "stride": STRIDE}, iterations=(0,)),
+    "through_floats": Case((8,), {"n": 64 * ROW + 1, "stride": STRIDE}, iterations=(ROW,)),
     "carried_offset": Case((1,), {"n": ROW + 1, "stride": STRIDE}, iterations=(ROW,), lane=(0,)),
     "carried_through_two_loops": Case((4,), {"n": 200, "stride": STRIDE}, iterations=divmod(ROW, 200)),
     "carried_pointer": Case((1,), {"n": 2, "stride": 2**25}, iterations=(1,), lane=(0,)),

@@ -101,6 +101,13 @@ def backwards(x, n_rows, stride, INDEX: tl.constexpr):
 
 
 @triton.jit
+def through_floats(x, n, stride, INDEX: tl.constexpr):
+    first = tl.floor(tl.program_id(0) / 4).to(INDEX)
+    for row in range(first, tl.ceil(n / 64).to(tl.int32)):
+        tl.store(x + row * stride, 0)  # wraps
+
+
+@triton.jit
 def carried_offset(x, n, stride, INDEX: tl.constexpr):
     at = tl.arange(0, 64).to(INDEX)
     for _ in range(n):

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from triton_trace_proto.locations import Frames, MlirLocations, Place, unescape, users_place
+from triton_trace_proto.ir.locations import Frames, MlirLocations, Place, unescape, users_place
 
 _MAX_DEPTH = 64
 _MAX_RESULTS = 4096

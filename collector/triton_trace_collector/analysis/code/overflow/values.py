@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from triton_trace_collector.analysis.code.mlir import Operation, Type
+from triton_trace_collector.analysis.code.overflow import quotients
 from triton_trace_collector.analysis.code.overflow.expressions import UNBOUNDED, WIDE, Builder, Expression, Kind
 
 _ARITHMETIC = {
@@ -44,6 +45,7 @@ class Values:
         self._build, self._grid, self._widened = build, grid, widened
         self.program_ids = [build.variable((0, size - 1), 32) for size in grid]
         self._lanes: dict[tuple[int, int], Expression] = {}
+        self._quotients = quotients.Quotients(build)
         self._zero = build.constant(0, WIDE)
 
     def lanes(self, shape: Sequence[int]) -> list[Expression]:
@@ -101,6 +103,10 @@ class Values:
                 bits = operation.types[0].integer_bits if operation.types else 1
                 value = {"true": "1", "false": "0"}.get(constant[1], constant[1])
                 return [build.constant(int(value), bits)] if bits else []
+            case "arith.constant":
+                return self._quotients.constant(operation)
+            case _ if name in quotients.OPERATIONS:
+                return self._quotients.results(operation, operands)
             case "arith.select" if operation.types[-1].is_pointer or operation.types[-1].integer_bits:
                 return [self.select(*operands)]
             case "arith.cmpi":
