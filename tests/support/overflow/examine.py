@@ -8,7 +8,7 @@ import msgspec
 from triton._C.libtriton import ir
 from triton.compiler import ASTSource, make_backend
 
-from triton_trace.hooks import facts
+from triton_trace.hooks.compiles.facts import argument_attributes
 from triton_trace.nogpu import parse_target
 from triton_trace_collector.analysis.code.mlir import Module
 from triton_trace_collector.analysis.code.overflow import STEPS, find_overflow
@@ -47,7 +47,7 @@ def to_ttir(kernel, arguments, target="cuda:90"):
     )
     backend.add_stages(stages, options, source.language)
     text = str(stages["ttir"](module, {}))
-    recorded = msgspec.json.decode(facts.argument_attributes(source)[compiles.ARGUMENTS], type=list[Argument])
+    recorded = msgspec.json.decode(argument_attributes(source)[compiles.ARGUMENTS], type=list[Argument])
     return Compiled(text, parameter_names(Module(text), recorded))
 
 
