@@ -110,7 +110,7 @@ def fill(url, copies):
         requests = list(seed(start_us))
         for at in range(0, RANKS, 25):
             groups = [group for request in requests[at : at + 25] for group in request.resource_spans]
-            index.write(to_batch(type(requests[0])(resource_spans=groups), start_us, now_us, mended=True))
+            index.write(to_batch(type(requests[0])(resource_spans=groups), start_us, now_us, sanitized=True))
         with connected(url) as database:
             for table in COPIED:
                 of_recipes = "trace_id IN (SELECT trace_id FROM facts WHERE startsWith(topic, 'result/'))"

@@ -17,8 +17,8 @@ from triton_trace_collector.errors import TraceError, UnavailableError
 from triton_trace_collector.ingest.batches import to_batch
 from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store import sqlite
-from triton_trace_collector.store.records import AttachmentRow, ChunkQuery
-from triton_trace_collector.store.search import TooSlowError, TraceSearch
+from triton_trace_collector.store.reading.search import TraceSearch
+from triton_trace_collector.store.records import AttachmentRow, ChunkQuery, TooSlowError
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
@@ -41,11 +41,11 @@ def opened(clickhouse_url):  # noqa: F811
 
 
 def write(index, request, received_us=1):
-    return index.write(to_batch(request, received_us, 1, mended=True))
+    return index.write(to_batch(request, received_us, 1, sanitized=True))
 
 
 def rows(index, **filters):
-    return index.compiles(CompileFilter(**filters))
+    return index.compiles.matching(CompileFilter(**filters))
 
 
 def around(monkeypatch, index, method, wrapper):
@@ -84,7 +84,7 @@ def test_a_row_from_fewer_facts_never_replaces_one_from_more(opened, monkeypatch
 
     around(monkeypatch, slow, "insert", overtaken)
     write(slow, ended)
-    assert [row.launches for row in rows(quick) + quick.compiles_by_prefix(gemm.id, 2)] == [5, 5]
+    assert [row.launches for row in rows(quick) + quick.compiles.by_prefix(gemm.id, 2)] == [5, 5]
 
 
 def test_a_write_that_fails_at_any_insert_is_mended_by_its_repeat(opened, monkeypatch):
@@ -112,7 +112,7 @@ def test_a_write_that_fails_at_any_insert_is_mended_by_its_repeat(opened, monkey
             write(index, request)
         failing.clear()
         assert len(write(index, request)) == 1 and index.chunks([compiled.id])
-        assert rows(index, job=table.name) == index.compiles_by_prefix(compiled.id, 2) != []
+        assert rows(index, job=table.name) == index.compiles.by_prefix(compiled.id, 2) != []
         assert ("triton", f"compile {table.name}", 1) in index.operations()
 
 
@@ -151,7 +151,7 @@ def test_a_compile_that_two_collectors_see_begin_and_end_is_listed_and_counted_o
     assert (
         rows(quick, status="running") == rows(quick, passes_state="pending") == quick.pending_recipes(9, None, 1) == []
     )
-    assert [each.compiles for each in quick.jobs()] == [1]
+    assert [each.compiles for each in quick.compiles.jobs()] == [1]
 
 
 def test_the_sums_of_jobs_follow_other_collectors_and_retention(opened):
@@ -159,7 +159,7 @@ def test_the_sums_of_jobs_follow_other_collectors_and_retention(opened):
     job, other, moved = Process("job"), Process("other"), Process("other", name="job-0")
 
     def sums():
-        return {each.name: (each.compiles, each.failed) for each in reader.jobs()}
+        return {each.name: (each.compiles, each.failed) for each in reader.compiles.jobs()}
 
     job.compile(status="running", stage="ttir")
     write(writer, job.request())
@@ -180,7 +180,7 @@ def test_writes_and_lookups_read_little_of_a_large_store(opened, monkeypatch):
     index, job = opened(), Process()
     database, gemm = index._database, job.compile("gemm")
     write(index, job.request())
-    index.add_attachments(PACK)
+    index.attachments.add(PACK)
     [row] = rows(index)
     random_id = "lower(hex(sipHash128(number)))"
     others = {
@@ -208,16 +208,18 @@ def test_writes_and_lookups_read_little_of_a_large_store(opened, monkeypatch):
         assert rows(index, **where)[0].id == gemm.id
     assert rows(index, status="failed") == rows(index, status="running") == []
     assert gemm.id in index.find_traces(TraceSearch(tags={common.JOB: "train"}).chunk_query(math.inf))
-    assert index.chunks([gemm.id]) and index.compiles_by_prefix(gemm.id[:12], 4) and index.jobs()[0].compiles == 2
-    index.touch_attachments(["pack"], LATER + 100)
-    assert index.attachments(["pack"])["pack"].touched_us == LATER + 100
+    assert (
+        index.chunks([gemm.id]) and index.compiles.by_prefix(gemm.id[:12], 4) and index.compiles.jobs()[0].compiles == 2
+    )
+    index.attachments.touch(["pack"], LATER + 100)
+    assert index.attachments.find(["pack"])["pack"].touched_us == LATER + 100
     with pytest.raises(UnavailableError, match="TOO_MANY_ROWS"):
         database.number("SELECT uniqExact(trace_id) FROM traces")
 
 
 def test_a_search_that_the_engine_stops_is_too_slow_and_no_outage(opened):
     with pytest.raises(TooSlowError):
-        opened()._select_by(time.monotonic() + 0.5, "SELECT sleep(0.2) FROM system.numbers LIMIT 1e9 OFFSET 1e9")
+        opened()._select_before(time.monotonic() + 0.5, "SELECT sleep(0.2) FROM system.numbers LIMIT 1e9 OFFSET 1e9")
 
 
 def test_globs_and_pages_match_the_embedded_stores(opened, tmp_path, monkeypatch):

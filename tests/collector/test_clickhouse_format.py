@@ -23,7 +23,7 @@ def test_a_database_of_the_first_format(tmp_path):
             collector = Collector(store)
             index.set_setting("limits", b"none")
             index.remove_attachments(clock.now_us())
-            assert index.setting("limits") == b"none" and not index.attachments([ids.digest(b"unused")])
+            assert index.setting("limits") == b"none" and not index.attachments.find([ids.digest(b"unused")])
             details = {row.job: collector.reader.detail(row.id) for row in rows(collector)}
             assert {job: (each.passes_state, len(each.stages)) for job, each in details.items()} == {
                 "stored": ("verified", 6),

@@ -17,8 +17,9 @@ from tests.support.stored import *  # noqa: F403
 from tests.support.stored import HOUR, opened, rows, send
 from tests.support.terminal import Cli
 from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.ingest import mirror
 from triton_trace_collector.ingest.trace_folder import TraceFolder
-from triton_trace_collector.store import mirror, sqlite
+from triton_trace_collector.store import sqlite
 from triton_trace_collector.store.attachments import Attachments
 from triton_trace_collector.store.settings import Policy
 from triton_trace_collector.store.sqlite import schema

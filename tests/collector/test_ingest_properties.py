@@ -24,9 +24,9 @@ from triton_trace_collector.base.attributes import python_value
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.ingest import otlp_json
 from triton_trace_collector.queries import records
-from triton_trace_collector.store import wire
-from triton_trace_collector.store.search import TraceSearch
-from triton_trace_collector.store.spans import each_span
+from triton_trace_collector.store.otlp import wire
+from triton_trace_collector.store.otlp.spans import each_span
+from triton_trace_collector.store.reading.search import TraceSearch
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.attachments.pack import Pack, PackWriter
 

@@ -17,9 +17,11 @@ from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceErr
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.ingest.observer import Observer
 from triton_trace_collector.ingest.trace_folder import TraceFolder
-from triton_trace_collector.store import retention, sqlite, view
+from triton_trace_collector.store import retention, sqlite
 from triton_trace_collector.store.interfaces import Store
-from triton_trace_collector.store.search import TooSlowError, TraceSearch
+from triton_trace_collector.store.reading import trace_view
+from triton_trace_collector.store.reading.search import TraceSearch
+from triton_trace_collector.store.records import TooSlowError
 from triton_trace_collector.store.settings import Policy
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.names import common
@@ -173,7 +175,7 @@ def test_a_search_for_an_earlier_time_finds_a_span_that_came_with_much_later_one
 
 
 def test_a_running_compile_is_found_among_older_ones_with_later_spans(collector, monkeypatch):
-    monkeypatch.setattr(view, "_TRACES_AT_ONCE", 2)
+    monkeypatch.setattr(trace_view, "_TRACES_AT_ONCE", 2)
     process = Process()
     older = [process.compile("gemm", variant).id for variant in range(3)]
     running = process.compile("gemm", 3, status="running", stage="llir").id

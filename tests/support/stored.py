@@ -8,7 +8,7 @@ from triton_trace_collector.base import clock
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.ingest.trace_folder import TraceFolder
 from triton_trace_collector.model.reader import CompileFilter
-from triton_trace_collector.store.spans import each_span
+from triton_trace_collector.store.otlp.spans import each_span
 
 __all__ = ["collector", "later"]  # the fixtures, for `import *`
 SECOND, HOUR = 1_000_000, 3_600_000_000

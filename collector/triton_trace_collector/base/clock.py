@@ -1,4 +1,4 @@
-"""The receiver's clock, which alone decides about liveness, leases and retention."""
+"""The collector's clock. It alone decides about liveness, leases and retention, since senders' clocks may be wrong."""
 
 import time
 

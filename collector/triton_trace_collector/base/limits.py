@@ -1,4 +1,4 @@
-"""The collector's stated limits. docs/collector.md lists them."""
+"""Limits on the size and duration of requests and replies. docs/collector.md lists them."""
 
 SPANS_BODY_BYTES = 16 << 20  # before and after decompression; also of any gRPC message
 ATTACHMENTS_BODY_BYTES = 32 << 20

@@ -1,6 +1,7 @@
 """Makes OTLP spans fit another system's limits on values, spans and messages. Whatever is cut says so."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
@@ -17,7 +18,7 @@ def spans_of(resources: Iterable[ResourceSpans]) -> Iterator[Span]:
 
 
 def shrink(resources: Iterable[ResourceSpans], *, value_bytes: int, span_bytes: int) -> None:
-    """In place. A span or resource that is too large even with its values cut loses its largest parts."""
+    """Truncate long values in place. A span or resource that is still too large loses its largest attributes."""
     for resource in resources:
         holders: list[Resource | InstrumentationScope] = [resource.resource, *(s.scope for s in resource.scope_spans)]
         for holder in holders:
@@ -29,7 +30,7 @@ def shrink(resources: Iterable[ResourceSpans], *, value_bytes: int, span_bytes: 
 
 
 def split(resources: Iterable[ResourceSpans], limit_bytes: int) -> Iterator[list[ResourceSpans]]:
-    """Parts that are never empty, and within the limit unless one span alone is past it."""
+    """Split spans into non-empty groups of at most `limit_bytes`. A span that is larger gets a group of its own."""
     part: list[ResourceSpans] = []
     size = 0
     for resource in resources:
@@ -88,12 +89,8 @@ def _cut(text: str, limit: int) -> str:
     return encoded[: limit - len(note.encode())].decode(errors="ignore") + note
 
 
-def _drop_largest(
-    items: RepeatedCompositeFieldContainer[KeyValue]
-    | RepeatedCompositeFieldContainer[Span.Event]
-    | RepeatedCompositeFieldContainer[Span.Link],
-    excess: int,
-) -> int:
+def _drop_largest(items: RepeatedCompositeFieldContainer[Any], excess: int) -> int:
+    """Delete the largest items until `excess` bytes are gone, and return how many were deleted."""
     if excess <= 0:
         return 0
     dropped = []

@@ -1,4 +1,4 @@
-"""Addresses that the server and its clients agree on."""
+"""URL paths and gRPC service names that the server and its clients share."""
 
 SPANS = "/v1/traces"
 QUERIES = "/api/v1/"

@@ -1,4 +1,4 @@
-"""Figures as people read them."""
+"""Format sizes, durations and counts for display."""
 
 from datetime import datetime
 
@@ -17,7 +17,7 @@ def duration(milliseconds: float | None) -> str:
 
 
 def size(count: int | None) -> str:
-    """Of a number of bytes."""
+    """Format a number of bytes, such as `1.5 MiB`."""
     if count is None:
         return "-"
     value = float(count)
@@ -29,16 +29,16 @@ def size(count: int | None) -> str:
 
 
 def moment(microseconds: int) -> str:
-    """Local time; with the date unless it is today's."""
+    """Format a timestamp as local time, with the date unless it is today's."""
     when = datetime.fromtimestamp(microseconds / 1e6)
     return f"{when:%H:%M:%S}" if when.date() == datetime.now().date() else f"{when:%Y-%m-%d %H:%M}"
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 compile`, `2 launches`, `1,200 passes`."""
+    """Format a count with its noun, such as `1 compile` or `1,200 passes`."""
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'ch', 'sh')) else 's'}"
 
 
 def short_id(compile_id: str) -> str:
-    """Long enough to be unique among a million compiles."""
+    """Return the start of an id for display, long enough to be unique among a million compiles."""
     return compile_id[:12]

@@ -23,26 +23,27 @@ _REST_FACTOR, _LONGEST_REST_SECONDS = 100, 600
 class AutomaticRetention:
     def __init__(self, folder: TraceFolder, store: Store) -> None:
         self._folder, self._store = folder, store
-        self._measure_at = 0.0
-        self._held_at_opening: tuple[int, int] | None = None
+        self._next_size_check = 0.0
+        self._counts_at_opening: tuple[int, int] | None = None
 
     def wait_for_new_data(self) -> None:
-        """What the store holds now is no reason to apply the size limit."""
+        """Do not apply the size limit until the store's content has changed."""
         usage = self._store.index.usage()
-        self._held_at_opening = usage.traces, usage.attachments
+        self._counts_at_opening = usage.traces, usage.attachments
 
     def run(self) -> None:
+        """Prune the store by age and by size, if each check is due."""
         limits = self._folder.remember(self._store)  # read each time, since another process may change them
         if limits.max_age_seconds is not None and self._claim_age_check(limits.max_age_seconds):
             self._prune(Policy(limits.max_age_seconds, None), "--max-age")
-        if limits.max_bytes is not None and (began := time.monotonic()) >= self._measure_at:
+        if limits.max_bytes is not None and (began := time.monotonic()) >= self._next_size_check:
             usage = self._store.index.usage()
-            if limits.is_exceeded_by(usage) and (usage.traces, usage.attachments) != self._held_at_opening:
+            if limits.is_exceeded_by(usage) and (usage.traces, usage.attachments) != self._counts_at_opening:
                 self._prune(Policy(None, limits.max_bytes), "--max-size")
-            self._measure_at = began + min((time.monotonic() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS)
+            self._next_size_check = began + min((time.monotonic() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS)
 
     def _claim_age_check(self, max_age_seconds: float) -> bool:
-        """Whether one is due. The schedule is in the store, so of many collectors one does the work."""
+        """Return whether an age check is due, and schedule the next in the store, so that one collector runs it."""
         index, now_us = self._store.index, clock.now_us()
         due_us = settings.AGE_CHECK_DUE_US.read(index)
         if due_us is None or abs(now_us - due_us) > _DAY_US:

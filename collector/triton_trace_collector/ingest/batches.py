@@ -7,18 +7,21 @@ import operator
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
+from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.ingest import inline_ir
-from triton_trace_collector.ingest.facts import ChunkFacts, Process, may_state_facts
-from triton_trace_collector.ingest.references import attachments_named_in
-from triton_trace_collector.store import terms, wire
+from triton_trace_collector.ingest.facts import ChunkFacts, Process, may_have_facts
+from triton_trace_collector.store.otlp import terms, wire
+from triton_trace_collector.store.otlp.spans import is_id, service_of
 from triton_trace_collector.store.records import Batch, Chunk
+from triton_trace_proto.names import common
 
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+_REFERENCE_SUFFIXES = [suffix.encode() for suffix in common.REFERENCE_SUFFIXES]
 _ids = operator.attrgetter("trace_id", "span_id", "parent_span_id")
-_outline = operator.attrgetter("name", "kind", "start_time_unix_nano", "end_time_unix_nano", "status")
+_indexed_fields = operator.attrgetter("name", "kind", "start_time_unix_nano", "end_time_unix_nano", "status")
 
 
-class NeedsMendingError(Exception):
+class NeedsSanitizingError(Exception):
     """A span has an invalid id or large inline IR. That is rare, so no other request pays for a look beforehand."""
 
 
@@ -34,11 +37,14 @@ def remove_invalid(request: ExportTraceServiceRequest) -> int:
     return removed
 
 
-def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int, *, mended: bool) -> Batch:
-    """`heard_us` is when the sender was last known to live, by the receiver's clock."""
+def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int, *, sanitized: bool) -> Batch:
+    """Convert a request to chunks and facts. `heard_us` is when the sender was last alive, by our clock."""
     batch = Batch(received_us)
     for group in request.resource_spans:
-        process = Process.of(group.resource)
+        service, process = (
+            service_of(group.resource),
+            Process(**Attributes.of(group.resource.attributes).fields_of(Process)),
+        )
         for scope in group.scope_spans:
             envelope = ResourceSpans(
                 resource=group.resource,
@@ -48,15 +54,16 @@ def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int
             encoded, envelope_hash = scope.SerializeToString(), hashlib.sha256(envelope).digest()
             traces: dict[bytes, list[tuple[wire.Span, bytes]]] = {}
             raws = wire.RawSpans.FromString(encoded).spans[:]
-            if not mended and any(map(inline_ir.may_be_in, raws)):
-                raise NeedsMendingError
+            if not sanitized and any(map(inline_ir.may_be_in, raws)):
+                raise NeedsSanitizingError
             for entry in zip(wire.Spans.FromString(encoded).spans[:], raws, strict=True):
                 trace_id, span_id, parent_id = _ids(entry[0])
                 if not _is_valid(trace_id, span_id, parent_id):
-                    raise NeedsMendingError
+                    raise NeedsSanitizingError
                 traces.setdefault(trace_id, []).append(entry)
             for trace_id, entries in traces.items():
-                _add_chunk(batch, trace_id.hex(), entries, envelope, envelope_hash, process, heard_us)
+                facts = ChunkFacts(trace_id.hex(), process, heard_us)
+                _add_chunk(batch, entries, envelope, envelope_hash, service, facts)
     return batch
 
 
@@ -67,30 +74,49 @@ def _is_valid(trace_id: bytes, span_id: bytes, parent_id: bytes) -> bool:
 
 def _add_chunk(
     batch: Batch,
-    trace_id: str,
     entries: list[tuple[wire.Span, bytes]],
     envelope: bytes,
     envelope_hash: bytes,
-    process: Process,
-    heard_us: int,
+    service: str,
+    facts: ChunkFacts,
 ) -> None:
-    stated, service = ChunkFacts(trace_id, process, heard_us), process.service
+    """Add one trace's spans to the batch, with their facts. Each entry is a span, parsed and as bytes."""
     spans, raws = zip(*entries, strict=True)
     for span, raw in entries:
-        if may_state_facts(raw):
-            stated.add(span)
+        if may_have_facts(raw):
+            facts.add(span)
     data = wire.RawSpans(spans=raws).SerializeToString()
-    names, kinds, starts, ends, statuses = zip(*map(_outline, spans), strict=True)
-    filed = terms.tags_in(data)
-    filed.update(map(terms.operation, set(names)))
+    names, kinds, starts, ends, statuses = zip(*map(_indexed_fields, spans), strict=True)
+    search_terms = terms.tags_in(data)
+    search_terms.update(map(terms.operation, set(names)))
     if any(statuses) and any(map(wire.has_failed, spans)):
-        filed.add(terms.ERROR)
+        search_terms.add(terms.ERROR)
     key = int.from_bytes(hashlib.sha256(envelope_hash + data).digest()[:8], "big", signed=True)
-    references = frozenset(attachments_named_in(data) | stated.references)
+    references = frozenset(_referenced_digests(data) | facts.references)
     times = min(starts) // 1000, max(starts) // 1000, max(0, *map(operator.sub, ends, starts)) // 1000
-    batch.chunks.append(Chunk(trace_id, key, service, envelope, data, *times, frozenset(filed), references))
-    batch.facts += stated.finish()
+    batch.chunks.append(
+        Chunk(facts.trace_id, key, service, envelope, data, *times, frozenset(search_terms), references)
+    )
+    batch.facts += facts.finish()
     batch.operations.update(zip(itertools.repeat(service), names, kinds))
-    if stated.passes:
-        batch.operations.update((service, f"pass {name}", Span.SPAN_KIND_INTERNAL) for name in stated.passes)
+    if facts.passes:
+        batch.operations.update((service, f"pass {name}", Span.SPAN_KIND_INTERNAL) for name in facts.passes)
     batch.spans += len(spans)
+
+
+def _referenced_digests(scope_spans: bytes) -> set[str]:
+    """Return the digests of the attachments that these spans name. Retention keeps those for as long as the chunk."""
+    if not any(suffix in scope_spans for suffix in _REFERENCE_SUFFIXES):  # as in other applications' spans
+        return set()
+    return set().union(*filter(None, map(_cached_digests, wire.all_pairs(scope_spans))))
+
+
+def _digests(pair: bytes) -> tuple[str, ...]:
+    key, value = wire.decode_pair(pair)
+    if not key.endswith(common.REFERENCE_SUFFIXES):
+        return ()
+    values = value if isinstance(value, list) else [value]
+    return tuple(each for each in values if isinstance(each, str) and is_id(each, 64))
+
+
+_cached_digests = wire.Memo(_digests, len).__getitem__

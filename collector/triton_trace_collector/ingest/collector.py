@@ -1,4 +1,4 @@
-"""The collector without its servers: what HTTP, gRPC, an outbox and a bundle all write to and read from."""
+"""The core of the collector, without its servers. HTTP, gRPC, outboxes and bundles all store and read through it."""
 
 from collections.abc import Sequence
 
@@ -12,9 +12,9 @@ from triton_trace_collector.ingest import batches, inline_ir
 from triton_trace_collector.ingest.observer import Observer
 from triton_trace_collector.store.attachments import Attachments
 from triton_trace_collector.store.interfaces import Store
-from triton_trace_collector.store.reading import StoreReader
-from triton_trace_collector.store.spans import is_id
-from triton_trace_collector.store.view import TraceView
+from triton_trace_collector.store.otlp.spans import is_id
+from triton_trace_collector.store.reading.reader import StoreReader
+from triton_trace_collector.store.reading.trace_view import TraceView
 from triton_trace_proto.v1.attachments_pb2 import Attachment, ClaimRecipeResponse, PutResponse
 
 
@@ -29,7 +29,7 @@ class Collector:
         self.view = TraceView(store.index, self.reader)
 
     def base_url(self, asked_at: str | None = None) -> str:
-        """Where links point: the public address, else the one that this request came to, else the server's own."""
+        """Return the URL for links: the public one, else the one that this request came to, else the server's own."""
         return self.public_url or (asked_at or self.bound_url).rstrip("/")
 
     def export(self, request: ExportTraceServiceRequest, heard_us: int | None = None) -> ExportTraceServiceResponse:
@@ -37,10 +37,10 @@ class Collector:
         response, now_us = ExportTraceServiceResponse(), clock.now_us()
         heard_us = min(heard_us or now_us, now_us)
         try:
-            batch = batches.to_batch(request, now_us, heard_us, mended=False)
-        except batches.NeedsMendingError:
-            self._mend(request, response)
-            batch = batches.to_batch(request, now_us, heard_us, mended=True)
+            batch = batches.to_batch(request, now_us, heard_us, sanitized=False)
+        except batches.NeedsSanitizingError:
+            self._sanitize(request, response)
+            batch = batches.to_batch(request, now_us, heard_us, sanitized=True)
         if batch.chunks:
             changes = self.store.index.write(batch)
             for observer in self.observers:
@@ -54,6 +54,7 @@ class Collector:
         return PutResponse(refused=result.refused)
 
     def claim(self, recipe_ids: Sequence[str], worker: str, lease_seconds: int) -> ClaimRecipeResponse:
+        """Lease one of these recipes to a replay worker, and report which of them already have a result."""
         index, now_us = self.store.index, clock.now_us()
         asked = [recipe for recipe in dict.fromkeys(recipe_ids) if is_id(recipe, 64)]
         done = {fact.subject for fact in index.facts("outcome", asked)}
@@ -66,7 +67,8 @@ class Collector:
             observer.close()
         self.store.close()
 
-    def _mend(self, request: ExportTraceServiceRequest, response: ExportTraceServiceResponse) -> None:
+    def _sanitize(self, request: ExportTraceServiceRequest, response: ExportTraceServiceResponse) -> None:
+        """Remove spans with invalid ids, and move large inline IR into attachments."""
         if rejected := batches.remove_invalid(request):
             response.partial_success.rejected_spans = rejected
             response.partial_success.error_message = "a trace id must be 16 bytes and a span id 8, not all zero"

@@ -1,32 +1,31 @@
-"""What each kind of our spans says, as facts (see store/statements.py)."""
+"""Extract facts from each kind of our spans. store/facts/payloads.py lists the kinds of facts."""
 
 import builtins
 import re
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
-from triton_trace_collector.base.attributes import MAX_COUNT, Attributes, from_json
+from triton_trace_collector.base.attributes import MAX_COUNT, Attributes, FromAttribute, from_json
 from triton_trace_collector.ingest.inputs import encoded_inputs
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.jobs import EVENT_TYPES, Event
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig, LaunchWindow, Reading
-from triton_trace_collector.store import fact_payloads, wire
-from triton_trace_collector.store.fold import awaited_by
-from triton_trace_collector.store.launch_times import READINGS, reading_of
+from triton_trace_collector.store.facts import payloads
+from triton_trace_collector.store.facts.fold import awaited_by
+from triton_trace_collector.store.facts.launch_times import READINGS, reading_of
+from triton_trace_collector.store.otlp import wire
+from triton_trace_collector.store.otlp.spans import duration_ms, is_id
+from triton_trace_collector.store.otlp.wire import Span
 from triton_trace_collector.store.records import Fact, FactKind
-from triton_trace_collector.store.spans import duration_ms, is_id, service_of
-from triton_trace_collector.store.wire import Span
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches as launch_names
 from triton_trace_proto.recipe import ReplayResult
 
-_ENDED = 1 << 47  # above the version of any progress span
+_ENDED_VERSION = 1 << 47  # above the version of any progress span
 _MAX_BUCKET = 2048  # 2**64 ns
 _INTERRUPTIONS = (
     *("KeyboardInterrupt", "SystemExit", "MemoryError"),
@@ -36,32 +35,16 @@ _EVENT_TYPES: dict[str, type[Event]] = {kind.SPAN_KIND: kind for kind in EVENT_T
 _OUTCOME_RANK = {"gave_up": 0, "crashed": 1, "failed": 2, "ok": 3}
 
 
-@dataclass(frozen=True)
-class Process:
-    """The resource of a span."""
+class Process(msgspec.Struct, frozen=True):
+    """The process that sent a span, as the span's resource describes it."""
 
-    service: str
-    id: str | None
-    job: str | None
-    rank: int | None
-    host: str | None
-    triton_version: str | None
-    build: str | None
-    imported_with: str | None
-
-    @classmethod
-    def of(cls, resource: Resource) -> "Process":
-        known = Attributes.of(resource.attributes)
-        return cls(
-            service_of(resource),
-            known.text(common.PROCESS_ID),
-            known.text(common.JOB),
-            known.count(common.RANK),
-            known.text(common.HOST_NAME),
-            known.text(common.TRITON_VERSION),
-            known.text(common.TRITON_BUILD),
-            known.text(common.IMPORTED_WITH),
-        )
+    id: Annotated[str | None, FromAttribute(common.PROCESS_ID)] = None
+    job: Annotated[str | None, FromAttribute(common.JOB)] = None
+    rank: Annotated[int | None, FromAttribute(common.RANK)] = None
+    host: Annotated[str | None, FromAttribute(common.HOST_NAME)] = None
+    triton_version: Annotated[str | None, FromAttribute(common.TRITON_VERSION)] = None
+    build: Annotated[str | None, FromAttribute(common.TRITON_BUILD)] = None
+    imported_with: Annotated[str | None, FromAttribute(common.IMPORTED_WITH)] = None
 
 
 class ChunkFacts:
@@ -71,9 +54,9 @@ class ChunkFacts:
         self.references: set[str] = set()  # beyond those that are attributes
         self.passes: set[str] = set()
         self._facts: list[Fact] = []
-        self._launches: list[fact_payloads.FirstLaunch] = []
-        self._tuning = fact_payloads.TuningPart()
-        self._trace_id = trace_id
+        self._launches: list[payloads.FirstLaunch] = []
+        self._tuning = payloads.TuningPart()
+        self.trace_id = trace_id
         self._process = process
         self._heard_us = heard_us
 
@@ -85,23 +68,24 @@ class ChunkFacts:
 
     def finish(self) -> list[Fact]:
         if self._launches:
-            data = fact_payloads.encode(fact_payloads.FirstLaunches(self._launches))
-            self._state("compile", self._trace_id, f"launches/{zlib.crc32(data):x}", data)
+            data = payloads.encode(payloads.FirstLaunches(self._launches))
+            self._add_fact("compile", self.trace_id, f"launches/{zlib.crc32(data):x}", data)
         if self._tuning.root or self._tuning.configs:
             data = msgspec.json.encode(self._tuning)
-            for subject in (self._process.job or "", fact_payloads.tuning(self._trace_id)):
-                self._state("autotune", subject, f"{self._trace_id}/{zlib.crc32(data):x}", data)
+            for subject in (self._process.job or "", payloads.tuning(self.trace_id)):
+                self._add_fact("autotune", subject, f"{self.trace_id}/{zlib.crc32(data):x}", data)
         if self._process.imported_with:
             # If the job's own record of this compile arrives later, its facts must win over the bundle's.
             for fact in self._facts:
                 fact.version //= 2
         return self._facts
 
-    def _state(self, kind: FactKind, subject: str, slot: str, data: bytes, rank: int = 0) -> None:
-        # The checksum settles which of two different statements of equal rank holds, whichever came first.
-        self._facts.append(Fact(kind, subject, slot, rank << 32 | zlib.crc32(data), self._trace_id, data))
+    def _add_fact(self, kind: FactKind, subject: str, slot: str, data: bytes, rank: int = 0) -> None:
+        """Add a fact. Within a slot, the one with the highest `rank` wins."""
+        # The checksum settles which of two different facts of equal rank holds, whichever came first.
+        self._facts.append(Fact(kind, subject, slot, rank << 32 | zlib.crc32(data), self.trace_id, data))
 
-    def _compile(self, span: Span, known: Attributes) -> None:
+    def _read_compile(self, span: Span, known: Attributes) -> None:
         kind, process = known[common.KIND], self._process
         running, interpreted = kind == common.KIND_PROGRESS, kind == common.KIND_INTERPRETED
         status: Any = known.get(names.STATUS)
@@ -109,7 +93,7 @@ class ChunkFacts:
         if status not in ("ok", "failed", "crashed"):
             status = "failed" if wire.has_failed(span) else "ok"
         recipe, autotune = known.text(names.RECIPE_ID), known.text(names.AUTOTUNE_ID)
-        head = fact_payloads.Head(
+        head = payloads.Head(
             kernel=known.text(common.KERNEL_NAME) or span.name.removeprefix("compile "),
             hash=known.text(names.HASH),
             status="running" if running else status,
@@ -137,35 +121,35 @@ class ChunkFacts:
             heard_us=0 if lost else self._heard_us if running else None,
             imported=process.imported_with is not None,
         )
-        data, compile_id = fact_payloads.encode(head), self._trace_id
+        data, compile_id = payloads.encode(head), self.trace_id
         if running:
-            version = _ENDED - 1 if lost else min(int(head.duration_ms * 1000), _ENDED - 2)
+            version = _ENDED_VERSION - 1 if lost else min(int(head.duration_ms * 1000), _ENDED_VERSION - 2)
         else:
-            version = _ENDED + zlib.crc32(data)
+            version = _ENDED_VERSION + zlib.crc32(data)
         inputs = encoded_inputs(span.attributes[:], known, process.build)
         self._facts.append(Fact("compile", compile_id, "", version, compile_id, data))
         self._facts.append(Fact("inputs", compile_id, "", version, compile_id, inputs))
         self._facts += [Fact("user", subject, compile_id, 0, compile_id, b"") for subject in awaited_by(head)]
-        self._origin(span, known)
+        self._read_origin(span, known)
 
-    def _load(self, span: Span, known: Attributes) -> None:
+    def _read_load(self, span: Span, known: Attributes) -> None:
         failed = wire.has_failed(span) or known.text(names.ERROR_TYPE) is not None
-        loaded = fact_payloads.Loaded(failed, known.count(names.REGISTERS), known.count(names.SHARED_BYTES))
-        self._state("compile", self._trace_id, "load", fact_payloads.encode(loaded), rank=failed)
+        loaded = payloads.Loaded(failed, known.count(names.REGISTERS), known.count(names.SHARED_BYTES))
+        self._add_fact("compile", self.trace_id, "load", payloads.encode(loaded), rank=failed)
 
-    def _origin(self, span: Span, known: Attributes) -> None:
+    def _read_origin(self, span: Span, known: Attributes) -> None:
         lines, kernel_hash = known.json(names.MODEL_LINES, list[CodeLine]), known.text(names.HASH)
         if lines and kernel_hash:
             newest = span.start_time_unix_nano // 1_000_000
             subject = self._process.imported_with or kernel_hash
-            self._facts.append(Fact("origin", subject, "", newest, self._trace_id, msgspec.json.encode(lines)))
+            self._facts.append(Fact("origin", subject, "", newest, self.trace_id, msgspec.json.encode(lines)))
 
-    def _replay(self, span: Span, known: Attributes) -> None:
+    def _read_replay(self, span: Span, known: Attributes) -> None:
         text, recipe = known.text(names.REPLAY_RESULT), known.text(names.RECIPE_ID)
         result = from_json(text, ReplayResult)
         if text is None or result is None or not _is_plausible(result) or not (recipe is None or is_id(recipe, 64)):
             return
-        replayed = fact_payloads.Replayed(
+        replayed = payloads.Replayed(
             result.outcome,
             result.code_fingerprint,
             result.error.stage if result.error else None,
@@ -175,31 +159,31 @@ class ChunkFacts:
         )
         data = text.encode()
         version = _OUTCOME_RANK[result.outcome] << 32 | zlib.crc32(data)
-        subject = recipe or self._trace_id
-        self._facts.append(Fact("result", subject, "", version, self._trace_id, data))
+        subject = recipe or self.trace_id
+        self._facts.append(Fact("result", subject, "", version, self.trace_id, data))
         kind: FactKind = "outcome" if recipe else "compile"
-        self._facts.append(Fact(kind, subject, "replay", version, self._trace_id, fact_payloads.encode(replayed)))
+        self._facts.append(Fact(kind, subject, "replay", version, self.trace_id, payloads.encode(replayed)))
         self.references.update(digest for digest in [result.pack, *result.extras.values()] if is_id(digest, 64))
         self.passes.update(step.name for step in result.passes)
 
-    def _launch(self, span: Span, known: Attributes) -> None:
+    def _read_launch(self, span: Span, known: Attributes) -> None:
         benchmark, time_ns = bool(known.flag(launch_names.BENCHMARK)), known.count(launch_names.GPU_TIME_NS)
-        self._launches.append(fact_payloads.FirstLaunch(span.span_id, benchmark, time_ns, reading_of(known)))
+        self._launches.append(payloads.FirstLaunch(span.span_id, benchmark, time_ns, reading_of(known)))
 
-    def _launch_summary(self, span: Span, known: Attributes) -> None:
+    def _read_launch_summary(self, span: Span, known: Attributes) -> None:
         compile_id = known.text(common.COMPILE_ID)
         if not is_id(compile_id, 32):
             return
-        totals = fact_payloads.Totals(
+        totals = payloads.Totals(
             known.count(launch_names.TOTAL) or 0,
             known.count(launch_names.BENCHMARK_TOTAL) or 0,
             bool(known.flag(launch_names.FINAL)),
             {reading: pairs for reading in READINGS if (pairs := _histogram(known, reading))},
-            self._trace_id,
+            self.trace_id,
         )
         version = (known.count(launch_names.SEQUENCE) or 0) * 2 + totals.final
         slot = f"totals/{self._process.id}"
-        self._facts.append(Fact("compile", compile_id, slot, version, compile_id, fact_payloads.encode(totals)))
+        self._facts.append(Fact("compile", compile_id, slot, version, compile_id, payloads.encode(totals)))
         if count := known.count(launch_names.COUNT):
             median_ns, start_us = known.number(launch_names.WINDOW_MEDIAN_NS), span.start_time_unix_nano // 1000
             window = LaunchWindow(
@@ -209,11 +193,11 @@ class ChunkFacts:
                 median_us=None if median_ns is None else median_ns / 1000,
                 reading=reading_of(known),
             )
-            self._state("window", compile_id, self._slot(span), msgspec.json.encode(window))
+            self._add_fact("window", compile_id, self._span_slot(span), msgspec.json.encode(window))
 
-    def _autotune(self, span: Span, known: Attributes) -> None:
+    def _read_autotune(self, span: Span, known: Attributes) -> None:
         self._tuning.root = root = Autotune(
-            id=self._trace_id,
+            id=self.trace_id,
             kernel=known.text(common.KERNEL_NAME) or span.name,
             job=self._process.job,
             rank=self._process.rank,
@@ -222,31 +206,33 @@ class ChunkFacts:
             **known.fields_of(Autotune),
         )
         if root.winner is not None:
-            self._state("outcome", self._trace_id, "", fact_payloads.encode(fact_payloads.Tuned()))
+            self._add_fact("outcome", self.trace_id, "", payloads.encode(payloads.Tuned()))
 
-    def _autotune_config(self, span: Span, known: Attributes) -> None:
+    def _read_autotune_config(self, span: Span, known: Attributes) -> None:
         self._tuning.configs.append(AutotuneConfig(**known.fields_of(AutotuneConfig)))
         if compile_id := known.text(common.COMPILE_ID):
-            self._state("autotune", fact_payloads.tuned_compile(compile_id), self._trace_id, b"")
+            self._add_fact("autotune", payloads.tuned_compile(compile_id), self.trace_id, b"")
 
-    def _event(self, span: Span, known: Attributes) -> None:
+    def _read_event(self, span: Span, known: Attributes) -> None:
         kind, process = _EVENT_TYPES[known[common.KIND]], self._process
         from_span = {"name": span.name, "time_us": span.start_time_unix_nano // 1000}
         from_resource = {"job": process.job, "rank": process.rank, "process": process.id}
         event = msgspec.convert(from_span | from_resource | known.fields_of(kind), kind)
-        self._state(kind.STORED_AS, process.job or "", self._slot(span), msgspec.json.encode(event))
+        self._add_fact(kind.STORED_AS, process.job or "", self._span_slot(span), msgspec.json.encode(event))
 
-    def _slot(self, span: Span) -> str:
-        return f"{self._trace_id}{span.span_id.hex()}"
+    def _span_slot(self, span: Span) -> str:
+        return f"{self.trace_id}{span.span_id.hex()}"
 
 
 def _is_plausible(result: ReplayResult) -> bool:
+    """Return whether a replay result's numbers are small enough to be stored and summed."""
     figures = list(result.figures().values())
     figures += [figure for step in result.passes for figure in (int(step.duration_ms), step.size)]
     return all(abs(figure) <= MAX_COUNT for figure in figures)
 
 
 def _histogram(known: Attributes, reading: Reading) -> list[int]:
+    """Return a summary's histogram as a flat list of (bucket, count) pairs, or an empty list if it is malformed."""
     key = launch_names.HISTOGRAM_PREFIX + reading
     pairs = known.array(key, int) if key in known else []
     whole = pairs and len(pairs) % 2 == 0 and min(pairs) >= 0
@@ -254,20 +240,20 @@ def _histogram(known: Attributes, reading: Reading) -> list[int]:
 
 
 _READERS: dict[str, Callable[[ChunkFacts, Span, Attributes], None]] = {
-    common.KIND_COMPILE: ChunkFacts._compile,
-    common.KIND_PROGRESS: ChunkFacts._compile,
-    common.KIND_INTERPRETED: ChunkFacts._compile,
-    common.KIND_LOAD: ChunkFacts._load,
-    common.KIND_ORIGIN: ChunkFacts._origin,
-    common.KIND_REPLAY: ChunkFacts._replay,
-    common.KIND_LAUNCH: ChunkFacts._launch,
-    common.KIND_LAUNCH_SUMMARY: ChunkFacts._launch_summary,
-    common.KIND_AUTOTUNE: ChunkFacts._autotune,
-    common.KIND_AUTOTUNE_CONFIG: ChunkFacts._autotune_config,
-    **dict.fromkeys(_EVENT_TYPES, ChunkFacts._event),
+    common.KIND_COMPILE: ChunkFacts._read_compile,
+    common.KIND_PROGRESS: ChunkFacts._read_compile,
+    common.KIND_INTERPRETED: ChunkFacts._read_compile,
+    common.KIND_LOAD: ChunkFacts._read_load,
+    common.KIND_ORIGIN: ChunkFacts._read_origin,
+    common.KIND_REPLAY: ChunkFacts._read_replay,
+    common.KIND_LAUNCH: ChunkFacts._read_launch,
+    common.KIND_LAUNCH_SUMMARY: ChunkFacts._read_launch_summary,
+    common.KIND_AUTOTUNE: ChunkFacts._read_autotune,
+    common.KIND_AUTOTUNE_CONFIG: ChunkFacts._read_autotune_config,
+    **dict.fromkeys(_EVENT_TYPES, ChunkFacts._read_event),
 }
 
-# Finds, in a serialized span, a kind that states facts. Most spans have none, and their attributes are never decoded.
-may_state_facts = re.compile(
+# Finds, in a serialized span, a kind that has facts. Most spans have none, and their attributes are never decoded.
+may_have_facts = re.compile(
     re.escape(common.KIND.encode()) + rb"\x12.\n.(?:" + "|".join(_READERS).encode() + rb")", re.DOTALL
 ).search

@@ -1,9 +1,10 @@
-"""Takes large IR out of spans: one 5 MB tag makes Jaeger fail on the whole trace."""
+"""Move large IR out of span attributes into attachments: one 5 MB tag makes Jaeger fail on the whole trace."""
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from triton_trace_collector.base import limits
+from triton_trace_collector.base.otlp_limits import spans_of
 from triton_trace_proto import attachments
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.v1.attachments_pb2 import Attachment
@@ -13,13 +14,13 @@ TEXT_DIGEST = "triton.ir.text.digest"
 
 
 def may_be_in(span: bytes) -> bool:
+    """Return whether an encoded span may hold large inline IR, without parsing it."""
     return len(span) > limits.INLINE_IR_BYTES and _KEY in span
 
 
 def extract(request: ExportTraceServiceRequest) -> list[Attachment]:
     """Replaces each long `triton.ir.text` by a digest, and returns the attachments that hold the texts."""
-    spans = (span for group in request.resource_spans for scope in group.scope_spans for span in scope.spans)
-    return [attachment for span in spans if (attachment := _extract_from(span))]
+    return [attachment for span in spans_of(request.resource_spans) if (attachment := _extract_from(span))]
 
 
 def _extract_from(span: Span) -> Attachment | None:

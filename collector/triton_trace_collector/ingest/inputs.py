@@ -7,7 +7,7 @@ import msgspec
 
 from triton_trace_collector.base.attributes import Attributes, from_json, keys_of
 from triton_trace_collector.model.compiles import Inputs
-from triton_trace_collector.store import wire
+from triton_trace_collector.store.otlp import wire
 from triton_trace_proto.names import compiles as names
 
 # Every rank sends the same values for these keys, so they are decoded once and cached.

@@ -6,10 +6,10 @@ from triton_trace_collector.store.records import Batch, Change
 
 
 class Observer:
-    """Subclasses override what they need. Calls come from many threads."""
+    """Receives the collector's events, from many threads. Subclasses override the methods that they need."""
 
     def spans_stored(self, request: ExportTraceServiceRequest, batch: Batch, changes: list[Change]) -> None:
-        """Runs before the sender is answered: raising UnavailableError makes it send again.
+        """Called after spans are stored and before the sender is answered. UnavailableError makes it send again.
 
         `request` holds the accepted spans, with large inline IR already turned into attachments.
         """
@@ -19,6 +19,6 @@ class Observer:
     def attachments_put(self, stored: int, stored_bytes: int, refused: int) -> None: ...
 
     def request_answered(self, protocol: str, route: str, status: str, seconds: float) -> None:
-        """`protocol` is http or grpc. `route` is a route's pattern or a gRPC method, so it has few values."""
+        """Called after each reply. `protocol` is http or grpc, and `route` a route's pattern or a gRPC method."""
 
     def close(self) -> None: ...

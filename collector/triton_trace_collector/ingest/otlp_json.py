@@ -41,6 +41,7 @@ def parse(body: bytes) -> ExportTraceServiceRequest:
 
 
 def _children(parent: dict[str, Any], *keys: str) -> Iterator[dict[str, Any]]:
+    """Yield the objects in the arrays under any of these keys."""
     for key in keys:
         children = parent.get(key)
         if children is None:

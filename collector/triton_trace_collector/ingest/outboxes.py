@@ -1,4 +1,4 @@
-"""Takes outbox messages into a store."""
+"""Store the messages that wait in a sidecar's outbox."""
 
 import contextlib
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ _SPAN_GROWTH, _ATTACHMENT_GROWTH = 30, 3
 
 
 def take_in(collector: Collector, message: Message) -> bool:
-    """Stores a message, or counts what of it is lost. False if it is damaged."""
+    """Store a message, and record as dropped whatever of it is lost. Return False if it is damaged."""
     try:
         if message.kind == "spans":
             collector.export(message.spans(), heard_us=message.written_ns // 1000)
@@ -28,13 +28,13 @@ def take_in(collector: Collector, message: Message) -> bool:
     except NewerOutboxError as error:
         raise TraceError(str(error)) from None
     except OutboxError:
-        collector.export(_dropped(message, "outbox messages", "damaged on disk", 1))
+        collector.export(_dropped_span(message, "outbox messages", "damaged on disk", 1))
         return False
     return True
 
 
 def room_needed(message: Message) -> int:
-    """About how much disk space storing it takes: in the database, and meanwhile in its log."""
+    """Estimate the bytes of disk that storing a message takes, in the database and its write-ahead log."""
     try:
         return message.path.stat().st_size * (_SPAN_GROWTH if message.kind == "spans" else _ATTACHMENT_GROWTH)
     except FileNotFoundError:
@@ -42,7 +42,7 @@ def room_needed(message: Message) -> int:
 
 
 def uses(message: Message) -> set[str]:
-    """The digests of the attachments that it needs."""
+    """Return the digests of the attachments that a message refers to."""
     try:
         if message.kind != "spans":
             return {attachment.base for attachment in message.attachments().attachments}
@@ -50,20 +50,22 @@ def uses(message: Message) -> set[str]:
     except (FileNotFoundError, OutboxError, NewerOutboxError):
         return set()
     batches.remove_invalid(request)
-    return {digest for chunk in batches.to_batch(request, 0, 0, mended=True).chunks for digest in chunk.references}
+    return {digest for chunk in batches.to_batch(request, 0, 0, sanitized=True).chunks for digest in chunk.references}
 
 
 def set_aside(message: Message) -> None:
+    """Rename a damaged message, so that it is not read again."""
     with contextlib.suppress(FileNotFoundError):
         message.path.rename(f"{message.path}.damaged")
 
 
 def _count_refusals(collector: Collector, message: Message, refused: Iterable[Refusal]) -> None:
     if count := len(list(refused)):
-        collector.export(_dropped(message, "attachments", "refused by the store", count))
+        collector.export(_dropped_span(message, "attachments", "refused by the store", count))
 
 
-def _dropped(message: Message, what: str, reason: str, count: int) -> ExportTraceServiceRequest:
+def _dropped_span(message: Message, what: str, reason: str, count: int) -> ExportTraceServiceRequest:
+    """Return a request with one span that reports lost data."""
     request, trace_id = ExportTraceServiceRequest(), ids.derived_trace_id("dropped", message.path.name)
     group = request.resource_spans.add()
     group.resource.attributes.add(key=common.SERVICE_NAME).value.string_value = common.DEFAULT_SERVICE

@@ -12,7 +12,7 @@ Metric = Literal["compile-time", "registers", "spills", "shared-memory", "launch
 
 
 class Measure(msgspec.Struct, kw_only=True):
-    """Times are medians, in ms for compiles and µs for launches. A side that was not measured is None."""
+    """One metric before and after, or None if not measured. Times are medians: ms for compiles, µs for launches."""
 
     before: int | float | None = None
     after: int | float | None = None

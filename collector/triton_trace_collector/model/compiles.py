@@ -16,7 +16,7 @@ PassesState = Literal["verified", "diverged", "unverified", "inline", "pending",
 
 
 class Compile(msgspec.Struct, kw_only=True, gc=False):
-    """Flat, so that a job of 100,000 is cheap to list."""
+    """A compile as one row of a list. It is flat, so that a job of 100,000 compiles is cheap to list."""
 
     id: str
     trace_id: str
@@ -55,6 +55,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
 
 
 def is_alarm(row: Compile) -> bool:
+    """Return whether the compile failed or crashed, unless it was only a config that the autotuner rejected."""
     return row.status in ("failed", "crashed") and not row.rejected
 
 

@@ -9,7 +9,7 @@ from triton_trace_collector.model.launches import LaunchArgument
 
 
 class Outside(msgspec.Struct, kw_only=True):
-    """A lane that was not masked off and pointed outside its tensor."""
+    """An out-of-bounds access: a lane that was not masked off and pointed outside its tensor."""
 
     program: list[int]
     lane: list[int]  # its index in the block
@@ -31,7 +31,7 @@ class Access(CodeLine, kw_only=True):
 
 
 class ValueFinding(CodeLine, kw_only=True):
-    """`value`, `operation`, `dtype` and `program` are those of its first time; `lanes` counts them all."""
+    """A line that had NaN, infinite or wrongly computed values. All fields but `lanes` describe the first time."""
 
     # made: from finite operands. from_infinity: a NaN from infinite ones. loaded, stored: in memory.
     # bit_patterns: the interpreter computed on the integers that hold the values.

@@ -12,7 +12,7 @@ IMPORT_SEPARATOR = "@"
 EventKind = NewType("EventKind", str)
 
 
-class Job(msgspec.Struct, kw_only=True):
+class Job(msgspec.Struct):
     """A job's name, with totals over its compiles."""
 
     name: str

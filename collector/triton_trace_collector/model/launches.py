@@ -41,7 +41,7 @@ class Bucket(msgspec.Struct, kw_only=True):
 
 
 class LaunchTimes(msgspec.Struct, kw_only=True):
-    """From the best kind of reading that exists: exact, held, busy or idle, in that order."""
+    """Statistics of a compile's GPU times, from the most accurate kind of reading that it has."""
 
     reading: Reading
     samples: int

@@ -25,7 +25,7 @@ class OperationLine(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class Pane(msgspec.Struct, kw_only=True):
-    """One text. Entry i of each list is about its line i + 1; a list may end early, and 0 means none."""
+    """One text of the line map. Entry i of each list is about line i + 1; a list may end early, and 0 means none."""
 
     stage: str  # python, ttir, glir, ttgir, llir, ptx, sass or amdgcn
     digest: str  # of the text, an attachment

@@ -8,7 +8,7 @@ from triton_trace_collector.model.compiles import Compile
 def newest_first(
     fetch: Callable[[int | None, int], list[Compile]], until_us: int | None, size: int
 ) -> Iterator[Compile]:
-    """`fetch(until_us, limit)` lists the newest compiles that started by then, oldest first."""
+    """Yield compiles newest first, a page at a time. `fetch(until_us, limit)` lists a page, oldest first."""
     seen: set[str] = set()
     while True:
         page = fetch(until_us, size)

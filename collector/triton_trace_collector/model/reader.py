@@ -1,4 +1,4 @@
-"""What analyses may read. Every store gives the same answers through it."""
+"""The interface through which analyses read a store. Every engine gives the same answers."""
 
 from collections.abc import Collection
 from typing import Any, Protocol, TypeVar
@@ -28,46 +28,49 @@ class CompileFilter(msgspec.Struct, kw_only=True, frozen=True):
     limit: int | None = None  # keeps the newest
 
 
+EQUALITY_FILTERS = ("job", "rank", "status", "cache", "target", "passes_state")  # `hash` is indexed apart
+
+
 def is_glob(kernel: str) -> bool:
     return not set("*?[").isdisjoint(kernel)
 
 
 class Reader(Protocol):
     def compiles(self, where: CompileFilter) -> list[Compile]:
-        """Oldest first."""
+        """Return the matching compiles, oldest first."""
 
     def resolve(self, reference: str) -> str:
-        """The compile that an id, a unique prefix or a kernel's name means. Raises TraceError if none or several."""
+        """Return the id that an id, a unique prefix or a kernel's name means. Raises TraceError if none or several."""
 
     def detail(self, compile_id: str) -> CompileDetail:
-        """Everything but `reasons`, which is an analysis. Raises NotFoundError."""
+        """Return a compile in full, except for `reasons`, which an analysis adds. Raises NotFoundError."""
 
     def inputs(self, compile_ids: Collection[str]) -> dict[str, Inputs]:
-        """Compiles with equal inputs may share one object."""
+        """Return each compile's inputs, by id. Compiles with equal inputs may share one object."""
 
     def replays(self, recipe_ids: Collection[str]) -> dict[str, ReplayResult]:
-        """The best result of each recipe that has one."""
+        """Return the best replay result of each recipe that has one."""
 
     def replay_of(self, compile_id: str) -> ReplayResult | None:
-        """The result whose passes this compile shows: its own inline passes, else its recipe's."""
+        """Return the result whose passes this compile shows: its own inline passes, else its recipe's."""
 
     def attributes(self, compile_id: str) -> dict[str, Any]:
-        """Every attribute of the compile's own span, or of an interpreted launch's. Raises NotFoundError."""
+        """Return all attributes of the compile's own span, or of an interpreted launch's. Raises NotFoundError."""
 
     def spans(self, compile_id: str) -> TracesData:
-        """Every stored span that is about the compile, in whichever trace: what another store needs to show it."""
+        """Return every stored span about the compile, from any trace: all that another store needs to show it."""
 
     def compile_with(self, digest: str) -> str | None:
-        """A compile that has this attachment as a stage, a pass or its source; the newest that is quick to find."""
+        """Return the id of a recent compile that has this attachment as a stage, a pass or its source."""
 
     def pending_recipes(self, limit: int, triton_build: str | None = None) -> list[PendingRecipe]:
-        """Recipes with no result and no live lease, most urgent first."""
+        """Return the recipes that have no result and no live lease, most urgent first."""
 
     def attachment(self, digest: str) -> bytes:
-        """Decoded content, of a pack's member too. Raises NotFoundError."""
+        """Return an attachment's decoded content. It may be a member of a pack. Raises NotFoundError."""
 
     def jobs(self) -> list[Job]:
-        """Oldest first."""
+        """Return all jobs, oldest first."""
 
     def events(self, kind: type[E], job: str | None) -> list[E]:
         """Return the events of one type in a job, or in all jobs, in any order."""

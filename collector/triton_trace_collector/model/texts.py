@@ -8,7 +8,7 @@ Language = Literal["mlir", "llvm", "ptx", "amdgcn"]
 
 
 class Version(msgspec.Struct, kw_only=True):
-    """One text of a compile."""
+    """Identifies one IR text of a compile: a stage's output, or the IR after a pass."""
 
     compile_id: str
     stage: str
@@ -19,7 +19,7 @@ class Version(msgspec.Struct, kw_only=True):
 
 
 class Change(msgspec.Struct, gc=False):
-    """Lines `start` up to, not including, `end` of each original text. An empty range lies before line `start`."""
+    """A changed range of lines, from `start` up to but not including `end`. An empty range lies before `start`."""
 
     before_start: int
     before_end: int
@@ -34,7 +34,7 @@ class Hunk(msgspec.Struct):
 
 
 class Diff(msgspec.Struct, kw_only=True):
-    """Between changes, lines pair off in order, once the `ignored` ones are left out."""
+    """The differences between two IR texts. Between changes, the lines that are not ignored pair off in order."""
 
     before: Version
     after: Version
@@ -65,7 +65,7 @@ class Parting(msgspec.Struct, kw_only=True):
 
 
 class Match(msgspec.Struct, kw_only=True):
-    """The lines of one text that hold what was searched for: a stage's output, or that of the pass that brought it."""
+    """The lines that match a search in one IR text: a stage's output, or that of the pass which introduced them."""
 
     id: str  # the first compile with this text
     kernel: str
@@ -86,7 +86,7 @@ class Search(msgspec.Struct, kw_only=True):
 
 
 class Turn(msgspec.Struct, kw_only=True):
-    """A step of a compile that changed how many lines hold a text."""
+    """A stage or pass that changed how many lines of the IR contain the searched text."""
 
     stage: str
     pass_index: int | None = None  # None outside the passes: the front end, or a translation such as LLVM's to PTX

@@ -1,1 +1,1 @@
-"""Where traces and attachments rest: an index and a blob store, each behind an interface."""
+"""Storage for traces and attachments: an index and a blob store, each behind an interface."""

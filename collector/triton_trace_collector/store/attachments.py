@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError
 from triton_trace_collector.base import clock, limits
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError, UnavailableError
 from triton_trace_collector.store.interfaces import Store
+from triton_trace_collector.store.otlp.spans import is_id
 from triton_trace_collector.store.records import AttachmentRow
-from triton_trace_collector.store.spans import is_id
 from triton_trace_proto import attachments
 from triton_trace_proto.attachments import AttachmentError
 from triton_trace_proto.attachments.pack import Pack, PackError
@@ -21,7 +21,7 @@ from triton_trace_proto.v1.attachments_pb2 import ENCODING_DELTA, ENCODING_PACK,
 # A blob's key holds the period in which it was put. A blob is deleted only well after its period, so a sender that
 # puts the attachment again meanwhile writes another key, and no lock is needed between collectors.
 BLOB_PERIOD_US = 600_000_000
-PATIENCE_US = 3 * BLOB_PERIOD_US  # retention spares a blob that has no row yet for twice as long
+UPLOAD_TIMEOUT_US = 3 * BLOB_PERIOD_US  # retention spares a blob that has no row yet for twice as long
 _CACHED_PACKS = 4
 
 
@@ -49,13 +49,14 @@ class Attachments:
         self._pack = functools.lru_cache(_CACHED_PACKS)(lambda digest: Pack(self.read(digest)))
 
     def missing(self, digests: Collection[str]) -> list[str]:
-        """Those that are there count as used from now, since the asker will not send them."""
-        held = self._hold(digests)
+        """Return the digests that are not stored. The others count as used now, since the sender will not send them."""
+        held = self._find_and_touch(digests)
         return [digest for digest in dict.fromkeys(digests) if digest not in held]
 
     def put(self, sent: Sequence[Attachment]) -> PutResult:
+        """Check attachments against their digests, and store the new ones. Invalid ones are refused one by one."""
         now_us, result, decoded = clock.now_us(), PutResult(), 0
-        held = self._hold([digest for attachment in sent for digest in (attachment.digest, attachment.base)])
+        held = self._find_and_touch([digest for attachment in sent for digest in (attachment.digest, attachment.base)])
         accepted: dict[str, Attachment] = {}
         rows: list[AttachmentRow] = []
         blobs: dict[str, bytes] = {}
@@ -82,15 +83,15 @@ class Attachments:
             rows += [AttachmentRow(member, "", digest, 0, now_us) for member in members]
         if blobs:
             self._store.blobs.put(blobs)
-        if clock.now_us() - now_us > PATIENCE_US:
+        if clock.now_us() - now_us > UPLOAD_TIMEOUT_US:
             raise TooLateError
         if rows:
-            self._store.index.add_attachments(rows)
+            self._store.index.attachments.add(rows)
         result.stored, result.stored_bytes = len(blobs), sum(map(len, blobs.values()))
         return result
 
     def read(self, digest: str) -> bytes:
-        """The content, checked against its digest."""
+        """Return an attachment's content, checked against its digest."""
         row = self.row(digest)
         if row is None:
             raise NotFoundError(
@@ -109,22 +110,23 @@ class Attachments:
             raise DamagedError(f"the stored attachment {digest[:12]} is damaged: {error}") from None
 
     def row(self, digest: str) -> AttachmentRow | None:
-        return self._store.index.attachments([digest]).get(digest) if is_id(digest, 64) else None
+        return self._store.index.attachments.find([digest]).get(digest) if is_id(digest, 64) else None
 
-    def _hold(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
+    def _find_and_touch(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
+        """Return the rows of the stored attachments, and mark them as used so that retention keeps them."""
         index, now_us = self._store.index, clock.now_us()
-        rows = index.attachments({digest for digest in digests if is_id(digest, 64)})
+        rows = index.attachments.find({digest for digest in digests if is_id(digest, 64)})
         stale = [digest for digest, row in rows.items() if row.touched_us < now_us - BLOB_PERIOD_US]
         if stale:
-            index.touch_attachments(stale, now_us)
-            for digest in set(stale) - set(index.attachments(stale)):  # pruned between the two
+            index.attachments.touch(stale, now_us)
+            for digest in set(stale) - set(index.attachments.find(stale)):  # pruned between the two
                 del rows[digest]
         return rows
 
     def _check(
         self, attachment: Attachment, held: dict[str, AttachmentRow], accepted: dict[str, Attachment]
     ) -> tuple[Attachment, int, Collection[str]]:
-        """The attachment as it is to be stored, its decoded size, and its members."""
+        """Verify an attachment. Return it as it is to be stored, its decoded size, and its members if it is a pack."""
         if not is_id(attachment.digest, 64):
             raise AttachmentError("its digest is not a SHA-256 in lower-case hex")
         base, on_delta = None, False
@@ -146,7 +148,7 @@ class Attachments:
 
 
 def put_before(key: str, time_us: int) -> bool:
-    """Whether this is the key of a blob of ours whose period was over by then."""
+    """Return whether this is the key of an attachment's blob that was written before that time."""
     digest, _, rest = key.partition("-")
     period = rest.rpartition("-")[2]
     return is_id(digest, 64) and period.isdecimal() and (int(period) + 1) * BLOB_PERIOD_US <= time_us

@@ -1,12 +1,13 @@
-"""What an engine implements. Every method is thread-safe, and raises UnavailableError when the engine fails.
+"""What a storage engine implements. Every method is thread-safe, and raises UnavailableError when the engine fails.
 
 A write returns only once it is durable. After one that raised, any part of it may be there: the sender repeats it.
 """
 
-from collections.abc import Collection, Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.model.reader import CompileFilter
@@ -21,60 +22,74 @@ from triton_trace_collector.store.records import (
     Usage,
 )
 
+T = TypeVar("T")
+
+
+class CompileTable(Protocol):
+    """The part of an index that has one row for each compile."""
+
+    def matching(self, where: CompileFilter) -> list[Compile]:
+        """Return the rows as they were stored, so never `lost`, by `(start_us, id)`. Both time bounds are inclusive.
+
+        `kernel` matches an equal name, or as a case-sensitive glob with `*`, `?` and `[...]`.
+        """
+
+    def by_id(self, compile_ids: Collection[str]) -> dict[str, Compile]: ...
+
+    def by_prefix(self, prefix: str, limit: int) -> list[Compile]:
+        """Return the rows whose id starts with these hex digits."""
+
+    def jobs(self) -> list[Job]:
+        """Return each job's totals, by `(start_us, name)`.
+
+        `ranks` counts distinct ranks, and is at least 1. `failed` leaves out rejected compiles. `running` is left at 0.
+        """
+
+
+class AttachmentTable(Protocol):
+    """The part of an index that says where each attachment is stored."""
+
+    def find(self, digests: Collection[str]) -> dict[str, AttachmentRow]: ...
+
+    def known(self, digests: Collection[str]) -> set[str]:
+        """Return the digests whose blobs must stay: they have a row, or a `touch` under way may bring it back."""
+
+    def add(self, rows: Collection[AttachmentRow]) -> None:
+        """Store the rows. A member of several packs must stay readable while any of those packs is kept."""
+
+    def touch(self, digests: Collection[str], now_us: int) -> None:
+        """Set `touched_us` of the stored ones to at least `now_us`, so that retention keeps them."""
+
 
 class Index(Protocol):
+    """The database of a store. It holds everything but the content of attachments."""
+
+    compiles: CompileTable
+    attachments: AttachmentTable
+
     def write(self, batch: Batch) -> list[Change]:
-        """Stores the batch, then the rows of `fold.refold(batch.facts, self.facts)`. Returns the rows that changed.
+        """Store the batch, then the rows of `fold.refold(batch.facts, self.facts)`. Return the rows that changed.
 
         Facts must be readable before the fold runs: of two concurrent writers, the later then sees the facts of both.
         """
 
     def facts(self, kind: FactKind, subjects: Collection[str] | None) -> list[Fact]:
-        """The holding fact of each slot of these subjects, or of all, in any order. There may be 100,000 subjects."""
+        """Return the highest version in each slot of these subjects (up to 100,000), or of all, in any order."""
 
     def chunks(self, trace_ids: Collection[str]) -> list[tuple[str, bytes, bytes]]:
-        """The trace id, envelope and data of each chunk of these traces, in any order. Repeats do no harm."""
+        """Return the trace id, envelope and data of each chunk of these traces, in any order. Repeats do no harm."""
 
     def find_traces(self, query: ChunkQuery) -> Generator[str, None, None]:
-        """The trace of each matching chunk, by falling `last_start_us`. The caller stops early; repeats do no harm."""
+        """Yield the trace id of each matching chunk, latest `last_start_us` first. Repeats do no harm."""
 
     def operations(self) -> list[tuple[str, str, int]]:
-        """Every distinct member of the batches' `operations`."""
-
-    def compiles(self, where: CompileFilter) -> list[Compile]:
-        """Rows as they were folded, so never `lost`, by `(start_us, id)`. Both time bounds are inclusive.
-
-        `kernel` matches an equal name, or as a case-sensitive glob with `*`, `?` and `[...]`.
-        """
-
-    def compiles_by_id(self, compile_ids: Collection[str]) -> list[Compile]:
-        """The rows with these whole ids, in any order."""
-
-    def compiles_by_prefix(self, prefix: str, limit: int) -> list[Compile]:
-        """Rows whose id starts with these hex digits."""
-
-    def jobs(self) -> list[Job]:
-        """Sums over the rows that have a job, by `(start_us, name)`.
-
-        `ranks` counts distinct ranks, and is at least 1. `failed` leaves out rejected compiles. `running` is left at 0.
-        """
+        """Return each distinct (service, span name, span kind) that was written."""
 
     def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
-        """One row for each recipe of `pending` rows that has no live lease: its most urgent. Lowest urgency first."""
+        """Return the most urgent row of each recipe that waits for replay and has no live lease, most urgent first."""
 
     def claim(self, recipe_ids: list[str], worker: str, now_us: int, until_us: int) -> str | None:
-        """Leases the first of these that has no live lease of another worker. Two workers never get the same one."""
-
-    def attachments(self, digests: Collection[str]) -> dict[str, AttachmentRow]: ...
-
-    def known_attachments(self, digests: Collection[str]) -> set[str]:
-        """Those that are there, or that a touch under way may bring back. Their blobs must stay."""
-
-    def add_attachments(self, rows: Collection[AttachmentRow]) -> None:
-        """A digest that is a member of several packs must stay readable while any of them is kept."""
-
-    def touch_attachments(self, digests: Collection[str], now_us: int) -> None:
-        """Raises `touched_us` of those that are there."""
+        """Lease the first recipe that has no live lease of another worker. Two workers never get the same one."""
 
     def remove_traces(self, before_us: int) -> Removed:
         """Removes each trace with no chunk or fact received since then: its chunks, its facts and its row.
@@ -90,26 +105,26 @@ class Index(Protocol):
         """
 
     def removable(self, before_us: int, unused_before_us: int) -> Usage:
-        """What `remove_traces(before_us)` and then `remove_attachments(unused_before_us)` would remove.
+        """Count what `remove_traces(before_us)` and then `remove_attachments(unused_before_us)` would remove.
 
         It writes nothing. `index_bytes` is left at 0.
         """
 
     def received_cutoff(self, fraction: float) -> int:
-        """A time before which about this fraction of the traces, and at least one, was last received."""
+        """Return a time before which about this fraction of the traces, and at least one, was last received."""
 
     def usage(self) -> Usage: ...
 
     def setting(self, name: str) -> bytes | None: ...
 
     def set_setting(self, name: str, value: bytes) -> None:
-        """The last write holds. Retention never removes a setting."""
+        """Store a named value. The last write wins, and retention never removes it."""
 
     def close(self) -> None: ...
 
 
 class Blobs(Protocol):
-    """Keys are ASCII letters, digits and `-`. Two puts of one key hold the same attachment, so either may stay."""
+    """A key-value store for attachments. Keys are letters, digits and `-`. Of two puts of one key, either may stay."""
 
     def put(self, blobs: Mapping[str, bytes]) -> None: ...
 
@@ -118,7 +133,7 @@ class Blobs(Protocol):
     def keys(self) -> Iterator[str]: ...
 
     def delete(self, keys: Collection[str]) -> None:
-        """A key that is not there is no error."""
+        """Delete these blobs. A key that is not there is no error."""
 
     def close(self) -> None: ...
 
@@ -131,3 +146,15 @@ class Store:
     def close(self) -> None:
         self.index.close()
         self.blobs.close()
+
+
+def pending_migrations(what: str, found: int, migrations: Sequence[T]) -> list[tuple[int, T]]:
+    """Return the migrations that a store of format `found` still needs, each with the format that it leads to.
+
+    The first migration makes format 1 from nothing, so the current format is their number. A newer store is refused.
+    """
+    if found > len(migrations):
+        raise TraceError(
+            f"{what} has format {found}, and this release reads up to {len(migrations)}: upgrade triton-trace"
+        )
+    return list(enumerate(migrations, start=1))[found:]

@@ -5,10 +5,16 @@ from typing import Literal
 
 import msgspec
 
+from triton_trace_collector.base import limits
+from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import EventKind
 
 FactKind = Literal["compile", "inputs", "outcome", "user", "result", "origin", "window", "autotune"] | EventKind
+
+
+encode_compile = msgspec.msgpack.Encoder().encode
+decode_compile = msgspec.msgpack.Decoder(Compile).decode
 
 
 class Chunk(msgspec.Struct, gc=False):
@@ -27,7 +33,7 @@ class Chunk(msgspec.Struct, gc=False):
 
 
 class Fact(msgspec.Struct, gc=False):
-    """What one span says about a subject. Of those with one `(kind, subject, slot)`, the highest version holds."""
+    """What one span says about a subject, such as a compile. Per `(kind, subject, slot)`, the highest version wins."""
 
     kind: FactKind
     subject: str
@@ -38,6 +44,8 @@ class Fact(msgspec.Struct, gc=False):
 
 
 class Batch(msgspec.Struct):
+    """All that one OTLP request adds to the index."""
+
     received_us: int  # by the receiver's clock: retention counts age from here
     chunks: list[Chunk] = []
     facts: list[Fact] = []
@@ -46,7 +54,7 @@ class Batch(msgspec.Struct):
 
 
 class Row(msgspec.Struct, gc=False):
-    """A compile's row: the fold of its facts. Of two with one id, the higher version has seen more of them."""
+    """A compile's row as folded from its facts. Of two with one id, the higher version has seen more facts."""
 
     compile: Compile
     version: int
@@ -55,12 +63,14 @@ class Row(msgspec.Struct, gc=False):
 
 
 class Change(msgspec.Struct, gc=False):
+    """A compile's row before and after a write. `before` is None for a new compile."""
+
     before: Compile | None
     after: Compile
 
 
 class ChunkQuery(msgspec.Struct, kw_only=True):
-    """A chunk matches when all of these hold."""
+    """The conditions of a search for chunks. A chunk must meet all of them."""
 
     service: str | None = None
     terms: list[str] = []  # each is among its terms
@@ -72,8 +82,13 @@ class ChunkQuery(msgspec.Struct, kw_only=True):
     deadline: float = math.inf  # by time.monotonic(); a scan that is still going then raises TooSlowError
 
 
+class TooSlowError(TraceError):
+    def __init__(self) -> None:
+        super().__init__(f"the search took over {limits.SEARCH_SECONDS} s: narrow its time range, or name an operation")
+
+
 class AttachmentRow(msgspec.Struct, gc=False):
-    """Where the content with a digest is. The first row for a digest may stay, or any later one."""
+    """Where an attachment is stored. Of several rows for one digest, an engine may keep any."""
 
     digest: str
     blob: str  # a key of the blob store, or "" for a member of a pack

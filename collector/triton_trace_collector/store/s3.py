@@ -35,7 +35,7 @@ class Address(NamedTuple):
 
 
 def open_blobs(url: str) -> "S3Blobs":
-    """Credentials come from AWS's usual variables, a web identity or the instance's role; never from the URL."""
+    """Connect to a bucket. Credentials come from AWS's variables, a web identity or the instance's role."""
     for name in _HEADER_VARIABLES:
         if not re.fullmatch(r"[!-~]*", os.environ.get(name, "")):
             raise TraceError(f"{name} has a space, a line break or a character beyond ASCII")
@@ -80,7 +80,7 @@ class S3Blobs:
                 config["virtual_hosted_style_request"] = False
         if region:
             config["region"] = region
-        with self._failures():
+        with self._as_unavailable_errors():
             self._store = S3Store(
                 bucket,
                 prefix=f"{prefix}/{_FOLDER}" if prefix else _FOLDER,
@@ -92,29 +92,29 @@ class S3Blobs:
         self._workers = ThreadPoolExecutor(_PARALLEL_PUTS, thread_name_prefix="s3")
 
     def check(self) -> None:
-        """Fails now on a wrong bucket, endpoint or key. A missing bucket would otherwise read as missing blobs."""
-        with self._failures():
+        """Raise now if the bucket, endpoint or key is wrong. A missing bucket would otherwise read as missing blobs."""
+        with self._as_unavailable_errors():
             next(iter(obstore.list(self._store, chunk_size=1)), None)
 
     def put(self, blobs: Mapping[str, bytes]) -> None:
-        with self._failures():
+        with self._as_unavailable_errors():
             list(self._workers.map(lambda key: obstore.put(self._store, key, blobs[key], use_multipart=False), blobs))
 
     def get(self, key: str) -> bytes | None:
-        with self._failures():
+        with self._as_unavailable_errors():
             try:
                 return bytes(obstore.get(self._store, key).bytes())
             except (FileNotFoundError, NotFoundError):
                 return None
 
     def keys(self) -> Iterator[str]:
-        with self._failures():
+        with self._as_unavailable_errors():
             for page in obstore.list(self._store, chunk_size=1000):
                 yield from (entry["path"] for entry in page)
 
     def delete(self, keys: Collection[str]) -> None:
         ordered = list(keys)
-        with self._failures():
+        with self._as_unavailable_errors():
             for start in range(0, len(ordered), _DELETE_BATCH):
                 obstore.delete(self._store, ordered[start : start + _DELETE_BATCH])
 
@@ -122,11 +122,11 @@ class S3Blobs:
         self._workers.shutdown()
 
     @contextlib.contextmanager
-    def _failures(self) -> Iterator[None]:
+    def _as_unavailable_errors(self) -> Iterator[None]:
         try:
             yield
         except (BaseError, OSError) as error:
-            said = " ".join(str(error).partition("\n\nDebug source")[0].split())
-            answer = re.search(r"<Code>([^<]*)</Code>(?:.*?<Message>([^<]*)</Message>)?", said)
-            cause = (": ".join(filter(None, answer.groups())) if answer else said.rpartition(" - ")[2])[:300]
+            text = " ".join(str(error).partition("\n\nDebug source")[0].split())
+            answer = re.search(r"<Code>([^<]*)</Code>(?:.*?<Message>([^<]*)</Message>)?", text)
+            cause = (": ".join(filter(None, answer.groups())) if answer else text.rpartition(" - ")[2])[:300]
             raise UnavailableError(f"cannot use {self._name}: {cause}") from None

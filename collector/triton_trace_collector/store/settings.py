@@ -35,6 +35,8 @@ class Deleted(msgspec.Struct, kw_only=True):
 
 @dataclass(frozen=True)
 class Setting(Generic[T]):
+    """A typed value that is stored in the index under a name."""
+
     name: str
     type: type[T]
 

@@ -10,9 +10,10 @@ from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import compiles
 from triton_trace_collector.model.compiles import CodeLine, CompileDetail, Error
-from triton_trace_proto.portable import BINARY_STAGES
+from triton_trace_proto.backends import BINARY_STAGES
 
 _USUAL_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
+_FIGURES_WITH_OWN_LINE = ("registers", "spill_store_bytes", "spill_load_bytes", "shared_bytes")
 _SHOWN_LINES = 30
 _SHOWN_WIDTH = 1000
 
@@ -95,11 +96,17 @@ def resources(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
         ("registers", used.registers),
         ("spills", spills),
         ("shared memory", None if used.shared_bytes is None else f"{used.shared_bytes:,} bytes"),
+        *(_figure(name, value) for name, value in used.figures().items() if name not in _FIGURES_WITH_OWN_LINE),
         *(("warning", output.styled(_limited(warning, full), "yellow")) for warning in used.warnings),
     ]
     if any(value is not None for _, value in pairs):
         yield output.heading("Resources")
         yield output.indented(output.fields(pairs))
+
+
+def _figure(name: str, value: int) -> tuple[str, str]:
+    """Return a label and a text for a figure, such as `("stack", "96 bytes")` for `stack_bytes`."""
+    return name.removesuffix("_bytes").replace("_", " "), f"{value:,}{' bytes' if name.endswith('_bytes') else ''}"
 
 
 def torch_origin(detail: CompileDetail) -> Iterator[RenderableType]:

@@ -1,7 +1,7 @@
 """The services and operations that Jaeger's and Grafana's search forms offer."""
 
-from triton_trace_collector.store.search import SPAN_KINDS
-from triton_trace_collector.store.view import TraceView
+from triton_trace_collector.store.reading.search import SPAN_KINDS
+from triton_trace_collector.store.reading.trace_view import TraceView
 from triton_trace_proto.names import common
 
 # Jaeger tells a missing trace from a failure by these very words.

@@ -7,7 +7,7 @@ from starlette.datastructures import QueryParams
 
 from triton_trace_collector.base import clock
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.store.search import TraceSearch
+from triton_trace_collector.store.reading.search import TraceSearch
 
 DEFAULT_LIMIT = 100
 _LOOKBACK_US = 48 * 3600 * 10**6  # Jaeger's, for a search with no start

@@ -10,9 +10,9 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from triton_trace_collector.base.attributes import tag_value
-from triton_trace_collector.store import wire
-from triton_trace_collector.store.search import SPAN_KINDS, STATUS_CODES
-from triton_trace_collector.store.spans import service_of
+from triton_trace_collector.store.otlp import wire
+from triton_trace_collector.store.otlp.spans import service_of
+from triton_trace_collector.store.reading.search import SPAN_KINDS, STATUS_CODES
 from triton_trace_proto.names import common
 
 T = TypeVar("T")

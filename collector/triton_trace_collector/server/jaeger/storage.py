@@ -6,7 +6,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from triton_trace_collector.base import otlp_limits
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.server.jaeger.parameters import DEFAULT_LIMIT
-from triton_trace_collector.store.search import TraceSearch
+from triton_trace_collector.store.reading.search import TraceSearch
 from triton_trace_proto.jaeger import storage_v1_pb2 as v1
 from triton_trace_proto.jaeger import storage_v2_pb2 as v2
 

@@ -23,7 +23,7 @@ class Address:
 
 
 def parse_address(url: str) -> Address:
-    """`chdb:///FOLDER[?database=NAME]` runs ClickHouse's engine inside this process, and so serves one collector."""
+    """Parse `--index`. `chdb:///FOLDER[?database=NAME]` runs ClickHouse inside this one process."""
     malformed = TraceError(f"--index must have the form {_FORM}")
     try:
         parts = urlsplit(url)

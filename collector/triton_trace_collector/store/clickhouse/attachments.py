@@ -14,7 +14,7 @@ from collections.abc import Collection
 import msgspec
 
 from triton_trace_collector.base import clock
-from triton_trace_collector.store.attachments import PATIENCE_US, TooLateError
+from triton_trace_collector.store.attachments import UPLOAD_TIMEOUT_US, TooLateError
 from triton_trace_collector.store.clickhouse.batcher import Batcher
 from triton_trace_collector.store.clickhouse.database import Database, among
 from triton_trace_collector.store.clickhouse.schema import ATTACHMENTS, MEMBERS
@@ -34,7 +34,7 @@ class AttachmentRows:
         return found
 
     def known(self, digests: Collection[str]) -> set[str]:
-        """Those with any row, a pin included."""
+        """Return the digests that have any row, a pin included."""
         found = self._with_rows(digests)
         if self._database.address.cluster and (missing := set(digests) - found):
             self._database.catch_up(ATTACHMENTS)
@@ -72,7 +72,7 @@ class AttachmentRows:
             raise TooLateError
 
     def _chosen(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
-        """Leaves out a row whose parent is gone: a removal takes them in several steps, and may be cut short."""
+        """Return the preferred row of each digest, skipping rows whose parent an unfinished removal has deleted."""
         rows, readable = self._with_ancestors(digests), {""}
         while more := {row.digest for row in rows if row.parent in readable} - readable:
             readable |= more
@@ -98,8 +98,8 @@ class AttachmentRows:
         return {digest for some in among("digest", digests) for digest in self._database.column(sql + some)}
 
     def _insert(self, groups: list[Collection[AttachmentRow]]) -> list[bool]:
-        """Whether each group was in time. Its newest row tells when its blobs were put or pinned."""
-        oldest_us = clock.now_us() - PATIENCE_US
+        """Insert the groups that were put or pinned recently enough, and return for each whether it was inserted."""
+        oldest_us = clock.now_us() - UPLOAD_TIMEOUT_US
         in_time = [max(row.touched_us for row in group) >= oldest_us for group in groups]
         rows = [row for group, wanted in zip(groups, in_time, strict=True) if wanted for row in group]
         self._database.insert(ATTACHMENTS, list(map(msgspec.structs.astuple, rows)))
@@ -113,5 +113,5 @@ def _pin(digest: str, now_us: int) -> AttachmentRow:
 
 
 def _preference(row: AttachmentRow) -> tuple[bool, bool, str, str]:
-    """What stands alone comes first, then a pack's member, so that the base of a delta is never read as a delta."""
+    """Sort key: whole attachments, then members of packs, then deltas. So a delta's base is never a delta."""
     return bool(row.parent), bool(row.blob), row.blob, row.parent

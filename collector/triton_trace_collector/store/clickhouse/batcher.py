@@ -10,7 +10,7 @@ R = TypeVar("R")
 
 
 class Batcher(Generic[T, R]):
-    """No write waits for company: a group is whatever arrived while the one before it was being written."""
+    """Groups concurrent writes. It adds no delay: a group is whatever arrived during the previous write."""
 
     def __init__(self, write: Callable[[list[T]], list[R]]) -> None:
         self._write = write  # returns one result for each item

@@ -51,6 +51,7 @@ class Claims:
         return None
 
     def _contest_alone(self, mine: _Attempt, now_us: int) -> bool:
+        """Like `_contest`, but give up at once if another thread of this collector is trying the same recipe."""
         with self._lock:
             if mine.recipe in self._contested:
                 return False
@@ -62,6 +63,7 @@ class Claims:
                 self._contested.remove(mine.recipe)
 
     def _contest(self, mine: _Attempt, now_us: int) -> bool:
+        """Announce an attempt on a recipe, and return whether it won against the other workers' attempts."""
         self._database.insert(CLAIMS, [mine])
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:

@@ -8,19 +8,18 @@ from typing import Any, NamedTuple
 import msgspec
 
 from triton_trace_collector.model.compiles import Compile, is_alarm
+from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.model.reader import CompileFilter
-from triton_trace_collector.store import fold
 from triton_trace_collector.store.clickhouse import filters
 from triton_trace_collector.store.clickhouse.claims import live_claims_sql
 from triton_trace_collector.store.clickhouse.database import SMALL_BLOCKS, Database, among, listed, literal
 from triton_trace_collector.store.clickhouse.jobs import JobSums
 from triton_trace_collector.store.clickhouse.schema import CLAIMS, COMPILES, FACTS, JOB_COMPILES, LISTS
-from triton_trace_collector.store.records import Change, Fact, Row
+from triton_trace_collector.store.facts import fold
+from triton_trace_collector.store.records import Change, Fact, Row, decode_compile, encode_compile
 
 _LARGEST_PAGE = 50_000
 _LONG_LIST = 10_000  # for so many, reading all of a job is quicker than looking each up
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Compile).decode
 
 
 class _Stored(NamedTuple):
@@ -28,7 +27,7 @@ class _Stored(NamedTuple):
     compile: Compile
 
 
-class _Home(NamedTuple):
+class _JobKey(NamedTuple):
     """The key of `job_compiles`."""
 
     job: str
@@ -48,12 +47,12 @@ class CompileRows:
             return []
         self._database.catch_up(COMPILES)
         stored = self._stored([row.compile.id for row in rows])
-        news: list[tuple[Compile | None, Row]] = []
+        updates: list[tuple[Compile | None, Row]] = []
         behind = []
         for row in rows:
             version, before = stored.get(row.compile.id, (-1, None))
             if row.version > version:
-                news.append((before, row))
+                updates.append((before, row))
             elif row.compile != before:
                 behind.append(Fact("compile", row.compile.id, "", 0, row.compile.id, b""))
         # A stored row is ahead when another collector saw more facts, or when retention has since removed some. A
@@ -61,9 +60,9 @@ class CompileRows:
         for row in self._fold(behind) if behind else ():
             version, before = stored[row.compile.id]
             if row.compile != before:
-                news.append((before, msgspec.structs.replace(row, version=max(row.version, version + 1))))
-        self._write(news)
-        return [Change(before, row.compile) for before, row in news if before != row.compile]
+                updates.append((before, msgspec.structs.replace(row, version=max(row.version, version + 1))))
+        self._write(updates)
+        return [Change(before, row.compile) for before, row in updates if before != row.compile]
 
     def by_id(self, compile_ids: Collection[str]) -> dict[str, Compile]:
         return {compile_id: stored.compile for compile_id, stored in self._stored(compile_ids).items()}
@@ -73,7 +72,7 @@ class CompileRows:
             f"SELECT data FROM compiles PREWHERE startsWith(id, {literal(prefix)})"
             f" ORDER BY id, version DESC LIMIT 1 BY id LIMIT {literal(limit)}"
         )
-        return list(map(_decode, rows))
+        return list(map(decode_compile, rows))
 
     def matching(self, where: CompileFilter) -> list[Compile]:
         if where.job == "" or (where.limit is not None and where.limit <= 0):
@@ -101,30 +100,37 @@ class CompileRows:
         found = self.by_id(chosen)
         return [found[compile_id] for compile_id in chosen if compile_id in found]
 
+    def jobs(self) -> list[Job]:
+        return self._jobs.read()
+
     def _fold(self, written: Collection[Fact]) -> list[Row]:
         self._database.catch_up(FACTS)
         return fold.refold(written, self._facts)
 
-    def _write(self, news: list[tuple[Compile | None, Row]]) -> None:
+    def _write(self, updates: list[tuple[Compile | None, Row]]) -> None:
         by_id, by_job, entries, jobs = list[Any](), list[Any](), list[Any](), set[str | None]()
-        for before, row in news:
-            after, data = row.compile, _encode(row.compile)
-            shown, summed, places = _filtered(after), _summed(after), _places(after)
+        for before, row in updates:
+            after, data = row.compile, encode_compile(row.compile)
+            shown, summed, places = _filter_columns(after), _sum_columns(after), _list_entries(after)
             by_id.append((after.id, row.version, data))
             beside = (-after.start_us, row.version, *shown, *summed, after.recipe or "", row.build, row.urgency, data)
-            by_job.append((*_home(after), False, *beside))
-            if before and _home(before) != _home(after):
-                by_job.append((*_home(before), True, *beside))
+            by_job.append((*_job_key(after), False, *beside))
+            if before and _job_key(before) != _job_key(after):
+                by_job.append((*_job_key(before), True, *beside))
             # Most changes are of launch counts, which neither a list nor a sum holds.
-            if not before or (_home(before), _filtered(before), _places(before)) != (_home(after), shown, places):
-                places |= _places(before) if before else set()
-                entries += [(*place, *_home(after), row.version, *shown) for place in places]
-            if not before or _summed_with_keys(before) != _summed_with_keys(after):
+            if not before or (_job_key(before), _filter_columns(before), _list_entries(before)) != (
+                _job_key(after),
+                shown,
+                places,
+            ):
+                places |= _list_entries(before) if before else set()
+                entries += [(*place, *_job_key(after), row.version, *shown) for place in places]
+            if not before or _job_sum_inputs(before) != _job_sum_inputs(after):
                 jobs |= {after.job, before.job if before else None}
         self._database.insert(JOB_COMPILES, by_job)
         self._database.insert(LISTS, entries)
         self._jobs.stamp([job for job in jobs if job])
-        # The table that tells what is stored comes last, so that a repeat mends a write that failed in between.
+        # The table that tells what is stored comes last, so that a repeat completes a write that failed in between.
         self._database.insert(COMPILES, by_id)
 
     def _of_job(self, where: CompileFilter) -> list[Compile]:
@@ -134,23 +140,23 @@ class CompileRows:
         minus_starts, data = self._database.columns(sql) or ([], [])
         # Decoded in about their order, rows lie so in memory, which makes every later walk a third quicker.
         order = sorted(range(len(data)), key=minus_starts.__getitem__, reverse=True)
-        rows = sorted(map(_decode, map(data.__getitem__, order)), key=operator.attrgetter("start_us", "id"))
+        rows = sorted(map(decode_compile, map(data.__getitem__, order)), key=operator.attrgetter("start_us", "id"))
         return rows[-(where.limit or len(rows)) :]
 
     def _newest(self, where: CompileFilter) -> Iterator[Compile]:
-        """An entry may be outdated, or ahead of its row, so each is checked against the row."""
+        """Yield matching rows, newest first. A list's entry may be out of date, so each is checked against its row."""
         size = min(where.limit or _LARGEST_PAGE, _LARGEST_PAGE)
         entries, seen = self._entries(where, size), set[str]()
         while page := list(itertools.islice(entries, size)):
-            rows = self._by_home([home for _, home in page])
-            for start_us, home in page:
-                row = rows.get(home)
+            rows = self._by_key([job_key for _, job_key in page])
+            for start_us, job_key in page:
+                row = rows.get(job_key)
                 if row and row.start_us == start_us and row.id not in seen and filters.has_equal_fields(row, where):
                     seen.add(row.id)
                     yield row
             size = min(size * 2, _LARGEST_PAGE)
 
-    def _entries(self, where: CompileFilter, wanted: int) -> Iterator[tuple[int, _Home]]:
+    def _entries(self, where: CompileFilter, wanted: int) -> Iterator[tuple[int, _JobKey]]:
         conditions = [f"list = {literal(filters.lists_of(where)[0])}", *filters.conditions(where)]
         page, older = wanted * 2, "true"  # an entry is there once for each of its states, until those are merged
         while True:
@@ -159,39 +165,39 @@ class CompileRows:
                 f"SELECT minus_start_us, job, kernel, id FROM lists WHERE {' AND '.join([*conditions, older])}"
                 f" ORDER BY list, minus_start_us LIMIT {page} WITH TIES {SMALL_BLOCKS}"
             )
-            entries = {(-minus_start_us, _Home(*home)) for minus_start_us, *home in rows}
+            entries = {(-minus_start_us, _JobKey(*job_key)) for minus_start_us, *job_key in rows}
             yield from sorted(entries, key=lambda entry: (entry[0], entry[1].id), reverse=True)
             if len(rows) < page:
                 return
             page, older = min(page * 4, _LARGEST_PAGE * 2), f"minus_start_us > {rows[-1][0]}"
 
-    def _by_home(self, homes: list[_Home]) -> dict[_Home, Compile]:
-        """Neighbours in a list mostly lie together here, and never do by id."""
-        columns = zip(_Home._fields, zip(*homes, strict=True), strict=True)
+    def _by_key(self, job_keys: list[_JobKey]) -> dict[_JobKey, Compile]:
+        """Read rows from `job_compiles`, where neighbours in a list mostly lie together, unlike in `compiles`."""
+        columns = zip(_JobKey._fields, zip(*job_keys, strict=True), strict=True)
         condition = " AND ".join(f"{name} IN {listed(set(values))}" for name, values in columns)
-        rows = self._database.latest(JOB_COMPILES, [condition], [*_Home._fields, "version", "moved", "data"])
-        return {_Home(*home): _decode(data) for *home, _, moved, data in rows if not moved}
+        rows = self._database.latest(JOB_COMPILES, [condition], [*_JobKey._fields, "version", "moved", "data"])
+        return {_JobKey(*job_key): decode_compile(data) for *job_key, _, moved, data in rows if not moved}
 
     def _stored(self, compile_ids: Collection[str]) -> dict[str, _Stored]:
         rows = self._database.latest(COMPILES, among("id", compile_ids))
-        return {compile_id: _Stored(version, _decode(data)) for compile_id, version, data in rows}
+        return {compile_id: _Stored(version, decode_compile(data)) for compile_id, version, data in rows}
 
 
-def _home(row: Compile) -> _Home:
-    return _Home(row.job or "", row.kernel, row.id)
+def _job_key(row: Compile) -> _JobKey:
+    return _JobKey(row.job or "", row.kernel, row.id)
 
 
-def _places(row: Compile) -> set[tuple[str, int]]:
+def _list_entries(row: Compile) -> set[tuple[str, int]]:
     return {(name, -row.start_us) for name in filters.lists_of(row)}
 
 
-def _filtered(row: Compile) -> tuple[Any, ...]:
+def _filter_columns(row: Compile) -> tuple[Any, ...]:
     return row.rank, row.status, row.cache, row.target, row.passes_state
 
 
-def _summed(row: Compile) -> tuple[int, bool]:
+def _sum_columns(row: Compile) -> tuple[int, bool]:
     return round(row.duration_ms * 1000), is_alarm(row)
 
 
-def _summed_with_keys(row: Compile) -> tuple[Any, ...]:
-    return row.job, row.rank, row.start_us, *_summed(row)
+def _job_sum_inputs(row: Compile) -> tuple[Any, ...]:
+    return row.job, row.rank, row.start_us, *_sum_columns(row)

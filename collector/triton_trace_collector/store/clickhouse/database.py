@@ -36,7 +36,7 @@ _RETENTION_TIMEOUT_SECONDS = 7 * 86_400
 
 
 class ErrorCode(enum.IntEnum):
-    """ClickHouse's own numbers."""
+    """The ClickHouse error codes that we handle."""
 
     TIMEOUT_EXCEEDED = 159
     UNFINISHED = 341
@@ -60,7 +60,7 @@ class Table:
 
 
 def literal(value: str | bytes | int) -> str:
-    """Anything but a plain word goes as hex, so that no text can end its quotes."""
+    """Return a value as an SQL literal. Anything but a plain word is written as hex, so no text can end its quotes."""
     if isinstance(value, int):
         return str(max(-(2**63), min(value, 2**63 - 1)))
     if isinstance(value, str) and re.fullmatch(r"[\w/]*", value, re.ASCII):
@@ -70,18 +70,19 @@ def literal(value: str | bytes | int) -> str:
 
 
 def listed(values: Iterable[str | bytes | int]) -> str:
+    """Return the values as an SQL array."""
     return f"[{','.join(map(literal, values))}]"
 
 
 def among(column: str, values: Iterable[str]) -> Iterator[str]:
-    """Conditions that are short enough for one query each. None for no values."""
+    """Yield `column IN [...]` conditions that cover the values, each short enough for one query."""
     ordered = sorted(set(values))
     for start in range(0, len(ordered), _LIST_ITEMS):
         yield f"{column} IN {listed(ordered[start : start + _LIST_ITEMS])}"
 
 
 def required_grants(address: Address) -> list[str]:
-    """What an account needs once the database exists."""
+    """Return the grants that an account needs once the database exists."""
     ours = f"`{address.database}`.*"
     grants = [f"SELECT, INSERT, ALTER UPDATE, ALTER DELETE, CREATE TABLE ON {ours}"]
     if address.cluster:
@@ -99,30 +100,30 @@ class Database:
         if "host" in options:
             options["send_receive_timeout"] = _RETENTION_TIMEOUT_SECONDS if for_retention else _TIMEOUT_SECONDS
         try:
-            with self._failures():
+            with self._as_unavailable_errors():
                 self._client = clickhouse_connect.get_client(settings=dict(settings), **options)
         except ImportError:
             raise TraceError("--index chdb:// needs ClickHouse's embedded engine: pip install chdb") from None
 
     def use(self) -> None:
-        """From here on, a table's name is one in our database."""
+        """Make our database the default for later statements."""
         self._client.database = self.address.database
 
     def select(self, sql: str) -> Sequence[Sequence[Any]]:
-        """Columns named `data` and `envelope` come as bytes."""
-        with self._failures():
+        """Run a query and return its rows. Columns named `data` and `envelope` come as bytes."""
+        with self._as_unavailable_errors():
             return self._client.query(sql, column_formats=_BINARY).result_rows
 
     def columns(self, sql: str) -> Sequence[Sequence[Any]]:
-        """Quicker than `select` for many rows. There may be no columns if there are no rows."""
-        with self._failures():
+        """Run a query and return its columns, which is quicker for many rows. With no rows there may be no columns."""
+        with self._as_unavailable_errors():
             return self._client.query(sql, column_formats=_BINARY).result_columns
 
     def column(self, sql: str) -> Sequence[Any]:
         return next(iter(self.columns(sql)), [])
 
     def latest(self, table: Table, conditions: Iterable[str], columns: Sequence[str] = ()) -> Collection[Sequence[Any]]:
-        """The row that holds for each key that meets one of the conditions. `columns` must have the key and version.
+        """Return the highest version of each row that meets a condition. `columns` must have the key and version.
 
         FINAL would do the same, but reads every column of every granule that might hold one of the keys.
         """
@@ -137,16 +138,16 @@ class Database:
         return int(self.select(sql)[0][0])
 
     def run(self, sql: str) -> None:
-        with self._failures():
+        with self._as_unavailable_errors():
             self._client.command(sql)
 
     def create(self, sql: str) -> None:
         """Runs a CREATE statement. On a cluster, a server that is down does not make it fail."""
-        with self._failures():
+        with self._as_unavailable_errors():
             self._client.command(sql, settings=dict(_CLUSTER_DDL_SETTINGS) if self.address.cluster else None)
 
     def delete(self, table: Table, condition: str) -> None:
-        """Returns once the rows are gone.
+        """Delete the matching rows, and return once they are gone.
 
         ClickHouse retries a failed deletion for ever, and fails every later one on that table. So such deletions are
         cancelled here. That is safe, since each prune works out anew what must go.
@@ -173,7 +174,7 @@ class Database:
     def insert(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
             types = [declaration.partition(" CODEC")[0] for declaration in table.columns.values()]
-            with self._failures():
+            with self._as_unavailable_errors():
                 self._client.insert(table.name, rows, column_names=list(table.columns), column_type_names=types)
 
     def catch_up(self, *tables: Table) -> None:
@@ -183,7 +184,7 @@ class Database:
                 self.run(f"SYSTEM SYNC REPLICA {table.name} LIGHTWEIGHT")
 
     def catch_up_everywhere(self, *tables: Table) -> None:
-        """The same on every replica, since each runs a deletion's subqueries on the rows that it has."""
+        """Like `catch_up`, on every replica, since each runs a deletion's subqueries on its own rows."""
         if cluster := self.address.cluster:
             for table in tables:
                 self.run(
@@ -205,14 +206,14 @@ class Database:
         return f"database = '{self.address.database}' AND table = '{table.name}' AND NOT is_done"
 
     @contextlib.contextmanager
-    def _failures(self) -> Iterator[None]:
+    def _as_unavailable_errors(self) -> Iterator[None]:
         try:
             yield
         except (ClickHouseError, StreamFailureError, HTTPError, OSError) as error:
-            said = " ".join(str(error).split())
-            gist = re.search(r"DB::Exception: (.*?)(?: \(version | \(for url |$)|\[Errno -?\d+\] ([^\"')]*)", said)
-            cause = (gist[1] or gist[2] if gist else said)[:400]
-            number = re.search(r"\bCode: (\d+)", said)
+            text = " ".join(str(error).split())
+            gist = re.search(r"DB::Exception: (.*?)(?: \(version | \(for url |$)|\[Errno -?\d+\] ([^\"')]*)", text)
+            cause = (gist[1] or gist[2] if gist else text)[:400]
+            number = re.search(r"\bCode: (\d+)", text)
             code = int(number[1]) if number else None
             if code == ErrorCode.ACCESS_DENIED:
                 cause += f". The account needs these grants: {'; '.join(required_grants(self.address))}"

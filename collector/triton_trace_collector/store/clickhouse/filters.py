@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterable
 
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.model.reader import CompileFilter, is_glob
+from triton_trace_collector.model.reader import EQUALITY_FILTERS, CompileFilter, is_glob
 from triton_trace_collector.store.clickhouse.database import literal
 
-_EQUALS = ("job", "rank", "status", "cache", "target", "passes_state")
 _GLOB_PART = re.compile(r"\[([!^]?)(\]?[^\]]*)\]|.", re.DOTALL)
 
 
 def lists_of(row: Compile | CompileFilter) -> list[str]:
-    """The lists that hold this compile, or all that this filter matches, from the narrowest to that of all."""
+    """Return the names of the lists that hold this compile, or all matches of this filter, narrowest first."""
     names = {"hash": row.hash, "job": row.job, "status": row.status, "kernel": row.kernel}
     if row.status == "ok":
         del names["status"]
@@ -22,8 +21,8 @@ def lists_of(row: Compile | CompileFilter) -> list[str]:
 
 
 def conditions(where: CompileFilter) -> list[str]:
-    """All but the hash, which only a list's name holds."""
-    found = [f"{name} = {literal(value)}" for name in _EQUALS if (value := getattr(where, name)) is not None]
+    """Return the filter as SQL conditions, except for `hash`, which selects a list instead."""
+    found = [f"{name} = {literal(value)}" for name in EQUALITY_FILTERS if (value := getattr(where, name)) is not None]
     if where.kernel is not None:
         found.append(_kernel_condition(where.kernel))
     if where.since_us is not None:
@@ -34,7 +33,7 @@ def conditions(where: CompileFilter) -> list[str]:
 
 
 def has_equal_fields(row: Compile, where: CompileFilter) -> bool:
-    return all(getattr(where, name) in (None, getattr(row, name)) for name in (*_EQUALS, "hash"))
+    return all(getattr(where, name) in (None, getattr(row, name)) for name in (*EQUALITY_FILTERS, "hash"))
 
 
 def _kernel_condition(kernel: str) -> str:
@@ -46,7 +45,7 @@ def _kernel_condition(kernel: str) -> str:
 
 
 def _regex(part: re.Match[str]) -> str:
-    """One part of a glob, for RE2."""
+    """Translate one part of a glob to an RE2 pattern."""
     if not part[2]:
         return {"*": ".*", "?": "."}.get(part[0]) or _escaped(part[0])
     ranges = [(low, high or low) for low, high in re.findall(r"(.)(?:-(.))?", part[2], re.DOTALL)]

@@ -12,8 +12,6 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from triton_trace_collector.base import clock
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.model.jobs import Job
-from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store.clickhouse import retention
 from triton_trace_collector.store.clickhouse.attachments import AttachmentRows
 from triton_trace_collector.store.clickhouse.batcher import Batcher
@@ -30,24 +28,15 @@ from triton_trace_collector.store.clickhouse.database import (
 )
 from triton_trace_collector.store.clickhouse.jobs import JobSums
 from triton_trace_collector.store.clickhouse.schema import CHUNKS, FACTS, OPERATIONS, SETTINGS, TRACES
-from triton_trace_collector.store.records import (
-    AttachmentRow,
-    Batch,
-    Change,
-    ChunkQuery,
-    Fact,
-    FactKind,
-    Removed,
-    Usage,
-)
-from triton_trace_collector.store.search import TooSlowError
+from triton_trace_collector.store.interfaces import AttachmentTable, CompileTable
+from triton_trace_collector.store.records import Batch, Change, ChunkQuery, Fact, FactKind, Removed, TooSlowError, Usage
 from triton_trace_proto.names import common
 
 _FIRST_PAGE, _LARGEST_PAGE = 64, 16_384
 # Briefly, since any collector's retention may remove an operation that this one wrote.
 _REMEMBER_OPERATIONS_SECONDS = 60
 _JOB_KEY = KeyValue(key=common.JOB).SerializeToString()
-_ODD_JOB = "job"  # the term of a job's name that is no string
+_NON_STRING_JOB_TERM = "job"  # the term of a job's name that is no string
 
 
 class ClickHouseIndex:
@@ -57,8 +46,9 @@ class ClickHouseIndex:
         self._connecting = threading.Lock()
         self._jobs = JobSums(database)
         self._rows = CompileRows(database, self.facts, self._jobs)
+        self.compiles: CompileTable = self._rows
         self._claims = Claims(database)
-        self._attachments = AttachmentRows(database)
+        self.attachments: AttachmentTable = AttachmentRows(database)
         self._batcher = Batcher(self._write_group)
         self._written_operations: set[tuple[str, str, int]] = set()
         self._forget_operations_at = 0.0
@@ -96,7 +86,7 @@ class ClickHouseIndex:
         conditions += [_holding(needles, needles in query.resource_needles) for needles in query.needles]
         page, older = _FIRST_PAGE, "true"
         while True:
-            rows = self._select_by(
+            rows = self._select_before(
                 query.deadline,
                 f"SELECT trace_id, last_start_us FROM chunks WHERE {' AND '.join([older, *conditions])}"
                 f" ORDER BY last_start_us DESC LIMIT {page} WITH TIES",
@@ -110,35 +100,11 @@ class ClickHouseIndex:
         rows = self._database.select("SELECT DISTINCT service, name, kind FROM operations")
         return [(service, name, kind) for service, name, kind in rows]
 
-    def compiles(self, where: CompileFilter) -> list[Compile]:
-        return self._rows.matching(where)
-
-    def compiles_by_id(self, compile_ids: Collection[str]) -> list[Compile]:
-        return list(self._rows.by_id(compile_ids).values())
-
-    def compiles_by_prefix(self, prefix: str, limit: int) -> list[Compile]:
-        return self._rows.by_prefix(prefix, limit)
-
-    def jobs(self) -> list[Job]:
-        return self._jobs.read()
-
     def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
         return self._rows.pending(limit, build, now_us)
 
     def claim(self, recipe_ids: list[str], worker: str, now_us: int, until_us: int) -> str | None:
         return self._claims.claim(recipe_ids, worker, now_us, until_us)
-
-    def attachments(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
-        return self._attachments.find(digests)
-
-    def known_attachments(self, digests: Collection[str]) -> set[str]:
-        return self._attachments.known(digests)
-
-    def add_attachments(self, rows: Collection[AttachmentRow]) -> None:
-        self._attachments.add(rows)
-
-    def touch_attachments(self, digests: Collection[str], now_us: int) -> None:
-        self._attachments.touch(digests, now_us)
 
     def remove_traces(self, before_us: int) -> Removed:
         removed = retention.remove_traces(self._for_retention(), self._jobs, before_us)
@@ -177,14 +143,14 @@ class ClickHouseIndex:
         return rows[0] if rows else None
 
     def _for_retention(self) -> Database:
-        """A second connection, whose statements may take far longer than a sender or a reader should wait."""
+        """Return a second connection, whose statements may take far longer than a sender or reader should wait."""
         with self._connecting:
             if self._retention_database is None:
                 self._retention_database = Database(self._database.address, for_retention=True)
                 self._retention_database.use()
             return self._retention_database
 
-    def _select_by(self, deadline: float, sql: str) -> Sequence[Sequence[Any]]:
+    def _select_before(self, deadline: float, sql: str) -> Sequence[Sequence[Any]]:
         seconds = min(deadline - time.monotonic(), 86_400)
         if seconds <= 0:
             raise TooSlowError
@@ -211,6 +177,7 @@ class ClickHouseIndex:
         return results
 
     def _write_receipts(self, batches: list[Batch]) -> None:
+        """Record when each trace was received, in the `traces` table."""
         receipts = set()
         for batch in batches:
             receipts |= {(chunk.trace_id, chunk.last_start_us, batch.received_us) for chunk in batch.chunks}
@@ -239,14 +206,18 @@ class ClickHouseIndex:
 
 
 def _holding(needles: list[bytes], of_resource: bool) -> str:
+    """Return an SQL condition: the chunk contains one of these byte strings."""
     if of_resource and all(needle.startswith(_JOB_KEY) for needle in needles):
-        return f"hasAny(terms, {listed([_ODD_JOB, *(needle.hex() for needle in needles)])})"
+        return f"hasAny(terms, {listed([_NON_STRING_JOB_TERM, *(needle.hex() for needle in needles)])})"
     columns = ["envelope"] if of_resource else ["envelope", "data"]
     return f"({' OR '.join(f'multiSearchAny({name}, {listed(needles)})' for name in columns)})"
 
 
 @functools.lru_cache(64)
 def _job_terms(envelope: bytes) -> list[str]:
-    """With these, a search for an old job need not read the envelope of every newer chunk."""
+    """Return search terms for the chunk's job, so that a search by job need not read every newer envelope."""
     pairs = (pair for pair in ResourceSpans.FromString(envelope).resource.attributes if pair.key == common.JOB)
-    return [pair.SerializeToString().hex() if pair.value.HasField("string_value") else _ODD_JOB for pair in pairs]
+    return [
+        pair.SerializeToString().hex() if pair.value.HasField("string_value") else _NON_STRING_JOB_TERM
+        for pair in pairs
+    ]

@@ -20,6 +20,7 @@ class JobSums:
         self._known: dict[str, tuple[str, Job | None]] = {}
 
     def stamp(self, jobs: Collection[str]) -> None:
+        """Mark these jobs as changed, so that readers sum them again."""
         self._database.insert(JOBS, [(job, os.urandom(8).hex()) for job in jobs])
 
     def read(self) -> list[Job]:
@@ -35,13 +36,11 @@ class JobSums:
     def _sum(self, jobs: Collection[str]) -> dict[str, Job]:
         self._database.catch_up(JOB_COMPILES)
         return {
-            name: Job(
-                name=name, start_us=start, end_us=end, compiles=n, ranks=ranks, failed=failed, running=0, compile_ms=ms
-            )
+            row[0]: Job(*row)
             for wanted in among("job", jobs)
-            for name, start, end, n, ranks, failed, ms in self._database.select(
+            for row in self._database.select(
                 "SELECT job, -max(minus_start_us), max(duration_us - minus_start_us), count(),"
-                " greatest(uniqExact(rank), 1), countIf(alarm), sum(toFloat64(duration_us)) / 1000"
+                " greatest(uniqExact(rank), 1), countIf(alarm), 0 AS running, sum(toFloat64(duration_us)) / 1000"
                 f" FROM job_compiles FINAL WHERE {wanted} AND NOT moved GROUP BY job"
             )
         }

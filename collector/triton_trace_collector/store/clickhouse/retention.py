@@ -1,4 +1,4 @@
-"""Removal, and the figures that decide it.
+"""Retention in ClickHouse: deleting old traces and unused attachments, and measuring the index.
 
 Each statement works out anew what has expired, and a table goes only after those that are found through it. So a
 trace that is written to meanwhile keeps what it still has, and a removal that was cut short is finished by the next.
@@ -11,23 +11,10 @@ stay while either must. They have no UNION, which ClickHouse 25.8 cannot run ins
 import functools
 from collections.abc import Callable
 
-from triton_trace_collector.store import terms
+from triton_trace_collector.store.clickhouse import schema
 from triton_trace_collector.store.clickhouse.database import Database, listed, literal
 from triton_trace_collector.store.clickhouse.jobs import JobSums
-from triton_trace_collector.store.clickhouse.schema import (
-    ATTACHMENTS,
-    CHUNKS,
-    CLAIMS,
-    COMPILES,
-    FACTS,
-    JOB_COMPILES,
-    JOBS,
-    LISTS,
-    MEMBERS,
-    OPERATIONS,
-    TABLES,
-    TRACES,
-)
+from triton_trace_collector.store.otlp import terms
 from triton_trace_collector.store.records import Removed, Usage
 
 # In a megabyte of memory: exact for tens of thousands, and within 0.1% beyond.
@@ -36,28 +23,30 @@ _LAST_RECEIVED = "SELECT trace_id, max(received_us) AS last_us FROM traces GROUP
 _ORPHANS_AT_ONCE = 2000  # Keeper holds a deletion's text, and takes a megabyte
 _PIN = "blob = '' AND parent = ''"
 _UNANSWERED_PIN_US = 30 * 86_400_000_000  # how long a pin waits for its row, after its time is up
-_Choice = Callable[[str], str]  # gives a condition on a column of trace ids
+_TraceCondition = Callable[[str], str]  # gives a condition on a column of trace ids
 
 
 def remove_traces(database: Database, jobs: JobSums, before_us: int) -> Removed:
-    database.catch_up_everywhere(TRACES, JOB_COMPILES)
-    name, before, removed = _name(database), literal(before_us), Removed()
+    database.catch_up_everywhere(schema.TRACES, schema.JOB_COMPILES)
+    name, before, removed = _quoted_name(database), literal(before_us), Removed()
     old, unused = functools.partial(_is_old, name, before_us), _is_unused(name, before_us)
     removed.traces = database.number(f"SELECT uniqExact(trace_id) FROM traces WHERE {unused}")
     if removed.traces:
         _remove_compiles(database, jobs, old, removed)
         # The compiles that are left are those that stay.
-        _remove_spans(database, f"{old('trace_id')} AND cityHash64(trace_id) NOT IN ({_recipes(name)})", removed)
+        _remove_spans(
+            database, f"{old('trace_id')} AND cityHash64(trace_id) NOT IN ({_recipe_hashes_sql(name)})", removed
+        )
     while orphans := _orphans(database):
         chosen = functools.partial(_without_receipt, name, listed(orphans))
         _remove_compiles(database, jobs, chosen, removed)
         _remove_spans(database, chosen("trace_id"), removed)
         removed.traces += len(orphans)
     if removed.traces:
-        database.delete(CLAIMS, f"until_us < {before}")
+        database.delete(schema.CLAIMS, f"until_us < {before}")
         # Passes are drawn on reading, so a chunk need not have one among its terms.
         database.delete(
-            OPERATIONS,
+            schema.OPERATIONS,
             f"received_us < {before}"
             f" AND (service NOT IN (SELECT service FROM {name}.chunks)"
             f" OR NOT startsWith(name, 'pass ') AND {literal(terms.operation(''))} || name"
@@ -66,7 +55,7 @@ def remove_traces(database: Database, jobs: JobSums, before_us: int) -> Removed:
     return removed
 
 
-def _name(database: Database) -> str:
+def _quoted_name(database: Database) -> str:
     return f"`{database.address.database}`"
 
 
@@ -78,38 +67,38 @@ def _is_old(name: str, before_us: int, column: str) -> str:
 
 
 def _is_unused(name: str, before_us: int) -> str:
-    """A condition on `trace_id`: the trace is old, and is not that of a newer compile's recipe."""
-    used = f"{_recipes(name)} WHERE NOT {_is_old(name, before_us, 'id')}"
+    """Return an SQL condition on `trace_id`: the trace is old, and is not that of a newer compile's recipe."""
+    used = f"{_recipe_hashes_sql(name)} WHERE NOT {_is_old(name, before_us, 'id')}"
     return f"{_is_old(name, before_us, 'trace_id')} AND cityHash64(trace_id) NOT IN ({used})"
 
 
-def _recipes(name: str) -> str:
+def _recipe_hashes_sql(name: str) -> str:
     return f"SELECT cityHash64(left(recipe, 32)) FROM {name}.job_compiles"
 
 
-def _remove_compiles(database: Database, jobs: JobSums, chosen: _Choice, tally: Removed) -> None:
-    name = _name(database)
+def _remove_compiles(database: Database, jobs: JobSums, chosen: _TraceCondition, tally: Removed) -> None:
+    name = _quoted_name(database)
     tally.compiles += database.number(f"SELECT uniqExact(id) FROM compiles WHERE {chosen('id')}")
     # These go first, or a replay that ends meanwhile would write the rows of its recipe's old compiles again.
-    database.delete(FACTS, f"startsWith(topic, 'user/') AND {chosen('trace_id')}")
-    for table in (COMPILES, JOB_COMPILES):
+    database.delete(schema.FACTS, f"startsWith(topic, 'user/') AND {chosen('trace_id')}")
+    for table in (schema.COMPILES, schema.JOB_COMPILES):
         database.delete(table, chosen("id"))
     changed = f"SELECT DISTINCT job FROM {name}.lists WHERE list = '' AND job != '' AND {chosen('id')}"
     jobs.stamp(database.column(changed))
-    database.delete(JOBS, f"job IN ({changed}) AND job NOT IN (SELECT job FROM {name}.job_compiles)")
-    database.delete(LISTS, chosen("id"))
+    database.delete(schema.JOBS, f"job IN ({changed}) AND job NOT IN (SELECT job FROM {name}.job_compiles)")
+    database.delete(schema.LISTS, chosen("id"))
 
 
 def _remove_spans(database: Database, condition: str, tally: Removed) -> None:
     results = f"SELECT DISTINCT topic, trace_id FROM facts WHERE startsWith(topic, 'result/') AND {condition}"
     subjects = ((topic.removeprefix("result/"), trace_id) for topic, trace_id in database.select(results))
     tally.recipes += [subject for subject, trace_id in subjects if subject != trace_id]
-    for table in (FACTS, CHUNKS, TRACES):
+    for table in (schema.FACTS, schema.CHUNKS, schema.TRACES):
         database.delete(table, condition)
 
 
 def _orphans(database: Database) -> set[str]:
-    """Some traces that have rows but no receipt. A write that stalls across their removal inserts such rows."""
+    """Return some traces that have rows but no receipt. A write that stalls across their removal leaves those."""
     held = (
         "SELECT id FROM compiles UNION ALL SELECT id FROM job_compiles UNION ALL SELECT id FROM lists WHERE list = ''"
         " UNION ALL SELECT trace_id FROM chunks UNION ALL SELECT trace_id FROM facts"
@@ -121,7 +110,7 @@ def _orphans(database: Database) -> set[str]:
     if not found:
         return set()
     # The receipts may have been read before a write began, and its other rows after.
-    database.catch_up(TRACES)
+    database.catch_up(schema.TRACES)
     return set(found) - set(database.column(f"SELECT trace_id FROM traces WHERE trace_id IN {listed(found)}"))
 
 
@@ -130,8 +119,8 @@ def _without_receipt(name: str, ids: str, column: str) -> str:
 
 
 def remove_attachments(database: Database, before_us: int) -> int:
-    database.catch_up_everywhere(ATTACHMENTS, CHUNKS)
-    name = _name(database)
+    database.catch_up_everywhere(schema.ATTACHMENTS, schema.CHUNKS)
+    name = _quoted_name(database)
     rows, stale = f"{name}.attachments", f"touched_us < {literal(before_us)}"
     # Pins go first: once its row is gone, a pin would look as if it were still waiting for it.
     waiting = (
@@ -141,21 +130,21 @@ def remove_attachments(database: Database, before_us: int) -> int:
     abandoned = f"touched_us < {literal(before_us - _UNANSWERED_PIN_US)}"
     pins = f"{stale} AND {_PIN} AND ({abandoned} OR cityHash64(digest) NOT IN ({waiting}))"
     if database.number(f"SELECT count() FROM {rows} WHERE {pins}"):
-        database.delete(ATTACHMENTS, pins)
+        database.delete(schema.ATTACHMENTS, pins)
     unneeded = _is_unneeded(name, before_us)
     count = database.number(f"SELECT uniqExact(digest) FROM {rows} WHERE {unneeded}")
     if count:
-        database.delete(ATTACHMENTS, unneeded)
+        database.delete(schema.ATTACHMENTS, unneeded)
     stored = f"SELECT cityHash64(digest) FROM {rows} WHERE blob != ''"
     strays = f"{stale} AND blob = '' AND parent != '' AND cityHash64(parent) NOT IN ({stored})"
     if database.number(f"SELECT count() FROM {rows} WHERE {strays}"):
-        database.delete(MEMBERS, f"cityHash64(pack) NOT IN ({stored})")
-        database.delete(ATTACHMENTS, strays)
+        database.delete(schema.MEMBERS, f"cityHash64(pack) NOT IN ({stored})")
+        database.delete(schema.ATTACHMENTS, strays)
     return count
 
 
 def _is_unneeded(name: str, before_us: int, kept_chunks: str = "true") -> str:
-    """A condition on a row of `attachments`."""
+    """Return an SQL condition on `attachments`: no kept chunk, recent upload or needed attachment uses it."""
     rows, before = f"{name}.attachments", literal(before_us)
     needed = (
         f"cityHash64(digest) IN (SELECT cityHash64(arrayJoin(digests)) FROM {name}.chunks WHERE {kept_chunks})"
@@ -169,9 +158,9 @@ def _is_unneeded(name: str, before_us: int, kept_chunks: str = "true") -> str:
 
 
 def removable(database: Database, before_us: int, unused_before_us: int) -> Usage:
-    """What `remove_traces` and then `remove_attachments` would remove."""
-    database.catch_up(TRACES, JOB_COMPILES, COMPILES, CHUNKS, ATTACHMENTS)
-    name = _name(database)
+    """Count what `remove_traces` and then `remove_attachments` would remove."""
+    database.catch_up(schema.TRACES, schema.JOB_COMPILES, schema.COMPILES, schema.CHUNKS, schema.ATTACHMENTS)
+    name = _quoted_name(database)
     unused = _is_unused(name, before_us)
     unneeded = _is_unneeded(name, unused_before_us, f"NOT ({unused})")
     [(attachments, attachment_bytes)] = database.select(
@@ -197,7 +186,10 @@ def received_cutoff(database: Database, fraction: float) -> int:
 def usage(database: Database) -> Usage:
     # Deleted rows stay on disk until their part is merged. Counting them would make retention by size remove too much.
     live = dict(
-        map(tuple, database.select(" UNION ALL ".join(f"SELECT '{t.name}', count() FROM {t.name}" for t in TABLES)))
+        map(
+            tuple,
+            database.select(" UNION ALL ".join(f"SELECT '{t.name}', count() FROM {t.name}" for t in schema.TABLES)),
+        )
     )
     # Every account may read system.tables, while system.parts takes a grant.
     sizes = database.select(

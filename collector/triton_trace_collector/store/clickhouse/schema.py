@@ -7,7 +7,7 @@ tables that are read by random ids have small ones.
 from triton_trace_collector.base import clock
 from triton_trace_collector.store.clickhouse.address import Address
 from triton_trace_collector.store.clickhouse.database import Database, Table, literal
-from triton_trace_collector.store.formats import pending_migrations
+from triton_trace_collector.store.interfaces import pending_migrations
 
 _PACKED = "String CODEC(ZSTD(1))"
 _WORD = "LowCardinality(String)"

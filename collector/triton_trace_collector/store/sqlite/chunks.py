@@ -11,13 +11,12 @@ from typing import Any
 
 import zstandard
 
-from triton_trace_collector.store.records import Batch, ChunkQuery
-from triton_trace_collector.store.search import TooSlowError
+from triton_trace_collector.store.records import Batch, ChunkQuery, TooSlowError
 from triton_trace_collector.store.sqlite import schema
 from triton_trace_collector.store.sqlite.database import select_in
 
 # Up to this many shapes, each has its own cursor and SQLite merges them. More make a scan by time cheaper.
-_FEW = 64
+_MAX_MERGED_SHAPES = 64
 _STEPS_BETWEEN_CHECKS = 2000
 _LATEST_US = 2**63 - 1
 
@@ -39,8 +38,8 @@ def write(connection: sqlite3.Connection, batch: Batch) -> None:
     starts: dict[bytes, list[int]] = {}
     for chunk in batch.chunks:
         starts.setdefault(chunk.envelope, []).append(chunk.last_start_us)
-    envelopes = {envelope: _address(envelope) for envelope in starts}
-    shapes = {key: _shape(*key) for key in {(chunk.service, chunk.terms) for chunk in batch.chunks}}
+    envelopes = {envelope: _content_id(envelope) for envelope in starts}
+    shapes = {key: _shape_id(*key) for key in {(chunk.service, chunk.terms) for chunk in batch.chunks}}
     connection.executemany(
         """INSERT INTO envelopes VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
         SET earliest_us = min(earliest_us, excluded.earliest_us), latest_us = max(latest_us, excluded.latest_us)""",
@@ -82,6 +81,7 @@ def read(connection: sqlite3.Connection, trace_ids: Collection[str]) -> list[tup
 
 
 def find(connection: sqlite3.Connection, query: ChunkQuery) -> Generator[str, None, None]:
+    """Yield the trace id of each matching chunk, newest first."""
     conditions, parameters = ["1"], list[Any]()
 
     def require(condition: str, *values: Any) -> None:
@@ -100,7 +100,7 @@ def find(connection: sqlite3.Connection, query: ChunkQuery) -> Generator[str, No
         either = " OR ".join(["instr({0}, ?)"] * len(needles))
         sql = f"SELECT id, earliest_us, latest_us FROM envelopes WHERE {either.format('data')}"
         envelopes = connection.execute(sql, needles).fetchall()
-        in_envelope = f"envelope IN ({_listed([envelope for envelope, _, _ in envelopes])})"
+        in_envelope = f"envelope IN ({_comma_separated([envelope for envelope, _, _ in envelopes])})"
         if needles not in query.resource_needles:
             require(f"({in_envelope} OR {either.format('unpack(data)')})", *needles)
         elif envelopes:
@@ -114,17 +114,19 @@ def find(connection: sqlite3.Connection, query: ChunkQuery) -> Generator[str, No
     if query.until_us is not None:
         horizon = min(query.until_us + schema.WIDE_US, _LATEST_US)
         wide = f"{select.format('chunks_wide')} AND {schema.IS_WIDE} AND last_start_us > {horizon}"
-        of_shapes = f" AND shape IN ({_listed(shapes)})" if shapes else ""
-        yield from _newest(connection, wide + of_shapes, parameters, query.deadline)
+        of_shapes = f" AND shape IN ({_comma_separated(shapes)})" if shapes else ""
+        yield from _newest_trace_ids(connection, wide + of_shapes, parameters, query.deadline)
         select += f" AND last_start_us <= {horizon}"
     if shapes is None:
-        yield from _newest(connection, select.format("chunks_by_time"), parameters, query.deadline)
+        yield from _newest_trace_ids(connection, select.format("chunks_by_time"), parameters, query.deadline)
     else:
         sql = " UNION ALL ".join(f"{select.format('chunks_by_shape')} AND shape = {shape}" for shape in shapes)
-        yield from _newest(connection, sql, parameters * len(shapes), query.deadline)
+        yield from _newest_trace_ids(connection, sql, parameters * len(shapes), query.deadline)
 
 
-def _newest(connection: sqlite3.Connection, sql: str, parameters: list[Any], deadline: float) -> Iterator[str]:
+def _newest_trace_ids(
+    connection: sqlite3.Connection, sql: str, parameters: list[Any], deadline: float
+) -> Iterator[str]:
     connection.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
     try:
         with contextlib.closing(connection.execute(f"{sql} ORDER BY last_start_us DESC", parameters)) as cursor:
@@ -137,10 +139,12 @@ def _newest(connection: sqlite3.Connection, sql: str, parameters: list[Any], dea
 
 
 def _few_shapes(connection: sqlite3.Connection, terms: list[str]) -> set[int] | None:
-    """The shapes that have all of the terms, if one of the terms leads to few."""
+    """Return the shapes (sets of terms) that have all these terms, or None if every term has many shapes."""
     for term in terms:
-        rows = connection.execute("SELECT shape FROM terms WHERE term = ? LIMIT ?", [term, _FEW + 1]).fetchall()
-        if len(rows) <= _FEW:
+        rows = connection.execute(
+            "SELECT shape FROM terms WHERE term = ? LIMIT ?", [term, _MAX_MERGED_SHAPES + 1]
+        ).fetchall()
+        if len(rows) <= _MAX_MERGED_SHAPES:
             for other in terms:
                 sql = "SELECT shape FROM terms WHERE term = ? AND shape IN ({})"
                 rows = select_in(connection, sql, [shape for (shape,) in rows], other)
@@ -148,7 +152,7 @@ def _few_shapes(connection: sqlite3.Connection, terms: list[str]) -> set[int] | 
     return None
 
 
-def _listed(numbers: Collection[int]) -> str:
+def _comma_separated(numbers: Collection[int]) -> str:
     return ",".join(map(str, numbers))
 
 
@@ -157,9 +161,9 @@ def _service_term(service: str) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _shape(service: str, terms: frozenset[str]) -> int:
-    return _address("\0".join([service, *sorted(terms)]).encode())
+def _shape_id(service: str, terms: frozenset[str]) -> int:
+    return _content_id("\0".join([service, *sorted(terms)]).encode())
 
 
-def _address(content: bytes) -> int:
+def _content_id(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "big", signed=True)

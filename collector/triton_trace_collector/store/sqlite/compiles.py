@@ -1,19 +1,15 @@
 """The `compiles` table: one row for each compile."""
 
 import sqlite3
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
-
-import msgspec
 
 from triton_trace_collector.model.compiles import Compile, is_alarm
 from triton_trace_collector.model.jobs import Job
-from triton_trace_collector.model.reader import CompileFilter, is_glob
-from triton_trace_collector.store.records import Change, Row
-from triton_trace_collector.store.sqlite.database import select_in
+from triton_trace_collector.model.reader import EQUALITY_FILTERS, CompileFilter, is_glob
+from triton_trace_collector.store.records import Change, Row, decode_compile, encode_compile
+from triton_trace_collector.store.sqlite.database import Database, select_in
 
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Compile).decode
 _COLUMNS = (
     *("start_us", "job", "kernel", "rank", "status", "cache", "target", "hash", "passes_state", "recipe"),
     *("build", "urgency", "alarm", "duration_us", "data"),
@@ -28,10 +24,10 @@ def write(connection: sqlite3.Connection, rows: list[Row]) -> list[Change]:
     inserts, updates, small_updates = list[Any](), list[Any](), list[Any]()
     # In order of time, so that a job's rows lie in the order in which they are listed.
     for row in sorted(rows, key=lambda row: row.compile.start_us):
-        after, data, old = row.compile, _encode(row.compile), stored.get(row.compile.id)
+        after, data, old = row.compile, encode_compile(row.compile), stored.get(row.compile.id)
         if data == old:
             continue
-        before = None if old is None else _decode(old)
+        before = None if old is None else decode_compile(old)
         changes.append(Change(before, after))
         columns = _columns(after, row)
         if before is None:
@@ -46,84 +42,60 @@ def write(connection: sqlite3.Connection, rows: list[Row]) -> list[Change]:
     return changes
 
 
-def select(connection: sqlite3.Connection, where: CompileFilter) -> list[Compile]:
-    conditions, parameters = ["1"], list[Any]()
-    for column in ("job", "rank", "status", "cache", "target", "hash", "passes_state"):
-        if (value := getattr(where, column)) is not None:
-            conditions.append(f"{column} = ?")
-            parameters.append(value)
-    for condition, bound in [("start_us >= ?", where.since_us), ("start_us <= ?", where.until_us)]:
-        if bound is not None:
-            conditions.append(condition)
-            parameters.append(bound)
-    by_glob = is_glob(where.kernel or "")
-    if where.kernel is not None:
-        conditions.append("(kernel = ? OR kernel GLOB ?)" if by_glob else "kernel = ?")
-        parameters += [where.kernel, where.kernel.replace("[!", "[^")] if by_glob else [where.kernel]
-    # The planner has no statistics, so the index that narrows most is named here.
-    index = "compiles_by_time" if where.job is None else "compiles_by_job"
-    if where.hash is not None:
-        index = "compiles_by_hash"
-    elif where.status not in (None, "ok"):
-        index = "compiles_not_ok"
-        conditions.append("status != 'ok'")
-    elif where.kernel is not None and not by_glob:
-        index = "compiles_by_kernel"
-    elif where.passes_state not in (None, "verified") and where.job is None:
-        index = "compiles_not_verified"
-        conditions.append("passes_state != 'verified'")
-    sql = f"SELECT data FROM compiles INDEXED BY {index} WHERE {' AND '.join(conditions)}"
-    if where.limit is None:
-        return _decoded(connection.execute(f"{sql} ORDER BY start_us, id", parameters))
-    return _decoded(connection.execute(f"{sql} ORDER BY start_us DESC, id DESC LIMIT ?", [*parameters, where.limit]))[
-        ::-1
-    ]
+class SqliteCompiles:
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
+    def matching(self, where: CompileFilter) -> list[Compile]:
+        conditions, parameters = ["1"], list[Any]()
+        for column in (*EQUALITY_FILTERS, "hash"):
+            if (value := getattr(where, column)) is not None:
+                conditions.append(f"{column} = ?")
+                parameters.append(value)
+        for condition, bound in [("start_us >= ?", where.since_us), ("start_us <= ?", where.until_us)]:
+            if bound is not None:
+                conditions.append(condition)
+                parameters.append(bound)
+        by_glob = is_glob(where.kernel or "")
+        if where.kernel is not None:
+            conditions.append("(kernel = ? OR kernel GLOB ?)" if by_glob else "kernel = ?")
+            parameters += [where.kernel, where.kernel.replace("[!", "[^")] if by_glob else [where.kernel]
+        # The planner has no statistics, so the index that narrows most is named here.
+        index = "compiles_by_time" if where.job is None else "compiles_by_job"
+        if where.hash is not None:
+            index = "compiles_by_hash"
+        elif where.status not in (None, "ok"):
+            index = "compiles_not_ok"
+            conditions.append("status != 'ok'")
+        elif where.kernel is not None and not by_glob:
+            index = "compiles_by_kernel"
+        elif where.passes_state not in (None, "verified") and where.job is None:
+            index = "compiles_not_verified"
+            conditions.append("passes_state != 'verified'")
+        sql = f"SELECT data FROM compiles INDEXED BY {index} WHERE {' AND '.join(conditions)}"
+        if where.limit is None:
+            return self._select(f"{sql} ORDER BY start_us, id", parameters)
+        return self._select(f"{sql} ORDER BY start_us DESC, id DESC LIMIT ?", [*parameters, where.limit])[::-1]
 
-def by_id(connection: sqlite3.Connection, compile_ids: Collection[str]) -> list[Compile]:
-    return _decoded(select_in(connection, "SELECT data FROM compiles WHERE id IN ({})", compile_ids))
+    def by_id(self, compile_ids: Collection[str]) -> dict[str, Compile]:
+        with self._database.reading() as connection:
+            rows = select_in(connection, "SELECT id, data FROM compiles WHERE id IN ({})", compile_ids)
+        return {compile_id: decode_compile(data) for compile_id, data in rows}
 
+    def by_prefix(self, prefix: str, limit: int) -> list[Compile]:
+        sql = "SELECT data FROM compiles WHERE id >= ? AND id < ? ORDER BY id LIMIT ?"
+        return self._select(sql, [prefix, prefix + "g", limit])
 
-def by_prefix(connection: sqlite3.Connection, prefix: str, limit: int) -> list[Compile]:
-    sql = "SELECT data FROM compiles WHERE id >= ? AND id < ? ORDER BY id LIMIT ?"
-    return _decoded(connection.execute(sql, [prefix, prefix + "g", limit]))
+    def jobs(self) -> list[Job]:
+        sql = """
+            SELECT job, min(start_us), max(end_us), sum(compiles), max(sum(rank >= 0), 1), sum(failed),
+                0 AS running, total(duration_us) / 1000
+            FROM job_ranks WHERE compiles > 0 GROUP BY job ORDER BY 2, 1"""
+        return [Job(*row) for row in self._database.query(sql)]
 
-
-def pending(connection: sqlite3.Connection, limit: int, build: str | None, now_us: int) -> list[Compile]:
-    # The state of a compile with inline passes does not tell whether its recipe has been replayed.
-    sql = """
-        SELECT data FROM (
-            SELECT rowid AS chosen, min(urgency) AS urgency, start_us FROM compiles INDEXED BY compiles_not_verified
-            WHERE passes_state != 'verified' AND passes_state IN ('pending', 'inline') AND recipe IS NOT NULL
-                AND (passes_state = 'pending'
-                    OR NOT EXISTS (SELECT 1 FROM facts WHERE subject = recipe AND kind = 'outcome'))
-                AND build = ifnull(?, build) AND recipe NOT IN (SELECT recipe FROM leases WHERE until_us > ?)
-            GROUP BY recipe ORDER BY 2, 3 LIMIT ?
-        ) AS best JOIN compiles ON compiles.rowid = chosen ORDER BY best.urgency, best.start_us"""
-    return _decoded(connection.execute(sql, [build, now_us, limit]))
-
-
-def jobs(connection: sqlite3.Connection) -> list[Job]:
-    sql = """
-        SELECT job, min(start_us), max(end_us), sum(compiles), max(sum(rank >= 0), 1), sum(failed), total(duration_us)
-        FROM job_ranks WHERE compiles > 0 GROUP BY job ORDER BY 2, 1"""
-    return [
-        Job(
-            name=name,
-            start_us=start,
-            end_us=end,
-            compiles=n,
-            ranks=ranks,
-            failed=failed,
-            running=0,
-            compile_ms=us / 1e3,
-        )
-        for name, start, end, n, ranks, failed, us in connection.execute(sql)
-    ]
-
-
-def _decoded(found: Iterable[tuple[bytes]]) -> list[Compile]:
-    return [_decode(data) for (data,) in found]
+    def _select(self, sql: str, parameters: list[Any]) -> list[Compile]:
+        with self._database.reading() as connection:
+            return [decode_compile(data) for (data,) in connection.execute(sql, parameters)]
 
 
 def _columns(shown: Compile, row: Row) -> tuple[Any, ...]:

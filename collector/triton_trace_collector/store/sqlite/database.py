@@ -5,7 +5,6 @@ for that, each operation locks the database for this process alone, and SQLite k
 """
 
 import contextlib
-import fcntl
 import os
 import signal
 import sqlite3
@@ -14,8 +13,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from triton_trace_collector.base.locks import locked
 from triton_trace_collector.errors import DiskFullError, UnavailableError
-from triton_trace_collector.store.formats import pending_migrations
+from triton_trace_collector.store.interfaces import pending_migrations
 from triton_trace_proto import disk
 from triton_trace_proto.folder import make_private
 
@@ -53,7 +53,7 @@ class Database:
         self._readers: list[sqlite3.Connection] = []
         self._operations = 0  # that are under way
         self._is_exclusive = self._closed = False
-        with self._errors(), contextlib.ExitStack() as on_failure, self._opening():
+        with self._as_unavailable_errors(), contextlib.ExitStack() as on_failure, self._opening():
             on_failure.callback(self.close)
             if migrations is not None:
                 self._migrate(migrations)
@@ -61,7 +61,7 @@ class Database:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        """A transaction, which is on disk once the block has ended."""
+        """Run the block in a write transaction, which is on disk once the block has ended."""
         with self._changing() as connection:
             connection.execute("BEGIN IMMEDIATE")
             try:
@@ -88,7 +88,7 @@ class Database:
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[sqlite3.Connection]:
-        """A reader whose temporary tables go with it."""
+        """Open a separate read connection, whose temporary tables are dropped when the block ends."""
         with self._operation(), contextlib.closing(self._connect()) as connection:
             yield connection
 
@@ -101,7 +101,7 @@ class Database:
         return int(self.query(f"{sql}, pragma_page_size")[0][0])
 
     def step(self, most: int, log_bytes_each: int) -> int:
-        """How many items one transaction should change, so that its log fits on the disk."""
+        """Return how many items one transaction may change, so that its write-ahead log fits on the disk."""
         return min(max(disk.free_bytes(self._folder) // log_bytes_each, _SMALLEST_STEP), most)
 
     def reclaim(self) -> None:
@@ -136,18 +136,18 @@ class Database:
 
     @contextlib.contextmanager
     def _operation(self) -> Iterator[None]:
-        """The way of locking changes only while no connection is open: a process must not mix the two."""
+        """Count an operation as under way. With no connection open, first choose shared or exclusive locking."""
         with self._mode_lock:
             if not (self._operations or self._writer or self._readers):
                 self._is_exclusive = False
                 try:
-                    with self._errors():
+                    with self._as_unavailable_errors():
                         self._readers.append(self._connect())
                 except DiskFullError:
                     self._is_exclusive = True
             self._operations += 1
         try:
-            with self._errors():
+            with self._as_unavailable_errors():
                 yield
         finally:
             with self._mode_lock:
@@ -155,8 +155,9 @@ class Database:
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[sqlite3.Connection]:
+        """Provide a write connection: the usual one or, when pruning on a full disk, one that needs no free space."""
         if self._for_pruning and not disk.has_room(self._folder) and (connection := self._connect_in_place()):
-            with self._errors(), _signals_deferred(), contextlib.closing(connection):
+            with self._as_unavailable_errors(), _signals_deferred(), contextlib.closing(connection):
                 try:
                     yield connection
                 finally:
@@ -171,7 +172,7 @@ class Database:
 
     @contextlib.contextmanager
     def _logged(self) -> Iterator[sqlite3.Connection]:
-        """The usual writer, whose changes go through the write-ahead log."""
+        """Provide the usual write connection, whose changes go through the write-ahead log."""
         with self._write_lock, self._operation():
             if self._closed:
                 raise UnavailableError(f"the store {self.path} is closed")
@@ -184,7 +185,7 @@ class Database:
                     connection.close()
 
     def _connect_in_place(self) -> sqlite3.Connection | None:
-        """A writer that needs no free space, since its journal is in memory. None if another process has the file."""
+        """Open a writer that keeps its journal in memory. Return None if another process has the file open."""
         self._close_idle()
         connection = sqlite3.connect(self.path, timeout=1, isolation_level=None)
         try:
@@ -211,17 +212,13 @@ class Database:
 
     @contextlib.contextmanager
     def _opening(self) -> Iterator[None]:
-        """One process at a time: SQLite does not wait for its turn to switch a new file to WAL."""
+        """Create the file, and lock out other openers: SQLite does not wait its turn to switch a new file to WAL."""
         make_private(self._folder)
-        lock = os.open(f"{self.path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(f"{self.path}.lock"):
             # Never open an existing file here: closing it would drop the locks that SQLite holds in this process.
             with contextlib.suppress(FileExistsError):
                 os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
             yield
-        finally:
-            os.close(lock)
 
     def _migrate(self, migrations: Sequence[Migration]) -> None:
         with self._logged() as connection:
@@ -237,7 +234,7 @@ class Database:
                 connection.execute(f"PRAGMA user_version = {number}")
 
     @contextlib.contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _as_unavailable_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.OperationalError, OSError) as error:
@@ -255,7 +252,7 @@ class Database:
 
 @contextlib.contextmanager
 def _signals_deferred() -> Iterator[None]:
-    """Without a journal on disk, a process that ends in the middle of a commit would damage the file."""
+    """Block termination signals. With no journal on disk, ending during a commit would damage the file."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT})
     try:
         yield

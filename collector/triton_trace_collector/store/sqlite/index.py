@@ -5,9 +5,8 @@ import sqlite3
 from collections.abc import Collection, Generator
 
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.model.jobs import Job
-from triton_trace_collector.model.reader import CompileFilter
-from triton_trace_collector.store.fold import refold
+from triton_trace_collector.store.facts.fold import refold
+from triton_trace_collector.store.interfaces import AttachmentTable, CompileTable
 from triton_trace_collector.store.records import (
     AttachmentRow,
     Batch,
@@ -17,6 +16,7 @@ from triton_trace_collector.store.records import (
     FactKind,
     Removed,
     Usage,
+    decode_compile,
 )
 from triton_trace_collector.store.sqlite import chunks, compiles, removal, schema
 from triton_trace_collector.store.sqlite.database import Database, select_in
@@ -27,6 +27,8 @@ _FOREVER_US = 2**63 - 1
 class SqliteIndex:
     def __init__(self, path: str, for_pruning: bool = False) -> None:
         self._database = Database(path, schema.MIGRATIONS, chunks.add_functions, for_pruning)
+        self.compiles: CompileTable = compiles.SqliteCompiles(self._database)
+        self.attachments: AttachmentTable = SqliteAttachments(self._database)
 
     def write(self, batch: Batch) -> list[Change]:
         received_us = batch.received_us
@@ -56,25 +58,18 @@ class SqliteIndex:
     def operations(self) -> list[tuple[str, str, int]]:
         return self._database.query("SELECT service, name, kind FROM operations")
 
-    def compiles(self, where: CompileFilter) -> list[Compile]:
-        with self._database.reading() as connection:
-            return compiles.select(connection, where)
-
-    def compiles_by_id(self, compile_ids: Collection[str]) -> list[Compile]:
-        with self._database.reading() as connection:
-            return compiles.by_id(connection, compile_ids)
-
-    def compiles_by_prefix(self, prefix: str, limit: int) -> list[Compile]:
-        with self._database.reading() as connection:
-            return compiles.by_prefix(connection, prefix, limit)
-
-    def jobs(self) -> list[Job]:
-        with self._database.reading() as connection:
-            return compiles.jobs(connection)
-
     def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
-        with self._database.reading() as connection:
-            return compiles.pending(connection, limit, build, now_us)
+        # The state of a compile with inline passes does not tell whether its recipe has been replayed.
+        sql = """
+            SELECT data FROM (
+                SELECT rowid AS chosen, min(urgency) AS urgency, start_us FROM compiles INDEXED BY compiles_not_verified
+                WHERE passes_state != 'verified' AND passes_state IN ('pending', 'inline') AND recipe IS NOT NULL
+                    AND (passes_state = 'pending'
+                        OR NOT EXISTS (SELECT 1 FROM facts WHERE subject = recipe AND kind = 'outcome'))
+                    AND build = ifnull(?, build) AND recipe NOT IN (SELECT recipe FROM leases WHERE until_us > ?)
+                GROUP BY recipe ORDER BY 2, 3 LIMIT ?
+            ) AS best JOIN compiles ON compiles.rowid = chosen ORDER BY best.urgency, best.start_us"""
+        return [decode_compile(data) for (data,) in self._database.query(sql, [build, now_us, limit])]
 
     def claim(self, recipe_ids: list[str], worker: str, now_us: int, until_us: int) -> str | None:
         sql = """INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (recipe) DO UPDATE
@@ -85,33 +80,6 @@ class SqliteIndex:
                 if connection.execute(sql, [recipe, worker, until_us, now_us]).rowcount:
                     return recipe
         return None
-
-    def attachments(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
-        # Of a digest's rows the last wins, and a delta's come first: following parents then always ends.
-        sql = "SELECT * FROM attachments WHERE digest IN ({}) ORDER BY blob = '' OR parent = x'', parent DESC"
-        with self._database.reading() as connection:
-            rows = select_in(connection, sql, [bytes.fromhex(digest) for digest in digests])
-        return {
-            digest.hex(): AttachmentRow(digest.hex(), blob, parent.hex(), size, touched_us)
-            for digest, parent, blob, size, touched_us in rows
-        }
-
-    def known_attachments(self, digests: Collection[str]) -> set[str]:
-        return set(self.attachments(digests))
-
-    def add_attachments(self, rows: Collection[AttachmentRow]) -> None:
-        sql = """INSERT INTO attachments VALUES (?, ?, ?, ?, ?)
-            ON CONFLICT (digest, parent) DO UPDATE SET touched_us = max(touched_us, excluded.touched_us)"""
-        values = [
-            (bytes.fromhex(r.digest), bytes.fromhex(r.parent), r.blob, r.stored_bytes, r.touched_us) for r in rows
-        ]
-        with self._database.writing() as connection:
-            connection.executemany(sql, values)
-
-    def touch_attachments(self, digests: Collection[str], now_us: int) -> None:
-        sql = "UPDATE attachments SET touched_us = max(touched_us, ?) WHERE digest IN ({})"
-        with self._database.writing() as connection:
-            select_in(connection, sql, [bytes.fromhex(digest) for digest in digests], now_us)
 
     def remove_traces(self, before_us: int) -> Removed:
         return removal.remove_traces(self._database, before_us)
@@ -152,6 +120,38 @@ class SqliteIndex:
 
     def close(self) -> None:
         self._database.close()
+
+
+class SqliteAttachments:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def find(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
+        # Of a digest's rows the last wins, and a delta's come first: following parents then always ends.
+        sql = "SELECT * FROM attachments WHERE digest IN ({}) ORDER BY blob = '' OR parent = x'', parent DESC"
+        with self._database.reading() as connection:
+            rows = select_in(connection, sql, [bytes.fromhex(digest) for digest in digests])
+        return {
+            digest.hex(): AttachmentRow(digest.hex(), blob, parent.hex(), size, touched_us)
+            for digest, parent, blob, size, touched_us in rows
+        }
+
+    def known(self, digests: Collection[str]) -> set[str]:
+        return set(self.find(digests))
+
+    def add(self, rows: Collection[AttachmentRow]) -> None:
+        sql = """INSERT INTO attachments VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT (digest, parent) DO UPDATE SET touched_us = max(touched_us, excluded.touched_us)"""
+        values = [
+            (bytes.fromhex(r.digest), bytes.fromhex(r.parent), r.blob, r.stored_bytes, r.touched_us) for r in rows
+        ]
+        with self._database.writing() as connection:
+            connection.executemany(sql, values)
+
+    def touch(self, digests: Collection[str], now_us: int) -> None:
+        sql = "UPDATE attachments SET touched_us = max(touched_us, ?) WHERE digest IN ({})"
+        with self._database.writing() as connection:
+            select_in(connection, sql, [bytes.fromhex(digest) for digest in digests], now_us)
 
 
 def _facts(connection: sqlite3.Connection, kind: FactKind, subjects: Collection[str] | None) -> list[Fact]:

@@ -50,7 +50,7 @@ def removable(database: Database, before_us: int, unused_before_us: int) -> Usag
 
 
 def received_cutoff(database: Database, fraction: float) -> int:
-    """Counts chunks, not traces: that needs no grouping, and follows size more closely."""
+    """Return the receive time below which this fraction of the chunks lies. Chunks follow size closely."""
     ((count,),) = database.query("SELECT count(*) FROM chunks")
     place = min(int(count * fraction), count - 1)
     rows = database.query("SELECT trace_id FROM chunks ORDER BY received_us LIMIT 1 OFFSET ?", [place])
@@ -74,7 +74,7 @@ def remove_attachments(database: Database, before_us: int) -> int:
 
 
 def _old_traces(scan: sqlite3.Connection, before_us: int) -> list[tuple[str, str | None, str | None]]:
-    """Each trace with an old chunk or fact: its id, the rowids of those facts, and the recipe whose result it is."""
+    """Return each trace with an old chunk or fact: its id, those facts' rowids, and its recipe if it has one."""
     # Recipes come last, once the compiles that used them are gone.
     sql = """SELECT trace_id, group_concat(fact), max(recipe) FROM (
             SELECT lower(hex(trace_id)) AS trace_id, NULL AS fact, NULL AS recipe
@@ -86,7 +86,7 @@ def _old_traces(scan: sqlite3.Connection, before_us: int) -> list[tuple[str, str
 
 
 def _unused(scan: sqlite3.Connection, before_us: int, gone: Container[bytes] = ()) -> tuple[list[_Unused], int]:
-    """The attachments that nothing needs once the traces in `gone` are removed, and the last chunk that was seen."""
+    """Return the attachments that nothing needs once the traces in `gone` are removed, and the last chunk's id."""
     scan.execute("CREATE TEMP TABLE needed (digest BLOB PRIMARY KEY) WITHOUT ROWID")
     scan.execute("BEGIN")
     (last_chunk,) = scan.execute("SELECT ifnull(max(id), 0) FROM chunks").fetchone()
@@ -126,6 +126,7 @@ def _digests(rows: Iterable[tuple[bytes]]) -> Iterator[bytes]:
 def _is_kept(
     connection: sqlite3.Connection, trace_id: str, recipe: str | None, before_us: int, gone: Container[str] = ()
 ) -> bool:
+    """Return whether a trace must stay: it has newer data, or is the recipe of a compile that stays."""
     sql = """SELECT EXISTS (SELECT 1 FROM chunks WHERE trace_id = :raw AND received_us >= :before)
         OR EXISTS (SELECT 1 FROM facts WHERE subject = :id AND kind = 'compile' AND received_us >= :before)"""
     if connection.execute(sql, {"raw": bytes.fromhex(trace_id), "id": trace_id, "before": before_us}).fetchone()[0]:

@@ -15,7 +15,7 @@ _WORKING_BYTES = 4 << 20
 
 
 def keep(folder: str) -> None:
-    """Grows the reserve with the logs, as long as that takes only a small part of the free space."""
+    """Grow the reserve file to the size of the write-ahead logs, if that takes only a small part of the free space."""
     with contextlib.suppress(OSError):
         size = _WORKING_BYTES + sum(log.stat().st_size for log in Path(folder).glob("*.db-wal"))
         if sys.platform == "linux" and disk.free_bytes(folder) > 2 * size:

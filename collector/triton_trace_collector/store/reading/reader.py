@@ -19,16 +19,14 @@ from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDeta
 from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
 from triton_trace_collector.model.reader import CompileFilter, E
-from triton_trace_collector.store import fact_payloads, settings
+from triton_trace_collector.store import settings
 from triton_trace_collector.store.attachments import BLOB_PERIOD_US, Attachments
-from triton_trace_collector.store.autotunes import merged_autotunes
-from triton_trace_collector.store.details import CompileTrace, describe, missing_ir
-from triton_trace_collector.store.fold import Parts
+from triton_trace_collector.store.facts import fold, payloads
+from triton_trace_collector.store.facts.launch_times import launch_times
 from triton_trace_collector.store.interfaces import Index
-from triton_trace_collector.store.launch_times import launch_times
-from triton_trace_collector.store.records import ChunkQuery, FactKind
-from triton_trace_collector.store.search import TooSlowError
-from triton_trace_collector.store.spans import is_id, kind_of, load_traces
+from triton_trace_collector.store.otlp.spans import is_id, kind_of, load_traces
+from triton_trace_collector.store.reading.details import CompileTrace, describe, missing_ir
+from triton_trace_collector.store.records import ChunkQuery, FactKind, TooSlowError
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -46,15 +44,15 @@ class StoreReader:
 
     def compiles(self, where: CompileFilter) -> list[Compile]:
         if where.status not in ("running", "lost"):
-            return _aged(self._index.compiles(where))
-        still_open = _aged(self._index.compiles(msgspec.structs.replace(where, status="running", limit=None)))
+            return _aged(self._index.compiles.matching(where))
+        still_open = _aged(self._index.compiles.matching(msgspec.structs.replace(where, status="running", limit=None)))
         rows = [row for row in still_open if row.status == where.status]
         return rows if where.limit is None else rows[max(len(rows) - where.limit, 0) :]
 
     def resolve(self, reference: str) -> str:
         prefix = reference.lower()
         could_be_id = 0 < len(prefix) <= 32 and is_id(prefix, len(prefix))
-        matches = self._index.compiles_by_prefix(prefix, _SHOWN_MATCHES + 1) if could_be_id else []
+        matches = self._index.compiles.by_prefix(prefix, _SHOWN_MATCHES + 1) if could_be_id else []
         if matches and len(prefix) == 32:
             return prefix
         # A name such as `add` is hex too. It means the kernel, whatever ids happen to start with.
@@ -65,43 +63,45 @@ class StoreReader:
             more = " and more" if len(matches) > _SHOWN_MATCHES else ""
             raise TraceError(f"{reference!r} could be {shown}{more}: give more of the id")
         if not matches:
-            raise _unknown(reference)
+            raise _not_found(reference)
         return matches[0].id
 
     def row(self, compile_id: str) -> Compile | None:
         return self.rows([compile_id]).get(compile_id) if is_id(compile_id, 32) else None
 
     def rows(self, compile_ids: Collection[str]) -> dict[str, Compile]:
-        return {row.id: row for row in _aged(self._index.compiles_by_id(compile_ids))}
+        return {row.id: row for row in _aged(list(self._index.compiles.by_id(compile_ids).values()))}
 
     def detail(self, compile_id: str) -> CompileDetail:
-        row = self._known_row(compile_id)
+        row = self._row_or_raise(compile_id)
         results = self.replays(
             {subject for subject in (passes_subject(row), row.replay_state and row.recipe) if subject}
         )
         detail = describe(row, CompileTrace(self.trace(compile_id)), results)
-        detail.missing_ir = missing_ir(detail, self._index.attachments)
+        detail.missing_ir = missing_ir(detail, self._index.attachments.find)
         detail.inputs = self.inputs([compile_id]).get(compile_id) or Inputs()
         if row.gpu_reading:
-            parts = Parts(self._index.facts("compile", [compile_id]))
+            parts = fold.Parts(self._index.facts("compile", [compile_id]))
             detail.launch_times = launch_times(parts.totals, parts.first_launches.values())
         if row.hash and (detail.torch or row.frontend == "inductor"):
             origin = detail.torch or TorchOrigin()
-            for lines in [] if origin.model_lines else self._listed("origin", _origin_subjects(row), list[CodeLine]):
+            for lines in (
+                [] if origin.model_lines else self._decoded_facts("origin", _origin_subjects(row), list[CodeLine])
+            ):
                 origin.model_lines, detail.torch = lines, origin
         return detail
 
     def attributes(self, compile_id: str) -> dict[str, Any]:
-        return dict(CompileTrace(self.trace(self._known_row(compile_id).id)).attributes)
+        return dict(CompileTrace(self.trace(self._row_or_raise(compile_id).id)).attributes)
 
     def trace(self, trace_id: str) -> TracesData:
         return load_traces(self._index, [trace_id] if is_id(trace_id, 32) else []).get(trace_id) or TracesData()
 
     def spans(self, compile_id: str) -> TracesData:
-        row, facts = self._known_row(compile_id), self._index.facts
-        whole = {compile_id, *(fact.slot for fact in facts("autotune", [fact_payloads.tuned_compile(compile_id)]))}
+        row, facts = self._row_or_raise(compile_id), self._index.facts
+        whole = {compile_id, *(fact.slot for fact in facts("autotune", [payloads.tuned_compile(compile_id)]))}
         whole.update(filter(None, [row.autotune, row.recipe and ids.recipe_trace_id(row.recipe)]))
-        summaries = {totals.trace_id for totals in Parts(facts("compile", [compile_id])).totals}
+        summaries = {totals.trace_id for totals in fold.Parts(facts("compile", [compile_id])).totals}
         summaries.update(fact.trace_id for fact in facts("window", [compile_id]))
         origins = {fact.trace_id for fact in facts("origin", _origin_subjects(row))} if row.hash else set()
         found = TracesData()
@@ -164,36 +164,36 @@ class StoreReader:
         return imported
 
     def jobs(self) -> list[Job]:
-        jobs = self._index.jobs()
+        jobs = self._index.compiles.jobs()
         running = Counter(row.job for row in self.compiles(CompileFilter(status="running")))
         for job in jobs:
             job.running = running[job.name]
             if job.compiles == 1 and IMPORT_SEPARATOR in job.name:  # no other job is worth the query
-                job.imported = any(row.imported for row in self._index.compiles(CompileFilter(job=job.name)))
+                job.imported = any(row.imported for row in self._index.compiles.matching(CompileFilter(job=job.name)))
         return jobs
 
     def events(self, kind: type[E], job: str | None) -> list[E]:
-        return self._listed(kind.STORED_AS, None if job is None else [job], kind)
+        return self._decoded_facts(kind.STORED_AS, None if job is None else [job], kind)
 
     def marks(self, job: str) -> list[Mark]:
         return sorted(self.events(Mark, job), key=lambda mark: (mark.time_us, mark.process or "", mark.name))
 
     def autotunes(self, *, job: str | None = None, id: str | None = None) -> list[Autotune]:
-        """`id` is that of an autotuning, or of a compile that took part in some."""
+        """Return the autotunings of a job, or by `id`: that of an autotuning, or of a compile that took part."""
         subjects = None if job is None else [job]
         if id is not None:
-            took_part = self._index.facts("autotune", [fact_payloads.tuned_compile(id)])
-            subjects = [fact_payloads.tuning(one) for one in {id, *(fact.slot for fact in took_part)}]
-        return [one for one in merged_autotunes(self._index.facts("autotune", subjects)) if job in (None, one.job)]
+            took_part = self._index.facts("autotune", [payloads.tuned_compile(id)])
+            subjects = [payloads.tuning(one) for one in {id, *(fact.slot for fact in took_part)}]
+        return [one for one in fold.merge_autotunes(self._index.facts("autotune", subjects)) if job in (None, one.job)]
 
     def launch_windows(self, compile_id: str) -> list[LaunchWindow]:
-        windows = self._listed("window", [compile_id], LaunchWindow)
+        windows = self._decoded_facts("window", [compile_id], LaunchWindow)
         # A window is there twice if its compile was imported before the job's own record arrived.
         distinct = {(window.start_us, window.end_us, window.count): window for window in windows}
         return [distinct[key] for key in sorted(distinct)]
 
     def drops(self, job: str | None = None) -> list[Drop]:
-        """For all jobs, this includes what the store's size limit has deleted."""
+        """Return what was dropped. Without a job, this includes what the store's size limit has deleted."""
         deleted = settings.DELETED_FOR_SIZE.read(self._index) if job is None else None
         if deleted is None:
             return self.tracer_drops(job)
@@ -211,10 +211,12 @@ class StoreReader:
         ]
 
     def _newest_named(self, kernel: str) -> Compile | None:
-        """The kernel's newest compile. An imported one is taken only if there is no other."""
+        """Return the kernel's newest compile. An imported one is taken only if there is no other."""
 
         def fetch(until_us: int | None, limit: int) -> list[Compile]:
-            return self._index.compiles(CompileFilter(kernel=glob.escape(kernel), until_us=until_us, limit=limit))
+            return self._index.compiles.matching(
+                CompileFilter(kernel=glob.escape(kernel), until_us=until_us, limit=limit)
+            )
 
         imported = None
         for row in paging.newest_first(fetch, None, _NAMED_PAGE):
@@ -223,13 +225,13 @@ class StoreReader:
             imported = imported or row
         return imported
 
-    def _listed(self, kind: FactKind, subjects: list[str] | None, of: type[T]) -> list[T]:
+    def _decoded_facts(self, kind: FactKind, subjects: list[str] | None, of: type[T]) -> list[T]:
         return [msgspec.json.decode(fact.data, type=of) for fact in self._index.facts(kind, subjects)]
 
-    def _known_row(self, compile_id: str) -> Compile:
+    def _row_or_raise(self, compile_id: str) -> Compile:
         row = self.row(compile_id)
         if row is None:
-            raise _unknown(compile_id)
+            raise _not_found(compile_id)
         return row
 
     def _compile_of_trace(self, trace_id: str) -> str | None:
@@ -246,18 +248,19 @@ class StoreReader:
 
 
 def passes_subject(row: Compile) -> str | None:
-    """The subject of the result whose passes a compile shows."""
+    """Return the id under which the compile's passes are stored: its own if inline, else its recipe's."""
     if row.passes_state in ("off", "pending"):
         return None
     return row.id if row.passes_state == "inline" else row.recipe
 
 
 def _origin_subjects(row: Compile) -> list[str]:
-    """Compiles with one hash share their model lines, except that an imported compile has only its own."""
+    """Return the subjects of a compile's model lines: its hash, or its own id if it was imported."""
     return [row.id if row.imported else row.hash or ""]
 
 
 def _aged(rows: list[Compile]) -> list[Compile]:
+    """Update running compiles in place: extend their duration to now, or mark them lost after missed heartbeats."""
     now_us = clock.now_us()
     for row in rows:
         if row.heard_us is not None:
@@ -270,11 +273,12 @@ def _aged(rows: list[Compile]) -> list[Compile]:
 
 
 def _keep_only(scope: ScopeSpans, compile_id: str, kind: str | None) -> None:
+    """Delete the spans that neither name this compile nor have this kind."""
     for place, span in reversed(list(enumerate(scope.spans))):
         about_it = any(p.key == common.COMPILE_ID and p.value.string_value == compile_id for p in span.attributes)
         if not about_it and kind_of(span) != kind:
             del scope.spans[place]
 
 
-def _unknown(reference: str) -> NotFoundError:
+def _not_found(reference: str) -> NotFoundError:
     return NotFoundError(f"no compile has the id or kernel name {reference[:200]!r}: `triton-trace ls` lists them")

@@ -1,4 +1,4 @@
-"""Traces as Jaeger and Grafana see them."""
+"""Get and search traces for Jaeger and Grafana."""
 
 import contextlib
 import glob
@@ -17,11 +17,12 @@ from triton_trace_collector.errors import TooLargeError, TraceError
 from triton_trace_collector.model import paging
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reader import CompileFilter
-from triton_trace_collector.store import pass_spans
 from triton_trace_collector.store.interfaces import Index
-from triton_trace_collector.store.reading import StoreReader, passes_subject
-from triton_trace_collector.store.search import TooSlowError, TraceSearch, reads_as
-from triton_trace_collector.store.spans import is_id, load_traces
+from triton_trace_collector.store.otlp.spans import is_id, load_traces
+from triton_trace_collector.store.reading import pass_spans
+from triton_trace_collector.store.reading.reader import StoreReader, passes_subject
+from triton_trace_collector.store.reading.search import TraceSearch, reads_as
+from triton_trace_collector.store.records import TooSlowError
 from triton_trace_proto import timeline
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -31,7 +32,7 @@ _DEFAULT_LIMIT = 100
 _PAGE = 256
 _TRACES_AT_ONCE = 100
 _FIRST_RESULTS = 24
-_DRAWN_OPERATIONS = ("replay", "outside MLIR passes")
+_GENERATED_OPERATIONS = ("replay", "outside MLIR passes")
 _LONGEST_COMPILE_US = 3600 * 1_000_000
 _start_ns = operator.attrgetter("start_time_unix_nano")
 
@@ -42,7 +43,7 @@ class TraceView:
         self._reader = reader
 
     def get(self, trace_id: str, base_url: str) -> TracesData | None:
-        return next(self._drawn([trace_id], base_url), None) if is_id(trace_id, 32) else None
+        return next(self._load([trace_id], base_url), None) if is_id(trace_id, 32) else None
 
     def services(self) -> list[str]:
         return sorted({service for service, _, _ in self._index.operations()})
@@ -50,11 +51,11 @@ class TraceView:
     def operations(self, service: str) -> list[tuple[str, int]]:
         found = {(name, kind) for owner, name, kind in self._index.operations() if owner == service}
         if any(name.startswith("pass ") for name, _ in found):
-            found.update((name, Span.SPAN_KIND_INTERNAL) for name in _DRAWN_OPERATIONS)
+            found.update((name, Span.SPAN_KIND_INTERNAL) for name in _GENERATED_OPERATIONS)
         return sorted(found)
 
     def search(self, search: TraceSearch, base_url: str) -> list[TracesData]:
-        """Newest first."""
+        """Return the matching traces, newest first."""
         limit = search.limit or _DEFAULT_LIMIT
         if not 0 < limit <= limits.SEARCH_RESULTS:
             raise TraceError(f"a search may ask for 1 to {limits.SEARCH_RESULTS} traces, not {limit}")
@@ -66,7 +67,7 @@ class TraceView:
             with contextlib.closing(source):
                 candidates = _unseen(source, set(map(_trace_id, found)), deadline)
                 found += self._first_matches(search, candidates, limit, base_url)
-        return heapq.nlargest(limit, found, key=_start)
+        return heapq.nlargest(limit, found, key=_trace_start_ns)
 
     def _first_matches(
         self, search: TraceSearch, trace_ids: Iterator[str], limit: int, base_url: str
@@ -74,7 +75,7 @@ class TraceView:
         found: list[TracesData] = []
         spans = 0
         while page := list(itertools.islice(trace_ids, min(limit, _TRACES_AT_ONCE))):
-            for trace in filter(search.matches, self._drawn(page, base_url)):
+            for trace in filter(search.matches, self._load(page, base_url)):
                 spans += sum(len(scope.spans) for scope in _scopes(trace))
                 if found and spans > limits.SEARCH_SPANS:
                     raise TooLargeError(
@@ -85,8 +86,8 @@ class TraceView:
                     return found
         return found
 
-    def _drawn(self, trace_ids: list[str], base_url: str) -> Iterator[TracesData]:
-        """Those that are stored, in this order. It takes three queries, however many they are."""
+    def _load(self, trace_ids: list[str], base_url: str) -> Iterator[TracesData]:
+        """Yield the stored ones of these traces, in order and with pass spans. It takes three queries in all."""
         traces = load_traces(self._index, trace_ids)
         rows = self._reader.rows(traces)
         subjects = {row.id: subject for row in rows.values() if (subject := passes_subject(row))}
@@ -96,7 +97,7 @@ class TraceView:
             yield pass_spans.draw(traces[trace_id], rows.get(trace_id), result, base_url)
 
     def _sources(self, search: TraceSearch, deadline: float) -> Iterator[Generator[str, None, None]]:
-        """Ids of traces that may match. What reading draws is in no chunk, so the compiles' rows lead to it."""
+        """Yield streams of candidate trace ids. Pass spans are in no chunk, so they are found through compile rows."""
         yield self._index.find_traces(search.chunk_query(deadline))
         tags, operation = search.tags, search.operation or ""
         where = CompileFilter(job=tags.get(common.JOB), until_us=search.until_us)
@@ -112,7 +113,7 @@ class TraceView:
             yield (row.id for row in self._newest(replace(where, passes_state=state)))
         elif kernel or operation.startswith("compile "):
             yield (row.id for row in self._newest(replace(where, status="running")))
-        about_passes = operation.startswith("pass ") or operation in _DRAWN_OPERATIONS
+        about_passes = operation.startswith("pass ") or operation in _GENERATED_OPERATIONS
         if about_passes or any(key.startswith("triton.pass.") for key in tags) or tags.get(common.KIND) == "pass":
             name = f"pass {tags[names.PASS_NAME]}" if names.PASS_NAME in tags else operation
             if not name.startswith("pass ") or any(name == known for _, known, _ in self._index.operations()):
@@ -122,7 +123,7 @@ class TraceView:
         verdicts: dict[str | None, bool] = {None: False}
         rows, size = self._newest(where), _FIRST_RESULTS
         while page := list(itertools.islice(rows, size)):
-            _check(deadline)
+            _check_deadline(deadline)
             size = min(size * 2, _PAGE)
             page = [row for row in page if row.start_us + row.duration_ms * 1000 >= (search.since_us or 0)]
             if new := {subject for row in page if (subject := passes_subject(row)) and subject not in verdicts}:
@@ -132,7 +133,7 @@ class TraceView:
 
     def _newest(self, where: CompileFilter) -> Iterator[Compile]:
         def fetch(until_us: int | None, limit: int) -> list[Compile]:
-            return self._index.compiles(replace(where, until_us=until_us, limit=limit))
+            return self._index.compiles.matching(replace(where, until_us=until_us, limit=limit))
 
         return paging.newest_first(fetch, where.until_us, _PAGE)
 
@@ -141,7 +142,7 @@ def _scopes(trace: TracesData) -> Iterator[ScopeSpans]:
     return (scope for group in trace.resource_spans for scope in group.scope_spans)
 
 
-def _start(trace: TracesData) -> int:
+def _trace_start_ns(trace: TracesData) -> int:
     return int(min(min(map(_start_ns, scope.spans[:])) for scope in _scopes(trace)))
 
 
@@ -151,15 +152,15 @@ def _trace_id(trace: TracesData) -> str:
 
 def _unseen(trace_ids: Iterator[str], seen: set[str], deadline: float) -> Iterator[str]:
     for trace_id in trace_ids:
-        _check(deadline)
+        _check_deadline(deadline)
         if trace_id not in seen:
             seen.add(trace_id)
             yield trace_id
 
 
 def _may_match(search: TraceSearch, result: ReplayResult) -> bool:
-    """Whether one of these passes could match under some compile, where it is drawn at most as long as it took."""
-    if search.operation in _DRAWN_OPERATIONS:
+    """Return whether a pass of this result could match. A pass span is at most as long as the pass took."""
+    if search.operation in _GENERATED_OPERATIONS:
         return True
     for index, step in enumerate(result.passes):
         is_long = max(step.duration_ms, 0) * 1000 + 1 >= (search.min_duration_us or 0)
@@ -170,6 +171,6 @@ def _may_match(search: TraceSearch, result: ReplayResult) -> bool:
     return False
 
 
-def _check(deadline: float) -> None:
+def _check_deadline(deadline: float) -> None:
     if time.monotonic() > deadline:
         raise TooSlowError()

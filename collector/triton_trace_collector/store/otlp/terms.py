@@ -1,4 +1,4 @@
-"""What a chunk is filed under, found in its bytes: decoding every attribute would halve the rate of ingest.
+"""Search terms of a chunk. They are found in its bytes, since decoding every attribute would halve the ingest rate.
 
 A term may be there by mistake, since a search checks each trace that it finds. None may be missing.
 """
@@ -17,12 +17,13 @@ def operation(name: str) -> str:
 
 
 def tag(key: str, value: str) -> str | None:
-    """The term of a string attribute, if it has one."""
+    """Return the search term for a string attribute, or None if that attribute is not indexed."""
     filed = key in _KEYS and value.isprintable() and 0 < len(value.encode()) <= _MAX_VALUE_BYTES
     return f"{key}={value}" if filed else None
 
 
 def tags_in(data: bytes) -> set[str]:
+    """Return the search terms of the indexed attributes in these encoded spans."""
     found = {
         f"{key}={text.decode(errors='replace')}"
         for key, before in _BEFORE_VALUE

@@ -1,4 +1,4 @@
-"""A compile in full, from its row, its trace and its replay's result."""
+"""Build a `CompileDetail` from a compile's row, its trace and its replay's result."""
 
 import functools
 from collections.abc import Callable, Collection, Container, Mapping
@@ -8,20 +8,13 @@ import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 from triton_trace_collector.base.attributes import Attributes
-from triton_trace_collector.model.compiles import (
-    CodeLine,
-    Compile,
-    CompileDetail,
-    Error,
-    Pass,
-    Stage,
-    TorchOrigin,
-)
+from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Error, Pass, Stage, TorchOrigin
 from triton_trace_collector.model.launches import Launch
-from triton_trace_collector.store.fold import has_own_figures
-from triton_trace_collector.store.launch_times import reading_of
-from triton_trace_collector.store.spans import duration_ms, each_span, is_id, kind_of
-from triton_trace_proto import portable
+from triton_trace_collector.store.facts.fold import has_own_figures
+from triton_trace_collector.store.facts.launch_times import reading_of
+from triton_trace_collector.store.otlp.spans import duration_ms, each_span, is_id, kind_of
+from triton_trace_proto.backends import BINARY_STAGES
+from triton_trace_proto.ir import portable
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches as launch_names
@@ -37,7 +30,7 @@ _VERSIONS = {
 
 
 class CompileTrace:
-    """The spans of a compile's trace, by what they are."""
+    """The spans of a compile's trace, grouped by their `triton.kind`."""
 
     def __init__(self, trace: TracesData) -> None:
         self._kinds: dict[str, list[Span]] = {}
@@ -67,7 +60,7 @@ class CompileTrace:
 
 
 def describe(row: Compile, trace: CompileTrace, results: Mapping[str, ReplayResult]) -> CompileDetail:
-    """`results` has that of the compile's inline passes under its id, and that of its recipe."""
+    """Build the detail. `results` has the inline passes under the compile's id, and the replay under its recipe's."""
     inline, replayed = results.get(row.id), results.get(row.recipe or "")
     result = inline or replayed
     known, process = trace.attributes, trace.resource()
@@ -96,7 +89,7 @@ def describe(row: Compile, trace: CompileTrace, results: Mapping[str, ReplayResu
 
 
 def missing_ir(detail: CompileDetail, stored: Callable[[Collection[str]], Container[str]]) -> list[str]:
-    """Spans can arrive without their IR: the disk cap dropped it, or they came by way of plain OTLP."""
+    """Return the stages, and "passes", whose IR is not stored: the disk cap dropped it, or it was never sent."""
     digests = {stage.name: stage.ir for stage in detail.stages}
     digests["passes"] = next((step.ir for step in reversed(detail.passes) if step.ir), None)  # all are in one pack
     held = stored([digest for digest in digests.values() if digest and is_id(digest, 64)])
@@ -123,23 +116,19 @@ def _stages(trace: CompileTrace) -> list[Stage]:
 def _error(row: Compile, trace: CompileTrace, stages: list[Stage]) -> Error:
     span = trace.root
     if row.stage == "load":
-        loads = trace.of(common.KIND_LOAD)
-        span = next(
-            (
-                s
-                for s in loads
-                if s.status.code == Status.STATUS_CODE_ERROR or names.ERROR_TYPE in Attributes.of(s.attributes)
-            ),
-            span,
-        )
+        span = next(filter(_is_error, trace.of(common.KIND_LOAD)), span)
     known = Attributes.of(span.attributes)
     return Error(
         type=known.text(names.ERROR_TYPE) or "unknown",
         message=known.text(names.ERROR_MESSAGE) or span.status.message,
         stage=row.stage,
-        last_ir=next((s.ir for s in reversed(stages) if s.ir and s.name not in portable.BINARY_STAGES), None),
+        last_ir=next((s.ir for s in reversed(stages) if s.ir and s.name not in BINARY_STAGES), None),
         **known.fields_of(Error),
     )
+
+
+def _is_error(span: Span) -> bool:
+    return span.status.code == Status.STATUS_CODE_ERROR or names.ERROR_TYPE in Attributes.of(span.attributes)
 
 
 def _add_passes(detail: CompileDetail, result: ReplayResult) -> None:
@@ -162,6 +151,8 @@ def _resources(row: Compile, trace: CompileTrace, replayed: ReplayResult | None)
 
 
 def _add_cause(detail: CompileDetail, result: ReplayResult) -> None:
+    """Add to the compile's error what replay found: the failed pass, diagnostics, source line and last good IR."""
+
     def here(text: str) -> str:
         return portable.relocate_message(text, result.paths, detail.paths)
 
@@ -181,6 +172,7 @@ def _add_cause(detail: CompileDetail, result: ReplayResult) -> None:
 
 
 def _passes_note(detail: CompileDetail, known: Attributes, result: ReplayResult | None) -> str | None:
+    """Return a sentence that says why the passes are not verified, or None if they are."""
     state = detail.passes_state
     ending = f"{result.error.type}: {result.error.message}".splitlines()[0] if result and result.error else None
     if state == "off":

@@ -1,4 +1,4 @@
-"""Other views of OTLP's bytes, which leave most of the decoding to protobuf's C parser or to a cache.
+"""Fast, partial parsers for OTLP's bytes, which leave most of the decoding to protobuf's C parser or to a cache.
 
 Reading an attribute through the generated classes takes over a microsecond, and a compile has seventy. Here each is
 one `bytes` object, and most have been seen before, from another rank.
@@ -55,7 +55,7 @@ _MESSAGES = {
 }
 
 
-def _classes() -> dict[str, Any]:
+def _build_message_classes() -> dict[str, Any]:
     file = FileDescriptorProto(name="wire.proto", syntax="proto3")
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(name=name)
@@ -76,13 +76,13 @@ def _classes() -> dict[str, Any]:
     return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _MESSAGES}
 
 
-_CLASSES = _classes()
+_CLASSES = _build_message_classes()
 RawSpans, Spans, _Pair = _CLASSES["RawSpans"], _CLASSES["Spans"], _CLASSES["Pair"]
 Span = Any  # a member of `Spans.spans`. One that was parsed lacks parts when it is written out again
 
 
 class Memo(dict[K, V], Generic[K, V]):
-    """A cache whose hits run no Python. It starts afresh when it is full."""
+    """A memoizing dict, limited by the size of its keys. A hit runs no Python code, and a full one is emptied."""
 
     def __init__(self, compute: Callable[[K], V], size: Callable[[K], int]) -> None:
         self._compute, self._size, self._bytes = compute, size, 0
@@ -97,7 +97,7 @@ class Memo(dict[K, V], Generic[K, V]):
         return value
 
 
-def _decode(raw: bytes) -> tuple[str, Any]:
+def _decode_pair(raw: bytes) -> tuple[str, Any]:
     pair = _Pair.FromString(raw)
     value = pair.value
     if simple := value.text or value.number:
@@ -109,11 +109,11 @@ def _decode(raw: bytes) -> tuple[str, Any]:
     return pair.key, python_value(KeyValue.FromString(raw).value)
 
 
-decode_pair = Memo(_decode, len).__getitem__
+decode_pair = Memo(_decode_pair, len).__getitem__
 
 
 def all_pairs(scope_spans: bytes) -> list[bytes]:
-    """The attributes of all spans of a ScopeSpans, each still encoded."""
+    """Return the attributes of all spans of a ScopeSpans, each still encoded."""
     return list(_CLASSES["MergedSpans"].FromString(scope_spans).spans.attributes[:])
 
 
@@ -122,5 +122,5 @@ def has_failed(span: Span) -> bool:
 
 
 def attributes_of(pairs: Iterable[bytes]) -> Attributes:
-    """Its lists are shared, and must not be changed."""
+    """Decode encoded attributes. Lists in the result are cached and shared, so they must not be changed."""
     return Attributes(map(decode_pair, pairs))

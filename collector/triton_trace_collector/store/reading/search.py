@@ -9,25 +9,18 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status, TracesData
 
-from triton_trace_collector.base import limits
 from triton_trace_collector.base.attributes import python_value
-from triton_trace_collector.errors import TraceError
-from triton_trace_collector.store import terms, wire
+from triton_trace_collector.store.otlp import terms, wire
+from triton_trace_collector.store.otlp.spans import service_of
 from triton_trace_collector.store.records import ChunkQuery
-from triton_trace_collector.store.spans import service_of
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
 SPAN_KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
 STATUS_CODES = {Status.STATUS_CODE_OK: "OK", Status.STATUS_CODE_ERROR: "ERROR"}
 # Tags that Jaeger makes from a span's fields, or that reading adds: no stored attribute need have their key.
-_DERIVED = ("span.kind", "otel.", "event", "w3c.tracestate", names.IR_URL)
-_OF_RESOURCE = (common.JOB, common.RANK, common.PROCESS_ID, common.TRITON_VERSION, common.TRITON_BUILD, common.GPU)
-
-
-class TooSlowError(TraceError):
-    def __init__(self) -> None:
-        super().__init__(f"the search took over {limits.SEARCH_SECONDS} s: narrow its time range, or name an operation")
+_DERIVED_TAGS = ("span.kind", "otel.", "event", "w3c.tracestate", names.IR_URL)
+_RESOURCE_KEYS = (common.JOB, common.RANK, common.PROCESS_ID, common.TRITON_VERSION, common.TRITON_BUILD, common.GPU)
 
 
 class TraceSearch(msgspec.Struct, kw_only=True):
@@ -41,7 +34,7 @@ class TraceSearch(msgspec.Struct, kw_only=True):
     limit: int = 20
 
     def chunk_query(self, deadline: float) -> ChunkQuery:
-        """Finds every chunk with a span that matches as it is stored."""
+        """Return an index query that finds at least every chunk with a matching stored span."""
         query = ChunkQuery(
             service=self.service or None,
             since_us=self.since_us,
@@ -52,20 +45,20 @@ class TraceSearch(msgspec.Struct, kw_only=True):
         for key, value in self.tags.items():
             if key == "error":
                 query.terms += [terms.ERROR] if value == "true" else []
-            elif not key.startswith(_DERIVED):
+            elif not key.startswith(_DERIVED_TAGS):
                 encodings = list(_encodings(key, value))
                 term = terms.tag(key, value) if len(encodings) == 1 else None
                 if term:
                     query.terms.append(term)
                 else:
                     query.needles.append(encodings)
-                    query.resource_needles += [encodings] if key in _OF_RESOURCE else []
+                    query.resource_needles += [encodings] if key in _RESOURCE_KEYS else []
         if self.operation:
             query.terms.append(terms.operation(self.operation))
         return query
 
     def matches(self, trace: TracesData) -> bool:
-        stored = [key for key in self.tags if key != "error" and not key.startswith(_DERIVED)]
+        stored = [key for key in self.tags if key != "error" and not key.startswith(_DERIVED_TAGS)]
         needles = [list(_encodings(key, self.tags[key])) for key in stored]
         for group in trace.resource_spans:
             for scope in group.scope_spans:
@@ -107,6 +100,7 @@ class TraceSearch(msgspec.Struct, kw_only=True):
 
 
 def reads_as(value: object, text: str) -> bool:
+    """Return whether an attribute's value equals the text of a Jaeger search tag."""
     if isinstance(value, str):
         return value == text
     if isinstance(value, float):
@@ -116,7 +110,7 @@ def reads_as(value: object, text: str) -> bool:
 
 
 def _holding(messages: list[bytes], needles: list[bytes]) -> set[int]:
-    """The places of those in which one of the needles occurs."""
+    """Return the indexes of the messages that contain one of the needles."""
     return {place for needle in needles for place, data in enumerate(messages) if needle in data}
 
 
@@ -125,6 +119,7 @@ def _within(value: int, low: int | None, high: int | None) -> bool:
 
 
 def _field_tags(scope: ScopeSpans, span: Span) -> Iterator[tuple[str, str | None]]:
+    """Yield the tags that Jaeger derives from a span's fields."""
     yield "error", "true" if span.status.code == Status.STATUS_CODE_ERROR else None
     yield "span.kind", SPAN_KINDS.get(span.kind)
     yield "otel.status_code", STATUS_CODES.get(span.status.code)
@@ -137,7 +132,7 @@ def _field_tags(scope: ScopeSpans, span: Span) -> Iterator[tuple[str, str | None
 
 
 def _encodings(key: str, text: str) -> Iterator[bytes]:
-    """How an attribute that reads as this text may begin on the wire."""
+    """Yield the byte strings that an attribute with this key and this text may start with on the wire."""
     values = [AnyValue(string_value=text)]
     if text in ("true", "false"):
         values.append(AnyValue(bool_value=text == "true"))

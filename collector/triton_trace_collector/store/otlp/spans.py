@@ -8,8 +8,8 @@ from typing import TypeGuard
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, TracesData
 
-from triton_trace_collector.store import wire
 from triton_trace_collector.store.interfaces import Index
+from triton_trace_collector.store.otlp import wire
 from triton_trace_proto.names import common
 
 _is_hex = re.compile("[0-9a-f]+").fullmatch
@@ -17,11 +17,12 @@ _outline = operator.attrgetter("span_id", "parent_span_id", "start_time_unix_nan
 
 
 def is_id(text: str | None, digits: int) -> TypeGuard[str]:
+    """Return whether the text is exactly so many lower-case hex digits."""
     return text is not None and len(text) == digits and _is_hex(text) is not None
 
 
 def duration_ms(span: Span) -> float:
-    """Never negative, even if the sender's clock stepped back."""
+    """Return the span's duration, or 0 if the sender's clock stepped back."""
     return max(span.end_time_unix_nano - span.start_time_unix_nano, 0) / 1e6
 
 
@@ -45,7 +46,7 @@ def each_span(trace: TracesData) -> Iterator[tuple[Resource, ScopeSpans, Span]]:
 
 
 def load_traces(index: Index, trace_ids: Collection[str]) -> dict[str, TracesData]:
-    """Each span once, and in an order that does not depend on how the spans arrived."""
+    """Read traces by id. Each span is there once, in an order that does not depend on how the spans arrived."""
     chunks: dict[str, list[tuple[bytes, bytes]]] = {}
     for trace_id, envelope, data in index.chunks(trace_ids):
         chunks.setdefault(trace_id, []).append((envelope, data))
@@ -53,7 +54,7 @@ def load_traces(index: Index, trace_ids: Collection[str]) -> dict[str, TracesDat
 
 
 def _assemble(chunks: list[tuple[bytes, bytes]]) -> TracesData:
-    """Of two spans with one id, the one that ends later holds. Roots come first, then the spans by their times."""
+    """Join chunks into a trace: roots first, then by time. Of two spans with one id, the later-ending one wins."""
     # The job's own record of a compile replaces a copy that was imported before it arrived.
     chunks = [chunk for chunk in chunks if common.IMPORTED_WITH.encode() not in chunk[0]] or chunks
     kept: dict[bytes, tuple[bool, int, int, bytes, bytes, bytes]] = {}

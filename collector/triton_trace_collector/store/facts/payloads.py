@@ -1,4 +1,4 @@
-"""What facts hold. These are part of the stored format: add fields only at the end, with a default.
+"""The data of each kind of fact. It is part of the stored format: add fields only at the end, with a default.
 
 kind      subject            slot                data
 compile   compile            (a part's own)      a Part
@@ -11,8 +11,7 @@ origin    imported compile                       the same, for that compile only
 window    compile            span                LaunchWindow, as JSON
 autotune  job, `tuning:` + id  chunk             a TuningPart, as JSON
 autotune  `compile:` + id    autotune            nothing: the compile was one of that autotuning's configs
-mark      job                span                Mark, as JSON
-drop      job                span                Drop, as JSON
+mark      job                span                an Event, as JSON; each type has its own kind, such as mark or drop
 """
 
 from typing import Literal
@@ -23,12 +22,12 @@ from triton_trace_collector.model.compiles import Status
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig, Reading
 
 
-class _Stated(msgspec.Struct, array_like=True, gc=False):
+class _Payload(msgspec.Struct, array_like=True, gc=False):
     pass
 
 
-class Head(_Stated, tag="head"):
-    """From the compile's own span or, until that comes, from its latest progress span."""
+class Head(_Payload, tag="head"):
+    """What a compile's own span says or, until that arrives, its latest progress span."""
 
     kernel: str
     hash: str | None
@@ -58,25 +57,25 @@ class Head(_Stated, tag="head"):
     imported: bool = False
 
 
-class Loaded(_Stated, tag="load"):
+class Loaded(_Payload, tag="load"):
     failed: bool
     registers: int | None
     shared_bytes: int | None
 
 
-class FirstLaunch(_Stated, tag="launch"):
+class FirstLaunch(_Payload, tag="launch"):
     span_id: bytes
     benchmark: bool
     gpu_time_ns: int | None
     reading: Reading | None
 
 
-class FirstLaunches(_Stated, tag="launches"):
+class FirstLaunches(_Payload, tag="launches"):
     launches: list[FirstLaunch]
 
 
-class Totals(_Stated, tag="totals"):
-    """One process's launches so far."""
+class Totals(_Payload, tag="totals"):
+    """The launch counts and time histograms of one compile in one process, so far."""
 
     total: int
     benchmark: int
@@ -85,7 +84,9 @@ class Totals(_Stated, tag="totals"):
     trace_id: str  # of the summary
 
 
-class Replayed(_Stated, tag="replayed"):
+class Replayed(_Payload, tag="replayed"):
+    """The part of a replay's result that a compile's row needs."""
+
     outcome: str
     code: str | None
     error_stage: str | None
@@ -94,11 +95,11 @@ class Replayed(_Stated, tag="replayed"):
     warnings: int
 
 
-class Tuned(_Stated, tag="tuned"):
+class Tuned(_Payload, tag="tuned"):
     """The autotuner found a winner."""
 
 
-class TuningPart(_Stated):
+class TuningPart(_Payload):
     """What one chunk holds of an autotuning."""
 
     root: Autotune | None = None
@@ -112,10 +113,10 @@ decode: "msgspec.msgpack.Decoder[Part]" = msgspec.msgpack.Decoder(Part)
 
 
 def tuning(autotune_id: str) -> str:
-    """The subject under which the parts of one autotuning are found."""
+    """Return the subject under which the parts of one autotuning are stored."""
     return f"tuning:{autotune_id}"
 
 
 def tuned_compile(compile_id: str) -> str:
-    """The subject under which a compile's autotunings are found."""
+    """Return the subject under which a compile's autotunings are listed."""
     return f"compile:{compile_id}"

@@ -1,4 +1,4 @@
-"""Turns a stored trace into the one that readers see."""
+"""Prepare a stored trace for Jaeger and Grafana, by adding a span for each pass and links to the IR."""
 
 import functools
 import itertools
@@ -8,9 +8,9 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.store import wire
-from triton_trace_collector.store.details import CompileTrace
-from triton_trace_collector.store.spans import each_span
+from triton_trace_collector.store.otlp import wire
+from triton_trace_collector.store.otlp.spans import each_span
+from triton_trace_collector.store.reading.details import CompileTrace
 from triton_trace_proto import ids, timeline
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -23,7 +23,7 @@ PASSES_STATE = "triton.passes.state"
 
 
 def draw(trace: TracesData, row: Compile | None, result: ReplayResult | None, base_url: str) -> TracesData:
-    """In place. A trace that is no compile's only gets its links, and no span ends before it starts."""
+    """Add pass spans and IR links in place, hide progress spans, and correct spans that end before they start."""
     ir_url, parts = f"{base_url}/ir/", CompileTrace(trace if row else TracesData())
     root = parts.root
     kinds = (common.KIND_PROGRESS, *((common.KIND_REPLAY, *_PASS_KINDS) if result else ()))
@@ -33,16 +33,16 @@ def draw(trace: TracesData, row: Compile | None, result: ReplayResult | None, ba
         if span.end_time_unix_nano < span.start_time_unix_nano:
             span.end_time_unix_nano = span.start_time_unix_nano
         if has_ir and span.span_id not in hidden:
-            _link(span, ir_url)
+            _add_ir_url(span, ir_url)
     if row is None or not root.span_id:
         return trace
     home = next(scope for _, scope, span in each_span(trace) if span.span_id == root.span_id)
     if parts.is_open:
         _stand_in_for_compile(root, row)
     if row.frontend != "interpreter":
-        _set(root, PASSES_STATE, row.passes_state)
+        _set_attribute(root, PASSES_STATE, row.passes_state)
     if row.stage == "load":
-        _set(root, names.STATUS, row.status)
+        _set_attribute(root, names.STATUS, row.status)
     drawn = _passes(row, parts, result, ir_url) if result else b""
     for group in reversed(range(len(trace.resource_spans))) if hidden else ():
         spans = trace.resource_spans[group].scope_spans[0].spans
@@ -55,23 +55,24 @@ def draw(trace: TracesData, row: Compile | None, result: ReplayResult | None, ba
     return trace
 
 
-def _link(span: Span, ir_url: str) -> None:
+def _add_ir_url(span: Span, ir_url: str) -> None:
     for pair in span.attributes:
         if pair.key == names.IR_DIGEST and pair.value.string_value:
-            _set(span, names.IR_URL, ir_url + pair.value.string_value)
+            _set_attribute(span, names.IR_URL, ir_url + pair.value.string_value)
             return
 
 
 def _stand_in_for_compile(progress: Span, row: Compile) -> None:
+    """Turn the latest progress span of an unfinished compile into its root span."""
     progress.name = f"compile {row.kernel}"
     progress.span_id = progress.parent_span_id or progress.span_id
     progress.parent_span_id = b""
-    _set(progress, common.KIND, common.KIND_COMPILE)
-    _set(progress, names.STATUS, row.status)
+    _set_attribute(progress, common.KIND, common.KIND_COMPILE)
+    _set_attribute(progress, names.STATUS, row.status)
 
 
 def _passes(row: Compile, parts: CompileTrace, result: ReplayResult, ir_url: str) -> bytes:
-    """A ScopeSpans that holds only their spans."""
+    """Return an encoded ScopeSpans with a span for each pass."""
     stages = {
         name: span for span in parts.of(common.KIND_STAGE) if (name := Attributes.of(span.attributes).text(names.STAGE))
     }
@@ -99,12 +100,12 @@ def _window(span: Span) -> timeline.Window:
 
 @functools.lru_cache(1 << 14, typed=True)
 def _encoded_attribute(key: str, value: str | int | float | bool) -> bytes:
-    """A search draws some twenty thousand, and most of them many times."""
+    """Encode one attribute. It is cached, since one search makes some 20,000, most of them repeats."""
     pair = KeyValue(key=key)
     setattr(pair.value, _VALUE_FIELDS[type(value)], value)
     return pair.SerializeToString()
 
 
-def _set(span: Span, key: str, text: str) -> None:
+def _set_attribute(span: Span, key: str, text: str) -> None:
     pair = next((pair for pair in span.attributes if pair.key == key), None) or span.attributes.add(key=key)
     pair.value.string_value = text

@@ -9,7 +9,7 @@ from typing import get_args
 
 from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.model.launches import Bucket, LaunchTimes, Reading
-from triton_trace_collector.store.fact_payloads import FirstLaunch, Totals
+from triton_trace_collector.store.facts.payloads import FirstLaunch, Totals
 from triton_trace_proto import histogram
 from triton_trace_proto.names import launches as names
 
@@ -22,7 +22,7 @@ def reading_of(known: Attributes) -> Reading | None:
 
 
 def launch_times(totals: Collection[Totals], first: Collection[FirstLaunch]) -> LaunchTimes | None:
-    """The summaries include the first launches, which stand in only for a kind of reading that no summary has yet."""
+    """Summarize GPU times. First launches are used only for a kind of reading that no summary has yet."""
     readings = Readings.best(totals, first)
     if readings is None:
         return None
@@ -62,6 +62,7 @@ class Readings:
 
     @classmethod
     def best(cls, totals: Collection[Totals], first: Collection[FirstLaunch]) -> "Readings | None":
+        """Return the histogram of the most accurate kind of reading that has samples."""
         for reading in READINGS:
             if readings := cls.of(reading, totals, first):
                 return readings

@@ -1,18 +1,20 @@
-"""A compile's row, as a function of the set of its facts: neither their order nor repeats can change it."""
+"""Compute a compile's row from its facts. Neither their order nor repeats can change the result."""
 
 from collections.abc import Callable, Collection, Iterable
 
+from triton_trace_collector.base.attributes import from_json
 from triton_trace_collector.model.compiles import Compile, PassesState, is_alarm
-from triton_trace_collector.store import fact_payloads
-from triton_trace_collector.store.fact_payloads import FirstLaunch, FirstLaunches, Head, Loaded, Replayed, Totals
-from triton_trace_collector.store.launch_times import Readings
+from triton_trace_collector.model.launches import Autotune, AutotuneConfig
+from triton_trace_collector.store.facts import payloads
+from triton_trace_collector.store.facts.launch_times import Readings
+from triton_trace_collector.store.facts.payloads import FirstLaunch, FirstLaunches, Head, Loaded, Replayed, Totals
 from triton_trace_collector.store.records import Fact, FactKind, Row
 
 FactSource = Callable[[FactKind, Collection[str]], list[Fact]]
 
 
 class Parts:
-    """All that is known about one compile."""
+    """The decoded facts about one compile."""
 
     def __init__(self, facts: Iterable[Fact] = ()) -> None:
         self.head: Head | None = None
@@ -26,7 +28,7 @@ class Parts:
 
     def add(self, fact: Fact) -> None:
         self.version += fact.version + 1
-        part = fact_payloads.decode.decode(fact.data)
+        part = payloads.decode.decode(fact.data)
         if isinstance(part, Head):
             self.head = part
         elif isinstance(part, Totals):
@@ -40,7 +42,7 @@ class Parts:
 
 
 def refold(written: Collection[Fact], facts: FactSource) -> list[Row]:
-    """The row of every compile that these facts, which `facts` already returns, bear on."""
+    """Recompute the row of every compile that the `written` facts affect. `facts` must already return them."""
     compile_ids = {fact.subject for fact in written if fact.kind == "compile"}
     decided = {fact.subject for fact in written if fact.kind == "outcome"}
     if decided:
@@ -53,28 +55,42 @@ def refold(written: Collection[Fact], facts: FactSource) -> list[Row]:
     heads = [(compile_id, parts.head, parts) for compile_id, parts in compiles.items() if parts.head]
     awaited = {subject for _, head, _ in heads for subject in awaited_by(head)}
     outcomes = {fact.subject: fact for fact in facts("outcome", awaited)} if awaited else {}
-    return [_fold(compile_id, head, parts, outcomes) for compile_id, head, parts in heads]
+    return [_fold_row(compile_id, head, parts, outcomes) for compile_id, head, parts in heads]
 
 
 def awaited_by(head: Head) -> list[str]:
-    """The subjects whose outcome changes this compile's row."""
+    """Return the ids of the recipe and the autotuning whose outcome changes this compile's row."""
     subjects = [head.recipe] if head.recipe else []
     return [*subjects, head.autotune] if head.autotune else subjects
 
 
 def has_own_figures(row: Compile) -> bool:
-    """Whether the registers, spills and warnings that replay found are the job's own."""
+    """Return whether the registers, spills and warnings that replay found hold for the job's own code."""
     state = row.replay_state or row.passes_state
     return state == "verified" or (state == "unverified" and row.status == "ok")
 
 
-def _fold(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fact]) -> Row:
+def merge_autotunes(facts: Iterable[Fact]) -> list[Autotune]:
+    """Join the parts of autotunings, oldest first. One whose root span has not arrived yet is left out."""
+    roots: dict[str, Autotune] = {}
+    configs: dict[str, dict[int, AutotuneConfig]] = {}
+    for fact in sorted(facts, key=lambda fact: fact.slot):
+        if part := from_json(fact.data, payloads.TuningPart):
+            configs.setdefault(fact.trace_id, {}).update({config.index: config for config in part.configs})
+            if part.root is not None:
+                roots[fact.trace_id] = part.root
+    for trace_id, root in roots.items():
+        root.configs = [config for _, config in sorted(configs[trace_id].items())]
+    return sorted(roots.values(), key=lambda root: (root.start_us, root.id))
+
+
+def _fold_row(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fact]) -> Row:
     version = parts.version
     replayed, tuned = None, False
     for subject in awaited_by(head):
         if fact := outcomes.get(subject):
             version += fact.version + 1
-            outcome = fact_payloads.decode.decode(fact.data)
+            outcome = payloads.decode.decode(fact.data)
             if isinstance(outcome, Replayed):
                 replayed = outcome
             else:
@@ -127,6 +143,7 @@ def _fold(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fact]) 
 
 
 def _launches(head: Head, parts: Parts, *, failed: bool) -> tuple[int | None, bool | None]:
+    """Return the compile's launch count, and whether that count is final."""
     if head.interpreted:
         return 1, True
     if not head.counted:

@@ -1,4 +1,4 @@
-"""A store on local disk for a folder that cannot hold one: it is read-only, or SQLite's WAL would not work there."""
+"""Mirrors: a local copy of a folder's store, used when the folder is read-only or on a network file system."""
 
 import contextlib
 import logging
@@ -26,6 +26,7 @@ def is_needed(folder: str) -> bool:
 
 
 def file_system(path: str) -> str:
+    """Return the type of the file system that holds the path, such as `nfs4`, or "" if it is not known."""
     try:
         mounts = [line.split() for line in Path("/proc/self/mounts").read_text(errors="replace").splitlines()]
     except OSError:
@@ -36,7 +37,7 @@ def file_system(path: str) -> str:
 
 
 def prepare(folder: str) -> str:
-    """The mirror's path. It starts as a copy of the folder's own store, and starts again when that changes."""
+    """Return the path of the folder's mirror. A new copy is made whenever the folder's own store has changed."""
     home = layout.default_folder()
     layout.prepare(home)
     mirrors = Path(home, "mirrors", ids.digest(os.fsencode(os.path.realpath(folder)))[:16])
@@ -58,12 +59,13 @@ def prepare(folder: str) -> str:
 
 
 def keep(mirror: str) -> None:
-    """Marks a mirror that holds more than its folder does. The mark is a link that also makes it a trace folder."""
+    """Mark a mirror as holding data that its folder lacks, with a link that also makes it a trace folder."""
     with contextlib.suppress(FileExistsError):
         os.symlink(".", layout.store(mirror))
 
 
 def _retire(mirror: Path, folder: str) -> None:
+    """Delete an outdated mirror, unless it holds data of its own."""
     if (mirror / "retention.json").exists():  # a `serve` of release 0.1 wrote here
         keep(str(mirror))
     if os.path.islink(layout.store(str(mirror))):
@@ -73,6 +75,7 @@ def _retire(mirror: Path, folder: str) -> None:
 
 
 def _state(folder: str) -> tuple[list[Path], str]:
+    """Return the store's database files, and a hash that changes when they do."""
     store = Path(layout.store(folder))
     files = sorted([*store.glob("*.db"), *store.glob("*.db-wal")])
     facts = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]

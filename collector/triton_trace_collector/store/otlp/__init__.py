@@ -1,0 +1,1 @@
+"""Stored spans as OTLP: parsing them quickly, finding their search terms, and assembling traces."""
