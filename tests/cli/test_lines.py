@@ -193,6 +193,9 @@ SAVED_AS = {
         "utf-8-sig"
     ),
     "with tabs and thousands": lambda: table("\t", lambda x: f"{int(x):,}" if x.isdigit() else x).encode(),
+    "by a French spreadsheet on Windows": lambda: table(
+        ";", lambda x: f"{int(x):,}".replace(",", "\u00a0") if x.isdigit() else x
+    ).encode("cp1252"),
     "with columns moved": lambda: table(
         rows=lambda rows: [row[::-1] if len(row) > 3 else row for row in rows]
     ).encode(),
@@ -223,6 +226,9 @@ REFUSED = {
     "lacks the instruction at offset 0x100": b"".join(PROFILE.splitlines(keepends=True)[:18]),
     "line 4 of the profile has '1.5K' under 'Instructions Executed'": PROFILE.replace(
         b'"13","0","13","1048576"', b'"13","0","13","1.5K"', 1
+    ),
+    "has '1.05E+06' under 'Instructions Executed', which is not an exact count": PROFILE.replace(
+        b"1048576", b"1.05E+06"
     ),
     "line 3 of the profile is cut short": PROFILE[: PROFILE.index(b'"33554432"')],
     "has no samples": table(rows=lambda rows: [row[:2] for row in rows]).encode(),

@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 from tests.support.spans import MS, PASSES, STAGES, Process, eventful_job
-from triton_trace_collector.analysis import overview
+from triton_trace_collector.analysis.jobs import overview
 from triton_trace_collector.client.traces import open_traces
 
 

@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Iterator
 
-from triton_trace_collector.analysis.ir_snapshots import has_own_passes
-from triton_trace_collector.analysis.sources import Sources
+from triton_trace_collector.analysis.ir.snapshots import has_own_passes
+from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.findings import Finding

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from triton_trace_collector.analysis import ir_snapshots
+from triton_trace_collector.analysis.ir import snapshots
+from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles, read_jobs
 from triton_trace_collector.analysis.recompiles import why
-from triton_trace_collector.analysis.scheduler_ids import matching_compiles, read_jobs
 from triton_trace_collector.base import units
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile, CompileDetail, PassesState, PendingRecipe, Status
@@ -81,7 +81,7 @@ def attachment(reader: Reader, digest: str, id: str | None = None) -> bytes:
     """The attachment with this SHA-256. With `id`, paths in a pass's IR are those of that compile."""
     if id is None:
         return reader.attachment(digest)
-    return ir_snapshots.own_text(reader, reader.detail(reader.resolve(id)), digest)
+    return snapshots.own_text(reader, reader.detail(reader.resolve(id)), digest)
 
 
 def jobs(reader: Reader) -> list[Job]:
@@ -125,4 +125,4 @@ def _pass_ir(reader: Reader, detail: CompileDetail, index: int, name: str) -> by
     if step.ir is None:
         before = f"pass {index - 1}" if index else "the first stage"
         raise NotFoundError(f"pass {index} ({step.name}) of {name} failed and left no IR; {before} has its input")
-    return ir_snapshots.own_text(reader, detail, step.ir)
+    return snapshots.own_text(reader, detail, step.ir)

@@ -4,10 +4,10 @@ from triton_trace_collector.analysis.compare import compare
 from triton_trace_collector.analysis.diff.parting import parting
 from triton_trace_collector.analysis.diff.texts import diff
 from triton_trace_collector.analysis.interpreted import interpreted
+from triton_trace_collector.analysis.ir.search import introduced, search
 from triton_trace_collector.analysis.lines.mapping import line_map, lines
 from triton_trace_collector.analysis.recompiles.why import why
 from triton_trace_collector.analysis.report import report
-from triton_trace_collector.analysis.search import introduced, search
 from triton_trace_collector.analysis.shared_memory import shared_memory
 from triton_trace_collector.bundle.build import bundle
 from triton_trace_collector.queries import records, viewer

@@ -1,8 +1,8 @@
 """Queries for the viewer's pages. Their results stay small for a large job."""
 
-from triton_trace_collector.analysis import ir_snapshots, overview, perfetto
-from triton_trace_collector.analysis.jobs import job_compiles
-from triton_trace_collector.analysis.scheduler_ids import read_jobs
+from triton_trace_collector.analysis.ir import snapshots
+from triton_trace_collector.analysis.jobs import job_compiles, overview, perfetto
+from triton_trace_collector.analysis.jobs.scheduler_ids import read_jobs
 from triton_trace_collector.model.overview import JobOverview, TextPlace
 from triton_trace_collector.model.reader import Reader
 
@@ -46,7 +46,7 @@ def text_place(reader: Reader, digest: str) -> TextPlace | None:
         return None
     detail = reader.detail(compile_id)
     place = TextPlace(id=detail.id, kernel=detail.kernel, job=detail.job)
-    if version := next((each for each in ir_snapshots.history(detail) if each.digest == digest), None):
+    if version := next((each for each in snapshots.history(detail) if each.digest == digest), None):
         place.stage, place.pass_index, place.pass_name = version.stage, version.pass_index, version.pass_name
     return place
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from triton_trace_collector.analysis import ir_snapshots
 from triton_trace_collector.analysis.diff import texts
+from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.base import units
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail, Pass
@@ -33,9 +33,7 @@ def parting(
     a, b = (reader.detail(reader.resolve(reference)) for reference in (before, after))
     points = list(_checkpoints(a, b))
     if not points:
-        raise NotFoundError(
-            f"{ir_snapshots.label(a)} and {ir_snapshots.label(b)} have no stage's IR in common to compare"
-        )
+        raise NotFoundError(f"{snapshots.label(a)} and {snapshots.label(b)} have no stage's IR in common to compare")
 
     def is_same(point: _Checkpoint) -> bool:
         if exact:
@@ -60,9 +58,9 @@ def parting(
 
 
 def _checkpoints(a: CompileDetail, b: CompileDetail) -> Iterator[_Checkpoint]:
-    outputs_a, outputs_b = ir_snapshots.stage_versions(a), ir_snapshots.stage_versions(b)
-    with_passes = ir_snapshots.has_own_passes(a) and ir_snapshots.has_own_passes(b)
-    for stage in ir_snapshots.stage_order(a, b):
+    outputs_a, outputs_b = snapshots.stage_versions(a), snapshots.stage_versions(b)
+    with_passes = snapshots.has_own_passes(a) and snapshots.has_own_passes(b)
+    for stage in snapshots.stage_order(a, b):
         if with_passes:
             yield from _pass_checkpoints(a, b, stage)
         if stage in outputs_a and stage in outputs_b:
@@ -112,8 +110,8 @@ def _text_after(detail: CompileDetail, ran: list[Pass], start: int) -> Version:
     """Return the IR after the passes `ran`, labelled with the last one that changed it."""
     changing = [step for step in ran if step.changed]
     if changing or start == len(detail.passes):
-        return ir_snapshots.after_pass(detail, (changing or detail.passes)[-1])
-    return ir_snapshots.before_pass(detail, detail.passes[start])
+        return snapshots.after_pass(detail, (changing or detail.passes)[-1])
+    return snapshots.before_pass(detail, detail.passes[start])
 
 
 def _at_pass(a: CompileDetail, b: CompileDetail, stage: str, left: list[Pass], right: list[Pass]) -> Parting:
@@ -152,7 +150,7 @@ def _at_stage(a: CompileDetail, b: CompileDetail, stage: str) -> Parting:
     if stage == a.stages[0].name == b.stages[0].name:
         summary = f"The {stage} IR differs already before the first pass."
         return Parting(before=a.id, after=b.id, at="input", stage=stage, summary=summary)
-    unknown = [detail for detail in (a, b) if not ir_snapshots.has_own_passes(detail)]
+    unknown = [detail for detail in (a, b) if not snapshots.has_own_passes(detail)]
     if unknown:
         which = f"those of {units.short_id(unknown[0].id)} are {unknown[0].passes_state}"
         summary = f"The IR first differs in stage {stage}. The passes cannot be compared: {which}."
@@ -164,7 +162,7 @@ def _at_stage(a: CompileDetail, b: CompileDetail, stage: str) -> Parting:
 def _without_difference(a: CompileDetail, b: CompileDetail, last: _Checkpoint) -> Parting:
     """Describe two compiles whose IR is the same as far as both got."""
     stopped = [detail for detail in (a, b) if detail.status != "ok" and detail.stage != "load"]
-    if not stopped and list(ir_snapshots.stage_versions(a))[-1:] == list(ir_snapshots.stage_versions(b))[-1:]:
+    if not stopped and list(snapshots.stage_versions(a))[-1:] == list(snapshots.stage_versions(b))[-1:]:
         summary = f"The IR is the same through {last.stage}, apart from numbering and locations."
         return Parting(before=a.id, after=b.id, at="nowhere", summary=summary)
     ends = " and ".join(_describe_ending(detail) for detail in stopped) or "they go on to different stages"

@@ -3,10 +3,10 @@
 import threading
 from collections import OrderedDict
 
-from triton_trace_collector.analysis import ir_snapshots
 from triton_trace_collector.analysis.diff import changes, hunks
 from triton_trace_collector.analysis.diff.dialects import language_of
 from triton_trace_collector.analysis.diff.listing import Listing
+from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.texts import Diff, Language, Version
@@ -37,19 +37,19 @@ def diff(
     first = reader.detail(reader.resolve(id))
     second = first if other is None else reader.detail(reader.resolve(other))
     if reference is None:
-        before, after = (ir_snapshots.stage_version(detail, stage or "") for detail in (first, second))
+        before, after = (snapshots.stage_version(detail, stage or "") for detail in (first, second))
         return between(reader, before, after, exact, context)
-    step = ir_snapshots.find_pass(first, reference)
-    after = ir_snapshots.after_pass(first, step)
+    step = snapshots.find_pass(first, reference)
+    after = snapshots.after_pass(first, step)
     if other is None:
-        return between(reader, ir_snapshots.before_pass(first, step), after, exact, context)
+        return between(reader, snapshots.before_pass(first, step), after, exact, context)
     # Another target or Triton has the pass at another index.
     occurrence = sum((earlier.stage, earlier.name) == (step.stage, step.name) for earlier in first.passes[: step.index])
     same_passes = [each for each in second.passes if (each.stage, each.name) == (step.stage, step.name)]
     if occurrence >= len(same_passes):
-        ir_snapshots.find_pass(second, 0)  # raises, with the cause, if it has no passes at all
-        raise TraceError(f"{ir_snapshots.label(second)} does not run pass {step.index} ({step.name}); compare a stage")
-    return between(reader, after, ir_snapshots.after_pass(second, same_passes[occurrence]), exact, context)
+        snapshots.find_pass(second, 0)  # raises, with the cause, if it has no passes at all
+        raise TraceError(f"{snapshots.label(second)} does not run pass {step.index} ({step.name}); compare a stage")
+    return between(reader, after, snapshots.after_pass(second, same_passes[occurrence]), exact, context)
 
 
 def between(reader: Reader, before: Version, after: Version, exact: bool = False, context: int | None = None) -> Diff:
@@ -76,7 +76,7 @@ def _language(version: Version) -> Language:
 
 
 def _read_text(reader: Reader, version: Version) -> bytes:
-    return ir_snapshots.own_text(reader, reader.detail(version.compile_id), version.digest)
+    return snapshots.own_text(reader, reader.detail(version.compile_id), version.digest)
 
 
 def _cached_listing(reader: Reader, version: Version, language: Language | None) -> Listing:

@@ -4,9 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.analysis.lines import profiles, texts
 from triton_trace_collector.analysis.lines.texts import Text
-from triton_trace_collector.analysis.sources import Sources
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.lines import LineMap, OperationLine, Pane, ProfileCounts, SourceLine

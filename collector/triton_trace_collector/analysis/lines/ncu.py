@@ -28,6 +28,7 @@ _HEADER = re.compile(r'(?:^|([,;\t|]))[ "]{0,9}address[ "]{0,9}(?:([,;\t|])|$)',
 _ADDRESS = re.compile(r"0x[0-9a-f]{1,16}|(?=[a-f]*\d)[0-9a-f]{4,16}")
 # Counts are whole numbers, so in every locale a mark before three digits separates thousands.
 _COUNT = re.compile(r"([0-9]{1,18}|[1-9][0-9]{0,2}([^\w-])[0-9]{3}(?:\2[0-9]{3}){0,4})(?:[.,]0{1,2})?")
+_EXPONENT = re.compile(r"\d(?:[.,](\d{1,17}))?e\+?(\d\d?)", re.ASCII | re.IGNORECASE)
 _HEADINGS = frozenset({"address", "line no"})
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "latin_1"]
 _NO_VALUE = ("", "-", "n/a")
@@ -122,6 +123,9 @@ def _parse_row(line: int, cells: list[str], columns: _Columns) -> Row:
             raise TraceError(f"line {line} of the profile is cut short; export it again with {EXPORT}")
         if cells[index] == "0" or cells[index].lower() in _NO_VALUE:
             return 0
+        # A spreadsheet's exponent form is exact only if it has kept every digit.
+        if (power := _EXPONENT.fullmatch(cells[index])) and len(power[1] or "") >= int(power[2]):
+            return round(float(cells[index].replace(",", ".")))
         if (number := _COUNT.fullmatch(cells[index])) is None:
             raise TraceError(
                 f"line {line} of the profile has {cells[index][:40]!r} under {columns.names[index][:60]!r}, "

@@ -44,6 +44,8 @@ OPTION_VARIABLES = {
 _SWITCHES = {"1": "true", "on": "true", "true": "true", "0": "false", "off": "false", "false": "false"}
 _NOTEBOOK_CELL = re.compile(r"^<|/ipykernel_\d+/|/ipython-input-|/__marimo__")
 
+KeyPart = tuple[str, str]  # the category and name of one part of the cache key
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -73,10 +75,10 @@ class Variant:
         return found
 
     @cached_property
-    def key_parts(self) -> dict[tuple[str, str], Hashable]:
-        """Each part of Triton's cache key, under its category and name."""
+    def key_parts(self) -> dict[KeyPart, Hashable]:
+        """The value of each part of Triton's cache key."""
         inputs = self.inputs
-        parts: dict[tuple[str, str], Hashable] = {
+        parts: dict[KeyPart, Hashable] = {
             ("target", ""): self.compile.target,
             ("build", ""): inputs.triton_build,
             ("toolchain", ""): inputs.toolchain,

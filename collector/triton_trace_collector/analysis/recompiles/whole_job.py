@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from triton_trace_collector.analysis.configs import tuned_names
 from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.jobs.configs import tuned_names
 from triton_trace_collector.analysis.recompiles.differences import differences, identical_code, unrecorded_difference
 from triton_trace_collector.analysis.recompiles.nearest import nearest
 from triton_trace_collector.analysis.recompiles.variants import Variant, read_variants
@@ -118,5 +118,5 @@ def _pair_nearest(variants: list[Variant]) -> Iterator[tuple[Variant, Variant]]:
             near.update(others[:2], others[-2:])
             others.append(place)
         candidates = near or {*range(place)[:1], *range(place)[-_RECENT_CANDIDATES:]}
-        if earlier := nearest(variant, (variants[other] for other in sorted(candidates, reverse=True))):
+        if earlier := nearest(variant, (variants[other] for other in sorted(candidates, reverse=True)), varying):
             yield earlier, variant

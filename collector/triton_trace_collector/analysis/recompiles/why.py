@@ -4,7 +4,7 @@ import glob
 
 from msgspec.structs import replace
 
-from triton_trace_collector.analysis.configs import tuned_names
+from triton_trace_collector.analysis.jobs.configs import tuned_names
 from triton_trace_collector.analysis.recompiles.advice import as_finding, with_advice
 from triton_trace_collector.analysis.recompiles.cache_misses import cache_miss_reason
 from triton_trace_collector.analysis.recompiles.differences import differences, identical_code, unrecorded_difference

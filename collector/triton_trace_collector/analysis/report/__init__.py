@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from triton_trace_collector.analysis.jobs.scheduler_ids import job_names, read_jobs
 from triton_trace_collector.analysis.report.finders import FINDERS
 from triton_trace_collector.analysis.report.gpu_time import kernels_by_gpu_time
 from triton_trace_collector.analysis.report.job_view import JobView, total_seconds
-from triton_trace_collector.analysis.scheduler_ids import job_names, read_jobs
 from triton_trace_collector.base.units import counted
 from triton_trace_collector.model.findings import Finding, FindingKind
 from triton_trace_collector.model.reader import Reader

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from triton_trace_collector.analysis import configs
-from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.jobs import configs, grouped
 from triton_trace_collector.analysis.report.job_view import JobView, first_few, format_ranks
 from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.findings import Finding

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from operator import attrgetter
 
-from triton_trace_collector.analysis import configs
-from triton_trace_collector.analysis.jobs import grouped, job_compiles
+from triton_trace_collector.analysis.jobs import configs, grouped, job_compiles
 from triton_trace_collector.analysis.recompiles.whole_job import JobRecompiles, explain_recompiles
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reader import Reader

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.jobs.warm_up import after_warm_up
 from triton_trace_collector.analysis.recompiles.advice import as_finding, cause_names, with_advice
 from triton_trace_collector.analysis.recompiles.whole_job import Recompile
 from triton_trace_collector.analysis.report.job_view import JobView, example_ids, first_few, total_seconds
-from triton_trace_collector.analysis.warm_up import after_warm_up
 from triton_trace_collector.base.units import counted
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.findings import Finding

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from triton_trace_collector.analysis import ir_snapshots
+from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.views import diff as view
@@ -49,7 +49,7 @@ def diff(
             return
         result = traces.diff(id, pass_name=pass_, other=other, stage=stage or None, exact=exact, context=context)
     if result.before.diverged or result.after.diverged:
-        output.note(ir_snapshots.DIVERGED, "yellow")
+        output.note(snapshots.DIVERGED, "yellow")
     if json:
         output.print_json(result)
     elif result.changes:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from triton_trace_collector.analysis import ir_snapshots
+from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.errors import TraceError
@@ -30,14 +30,12 @@ def ir(
     """Print the IR after a stage or a pass, byte for byte. With neither, print the last text: PTX or AMDGCN."""
     with options.reading(folder, endpoint, token) as traces:
         detail = traces.show(id)
-        index = (
-            None if pass_ is None else ir_snapshots.after_pass(detail, ir_snapshots.find_pass(detail, pass_)).pass_index
-        )
+        index = None if pass_ is None else snapshots.after_pass(detail, snapshots.find_pass(detail, pass_)).pass_index
         if stage is None and index is None:
-            stage = next(reversed(ir_snapshots.stage_versions(detail)), None)
+            stage = next(reversed(snapshots.stage_versions(detail)), None)
         content = traces.ir(detail.id, stage=stage, pass_index=index)
     if index is not None and detail.passes_state == "diverged":
-        output.note(ir_snapshots.DIVERGED, "yellow")
+        output.note(snapshots.DIVERGED, "yellow")
     binary = stage in BINARY_STAGES
     if json:
         body = {"base64": base64.b64encode(content).decode()} if binary else {"text": content.decode(errors="replace")}

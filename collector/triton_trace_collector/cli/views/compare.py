@@ -4,7 +4,7 @@ from collections import Counter
 
 from rich.console import RenderableType
 
-from triton_trace_collector.analysis.compare.gate import METRICS, format_metric, growth
+from triton_trace_collector.analysis.compare.gate import METRICS, RESOURCES, format_metric, growth
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
@@ -69,7 +69,7 @@ def _measure_cell(metric: Metric, measure: Measure) -> RenderableType:
     if measure.before == measure.after:
         return output.styled(format_metric(metric, measure.after), "dim")
     change = growth(measure) or 0
-    is_noise = metric.endswith("time") and abs(change) < _NOTABLE
+    is_noise = metric not in RESOURCES and abs(change) < _NOTABLE
     style = "" if is_noise or not change else "red" if change > 0 else "green"
     return output.styled(f"{format_metric(metric, measure.before)} → {format_metric(metric, measure.after)}", style)
 

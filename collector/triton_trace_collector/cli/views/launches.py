@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from triton_trace_collector.analysis import configs
+from triton_trace_collector.analysis.jobs import configs
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compiles import CompileDetail

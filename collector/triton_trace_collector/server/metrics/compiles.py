@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.analysis.warm_up import after_warm_up
+from triton_trace_collector.analysis.jobs.warm_up import after_warm_up
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.reader import Reader

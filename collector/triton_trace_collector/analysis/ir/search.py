@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from triton_trace_collector.analysis import ir_snapshots
+from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.analysis.jobs import job_compiles
-from triton_trace_collector.analysis.scheduler_ids import matching_compiles
+from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reader import CompileFilter, Reader
@@ -89,7 +89,7 @@ def search(
             complete = False
             break
         row, earlier, introduced_here = distinct[key], len(matches), False
-        for version in ir_snapshots.history(reader.detail(row.id), passes):
+        for version in snapshots.history(reader.detail(row.id), passes):
             stages[version.stage] = None
             is_pass = version.pass_index is not None
             if stage not in (None, version.stage) or (is_pass and introduced_here):
@@ -109,16 +109,16 @@ def introduced(reader: Reader, id: str, text: str, ignore_case: bool = False) ->
     """The steps of a compile that changed how many lines hold `text`. The first of them introduced it."""
     searcher = _TextSearcher(reader, text, ignore_case)
     detail = reader.detail(reader.resolve(id))
-    if not (history := ir_snapshots.history(detail)):
-        raise NotFoundError(f"{ir_snapshots.label(detail)} has no IR")
+    if not (history := snapshots.history(detail)):
+        raise NotFoundError(f"{snapshots.label(detail)} has no IR")
     turns: list[Turn] = []
-    count, passes_known = 0, ir_snapshots.has_own_passes(detail)
+    count, passes_known = 0, snapshots.has_own_passes(detail)
     for version in history:
         found = searcher.find(version)
         if found is None:
             # Without this text, the next pass could be blamed for what this one did.
             raise NotFoundError(
-                f"the IR after {version.pass_name or version.stage} of {ir_snapshots.label(detail)} is not stored: "
+                f"the IR after {version.pass_name or version.stage} of {snapshots.label(detail)} is not stored: "
                 "it was dropped or has not arrived; `triton-trace ls` shows drops"
             )
         if found.count != count:

@@ -11,9 +11,9 @@ from typing import Any
 
 import msgspec
 
-from triton_trace_collector.analysis import configs
-from triton_trace_collector.analysis.overview import end_us
-from triton_trace_collector.analysis.scheduler_ids import read_jobs
+from triton_trace_collector.analysis.jobs import configs
+from triton_trace_collector.analysis.jobs.overview import end_us
+from triton_trace_collector.analysis.jobs.scheduler_ids import read_jobs
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import Autotune
 from triton_trace_collector.model.reader import Reader

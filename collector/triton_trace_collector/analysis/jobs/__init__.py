@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from triton_trace_collector.analysis.scheduler_ids import matching_compiles
+from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reader import CompileFilter, Reader

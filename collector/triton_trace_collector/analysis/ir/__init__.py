@@ -1,0 +1,1 @@
+"""Looks up and searches the stored IR and Python source of compiles."""
