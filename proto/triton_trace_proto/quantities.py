@@ -27,7 +27,7 @@ _BYTES = {"b": 1, "byte": 1, "bytes": 1} | {
     for power, letter in enumerate("kmgt", 1)
     for suffix, base in {"": 1024, "i": 1024, "ib": 1024, "b": 1000}.items()
 }
-_QUANTITY = re.compile(r"\+?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?) *([a-zA-Zµμ]*)")
+_QUANTITY = r"\+?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?) *([a-zA-Zµμ]*)"  # enable() would compile it unused
 _LARGEST_SECONDS = 1000 * 365 * _DAY  # in microseconds, it still fits a 64-bit integer
 
 
@@ -54,7 +54,7 @@ def size(text: str, *, needs_unit: bool = False) -> int:
 
 
 def _number_and_unit(text: str, example: str) -> tuple[float, str]:
-    if match := _QUANTITY.fullmatch(text.strip()):
+    if match := re.fullmatch(_QUANTITY, text.strip()):
         return float(match[1]), match[2]
     raise ValueError(f"is {text!r}, but must be {example}")
 

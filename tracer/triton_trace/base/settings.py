@@ -1,7 +1,5 @@
 """Every setting: each is a TRITON_TRACE_ variable and a keyword of enable()."""
 
-from __future__ import annotations
-
 import fnmatch
 import os
 from collections.abc import Callable, Mapping
@@ -16,7 +14,7 @@ _OTHER_VARIABLES = ("ENABLE", "TARGET", "WRITE_TOKEN", "LAUNCH", "COMPRESSION", 
 
 
 class SettingsError(ValueError):
-    """A setting has a value that it cannot have. The message is one line."""
+    """Raised for a setting with an invalid value. The message is one line."""
 
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
@@ -52,7 +50,7 @@ class Settings(NamedTuple):
     debug: bool = False
 
     @classmethod
-    def from_environment(cls, **keywords: object) -> Settings:
+    def from_environment(cls, **keywords: object) -> "Settings":
         """Reads the variables, overridden by keywords that are not None. Raises SettingsError for a bad value."""
         settings, problems = cls.lenient(keywords)
         if problems:
@@ -60,7 +58,7 @@ class Settings(NamedTuple):
         return settings
 
     @classmethod
-    def lenient(cls, keywords: Mapping[str, object]) -> tuple[Settings, list[str]]:
+    def lenient(cls, keywords: Mapping[str, object]) -> "tuple[Settings, list[str]]":
         """Like `from_environment`, but a bad variable gets its default, and a message in the returned list."""
         parsed: dict[str, Any] = {}
         for name, value in keywords.items():
@@ -98,7 +96,7 @@ class Settings(NamedTuple):
 
 
 def misspelled_variables() -> list[str]:
-    """A line for each TRITON_TRACE_ variable that is close to a setting's name, but not it."""
+    """Returns a message for each unknown TRITON_TRACE_ variable whose name is close to a setting's."""
     known = [name.upper() for name in _PARSERS]
     suffixes = [name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)]
     unknown = [name for name in suffixes if name not in known and not name.startswith(_OTHER_VARIABLES)]

@@ -1,7 +1,5 @@
 """Parses the values of settings. Each error message completes the sentence "<the setting> …"."""
 
-from __future__ import annotations
-
 import os
 
 _ON = ("1", "true", "yes", "on", "y", "t")

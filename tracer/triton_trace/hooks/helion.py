@@ -1,7 +1,5 @@
 """Hooks Helion's search, which compiles in forked children and benchmarks in a spawned one."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from triton_trace.base import clock

@@ -1,7 +1,5 @@
 """Hooks jax-triton 0.3 and 0.4, which call the front end and the backend's stages themselves, not triton.compile."""
 
-from __future__ import annotations
-
 import functools
 import sys
 import threading

@@ -13,8 +13,6 @@ written. While records are being dropped, `alive` holds `[number after the last 
 in place, which works even on a full disk.
 """
 
-from __future__ import annotations
-
 import json
 import struct
 import zlib

@@ -1,7 +1,5 @@
 """Reads a journal, while it grows or after its process has died. Damage never costs an intact record."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

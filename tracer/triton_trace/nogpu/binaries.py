@@ -1,7 +1,5 @@
 """Reads from a kernel's binary the figures that a real driver reports when it loads it."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 
@@ -43,7 +41,7 @@ def _cubin_attributes(cubin: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _hsaco_number(hsaco: bytes, key: bytes) -> int | None:
-    """A value of the code object's metadata, which is a MessagePack map."""
+    """Returns the integer under `key` in an hsaco's metadata, which is a MessagePack map."""
     at = hsaco.find(bytes([0xA0 + len(key)]) + key)
     if at < 0:
         return None

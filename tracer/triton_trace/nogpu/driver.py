@@ -1,7 +1,5 @@
 """A Triton driver that loads and launches nothing. Importing this module imports Triton."""
 
-from __future__ import annotations
-
 import functools
 import gc
 import importlib

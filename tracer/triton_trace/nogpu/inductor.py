@@ -1,7 +1,5 @@
 """Makes torch.compile turn CPU tensors' graphs into Triton kernels for the target. One function per torch module."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import sys

@@ -1,7 +1,5 @@
 """The GPUs that the no-GPU driver can stand in for. Imports neither Triton nor torch."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 MAX_THREADS = 1024

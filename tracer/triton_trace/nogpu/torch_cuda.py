@@ -1,7 +1,5 @@
 """Makes `torch.cuda` describe the target GPU to scripts and kernel libraries."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Callable

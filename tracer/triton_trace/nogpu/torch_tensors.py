@@ -4,8 +4,6 @@ Only the functions that take a device are wrapped. A TorchFunctionMode would hol
 trace through it for every operation.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -32,7 +30,7 @@ def _on_cpu(device: Any) -> Any:
 
 
 def _redirected(function: Callable[..., Any], position: int | None = None) -> Callable[..., Any]:
-    """`function` with its device, a keyword or the argument at `position`, turned from "cuda" into "cpu"."""
+    """Wraps `function` so that its device, a keyword or the argument at `position`, is "cpu" in place of "cuda"."""
 
     @functools.wraps(function)
     def redirected(*args: Any, **kwargs: Any) -> Any:

@@ -1,7 +1,5 @@
 """Who asked for a compile: the line in the job's code, and the span that the application has open."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

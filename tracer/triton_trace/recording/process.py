@@ -1,7 +1,5 @@
 """What the tracer records about the process: its OpenTelemetry resource, and its command."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

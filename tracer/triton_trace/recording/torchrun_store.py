@@ -5,8 +5,6 @@ rank. It has a connection of its own, so it never queues behind the job's. The p
 (torch/csrc/distributed/c10d/TCPStoreBackend.hpp), whose own client retries for minutes and logs to the job's stderr.
 """
 
-from __future__ import annotations
-
 import functools
 import os
 import socket

@@ -1,7 +1,5 @@
 """Hides the differences between the compilers and JITs of Triton 3.4 to 3.9."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import linecache

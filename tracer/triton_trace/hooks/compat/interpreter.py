@@ -1,7 +1,5 @@
 """The operations of Triton's InterpreterBuilder, 3.4 to 3.9. A version has only some of them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 # The kind of access, and the positions of the pointers and of the mask, counting `self`. Other loads and stores

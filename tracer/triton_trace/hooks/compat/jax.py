@@ -1,7 +1,5 @@
 """Hides the differences between jax-triton 0.3 and 0.4, on Triton 3.6 and later."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +16,7 @@ def request_point(library: Any) -> tuple[Any, str]:
 
 
 def requested_function(args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
-    """The JITFunction in a call of the request point: an argument in 0.3, and held by `self` in 0.4."""
+    """Returns the JITFunction that jax-triton is asked to compile: an argument in 0.3, and held by `self` in 0.4."""
     jit_function = sys.modules["triton.runtime.jit"].JITFunction
     candidates = (*args, *keywords.values(), getattr(args[0], "fn", None) if args else None)
     return next((each for each in candidates if isinstance(each, jit_function)), None)

@@ -163,7 +163,7 @@ class Compiles:
 
     @guarded
     def ref_of(self, kernel: Any) -> CompileRef | None:
-        """The compile of a CompiledKernel, recorded now if it is older than tracing. None if it is not traced."""
+        """Returns a CompiledKernel's compile, and records it now if it predates tracing. None if it is not traced."""
         if kernel not in self._by_kernel:
             self._by_kernel[kernel] = self.by_hash(kernel.hash) or self.record_cached(
                 hash=kernel.hash, metadata=kernel.metadata._asdict(), ir=kernel.asm, source=kernel.src, layer="memory"

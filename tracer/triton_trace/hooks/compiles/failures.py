@@ -1,7 +1,5 @@
 """Turns the exception of a failed compile, load or launch into span attributes."""
 
-from __future__ import annotations
-
 import traceback
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """PASSES=inline: runs the job's own passes one at a time, and records the IR after each."""
 
-from __future__ import annotations
-
 import sys
 import time
 

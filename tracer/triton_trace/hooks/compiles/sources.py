@@ -1,7 +1,5 @@
 """Finds the Python source of a kernel and of every function that it calls."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """The environment variables that are recorded. A list of names, never a pattern, so that no secret can match."""
 
-from __future__ import annotations
-
 import os
 
 # Those in Triton's cache key are recorded too; Triton itself says which they are.

@@ -1,7 +1,5 @@
 """Records a kernel's origin in torch.compile: its graph, its direction, and the model's lines that it computes."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

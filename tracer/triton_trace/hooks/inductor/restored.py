@@ -1,7 +1,5 @@
 """Records a kernel that Inductor restored from its graph cache, without any call of Triton's."""
 
-from __future__ import annotations
-
 import json
 import sys
 from pathlib import Path

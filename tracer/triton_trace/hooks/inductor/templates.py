@@ -1,7 +1,5 @@
 """Hooks max-autotune's choice between templates and library calls."""
 
-from __future__ import annotations
-
 import weakref
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Hooks `CachingAutotuner`: each of Inductor's kernels is one, which compiles its configs and keeps the best."""
 
-from __future__ import annotations
-
 import math
 import sys
 import weakref

@@ -1,7 +1,5 @@
 """Hooks Triton's interpreter, which fires no hook of its own. It has imported NumPy, so these modules may use it."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable

@@ -4,8 +4,6 @@ A pointer remembers which arguments it was derived from. Its address alone would
 often lands in the next.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Works out which bytes belong to a tensor. A view may have gaps between them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An interpreted kernel and its arguments, in the shapes in which the compile hooks describe a compiled one."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import linecache

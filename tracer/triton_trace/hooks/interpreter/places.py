@@ -1,7 +1,5 @@
 """Finds the line of the user's source that the interpreter is running."""
 
-from __future__ import annotations
-
 import linecache
 import sys
 from typing import NamedTuple

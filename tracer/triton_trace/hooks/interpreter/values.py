@@ -1,7 +1,5 @@
 """Counts the NaNs and infinities that each source line makes, loads or stores. No other value is kept."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`triton_trace.asm`: a kernel's IR, with no launch and no GPU."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from triton_trace.nogpu.targets import parse_target

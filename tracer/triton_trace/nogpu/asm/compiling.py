@@ -1,7 +1,5 @@
 """Sends a kernel down Triton's own launch path, as far as one stage, apart from the process's driver and caches."""
 
-from __future__ import annotations
-
 import collections
 import contextvars
 import copy

@@ -1,7 +1,5 @@
 """Works out what @triton.autotune and @triton.heuristics would pass on to the kernel, and runs nothing."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 
@@ -15,7 +13,7 @@ Meta = dict[str, Any]
 
 
 def resolve(kernel: Any, args: Args, meta: Meta) -> tuple[Any, Args, Meta]:
-    """The @triton.jit function under `kernel`, and the arguments that reach it."""
+    """Returns the @triton.jit function under `kernel`'s decorators, and the arguments that they would pass to it."""
     decorators = []
     while isinstance(kernel, Autotuner | Heuristics):
         decorators.append(kernel)

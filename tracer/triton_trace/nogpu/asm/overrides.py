@@ -1,7 +1,5 @@
 """Changes an attribute of one of Triton's singletons for this thread alone: others may be launching on a real GPU."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Turns the dtypes and meta tensors that asm() accepts into arguments that Triton can specialize on."""
 
-from __future__ import annotations
-
 import copy
 import sys
 from collections.abc import Callable

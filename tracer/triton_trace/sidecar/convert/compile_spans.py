@@ -1,7 +1,5 @@
 """Makes the spans, attachments and replay task of one compile."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Builds up the state of one compile from its journal records."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from triton_trace.journal import Attributes, records
