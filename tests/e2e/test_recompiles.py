@@ -121,7 +121,7 @@ launch(Tensor(2**30), 16)
 
 @pytest.fixture(scope="module")
 def run(make_job):
-    job = make_job(TRITON_TRACE_PASSES="off")
+    job = make_job()
     program = job.script(PROGRAM)
     job.run(program, "all", TRITON_TRACE_JOB="first")
     job.run(program, "later", TRITON_TRACE_JOB="second", TRITON_CACHE_DIR=job.home / "empty")

@@ -25,7 +25,8 @@ from triton_trace_proto.outbox import Outbox
 # `make test-triton VERSION=3.6` sets this, for the tests that are marked `versions`.
 DEFAULT_VERSION = os.environ.get("TEST_TRITON_VERSION")
 _FOREIGN = ("TRITON_", "_TRITON_", "OTEL_", "TORCHELASTIC_", "SLURM_", "PYTEST_", "RANK", "TRACEPARENT", "PYTHONPATH")
-_QUERIES = {"ls", "show", "ir", "diff", "search", "lines", "why", "report", "compare", "bundle", "import", "export"}
+# These start a job or a server, or handle signals, so each needs a process of its own.
+_SPAWNED_COMMANDS = {"run", "demo", "doctor", "serve", "ui", "replay"}
 
 
 class Job:
@@ -82,8 +83,8 @@ class Job:
         return _finish(self.start(program, *arguments, traced=traced, **variables), check)
 
     def cli(self, *arguments, check=True, text=True, **variables):
-        """Runs `triton-trace`. A query runs in the test's own process, which saves most of its time."""
-        if arguments[0] in _QUERIES:
+        """Runs `triton-trace`. Most commands run in the test's own process, which saves most of their time."""
+        if arguments[0] not in _SPAWNED_COMMANDS:
             return Cli(self)(*arguments, code=0 if check else None, text=text, **variables)
         environment = self.environment(traced=False, **variables)
         return _finish(self._start(["-m", "triton_trace_collector", *arguments], environment, text=text), check)

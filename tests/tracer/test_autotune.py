@@ -59,7 +59,7 @@ print(json.dumps(seen))
 
 @pytest.fixture(scope="module")
 def run(make_job):
-    job = make_job(TRITON_TRACE_PASSES="off")
+    job = make_job()
     seen = json.loads(job.run(program(JOB), fake_gpu.build(job.home, "cuda"), traced=False).stdout)
     with job.traces() as traces:
         tunings = sorted(traces.autotunes(), key=lambda tuning: tuning.start_us)

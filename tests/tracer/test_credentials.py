@@ -14,8 +14,9 @@ def assert_is_nowhere(job, variables):
     variables = {**variables, "TRITON_TRACE_DEBUG": 1}
     results = [job.run(MARK, f"--url=http://host/?key={SECRET}", **variables)]
     command_lines = [" ".join(each.cmdline()) for each in job.sidecars() if each.is_running()]
-    results += [job.cli(command, check=False, **variables) for command in ("flush", "ls")]
-    results.append(job.cli("doctor", "--target=cuda:90", check=False, TRITON_TRACE_PASSES="off", **variables))
+    for command in ("flush", "ls"):  # each in a process of its own, so that its debug lines are captured too
+        results.append(job.run(["-m", "triton_trace_collector", command], traced=False, check=False, **variables))
+    results.append(job.cli("doctor", "--target=cuda:90", check=False, **variables))
     job.stop_sidecars()
     said = "".join(result.stdout + result.stderr for result in results)
     assert SECRET not in said + str(command_lines) + str(job.outbox_spans())

@@ -116,7 +116,7 @@ def test_too_large_is_split_and_what_is_still_too_large_is_kept(job):
 )
 def test_what_is_refused_is_kept_for_a_redirect(job, answer):
     with ScriptedBackend(lambda request: answer) as backend:
-        job.run(COMPILE, TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_PASSES="off")
+        job.run(COMPILE, TRITON_TRACE_ENDPOINT=backend.url)
         refused = job.cli("flush", check=False)
         assert (refused.returncode, "--redirect" in refused.stderr) == (1, True)
         job.stop_sidecars()

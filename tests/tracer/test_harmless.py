@@ -122,7 +122,6 @@ def test_ctrl_c_stops_a_compile(job):
         kernels.compile_ahead("add")
         """,
         check=False,
-        TRITON_TRACE_PASSES="off",
     )
     assert result.returncode == -signal.SIGINT
     assert result.stderr.endswith("KeyboardInterrupt\n")
@@ -170,4 +169,4 @@ def test_the_jobs_cache_manager_is_given_what_it_is_untraced(job):
         triton.knobs.cache.manager_class, triton.knobs.compilation.always_compile = Manager, True
         kernels.compile_ahead("add")
     """
-    assert job.run(program, TRITON_TRACE_PASSES="off").stdout == job.run(program, traced=False).stdout != ""
+    assert job.run(program).stdout == job.run(program, traced=False).stdout != ""

@@ -44,7 +44,6 @@ def test_a_full_disk(job):
         $PYTHON -m triton_trace_collector flush >/dev/null 2>&1
         cp -r trace copy
         """,
-        TRITON_TRACE_PASSES="off",
     )
     (warning,) = result.stderr.splitlines()
     assert (result.returncode, result.stdout, "No space left on device" in warning) == (0, "ran\n", True)
@@ -161,7 +160,6 @@ def test_tracing_goes_on_after_the_end_of_a_compile_was_dropped(job):
             assert triton_trace.flush()
         """,
         TRITON_TRACE_MAX_DISK="2MB",
-        TRITON_TRACE_PASSES="off",
     )
     assert [each.status for each in job.compiles()] == ["lost"] + ["ok"] * 40
 

@@ -78,7 +78,7 @@ torch.compile(lambda x: x.cos())(torch.randn(8))
 print(json.dumps(seen))
 """
 
-VARIABLES = {"TRITON_TRACE_TARGET": "cuda:90", "TRITON_TRACE_PASSES": "off", "TORCHINDUCTOR_COMPILE_THREADS": 1}
+VARIABLES = {"TRITON_TRACE_TARGET": "cuda:90", "TORCHINDUCTOR_COMPILE_THREADS": 1}
 
 
 @pytest.fixture(scope="module")

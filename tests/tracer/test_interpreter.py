@@ -240,7 +240,7 @@ def test_memory_is_bounded_and_a_launch_that_kills_the_process_says_where(job):
 
 
 def test_a_compile_is_not_an_interpreted_launch(job):
-    job.run("from tests.support import kernels; kernels.compile_ahead('add')", TRITON_TRACE_PASSES="off")
+    job.run("from tests.support import kernels; kernels.compile_ahead('add')")
     with job.traces() as traces, pytest.raises(TraceError, match="is a compile, not an interpreted launch"):
         traces.interpreted("add")
 

@@ -81,7 +81,7 @@ print(json.dumps(seen))
 
 @pytest.fixture(scope="module")
 def busy(make_job):
-    job = make_job(TRITON_TRACE_PASSES="off")
+    job = make_job()
     seen = json.loads(job.run(program(BUSY_JOB), traced=False).stdout)
     return by_id(job), seen
 
@@ -147,7 +147,6 @@ def test_an_idle_job_reports_and_a_killed_one_leaves_a_lower_bound(job):
         launch(2)
         os.kill(os.getpid(), 9)
         """),
-        TRITON_TRACE_PASSES="off",
     )
     wait_until(lambda: job.dir.exists() and [c.launches for c in job.compiles()] == [100], "a window to close")
     process.communicate("\n")
@@ -171,7 +170,6 @@ def test_timing_off_and_excluded_kernels(job):
         assert driver.launches["touch"] == 34
         """),
         traced=False,
-        TRITON_TRACE_PASSES="off",
     )
     assert [(id, c.launches, c.launches_complete) for id, c in by_id(job).items()] == [(1, None, None)]
 
@@ -185,7 +183,7 @@ def test_a_launcher_that_the_job_wraps_is_counted_once_and_left_in_place(job):
         launch(1, 100)
         assert kernel.run is mine
     """
-    job.run(program(body), TRITON_TRACE_PASSES="off")
+    job.run(program(body))
     assert [(row.launches, row.launches_complete) for row in job.compiles()] == [(101, False)]
 
 
@@ -197,13 +195,13 @@ def test_a_launched_kernel_pickles_without_the_tracer(job):
         assert b"triton_trace.hooks" not in dill.dumps(touch)
         launch(1)
     """
-    job.run(program(body), TRITON_TRACE_PASSES="off")
+    job.run(program(body))
     assert [(row.launches, row.launches_complete) for row in job.compiles()] == [(2, True)]
 
 
 def test_gevent_does_not_wait_for_the_tracer(job):
     patch = "from gevent import monkey, wait; monkey.patch_all()"
-    job.run(patch + program("nogpu.install('cuda:90'); launch(1, 3); wait()"), TRITON_TRACE_PASSES="off")
+    job.run(patch + program("nogpu.install('cuda:90'); launch(1, 3); wait()"))
     assert [(row.launches, row.launches_complete) for row in job.compiles()] == [(3, True)]
 
 
@@ -222,7 +220,7 @@ def test_launches_while_the_interpreter_ends_make_the_count_a_lower_bound(job):
         kernels.launch("add")
         late = Late()
     """
-    result = job.run(body, TRITON_TRACE_PASSES="off")
+    result = job.run(body)
     assert (result.stdout, result.stderr) == ("launched", "")
     assert [row.launches_complete for row in job.compiles()] == [False]
 
@@ -234,6 +232,6 @@ def test_a_frozen_clock_does_not_date_a_compile(job):
             launch(1)
     """
     began = time.time()
-    job.run(program(body), TRITON_TRACE_PASSES="off")
+    job.run(program(body))
     [row] = job.compiles()
     assert began - 60 < row.start_us / 1e6 < time.time() + 60 and row.duration_ms > 0

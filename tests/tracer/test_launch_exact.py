@@ -67,7 +67,7 @@ print(json.dumps(seen))
 
 @pytest.fixture(scope="module")
 def run(make_job):
-    job = make_job(TRITON_TRACE_PASSES="off")
+    job = make_job()
     result = job.run(program(JOB), fake_gpu.build(job.home, "cuda"), fake_gpu.build(job.home, "cupti"), traced=False)
     return by_id(job, job="with"), json.loads(result.stdout), by_id(job, job="without"), result.stderr
 

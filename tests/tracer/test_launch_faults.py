@@ -69,7 +69,7 @@ print(json.dumps({"wrong": wrong, "hits": len(hits), "violations": gpu.variable(
 
 def test_a_fault_in_each_function(job):
     library = fake_gpu.build(job.home, "cuda")
-    result = job.run(program(JOB), library, traced=False, TRITON_TRACE_PASSES="off")
+    result = job.run(program(JOB), library, traced=False)
     seen = json.loads(result.stdout)
     assert (seen["wrong"], seen["violations"], result.stderr) == ([], 0, "")
     assert seen["hits"] > 60
@@ -85,6 +85,6 @@ def test_a_launch_that_could_not_be_counted_makes_the_count_a_lower_bound(job):
             launch(1, 3)
         print(triton.runtime.driver.active.launches["touch"])
     """
-    result = job.run(program(body), TRITON_TRACE_PASSES="off")
+    result = job.run(program(body))
     assert (result.stdout, len(result.stderr.splitlines())) == ("4\n", 1)
     assert by_id(job)[1].launches_complete is False

@@ -57,7 +57,7 @@ def step(rows=7):
 @pytest.fixture(scope="module")
 def run(make_job):
     """Runs a script, and returns its records by type. The jobs share a cache, so that they compile once."""
-    job = make_job(TRITON_TRACE_PASSES="off")
+    job = make_job()
     libraries = {api: fake_gpu.build(job.home, api) for api in ("cuda", "hip")}
 
     def run(body, api="cuda", **options):

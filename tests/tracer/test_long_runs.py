@@ -7,12 +7,6 @@ from tests.support.launching import by_id, program
 pytestmark = pytest.mark.versions
 
 
-@pytest.fixture
-def job(job):
-    job.variables["TRITON_TRACE_PASSES"] = "off"
-    return job
-
-
 def test_a_failed_compile_keeps_no_tensor_until_the_next_collection(job):
     body = """
         import contextlib, gc, weakref

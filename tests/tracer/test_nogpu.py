@@ -159,11 +159,11 @@ def test_max_autotune_compiles_its_templates_and_prints_no_time(job):
     assert " ms " not in result.stderr
 
 
-def test_the_docs_example_compiles_in_inductors_workers(job):
+@pytest.mark.parametrize("threads", [1, pytest.param(2, marks=pytest.mark.long)])
+def test_the_docs_example_compiles_with_and_without_inductors_workers(job, threads):
     ready = "from torch._inductor.async_compile import AsyncCompile; AsyncCompile.wait_pool_ready()\n"
     script = job.script(ready + examples.script("no-gpu.md"))
-    variables = {"TORCHINDUCTOR_COMPILE_THREADS": "2", "TRITON_TRACE_PASSES": "off"}
-    job.cli("run", "--target", "cuda:90", "--", sys.executable, script, **variables)
+    job.cli("run", "--target", "cuda:90", "--", sys.executable, script, TORCHINDUCTOR_COMPILE_THREADS=threads)
     examples.assert_shows(job.cli("ls").stdout, "no-gpu.md")
     compiles = job.compiles()
     assert {(each.status, each.target, each.gpu_median_us) for each in compiles} == {("ok", "cuda:90", None)}

@@ -45,7 +45,7 @@ print(json.dumps({span.name: [f"{span.context.trace_id:032x}", f"{span.context.s
 def shared(request, make_job):
     if not (TOOLS / "tritonparse").is_dir():
         pytest.skip("tritonparse is not installed; .ci/setup.d/frontends.sh installs it")
-    job = make_job(triton=None, PYTHONPATH=f"{TOOLS / 'tritonparse'}:{ROOT}", TRITON_TRACE_PASSES="off")
+    job = make_job(triton=None, PYTHONPATH=f"{TOOLS / 'tritonparse'}:{ROOT}")
     job.result = job.run(PROGRAM, request.param, traced=False, TRACEPARENT="00-{}-{}-01".format(*TRACEPARENT))
     return job
 

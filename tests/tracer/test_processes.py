@@ -72,7 +72,6 @@ def test_a_forked_child_that_lives_on_does_not_hide_its_parents_crash(job):
         CUDABackend.make_ttgir = die
         kernels.compile_ahead("add")
         """,
-        TRITON_TRACE_PASSES="off",
     )
     assert parent.wait() == -signal.SIGKILL
     (compile,) = wait_until(lambda: job.details(status="crashed"), "the crash")

@@ -45,7 +45,6 @@ def test_a_compile_that_outlasts_disable_has_not_crashed(job):
         CUDABackend.make_ptx = make_ptx
         kernels.compile_ahead("add")
         """,
-        TRITON_TRACE_PASSES="off",
     )
     assert [(each.status, each.cache, len(each.stages)) for each in job.details()] == [("ok", "miss", 6)]
 
@@ -104,7 +103,6 @@ def test_what_the_jobs_signal_handler_raises_reaches_the_job(job):
             except TimeoutError:
                 print(moment)
         """,
-        TRITON_TRACE_PASSES="off",
     )
     assert (result.stdout.split(), result.stderr) == (["facts", "stage", "output", "end", "begin"], "")
     assert [each.error.type for each in job.details()] == ["TimeoutError"] * 4
@@ -123,5 +121,5 @@ def test_the_variables_hold_as_they_were_at_the_start(job):
         from tests.support import kernels
         kernels.compile_ahead("add")
     """
-    job.run(program, TRITON_TRACE_DIR=job.dir.relative_to(job.home), TRITON_TRACE_PASSES="off")
+    job.run(program, TRITON_TRACE_DIR=job.dir.relative_to(job.home))
     assert [(row.kernel, row.passes_state) for row in job.compiles()] == [("add", "off")]
