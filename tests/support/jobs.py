@@ -25,8 +25,8 @@ from triton_trace_proto.outbox import Outbox
 # `make test-triton VERSION=3.6` sets this, for the tests that are marked `versions`.
 DEFAULT_VERSION = os.environ.get("TEST_TRITON_VERSION")
 _FOREIGN = ("TRITON_", "_TRITON_", "OTEL_", "TORCHELASTIC_", "SLURM_", "PYTEST_", "RANK", "TRACEPARENT", "PYTHONPATH")
-# These start a job or a server, or handle signals, so each needs a process of its own.
-_SPAWNED_COMMANDS = {"run", "demo", "doctor", "serve", "ui", "replay"}
+# These need a process of their own: they start a job or a server, handle signals, or must see the real clock.
+_SPAWNED_COMMANDS = {"run", "demo", "doctor", "serve", "ui", "replay", "prune"}
 
 
 class Job:
@@ -39,10 +39,11 @@ class Job:
 
     Variables given to the constructor hold for every program; a value of None unsets one. `close()` fails if the
     tracer swallowed an error or left a sidecar behind. Replay is slow, so programs run with TRITON_TRACE_PASSES=off
-    unless `replay` is true. The fixtures set it for a test or module that is marked `replay`.
+    unless `replay` is true. The fixtures set it for a test or module that is marked `replay`. On Triton 3.6,
+    programs can import torch only if `hide_torch` is false.
     """
 
-    def __init__(self, home, *, triton=DEFAULT_VERSION, replay=False, **variables):
+    def __init__(self, home, *, triton=DEFAULT_VERSION, replay=False, hide_torch=True, **variables):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
         self.dir = self.home / "trace"
@@ -50,6 +51,7 @@ class Job:
         self.expects_faults = False
         self._scripts = 0
         self._started = []
+        hiding = str(ROOT / "tests/support/without_torch") if hide_torch and triton == "3.6" else None
         self.variables = {
             "TRITON_TRACE_DIR": self.dir,
             "TRITON_TRACE_PASSES": None if replay else "off",
@@ -57,7 +59,7 @@ class Job:
             "TORCHINDUCTOR_CACHE_DIR": self.home / "inductor",
             "TRITON_DEFAULT_FP_FUSION": "1",  # Triton 3.9 warns on stderr without it
             "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads spin at each import
-            "PYTHONPATH": os.pathsep.join(filter(None, [triton_path(triton), str(ROOT)])),
+            "PYTHONPATH": os.pathsep.join(filter(None, [triton_path(triton), hiding, str(ROOT)])),
             **variables,
         }
 

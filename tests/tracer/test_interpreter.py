@@ -87,7 +87,7 @@ def line_of(comment):
 
 @pytest.fixture(scope="module")
 def traced(make_job):
-    job = make_job(TRITON_INTERPRET="1")
+    job = make_job(hide_torch=False, TRITON_INTERPRET="1")
     job.program = job.script(PROGRAM, "program.py")
     job.result = job.run(job.program)
     return job

@@ -41,7 +41,9 @@ print(json.dumps({span.name: [f"{span.context.trace_id:032x}", f"{span.context.s
 """
 
 
-@pytest.fixture(scope="module", params=[1, -1], ids=["we start first", "they start first"])
+@pytest.fixture(
+    scope="module", params=[pytest.param(1, marks=pytest.mark.long), -1], ids=["we start first", "they start first"]
+)
 def shared(request, make_job):
     if not (TOOLS / "tritonparse").is_dir():
         pytest.skip("tritonparse is not installed; .ci/setup.d/frontends.sh installs it")
