@@ -1,7 +1,6 @@
 """Store the messages that wait in a sidecar's outbox."""
 
 import contextlib
-from collections.abc import Iterable
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -11,7 +10,6 @@ from triton_trace_collector.ingest.collector import Collector
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.outbox import Message, NewerOutboxError, OutboxError
-from triton_trace_proto.v1.attachments_pb2 import Refusal
 
 _SPAN_GROWTH, _ATTACHMENT_GROWTH = 30, 3
 
@@ -21,8 +19,8 @@ def take_in(collector: Collector, message: Message) -> bool:
     try:
         if message.kind == "spans":
             collector.export(message.spans(), heard_us=message.written_ns // 1000)
-        else:
-            _count_refusals(collector, message, collector.put(message.attachments().attachments).refused)
+        elif refused := collector.put(message.attachments().attachments).refused:
+            collector.export(_dropped_span(message, "attachments", "refused by the store", len(refused)))
     except FileNotFoundError:
         pass  # the sidecar dropped it to stay under its disk cap, and counts that itself
     except NewerOutboxError as error:
@@ -59,11 +57,6 @@ def set_aside(message: Message) -> None:
         message.path.rename(f"{message.path}.damaged")
 
 
-def _count_refusals(collector: Collector, message: Message, refused: Iterable[Refusal]) -> None:
-    if count := len(list(refused)):
-        collector.export(_dropped_span(message, "attachments", "refused by the store", count))
-
-
 def _dropped_span(message: Message, what: str, reason: str, count: int) -> ExportTraceServiceRequest:
     """Return a request with one span that reports lost data."""
     request, trace_id = ExportTraceServiceRequest(), ids.derived_trace_id("dropped", message.path.name)
@@ -77,11 +70,8 @@ def _dropped_span(message: Message, what: str, reason: str, count: int) -> Expor
         start_time_unix_nano=time_ns,
         end_time_unix_nano=time_ns,
     )
-    for key, text in {
-        common.KIND: common.KIND_DROPPED,
-        common.DROPPED_WHAT: what,
-        common.DROPPED_REASON: reason,
-    }.items():
+    texts = {common.KIND: common.KIND_DROPPED, common.DROPPED_WHAT: what, common.DROPPED_REASON: reason}
+    for key, text in texts.items():
         span.attributes.add(key=key).value.string_value = text
     span.attributes.add(key=common.DROPPED_COUNT).value.int_value = count
     return request

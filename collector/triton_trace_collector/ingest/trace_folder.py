@@ -91,7 +91,8 @@ class TraceFolder:
                     if is_needed_elsewhere:
                         continue
                     if not is_ours:
-                        with open(self._store_folder / "taken", "a", opener=_open_private) as taken:
+                        (self._store_folder / "taken").touch(0o600)
+                        with open(self._store_folder / "taken", "a") as taken:
                             taken.write(f"{message.path.name}\n")
                     elif is_whole:
                         message.remove()
@@ -201,7 +202,3 @@ class TraceFolder:
             if disk.is_full_error(error):
                 raise DiskFullError(self.path) from None
             raise TraceError(f"the trace folder {self.path} cannot be used: {error}") from None
-
-
-def _open_private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

@@ -4,8 +4,8 @@ import contextlib
 import functools
 import threading
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 
+import msgspec
 from google.protobuf.message import DecodeError
 
 from triton_trace_collector.base import clock, limits
@@ -34,11 +34,10 @@ class TooLateError(UnavailableError):
         super().__init__("storing attachments took so long that retention may have removed them: send again")
 
 
-@dataclass
-class PutResult:
+class PutResult(msgspec.Struct):
     stored: int = 0
     stored_bytes: int = 0
-    refused: list[Refusal] = field(default_factory=list)
+    refused: list[Refusal] = []
 
 
 class Attachments:

@@ -11,8 +11,8 @@ from triton_trace_collector.base import clock
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.store import settings
 from triton_trace_collector.store.attachments import put_before
-from triton_trace_collector.store.interfaces import Index, Store
-from triton_trace_collector.store.records import Removed, Usage
+from triton_trace_collector.store.interfaces import Store
+from triton_trace_collector.store.records import Usage
 from triton_trace_collector.store.settings import Policy
 from triton_trace_proto import folder as layout
 
@@ -45,7 +45,10 @@ def prune(store: Store, policy: Policy, folder: str | None = None) -> Pruned:
         if folder is not None:
             _forget_replays(folder, removed.recipes)
         if for_size and removed.traces:
-            _count_deleted_for_size(index, removed)
+            deleted = settings.DELETED_FOR_SIZE.read(index) or settings.Deleted()
+            deleted.traces += removed.traces
+            deleted.compiles += removed.compiles
+            settings.DELETED_FOR_SIZE.write(index, deleted)
         pruned.traces += removed.traces
         pruned.compiles += removed.compiles
         pruned.attachments += index.remove_attachments(unused_before_us)
@@ -137,13 +140,6 @@ def _knows_no_blob(store: Store, before_us: int, at_least: int) -> bool:
 
 def _age_cutoff(max_age_seconds: float, now_us: int) -> int:
     return max(now_us - int(max_age_seconds * 1e6), 0)
-
-
-def _count_deleted_for_size(index: Index, removed: Removed) -> None:
-    deleted = settings.DELETED_FOR_SIZE.read(index) or settings.Deleted()
-    deleted.traces += removed.traces
-    deleted.compiles += removed.compiles
-    settings.DELETED_FOR_SIZE.write(index, deleted)
 
 
 def _delete_unnamed_blobs(store: Store, before_us: int) -> None:

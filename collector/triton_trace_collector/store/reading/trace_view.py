@@ -65,7 +65,8 @@ class TraceView:
         found: list[TracesData] = []
         for source in self._sources(search, deadline):
             with contextlib.closing(source):
-                candidates = _unseen(source, set(map(_trace_id, found)), deadline)
+                seen = {next(_scopes(trace)).spans[0].trace_id.hex() for trace in found}
+                candidates = _unseen(source, seen, deadline)
                 found += self._first_matches(search, candidates, limit, base_url)
         return heapq.nlargest(limit, found, key=_trace_start_ns)
 
@@ -144,10 +145,6 @@ def _scopes(trace: TracesData) -> Iterator[ScopeSpans]:
 
 def _trace_start_ns(trace: TracesData) -> int:
     return int(min(min(map(_start_ns, scope.spans[:])) for scope in _scopes(trace)))
-
-
-def _trace_id(trace: TracesData) -> str:
-    return str(next(_scopes(trace)).spans[0].trace_id.hex())
 
 
 def _unseen(trace_ids: Iterator[str], seen: set[str], deadline: float) -> Iterator[str]:

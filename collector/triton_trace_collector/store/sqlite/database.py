@@ -113,11 +113,8 @@ class Database:
                 connection.executescript(f"PRAGMA incremental_vacuum({pages})")
             left -= pages
         if free:
-            self.checkpoint()
-
-    def checkpoint(self) -> None:
-        with self._logged() as connection:
-            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            with self._logged() as connection:
+                connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def copy_to(self, path: str) -> None:
         with self.reading() as connection, contextlib.closing(sqlite3.connect(path)) as copy:
