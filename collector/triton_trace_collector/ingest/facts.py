@@ -12,7 +12,7 @@ from triton_trace_collector.base.attributes import MAX_COUNT, Attributes, FromAt
 from triton_trace_collector.ingest.inputs import encoded_inputs
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.jobs import EVENT_TYPES, Event
-from triton_trace_collector.model.launches import Autotune, AutotuneConfig, LaunchWindow, Reading
+from triton_trace_collector.model.launches import Autotune, AutotuneConfig, LaunchSizes, LaunchWindow, Reading
 from triton_trace_collector.store.facts import payloads
 from triton_trace_collector.store.facts.fold import awaited_by
 from triton_trace_collector.store.facts.launch_times import READINGS, reading_of
@@ -174,12 +174,15 @@ class ChunkFacts:
         compile_id = known.text(common.COMPILE_ID)
         if not is_id(compile_id, 32):
             return
+        largest = known.json(launch_names.LARGEST, list[LaunchSizes]) or []
         totals = payloads.Totals(
             known.count(launch_names.TOTAL) or 0,
             known.count(launch_names.BENCHMARK_TOTAL) or 0,
             bool(known.flag(launch_names.FINAL)),
             {reading: pairs for reading in READINGS if (pairs := _histogram(known, reading))},
             self.trace_id,
+            msgspec.json.encode(largest).decode(),
+            min(max((launch.size for launch in largest), default=0), MAX_COUNT),
         )
         version = (known.count(launch_names.SEQUENCE) or 0) * 2 + totals.final
         slot = f"totals/{self._process.id}"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from triton_trace_collector.base.attributes import FromAttribute
-from triton_trace_collector.model.launches import Launch, LaunchTimes, Reading
+from triton_trace_collector.model.launches import Launch, LaunchSizes, LaunchTimes, Reading
 from triton_trace_collector.model.reasons import Reason
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -52,6 +52,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     heard_us: int | None = None  # while it is open: its last heartbeat, by the receiver's clock
     replay_state: PassesState | None = None  # beside inline passes: the state that replay alone would give
     imported: bool = False  # it came from a bundle, so all of it is its sender's word
+    launch_size: int | None = None  # of its largest launch: the programs times the largest integer argument
 
 
 def is_alarm(row: Compile) -> bool:
@@ -161,6 +162,7 @@ class CompileDetail(Compile, kw_only=True):
     passes_note: str | None = None  # why the passes are not verified, in words
     missing_ir: list[str] = []  # the stages whose IR this store does not have, and "passes" for that of the passes
     first_launches: list[Launch] = []
+    largest_launches: list[LaunchSizes] = []
     launch_times: LaunchTimes | None = None
     torch: TorchOrigin | None = None
 

@@ -1,5 +1,6 @@
 """Launches and autotuning."""
 
+import math
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -32,6 +33,18 @@ class Launch(msgspec.Struct, kw_only=True):
     gpu_time_us: float | None = None
     reading: Reading | None = None
     benchmark: Annotated[bool, FromAttribute(names.BENCHMARK)] = False
+
+
+class LaunchSizes(msgspec.Struct, kw_only=True):
+    """The grid and the integer arguments of one launch, without those that were compiled in as constants."""
+
+    grid: list[int]
+    integers: dict[str, bool | int] = {}
+
+    @property
+    def size(self) -> int:
+        """The number of programs times the largest integer: a rough measure of how large its offsets can be."""
+        return abs(math.prod(self.grid[:3])) * max([1, *map(abs, self.integers.values())])
 
 
 class Bucket(msgspec.Struct, kw_only=True):

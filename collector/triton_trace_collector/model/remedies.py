@@ -29,4 +29,6 @@ Remedy = Literal[
     "more_warps",
     "fewer_stages",
     "smaller_blocks",
+    # Offsets
+    "cast_int64",  # compute an offset in 64 bits
 ]

@@ -127,6 +127,7 @@ def _fold_row(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fac
         rejected=status == "failed" and tuned,
         shared_bytes=head.shared_bytes,
         benchmark_launches=sum(process.benchmark for process in parts.totals),
+        launch_size=max((process.launch_size for process in parts.totals), default=0) or None,
         heard_us=head.heard_us,
         imported=head.imported,
     )

@@ -82,6 +82,8 @@ class Totals(_Payload, tag="totals"):
     final: bool
     histograms: dict[Reading, list[int]]
     trace_id: str  # of the summary
+    largest: str = ""  # a list of LaunchSizes, as JSON
+    launch_size: int = 0  # the size of the largest of them
 
 
 class Replayed(_Payload, tag="replayed"):

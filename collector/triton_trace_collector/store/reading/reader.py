@@ -17,7 +17,7 @@ from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model import paging
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
 from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark
-from triton_trace_collector.model.launches import Autotune, LaunchWindow
+from triton_trace_collector.model.launches import Autotune, LaunchSizes, LaunchWindow
 from triton_trace_collector.model.reader import CompileFilter, E
 from triton_trace_collector.store import settings
 from triton_trace_collector.store.attachments import BLOB_PERIOD_US, Attachments
@@ -80,9 +80,11 @@ class StoreReader:
         detail = describe(row, CompileTrace(self.trace(compile_id)), results)
         detail.missing_ir = missing_ir(detail, self._index.attachments.find)
         detail.inputs = self.inputs([compile_id]).get(compile_id) or Inputs()
-        if row.gpu_reading:
+        if row.gpu_reading or row.launch_size:
             parts = fold.Parts(self._index.facts("compile", [compile_id]))
-            detail.launch_times = launch_times(parts.totals, parts.first_launches.values())
+            detail.launch_times = launch_times(parts.totals, parts.first_launches.values()) if row.gpu_reading else None
+            for largest in sorted({process.largest for process in parts.totals}):
+                detail.largest_launches += from_json(largest, list[LaunchSizes]) or []
         if row.hash and (detail.torch or row.frontend == "inductor"):
             origin = detail.torch or TorchOrigin()
             for lines in (

@@ -44,7 +44,7 @@ class _Round(NamedTuple):
 
 def find_overflow(module: Module, grid: Sequence[int], arguments: Sequence[int | None], budget: Budget) -> Verdict:
     """`arguments` has a value for each parameter of the TTIR's kernel; None for one that is no known integer."""
-    if min(grid, default=0) <= 0:
+    if not grid or not all(0 < size < 1 << 31 for size in grid):  # no program runs
         return Verdict(None, True)
 
     def search(casts: list[Cast]) -> _Round:
