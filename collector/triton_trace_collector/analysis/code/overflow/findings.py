@@ -9,7 +9,7 @@ from triton_trace_collector.analysis.code.overflow import STEPS, Cast, Overflow,
 from triton_trace_collector.analysis.code.overflow.casts import Edit, Source, edits
 from triton_trace_collector.analysis.code.overflow.expressions import Budget
 from triton_trace_collector.analysis.code.parameters import parameter_names
-from triton_trace_collector.analysis.sources import Sources
+from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CodeLine, CompileDetail
 from triton_trace_collector.model.findings import Finding
