@@ -12,13 +12,16 @@ TRITON := triton==3.9.0
 # The tests start hundreds of Python processes, which would each compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-triton test-long test-gpu lint format setup tools clean $(TOOL_SCRIPTS)
+.PHONY: demo test test-integration test-triton test-long test-gpu lint format setup tools clean $(TOOL_SCRIPTS)
 
 demo: .venv/.project ## trace real kernels, with or without a GPU
 	$(BIN)/triton-trace demo
 
-test: setup ## the test suite; it needs no GPU
-	$(PYTEST) $(PARALLEL) $(ARGS)
+test: setup ## the test suite, without the integration tests; it needs no GPU
+	$(PYTEST) $(PARALLEL) -m 'not long and not integration' $(ARGS)
+
+test-integration: tools ## with torch.compile, torchrun, JAX, a browser, Jaeger, Prometheus and fresh installs
+	$(PYTEST) $(PARALLEL) -m 'integration and not long' $(ARGS)
 
 test-triton: setup ## the tracer's tests on another Triton: make test-triton VERSION=3.6
 	bash .ci/setup.d/tritons.sh $(VERSION)

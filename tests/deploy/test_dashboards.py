@@ -12,6 +12,8 @@ from tests.support.dashboards import DASHBOARDS, PANELS
 from tests.support.programs import TOOLS, program
 from tests.support.services import DEPLOY
 
+pytestmark = pytest.mark.integration
+
 MODULES = TOOLS / "grafana" / "node_modules"
 # JSON holds an enum's value, not its member, and may leave out what has a default. Unknown keys remain errors.
 TYPES = """

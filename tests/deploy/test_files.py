@@ -20,6 +20,8 @@ from tests.support.programs import ROOT, program
 from tests.support.services import DEPLOY
 from triton_trace_collector.cli.main import build_app
 
+pytestmark = pytest.mark.integration
+
 SECRETS = {"TRITON_TRACE_TOKEN": "full", "TRITON_TRACE_WRITE_TOKEN": "write", "STORE_PASSWORD": "store"}
 COMPOSE_FILES = ["compose.yaml", "compose.fleet.yaml"]
 

@@ -5,6 +5,8 @@ from collections import Counter
 
 import pytest
 
+pytestmark = pytest.mark.integration
+
 HEAD = """
 import json, os, sys
 import torch, triton

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.jobs import free_port, wait_until
 
-pytestmark = pytest.mark.replay
+pytestmark = [pytest.mark.integration, pytest.mark.replay]
 
 KERNEL_CELL = """
 @triton.jit

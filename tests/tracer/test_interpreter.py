@@ -220,9 +220,9 @@ def test_memory_is_bounded_and_a_launch_that_kills_the_process_says_where(job):
     def wander(x_ptr, step):
         tl.load(x_ptr + tl.program_id(0) * step) / 0.0
 
-    x = torch.ones(2048)[:1]
+    x = torch.ones(4096)[:1]
     peaks = []
-    for programs in (1, 100, 1100):
+    for programs in (1, 100, 3100):  # enough that the timing of garbage collection does not matter
         tracemalloc.start()
         wander[(programs,)](x, 1)
         peaks.append(tracemalloc.get_traced_memory()[1])
@@ -232,7 +232,7 @@ def test_memory_is_bounded_and_a_launch_that_kills_the_process_says_where(job):
     """
     result = job.run(program, check=False, TRITON_INTERPRET="1")
     assert result.returncode == -signal.SIGSEGV
-    assert int(result.stdout) < 8_000, "under one pointer for each further program"
+    assert int(result.stdout) < 24_000, "under one pointer for each further program"
     with job.traces() as traces:
         assert [row.status for row in traces.compiles()] == ["ok", "ok", "ok", "crashed"]
         first = traces.interpreted("wander").accesses[0].first_outside

@@ -10,6 +10,8 @@ from tests.support import examples
 from tests.support.programs import ROOT, TOOLS
 from triton_trace.spool import starter
 
+pytestmark = pytest.mark.integration
+
 PROGRAM = """
 import json, os, sys, traceback
 

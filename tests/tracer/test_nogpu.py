@@ -104,6 +104,7 @@ def test_activation_imports_nothing_heavy_and_a_job_keeps_its_own_driver(job):
     )
 
 
+@pytest.mark.integration
 def test_a_script_that_says_cuda_and_unmodified_liger(job):
     pytest.importorskip("liger_kernel")
     result = job.run(
@@ -160,6 +161,7 @@ def test_max_autotune_compiles_its_templates_and_prints_no_time(job):
 
 
 @pytest.mark.parametrize("threads", [1, pytest.param(2, marks=pytest.mark.long)])
+@pytest.mark.integration
 def test_the_docs_example_compiles_with_and_without_inductors_workers(job, threads):
     ready = "from torch._inductor.async_compile import AsyncCompile; AsyncCompile.wait_pool_ready()\n"
     script = job.script(ready + examples.script("no-gpu.md"))

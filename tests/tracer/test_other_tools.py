@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.programs import ROOT, TOOLS
 
+pytestmark = pytest.mark.integration
+
 TRACEPARENT = ("4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7")
 
 PROGRAM = """

@@ -80,6 +80,7 @@ def test_a_forked_child_that_lives_on_does_not_hide_its_parents_crash(job):
 
 
 @pytest.mark.replay
+@pytest.mark.integration
 def test_torchrun_ranks_are_one_job_across_a_restart_with_one_replay(job):
     script = job.script(
         """

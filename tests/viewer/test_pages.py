@@ -10,6 +10,8 @@ from tests.support.spans import MS, START_NS, Process, eventful_job, pairs
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches
 
+pytestmark = pytest.mark.integration
+
 TOKEN = "a-token-for-tests"
 MARKUP = "<img src=x onerror=alert(1)>"
 

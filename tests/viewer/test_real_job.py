@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from tests.support.browser import ui
 from tests.support.jobs import wait_until
 
+pytestmark = pytest.mark.integration
+
 MARKUP = "<img src=x onerror=alert(1)>"
 JOB = f"run/1 {MARKUP}&#?%"
 SCRIPT = f"""
