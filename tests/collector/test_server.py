@@ -188,7 +188,7 @@ def test_a_long_list_comes_in_pages(server, monkeypatch):
     ranks = [Process("paged", rank, with_ir=False) for rank in range(7)]  # all start at the same times
     made = sorted((one.start_ns, one.id) for process in ranks for one in (process.compile(), process.compile()))
     server.send(spans=[process.request() for process in ranks])
-    monkeypatch.setattr(remote, "_PAGE", 3)
+    monkeypatch.setattr(remote, "_PAGE_SIZE", 3)
     with server.traces() as traces:
         for limit in (None, 9):
             listed = traces.compiles(job="paged", limit=limit)
