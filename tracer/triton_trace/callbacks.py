@@ -55,16 +55,14 @@ class Subscription:
         self.callback = callback
         self._error_types: set[type] = set()
         self._thread = threading.local()
-        self._remove: Callable[[], None] | None = runtime.add_compile_listener(self._deliver)
+        self._remove = runtime.add_compile_listener(self._deliver)
 
     def __call__(self, event: CompileEvent | None = None) -> Any:
         """Removes the callback. With an event it calls the callback, so that a decorated function still works."""
         return self.remove() if event is None else self.callback(event)
 
     def remove(self) -> None:
-        remove, self._remove = self._remove, None
-        if remove is not None:
-            remove()
+        self._remove()
 
     def __enter__(self) -> Subscription:
         return self

@@ -87,7 +87,8 @@ def add_compile_listener(listener: Listener) -> Callable[[], None]:
 
     def remove() -> None:
         with _State.lock:
-            update(tuple(other for other in _State.listeners if other is not listener))
+            if listener in _State.listeners:
+                update(tuple(other for other in _State.listeners if other is not listener))
 
     with _State.lock:
         update((*_State.listeners, listener))
@@ -143,15 +144,12 @@ def _replace_tracer(settings: Settings | None) -> None:
         previous.close()
     if settings is None and not _State.listeners:
         return
-    inherited_job = identity.is_job_shared()
-    if settings is not None:
-        identity.share_job(os.environ, next((each.generated_job for each in _State.by_spool.values()), None))
-    tracer = Tracer(settings or Settings(folder.default_folder()), recording=settings is not None)
+    earlier_job = next((each.generated_job for each in _State.by_spool.values()), None)
+    job = os.environ.get(identity.GENERATED_JOB) or identity.share_job({}, earlier_job)
+    tracer = Tracer(settings or Settings(folder.default_folder()), recording=settings is not None, generated_job=job)
     compiles_of(tracer).listeners = _State.listeners
     _State.tracer = tracer
     if settings is not None:
-        if not inherited_job:
-            tracer.patches.on_undo(identity.unshare_job)
         _export_settings(tracer)
         # With TRITON_TRACE_ENABLE there is a handler already, which runs later than this one would.
         if not _is_enabled_by_variable() and not _State.by_spool:
@@ -171,6 +169,7 @@ def _export_settings(tracer: Tracer) -> None:
             tracer.patches.set_variable(PREFIX + name.upper(), variables[PREFIX + name.upper()])
     if PREFIX + "DIR" in os.environ:  # made absolute, since a child may start elsewhere
         tracer.patches.set_variable(PREFIX + "DIR", tracer.settings.dir)
+    tracer.patches.set_variable(identity.GENERATED_JOB, tracer.generated_job)
     tracer.patches.set_variable(PREFIX + "ENABLE", "1")
 
 

@@ -77,8 +77,6 @@ def record_load(tracer: Tracer, ref: CompileRef, start_ns: int, kernel: Any, err
 def _on_load(tracer: Tracer, kernel: Any, start_ns: int, error: BaseException | None) -> None:
     if (ref := compiles_of(tracer).ref_of(kernel)) is not None:
         record_load(tracer, ref, start_ns, kernel, error)
-        for listener in compiles_of(tracer).load_listeners if error is None else ():
-            listener(kernel, ref)
 
 
 def _gpu_name() -> str | None:

@@ -191,17 +191,8 @@ def _write_all(fd: int, parts: list[bytes]) -> int:
 def _journal_bytes(trace_folder: str) -> int:
     total = 0
     for spool in folder.spools(trace_folder):
-        for journal in _entries(spool.journals):
-            for file in [journal, *_entries(journal.path)]:
-                # The sidecar removes segments all the time.
-                with contextlib.suppress(FileNotFoundError, PermissionError):
-                    total += folder.disk_usage(file.stat())
+        for parent, journals, files in os.walk(spool.journals):
+            for name in (*journals, *files):
+                with contextlib.suppress(FileNotFoundError, PermissionError):  # the sidecar removes segments meanwhile
+                    total += folder.disk_usage(os.stat(os.path.join(parent, name)))
     return total
-
-
-def _entries(path: str) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(path) as entries:
-            return list(entries)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return []

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import MutableMapping
 
 # Apart from TRITON_TRACE_JOB, so that a name made by a parent never hides the one that a scheduler gives later.
-_GENERATED_JOB = "_TRITON_TRACE_MADE_JOB"
+GENERATED_JOB = "_TRITON_TRACE_MADE_JOB"
 _RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID", "JOB_COMPLETION_INDEX")
 _NO_RAY_JOB = "ffffffff"  # in a worker that Ray started before it had a job for it
 
@@ -25,17 +25,9 @@ _last_torch_rank: int | None = None
 
 def share_job(environment: MutableMapping[str, str], name: str | None = None) -> str:
     """Returns the generated job name in `environment`, and first puts one there for child processes if it has none."""
-    if _GENERATED_JOB not in environment:
-        environment[_GENERATED_JOB] = name or _name_from_parent() or _new_name()
-    return environment[_GENERATED_JOB]
-
-
-def unshare_job() -> None:
-    os.environ.pop(_GENERATED_JOB, None)
-
-
-def is_job_shared() -> bool:
-    return _GENERATED_JOB in os.environ
+    if GENERATED_JOB not in environment:
+        environment[GENERATED_JOB] = name or _name_from_parent() or _new_name()
+    return environment[GENERATED_JOB]
 
 
 def job(generated_job: str) -> str:

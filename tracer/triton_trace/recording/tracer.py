@@ -11,7 +11,7 @@ from triton_trace.base import guard, interpreter
 from triton_trace.base.settings import Settings
 from triton_trace.journal import Attributes, Span, records
 from triton_trace.journal.writer import JournalWriter
-from triton_trace.recording import identity, process
+from triton_trace.recording import process
 from triton_trace.recording.patches import Patches
 from triton_trace.spool.destination import Destination
 from triton_trace.spool.starter import SidecarStarter
@@ -26,14 +26,14 @@ class Tracer:
     _ended: bool
     has_journaled: bool
 
-    def __init__(self, settings: Settings, *, recording: bool = True) -> None:
+    def __init__(self, settings: Settings, *, recording: bool, generated_job: str) -> None:
         self.settings = settings
         self.recording = recording
         self.closed = False
         self.patches = Patches()
         self.destination = Destination.of(settings)
         self.spool = self.destination.spool(settings.dir)
-        self.generated_job = identity.share_job(os.environ) if recording else ""
+        self.generated_job = generated_job
         self._shared: dict[object, Any] = {}
         self._extra_resource: Attributes = {}
         self._flush_callbacks: list[Callable[[], object]] = []

@@ -61,7 +61,6 @@ class Compiles:
         self._tracer = tracer
         self.listeners: Sequence[Callable[[OpenCompile], object]] = ()  # the user's, through on_compile
         self.end_listeners: list[Callable[[OpenCompile], object]] = []  # other hooks'
-        self.load_listeners: list[Callable[[Any, CompileRef], object]] = []
         self.gone_listeners: list[Callable[[Sequence[CompileRef]], object]] = []
         self._by_hash: dict[str, CompileRef] = {}
         self._by_kernel: weakref.WeakKeyDictionary[Any, CompileRef | None] = weakref.WeakKeyDictionary()
