@@ -14,6 +14,7 @@ from triton_trace_collector.model.findings import Finding
 FINDERS: list[Callable[[JobView], Iterable[Finding]]] = [
     failures.find_failed_compiles,
     failures.find_stuck_compiles,
+    lambda view: view.overflows.findings,
     recompiles.find_recompiles,
     recompiles.find_compiles_after_warm_up,
     slow_passes.find_slow_passes,

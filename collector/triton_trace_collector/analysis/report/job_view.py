@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from triton_trace_collector.analysis.jobs import configs, grouped, job_compiles
 from triton_trace_collector.analysis.recompiles.whole_job import JobRecompiles, explain_recompiles
+from triton_trace_collector.analysis.report.overflows import Overflows, search_for_overflows
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reader import Reader
 
@@ -31,6 +32,10 @@ class JobView:
     @cached_property
     def recompiles(self) -> JobRecompiles:
         return explain_recompiles(self.reader, self.by_kernel, self.autotunes)
+
+    @cached_property
+    def overflows(self) -> Overflows:
+        return search_for_overflows(self.reader, self.rows)
 
     @cached_property
     def _losing_compiles(self) -> set[str]:

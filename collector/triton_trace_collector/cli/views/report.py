@@ -37,7 +37,8 @@ def render(report: Report, place: str) -> list[RenderableType]:
     return parts
 
 
-def _finding(finding: Finding, place: str) -> tuple[str | None, RenderableType]:
+def describe_finding(finding: Finding) -> list[RenderableType]:
+    """Return the lines of a finding: its title, details, advice and code."""
     style = "bold red" if finding.severity == "error" else "bold"
     body: list[RenderableType] = [output.styled(finding.title, style), *map(output.styled, finding.details)]
     if finding.shared_memory:
@@ -46,6 +47,11 @@ def _finding(finding: Finding, place: str) -> tuple[str | None, RenderableType]:
         body.append(output.styled(finding.advice, "green"))
     if finding.snippet:
         body.append(output.indented(output.styled(finding.snippet, "cyan")))
+    return body
+
+
+def _finding(finding: Finding, place: str) -> tuple[str | None, RenderableType]:
+    body = describe_finding(finding)
     if finding.compiles:
         command = f"triton-trace {_NEXT_COMMAND.get(finding.kind, 'show')} {units.short_id(finding.compiles[0])}"
         body.append(output.styled(command + place, "dim"))
