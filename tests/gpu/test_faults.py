@@ -19,7 +19,9 @@ def test_a_fault_is_journaled_with_its_kernel_and_the_job_gets_its_own_exception
 
 
 def test_a_dump_is_written_into_the_trace_folder(job):
-    (fault,) = job.program("faults", "access", TRITON_TRACE_GPU_FAULTS="dump")["records"]
+    found = job.program("faults", "access", TRITON_TRACE_GPU_FAULTS="dump")
+    (fault,) = found["records"]
+    assert "illegal memory access" in found["error"]
     (dump,) = (job.dir / "gpu-dumps").iterdir()
     assert fault["launches"][0]["kernel"] == "gather"
     assert dump.read_bytes()[:4] == b"\x7fELF"

@@ -60,6 +60,8 @@ thread.join()
 graph.capture_end()
 for _ in range(7):
     graph.replay()
+    if _ == 3:
+        triton_trace.flush(timeout=0)  # takes back the graph's permits
 del graph
 unused.capture_begin()
 launch(4, 3)

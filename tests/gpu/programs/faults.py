@@ -57,7 +57,12 @@ try:
     else:
         rows[5] = 1 << 36
         step()
-        time.sleep(3) if kind == "unseen" else torch.cuda.synchronize()
+        if kind == "unseen":
+            time.sleep(3)
+        else:
+            torch.cuda.synchronize()
+            time.sleep(1)  # after writing a core dump, the driver reports the error late
+            torch.cuda.synchronize()
 except RuntimeError as raised:
     error = f"{type(raised).__name__}: {raised}"
 print(json.dumps({"error": error, "records": records}), flush=True)

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from triton_trace.hooks.launches.launch_spans import LaunchSpan
 from triton_trace.hooks.launches.stats import KernelStats
 
 if TYPE_CHECKING:
-    from triton_trace.hooks.launches.history import Entry
+    from triton_trace.hooks.launches.history import Entry, Replay
     from triton_trace.hooks.launches.log import LaunchLog
+
+_PERMITS = 4096
 
 
 class Capture:
     def __init__(self) -> None:
         self.launches: list[KernelStats] = []
         self.entries: list[Entry] = []
-        self.stream: int | None = None  # of the latest replay
-        self.replays = 0
+        self.latest: Replay | None = None  # the history's item for a replay on the stream that was last used
+        self.permits: Iterator[bool] = iter(())  # as in KernelStats
+        self.replays = 0  # unused permits included
         self.counted = 0  # the replays that are already in the kernels' stats
         self._first_launches: dict[KernelStats, LaunchSpan] = {}
 
@@ -40,21 +45,18 @@ class Captures:
 
     def __init__(self) -> None:
         self._open: dict[int, Capture] = {}  # by the driver's id, which all the streams of a capture share
-        self._by_graph: weakref.WeakKeyDictionary[object, Capture] = weakref.WeakKeyDictionary()
+        self.by_graph: weakref.WeakKeyDictionary[object, Capture] = weakref.WeakKeyDictionary()
         self._uncounted: set[Capture] = set()
 
     @property
     def any_open(self) -> bool:
         return bool(self._open)
 
-    def of(self, graph: object) -> Capture | None:
-        return self._by_graph.get(graph)
-
     def open(self, graph: object, capture_id: int) -> None:
-        self._open[capture_id] = self._by_graph[graph] = Capture()
+        self._open[capture_id] = self.by_graph[graph] = Capture()
 
     def close(self, graph: object) -> None:
-        capture = self.of(graph)
+        capture = self.by_graph.get(graph)
         self._open = {capture_id: other for capture_id, other in self._open.items() if other is not capture}
 
     def add(self, capture_id: int, stats: KernelStats, entry: Entry | None, first: LaunchSpan | None) -> bool:
@@ -67,10 +69,17 @@ class Captures:
         capture.replays += 1
         self._uncounted.add(capture)
 
+    def grant_permits(self, capture: Capture) -> None:
+        """Lets replays take the fast path until the next `count_replays`."""
+        capture.replays += _PERMITS - sum(capture.permits)
+        capture.permits = itertools.repeat(True, _PERMITS)
+        self._uncounted.add(capture)
+
     def count_replays(self, log: LaunchLog) -> None:
         """Adds new replays to the kernels' stats. Deferring this makes a replay's cost independent of its size."""
         while self._uncounted:
             capture = self._uncounted.pop()
+            capture.replays -= sum(capture.permits)
             replays, capture.counted = capture.replays - capture.counted, capture.replays
             for stats in capture.launches:
                 stats.in_graphs += replays

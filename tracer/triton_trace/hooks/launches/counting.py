@@ -33,16 +33,14 @@ def launch({all}, /, *more):
     try:
         if {last_parameter} is _traced_absent or more:
             return _traced_slow(None, {all}, *more)
-        changed = True
         try:
             if {same_sizes}:
-                changed = False
-        except Exception:  # arguments that the launcher will probably refuse too
-            pass
-        if not changed:
-            for permitted in _traced_permits:
-                _traced_remember(_traced_entry)
-                return _traced_run({all})
+                for permitted in _traced_permits:
+                    _traced_remember(_traced_entry)
+                    return _traced_run({all})
+        except Exception:
+            if permitted:  # otherwise a size could not be compared, and the launcher will probably refuse it too
+                raise
         try:
             entry = _traced_lookup(entry := (_traced_stats, {sizes})) or _traced_admit(entry)
         except (TypeError, LookupError):

@@ -11,6 +11,8 @@ from triton_trace.hooks.launches.recorder import Recorder
 from triton_trace.recording.patches import Call, Function, Steps
 from triton_trace.recording.tracer import Tracer
 
+_CURRENT_DEVICE = -1
+
 
 def install(tracer: Tracer, recorder: Recorder, graph_class: type) -> None:
     def begin(call: Call) -> Steps:
@@ -23,24 +25,36 @@ def install(tracer: Tracer, recorder: Recorder, graph_class: type) -> None:
         with recorder.lock:
             recorder.captures.close(call.args[0])
 
+    # torch.cuda.current_stream() would take longer than a replay. A torch without CUDA has no graphs to replay.
+    current_stream: Any = getattr(sys.modules["torch._C"], "_cuda_getCurrentRawStream", None)
+
     @guarded
-    def before_replay(graph: object) -> tuple[Capture, bool] | None:
-        capture = recorder.captures.of(graph)
+    def before_replay(capture: Capture | None) -> bool | None:
+        """Returns whether CUPTI will time the replay, or None if there is nothing to count."""
         if capture is None:  # captured before tracing began, so its kernels are unknown
             recorder.log.complete = False
-        if capture is None or not capture.launches:
-            return None
-        torch = sys.modules["torch._C"]  # torch.cuda.current_stream() would take longer than the replay
-        return capture, recorder.before_replay(capture, torch._cuda_getCurrentRawStream(torch._cuda_getDevice()))
+        return (
+            recorder.before_replay(capture, current_stream(_CURRENT_DEVICE)) if capture and capture.launches else None
+        )
 
     after_replay = guarded(recorder.replayed)
 
     def count_replay(original: Function) -> Function:
         def replay(graph: Any) -> Any:
-            known = before_replay(graph)
+            capture = recorder.captures.by_graph.get(graph)
+            # The fast path, as for a kernel. A decoding step replays a graph for each token.
+            if capture and capture.latest and capture.latest.stream == current_stream(_CURRENT_DEVICE):
+                for _ in capture.permits:
+                    recorder.history.remember(capture.latest)
+                    try:
+                        return original(graph)
+                    except BaseException:
+                        capture.replays -= 1
+                        raise
+            by_cupti = before_replay(capture)
             result = original(graph)
-            if known:
-                after_replay(*known)
+            if capture and by_cupti is not None:
+                after_replay(capture, by_cupti)
             return result
 
         return replay

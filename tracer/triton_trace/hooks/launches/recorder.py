@@ -142,10 +142,10 @@ class Recorder:
 
     def before_replay(self, capture: Capture, stream: int) -> bool:
         """Returns whether CUPTI will time this replay."""
-        if stream != capture.stream:
-            capture.stream = stream
+        if capture.latest is None or capture.latest.stream != stream:
+            capture.latest = Replay(capture.entries, stream)
             self._watch_stream(stream)
-        self.history.remember(Replay(capture.entries, stream))
+        self.history.remember(capture.latest)
         with self.lock:
             self._start_cupti(is_new=capture.replays < 3)
             return self._timers.cupti_is_recording and not (self._benchmarks or self.captures.any_open)
@@ -170,6 +170,8 @@ class Recorder:
                 self._first_replay(capture)
             if by_cupti:
                 self._timers.await_graph_times(capture.launches)
+            elif not self._benchmarks and self._tracer.settings.timing != "exact":  # CUPTI bursts begin at replays too
+                self.captures.grant_permits(capture)
 
     def flush(self, *, final: bool = False) -> None:
         with self.lock:
@@ -226,6 +228,7 @@ class Recorder:
     def _count_benchmarks(self, change: int) -> None:
         with self.lock:
             self._benchmarks += change
+            self.captures.count_replays(self.log)
             self.log.revoke_permits()
             self._timers.stop_cupti()
 
