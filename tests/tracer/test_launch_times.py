@@ -11,7 +11,7 @@ JOB = """
 gpu = fake_gpu.install(sys.argv[1])
 Graph = fake_gpu.install_graphs(gpu)
 holds, seen = gpu.variable("holds"), {}
-for id in range(1, 14):
+for id in range(1, 15):
     launch(id)
 from triton_trace.hooks.launches import events, recorder
 override(events, _MAX_SAVED_US=10**12)
@@ -33,6 +33,10 @@ on_idle_stream(10, 3)
 gpu.finish()
 triton_trace.flush(timeout=0)
 gpu.variable("device").value, gpu.variable("event_ns").value = 0, 1280
+
+gpu.variable("engine_switch_ns").value = 6000 if "cuda" in os.path.basename(sys.argv[1]) else 0
+on_idle_stream(14, 1)
+gpu.variable("buffer_id").value = 2  # the device was reset, and the tracer's address is now the job's
 
 gpu.host_ns = 300_000
 on_idle_stream(11, 6)
@@ -120,6 +124,10 @@ def test_a_kernels_time_is_its_own_on_a_busy_stream_and_on_an_idle_one(run):
 
 def test_each_device_has_its_own_calibration(run):
     assert times_of(run[0][10]) == pytest.approx([3] * 3, abs=0.01)
+
+
+def test_a_kernel_that_follows_a_copy_to_the_host_is_not_charged_for_it(run):
+    assert times_of(run[0][14]) == pytest.approx([3], abs=0.01)
 
 
 def test_a_hold_that_ends_too_early_gives_no_time_and_the_next_is_longer(run):

@@ -21,6 +21,8 @@ static __thread int mode, last_error, pushed;
 int captures_open, violations, events_alive, events_recorded, markers_recorded, holds, longest_hold_us;
 /* Set by tests. `fault` comes back from every call. While `queue_is_full`, recording blocks. */
 volatile int refusing, fault, queue_is_full, event_ns = 1280, device, destroyed_stream = -1;
+/* What the next kernel or memset pays, as after a copy to the host; and the id of the buffer at our one address. */
+int engine_switch_ns, buffer_id = 1;
 
 typedef struct { int64_t at; int timed, device; } Event;
 
@@ -34,7 +36,9 @@ static int fail(int error) {
 static int is_forbidden(void) { return captures_open && mode != RELAXED && ++violations; }
 
 void fake_launch(uintptr_t stream, int64_t nanoseconds) {
-  if (!capture_of[stream]) free_at[stream] = queue(stream) + DISPATCH_NS + nanoseconds;
+  if (capture_of[stream]) return;
+  free_at[stream] = queue(stream) + engine_switch_ns + DISPATCH_NS + nanoseconds;
+  engine_switch_ns = 0;
 }
 void fake_skip(int64_t nanoseconds) { now += nanoseconds; }
 void fake_finish(void) { for (int stream = 0; stream < STREAMS; stream++) now = queue(stream); }
@@ -107,6 +111,12 @@ int cuEventDestroy_v2(Event *event) { return destroy(event); }
 int cuCtxGetCurrent(uintptr_t *context) { return *context = 0x7f0000000000 + device, 0; }
 int cuCtxPushCurrent_v2(uintptr_t context) { return violations += context >> 40 != 0x7f, pushed++, 0; }
 int cuCtxPopCurrent_v2(uintptr_t *context) { return pushed--, 0; }
+int cuMemAlloc_v2(uintptr_t *address, size_t bytes) { return is_forbidden(), *address = 0x7e0000000000, 0; }
+int cuPointerGetAttribute(uint64_t *id, int attribute, uintptr_t address) { return *id = attribute == 7 ? buffer_id : 0, 0; }
+int cuMemsetD32Async(uintptr_t address, unsigned value, size_t count, uintptr_t stream) {
+  violations += capture_of[stream] || address != 0x7e0000000000 || count != 1 || buffer_id != 1;
+  return fake_launch(stream, 0), 0;
+}
 int cuCtxGetDevice(int *index) { return *index = device, 0; }
 int cuGetErrorName(int error, const char **name) {
   return *name = error == 700 ? "CUDA_ERROR_ILLEGAL_ADDRESS" : "CUDA_ERROR_ASSERT", 0;

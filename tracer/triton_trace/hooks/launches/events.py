@@ -62,7 +62,7 @@ class EventTimer:
         except GpuError:
             return None
         try:
-            self._gpu.hold(stream, hold_us)
+            self._gpu.hold(events.owner, stream, hold_us)
             self._gpu.record(events.baseline, stream)
             self._gpu.record(events.start, stream)
         except GpuError:

@@ -10,12 +10,16 @@ NOT_READY = 600  # in CUDA and in HIP
 _CAPTURE_MODE_RELAXED = 2
 
 _EVENT_DISABLE_TIMING = 2
+_POINTER_BUFFER_ID = 7
 # Errors after which the context cannot be used again: memory errors (214, 220, 226), an illegal address (700),
 # a timeout (702), a device assert (710), hardware exceptions (714 to 719, 721) and "unknown" (999).
 # HIP has some of these, with the same numbers.
 _FAULTS = frozenset({214, 220, 226, 700, 702, 710, *range(714, 720), 721, 999})
 
 _Pointer = ctypes.c_void_p
+
+# By CUDA context: the address and id of 4 bytes on the GPU. They are never freed, since that would wait for the GPU.
+_scratch: dict[int, tuple[int, int]] = {}
 
 
 class GpuError(Exception):
@@ -90,7 +94,7 @@ class Gpu(abc.ABC):
             self._check(status)
         return capture.value if state.value else None
 
-    def hold(self, stream: int, microseconds: int) -> None:
+    def hold(self, owner: int, stream: int, microseconds: int) -> None:
         """Delays what is queued next on `stream`. A thread of the driver sleeps in libc, so no Python is involved."""
         if status := self._launch_host_function(stream, self._usleep, microseconds):
             self._check(status)
@@ -140,6 +144,30 @@ class Cuda(Gpu):
         if (status := self._context(ctypes.byref(context))) or not context.value:
             raise GpuError(status)
         return context.value
+
+    def hold(self, owner: int, stream: int, microseconds: int) -> None:
+        """Ends with a tiny memset, which moves the stream back to the compute engine.
+
+        After a copy to the host, as in `.item()`, the next kernel would otherwise pay 5 µs or more for that move.
+        """
+        if owner not in _scratch:
+            _scratch[owner] = self._allocate()
+        super().hold(owner, stream, microseconds)
+        address, buffer_id = _scratch[owner]
+        if address and self._buffer_id(address) == buffer_id:  # after a device reset, the address may be the job's
+            self._library.cuMemsetD32Async(_Pointer(address), 0, ctypes.c_size_t(1), _Pointer(stream))
+
+    def _allocate(self) -> tuple[int, int]:
+        address = _Pointer()
+        with self.relaxed():
+            failed = self._library.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(4))
+        buffer_id = 0 if failed or not address.value else self._buffer_id(address.value)
+        return (address.value or 0, buffer_id) if buffer_id else (0, 0)
+
+    def _buffer_id(self, address: int) -> int:
+        found = ctypes.c_uint64()
+        self._library.cuPointerGetAttribute(ctypes.byref(found), _POINTER_BUFFER_ID, _Pointer(address))
+        return found.value
 
     @contextlib.contextmanager
     def using(self, owner: int) -> Iterator[None]:
