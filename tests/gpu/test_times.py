@@ -12,7 +12,7 @@ def test_sampled_times_on_a_busy_stream_and_an_idle_one(job):
     compiles = job.by_scale()
     rows = [(cupti, compiles[int(scale)]) for scale, cupti in found["medians"].items()]
     for cupti, compile in rows:
-        first = statistics.median(launch.gpu_time_us for launch in compile.first_launches)
+        first = statistics.median(launch.gpu_time_us for launch in compile.first_launches[:8])
         print(f"CUPTI {cupti:.1f} µs, sampled {compile.gpu_median_us:.1f} µs, first launches {first:.1f} µs")
     for cupti, compile in rows:
         assert compile.gpu_reading == "held"

@@ -10,7 +10,7 @@ _TURN = 20
 
 
 def launch_all(device: Device, times: int) -> None:
-    """Each kernel takes well over 100 µs on an H200, so the host stays ahead and the stream stays busy."""
+    """Each kernel takes well over 100 µs on an H200."""
     rows = 4 * _SIZE
     x, y, out = (device.tensor(rows, _SIZE) for _ in range(3))
     a, b, product = (device.tensor(_SIZE, _SIZE, dtype="float16") for _ in range(3))
