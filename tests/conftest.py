@@ -13,8 +13,7 @@ from triton_trace.base import guard
 _SLOWEST_FIRST = {"tracer": 0, "e2e": 1, "viewer": 2, "collector": 3}
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "integration: runs another project's program; see `make test-integration`")
+def pytest_configure():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # some tests abort the compiler
     for name in [name for name in os.environ if name.startswith(("TRITON_TRACE_", "OTEL_"))]:
         del os.environ[name]
