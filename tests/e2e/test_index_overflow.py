@@ -1,5 +1,6 @@
 """Offsets that overflow, from a job on the no-GPU driver to the report."""
 
+import re
 import sys
 
 import pytest
@@ -69,6 +70,14 @@ def test_a_late_launch_that_overflows_is_an_error_with_its_line_program_and_cast
     ]
     assert finding["snippet"] == "return logits + tl.cast(row, tl.int64) * stride  # rows.py:10"
     assert not [note for note in rows.json("report")["notes"] if "overflow" in note]
+
+
+def test_a_report_says_how_many_compiles_it_left_out(rows, monkeypatch):
+    monkeypatch.setattr("triton_trace_collector.analysis.report.overflows._MAX_VARIANTS", 2)
+    with rows.traces() as traces:
+        report = traces.report()
+    assert [finding.kernel for finding in report.findings if finding.kind == "index_overflow"] == ["clear_rows"]
+    assert any(re.match("2 launched compiles .* index overflow", note) for note in report.notes)
 
 
 def test_the_suggested_line_removes_the_finding(rows, job):

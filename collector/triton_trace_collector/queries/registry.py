@@ -1,5 +1,6 @@
 """The list of all queries. A line here makes a function a method of `Traces` and a route of the HTTP API."""
 
+from triton_trace_collector.analysis.code.overflow.findings import index_overflows
 from triton_trace_collector.analysis.compare import compare
 from triton_trace_collector.analysis.diff.parting import parting
 from triton_trace_collector.analysis.diff.texts import diff
@@ -38,6 +39,7 @@ class Queries:
     report = query(report)
     compare = query(compare)
     shared_memory = query(shared_memory)
+    index_overflows = query(index_overflows)
     lines = query(lines)
     line_map = query(line_map)
     interpreted = query(interpreted)

@@ -69,6 +69,8 @@ def _notes(view: JobView) -> list[str]:
         "failed": f"Replay could not finish for {{}}, {effect}.",
     }
     notes = [because[state].format(counted(count, "compile")) for state, count in states.items() if state in because]
+    if unexamined := view.overflows.unexamined:
+        notes.append(f"{counted(unexamined, 'launched compile')} could not be fully examined for index overflow.")
     if view.interpreted:
         launches = counted(len(view.interpreted), "launch")
         notes.append(f"The interpreter ran {launches}. `triton-trace show` has the findings of each.")
