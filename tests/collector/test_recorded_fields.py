@@ -8,11 +8,13 @@ import pytest
 
 from tests.support.spans import Process
 from triton_trace_collector.base.attributes import Attributes, FromAttribute
+from triton_trace_collector.ingest.batches import to_batch
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.jobs import EVENT_TYPES
 from triton_trace_collector.store import sqlite
 from triton_trace_collector.store.interfaces import Store
+from triton_trace_proto import ids
 from triton_trace_proto.resources import FIGURE_NAMES
 
 
@@ -72,3 +74,13 @@ def test_an_event_is_stored_even_if_its_span_has_no_attributes(collector, kind):
     collector.export(job.request())
     assert [type(event) for event in collector.reader.events(kind, "events")] == [kind]
     assert collector.reader.events(kind, "another") == []
+
+
+@pytest.mark.parametrize("decoy", ["", "x.digest\x12\x7f", "x.digests\x12\x50" * 40])
+def test_references_are_found_by_key_whatever_text_comes_before(decoy):
+    single, *listed, unmarked = (ids.digest(bytes([n])) for n in range(7))
+    job = Process()
+    attributes = {"text": decoy, "a.digest": single, "b.digests": ["", "no digest", *listed]}
+    job.span("named", None, job.new_id(), attributes={"hash": unmarked, **attributes})
+    (chunk,) = to_batch(job.request(), 1, 1, sanitized=False).chunks
+    assert chunk.references == {single, *listed}
