@@ -3,6 +3,7 @@
 pyelftools would build an object for each of a dump's sections, of which there are three for every thread on the GPU.
 """
 
+import io
 import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
@@ -17,6 +18,7 @@ _HEADER = struct.Struct("<4sBB10xHH20xQ10xHHH")
 _SECTION = struct.Struct("<II8xQQQII8xQ")
 _SECTIONS_PER_READ = 16384
 _INDEX_IS_IN_FIRST_SECTION = 0xFFFF
+_NO_CONTENT = 8  # SHT_NOBITS
 
 
 class FormatError(ValueError):
@@ -125,3 +127,16 @@ class Elf:
         if len(content := self._file.read(size)) < size:
             raise FormatError("was cut short while it was read")
         return content
+
+
+def read_sections(binary: bytes) -> list[tuple[str, bytes]]:
+    """Return the name and content of each section of a cubin or hsaco, or none if it is not a sound ELF file."""
+    try:
+        elf = Elf(io.BytesIO(binary), len(binary))
+        stored = [section for section in elf.sections() if section.type != _NO_CONTENT]
+        # Sections may share their content, but not so much that a small file could fill the memory.
+        if sum(section.size for section in stored) > 4 * len(binary):
+            return []
+        return [(elf.name(section)[:64], elf.content(section)) for section in stored]
+    except FormatError:
+        return []

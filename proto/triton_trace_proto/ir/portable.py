@@ -7,11 +7,11 @@ folders as MLIR spells them, escapes included; the root folder is the empty stri
 """
 
 import re
-import struct
 from collections.abc import Sequence
 
 from triton_trace_proto import ids
 from triton_trace_proto.backends import ASSEMBLY_STAGES, BINARY_STAGES, MLIR_STAGES
+from triton_trace_proto.cuda.elf import read_sections
 from triton_trace_proto.ir.locations import unescape
 
 _FILE_LOCATION = re.compile(rb'"(?<=[( ,\[]")([^"\n]*)(?=/[^"/\n]*":\d)')
@@ -37,8 +37,8 @@ _DEBUG_SECTION = {
 _COMMENT = {"ptx": re.compile(rb"//[^\n]*"), "amdgcn": re.compile(rb";[^\n]*")}
 _COMPILER_VERSION = re.compile(rb"\n[ \t]*\.ident[ \t][^\n]*")  # added under TRITON_KERNEL_DUMP
 _LINE_INFORMATION = re.compile(rb"\n(?:[ \t]*\.(?:loc|cfi_\w+)\b|(?:\$L__|\.L)(?:tmp|func_begin|func_end)\d+:)[^\n]*")
-_PTX_SECTION = b".nv_debug_ptx_txt"
-_SECTION_WITH_PATHS = re.compile(rb"\.debug_(?:line|info|str|line_str|str_offsets)$|\.symtab$|\.nv\.global\.init$")
+_PTX_SECTION = ".nv_debug_ptx_txt"
+_SECTION_WITH_PATHS = re.compile(r"\.debug_(?:line|info|str|line_str|str_offsets)$|\.symtab$|\.nv\.global\.init$")
 
 
 def path_table(mlir: bytes) -> list[str]:
@@ -80,7 +80,7 @@ def portable(stage: str, content: bytes, paths: Sequence[str]) -> bytes:
     if stage in ASSEMBLY_STAGES:
         return _DWARF_FOLDER[stage].sub(b"", _without_file_names(content))
     if stage in BINARY_STAGES:
-        return b"".join(_portable_section(name, part) for name, part in _elf_sections(content)) or content
+        return b"".join(_portable_section(name, part) for name, part in read_sections(content)) or content
     return content
 
 
@@ -100,12 +100,12 @@ def machine_fingerprint(binary: bytes) -> str | None:
 
 
 def machine_code(binary: bytes) -> bytes:
-    return b"".join(content for name, content in _elf_sections(binary) if name.startswith(b".text"))
+    return b"".join(content for name, content in read_sections(binary) if name.startswith(".text"))
 
 
 def embedded_ptx(cubin: bytes) -> bytes:
     """Return the portable form of the PTX that a cubin holds for its line information."""
-    return b"".join(_portable_section(name, content) for name, content in _elf_sections(cubin) if _PTX_SECTION in name)
+    return b"".join(_portable_section(name, content) for name, content in read_sections(cubin) if _PTX_SECTION in name)
 
 
 def _without_file_names(code: bytes) -> bytes:
@@ -118,26 +118,10 @@ def _strip_to_code(stage: str, code: bytes) -> bytes:
     )
 
 
-def _portable_section(name: bytes, content: bytes) -> bytes:
+def _portable_section(name: str, content: bytes) -> bytes:
     if _PTX_SECTION in name:
         # The PTX again, with a NUL after each line and its directives blanked.
         return _PTX_ASSERT_FILE.sub(rb"\1", content.partition(b".section\t.debug_")[0])
-    if name == b".debug_line" and content[4:6] in (b"\2\0", b"\3\0", b"\4\0"):
+    if name == ".debug_line" and content[4:6] in (b"\2\0", b"\3\0", b"\4\0"):
         return content[10 + int.from_bytes(content[6:10], "little") :]  # The header names the files.
     return b"" if _SECTION_WITH_PATHS.search(name) else content
-
-
-def _elf_sections(elf: bytes) -> list[tuple[bytes, bytes]]:
-    """Return the names and contents of a 64-bit ELF file's sections, and none for any other file."""
-    try:
-        table, entry_size, count, names_index = struct.unpack_from("<Q10xHHH", elf, 0x28)
-        headers = [struct.unpack_from("<II16xQQ", elf, table + index * entry_size) for index in range(count)]
-        names = headers[names_index][2]
-    except (struct.error, IndexError, OverflowError):
-        return []
-    no_bits = 8
-    stored = [(names + name, offset, size) for name, kind, offset, size in headers if kind != no_bits]
-    # Sections may share their content, but not so much that a small file could fill the memory.
-    if not elf.startswith(b"\x7fELF\x02") or sum(size for _, _, size in stored) > 4 * len(elf):
-        return []
-    return [(elf[name : name + 64].partition(b"\0")[0], elf[offset : offset + size]) for name, offset, size in stored]

@@ -3,8 +3,8 @@
 import struct
 from collections.abc import Iterator
 
-_ELF_SECTION = struct.Struct("<IIQQQQ")
-_NV_INFO = 0x70000000
+from triton_trace_proto.cuda.elf import read_sections
+
 _NV_SIZED_FORMAT = 4
 _NV_MIN_STACK_SIZE = 0x12
 _NV_REGISTER_COUNT = 0x2F
@@ -24,19 +24,14 @@ def registers_and_spills(backend: str, binary: bytes) -> tuple[int | None, int |
 
 def _cubin_attributes(cubin: bytes) -> Iterator[tuple[int, int]]:
     """The (symbol, value) attributes of the `.nv.info` sections, without the symbol: a cubin has one kernel."""
-    if not cubin.startswith(b"\x7fELF\x02"):
-        return
-    (table,) = struct.unpack_from("<Q", cubin, 0x28)
-    entry_size, entries = struct.unpack_from("<HH", cubin, 0x3A)
-    for index in range(entries):
-        _, kind, _, _, at, size = _ELF_SECTION.unpack_from(cubin, table + index * entry_size)
-        end = at + size
-        while kind == _NV_INFO and at < end:
-            layout, attribute, length = struct.unpack_from("<BBH", cubin, at)
+    for name, content in read_sections(cubin):
+        at = 0
+        while name.startswith(".nv.info") and at < len(content):
+            layout, attribute, length = struct.unpack_from("<BBH", content, at)
             at += 4
             if layout == _NV_SIZED_FORMAT:
                 if length == 8:
-                    yield attribute, struct.unpack_from("<I", cubin, at + 4)[0]
+                    yield attribute, struct.unpack_from("<I", content, at + 4)[0]
                 at += length
 
 
