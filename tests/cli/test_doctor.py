@@ -9,7 +9,7 @@ from tests.support.collector import Collector
 from tests.support.jobs import free_port
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.terminal import Cli
-from triton_trace_collector.actions.doctor import reading
+from triton_trace_collector.actions.doctor import checks as doctor_checks
 
 
 def diagnose(job, *flags, code=0, **variables):
@@ -60,7 +60,7 @@ def test_links_that_break_before_the_probe(job):
 
 
 def test_a_collector_that_hangs(job, monkeypatch):
-    monkeypatch.setattr(reading, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(doctor_checks, "TIMEOUT_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         job.variables["TRITON_TRACE_ENDPOINT"] = f"127.0.0.1:{silent.getsockname()[1]}"
         broken, checks = diagnose(job, code=1)
@@ -71,7 +71,7 @@ def test_a_collector_that_hangs(job, monkeypatch):
 
 @pytest.mark.replay
 def test_through_a_collector_and_its_tokens(job, monkeypatch):
-    monkeypatch.setattr(reading, "PATIENCE_SECONDS", 120)
+    monkeypatch.setattr(doctor_checks, "TIMEOUT_SECONDS", 120)
     with Collector(job.home / "collector", token="full", write_token="writer") as collector:
         job.variables["TRITON_TRACE_ENDPOINT"] = collector.url
         broken, checks = diagnose(job, "--token", "wrong", code=1)
@@ -100,3 +100,9 @@ def test_a_compiler_that_cannot_work(job):
     broken, checks = diagnose(job, "--target", "cuda:80", code=1, TRITON_PTXAS_PATH=ptxas, TRITON_TRACE_PASSES="off")
     assert broken == "job"
     assert "PTXAS" in checks["job"][1]
+
+
+def test_the_tracers_warning_is_reported_despite_a_misspelled_variable_and_debug_lines(job):
+    variables = {"TRITON_TRACE_ENDPIONT": "x", "TRITON_TRACE_DEBUG": "1", "TRITON_TRACE_GPU_FAULTS": "dump"}
+    _, checks = diagnose(job, "--dir", job.home / "100%", **variables)
+    assert checks["job"][0] == "warning" and "GPU_FAULTS=dump writes no dump" in checks["job"][1]

@@ -23,7 +23,7 @@ from triton_trace.base.settings import Settings
 from triton_trace.callbacks import CompileEvent, CompileFailure, Subscription
 from triton_trace.nogpu.targets import TARGETS
 from triton_trace_collector import errors
-from triton_trace_collector.actions.doctor.findings import Diagnosis
+from triton_trace_collector.actions.doctor.checks import Diagnosis
 from triton_trace_collector.analysis.compare import gate
 from triton_trace_collector.cli.main import build_app
 from triton_trace_collector.client.traces import Traces

@@ -1,4 +1,4 @@
-"""What the tracer could not keep or deliver, in words."""
+"""Describes the records that the tracer dropped or has not delivered yet."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ _SHOWN = 8
 
 
 def describe(stored: Iterable[Drop], folder: str | None) -> list[str]:
-    """The store knows the drops whose count reached it, and the folder also those whose count never could."""
+    """Return a line for each cause of drops, from the store's counts and from the folder's undelivered ones."""
     delivered: Counter[tuple[str, str]] = Counter()
     tallied: Counter[tuple[str, str]] = Counter()
     for drop in stored:
@@ -27,6 +27,7 @@ def describe(stored: Iterable[Drop], folder: str | None) -> list[str]:
 
 
 def undelivered(folder: str) -> list[str]:
+    """Return a line for each address that the folder still has messages for."""
     return [
         f"{units.counted(status.messages, 'message')} for {status.url} not yet delivered; "
         "`triton-trace flush` sends them"

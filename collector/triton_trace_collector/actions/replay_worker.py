@@ -1,12 +1,15 @@
-"""Replays the recipes that a folder or a collector still lacks passes for. Every one of them counts as foreign."""
+"""The worker of `triton-trace replay`. It treats every recipe as another user's, and so as untrusted."""
 
 import os
+import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NoReturn
 
 import msgspec
 
+from triton_trace.base.settings import Settings
 from triton_trace.replay.child.protocol import Build
 from triton_trace.replay.queue import ReplayQueue
 from triton_trace.replay.task import Task
@@ -15,6 +18,7 @@ from triton_trace.sidecar.export.client import CollectorClient
 from triton_trace.sidecar.outbox.drops import DropCounter
 from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace.spool.destination import Destination
+from triton_trace_collector.base import units
 from triton_trace_collector.client.traces import Traces
 from triton_trace_collector.errors import NotFoundError, TraceError, UnavailableError
 from triton_trace_collector.model.compiles import PendingRecipe
@@ -28,10 +32,13 @@ _BATCH = 16
 _MAX_LISTED = 1000
 _LOOK_SECONDS = 2.0
 _RETRY_SKIPPED_SECONDS = 3600.0
-Announce = Callable[[Task, ReplayResult], None]
+_IDLE_SECONDS = 1.0
+_SURVEY_SECONDS = 30.0
 
 
 class _Claims:
+    """Claims recipes at a collector, so that no two workers replay the same one."""
+
     def __init__(self, destination: Destination) -> None:
         self.client = CollectorClient(destination)
         self.problem: str | None = None
@@ -46,40 +53,74 @@ class _Claims:
 
 
 class Worker:
-    """`destination` is None for a folder. `step` raises TraceError while a collector fails, and may be tried again."""
+    """Replays the pending recipes of a folder or a collector, and calls `announce` with a line for each result."""
 
-    def __init__(self, traces: Traces, destination: Destination | None, scratch: str, announce: Announce) -> None:
-        spool = folder.Spool.of_this_host(scratch)
+    def __init__(self, traces: Traces, settings: Settings, announce: Callable[[str], None]) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="triton-trace-replay-", ignore_cleanup_errors=True)
+        spool = folder.Spool.of_this_host(self._scratch.name)
         self._traces, self._announce = traces, announce
         self._outbox = Outbox(spool.outbox)
         self._output = ReplayOutput(OutboxWriter(self._outbox, drops=DropCounter()))
-        self._claims = None if destination is None else _Claims(destination)
+        self._claims = _Claims(Destination.of(settings)) if settings.endpoint else None
         self._queue = ReplayQueue(spool, self, self._claims)
         self._queue.hurry = True
         self._build: Build | str | None = None
         self._taken: set[str] = set()
         self._looked_at = self._forgot_at = float("-inf")
-        self._results = 0
+        self._replayed = self._delivered = 0
+
+    def replay_all(self) -> int:
+        """Replay all that this machine can, and return the count. Raises TraceError if any recipe is left."""
+        while self._step():
+            pass
+        if left := self._left():
+            raise TraceError("; ".join(_describe_left(left)))
+        return self._replayed
+
+    def follow(self, note: Callable[[str, str], None]) -> NoReturn:
+        """Replay recipes as they arrive, forever. Calls `note(message, style)` once for each new problem."""
+        if isinstance(build := self._own_build, str):
+            raise TraceError(f"{build}; a replay worker needs the Triton that the jobs use")
+        note(f"Replaying recipes of {build} as they arrive.", "")
+        reported: set[str] = set()
+        problem, surveyed_at = None, float("-inf")
+        while True:
+            try:
+                if self._step():
+                    problem = None
+                    continue
+                if time.monotonic() - surveyed_at > _SURVEY_SECONDS:
+                    left, surveyed_at = self._left(), time.monotonic()
+                    for line in _describe_left({reason: left[reason] for reason in left.keys() - reported}):
+                        note(line, "yellow")
+                    reported = set(left)
+            except (TraceError, OSError) as error:
+                if str(error) != problem:
+                    note(f"{error}; trying again", "yellow")
+                problem = str(error)
+            time.sleep(_IDLE_SECONDS)
 
     def publish(self, task: Task, result: ReplayResult, attachments: list[Attachment]) -> bool:
         is_kept = self._output.publish(task, result, attachments)
-        self._results += 1
-        self._announce(task, result)
+        self._replayed += 1
+        self._announce(f"{units.short_id(task.compile_id)}  {task.kernel}: {_describe_result(result)}")
         return is_kept
 
     def pending(self) -> int:
         return self._queue.pending()
 
-    def build(self) -> Build | str:
+    @property
+    def _own_build(self) -> Build | str:
         """The Triton of this environment, or why there is none."""
         self._build = self._build or self._queue.replayer.own_build()
         return self._build
 
-    def step(self) -> bool:
-        """False when nothing is left that this machine can replay."""
+    def _step(self) -> bool:
+        """Deliver results and advance the queue. Return False when nothing is left that this machine can replay."""
         self._deliver()
-        if not self._queue.pending() or (self._queue.pending() < _BATCH and self._is_time_to_look()):
-            self._look()
+        is_due = time.monotonic() - self._looked_at > _LOOK_SECONDS
+        if not self._queue.pending() or (self._queue.pending() < _BATCH and is_due):
+            self._queue_new_recipes()
         if not self._queue.step():
             if self._claims is not None and (problem := self._claims.problem):
                 self._claims.problem = None
@@ -89,11 +130,11 @@ class Worker:
             self._queue.wait(0.1)
         return True
 
-    def left(self) -> Counter[str]:
-        """How many recipes stay pending here, by the reason."""
+    def _left(self) -> Counter[str]:
+        """Count the recipes that this machine cannot replay, by reason."""
         reasons: Counter[str] = Counter()
         for each in self._traces.pending_recipes(limit=_MAX_LISTED):
-            wanted, build = Build(each.triton_version, each.triton_build), self.build()
+            wanted, build = Build(each.triton_version, each.triton_build), self._own_build
             if (isinstance(build, str) or build.digest != wanted.digest) and each.recipe_id not in self._taken:
                 reasons[wanted.describe_mismatch(build)] += 1
         return reasons + Counter(self._queue.unplayable.values())
@@ -102,9 +143,10 @@ class Worker:
         self._queue.close()
         if self._claims is not None:
             self._claims.client.close()
+        self._scratch.cleanup()
 
     def _deliver(self) -> None:
-        if self._results:
+        if self._delivered < self._replayed:
             for message in self._outbox.messages():
                 try:
                     if message.kind == "spans":
@@ -118,12 +160,9 @@ class Worker:
                                 each.remove()
                     raise
                 message.remove()
-            self._results = 0
+            self._delivered = self._replayed
 
-    def _is_time_to_look(self) -> bool:
-        return time.monotonic() - self._looked_at > _LOOK_SECONDS
-
-    def _look(self) -> None:
+    def _queue_new_recipes(self) -> None:
         self._looked_at = time.monotonic()
         if not self._queue.pending() and self._looked_at - self._forgot_at > _RETRY_SKIPPED_SECONDS:
             self._taken.clear()
@@ -131,12 +170,12 @@ class Worker:
             self._forgot_at = self._looked_at
         if self._build is None and not self._traces.pending_recipes(limit=1):
             return  # without importing Triton
-        if isinstance(build := self.build(), str):
+        if isinstance(build := self._own_build, str):
             return
         limit = min(2 * _BATCH + len(self._queue.unplayable), _MAX_LISTED)
         for each in self._traces.pending_recipes(limit=limit, triton_build=build.digest):
             if each.recipe_id not in self._taken:
-                self._take(each)
+                self._queue_recipe(each)
                 self._taken.add(each.recipe_id)
 
     def _cubin(self, pending: PendingRecipe) -> bytes:
@@ -147,7 +186,7 @@ class Worker:
         except TraceError:  # It has none.
             return b""
 
-    def _take(self, pending: PendingRecipe) -> None:
+    def _queue_recipe(self, pending: PendingRecipe) -> None:
         try:
             recipe = msgspec.json.decode(self._traces.attachment(pending.recipe_id), type=Recipe)
             if recipe.format > Recipe.FORMAT:
@@ -168,3 +207,18 @@ class Worker:
         except (TraceError, msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
             problem = f"cannot be read: {error}"
         self._queue.unplayable[pending.recipe_id] = problem
+
+
+def _describe_left(left: Mapping[str, int]) -> list[str]:
+    return [
+        f"{units.counted(count, 'recipe')} left: {'each' if count > 1 else 'it'} {why}" for why, count in left.items()
+    ]
+
+
+def _describe_result(result: ReplayResult) -> str:
+    passes = units.counted(len(result.passes), "pass")
+    if (error := result.error) is None:
+        return passes
+    if result.outcome == "gave_up":
+        return f"{passes}, then {error.message.partition(chr(10))[0]}"
+    return f"{passes}; {result.outcome} in {error.pass_name or error.stage}"

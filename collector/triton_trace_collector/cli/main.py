@@ -1,19 +1,23 @@
-"""The `triton-trace` program: it finds the commands, and ends every expected failure in one line."""
+"""The `triton-trace` program: it loads the commands, and prints every expected failure as one line."""
 
+import functools
 import importlib
+import inspect
+import keyword
 import os
-import pkgutil
 import signal
 import sys
-from typing import Annotated, NoReturn
+from collections.abc import Callable
+from typing import Annotated, Any, NoReturn
 
 import typer
 
-from triton_trace_collector.cli import commands, output
+from triton_trace_collector.cli import output
+from triton_trace_collector.cli.options import Location
 from triton_trace_collector.errors import TraceError
 
 PROGRAM = "triton-trace"
-# The order of --help. A command that is not named here comes last.
+# The commands by panel, in the order of --help. Each is the function of its name in cli/commands/NAME.py.
 _PANELS = {
     "Trace": ("demo", "run", "flush", "doctor"),
     "Read": ("ls", "show", "ir", "diff", "search", "lines", "ui"),
@@ -36,14 +40,14 @@ def _root(
         bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
-    """Every Triton compile as a trace, with each pass's IR and its launch timings.
+    """Record every Triton compile as a trace, with the IR after each pass and the kernel's launch times.
 
     Start with `triton-trace demo`, or trace your own job with `triton-trace run -- python train.py`.
     """
 
 
 def build_app(only: str | None = None) -> typer.Typer:
-    """All commands, or only those of the module named `only`: a command need not pay for the others' imports."""
+    """Build the Typer app. If `only` names a command, the others are not imported, so that it starts sooner."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -52,24 +56,33 @@ def build_app(only: str | None = None) -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     app.callback()(_root)
-    modules = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    for name in [name for name in modules if name.rstrip("_") == only] or modules:
-        importlib.import_module(f"{commands.__name__}.{name}").register(app)
-    _arrange(app)
+    panels = {name: panel for panel, names in _PANELS.items() for name in names}
+    for name in [only] if only in panels else panels:
+        python_name = name + "_" if keyword.iskeyword(name) else name
+        function = getattr(importlib.import_module(f"{__package__}.commands.{python_name}"), python_name)
+        # The options after `run`'s first argument belong to the command that it runs.
+        context = {"allow_interspersed_args": name != "run"}
+        app.command(name, rich_help_panel=panels[name], context_settings=context)(_expand_location(function))
     return app
 
 
-def _arrange(app: typer.Typer) -> None:
-    panel_of = {name: panel for panel, names in _PANELS.items() for name in names}
-    place = {name: index for index, name in enumerate(panel_of)}
-    for command in app.registered_commands:
-        command.name = command.name or getattr(command.callback, "__name__", "")
-        command.rich_help_panel = panel_of.get(command.name or "", "More")
-    app.registered_commands.sort(key=lambda command: place.get(command.name or "", len(place)))
+def _expand_location(function: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's parameter `where: Location` with the options from which a Location is made."""
+    parameters = dict(inspect.signature(function, eval_str=True).parameters)
+    if not parameters.pop("where", None):
+        return function
+    shared = inspect.signature(Location, eval_str=True).parameters
+
+    @functools.wraps(function)
+    def command(**values: Any) -> None:
+        function(Location(*(values.pop(name) for name in shared)), **values)
+
+    command.__signature__ = inspect.Signature([*parameters.values(), *shared.values()])  # type: ignore[attr-defined]
+    return command
 
 
 def main() -> NoReturn:
-    # None when the caller closed them.
+    # A stream is None if the caller closed it.
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     arguments = sys.argv[1:] or ["--help"]
     try:
@@ -97,7 +110,7 @@ def main() -> NoReturn:
 
 
 def _require_matching_click() -> None:
-    """Typer before 0.16 accepts any Click, but misreads flags with 8.2 and later. pip leaves such a pair as it is."""
+    """Refuse Typer before 0.16 with Click 8.2 or later. pip allows that pair, but it misreads flags."""
     if _release(typer.__version__) < (0, 16):
         from importlib.metadata import version
 

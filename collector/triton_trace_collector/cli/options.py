@@ -1,11 +1,12 @@
-"""Options that several commands share, and the settings and traces that they select."""
+"""Declares the options that several commands share, and opens the traces that they select."""
 
 from __future__ import annotations
 
 import os
 import re
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -16,77 +17,104 @@ from triton_trace_proto.folder import is_trace_folder
 if TYPE_CHECKING:
     from triton_trace_collector.client.traces import Traces
 
+T = TypeVar("T")
 _WHERE = "Where the traces are"
 
+
+def option(usage: str, help: str, *, panel: str | None = None, **more: Any) -> Any:
+    """Declare an option from its usage, such as `--limit -n N`: its flags, then the name of its value if it has one."""
+    *flags, last = usage.split()
+    flags, metavar = ([*flags, last], None) if last.startswith("-") else (flags, last)
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, **more)
+
+
+def argument(metavar: str, help: str) -> Any:
+    """Declare a positional argument."""
+    return typer.Argument(metavar=metavar, help=help)
+
+
 Dir = Annotated[
-    str | None,
-    typer.Option(
-        "--dir", metavar="DIR", help="The trace folder, or a bundle. Default: TRITON_TRACE_DIR.", rich_help_panel=_WHERE
-    ),
+    str | None, option("--dir DIR", "The trace folder, or a bundle. Default: TRITON_TRACE_DIR.", panel=_WHERE)
 ]
 Endpoint = Annotated[
-    str | None,
-    typer.Option(
-        "--endpoint", metavar="URL", help="The collector. Default: TRITON_TRACE_ENDPOINT.", rich_help_panel=_WHERE
-    ),
+    str | None, option("--endpoint URL", "The collector. Default: TRITON_TRACE_ENDPOINT.", panel=_WHERE)
 ]
 Token = Annotated[
-    str | None,
-    typer.Option(
-        "--token", metavar="TOKEN", help="Its bearer token. Default: TRITON_TRACE_TOKEN.", rich_help_panel=_WHERE
-    ),
+    str | None, option("--token TOKEN", "The collector's bearer token. Default: TRITON_TRACE_TOKEN.", panel=_WHERE)
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else on stdout.")]
-Job = Annotated[str | None, typer.Option("--job", metavar="JOB", help="Only this job.")]
-CompileId = Annotated[
-    str, typer.Argument(metavar="ID", help="A compile's id, a unique prefix of it, or a kernel's name (its newest).")
-]
-Replay = Annotated[bool, typer.Option("--replay/--no-replay", help="Wait for replay as well as for delivery.")]
+Json = Annotated[bool, option("--json", "Print JSON, and nothing else on stdout.")]
+Job = Annotated[str | None, option("--job JOB", "Only this job.")]
+CompileId = Annotated[str, argument("ID", "A compile's id, a unique prefix of it, or a kernel's name (its newest).")]
+Replay = Annotated[bool, option("--replay/--no-replay", "Wait for replay as well as for delivery.")]
 Target = Annotated[
-    str | None,
-    typer.Option("--target", metavar="TARGET", help="Compile for this GPU without one, such as cuda:90 or hip:gfx942."),
+    str | None, option("--target TARGET", "Compile for this GPU without one, such as cuda:90 or hip:gfx942.")
 ]
 
 
-def job_settings(folder: str | None = None, endpoint: str | None = None, token: str | None = None) -> Settings:
-    """The TRITON_TRACE_ variables with these flags over them."""
-    chosen, problems = lenient_settings(folder, endpoint, token)
-    if problems:
-        raise TraceError(problems[0])
-    return chosen
+class Location:
+    """The folder or collector that --dir, --endpoint and --token select.
+
+    A command that has the parameter `where: Location` gets these three options.
+    """
+
+    def __init__(self, folder: Dir = None, endpoint: Endpoint = None, token: Token = None) -> None:
+        self.folder, self.endpoint, self.token = folder, endpoint, token
+
+    @property
+    def flags(self) -> str:
+        """The flags that a suggested command needs to read the same traces, without any password."""
+        if self.endpoint:
+            return f" --endpoint {shlex.quote(re.sub(r'[^/]*@', '', self.endpoint))}"
+        return f" --dir {shlex.quote(self.folder)}" if self.folder else ""
+
+    def lenient_settings(self) -> tuple[Settings, list[str]]:
+        """Return the settings, and a message for each bad variable, which gets its default. A bad flag is an error."""
+        if self.folder and self.folder.lower().startswith(("http://", "https://")):
+            raise TraceError("--dir takes a folder or a bundle; give a collector's address as --endpoint")
+        try:
+            return Settings.lenient({"dir": self.folder, "endpoint": self.endpoint, "token": self.token})
+        except SettingsError as error:
+            raise TraceError(f"--{error}") from None
+
+    def job_settings(self) -> Settings:
+        """Return the TRITON_TRACE_ variables, overridden by the flags. A bad variable is an error."""
+        settings, problems = self.lenient_settings()
+        if problems:
+            raise TraceError(problems[0])
+        return settings
+
+    def settings(self) -> Settings:
+        """Like `job_settings`, but --dir alone selects that folder even when TRITON_TRACE_ENDPOINT is set."""
+        settings = self.job_settings()
+        return settings._replace(endpoint=None) if self.folder and not self.endpoint else settings
+
+    def open(self, *, create: bool = False) -> Traces:
+        """Open the collector, or else the folder. Without `create`, a folder that --dir names must hold traces."""
+        from triton_trace_collector.client.traces import open_traces
+
+        settings = self.settings()
+        if self.folder and not settings.endpoint and not create:
+            _require_trace_folder(settings.dir)
+        return open_traces(settings.endpoint or settings.dir, token=settings.token, create=True)
 
 
-def settings(folder: str | None = None, endpoint: str | None = None, token: str | None = None) -> Settings:
-    """The same for a reader, to whom `--dir` alone means that folder even when TRITON_TRACE_ENDPOINT is set."""
-    chosen = job_settings(folder, endpoint, token)
-    return chosen._replace(endpoint=None) if folder and not endpoint else chosen
-
-
-def lenient_settings(folder: str | None, endpoint: str | None, token: str | None) -> tuple[Settings, list[str]]:
-    """A bad variable has its default, and a line in the list. A bad flag is an error."""
-    if folder and folder.lower().startswith(("http://", "https://")):
-        raise TraceError("--dir takes a folder or a bundle; give a collector's address as --endpoint")
+def parsed(flag: str, text: str, parse: Callable[[str], T]) -> T:
+    """Parse an option's value, and name the flag in the error if that fails."""
     try:
-        return Settings.lenient({"dir": folder, "endpoint": endpoint, "token": token})
-    except SettingsError as error:
-        raise TraceError(f"--{error}") from None
+        return parse(text)
+    except ValueError as error:
+        raise TraceError(f"{flag} {error}") from None
 
 
 def one_job(argument: str | None, flag: str | None) -> str | None:
-    """For a command that takes its job either way."""
+    """Return the job of a command that takes it as an argument or as --job."""
     if None not in (argument, flag) and argument != flag:
         raise typer.BadParameter("name one job")
     return flag if argument is None else argument
 
 
-def place_flags(folder: str | None, endpoint: str | None) -> str:
-    """What a suggested command needs to read the same traces."""
-    if endpoint:
-        return f" --endpoint {shlex.quote(re.sub(r'[^/]*@', '', endpoint))}"  # without a password
-    return f" --dir {shlex.quote(folder)}" if folder else ""
-
-
 def checked_target(target: str | None) -> str | None:
+    """Return the normal spelling of a --target value, or raise TraceError for an unknown GPU."""
     from triton_trace import nogpu
 
     try:
@@ -95,28 +123,26 @@ def checked_target(target: str | None) -> str | None:
         raise TraceError(str(error)) from None
 
 
-def reading(folder: str | None = None, endpoint: str | None = None, token: str | None = None) -> Traces:
-    """Opens the traces that these flags select. A folder that `--dir` names must exist; the default one need not."""
-    return opened(settings(folder, endpoint, token), must_exist=bool(folder))
-
-
-def opened(chosen: Settings, must_exist: bool = False) -> Traces:
-    """Opens the collector that the settings name, or else their folder."""
-    from triton_trace_collector.client.traces import open_traces
-
-    if must_exist and not chosen.endpoint:
-        _refuse_other_folder(chosen.dir)
-    return open_traces(chosen.endpoint or chosen.dir, token=chosen.token, create=not must_exist)
-
-
-def _refuse_other_folder(path: str) -> None:
-    """Reading would leave a store among the user's own files, and say that nothing was traced."""
+def _require_trace_folder(path: str) -> None:
+    """Refuse a missing folder, or one with only other files, among which reading would leave a store."""
     try:
         names = sorted(os.listdir(path))
     except FileNotFoundError:
         raise TraceError(f"there is no folder or bundle {path!r}") from None
-    except OSError:  # a bundle, or what opening it will name
+    except OSError:  # It is a bundle, or opening it will report the error.
         return
     if names and not is_trace_folder(path):
         inside = next(filter(is_trace_folder, (os.path.join(path, name) for name in names)), None)
         raise TraceError(f"{path} holds no traces" + (f", but {inside} does" if inside else ", only other files"))
+
+
+def settings(folder: str | None, endpoint: str | None, token: str | None) -> Settings:
+    return Location(folder, endpoint, token).settings()
+
+
+def place_flags(folder: str | None, endpoint: str | None) -> str:
+    return Location(folder, endpoint).flags
+
+
+def opened(chosen: Settings) -> Traces:
+    return Location(chosen.dir, chosen.endpoint, chosen.token).open(create=True)

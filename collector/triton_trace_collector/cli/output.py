@@ -1,4 +1,4 @@
-"""How commands print. Text from a trace stays text: it is never read as markup, and sends a terminal no escape."""
+"""Prints text, tables and JSON. Text from a trace is never read as markup, and its control characters are replaced."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
 from triton_trace_collector.base.plain_text import clean as clean
 from triton_trace_collector.base.plain_text import clean_json
+from triton_trace_collector.errors import TraceError
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -25,11 +27,12 @@ _PIPE_WIDTH = 1_000_000
 
 
 def width() -> int:
+    """Return the terminal's width, or a very large number if stdout is not a terminal."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPE_WIDTH
 
 
 def coloured() -> bool:
-    """Whether stdout takes colours. NO_COLOR and FORCE_COLOR have their say."""
+    """Return whether stdout should be coloured, respecting NO_COLOR and FORCE_COLOR."""
     console = _console(sys.stdout)
     return bool(console.color_system) and not console.no_color
 
@@ -56,7 +59,7 @@ def show(*parts: RenderableType | None, page: bool = True) -> None:
 
 
 def print_paged(text: str) -> None:
-    """`text` is printed as it is: `clean` whatever in it came from a trace."""
+    """Print text unchanged, through a pager if it is long. The caller must `clean` text from a trace."""
     content = text.encode(sys.stdout.encoding, "replace")
     pager = os.environ.get("PAGER", "less" if shutil.which("less") else "")
     interactive = sys.stdout.isatty() and sys.stdin is not None and sys.stdin.isatty()
@@ -71,8 +74,15 @@ def print_paged(text: str) -> None:
             process.wait()
 
 
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise TraceError(f"cannot write {path}: {error.strerror}") from None
+
+
 def note(message: str, style: str = "") -> None:
-    """A line on stderr: a hint, a warning, or what a command is waiting for."""
+    """Print a hint or a warning on stderr."""
     console = _console(sys.stderr)
     try:
         sys.stderr.write(_render(console, [styled(message, style)], width=_PIPE_WIDTH))
@@ -82,7 +92,7 @@ def note(message: str, style: str = "") -> None:
 
 
 def discard(stream: TextIO) -> None:
-    """Python flushes its streams once more as it exits, and would fail at that too."""
+    """Redirect a broken stream to /dev/null, so that Python's last flush at exit does not fail."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
@@ -103,7 +113,7 @@ def indented(part: RenderableType, by: int = 2) -> RenderableType:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[RenderableType | int | None]]) -> Table:
-    """A column named `>name` is aligned right. One named `*name` wraps when the terminal is narrow; no other does."""
+    """Build a table. A column named `>name` is aligned right, and only one named `*name` wraps its text."""
     from rich.table import Table
 
     result = Table(box=None, pad_edge=False, header_style="dim", show_header=any(name.strip(">*") for name in columns))
@@ -119,7 +129,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[RenderableType | int |
 
 
 def fields(pairs: Iterable[tuple[str, RenderableType | int | None]]) -> Table:
-    """Names and values in two columns, without those whose value is None or empty."""
+    """Build a table of names and values, without those whose value is None or empty."""
     return table(["", "*"], [(styled(name, "dim"), value) for name, value in pairs if value not in (None, "")])
 
 
@@ -139,6 +149,7 @@ def _console(stream: TextIO) -> Console:
 
 
 def _render(console: Console, parts: Sequence[RenderableType], width: int | None = None) -> str:
+    """Render rich objects to a string, without control characters from traces and without trailing spaces."""
     from rich.color import ColorSystem
     from rich.segment import Segment
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-import typer
-
-from triton_trace_collector.errors import TraceError
+from triton_trace_collector.cli.options import option, parsed
 from triton_trace_proto import quantities
 
 if TYPE_CHECKING:
@@ -17,56 +16,38 @@ T = TypeVar("T")
 _PANEL = "Store"
 _NO_LIMIT = ("off", "none", "never")
 
-Index = Annotated[
-    str | None,
-    typer.Option(metavar="URL", help="Keep the index in ClickHouse: `clickhouse://…`.", rich_help_panel=_PANEL),
-]
-Blobs = Annotated[
-    str | None,
-    typer.Option(metavar="URL", help="Keep attachments in S3: `s3://bucket/prefix`.", rich_help_panel=_PANEL),
-]
+Index = Annotated[str | None, option("--index URL", "Keep the index in ClickHouse: `clickhouse://…`.", panel=_PANEL)]
+Blobs = Annotated[str | None, option("--blobs URL", "Keep attachments in S3: `s3://bucket/prefix`.", panel=_PANEL)]
 MaxAge = Annotated[
     str | None,
-    typer.Option(
-        metavar="AGE",
-        help="Remove traces last added to this long ago, such as `12h` or `7d`, or `off`. Default: the store's.",
-        rich_help_panel=_PANEL,
+    option(
+        "--max-age AGE",
+        "Remove traces with no new record for this long, such as `12h` or `7d`, or `off`. Default: the store's.",
+        panel=_PANEL,
     ),
 ]
 MaxSize = Annotated[
     str | None,
-    typer.Option(
-        metavar="SIZE",
-        help="Remove the oldest traces past this size, such as `500MB`, or `off`. Default: the store's.",
-        rich_help_panel=_PANEL,
+    option(
+        "--max-size SIZE",
+        "Remove the oldest traces past this size, such as `500MB`, or `off`. Default: the store's.",
+        panel=_PANEL,
     ),
 ]
 
 
 def limit_changes(max_age: str | None, max_size: str | None) -> LimitChanges:
+    """Parse --max-age and --max-size into the retention limits that they change."""
     changes: LimitChanges = {}
     if max_age is not None:
-        changes["max_age_seconds"] = _limit("--max-age", max_age, _age_seconds)
+        changes["max_age_seconds"] = _limit("--max-age", max_age, quantities.seconds, is_long=True)
     if max_size is not None:
-        changes["max_bytes"] = _limit("--max-size", max_size, _size_bytes)
+        changes["max_bytes"] = _limit("--max-size", max_size, quantities.size)
     return changes
 
 
-def parsed(flag: str, text: str, parse: Callable[[str], T]) -> T:
-    try:
-        return parse(text)
-    except ValueError as error:
-        raise TraceError(f"{flag} {error}") from None
-
-
-def _limit(flag: str, text: str, parse: Callable[[str], T]) -> T | None:
-    return None if text.strip().lower() in _NO_LIMIT else parsed(flag, text, parse)
-
-
-# A bare 20 may mean gigabytes or days, and a bare 0 may mean no limit. A wrong guess would empty the store.
-def _size_bytes(text: str) -> int:
-    return quantities.size(text, needs_unit=True)
-
-
-def _age_seconds(text: str) -> float:
-    return quantities.seconds(text, needs_unit=True, is_long=True)
+def _limit(flag: str, text: str, parse: Callable[..., T], **keywords: bool) -> T | None:
+    """Parse a limit, or return None for `off`. It needs a unit: a wrong guess at a bare 20 could empty the store."""
+    if text.strip().lower() in _NO_LIMIT:
+        return None
+    return parsed(flag, text, functools.partial(parse, needs_unit=True, **keywords))

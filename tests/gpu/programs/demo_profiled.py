@@ -4,14 +4,14 @@ import statistics
 
 from shared import profiled, report
 
-from triton_trace_collector.actions.programs.demo import launch_all
 from triton_trace_collector.actions.programs.devices import Device
+from triton_trace_collector.actions.programs.main import demo
 
 TIMES = 1000
 device = Device()
-launch_all(device, 1)
+demo(device, 1)
 with profiled() as times:
-    launch_all(device, TIMES)
+    demo(device, TIMES)
 compiles = [
     ("add", times["add"][:TIMES]),
     ("add", times["add"][TIMES:]),

@@ -27,6 +27,7 @@ _MAX_LOG_BYTES = 256 << 10
 class _State:
     folder: str | None = None
     debug = False
+    warning: str | None = None
     warned = mmap.mmap(-1, 1)  # shared with forked children: a pool of workers must not warn once each
     logged: frozenset[str] = frozenset()
     unsupported: tuple[str, ...] = ()
@@ -102,8 +103,13 @@ def warn(message: str) -> None:
     if _State.warned[0]:
         debug(message)
     else:
-        _State.warned[0] = 1
+        _State.warned[0], _State.warning = 1, message
         _print(message)
+
+
+def printed_warning() -> str | None:
+    """Returns the warning that this process has printed, if any."""
+    return _State.warning
 
 
 def debug(message: str) -> None:

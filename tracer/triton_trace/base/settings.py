@@ -96,19 +96,24 @@ class Settings(NamedTuple):
 
 
 def misspelled_variables() -> list[str]:
-    """Returns a message for each unknown TRITON_TRACE_ variable whose name is close to a setting's."""
+    """Returns a message for each of the `misspellings`."""
+    return [f"{name} is not a setting (did you mean {meant}?)" for name, meant in misspellings().items()]
+
+
+def misspellings() -> dict[str, str]:
+    """Maps each unknown TRITON_TRACE_ variable whose name is close to a setting's to that setting's variable."""
     known = [name.upper() for name in _PARSERS]
     suffixes = [name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)]
     unknown = [name for name in suffixes if name not in known and not name.startswith(_OTHER_VARIABLES)]
     if not unknown:
-        return []
+        return {}
     import difflib
 
-    return [
-        f"{PREFIX}{name} is not a setting (did you mean {PREFIX}{close}?)"
+    return {
+        PREFIX + name: PREFIX + close
         for name in unknown
         for close in difflib.get_close_matches(name, known, n=1, cutoff=0.7)
-    ]
+    }
 
 
 def _parse(name: str, text: str, *, label: str) -> dict[str, Any]:

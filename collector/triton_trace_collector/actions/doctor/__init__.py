@@ -1,1 +1,1 @@
-"""What `triton-trace doctor` checks: each link from the job to the reader, and what went wrong before."""
+"""`triton-trace doctor`: checks each step from a job to the reader, and reports the problems of earlier jobs."""

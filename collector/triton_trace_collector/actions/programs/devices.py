@@ -1,4 +1,4 @@
-"""A GPU if one can be used, and otherwise the no-GPU driver."""
+"""Chooses the device that the demo and the probe run on."""
 
 import ctypes
 import importlib.util
@@ -12,7 +12,7 @@ from triton_trace import nogpu
 
 @dataclass(frozen=True)
 class _Placeholder:
-    """What Triton and the tracer ask of a tensor when nothing is launched."""
+    """Stands in for a tensor when nothing is launched."""
 
     shape: tuple[int, ...]
     dtype: str
@@ -25,20 +25,20 @@ class _Placeholder:
 
 
 class Device:
+    """Makes tensors on a real GPU if one can be used, and otherwise installs the no-GPU driver."""
+
     def __init__(self) -> None:
         target = os.environ.get("TRITON_TRACE_TARGET")
-        obstacle = "--target was given" if target else _obstacle()
-        self.real = obstacle is None
-        if obstacle is None:
+        reason = "--target was given" if target else _why_no_gpu()
+        self.real = reason is None
+        if reason is None:
             import torch
 
             self.description = f"Ran on {torch.cuda.get_device_name()}."
         else:
             target = target or "cuda:90"
             nogpu.install(target)
-            self.description = (
-                f"Compiled for {target} without a GPU ({obstacle}), so launches were counted but not run."
-            )
+            self.description = f"Compiled for {target} without a GPU ({reason}), so launches were counted but not run."
 
     def tensor(self, *shape: int, dtype: str = "float32") -> Any:
         if not self.real:
@@ -54,7 +54,7 @@ class Device:
             torch.cuda.synchronize()
 
 
-def _obstacle() -> str | None:
+def _why_no_gpu() -> str | None:
     if not os.path.exists("/dev/kfd"):  # asked first because torch takes seconds to import
         try:
             ctypes.CDLL("libcuda.so.1")

@@ -24,7 +24,7 @@ def softmax(x, out, WIDTH: tl.constexpr):
 )
 @triton.jit
 def matmul(a, b, out, size, TILE: tl.constexpr, DEPTH: tl.constexpr):
-    """Of square matrices whose size is a multiple of the tile's."""
+    """Multiply square matrices whose size is a multiple of the tile's."""
     rows = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     columns = tl.program_id(1) * TILE + tl.arange(0, TILE)[None, :]
     total = tl.zeros((TILE, TILE), dtype=tl.float32)

@@ -2,13 +2,16 @@
 
 import importlib.util
 import os
-import re
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
-from triton_trace.base.settings import Settings
+import msgspec
+
+from triton_trace.base.settings import Settings, misspellings
+from triton_trace_collector.actions.programs import ProgramResult
 from triton_trace_collector.actions.run import process
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import folder
@@ -30,26 +33,31 @@ def require_folder(path: str) -> None:
 
 
 def own_job(settings: Settings, program: str) -> Settings:
-    """Settings under which all of the program's kernels are traced, in a job that holds nothing else."""
+    """Return settings that trace all of the program's kernels, in a new job."""
     return settings._replace(job=f"{program}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}", kernels=())
 
 
-def launch(program: str, settings: Settings, target: str | None) -> subprocess.CompletedProcess[str]:
-    """Compiles into a cache of its own, which leaves the user's alone and makes every compile a real one."""
+def launch(program: str, settings: Settings, target: str | None) -> ProgramResult:
+    """Run a program as a traced job with an empty Triton cache, so that every kernel is really compiled."""
     environment = process.traced_environment(settings, target)
-    environment.pop("TRITON_INTERPRET", None)
+    for name in ("TRITON_INTERPRET", *misspellings()):  # The tracer's one warning must be about the job.
+        environment.pop(name, None)
     environment.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # Triton 3.9 warns when it is not set
     with tempfile.TemporaryDirectory(prefix="triton-trace-") as cache:
+        report = Path(cache, "result.json")
         finished = subprocess.run(
             # Not -m, which would put the current folder on the path, where anything may be named `triton`.
-            [sys.executable, os.path.join(os.path.dirname(__file__), f"{program}.py")],
+            [sys.executable, Path(__file__).with_name("main.py"), program, report],
             env=environment | {"TRITON_CACHE_DIR": cache},
             capture_output=True,
             text=True,
             errors="replace",
         )
-    if finished.returncode:
-        raised = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", finished.stderr, re.MULTILINE)
-        last_words = (raised or finished.stderr.strip().splitlines() or [f"exit code {finished.returncode}"])[-1]
-        raise TraceError(f"the {program} job failed: {last_words}")
-    return finished
+        if finished.returncode:  # It crashed, or could not import Triton.
+            last_line = (finished.stderr.strip().splitlines() or [f"exit code {finished.returncode}"])[-1]
+            result = ProgramResult(error=last_line)
+        else:
+            result = msgspec.json.decode(report.read_bytes(), type=ProgramResult)
+    if result.error:
+        raise TraceError(f"the {program} job failed: {result.error}")
+    return result

@@ -2,7 +2,7 @@
 
 It does two things that `run` cannot do for itself:
 
-- It tells who a signal was for. One that was sent to the process group or the cgroup reaches this process as well as
+- It decides which signals to forward. One sent to the process group or the cgroup reaches this process as well as
   `run`, and the command has it already. One that reached only `run` is passed on.
 - It kills the command and all its descendants when `run` is killed.
 
@@ -36,7 +36,7 @@ _Signal = tuple[int, int]  # its number and its sender
 
 
 def main(channel: int, job_mask: Collection[int], command: list[str]) -> NoReturn:
-    """`run` starts this with the forwarded signals blocked."""
+    """Start the command, forward signals to it, and report its exit code. `run` has blocked those signals."""
     awaited = FORWARDED | {signal.SIGCHLD, signal.SIGIO}
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     os.set_inheritable(channel, False)
@@ -59,17 +59,17 @@ def main(channel: int, job_mask: Collection[int], command: list[str]) -> NoRetur
             os._exit(0)
         now = time.monotonic()
         while info := signal.sigtimedwait(FORWARDED, 0):
-            seen_until[info.si_signo, info.si_pid] = math.inf  # `run` may be slow to tell of it
+            seen_until[info.si_signo, info.si_pid] = math.inf  # `run` may be slow to report it
         while undecided:
             sent, due = undecided[0]
-            was_for_all = seen_until.get(sent, 0) > now
-            if was_for_all:
+            reached_group = seen_until.get(sent, 0) > now
+            if reached_group:
                 seen_until[sent] = min(seen_until[sent], due)
             elif now < due:
                 break
             undecided.popleft()
             # A command that has left the process group misses the group's signals. Ctrl-C is not meant for it.
-            if not was_for_all or (os.getpgid(job) != os.getpgrp() and sent not in _FROM_KEYBOARD):
+            if not reached_group or (os.getpgid(job) != os.getpgrp() and sent not in _FROM_KEYBOARD):
                 with contextlib.suppress(PermissionError):  # it has become another user
                     os.kill(job, sent[0])
         info = signal.sigtimedwait(awaited, undecided[0][1] - now) if undecided else signal.sigwaitinfo(awaited)
@@ -83,6 +83,7 @@ def main(channel: int, job_mask: Collection[int], command: list[str]) -> NoRetur
 
 
 def _exec(command: list[str], mask: Collection[int], channel: int) -> NoReturn:
+    """Replace this process with the command, with the signal state that `run` was started with."""
     try:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
@@ -104,7 +105,7 @@ def _exec(command: list[str], mask: Collection[int], channel: int) -> NoReturn:
 
 
 def reap(child: int) -> int | None:
-    """The child's exit code, once it has ended. Also reaps the orphans that this process has adopted."""
+    """Return the child's exit code, or None while it runs. Also reaps the orphans that this process has adopted."""
     while True:
         pid, status = os.waitpid(-1, os.WNOHANG)
         if pid == 0:
@@ -121,7 +122,7 @@ def _kill_descendants() -> None:
 
 
 def _kill_if_child(pid: int) -> bool:
-    """Spares the sidecar, which still has the job's records to deliver, and may serve other jobs."""
+    """Kill a process if it is our child, but not the sidecar, which still has records to deliver."""
     try:
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # raises unless it is our child
         with open(f"/proc/{pid}/cmdline", "rb") as file:

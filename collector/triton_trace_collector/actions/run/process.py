@@ -1,4 +1,4 @@
-"""Starts a command traced, and stands in for it until it has died."""
+"""Starts a command with tracing on, forwards signals to it, and waits for it to end."""
 
 import contextlib
 import os
@@ -25,13 +25,16 @@ _RUN_PARENT = (
 
 
 @dataclass(frozen=True)
-class Ending:
+class Outcome:
+    """How the command ended."""
+
     code: int  # as a shell reports it: 128 plus the number of the signal that killed it
     stopped: bool  # someone asked it to stop
     interrupted: bool  # it died of a SIGINT that we got too
 
 
 def traced_environment(settings: Settings, target: str | None = None) -> dict[str, str]:
+    """Return the environment in which every Python process is traced with these settings, as one job."""
     identity.share_job(os.environ)  # ours too, so that we can wait for this job's replay
     environment = {**os.environ, **settings.as_environment(), "TRITON_TRACE_ENABLE": "1"}
     if target:
@@ -43,33 +46,26 @@ def traced_environment(settings: Settings, target: str | None = None) -> dict[st
     return environment | starter.interpreter_variables()
 
 
-def supervise(command: Sequence[str], environment: Mapping[str, str]) -> Ending:
-    """Raises OSError if the command cannot start. It shares our terminal, process group and open files."""
+def supervise(command: Sequence[str], environment: Mapping[str, str]) -> Outcome:
+    """Run a command with our terminal, process group and files until it ends. Raises OSError if it cannot start."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if our parent ignored it, the exit code would be thrown away
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED | {signal.SIGCHLD})
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     try:
         with theirs:
             parent = _start_parent(command, environment, mask, theirs.fileno())
-        parents_code, heard = _report_signals(parent, ours)
+        parents_code, numbers = _report_signals(parent, ours)
         code = _read_outcome(ours)
     finally:
         ours.close()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     code = parents_code if code is None else code
-    interrupted = code == -signal.SIGINT and signal.SIGINT in heard
-    return Ending(code if code >= 0 else 128 - code, not heard.isdisjoint(STOPPING), interrupted)
-
-
-def end_as(ending: Ending) -> None:
-    """A shell goes on with its script after Ctrl-C, unless the command that it waits for dies of it."""
-    if ending.interrupted:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGINT)  # which does nothing to the first process of a container
+    interrupted = code == -signal.SIGINT and signal.SIGINT in numbers
+    return Outcome(code if code >= 0 else 128 - code, not numbers.isdisjoint(STOPPING), interrupted)
 
 
 def _start_parent(command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int], channel: int) -> int:
-    """Its command line has the job's command and avoids our name, so `pkill -f` takes it for the job, not for `run`."""
+    """Start job_parent.py. Its command line avoids our name, so that `pkill -f` matches it with the job, not `run`."""
     python = os.path.realpath(interpreter.executable())
     arguments = [python, "-S", "-c", _RUN_PARENT, str(channel), " ".join(str(int(each)) for each in mask), *command]
     os.set_inheritable(channel, True)
@@ -77,17 +73,17 @@ def _start_parent(command: Sequence[str], environment: Mapping[str, str], mask: 
 
 
 def _report_signals(parent: int, channel: socket.socket) -> tuple[int, set[int]]:
-    """Tells the job's parent of each signal until it ends. Returns its exit code, and the signals."""
-    heard: set[int] = set()
+    """Reports each signal to the job's parent until it ends. Returns its exit code, and the signals."""
+    numbers: set[int] = set()
     while (code := job_parent.reap(parent)) is None:
         received = signal.sigwaitinfo(FORWARDED | {signal.SIGCHLD})
         if received.si_signo != signal.SIGCHLD:
-            heard.add(received.si_signo)
+            numbers.add(received.si_signo)
             with contextlib.suppress(ConnectionError):  # it has just ended
                 channel.send(b"%d %d" % (received.si_signo, received.si_pid))
     while late := signal.sigtimedwait(FORWARDED, 0):
-        heard.add(late.si_signo)
-    return code, heard
+        numbers.add(late.si_signo)
+    return code, numbers
 
 
 def _read_outcome(channel: socket.socket) -> int | None:

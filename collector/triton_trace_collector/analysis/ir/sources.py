@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Iterable
+from typing import Protocol
 
 from triton_trace_collector.errors import NotFoundError
-from triton_trace_collector.model.compiles import CodeLine, SourceFunction
-from triton_trace_collector.model.reader import Reader
+from triton_trace_collector.model.compiles import CodeLine, Error, SourceFunction
 from triton_trace_proto.ir.locations import is_tritons_own
+
+
+class HasAttachments(Protocol):
+    def attachment(self, digest: str) -> bytes: ...
 
 
 class Sources:
     """Looks up lines in the recorded source of a kernel and its callees."""
 
-    def __init__(self, reader: Reader, functions: list[SourceFunction]) -> None:
+    def __init__(self, reader: HasAttachments, functions: list[SourceFunction]) -> None:
         self._reader, self._functions = reader, functions
         self._texts: dict[str, list[str]] = {}
 
@@ -32,6 +36,18 @@ class Sources:
             if fallback is None and not is_tritons_own(file):
                 fallback = CodeLine(file=file, line=line)
         return fallback
+
+    def around(self, error: Error) -> list[tuple[int, str]]:
+        """Return the numbered lines around an error's line, or none if its function was not recorded."""
+        line = error.line or 0
+        above = [function for function in self._functions if function.file == error.file and function.line <= line]
+        if function := max(above, key=lambda function: function.line, default=None):
+            numbered = list(enumerate(self.lines_of(function), function.line))
+            while numbered and not numbered[-1][1].strip():
+                numbered.pop()
+            if line - function.line < len(numbered):
+                return [(number, text.rstrip("\r")) for number, text in numbered if line - 2 <= number <= line + 1]
+        return []
 
     def lines_of(self, function: SourceFunction) -> list[str]:
         """Return a function's source lines, or none if its text is not stored."""

@@ -1,1 +1,1 @@
-"""A module per command, each with `register(app)`. They import heavy things inside the command."""
+"""One module per command, listed in main.py. A command imports slow modules inside its function, for a quick --help."""

@@ -4,56 +4,43 @@ import os
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
-from triton_trace_collector.errors import TraceError
-
-
-def register(app: typer.Typer) -> None:
-    app.command("bundle")(bundle)
+from triton_trace_collector.cli.options import Location, option
 
 
 def bundle(
+    where: Location,
     id: options.CompileId,
-    file: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="The file or folder. Default: KERNEL-ID.zip.")
-    ] = None,
+    file: Annotated[str | None, option("--output -o FILE", "The file or folder. Default: KERNEL-ID.zip.")] = None,
     strip: Annotated[
         bool,
-        typer.Option(
-            "--strip/--no-strip",
-            "--strip-paths",
-            help="Remove folders and the names of hosts, users and the job, and leave out the binary, which has paths.",
+        option(
+            "--strip/--no-strip --strip-paths",
+            "Remove folders, the names of hosts, users and the job, and the binary, which holds paths.",
         ),
     ] = True,
     json: options.Json = False,
-    folder: options.Dir = None,
-    endpoint: options.Endpoint = None,
-    token: options.Token = None,
 ) -> None:
     """Write one zip file to share a compile, and list what it holds.
 
     It has the source, signature, options, environment, command, IR and error, a report to paste into an issue, and a
     script that repeats the compile or its failure with Triton alone and no GPU.
     """
-    import msgspec
-
     from triton_trace_collector.bundle import archive
 
     if file == "-":
         raise typer.BadParameter("--output takes a file or a folder: stdout is for the list of what the bundle holds")
-    with options.reading(folder, endpoint, token) as traces:
+    with where.open() as traces:
         data = traces.bundle(id, strip)
     manifest = archive.parse(data, "The bundle").manifest
     path = Path(os.path.expanduser(file or "."))
     if path.is_dir() or (file or "").endswith("/"):
         path /= f"{archive.stem(manifest.kernel, manifest.compile_id)}.zip"
-    try:
-        path.write_bytes(data)
-    except OSError as error:
-        raise TraceError(f"Cannot write the bundle {path}: {error.strerror}.") from None
+    output.write_file(path, data)
     if json:
         output.print_json({"path": output.clean(str(path)), **msgspec.to_builtins(manifest)})
         return

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
-
 from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.programs import launcher
 from triton_trace_collector.actions.progress import progress_bar
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli.options import Location
 from triton_trace_collector.cli.views import compiles, detail
 from triton_trace_collector.errors import TraceError
 
@@ -25,24 +24,17 @@ if TYPE_CHECKING:
     from triton_trace_collector.model.compiles import CompileDetail
 
 
-def demo(
-    target: options.Target = None,
-    json: options.Json = False,
-    folder: options.Dir = None,
-    endpoint: options.Endpoint = None,
-    token: options.Token = None,
-) -> None:
+def demo(where: Location, target: options.Target = None, json: options.Json = False) -> None:
     """Trace three real kernels, with or without a GPU, and say where to look next."""
-    settings = launcher.own_job(options.settings(folder, endpoint, token), "demo")
+    settings = launcher.own_job(where.settings(), "demo")
     target = options.checked_target(target)
     launcher.require_triton()
     launcher.require_folder(settings.dir)
     with progress_bar("Compiling and launching three kernels"):
-        finished = launcher.launch("demo", settings, target)
-    result = delivery.finish(settings)
-    if not result.done:
-        raise TraceError(f"the demo's records were not delivered: {delivery.unfinished(result)}")
-    with options.opened(settings) as traces:
+        result = launcher.launch("demo", settings, target)
+    if not (delivered := delivery.finish(settings)).done:
+        raise TraceError(f"the demo's records were not delivered: {delivery.unfinished(delivered)}")
+    with where.open(create=True) as traces:
         rows = traces.compiles(job=settings.job)
         details = [traces.show(row.id) for row in rows]
     if not rows:
@@ -51,13 +43,13 @@ def demo(
         output.print_json(rows)
         return
     output.show(
-        *finished.stdout.strip().splitlines()[-1:],
+        result.device,
         f"Job {settings.job} is in {settings.endpoint or settings.dir}.",
         "",
         compiles.table(rows, without=["job", "started", "target"]),
         *_findings(details),
-        *detail.commands(_next_steps(details, options.place_flags(folder, endpoint))),
-        *_off_the_path(),
+        *detail.commands(_next_steps(details, where.flags)),
+        *_activation_hint(),
         page=False,
     )
 
@@ -82,28 +74,24 @@ def _findings(details: list[CompileDetail]) -> Iterator[RenderableType]:
         yield from map(output.indented, findings)
 
 
-def _next_steps(details: list[CompileDetail], where: str) -> list[tuple[str, str]]:
+def _next_steps(details: list[CompileDetail], flags: str) -> list[tuple[str, str]]:
     matmuls = [compile for compile in details if compile.kernel == "matmul" and compile.status == "ok"] or details
     winner = max(matmuls, key=lambda compile: compile.launches or 0)
     id = units.short_id(winner.id)
     pipeline = [step.index for step in winner.passes if step.changed and step.name.endswith("-pipeline")]
     return [
-        (f"show {id}{where}", f"all about {winner.kernel}"),
-        *((f"diff {id} --pass {index}{where}", "what pipelining did") for index in pipeline[:1]),
-        (f"why add{where}", "why it was compiled twice"),
-        (f"ui{where}", "the same in a browser"),
-        (f"run{where} -- python train.py", "trace a job of your own"),
+        (f"show {id}{flags}", f"all about {winner.kernel}"),
+        *((f"diff {id} --pass {index}{flags}", "what pipelining did") for index in pipeline[:1]),
+        (f"why add{flags}", "why it was compiled twice"),
+        (f"ui{flags}", "the same in a browser"),
+        (f"run{flags} -- python train.py", "trace a job of your own"),
     ]
 
 
-def _off_the_path() -> Iterator[RenderableType]:
-    """As after `make demo`, which activates no environment."""
+def _activation_hint() -> Iterator[RenderableType]:
+    """Say how to activate the virtual environment if the command is not on PATH, as after `make demo`."""
     activate = Path(sys.prefix, "bin", "activate")
     if not shutil.which("triton-trace") and activate.exists():
         yield output.indented(
             output.styled(f"\ntriton-trace is not on your PATH. First: . {shlex.quote(str(activate))}")
         )
-
-
-def register(app: typer.Typer) -> None:
-    app.command("demo")(demo)

@@ -4,31 +4,24 @@ import base64
 import sys
 from typing import Annotated
 
-import typer
-
 from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli.options import Location, option
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import ids
 from triton_trace_proto.backends import BINARY_STAGES
 
 
 def ir(
+    where: Location,
     id: options.CompileId,
-    stage: Annotated[
-        str | None, typer.Option("--stage", metavar="STAGE", help="This stage's output, such as ttgir or ptx.")
-    ] = None,
-    pass_: Annotated[
-        str | None, typer.Option("--pass", metavar="PASS", help="The IR after this pass: its index or its name.")
-    ] = None,
+    stage: Annotated[str | None, option("--stage STAGE", "This stage's output, such as ttgir or ptx.")] = None,
+    pass_: Annotated[str | None, option("--pass PASS", "The IR after this pass: its index or its name.")] = None,
     json: options.Json = False,
-    folder: options.Dir = None,
-    endpoint: options.Endpoint = None,
-    token: options.Token = None,
 ) -> None:
     """Print the IR after a stage or a pass, byte for byte. With neither, print the last text: PTX or AMDGCN."""
-    with options.reading(folder, endpoint, token) as traces:
+    with where.open() as traces:
         detail = traces.show(id)
         index = None if pass_ is None else snapshots.after_pass(detail, snapshots.find_pass(detail, pass_)).pass_index
         if stage is None and index is None:
@@ -46,7 +39,3 @@ def ir(
         raise TraceError(f"{stage} is {units.size(len(content))} of binary; send it to a file with > kernel.{stage}")
     else:
         output.print_paged(output.clean(content.decode(errors="replace")).removesuffix("\n") + "\n")
-
-
-def register(app: typer.Typer) -> None:
-    app.command("ir")(ir)

@@ -3,33 +3,25 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli.options import Location, option
 from triton_trace_collector.errors import TraceError
 
 
 def lines(
+    where: Location,
     id: options.CompileId,
     ncu: Annotated[
-        Path | None,
-        typer.Option(
-            "--ncu", metavar="FILE", help="Add samples and stalls from `ncu --import REPORT --page source --csv`."
-        ),
+        Path | None, option("--ncu FILE", "Add samples and stalls from `ncu --import REPORT --page source --csv`.")
     ] = None,
-    everything: Annotated[
-        bool, typer.Option("--all", help="List the operations that produced no instruction too.")
-    ] = False,
+    everything: Annotated[bool, option("--all", "Also list operations that produced no instruction.")] = False,
     json: options.Json = False,
-    folder: options.Dir = None,
-    endpoint: options.Endpoint = None,
-    token: options.Token = None,
 ) -> None:
     """Show the PTX and machine instructions that each Python line and TTGIR operation produced."""
     from triton_trace_collector.cli.views.lines import view
 
-    profile = None if ncu is None else _read(ncu)
-    with options.reading(folder, endpoint, token) as traces:
+    profile = None if ncu is None else _read_profile(ncu)
+    with where.open() as traces:
         found = traces.line_map(id, profile)
         # Without operations, this raises with the reason.
         operations = (
@@ -45,7 +37,7 @@ def lines(
         output.show(*view(found, everything=everything))
 
 
-def _read(path: Path) -> bytes:
+def _read_profile(path: Path) -> bytes:
     from triton_trace_collector.analysis.lines.ncu import MAX_BYTES
 
     try:
@@ -53,7 +45,3 @@ def _read(path: Path) -> bytes:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise TraceError(f"cannot read the profile {path}: {error.strerror}") from None
-
-
-def register(app: typer.Typer) -> None:
-    app.command("lines")(lines)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import time
 from datetime import datetime
@@ -11,7 +12,8 @@ import typer
 
 from triton_trace_collector.actions import drops
 from triton_trace_collector.base import units
-from triton_trace_collector.cli import options, output, store_options
+from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli.options import Location, option
 from triton_trace_collector.cli.views import compiles
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import PassesState, Status
@@ -22,57 +24,51 @@ _PAGE = 100
 _HASH_DIGITS = 64
 
 
-def _filter(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Filters")
+_filter = functools.partial(option, panel="Filters")
 
 
 def ls(
-    job: Annotated[str | None, _filter("--job", "JOB", "Only this job.")] = None,
-    kernel: Annotated[str | None, _filter("--kernel", "GLOB", "A kernel's name, or a glob.")] = None,
-    rank: Annotated[int | None, _filter("--rank", "N", "Only this rank.")] = None,
-    status: Annotated[str | None, _filter("--status", "STATUS", f"One of {', '.join(get_args(Status))}.")] = None,
-    cache: Annotated[str | None, _filter("--cache", "CACHE", "hit or miss.")] = None,
-    target: Annotated[str | None, _filter("--target", "TARGET", "Such as cuda:90 or hip:gfx942.")] = None,
-    hash: Annotated[str | None, _filter("--hash", "HASH", "Triton's own hash of the kernel.")] = None,
-    passes: Annotated[str | None, _filter("--passes", "STATE", f"One of {', '.join(get_args(PassesState))}.")] = None,
+    where: Location,
+    job: Annotated[str | None, _filter("--job JOB", "Only this job.")] = None,
+    kernel: Annotated[str | None, _filter("--kernel GLOB", "A kernel's name, or a glob.")] = None,
+    rank: Annotated[int | None, _filter("--rank N", "Only this rank.")] = None,
+    status: Annotated[str | None, _filter("--status STATUS", f"One of {', '.join(get_args(Status))}.")] = None,
+    cache: Annotated[str | None, _filter("--cache CACHE", "hit or miss.")] = None,
+    target: Annotated[str | None, _filter("--target TARGET", "Such as cuda:90 or hip:gfx942.")] = None,
+    hash: Annotated[str | None, _filter("--hash HASH", "Triton's own hash of the kernel.")] = None,
+    passes: Annotated[str | None, _filter("--passes STATE", f"One of {', '.join(get_args(PassesState))}.")] = None,
     since: Annotated[
-        str | None, _filter("--since", "WHEN", "An age such as 10m or 2d, or an ISO date and time.")
+        str | None, _filter("--since WHEN", "Started after this: an age (10m, 2d) or an ISO time.")
     ] = None,
-    until: Annotated[str | None, _filter("--until", "WHEN", "The same, for the end.")] = None,
-    limit: Annotated[
-        int | None,
-        typer.Option("--limit", "-n", min=1, metavar="N", help=f"The newest N. The table's default: {_PAGE}."),
-    ] = None,
-    page: Annotated[int, typer.Option("--page", min=1, metavar="N", help="The Nth page back from the newest.")] = 1,
-    jobs: Annotated[bool, typer.Option("--jobs", help="List jobs, not compiles.")] = False,
+    until: Annotated[str | None, _filter("--until WHEN", "Started before this.")] = None,
+    limit: Annotated[int | None, option("--limit -n N", f"The newest N. The table's default: {_PAGE}.", min=1)] = None,
+    page: Annotated[int, option("--page N", "The Nth page back from the newest.", min=1)] = 1,
+    jobs: Annotated[bool, option("--jobs", "List jobs, not compiles.")] = False,
     json: options.Json = False,
-    folder: options.Dir = None,
-    endpoint: options.Endpoint = None,
-    token: options.Token = None,
 ) -> None:
     """List compiles, oldest first."""
-    where: dict[str, Any] = {
+    filters: dict[str, Any] = {
         "job": job,
         "kernel": kernel,
         "rank": rank,
         "status": status and status.lower(),
         "cache": cache and cache.lower(),
-        "target": target and _target(target),
+        "target": target and _normal_target(target),
         "hash": hash and hash.lower(),
         "passes_state": passes and passes.lower(),
-        "since_us": _moment("--since", since),
-        "until_us": _moment("--until", until),
+        "since_us": _parse_time("--since", since),
+        "until_us": _parse_time("--until", until),
     }
-    where = {name: value for name, value in where.items() if value is not None}
-    if jobs and (where or page > 1):
+    filters = {name: value for name, value in filters.items() if value is not None}
+    if jobs and (filters or page > 1):
         raise typer.BadParameter("--jobs takes --limit, but no filter and no --page")
     size = limit or (None if json and page == 1 else _PAGE)
-    settings = options.settings(folder, endpoint, token)
-    with options.opened(settings, must_exist=bool(folder)) as traces:
+    settings = where.settings()
+    with where.open() as traces:
         if jobs:
             _list_jobs(traces.jobs()[-(limit or 0) :], json)
             return
-        rows = traces.compiles(**where, limit=size and size * page + 1)
+        rows = traces.compiles(**filters, limit=size and size * page + 1)
         older = size is not None and len(rows) > size * page
         if size:
             rows = rows[-size * page : -size * (page - 1) or None]
@@ -82,8 +78,8 @@ def ls(
             output.show(compiles.table(rows, without=["job"] if len({row.job for row in rows}) == 1 else []))
             if older:
                 output.note(f"There are older compiles: add --page {page + 1}, or a larger --limit.", "dim")
-        elif where or page > 1:
-            output.note(f"No compile fits. {_hint(traces.jobs() if job else [], job, hash)}")
+        elif filters or page > 1:
+            output.note(f"No compile fits. {_hint_for_no_match(traces.jobs() if job else [], job, hash)}")
         else:
             place = settings.endpoint or settings.dir
             output.note(f"No compiles in {place} yet. Try `triton-trace demo`, or `triton-trace run -- python job.py`.")
@@ -103,7 +99,7 @@ def _list_jobs(jobs: list[Job], json: bool) -> None:
     output.show(output.table(["*job", "started", ">ranks", ">compiles", ">failed", ">running", ">compiling"], rows))
 
 
-def _target(text: str) -> str:
+def _normal_target(text: str) -> str:
     from triton_trace import nogpu
 
     try:
@@ -112,7 +108,7 @@ def _target(text: str) -> str:
         return text
 
 
-def _hint(jobs: list[Job], job: str | None, hash: str | None) -> str:
+def _hint_for_no_match(jobs: list[Job], job: str | None, hash: str | None) -> str:
     alike = [each.name for each in jobs if job and each.name.startswith(job)]
     if alike and job not in alike:
         return f"--job takes a whole name, such as {alike[-1]}."
@@ -121,11 +117,12 @@ def _hint(jobs: list[Job], job: str | None, hash: str | None) -> str:
     return "`triton-trace ls --jobs` lists the jobs."
 
 
-def _moment(flag: str, text: str | None) -> int | None:
+def _parse_time(flag: str, text: str | None) -> int | None:
+    """Convert an age or an ISO time to microseconds since the epoch."""
     if text is None:
         return None
     if re.fullmatch(r"[\d.]+ *[^\W\d]+", text.strip()):
-        age = store_options.parsed(flag, text, quantities.seconds)
+        age = options.parsed(flag, text, quantities.seconds)
         return max(int((time.time() - age) * 1e6), 0)
     try:
         return int(datetime.fromisoformat(text.strip().replace("Z", "+00:00")).timestamp() * 1e6)
@@ -133,7 +130,3 @@ def _moment(flag: str, text: str | None) -> int | None:
         raise TraceError(
             f"{flag} takes an age such as 10m or 2d, or a time such as 2026-01-31T14:00, not {text}"
         ) from None
-
-
-def register(app: typer.Typer) -> None:
-    app.command("ls")(ls)

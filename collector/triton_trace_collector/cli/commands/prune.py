@@ -11,6 +11,7 @@ import typer
 
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output, store_options
+from triton_trace_collector.cli.options import Location, option
 from triton_trace_collector.errors import DiskFullError, NotFoundError, TraceError
 
 if TYPE_CHECKING:
@@ -19,16 +20,12 @@ if TYPE_CHECKING:
     from triton_trace_collector.store.settings import Policy
 
 
-def register(app: typer.Typer) -> None:
-    app.command("prune")(prune)
-
-
 def prune(
     max_age: store_options.MaxAge = None,
     max_size: store_options.MaxSize = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be removed, and remove nothing.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, as it does on a terminal.")] = False,
-    remember: Annotated[bool, typer.Option("--remember", help="Also make these the store's own limits.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", "Say what would be removed, and remove nothing.")] = False,
+    yes: Annotated[bool, option("--yes -y", "Do not ask for confirmation.")] = False,
+    remember: Annotated[bool, option("--remember", "Also make these the store's own limits.")] = False,
     json: options.Json = False,
     folder: options.Dir = None,
     index: store_options.Index = None,
@@ -44,7 +41,7 @@ def prune(
     changes = store_options.limit_changes(max_age, max_size)
     if remember and not changes:
         raise typer.BadParameter("--remember needs --max-age or --max-size")
-    settings = options.settings(folder, endpoint)
+    settings = Location(folder, endpoint).settings()
     if settings.endpoint and (endpoint or not index):
         raise TraceError(
             f"prune works on a store, not through the collector at {settings.endpoint}: "

@@ -3,24 +3,15 @@
 import gc
 from typing import Annotated
 
-import typer
-
 from triton_trace_collector.cli import options, output
-
-
-def register(app: typer.Typer) -> None:
-    app.command("report")(report)
+from triton_trace_collector.cli.options import Location, argument
 
 
 def report(
-    name: Annotated[
-        str | None, typer.Argument(metavar="[JOB]", help="A job's name, or a unique prefix. Default: the newest job.")
-    ] = None,
+    where: Location,
+    name: Annotated[str | None, argument("[JOB]", "A job's name or prefix. Default: the newest.")] = None,
     job: options.Job = None,
     json: options.Json = False,
-    folder: options.Dir = None,
-    endpoint: options.Endpoint = None,
-    token: options.Token = None,
 ) -> None:
     """List what to fix first in a job, ranked by time lost.
 
@@ -31,10 +22,10 @@ def report(
 
     job = options.one_job(name, job)
     gc.disable()  # a large job makes many objects and no cycles, and the process ends soon
-    with options.reading(folder, endpoint, token) as traces:
+    with where.open() as traces:
         result = traces.report(job)
-    gc.freeze()  # nor need its exit look for any
+    gc.freeze()  # so that the exit does not look for cycles either
     if json:
         output.print_json(result)
     else:
-        output.show(*render(result, options.place_flags(folder, endpoint)))
+        output.show(*render(result, where.flags))

@@ -10,67 +10,64 @@ from triton_trace.base.settings import Settings
 from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.run import job_parent, process
 from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli.options import Location, argument, option
 
-_PATIENCE_SECONDS = 5.0
+_SILENCE_TIMEOUT_SECONDS = 5.0
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # as in a shell
 
 
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The command and its arguments.")],
+    where: Location,
+    command: Annotated[list[str], argument("-- COMMAND...", "The command and its arguments.")],
     target: options.Target = None,
-    job: Annotated[
-        str | None, typer.Option("--job", metavar="JOB", help="The job's name. Default: the scheduler's, or a new one.")
-    ] = None,
+    job: Annotated[str | None, option("--job JOB", "The job's name. Default: the scheduler's, or a new one.")] = None,
     replay: options.Replay = True,
-    folder: options.Dir = None,
-    endpoint: options.Endpoint = None,
-    token: options.Token = None,
 ) -> None:
     """Trace a command, and deliver its records after it has ended or died.
 
-    Signals go on to the command, and its exit code is returned.
+    Signals are forwarded to the command, and its exit code is returned.
     """
-    settings, problems = options.lenient_settings(folder, endpoint, token)
+    settings, problems = where.lenient_settings()
     if problems:
-        _say(f"{'; '.join(problems)}; the default is used")
+        _warn(f"{'; '.join(problems)}; the default is used")
     settings = settings._replace(job=job or settings.job)
     environment = process.traced_environment(settings, options.checked_target(target))
     try:
-        ending = process.supervise(command, environment)
+        outcome = process.supervise(command, environment)
     except (OSError, ValueError) as error:
-        _say(f"cannot run {command[0]!r}: {getattr(error, 'strerror', error)}")
+        _warn(f"cannot run {command[0]!r}: {getattr(error, 'strerror', error)}")
         raise typer.Exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE) from None
     # Whoever stopped the job will soon kill what is left of it, so the records must not queue behind replay.
-    _deliver(settings, replay=replay and not ending.stopped)
-    process.end_as(ending)
-    raise typer.Exit(ending.code)
+    _deliver(settings, replay=replay and not outcome.stopped)
+    if outcome.interrupted:  # After Ctrl-C, a shell stops its script only if the command dies of SIGINT.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)  # This does nothing to the first process of a container.
+    raise typer.Exit(outcome.code)
 
 
 def _deliver(settings: Settings, replay: bool) -> None:
-    """Nothing that happens here may replace the command's exit code."""
+    """Wait for the job's records to be delivered. A failure only warns, so the command's exit code stays."""
     for number in job_parent.FORWARDED:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler if number in job_parent.STOPPING else signal.SIG_IGN)
-    patience = max(_PATIENCE_SECONDS, settings.exit_wait)
+    timeout = max(_SILENCE_TIMEOUT_SECONDS, settings.exit_wait)
     later = "`triton-trace flush` finishes the rest"
     try:
-        result = delivery.finish(settings, replay=replay, patience=patience, persist=patience > _PATIENCE_SECONDS)
+        result = delivery.finish(
+            settings, replay=replay, silence_timeout=timeout, keep_retrying=timeout > _SILENCE_TIMEOUT_SECONDS
+        )
     except KeyboardInterrupt:
-        _say(f"stopped waiting; {later}")
+        _warn(f"stopped waiting; {later}")
     except Exception as error:
-        _say(f"cannot deliver from {settings.dir}: {error}")
+        _warn(f"cannot deliver from {settings.dir}: {error}")
     else:
         if not result.done:
-            _say(f"{delivery.unfinished(result)}; {later}")
+            _warn(f"{delivery.unfinished(result)}; {later}")
         elif result.note:
-            _say(result.note)
+            _warn(result.note)
         elif sys.stderr.isatty():
             output.note("triton-trace: `triton-trace ls` lists the compiles, and `triton-trace ui` opens them.", "dim")
 
 
-def _say(message: str) -> None:
+def _warn(message: str) -> None:
     output.note(f"triton-trace: {message}", "yellow")
-
-
-def register(app: typer.Typer) -> None:
-    app.command("run", context_settings={"allow_interspersed_args": False})(run)

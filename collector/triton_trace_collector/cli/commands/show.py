@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
-import typer
 
+from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.cli import options, output
-from triton_trace_collector.errors import NotFoundError
+from triton_trace_collector.cli.options import Location, option
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -19,23 +19,19 @@ if TYPE_CHECKING:
 
 
 def show(
+    where: Location,
     id: options.CompileId,
-    passes: Annotated[bool, typer.Option("--passes", help="List every pass.")] = False,
-    full: Annotated[
-        bool, typer.Option("--full", help="Add all options, variables and buffers; cut no message short.")
-    ] = False,
+    passes: Annotated[bool, option("--passes", "List every pass.")] = False,
+    full: Annotated[bool, option("--full", "Add all options, variables and buffers; cut no message short.")] = False,
     json: options.Json = False,
-    folder: options.Dir = None,
-    endpoint: options.Endpoint = None,
-    token: options.Token = None,
 ) -> None:
     """Show one compile: its error, cause, stages, passes, resources and launches."""
-    with options.reading(folder, endpoint, token) as traces:
+    with where.open() as traces:
         detail = traces.show(id)
         if json:
             output.print_json(_as_json(traces, detail))
             return
-        parts = list(_sections(traces, detail, passes, full, options.place_flags(folder, endpoint)))
+        parts = list(_sections(traces, detail, passes, full, where.flags))
     output.show(*parts)
 
 
@@ -54,7 +50,7 @@ def _sections(
 
     yield from view.summary(detail, full)
     if detail.error:
-        yield from view.error(detail, detail.error, _source_at_error(traces, detail), full)
+        yield from view.error(detail, detail.error, Sources(traces, detail.inputs.functions).around(detail.error), full)
     if detail.frontend == "interpreter":
         yield from interpreted.render(traces.interpreted(detail.id))
         return
@@ -71,25 +67,3 @@ def _sections(
     for tuning in traces.autotunes(id=detail.autotune) if detail.autotune else ():
         yield from launches.autotune(tuning, detail.id)
     yield from view.next_steps(detail, place)
-
-
-def _source_at_error(traces: Traces, detail: CompileDetail) -> list[tuple[int, str]]:
-    """From the trace, not from the file: that may have been edited since, or lie on another host."""
-    error = detail.error
-    if error is None or error.line is None:
-        return []
-    above = [function for function in detail.inputs.functions if function.file == error.file]
-    function = max((f for f in above if f.line <= error.line), key=lambda f: f.line, default=None)
-    if function is None:
-        return []
-    try:
-        text = traces.attachment(function.digest).decode(errors="replace")
-    except NotFoundError:
-        return []
-    lines = list(enumerate(text.rstrip().replace("\r\n", "\n").split("\n"), function.line))
-    at = error.line - function.line
-    return lines[max(at - 2, 0) : at + 2] if at < len(lines) else []
-
-
-def register(app: typer.Typer) -> None:
-    app.command("show")(show)

@@ -11,47 +11,40 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlencode
 
-import typer
-
 from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli.options import Location, argument, option
 from triton_trace_collector.errors import NotFoundError
 
 if TYPE_CHECKING:
     from triton_trace_collector.ingest.trace_folder import TraceFolder
 
 
-def register(app: typer.Typer) -> None:
-    app.command("ui")(ui)
-
-
 def ui(
-    place: Annotated[
-        str | None, typer.Argument(metavar="[FOLDER|BUNDLE]", help="What to open. Default: as for `--dir`.")
-    ] = None,
-    port: Annotated[
-        int, typer.Option("--port", min=0, max=65535, metavar="PORT", help="The port on loopback; 0 for any.")
-    ] = 0,
-    browser: Annotated[bool, typer.Option("--browser/--no-browser", help="Open a browser, if there is one.")] = True,
+    place: Annotated[str | None, argument("[FOLDER|BUNDLE]", "What to open. Default: as for `--dir`.")] = None,
+    port: Annotated[int, option("--port PORT", "The port on loopback; 0 for any.", min=0, max=65535)] = 0,
+    browser: Annotated[bool, option("--browser/--no-browser", "Open a browser, if there is one.")] = True,
     folder: options.Dir = None,
     endpoint: options.Endpoint = None,
 ) -> None:
     """Open the viewer on a trace folder or a bundle. It prints the address, and runs until Ctrl-C."""
+    import webbrowser
+
     from triton_trace_collector.server import run
     from triton_trace_collector.server.viewer.routes import SIGN_IN_PATH
 
     named = place or folder
-    settings = options.settings(named, endpoint)
+    settings = Location(named, endpoint).settings()
     if settings.endpoint:
         output.note("That collector serves the viewer itself:")
         output.print_bytes(f"{settings.endpoint}/\n".encode())
         if browser and _has_browser():
-            _open(f"{settings.endpoint}/")
+            webbrowser.open(f"{settings.endpoint}/")
         return
     if named and not os.path.exists(settings.dir):
         raise NotFoundError(f"there is no folder or bundle {named!r}")
     # The printed address also goes through `ssh -L`, whose port all users of that machine can reach. So it has a token.
     token, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
-    with _served(settings.dir) as (traces, first_page, catch_up):
+    with _open_for_serving(settings.dir) as (traces, first_page, catch_up):
 
         def announce(addresses: run.Addresses) -> None:
             def sign_in_url(**credential: str) -> str:
@@ -65,14 +58,14 @@ def ui(
                 output.note(f"From your own machine, forward it first: ssh -L {bound}:127.0.0.1:{bound} HOST")
             output.note("Ctrl-C stops it.", "dim")
             if browser and _has_browser():
-                threading.Thread(target=_open, args=[sign_in_url(ticket=ticket)], daemon=True).start()
+                threading.Thread(target=webbrowser.open, args=[sign_in_url(ticket=ticket)], daemon=True).start()
 
         run.serve(traces, run.Options(port=port, grpc_port=None, token=token, ticket=ticket), announce, catch_up)
 
 
 @contextlib.contextmanager
-def _served(path: str) -> Iterator[tuple[TraceFolder, str | None, Callable[[], None] | None]]:
-    """The folder to serve, the page to start at, and what keeps the folder up with running jobs."""
+def _open_for_serving(path: str) -> Iterator[tuple[TraceFolder, str | None, Callable[[], None] | None]]:
+    """Yield the folder to serve, the viewer's first page, and a function that converts running jobs' journals."""
     from triton_trace_collector.client.journals import Journals
     from triton_trace_collector.client.local import LocalTransport
     from triton_trace_collector.client.traces import open_traces
@@ -89,11 +82,5 @@ def _served(path: str) -> Iterator[tuple[TraceFolder, str | None, Callable[[], N
 
 
 def _has_browser() -> bool:
-    """Without a display, `webbrowser` would take over the terminal with a text browser."""
+    """Return whether a graphical browser can open. Without a display, `webbrowser` would start a text browser."""
     return sys.platform == "darwin" or any(os.environ.get(name) for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))
-
-
-def _open(url: str) -> None:
-    import webbrowser
-
-    webbrowser.open(url)

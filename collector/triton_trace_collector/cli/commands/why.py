@@ -1,28 +1,17 @@
 """`triton-trace why`."""
 
-import typer
-
 from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli.options import Location
 
 
-def register(app: typer.Typer) -> None:
-    app.command("why")(why)
-
-
-def why(
-    id: options.CompileId,
-    json: options.Json = False,
-    folder: options.Dir = None,
-    endpoint: options.Endpoint = None,
-    token: options.Token = None,
-) -> None:
+def why(where: Location, id: options.CompileId, json: options.Json = False) -> None:
     """Say why a kernel was compiled again, what that cost, and how to avoid it.
 
     It is compared with the earlier compile of that kernel that differs least: this job's first, then earlier jobs'.
     """
     from triton_trace_collector.cli.views.why import render
 
-    with options.reading(folder, endpoint, token) as traces:
+    with where.open() as traces:
         answer = traces.why(id)
     if json:
         output.print_json(answer)

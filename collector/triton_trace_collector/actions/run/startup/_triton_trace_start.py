@@ -10,7 +10,7 @@ _PACKAGES = ("triton_trace", "triton_trace_proto")
 
 
 class _Finder:
-    """Lends our two packages, and nothing else of a site-packages that was built for another interpreter."""
+    """Finds our two packages, and nothing else, in a site-packages that was built for another interpreter."""
 
     def find_spec(self, name, path=None, target=None):  # type: ignore[no-untyped-def]
         if name not in _PACKAGES:
@@ -21,7 +21,7 @@ class _Finder:
 
 
 def take_over(shadowed):  # type: ignore[no-untyped-def]
-    """Starts tracing, then imports the module that one of this folder stood in for."""
+    """Starts tracing, then imports the real module that a file in this folder has shadowed."""
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     sys.modules.pop(shadowed, None)

@@ -1,4 +1,4 @@
-"""What earlier jobs left in the folder: work that waits, drops, and faults that the tracer kept from them."""
+"""Reports what earlier jobs left in the folder: undelivered records, drops, and the tracer's internal errors."""
 
 import contextlib
 import re
@@ -8,8 +8,7 @@ from pathlib import Path
 
 from triton_trace.base.settings import Settings
 from triton_trace_collector.actions import drops
-from triton_trace_collector.actions.doctor import reading
-from triton_trace_collector.actions.doctor.findings import Check
+from triton_trace_collector.actions.doctor.checks import Check, open_with_timeout
 from triton_trace_collector.base import units
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import folder
@@ -21,13 +20,13 @@ _SHOWN = 5
 def checks(settings: Settings, collector_answers: bool) -> Iterator[Check]:
     yield from (Check("outbox", "warning", line) for line in drops.undelivered(settings.dir))
     yield from _drops(settings, collector_answers)
-    yield from _faults(settings)
+    yield from _internal_errors(settings)
 
 
 def _drops(settings: Settings, collector_answers: bool) -> Iterator[Check]:
     stored = None
     if collector_answers:
-        with contextlib.suppress(TraceError, OSError), reading.opened(settings) as traces:
+        with contextlib.suppress(TraceError, OSError), open_with_timeout(settings) as traces:
             stored = traces.drops()
     lines = drops.describe(stored or [], settings.dir)
     yield from (Check("drops", "warning", line) for line in lines)
@@ -37,7 +36,7 @@ def _drops(settings: Settings, collector_answers: bool) -> Iterator[Check]:
         yield Check("drops", "ok", "none")
 
 
-def _faults(settings: Settings) -> Iterator[Check]:
+def _internal_errors(settings: Settings) -> Iterator[Check]:
     log = Path(folder.fault_log(settings.dir))
     entries = []
     with contextlib.suppress(OSError):
@@ -45,7 +44,11 @@ def _faults(settings: Settings) -> Iterator[Check]:
     if not entries:
         yield Check("faults", "ok", "none")
         return
-    times, latest = Counter(fault for _, fault in entries), {fault: when for when, fault in entries}
-    for fault in sorted(latest, key=latest.__getitem__)[-_SHOWN:]:
-        yield Check("faults", "warning", f"{fault} ({units.counted(times[fault], 'time')}, last at {latest[fault]})")
-    yield Check("faults", "warning", f"the tracer kept these errors from jobs; {log} has the tracebacks")
+    times, latest = Counter(error for _, error in entries), {error: when for when, error in entries}
+    for error in sorted(latest, key=latest.__getitem__)[-_SHOWN:]:
+        yield Check("faults", "warning", f"{error} ({units.counted(times[error], 'time')}, last at {latest[error]})")
+    yield Check(
+        "faults",
+        "warning",
+        f"these are internal errors of the tracer, which did not affect the jobs; {log} has the tracebacks",
+    )
