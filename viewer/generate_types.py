@@ -40,6 +40,8 @@ def spell(node: types.Type) -> str:
             return f"Array<{spell(node.item_type)}>"
         case types.TupleType():
             return f"[{', '.join(map(spell, node.item_types))}]"
+        case types.NamedTupleType():
+            return f"[{', '.join(f'{field.name}: {spell(field.type)}' for field in node.fields)}]"
         case types.DictType():
             return f"Record<string, {spell(node.value_type)}>"
         case types.StructType():

@@ -72,3 +72,17 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Kernels keep compiling after warm-up. `triton-trace report` names the causes.
+
+      - alert: TritonGpuFault
+        expr: max(triton_trace_gpu_events{kind="fault"}) > max(min_over_time(triton_trace_gpu_events{kind="fault"}[30m]))
+        labels: { severity: critical }
+        annotations:
+          summary: A job met a GPU fault. The dashboard "Triton kernels" lists it, and `triton-trace report` names the suspects.
+
+      - alert: TritonGpuHang
+        # A hang that ends is no longer counted, so a long queue of work does not last the wait.
+        expr: max(triton_trace_gpu_events{kind="hang"}) > max(min_over_time(triton_trace_gpu_events{kind="hang"}[30m]))
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: A job's GPU has stopped finishing its work. The dashboard "Triton kernels" lists it, and `triton-trace report` names the suspects.

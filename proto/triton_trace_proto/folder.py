@@ -3,6 +3,7 @@
 store/                      the collector's embedded store
     replayed/<spool>/<id>   without a collector: this recipe's result is in the store, or in the outbox on its way there
 faults.log                  the tracer's internal errors, which it kept from the job
+gpu-dumps/                  the driver's core dumps, with TRITON_TRACE_GPU_FAULTS=dump
 max-disk                    the latest job's TRITON_TRACE_MAX_DISK in bytes, once any has set it
 spool/<host>@<destination>/ one per host and destination, with one sidecar (see Spool); `local` without an endpoint
 """
@@ -49,6 +50,10 @@ def store(folder: str) -> str:
 
 def fault_log(folder: str) -> str:
     return os.path.join(folder, "faults.log")
+
+
+def gpu_dumps(folder: str) -> str:
+    return os.path.join(folder, "gpu-dumps")
 
 
 def max_disk_record(folder: str) -> str:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from tests.support import services
+from tests.support import gpu_events, services
 from tests.support.collector import Collector
 from tests.support.jobs import wait_until
 from tests.support.programs import program
@@ -18,6 +18,8 @@ from tests.support.scripted_backend import ScriptedBackend
 from tests.support.spans import MS, Process
 
 RULES = (services.DEPLOY / "prometheus" / "alerts.yml").read_text()
+pytestmark = pytest.mark.integration
+
 TOKEN = "secret"
 
 
@@ -42,7 +44,9 @@ def troubled_job():
     now_ns = time.time_ns()
     job = Process(name=f"train-{now_ns}", start_ns=now_ns - 700_000 * MS)
     job.mark("warm")
-    job.compile("late")
+    late = job.compile("late")
+    gpu_events.fault(job, late)
+    gpu_events.hang(job, late)
     job.compile("broken", status="failed", stage="ttgir")
     job.compile("stuck", status="running", stage="llir")
     job.spans[-1].end_time_unix_nano += 690_000 * MS
@@ -79,7 +83,14 @@ def test_each_alert_fires_on_its_cause_and_none_without(stack):
     wait_until(lambda: prometheus.get("/query", params=scraped).json()["data"]["result"], "some scrapes")
     wait_until(lambda: not firing(), "a sound collector to raise no alert")
     of_jobs = ["TritonCompileFailed", "TritonCompileStuck", "TritonCompilesAfterWarmUp", "TritonTraceRecordsDropped"]
-    expect(job_meets_trouble, *of_jobs, "TritonTraceReplayBehind", "TritonTraceForwardStalled")
+    expect(
+        job_meets_trouble,
+        *of_jobs,
+        "TritonGpuFault",
+        "TritonGpuHang",
+        "TritonTraceReplayBehind",
+        "TritonTraceForwardStalled",
+    )
     wrong = {"authorization": "Bearer wrong"}
     expect(lambda: [collector.http.get("/metrics", headers=wrong) for _ in range(5)], "TritonTraceTokenRefused")
     with contextlib.closing(sqlite3.connect(collector.folder / "store" / "index.db", timeout=120)) as index:

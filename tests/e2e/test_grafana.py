@@ -8,12 +8,14 @@ from urllib.parse import parse_qs, quote, urlsplit
 import httpx
 import pytest
 
-from tests.support import dashboards, services
+from tests.support import dashboards, gpu_events, services
 from tests.support.collector import Collector
 from tests.support.jobs import wait_until
 from tests.support.programs import program
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.spans import MS, Process
+
+pytestmark = pytest.mark.integration
 
 TOKEN = "secret"
 JOB = """
@@ -46,6 +48,8 @@ def what_needs_a_gpu_or_time():
     job.spans[-1].end_time_unix_nano += 2000 * MS
     job.compile("stuck", status="running", stage="llir")
     job.spans[-1].end_time_unix_nano += 690_000 * MS
+    gpu_events.fault(job)
+    gpu_events.hang(job)
     job.dropped("pass IR", "the disk is full", 1)
     return job
 
@@ -115,6 +119,7 @@ def test_the_panels_show_what_the_job_did(prometheus):
     assert (shown["Compiles"], shown["After warm-up"], shown["Failures"]) == ({"": 5}, {"": 2}, {"": 1})
     assert shown["Cache hits"] == {"": pytest.approx(1 / 5)}
     assert shown["Most compiles after warm-up"] == {"softmax": 1, "broken": 1}
+    assert shown["GPU faults and hangs"] == {"fault": 1, "hang": 1}
     assert shown["Most failures"] == {"broken": 1}
     assert shown["Largest spills"].keys() == {"softmax"} and shown["Most compiles that spill"] == {"softmax": 1}
     assert shown["Most GPU time"] == {"gemm": pytest.approx(0.12, rel=0.03)}, "nothing was timed without a GPU"
@@ -124,6 +129,7 @@ def test_panels_and_links_lead_to_traces_and_ir(stack, prometheus):
     collector, _ = stack
     listed = {title: search(collector, target) for title, target in dashboards.targets("jaeger")}
     assert listed["Latest failures"] == ["compile broken"] and "compile slow" in listed["Latest slow compiles"]
+    assert (listed["Latest GPU faults"], listed["Latest GPU hangs"]) == (["GPU fault"], ["GPU hang"])
     query = {"query": "triton_trace_compile_failures_total", "start": 0, "end": time.time() + 60}
     [series] = prometheus.get("/query_exemplars", params=query).json()["data"]
     trace_id = series["exemplars"][0]["labels"]["trace_id"]

@@ -49,6 +49,9 @@ def _folders(record: Record) -> Iterator[str]:
     quoting += [argument.value or "" for argument in detail.inputs.arguments]
     quoting += [error.message, error.diagnostics or ""] if error else []
     files += [path for text in quoting for _, path in _QUOTED_PATH.findall(text)]
+    for event in detail.gpu_events:
+        sites = [event.seen_at, *(site for suspect in event.suspects for site in suspect.call_sites)]
+        files += [place.file for place in (*sites, *(event.dump.frames if event.dump else ())) if place]
     yield from map(os.path.dirname, files)
     yield detail.inputs.cache_dir or ""
     # A cache hit's IR and a replay's texts have the folders of whoever compiled first.

@@ -9,10 +9,12 @@ import msgspec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from triton_trace_collector.analysis import gpu_events
 from triton_trace_collector.analysis.interpreted import interpreted
 from triton_trace_collector.analysis.recompiles.why import reasons
 from triton_trace_collector.analysis.shared_memory import breakdown, is_out_of_shared_memory
 from triton_trace_collector.base.otlp_limits import spans_of
+from triton_trace_collector.bundle.gpu_spans import about_one_compile, spans_of_event
 from triton_trace_collector.bundle.spans import spans_for
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
@@ -41,6 +43,7 @@ class Record:
 def gather(reader: Reader, compile_id: str) -> Record:
     detail = reader.detail(compile_id)
     detail.reasons = reasons(reader, detail)
+    detail.gpu_events = [about_one_compile(event, compile_id) for event in gpu_events.add_roles(reader, [detail])]
     result = reader.replay_of(compile_id)
     record = Record(
         detail=detail,
@@ -52,6 +55,9 @@ def gather(reader: Reader, compile_id: str) -> Record:
         extras=dict(result.extras) if result else {},
         left_out=[],
     )
+    record.spans.resource_spans.extend(map(spans_of_event, detail.gpu_events))
+    for event in detail.gpu_events:
+        gpu_events.describe(reader, event)
     in_pack: set[str] = set()
     if result and result.pack and _fetch(reader, record, result.pack):
         in_pack = set(Pack(record.attachments[result.pack]).sizes)

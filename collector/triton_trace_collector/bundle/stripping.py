@@ -69,6 +69,8 @@ class _Stripper:
             self._attributes([attribute for part in parts for attribute in part.attributes])  # type: ignore[attr-defined]
         record.detail = detail = self._struct(record.detail)
         detail.host, detail.job = detail.host and HOST, detail.job and _JOB
+        for event in detail.gpu_events:
+            event.host, event.job = detail.host, detail.job
         record.shared_memory = record.shared_memory and self._struct(record.shared_memory)
         record.interpreted = record.interpreted and self._struct(record.interpreted)
         record.attributes = {key: self._attribute_value(key, value) for key, value in record.attributes.items()}

@@ -9,10 +9,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from triton_trace_collector.client.local import LocalTransport, ScratchTransport
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.bundle import ImportResult
+from triton_trace_collector.model.dump_import import DumpImport
 from triton_trace_collector.queries.query import Transport
 from triton_trace_collector.queries.registry import Queries
 from triton_trace_proto import endpoints
 from triton_trace_proto import folder as layout
+from triton_trace_proto.cuda.core_dump import CoreDump
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
 if TYPE_CHECKING:
@@ -52,6 +54,12 @@ class Traces(Queries):
         return ImportResult(
             compile=self.show(compile_id), already_here=known is not None, left_out=contents.manifest.left_out
         )
+
+    def import_dump(self, dump: "str | os.PathLike[str] | CoreDump", job: str | None = None) -> DumpImport:
+        """Reads a CUDA core dump, and adds its finding to the job that has its compile. No other record changes."""
+        from triton_trace_collector.client import dumps
+
+        return dumps.import_dump(self, dump if isinstance(dump, CoreDump) else dumps.read_dump(dump), job)
 
     def close(self) -> None:
         self.transport.close()

@@ -9,11 +9,13 @@ from typing import Annotated, Any
 import msgspec
 
 from triton_trace_collector.base.attributes import MAX_COUNT, Attributes, FromAttribute, from_json
+from triton_trace_collector.ingest.gpu_events import read_record
 from triton_trace_collector.ingest.inputs import encoded_inputs
 from triton_trace_collector.model.compiles import CodeLine
+from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import EVENT_TYPES, Event
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig, LaunchSizes, LaunchWindow, Reading
-from triton_trace_collector.store.facts import payloads
+from triton_trace_collector.store.facts import gpu_events, payloads
 from triton_trace_collector.store.facts.fold import awaited_by
 from triton_trace_collector.store.facts.launch_times import READINGS, reading_of
 from triton_trace_collector.store.otlp import wire
@@ -42,6 +44,7 @@ class Process(msgspec.Struct, frozen=True):
     job: Annotated[str | None, FromAttribute(common.JOB)] = None
     rank: Annotated[int | None, FromAttribute(common.RANK)] = None
     host: Annotated[str | None, FromAttribute(common.HOST_NAME)] = None
+    pid: Annotated[int | None, FromAttribute(common.PROCESS_PID)] = None
     triton_version: Annotated[str | None, FromAttribute(common.TRITON_VERSION)] = None
     build: Annotated[str | None, FromAttribute(common.TRITON_BUILD)] = None
     imported_with: Annotated[str | None, FromAttribute(common.IMPORTED_WITH)] = None
@@ -223,6 +226,22 @@ class ChunkFacts:
         event = msgspec.convert(from_span | from_resource | known.fields_of(kind), kind)
         self._add_fact(kind.STORED_AS, process.job or "", self._span_slot(span), msgspec.json.encode(event))
 
+    def _read_gpu_event(self, span: Span, known: Attributes) -> None:
+        if record := read_record(known):
+            process = self._process
+            event = GpuEvent(
+                **msgspec.structs.asdict(record),
+                id=self.trace_id,
+                job=process.job,
+                rank=process.rank,
+                host=process.host,
+                process=process.id,
+                pid=process.pid,
+                time_us=span.start_time_unix_nano // 1000,
+                imported=process.imported_with is not None,
+            )
+            self._facts += gpu_events.facts_of(event)
+
     def _span_slot(self, span: Span) -> str:
         return f"{self.trace_id}{span.span_id.hex()}"
 
@@ -253,6 +272,8 @@ _READERS: dict[str, Callable[[ChunkFacts, Span, Attributes], None]] = {
     common.KIND_LAUNCH_SUMMARY: ChunkFacts._read_launch_summary,
     common.KIND_AUTOTUNE: ChunkFacts._read_autotune,
     common.KIND_AUTOTUNE_CONFIG: ChunkFacts._read_autotune_config,
+    common.KIND_GPU_FAULT: ChunkFacts._read_gpu_event,
+    common.KIND_GPU_HANG: ChunkFacts._read_gpu_event,
     **dict.fromkeys(_EVENT_TYPES, ChunkFacts._read_event),
 }
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from triton_trace_collector.base.attributes import FromAttribute
+from triton_trace_collector.model.gpu_events import GpuEvent, GpuRole
 from triton_trace_collector.model.launches import Launch, LaunchSizes, LaunchTimes, Reading
 from triton_trace_collector.model.reasons import Reason
 from triton_trace_proto.names import common
@@ -52,6 +53,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     heard_us: int | None = None  # while it is open: its last heartbeat, by the receiver's clock
     replay_state: PassesState | None = None  # beside inline passes: the state that replay alone would give
     imported: bool = False  # it came from a bundle, so all of it is its sender's word
+    gpu_role: GpuRole | None = None  # in a GPU fault or hang. Queries fill it in; it is not stored.
     launch_size: int | None = None  # of its largest launch: the programs times the largest integer argument
 
 
@@ -165,6 +167,7 @@ class CompileDetail(Compile, kw_only=True):
     largest_launches: list[LaunchSizes] = []
     launch_times: LaunchTimes | None = None
     torch: TorchOrigin | None = None
+    gpu_events: list[GpuEvent] = []  # those that it has a role in, the gravest first
 
 
 class PendingRecipe(msgspec.Struct, kw_only=True):

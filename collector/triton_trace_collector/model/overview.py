@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from triton_trace_collector.model.gpu_events import GpuRole
 from triton_trace_collector.model.jobs import Mark
 from triton_trace_collector.model.launches import Reading
 
@@ -26,6 +27,7 @@ class KernelRow(msgspec.Struct, kw_only=True):
     launches_complete: bool
     gpu_total_ms: float | None
     gpu_reading: Reading | None  # the weakest kind that went into the total
+    gpu_role: GpuRole | None  # the gravest among its compiles
 
 
 class Bar(msgspec.Struct, array_like=True, gc=False):
@@ -59,6 +61,7 @@ class JobOverview(msgspec.Struct, kw_only=True):
     ranks: int
     pending: int  # compiles whose replay has not finished
     marks: int
+    gpu_events: int  # faults, and hangs that have not ended
     kernels: list[KernelRow]
     timeline: Timeline
 

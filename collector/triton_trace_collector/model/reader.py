@@ -7,6 +7,7 @@ import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from triton_trace_collector.model.compiles import Compile, CompileDetail, Inputs, PassesState, PendingRecipe, Status
+from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import Drop, Event, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
 from triton_trace_proto.recipe import ReplayResult
@@ -74,6 +75,9 @@ class Reader(Protocol):
 
     def events(self, kind: type[E], job: str | None) -> list[E]:
         """Return the events of one type in a job, or in all jobs, in any order."""
+
+    def gpu_events(self, jobs: Collection[str]) -> list[GpuEvent]:
+        """Return these jobs' GPU faults and hangs as they were recorded, oldest first."""
 
     def marks(self, job: str) -> list[Mark]: ...
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from triton_trace_collector.analysis import gpu_events
 from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles, read_jobs
 from triton_trace_collector.analysis.recompiles import why
@@ -34,7 +35,7 @@ def compiles(
     """Compiles, oldest first. `kernel` may be a glob, and `limit` keeps the newest."""
     if limit is not None and limit < 0:
         raise TraceError(f"limit is {limit}, but must not be negative")
-    return matching_compiles(
+    rows = matching_compiles(
         reader,
         CompileFilter(
             job=job,
@@ -50,12 +51,15 @@ def compiles(
             limit=limit,
         ),
     )
+    gpu_events.add_roles(reader, rows)
+    return rows
 
 
 def show(reader: Reader, id: str) -> CompileDetail:
     """One compile in full. `id` may be a unique prefix, or a kernel's name for its newest compile."""
     detail = reader.detail(reader.resolve(id))
     detail.reasons = why.reasons(reader, detail)
+    gpu_events.add_events(reader, detail)
     return detail
 
 

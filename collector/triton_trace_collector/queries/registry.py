@@ -4,6 +4,8 @@ from triton_trace_collector.analysis.code.overflow.findings import index_overflo
 from triton_trace_collector.analysis.compare import compare
 from triton_trace_collector.analysis.diff.parting import parting
 from triton_trace_collector.analysis.diff.texts import diff
+from triton_trace_collector.analysis.gpu_events import gpu_events
+from triton_trace_collector.analysis.gpu_events.imported_dumps import place_dump
 from triton_trace_collector.analysis.interpreted import interpreted
 from triton_trace_collector.analysis.ir.search import introduced, search
 from triton_trace_collector.analysis.lines.mapping import line_map, lines
@@ -43,6 +45,8 @@ class Queries:
     lines = query(lines)
     line_map = query(line_map)
     interpreted = query(interpreted)
+    gpu_events = query(gpu_events)
+    place_dump = query(place_dump)
     bundle = query(bundle)
 
     job_overview = query(viewer.job_overview)

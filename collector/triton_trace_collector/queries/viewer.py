@@ -1,8 +1,9 @@
 """Queries for the viewer's pages. Their results stay small for a large job."""
 
+from triton_trace_collector.analysis import gpu_events
 from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.analysis.jobs import job_compiles, overview, perfetto
-from triton_trace_collector.analysis.jobs.scheduler_ids import read_jobs
+from triton_trace_collector.analysis.jobs.scheduler_ids import job_names, read_jobs
 from triton_trace_collector.model.overview import JobOverview, TextPlace
 from triton_trace_collector.model.reader import Reader
 
@@ -17,6 +18,7 @@ def job_overview(
 ) -> JobOverview:
     """A job's kernels and its timeline. The window and the ranks narrow the timeline alone."""
     job, compiles = job_compiles(reader, job)
+    gpu_events.add_roles(reader, compiles)
     marks = read_jobs(reader, job, reader.marks)
     start = compiles[0].start_us
     end = max([*map(overview.end_us, compiles), *(mark.time_us for mark in marks)])
@@ -34,6 +36,7 @@ def job_overview(
         ranks=len({each.rank for each in compiles} - {None}),
         pending=[each.passes_state for each in compiles].count("pending"),
         marks=len(marks),
+        gpu_events=sum(not event.ended for event in reader.gpu_events(job_names(reader, job))),
         kernels=overview.kernel_rows(compiles),
         timeline=overview.timeline(drawn, marks, since, until),
     )

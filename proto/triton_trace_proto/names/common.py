@@ -38,6 +38,8 @@ KIND_LAUNCH_SUMMARY = "launch_summary"
 KIND_AUTOTUNE = "autotune"
 KIND_AUTOTUNE_CONFIG = "autotune_config"
 KIND_INTERPRETED = "interpreted"
+KIND_GPU_FAULT = "gpu_fault"
+KIND_GPU_HANG = "gpu_hang"
 KIND_MARK = "mark"
 KIND_DROPPED = "dropped"
 

@@ -35,8 +35,27 @@ export const isAccurate = (reading: Compile["gpu_reading"]) => reading === "exac
 
 export const isInterpreted = (compile: Compile) => compile.frontend === "interpreter";
 
+type GpuRole = NonNullable<Compile["gpu_role"]>;
+
+const GPU_ROLES: Record<GpuRole, [Tone, label: string, meaning: string]> = {
+  faulted: ["bad", "GPU fault", "A core dump shows that it faulted on the GPU."],
+  hung: ["bad", "GPU hang", "It was running when a core dump was taken."],
+  fault_suspect: ["warn", "fault suspect", "It was among the last launches before a GPU fault."],
+  hang_suspect: ["warn", "hang suspect", "It was among the last launches before the GPU stopped finishing its work."],
+};
+
+export function GpuRoleBadge({ role }: { role: GpuRole }) {
+  const [tone, label, meaning] = GPU_ROLES[role];
+  return (
+    <Badge tone={tone} title={meaning}>
+      {label}
+    </Badge>
+  );
+}
+
 export function StatusBadge({ compile }: { compile: Compile }) {
   if (compile.rejected) return <Badge title="It failed, and the autotuner went on without it.">rejected</Badge>;
+  if (compile.gpu_role && compile.status === "ok") return <GpuRoleBadge role={compile.gpu_role} />;
   const [tone, meaning] = STATUSES[compile.status];
   return (
     <Badge tone={tone} title={meaning}>

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
+from typing import get_args
 
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.gpu_events import GpuRole
 from triton_trace_collector.model.jobs import Mark
 from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.overview import Bar, BarKind, KernelRow, Lane, Timeline
@@ -30,7 +32,9 @@ def _kernel_row(kernel: str, group: list[Compile]) -> KernelRow:
     launches = [each.launches for each in group if each.launches is not None]
     timed = [each for each in group if each.gpu_reading in ACCURATE_READINGS]
     readings = {each.gpu_reading for each in timed}
+    roles = {each.gpu_role for each in group}
     return KernelRow(
+        gpu_role=next((role for role in get_args(GpuRole) if role in roles), None),
         kernel=kernel,
         newest=(kept or group)[-1].id,
         compiles=len(group),

@@ -4,6 +4,7 @@ from collections import Counter
 
 from triton_trace_collector.analysis.jobs.scheduler_ids import job_names, read_jobs
 from triton_trace_collector.analysis.report.finders import FINDERS
+from triton_trace_collector.analysis.report.gpu import stall_notes
 from triton_trace_collector.analysis.report.gpu_time import kernels_by_gpu_time
 from triton_trace_collector.analysis.report.job_view import JobView, total_seconds
 from triton_trace_collector.base.units import counted
@@ -78,4 +79,4 @@ def _notes(view: JobView) -> list[str]:
         f"The tracer dropped {drop.what} ({drop.count:,}): {drop.reason}."
         for drop in read_jobs(view.reader, view.job, view.reader.drops)
     ]
-    return notes
+    return notes + stall_notes(view)

@@ -6,12 +6,13 @@ remedy are words in model/findings.py and model/remedies.py.
 
 from collections.abc import Callable, Iterable
 
-from triton_trace_collector.analysis.report import autotuning, failures, ranks, recompiles, resources, slow_passes
+from triton_trace_collector.analysis.report import autotuning, failures, gpu, ranks, recompiles, resources, slow_passes
 from triton_trace_collector.analysis.report.job_view import JobView
 from triton_trace_collector.model.findings import Finding
 
 # Findings that have no time lost are listed in this order.
 FINDERS: list[Callable[[JobView], Iterable[Finding]]] = [
+    gpu.find_faults_and_hangs,
     failures.find_failed_compiles,
     failures.find_stuck_compiles,
     lambda view: view.overflows.findings,

@@ -1,7 +1,9 @@
 """`triton-trace import`."""
 
+from __future__ import annotations
+
 import os
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,31 +11,75 @@ from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.errors import TraceError
 
+if TYPE_CHECKING:
+    from triton_trace_collector.model.bundle import ImportResult
+    from triton_trace_collector.model.dump_import import DumpImport
+
 
 def register(app: typer.Typer) -> None:
     app.command("import")(import_)
 
 
 def import_(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A file that `triton-trace bundle` wrote.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A file that `triton-trace bundle` wrote, or a CUDA core dump.")
+    ],
+    job: Annotated[
+        str | None,
+        typer.Option(
+            "--job", metavar="JOB", help="The job that a core dump is from. The default is found by its binary."
+        ),
+    ] = None,
     json: options.Json = False,
     folder: options.Dir = None,
     endpoint: options.Endpoint = None,
     token: options.Token = None,
 ) -> None:
-    """Import a bundle, so that every command works on its compile. Nothing is run, and no other record changes."""
+    """Import a bundle's compile, or a CUDA core dump's fault. Nothing is run, and no other record changes."""
     from triton_trace_collector.bundle.archive import read_bundle
+    from triton_trace_collector.client import dumps
+    from triton_trace_proto.cuda.core_dump import CoreDump
 
     # Before the folder is opened, so that a bad file leaves no new folder behind.
-    contents = read_bundle(os.path.expanduser(file))
+    path = os.path.expanduser(file)
+    contents = dumps.read_dump(path) if dumps.is_elf_file(path) else read_bundle(path)
+    if job is not None and not isinstance(contents, CoreDump):
+        raise TraceError("--job is for a core dump. A bundle's compile always gets a job of its own.")
     chosen = options.settings(folder, endpoint, token)
     # Such a place opens for reading, with a store that is thrown away.
     if not chosen.endpoint and os.path.exists(chosen.dir) and not os.access(os.path.join(chosen.dir, "."), os.W_OK):
         raise TraceError(
             f"Cannot import into {chosen.dir}: it is no folder that you can write to. Name one with --dir."
         )
+    place = options.place_flags(folder, endpoint)
     with options.opened(chosen) as traces:
-        result = traces.import_bundle(contents)
+        if isinstance(contents, CoreDump):
+            _print_dump(traces.import_dump(contents, job), json, place)
+        else:
+            _print_bundle(traces.import_bundle(contents), json, place)
+
+
+def _print_dump(result: DumpImport, json: bool, place: str) -> None:
+    if json:
+        output.print_json(result)
+        return
+    if result.job is None:
+        outcome = "Nothing was stored. To add this to a job's report, name the job with --job."
+    else:
+        outcome = (
+            f"{'Already here:' if result.already_here else 'Imported:'} it is in the report of the job {result.job}."
+        )
+    output.show(
+        output.styled(result.finding.title, "bold red"),
+        *map(output.indented, result.finding.details),
+        output.styled(outcome, "bold"),
+        output.styled(f"Next: triton-trace show {units.short_id(result.compile.id)}{place}")
+        if result.compile
+        else None,
+    )
+
+
+def _print_bundle(result: ImportResult, json: bool, place: str) -> None:
     detail = result.compile
     if json:
         output.print_json(detail)
@@ -46,5 +92,5 @@ def import_(
         ),
         output.styled(f"It is alone in the job {detail.job}.") if detail.imported else None,
         *(output.styled(f"Not in the bundle. {line}", "dim") for line in result.left_out),
-        output.styled(f"Next: triton-trace show {short_id}{options.place_flags(folder, endpoint)}"),
+        output.styled(f"Next: triton-trace show {short_id}{place}"),
     )

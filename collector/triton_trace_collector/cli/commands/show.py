@@ -46,9 +46,10 @@ def _sections(
 ) -> Iterator[RenderableType]:
     from triton_trace_collector.analysis.shared_memory import is_out_of_shared_memory
     from triton_trace_collector.cli.views import detail as view
-    from triton_trace_collector.cli.views import interpreted, launches, passes, shared_memory
+    from triton_trace_collector.cli.views import gpu_events, interpreted, launches, passes, shared_memory
 
     yield from view.summary(detail, full)
+    yield from gpu_events.render(detail.gpu_events)
     if detail.error:
         yield from view.error(detail, detail.error, Sources(traces, detail.inputs.functions).around(detail.error), full)
     if detail.frontend == "interpreter":

@@ -11,6 +11,12 @@ from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import ACCURATE_READINGS
 
 _STATUS_STYLES = {"ok": "green", "failed": "red", "crashed": "bold red", "running": "cyan", "lost": "yellow"}
+_GPU_ROLES = {
+    "faulted": ("GPU fault", "bold red"),
+    "hung": ("GPU hang", "bold red"),
+    "fault_suspect": ("fault suspect", "yellow"),
+    "hang_suspect": ("hang suspect", "yellow"),
+}
 _PASSES_STYLES = {"verified": "", "inline": "", "diverged": "yellow", "failed": "yellow"}
 _LEAST_NEEDED = ("target", "started", "rank", "job", ">GPU time", "cache", "passes")
 _NARROWEST_KERNEL = 20
@@ -19,6 +25,8 @@ _NARROWEST_KERNEL = 20
 def status(row: Compile) -> Text:
     if row.frontend == "interpreter" and row.status == "ok":
         return output.styled("ok (interpreted)", "green")
+    if row.gpu_role and row.status == "ok":
+        return output.styled(*_GPU_ROLES[row.gpu_role])
     if row.rejected:
         return output.styled("rejected", "dim")
     where = f" in {row.stage}" if row.stage and row.status != "ok" else ""

@@ -14,6 +14,7 @@ from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.server.forward.forwarder import Forwarder
 from triton_trace_collector.store import settings
+from triton_trace_collector.store.facts import gpu_events
 
 _MAX_PENDING = 10_000
 _RECENT_US = 6 * 3600 * 10**6
@@ -34,7 +35,7 @@ class StoreState(MetricSource):
     def collect(self) -> Iterator[Metric]:
         try:
             self._first()
-            readings = [self._open_compiles, self._pending, self._usage, self._drops, self._deleted]
+            readings = [self._open_compiles, self._pending, self._usage, self._drops, self._deleted, self._gpu_events]
             metrics = [metric for read in readings for metric in self._reading(read)]
         except UnavailableError:
             metrics = []
@@ -76,6 +77,11 @@ class StoreState(MetricSource):
         for drop in self._collector.reader.tracer_drops():
             counts[drop.what if drop.what in _DROPPED else "other"] += drop.count
         yield _gauges("dropped", "What the stored jobs' tracers could not keep.", "what", counts)
+
+    def _gpu_events(self) -> Iterator[Metric]:
+        stored = gpu_events.counts(self._collector.store.index.facts("gpu", [gpu_events.COUNTED]))
+        counts = {"fault": stored["gpu_fault"], "hang": stored["gpu_hang"]}
+        yield _gauges("gpu_events", "The stored jobs' GPU faults, and their hangs that have not ended.", "kind", counts)
 
     def _deleted(self) -> Iterator[Metric]:
         deleted = settings.DELETED_FOR_SIZE.read(self._collector.store.index) or settings.Deleted()

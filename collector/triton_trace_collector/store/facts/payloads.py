@@ -12,6 +12,8 @@ window    compile            span                LaunchWindow, as JSON
 autotune  job, `tuning:` + id  chunk             a TuningPart, as JSON
 autotune  `compile:` + id    autotune            nothing: the compile was one of that autotuning's configs
 mark      job                span                an Event, as JSON; each type has its own kind, such as mark or drop
+gpu       `job:` + job       trace               GpuEvent, as JSON
+gpu       `counted`          trace               what metrics need of it (see gpu_events.py)
 """
 
 from typing import Literal

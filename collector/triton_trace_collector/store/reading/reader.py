@@ -16,12 +16,13 @@ from triton_trace_collector.base.attributes import Attributes, from_json
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model import paging
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
+from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchSizes, LaunchWindow
 from triton_trace_collector.model.reader import CompileFilter, E
 from triton_trace_collector.store import settings
 from triton_trace_collector.store.attachments import BLOB_PERIOD_US, Attachments
-from triton_trace_collector.store.facts import fold, payloads
+from triton_trace_collector.store.facts import fold, gpu_events, payloads
 from triton_trace_collector.store.facts.launch_times import launch_times
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.otlp.spans import is_id, kind_of, load_traces
@@ -176,6 +177,9 @@ class StoreReader:
 
     def events(self, kind: type[E], job: str | None) -> list[E]:
         return self._decoded_facts(kind.STORED_AS, None if job is None else [job], kind)
+
+    def gpu_events(self, jobs: Collection[str]) -> list[GpuEvent]:
+        return gpu_events.merged(self._index.facts("gpu", [gpu_events.of_job(job) for job in jobs]))
 
     def marks(self, job: str) -> list[Mark]:
         return sorted(self.events(Mark, job), key=lambda mark: (mark.time_us, mark.process or "", mark.name))

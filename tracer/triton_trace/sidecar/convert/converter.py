@@ -20,6 +20,7 @@ from triton_trace.journal.reader import Gap, JournalReader, NewerJournalError, S
 from triton_trace.replay.task import RUNS, Task
 from triton_trace.sidecar.convert.compile_spans import CompileSpanWriter, ReplayRequest
 from triton_trace.sidecar.convert.compile_state import CompileState
+from triton_trace.sidecar.convert.gpu_spans import GpuSpans
 from triton_trace.sidecar.outbox.drops import dropped_span
 from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace_proto import folder, ids
@@ -53,9 +54,10 @@ class Replays(Protocol):
 class _Journal:
     """One journal's reader, and the compiles and draft spans that are still open in it."""
 
-    def __init__(self, path: str, converted: int) -> None:
-        self.name = os.path.basename(path)
-        self.reader = JournalReader(path)
+    def __init__(self, spool: folder.Spool, name: str, converted: int) -> None:
+        self.name = name
+        self.reader = JournalReader(os.path.join(spool.journals, name))
+        self.gpu = GpuSpans(spool.folder, name)
         self.process = _UNKNOWN_PROCESS
         self.compiles: dict[str, CompileState] = {}
         self.drafts: dict[str, tuple[records.Process, Span, int]] = {}
@@ -113,8 +115,7 @@ class Converter:
             self._commit()
         names = [name for name in self._journal_names() if name not in self.refused]
         self._journals = {
-            name: self._journals.get(name)
-            or _Journal(os.path.join(self._spool.journals, name), self._outbox.drops.converted(name))
+            name: self._journals.get(name) or _Journal(self._spool, name, self._outbox.drops.converted(name))
             for name in names
         }
         caught_up = True
@@ -125,6 +126,7 @@ class Converter:
                 self.refused[journal.name] = str(error)
         self._commit()
         for journal in self._journals.values() if self._removing else ():
+            journal.gpu.tidy(journal.process)
             if journal.finished:
                 journal.reader.remove()
             elif journal.name not in self.refused:
@@ -172,6 +174,10 @@ class Converter:
                         self._outbox.add_span(journal.process.resource, span)
             case records.KernelUsed():
                 self._used_compiles.append(record.id)
+            case records.GpuFault() if is_new:
+                self._outbox.add_span(journal.process.resource, journal.gpu.fault(journal.process, record))
+            case records.GpuHang() if is_new:
+                self._outbox.add_span(journal.process.resource, journal.gpu.hang(record))
             case records.CompileBegin():
                 journal.compiles[record.id] = CompileState(
                     record.id, record.t, record.t, record.attributes, record.links, stored.blobs, stored.segment
@@ -223,7 +229,13 @@ class Converter:
                 self._report_crashed(journal, state)
         for process, span, _ in journal.drafts.values():
             guard.call(self._outbox.add_span, process.resource, span)
+        self._report_unread_dump(journal)
         journal.compiles, journal.drafts, journal.converted = {}, {}, _WHOLE_JOURNAL
+
+    @guard.guarded
+    def _report_unread_dump(self, journal: _Journal) -> None:
+        if span := journal.gpu.at_exit(journal.process):
+            self._outbox.add_span(journal.process.resource, span)
 
     def _report_lost(self, journal: _Journal, state: CompileState) -> None:
         state.attributes[names.STATUS] = "lost"

@@ -38,7 +38,7 @@ export function ErrorCard({ compile, error }: { compile: CompileDetail; error: E
   );
 }
 
-function Excerpt({ compile, file, line }: { compile: CompileDetail; file: string; line: number }) {
+export function Excerpt({ compile, file, line }: { compile: CompileDetail; file: string; line: number }) {
   const functions = useLoad(compile.id, () => loadFunctions(compile)).value;
   const found = functions && functionAt(functions, file, line);
   if (!found) return <p class="mono">{`${file}:${line}`}</p>;

@@ -11,6 +11,7 @@ import { Spills } from "../CompileTable";
 import { SharedMemoryTable } from "../SharedMemoryTable";
 import type { TabProps } from "./CompilePage";
 import { ErrorCard } from "./ErrorCard";
+import { GpuEventCard } from "./GpuEventCard";
 import { Interpreted } from "./Interpreted";
 import { Launches } from "./Launches";
 import { Download } from "./Download";
@@ -41,6 +42,9 @@ export function Overview({ compile }: TabProps) {
             This store lacks the IR of: {compile.missing_ir.join(", ")}. {WHY_IR_IS_MISSING}
           </Notice>
         )}
+        {compile.gpu_events.map((event) => (
+          <GpuEventCard compile={compile} event={event} />
+        ))}
         {error && <ErrorCard compile={compile} error={error} />}
         {isInterpreted(compile) ? (
           <Interpreted compile={compile} />

@@ -81,7 +81,7 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
       </div>
       <Findings
         job={job}
-        version={[compiles, failed, running, overview.pending, overview.marks].join()}
+        version={[compiles, failed, running, overview.pending, overview.marks, overview.gpu_events].join()}
         running={running > 0}
       />
       <Card title="Timeline" aside={<Zoom query={query} />}>

@@ -5,7 +5,7 @@ import type { KernelRow } from "../../queries";
 import { compileUrl, update, urlWith } from "../../router";
 import { SearchField } from "../../ui/controls";
 import { Empty, largest, Meter } from "../../ui/parts";
-import { GpuTime } from "../../ui/states";
+import { GpuRoleBadge, GpuTime } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { Spills } from "../CompileTable";
 import { Troubles } from "../JobsPage";
@@ -38,6 +38,7 @@ export function Kernels({
             {row.kernel}
           </a>
           <Troubles {...row} />
+          {row.gpu_role && <GpuRoleBadge role={row.gpu_role} />}
         </div>
       ),
     },

@@ -1,0 +1,100 @@
+"""GPU faults and hangs: which compile is to blame, or which are suspects.
+
+This is worked out at each read and never stored in a compile's row, so a hang that ends leaves no mark.
+"""
+
+import contextlib
+from collections.abc import Sequence
+
+from triton_trace_collector.analysis.gpu_events import binaries, wording
+from triton_trace_collector.analysis.jobs.scheduler_ids import job_names
+from triton_trace_collector.errors import NotFoundError
+from triton_trace_collector.model.compiles import Compile, CompileDetail
+from triton_trace_collector.model.gpu_events import GpuEvent, GpuRole
+from triton_trace_collector.model.reader import CompileFilter, Reader
+from triton_trace_proto import backends
+from triton_trace_proto.cuda.core_dump import display_name
+
+
+def gpu_events(reader: Reader, job: str) -> list[GpuEvent]:
+    """A job's GPU faults and hangs, oldest first. A hang that has `ended` was only a stall."""
+    events = with_culprits(reader, reader.gpu_events(job_names(reader, job)))
+    for event in events:
+        describe(reader, event)
+    return events
+
+
+def describe(reader: Reader, event: GpuEvent) -> None:
+    """Fills in the event's lines and words."""
+    symbol = event.dump.kernel if event.dump else None
+    culprit = _culprit(reader, event)
+    event.kernel = culprit.kernel if culprit else display_name(symbol) if symbol else None
+    event.lines = binaries.source_lines(reader, event.dump, culprit) if event.dump else []
+    newest = reader.compiles(CompileFilter(job=event.job, limit=1)) if event.job else []
+    on_amd = any(backends.of_target(row.target) == backends.HIP for row in newest)
+    wording.fill_in(event, culprit, on_amd=on_amd)
+
+
+def add_roles(reader: Reader, rows: Sequence[Compile]) -> list[GpuEvent]:
+    """Sets each row's `gpu_role`, and returns the events that any of the rows has a role in."""
+    events = [event for event in reader.gpu_events({row.job or "" for row in rows}) if not event.ended]
+    by_id = {row.id: row for row in rows} if events else {}
+    involved = []
+    # The gravest role is set last.
+    for event in sorted(with_culprits(reader, events), key=lambda e: (e.compile_id is not None, e.kind == "gpu_fault")):
+        own = [(by_id[id], role) for id, role in _roles(event).items() if id in by_id and by_id[id].job == event.job]
+        for row, role in own:
+            row.gpu_role = role
+        if own:
+            involved.append(event)
+    return involved[::-1]
+
+
+def add_events(reader: Reader, detail: CompileDetail) -> None:
+    detail.gpu_events = add_roles(reader, [detail])
+    for event in detail.gpu_events:
+        describe(reader, event)
+
+
+def _culprit(reader: Reader, event: GpuEvent) -> CompileDetail | None:
+    """None also if retention has removed it. An event cannot blame a compile of another job."""
+    with contextlib.suppress(NotFoundError):
+        if event.compile_id and (detail := reader.detail(event.compile_id)).job == event.job:
+            return detail
+    return None
+
+
+def _roles(event: GpuEvent) -> dict[str, GpuRole]:
+    is_fault = event.kind == "gpu_fault"
+    if event.compile_id:
+        return {event.compile_id: "faulted" if is_fault else "hung"}
+    return {suspect.compile_id: "fault_suspect" if is_fault else "hang_suspect" for suspect in event.suspects}
+
+
+def with_culprits(reader: Reader, events: list[GpuEvent]) -> list[GpuEvent]:
+    """Where a dump names the kernel, the suspects give way to the compile whose binary it holds."""
+    finder = binaries.BinaryFinder(reader)
+    rows_of: dict[str, list[Compile]] = {}
+    for event in events:
+        if event.dump is None or (symbol := event.dump.kernel) is None:
+            continue
+        if event.compile_id is None and event.job is not None:
+            if event.job not in rows_of:
+                rows_of[event.job] = reader.compiles(CompileFilter(job=event.job))
+            row = finder.find(event.dump, _candidates(event, symbol, rows_of[event.job]))
+            event.compile_id = row.id if row else None
+        event.earlier_kernels = []
+        event.suspects = [
+            each
+            for each in event.suspects
+            if (each.compile_id == event.compile_id if event.compile_id else binaries.may_be_named(each.kernel, symbol))
+        ]
+    return events
+
+
+def _candidates(event: GpuEvent, symbol: str, rows: list[Compile]) -> list[Compile]:
+    """The likeliest first: ranks that share a cache have equal binaries."""
+    suspects = {suspect.compile_id for suspect in event.suspects}
+    named = [row for row in rows if row.id in suspects or binaries.may_be_named(row.kernel, symbol)]
+    named.sort(key=lambda row: (row.id in suspects, row.process == event.process, row.rank == event.rank, row.start_us))
+    return named[::-1]
