@@ -11,10 +11,12 @@ from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.ingest import inline_ir
 from triton_trace_collector.ingest.facts import ChunkFacts, Process, may_have_facts
 from triton_trace_collector.store.otlp import terms, wire
-from triton_trace_collector.store.otlp.spans import service_of
+from triton_trace_collector.store.otlp.spans import is_id, service_of
 from triton_trace_collector.store.records import Batch, Chunk
+from triton_trace_proto.names import common
 
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+_REFERENCE_SUFFIXES = [suffix.encode() for suffix in common.REFERENCE_SUFFIXES]
 _ids = operator.attrgetter("trace_id", "span_id", "parent_span_id")
 _indexed_fields = operator.attrgetter("name", "kind", "start_time_unix_nano", "end_time_unix_nano", "status")
 
@@ -90,7 +92,7 @@ def _add_chunk(
     if any(statuses) and any(map(wire.has_failed, spans)):
         search_terms.add(terms.ERROR)
     key = int.from_bytes(hashlib.sha256(envelope_hash + data).digest()[:8], "big", signed=True)
-    references = frozenset(wire.referenced_digests(data) | facts.references)
+    references = frozenset(_referenced_digests(data) | facts.references)
     times = min(starts) // 1000, max(starts) // 1000, max(0, *map(operator.sub, ends, starts)) // 1000
     batch.chunks.append(
         Chunk(facts.trace_id, key, service, envelope, data, *times, frozenset(search_terms), references)
@@ -100,3 +102,21 @@ def _add_chunk(
     if facts.passes:
         batch.operations.update((service, f"pass {name}", Span.SPAN_KIND_INTERNAL) for name in facts.passes)
     batch.spans += len(spans)
+
+
+def _referenced_digests(scope_spans: bytes) -> set[str]:
+    """Return the digests of the attachments that these spans name. Retention keeps those for as long as the chunk."""
+    if not any(suffix in scope_spans for suffix in _REFERENCE_SUFFIXES):  # as in other applications' spans
+        return set()
+    return set().union(*filter(None, map(_cached_digests, wire.all_pairs(scope_spans))))
+
+
+def _digests(pair: bytes) -> tuple[str, ...]:
+    key, value = wire.decode_pair(pair)
+    if not key.endswith(common.REFERENCE_SUFFIXES):
+        return ()
+    values = value if isinstance(value, list) else [value]
+    return tuple(each for each in values if isinstance(each, str) and is_id(each, 64))
+
+
+_cached_digests = wire.Memo(_digests, len).__getitem__

@@ -4,7 +4,6 @@ Reading an attribute through the generated classes takes over a microsecond, and
 one `bytes` object, and most have been seen before, from another rank.
 """
 
-import re
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
@@ -15,19 +14,12 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from triton_trace_collector.base.attributes import Attributes, python_value
-from triton_trace_proto.names import common
 
 K = TypeVar("K")
 V = TypeVar("V")
 _CACHE_BYTES = 8 << 20
 _ENTRY_BYTES = 200
 _ERROR_CODE = Status(code=Status.STATUS_CODE_ERROR).SerializeToString()
-# The end of a reference's key, then the tag of the attribute's value and its length as a varint.
-_REFERENCE = re.compile(
-    b"(?:%b)" % "|".join(map(re.escape, common.REFERENCE_SUFFIXES)).encode() + rb"\x12([\x80-\xff]{0,4}[\x00-\x7f])"
-)
-_DIGEST = re.compile(rb"\n\x40([0-9a-f]{64})")  # a string value: its tag, its length and its text
-_DIGEST_BYTES = 66
 
 # Field numbers are OTLP's. `*` marks a repeated field, and `?` a member of the message's one-of, `seldom`.
 _MESSAGES = {
@@ -51,10 +43,13 @@ _MESSAGES = {
         "dropped_events_count": (12, "?uint32"),
         "dropped_links_count": (14, "?uint32"),
     },
+    # Occurrences of a message field that is not repeated are merged, so this has the attributes of all spans.
+    "MergedSpans": {"spans": (2, "MergedSpan")},
+    "MergedSpan": {"attributes": (9, "*bytes")},
     "Link": {"trace_id": (1, "bytes"), "span_id": (2, "bytes")},
     "Pair": {"key": (1, "string"), "value": (2, "Value")},
     "Value": {"text": (1, "string"), "number": (3, "int64"), "array": (5, "Array")},
-    # Occurrences of a message field that is not repeated are merged, so all elements land in one `Elements`.
+    # In the same way, all elements land in one `Elements`.
     "Array": {"elements": (1, "Elements")},
     "Elements": {"texts": (1, "*string"), "numbers": (3, "*int64")},
 }
@@ -117,21 +112,9 @@ def _decode_pair(raw: bytes) -> tuple[str, Any]:
 decode_pair = Memo(_decode_pair, len).__getitem__
 
 
-def referenced_digests(scope_spans: bytes) -> set[str]:
-    """Return the digests in the attributes whose key marks them as references to attachments.
-
-    It searches the bytes, since parsing every attribute takes twice as long. Text that only looks like such an
-    attribute may add a digest, which does no harm, but it cannot hide one.
-    """
-    found, searched_to = [], 0
-    for key in _REFERENCE.finditer(scope_spans):
-        start, length = key.end(), key[1][0]
-        if length > 0x7F:
-            length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(key[1]))
-        if start + length > searched_to:  # look-alikes may overlap, and no byte need be searched twice
-            found += _DIGEST.findall(scope_spans, max(start, searched_to - _DIGEST_BYTES), start + length)
-            searched_to = start + length
-    return set(map(bytes.decode, found))
+def all_pairs(scope_spans: bytes) -> list[bytes]:
+    """Return the attributes of all spans of a ScopeSpans, each still encoded."""
+    return list(_CLASSES["MergedSpans"].FromString(scope_spans).spans.attributes[:])
 
 
 def has_failed(span: Span) -> bool:
