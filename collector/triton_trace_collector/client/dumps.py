@@ -1,7 +1,6 @@
 """Imports a CUDA core dump. It is read on this machine, and only what was read goes to the store."""
 
 import os
-from typing import TYPE_CHECKING
 
 import msgspec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -11,10 +10,8 @@ from triton_trace_collector.bundle.gpu_spans import spans_of_event
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.dump_import import DumpImport
+from triton_trace_collector.queries.registry import Queries
 from triton_trace_proto.cuda import core_dump, elf
-
-if TYPE_CHECKING:
-    from triton_trace_collector.client.traces import Traces
 
 
 def is_elf_file(path: str) -> bool:
@@ -34,11 +31,12 @@ def read_dump(path: str | os.PathLike[str]) -> core_dump.CoreDump:
         raise TraceError(f"Cannot read the core dump {os.fspath(path)}: {error.strerror}.") from None
 
 
-def import_dump(traces: "Traces", dump: core_dump.CoreDump, job: str | None) -> DumpImport:
+def import_dump(traces: Queries, dump: core_dump.CoreDump, job: str | None) -> DumpImport:
     event = traces.place_dump(msgspec.json.encode(dump), job)
     already_here = event.job is not None and any(each.dump == dump for each in traces.gpu_events(event.job))
     if event.job is not None and not already_here:
-        traces.take_in(spans=[ExportTraceServiceRequest(resource_spans=[spans_of_event(event)])])
+        for refusal in traces.transport.send(ExportTraceServiceRequest(resource_spans=[spans_of_event(event)])):
+            raise TraceError(refusal)
         # It may have joined the job's own record of the fault.
         event = traces.place_dump(msgspec.json.encode(dump), event.job)
     culprit = (

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import triton_trace
 import triton_trace_proto
+from triton_trace.base import guard
 from triton_trace.base.interpreter import startup_variables
 from triton_trace.replay.child import inputs, limits, protocol
 from triton_trace.replay.task import Origin
@@ -80,7 +80,7 @@ class ReplayProcess:
         env |= dict.fromkeys(("TRITON_HOME", "TRITON_CACHE_DIR", "TRITON_DUMP_DIR", "TMPDIR"), str(scratch))
         env |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1", "PYTHONWARNINGS": "ignore"}
         arguments = [
-            *triton_trace.__path__,
+            guard.PACKAGE_FOLDER,
             *triton_trace_proto.__path__,
             installation.triton_path,
             "idle" if idle else "normal",
