@@ -2,7 +2,7 @@ import { useRef } from "preact/hooks";
 import { call, useLoad, useQuery } from "../../api";
 import { duration, shortId } from "../../format";
 import { useKeys } from "../../keys";
-import type { Compile, CompileDetail } from "../../queries";
+import type { Compile } from "../../queries";
 import { compileUrl, go, jobUrl, url } from "../../router";
 import { Await, useTitle } from "../../ui/parts";
 import { type Crumb, Shell } from "../../ui/Shell";
@@ -20,11 +20,6 @@ const TABS = [
   { name: "lines", label: "Lines", View: Lines },
   { name: "source", label: "Source", View: Source },
 ];
-
-export interface TabProps {
-  compile: CompileDetail;
-  query: URLSearchParams;
-}
 
 export function crumbsOf({ job, kernel, id }: Pick<Compile, "job" | "kernel" | "id">): Crumb[] {
   const own: Crumb = [shortId(id), compileUrl(id)];

@@ -11,7 +11,7 @@ import type { LineMap, Pane } from "../../queries";
 import { integer, update } from "../../router";
 import { Switch } from "../../ui/controls";
 import { Await, Empty, Notice, Prose } from "../../ui/parts";
-import type { TabProps } from "./CompilePage";
+import type { TabProps } from "./tab";
 import { costsOf, type Origin, originOf, relativesIn } from "./relatives";
 
 export function Lines({ compile, query }: TabProps) {

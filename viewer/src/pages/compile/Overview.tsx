@@ -9,7 +9,7 @@ import { type Column, Table } from "../../ui/Table";
 import { AutotuneTable } from "../Autotunes";
 import { Spills } from "../CompileTable";
 import { SharedMemoryTable } from "../SharedMemoryTable";
-import type { TabProps } from "./CompilePage";
+import type { TabProps } from "./tab";
 import { ErrorCard } from "./ErrorCard";
 import { GpuEventCard } from "./GpuEventCard";
 import { Interpreted } from "./Interpreted";

@@ -12,7 +12,7 @@ import { integer, update, urlWith } from "../../router";
 import { SearchField, Switch } from "../../ui/controls";
 import { Await, Empty, Notice } from "../../ui/parts";
 import { PASSES_STATES, WHY_IR_IS_MISSING } from "../../ui/states";
-import type { TabProps } from "./CompilePage";
+import type { TabProps } from "./tab";
 import { Download } from "./Download";
 import { StepList } from "./StepList";
 import { changedNothing, findStep, type Step, stepName, stepParameters, stepsOf } from "./steps";

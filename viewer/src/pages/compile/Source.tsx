@@ -7,7 +7,7 @@ import type { CompileDetail, SourceFunction } from "../../queries";
 import { integer, update, urlWith } from "../../router";
 import { CopyButton } from "../../ui/controls";
 import { Await, Empty, Notice } from "../../ui/parts";
-import type { TabProps } from "./CompilePage";
+import type { TabProps } from "./tab";
 
 export interface LoadedFunction extends SourceFunction {
   text: string;
