@@ -17,7 +17,7 @@ from triton_trace_collector.errors import ForbiddenError, TraceError
 from triton_trace_collector.ingest.trace_folder import TraceFolder
 from triton_trace_collector.server import run
 from triton_trace_collector.server.access import Access
-from triton_trace_collector.server.http import Application
+from triton_trace_collector.server.http.application import Application
 from triton_trace_collector.server.listening import Tls
 from triton_trace_collector.server.services import Services
 from triton_trace_proto.jaeger import storage_v1_pb2, storage_v2_pb2

@@ -19,9 +19,9 @@ from tests.support.jobs import wait_until
 from tests.support.protobuf import field
 from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TooLargeError
-from triton_trace_collector.server.admission import Turns
-from triton_trace_collector.server.sending import StalledReaderError, send_body
-from triton_trace_collector.server.services import EXPORT
+from triton_trace_collector.server.concurrency import WeightedSemaphore
+from triton_trace_collector.server.http.replies import StalledReaderError, send_body
+from triton_trace_collector.server.memory_estimate import of_protobuf
 from triton_trace_proto import attachments
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
@@ -106,26 +106,26 @@ def test_objects_are_counted_exactly(monkeypatch):
     for body in (real, request_of(long_tags + text_like_tags), real + b"\x7b\x08\x01\x7c" + real):
         objects = messages_in(ExportTraceServiceRequest.FromString(body))
         monkeypatch.setattr(limits, "OBJECTS_PER_REQUEST", objects)
-        assert EXPORT.scale.weigh(body) > len(body)
+        assert of_protobuf(ExportTraceServiceRequest, body) > len(body)
         for cut in range(0, len(body), 997):
-            EXPORT.scale.weigh(body[:cut] + b"\xff" * 11)  # damage is for the parser to name
+            of_protobuf(ExportTraceServiceRequest, body[:cut] + b"\xff" * 11)  # damage is for the parser to name
         monkeypatch.setattr(limits, "OBJECTS_PER_REQUEST", objects - 1)
         with pytest.raises(TooLargeError):
-            EXPORT.scale.weigh(body)
+            of_protobuf(ExportTraceServiceRequest, body)
 
 
 def test_small_work_shares_its_turn_and_large_work_runs_alone():
-    turns, running, seen = Turns(10), Counter(), []
+    semaphore, running, seen = WeightedSemaphore(10), Counter(), []
 
     def work(cost):
-        with turns.taking(cost):
+        with semaphore.acquire(cost):
             seen.append((cost, +running))
 
-    with turns.taking(4), turns.taking(6):
+    with semaphore.acquire(4), semaphore.acquire(6):
         running["small"] = 2
         large = threading.Thread(target=work, args=[100])
         large.start()
-        wait_until(turns._door.locked, "the large work to wait")
+        wait_until(semaphore._queue.locked, "the large work to wait")
         later = threading.Thread(target=work, args=[0])
         later.start()
         running.clear()

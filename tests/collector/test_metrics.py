@@ -90,7 +90,7 @@ def test_no_sender_can_add_series_without_bound(collector):
             job.dropped(text, text, 1)
         collector.export(job.request())
         for index in range(2 * MAX_ROUTES):
-            collector.observers[0].request_answered("http", f"/{wave}/{index}", str(200 + index), 0.01)
+            collector.observers[0].request_answered("http", f"/{wave}/{index}", 200 + index, 0.01)
         return scrape(collector)
 
     first, second = flood(0), flood(1)

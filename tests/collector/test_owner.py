@@ -12,9 +12,8 @@ from tests.support.collector import PROTOBUF, Collector
 from tests.support.jobs import free_port, wait_until
 from tests.support.stored import opened
 from tests.support.users import OTHER_UID, as_another_user, statuses_for_another_user
-from triton_trace_collector.server import peers
-from triton_trace_collector.server.access import Access
-from triton_trace_collector.server.http import Application
+from triton_trace_collector.server.access import Access, peers
+from triton_trace_collector.server.http.application import Application
 from triton_trace_collector.server.services import Services
 from triton_trace_proto.jaeger import storage_v1_pb2, storage_v2_pb2
 from triton_trace_proto.v1 import attachments_pb2

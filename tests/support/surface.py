@@ -33,7 +33,7 @@ from triton_trace_collector.model.bundle import Manifest
 from triton_trace_collector.queries.registry import QUERIES
 from triton_trace_collector.server.access import Access
 from triton_trace_collector.server.forward.forwarder import Forwarder
-from triton_trace_collector.server.http import Application
+from triton_trace_collector.server.http.application import Application
 from triton_trace_collector.server.metrics.observer import Metrics
 from triton_trace_collector.server.services import Services
 from triton_trace_collector.store.retention import Pruned
@@ -126,7 +126,7 @@ def _server():
         collector = Collector(TraceFolder(folder).open_store(None, None), None)
         forwarder = Forwarder("http://127.0.0.1:1", folder, collector)  # it has nothing to send
         metrics = Metrics(collector, forwarder)
-        metrics.request_answered("http", "/metrics", "200", 0)
+        metrics.request_answered("http", "/metrics", 200, 0)
         scraped = metrics.routes()[0].endpoint(Request({"type": "http", "headers": []})).body.decode()
         application = Application(Services(collector), Access(None, None), metrics.routes())
         forwarder.close()

@@ -18,7 +18,7 @@ class Observer:
 
     def attachments_put(self, stored: int, stored_bytes: int, refused: int) -> None: ...
 
-    def request_answered(self, protocol: str, route: str, status: str, seconds: float) -> None:
-        """Called after each reply. `protocol` is http or grpc, and `route` a route's pattern or a gRPC method."""
+    def request_answered(self, protocol: str, route: str, status: int, seconds: float) -> None:
+        """Called after each reply. `route` is a URL pattern or a gRPC method, and `status` always an HTTP status."""
 
     def close(self) -> None: ...

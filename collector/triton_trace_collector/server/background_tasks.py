@@ -1,4 +1,4 @@
-"""What a running collector does by itself: it takes in its folder's outboxes, and applies retention."""
+"""Tasks that a running collector repeats on background threads, such as retention."""
 
 import contextlib
 import logging
@@ -20,15 +20,15 @@ _STOP_SECONDS = 10
 
 
 @contextlib.contextmanager
-def repeating(what: str, seconds: float, chore: Callable[[], object]) -> Iterator[None]:
-    """Runs `chore` at once and then every so often. A failure is logged once, and tried again."""
+def repeating(what: str, seconds: float, task: Callable[[], object]) -> Iterator[None]:
+    """Run `task` on a thread, now and then every `seconds`, until the block ends. Log a repeated failure once."""
     stop = threading.Event()
 
     def loop() -> None:
         last_problem = None
         while not stop.is_set():
             try:
-                chore()
+                task()
                 last_problem = None
             except Exception as error:
                 if str(error) != last_problem:
@@ -46,10 +46,11 @@ def repeating(what: str, seconds: float, chore: Callable[[], object]) -> Iterato
 
 
 @contextlib.contextmanager
-def retaining(folder: TraceFolder, store: Store, changes: LimitChanges | None) -> Iterator[Policy]:
-    """Applies the store's limits, once it remembers these changes, and yields them. None applies nothing.
+def running_retention(folder: TraceFolder, store: Store, changes: LimitChanges | None) -> Iterator[Policy]:
+    """Save `changes` to the store's limits, yield the limits, and enforce them until the block ends.
 
-    In either case it keeps a reserve of disk space, since `prune` cannot work in place while the store is open here.
+    With None, nothing is enforced. It always keeps a reserve of disk space, since `prune` cannot work in place
+    while the store is open here.
     """
     retention, before = AutomaticRetention(folder, store), folder.limits(store)
     limits = msgspec.structs.replace(before, **changes or {})

@@ -14,9 +14,10 @@ import grpc
 from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.ingest.collector import Collector
-from triton_trace_collector.server import listening, peers, services
-from triton_trace_collector.server.access import Access, bearer
+from triton_trace_collector.server import listening
+from triton_trace_collector.server.access import Access, bearer_token, peers
 from triton_trace_collector.server.jaeger import grpc as jaeger
+from triton_trace_collector.server.services import ATTACHMENT_METHODS, EXPORT, Method, Services
 
 _log = logging.getLogger("triton_trace_collector")
 _THREADS = 6  # a message is received only once its call has a thread, so this bounds their memory
@@ -33,36 +34,36 @@ _CODES = {
 
 
 def make_server(
-    served: services.Services, access: Access, address: peers.Address, tls: listening.Tls | None
+    services: Services, access: Access, address: peers.Address, tls: listening.Tls | None
 ) -> tuple[grpc.Server, int]:
-    """The server, not yet started, and the port that it has bound."""
+    """Return the server, not yet started, and the port that it has bound."""
 
-    def answer(method: services.Method, body: bytes, context: grpc.ServicerContext) -> bytes:
-        with served.bodies.holding(limits.BODY_MINIMUM_BYTES + len(body)):
-            return served.answer(method, body)
+    def answer(method: Method, body: bytes, context: grpc.ServicerContext) -> bytes:
+        with services.body_quota.reserve(limits.BODY_MINIMUM_BYTES + len(body)):
+            return services.answer(method, body)
 
     ours = [
         grpc.method_handlers_generic_handler(
             method.service, {method.name: grpc.unary_unary_rpc_method_handler(functools.partial(answer, method))}
         )
-        for method in (services.EXPORT, *services.ATTACHMENT_METHODS)
+        for method in (EXPORT, *ATTACHMENT_METHODS)
     ]
-    gate = _Gate(served.collector, access)
+    interceptor = _Interceptor(services.collector, access)
     server = grpc.server(
         ThreadPoolExecutor(_THREADS, "grpc"),
-        handlers=[*ours, *jaeger.handlers(served.collector)],
-        interceptors=[gate],
+        handlers=[*ours, *jaeger.handlers(services.collector)],
+        interceptors=[interceptor],
         maximum_concurrent_rpcs=_OPEN_CALLS,
         # With SO_REUSEPORT, a second collector would share a port that is in use, and take half of its calls.
         options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", limits.SPANS_BODY_BYTES)],
     )
     port = listening.listen_grpc(server, *address, tls)
-    gate.address = (address[0], port)
+    interceptor.address = (address[0], port)
     return server, port
 
 
-class _Gate(grpc.ServerInterceptor):
-    """Access, errors and metrics, for every method of every service."""
+class _Interceptor(grpc.ServerInterceptor):
+    """Checks access, turns errors into status codes and reports timings, for every method of every service."""
 
     def __init__(self, collector: Collector, access: Access) -> None:
         self._collector = collector
@@ -76,22 +77,21 @@ class _Gate(grpc.ServerInterceptor):
         if handler is None:
             return None
         metadata = {key: value for key, value in details.invocation_metadata if isinstance(value, str)}
+        # Jaeger 1 passes its caller's token on as `bearer.token`.
+        token = bearer_token(metadata.get("authorization")) or metadata.get("bearer.token")
         try:
-            # Jaeger 1 passes its caller's token on as `bearer.token`.
-            self._access.check_token(
-                details.method, bearer(metadata.get("authorization")) or metadata.get("bearer.token")
-            )
+            self._access.check_token(details.method, token)
         except TraceError as error:
             # As a streaming handler, it answers without receiving the message.
             return grpc.stream_stream_rpc_method_handler(functools.partial(self._refuse, details.method, error))
 
         def unary(request: Any, context: grpc.ServicerContext) -> Any:
-            with self._answering(details.method, context):
+            with self._handling_call(details.method, context):
                 self._check_owner(context)
                 return handler.unary_unary(request, context)
 
         def streaming(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
-            with self._answering(details.method, context):
+            with self._handling_call(details.method, context):
                 self._check_owner(context)
                 yield from handler.unary_stream(request, context)
 
@@ -102,29 +102,28 @@ class _Gate(grpc.ServerInterceptor):
         return grpc.unary_unary_rpc_method_handler(unary, handler.request_deserializer, handler.response_serializer)
 
     def _check_owner(self, context: grpc.ServicerContext) -> None:
-        """gRPC names the peer only to a handler: as `ipv4:127.0.0.1:port`, or percent-encoded as `ipv6:[::1]:port`."""
         if self._access.owner is not None:
+            # gRPC names the peer only to a handler: as `ipv4:127.0.0.1:port`, or percent-encoded as `ipv6:[::1]:port`.
             host, _, port = unquote(context.peer()).partition(":")[2].rpartition(":")
             client = (host.strip("[]"), int(port)) if port.isdecimal() else None
             self._access.check_owner(self._access.user_of(client, self.address))
 
     def _refuse(self, method: str, error: TraceError, requests: Any, context: grpc.ServicerContext) -> Any:
-        with self._answering(method, context):
+        with self._handling_call(method, context):
             raise error
 
     @contextlib.contextmanager
-    def _answering(self, method: str, context: Any) -> Iterator[None]:
-        began = time.perf_counter()
+    def _handling_call(self, method: str, context: Any) -> Iterator[None]:
+        began, status = time.perf_counter(), 200  # observers take the matching HTTP status
         try:
             yield
         except TraceError as error:
-            context.abort(_CODES.get(error.status, grpc.StatusCode.INTERNAL), str(error))
+            status = error.status
+            context.abort(_CODES.get(status, grpc.StatusCode.INTERNAL), str(error))
         except Exception as error:
-            if context.code() is not None:  # the method itself aborted the call
-                raise
+            status = 500
             _log.exception("%s failed", method)
             context.abort(grpc.StatusCode.INTERNAL, f"the collector failed with {type(error).__name__}")
         finally:
-            status = (context.code() or grpc.StatusCode.OK).name
             for observer in self._collector.observers:
                 observer.request_answered("grpc", method, status, time.perf_counter() - began)

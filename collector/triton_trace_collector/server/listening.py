@@ -15,6 +15,8 @@ _BACKLOG = 2048
 
 @dataclass(frozen=True)
 class Tls:
+    """The paths of the server's PEM certificate and key."""
+
     certificate: str
     key: str
 
@@ -28,7 +30,7 @@ class Tls:
 
 
 def resolve(host: str) -> str:
-    """The address that a name stands for, IPv4 first."""
+    """Return the IP address of a host name, preferring IPv4."""
     try:
         found = socket.getaddrinfo(host.strip("[]") or "0.0.0.0", None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
@@ -36,7 +38,7 @@ def resolve(host: str) -> str:
     return str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
 
 
-def authority(address: str, port: int) -> str:
+def host_and_port(address: str, port: int) -> str:
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
@@ -51,7 +53,7 @@ def listen(address: str, port: int, flag: str) -> socket.socket:
             raise TraceError(
                 f"port {port} is in use on {address}: stop what listens there, or choose another with {flag}"
             ) from None
-        raise TraceError(f"cannot listen on {authority(address, port)}: {error.strerror}") from None
+        raise TraceError(f"cannot listen on {host_and_port(address, port)}: {error.strerror}") from None
     # Connections inherit this. asyncio sets it only on sockets of its own making, and replies would wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -60,8 +62,8 @@ def listen(address: str, port: int, flag: str) -> socket.socket:
 def listen_grpc(server: grpc.Server, address: str, port: int, tls: Tls | None) -> int:
     try:
         if tls is None:
-            return server.add_insecure_port(authority(address, port))
+            return server.add_insecure_port(host_and_port(address, port))
         pair = (Path(tls.key).read_bytes(), Path(tls.certificate).read_bytes())
-        return server.add_secure_port(authority(address, port), grpc.ssl_server_credentials([pair]))
+        return server.add_secure_port(host_and_port(address, port), grpc.ssl_server_credentials([pair]))
     except RuntimeError:
-        raise TraceError(f"cannot listen on {authority(address, port)}: choose another --grpc-port") from None
+        raise TraceError(f"cannot listen on {host_and_port(address, port)}: choose another --grpc-port") from None

@@ -1,4 +1,4 @@
-"""Settings of the process that a server needs."""
+"""Tunes the allocator, the garbage collector and the open-file limit for a server."""
 
 import contextlib
 import ctypes
@@ -9,7 +9,7 @@ _M_ARENA_MAX = -8
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
-def prepare() -> None:
+def tune_for_serving() -> None:
     # glibc gives each thread a heap of its own, and each would stay as large as the largest request that it had.
     with contextlib.suppress(AttributeError):  # another C library
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

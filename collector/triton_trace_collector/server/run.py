@@ -4,8 +4,7 @@ import contextlib
 import gc
 import os
 import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -20,7 +19,7 @@ from triton_trace_collector.server import background_tasks, grpc_server, listeni
 from triton_trace_collector.server.access import Access
 from triton_trace_collector.server.forward import pacing
 from triton_trace_collector.server.forward.forwarder import Forwarder
-from triton_trace_collector.server.http import Application
+from triton_trace_collector.server.http.application import Application
 from triton_trace_collector.server.metrics.observer import Metrics
 from triton_trace_collector.server.services import Services
 from triton_trace_collector.store.settings import Policy
@@ -62,22 +61,24 @@ def serve(
     on_ready: Callable[[Addresses], None],
     catch_up: Callable[[], object] | None = None,
 ) -> None:
-    """Returns after SIGINT or SIGTERM. `catch_up` runs before each look at the folder's outboxes."""
+    """Serve this folder until SIGINT or SIGTERM. `catch_up` runs before each outbox intake."""
     address, tls = listening.resolve(options.host), options.tls
-    access = _access(options, address)
+    access = _make_access(options, address)
     if tls:
         tls.check()
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(listening.listen(address, options.port, "--port"))
         if options.grpc_port:  # gRPC itself would print its own account of a port in use
             listening.listen(address, options.grpc_port, "--grpc-port").close()
-        process.prepare()
+        process.tune_for_serving()
         if options.forward or options.index:
             stack.enter_context(folder.exporting())
         collector = Collector(folder.open_store(options.index, options.blobs), options.public_url)
         stack.callback(collector.close)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-        collector.bound_url = f"{'https' if tls else 'http'}://{listening.authority(shown, listener.getsockname()[1])}"
+        collector.bound_url = (
+            f"{'https' if tls else 'http'}://{listening.host_and_port(shown, listener.getsockname()[1])}"
+        )
         forwarder = (
             Forwarder(options.forward, folder.path, collector, options.forward_live_traces) if options.forward else None
         )
@@ -86,12 +87,12 @@ def serve(
 
         if options.retention is not None:
             folder.will_hold_own_data()
-        kept = stack.enter_context(background_tasks.retaining(folder, collector.store, options.retention))
+        kept = stack.enter_context(background_tasks.running_retention(folder, collector.store, options.retention))
 
-        served, grpc_address = Services(collector), None
+        services, grpc_address = Services(collector), None
         if options.grpc_port is not None:
-            rpc, grpc_port = grpc_server.make_server(served, access, (address, options.grpc_port), tls)
-            grpc_address = listening.authority(shown, grpc_port)
+            rpc, grpc_port = grpc_server.make_server(services, access, (address, options.grpc_port), tls)
+            grpc_address = listening.host_and_port(shown, grpc_port)
             rpc.start()
             stack.callback(lambda: rpc.stop(_STOP_SECONDS).wait())
 
@@ -104,14 +105,17 @@ def serve(
                 after_taking_in.run()
 
         stack.enter_context(background_tasks.repeating("taking in the outbox", _TAKE_IN_SECONDS, take_in))
-        server = _http_server(Application(served, access, metrics.routes()), access, tls)
-        with _stopping_on_signals(server):
-            gc.freeze()  # or each full collection walks all that was imported
-            on_ready(Addresses(collector.bound_url, grpc_address, kept))
-            server.run([listener])
+        server = _http_server(Application(services, access, metrics.routes()), access, tls)
+        # uvicorn raises a signal again once it has stopped, which would end the process before the store is closed.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            previous = signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+            stack.callback(signal.signal, number, previous)
+        gc.freeze()  # or each full collection walks all that was imported
+        on_ready(Addresses(collector.bound_url, grpc_address, kept))
+        server.run([listener])
 
 
-def _access(options: Options, address: str) -> Access:
+def _make_access(options: Options, address: str) -> Access:
     if options.write_token and options.write_token == options.token:
         raise TraceError("the write token equals the full-access token, so jobs could read: choose another")
     if options.write_token and not options.token:
@@ -144,7 +148,7 @@ def _http_server(application: Application, access: Access, tls: listening.Tls | 
         access_log=False,
         server_header=False,
         # uvicorn would put X-Forwarded-For in the place of the client's address, by which we know its user.
-        proxy_headers=not access.is_on_loopback,
+        proxy_headers=access.host_names is None,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_STOP_SECONDS,
         h11_max_incomplete_event_size=limits.QUERY_STRING_BYTES * 4,
@@ -152,15 +156,3 @@ def _http_server(application: Application, access: Access, tls: listening.Tls | 
         ssl_keyfile=tls.key if tls else None,
     )
     return uvicorn.Server(config)
-
-
-@contextlib.contextmanager
-def _stopping_on_signals(server: uvicorn.Server) -> Iterator[None]:
-    """uvicorn raises a signal again once it has stopped, which would end the process before the store is closed."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda *_: setattr(server, "should_exit", True)) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

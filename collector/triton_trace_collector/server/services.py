@@ -1,6 +1,5 @@
 """The OTLP trace service and the attachment service, which HTTP and gRPC serve alike."""
 
-import functools
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +18,7 @@ from triton_trace_collector.ingest import otlp_json
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.queries import records
 from triton_trace_collector.server import memory_estimate
-from triton_trace_collector.server.admission import Admission, Turns
+from triton_trace_collector.server.concurrency import Quota, WeightedSemaphore
 from triton_trace_proto.v1 import attachments_pb2 as wire
 
 _DEFAULT_LEASE_SECONDS = 300
@@ -29,15 +28,13 @@ _DEFAULT_PENDING = 100
 
 @dataclass(frozen=True)
 class Method:
+    """An RPC method: its name, its type of request, and the function that answers it."""
+
     service: str
     name: str
     request: type[Message]
     run: Callable[[Collector, Any], Message]
     max_bytes: int = limits.SPANS_BODY_BYTES
-
-    @functools.cached_property
-    def scale(self) -> memory_estimate.Scale:
-        return memory_estimate.Scale(self.request)
 
     def parse(self, body: bytes) -> Message:
         try:
@@ -48,23 +45,24 @@ class Method:
 
 
 class Services:
-    """Both servers call these, so that they share one bound on memory."""
+    """Answers encoded requests for both the HTTP and the gRPC server, within one shared limit on memory."""
 
     def __init__(self, collector: Collector) -> None:
         self.collector = collector
-        self.bodies = Admission(limits.BODIES_BYTES)
-        self._turns = Turns(limits.WORKING_BYTES)
+        self.body_quota = Quota(limits.BODIES_BYTES)
+        self._memory = WeightedSemaphore(limits.WORKING_BYTES)
 
     def answer(self, method: Method, body: bytes) -> bytes:
-        with self._turns.taking(method.scale.weigh(body)):
+        with self._memory.acquire(memory_estimate.of_protobuf(method.request, body)):
             return method.run(self.collector, method.parse(body)).SerializeToString()
 
     def export_json(self, body: bytes) -> bytes:
-        with self._turns.taking(memory_estimate.of_json(body)):
+        with self._memory.acquire(len(body) * memory_estimate.PER_JSON_BYTE):
             return json_format.MessageToJson(_export(self.collector, otlp_json.parse(body)), indent=None).encode()
 
 
 def _export(collector: Collector, request: ExportTraceServiceRequest) -> ExportTraceServiceResponse:
+    """Store the spans of a request, unless it has too many spans or repeats too much of its resources."""
     count = repeated_bytes = 0
     for group in request.resource_spans:
         if len(group.scope_spans) > 1:

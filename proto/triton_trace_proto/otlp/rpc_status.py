@@ -1,4 +1,4 @@
-"""Reads a google.rpc.Status, in which OTLP servers explain a failure. Its own package is not worth a dependency."""
+"""Reads and writes google.rpc.Status, in which OTLP servers explain a failure. Its package is not worth installing."""
 
 from google.protobuf.any_pb2 import Any
 from google.protobuf.duration_pb2 import Duration
@@ -8,6 +8,10 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 _MESSAGE, _DETAILS = 2, 3  # of Status
 _RETRY_DELAY = 1  # of RetryInfo
+
+
+def encode(text: str) -> bytes:
+    return Any(value=text.encode()).SerializeToString()  # Any's value is field 2, like the message of a Status
 
 
 def message(status: bytes) -> str:

@@ -18,7 +18,7 @@ def connect(address: str, own_urls: Iterable[str]) -> OtlpSender:
     url = endpoints.traces_url(address if "://" in address else f"http://{address}")
     if not endpoints.is_address(url):
         raise TraceError("--forward must be the OTLP/HTTP address of a backend, such as http://tempo:4318")
-    if _place(url) in [_place(endpoints.traces_url(own)) for own in own_urls]:
+    if _host_port_path(url) in [_host_port_path(endpoints.traces_url(own)) for own in own_urls]:
         raise TraceError("--forward names this collector itself, so every span would go round for ever")
     if any(item.strip() and "=" not in item for item in (endpoints.otel_variable("HEADERS") or "").split(",")):
         raise TraceError("OTEL_EXPORTER_OTLP_HEADERS must have the form name=value,name=value")
@@ -30,7 +30,7 @@ def connect(address: str, own_urls: Iterable[str]) -> OtlpSender:
     return OtlpSender(connection, url, _SETTINGS, "triton-trace-collector")
 
 
-def _place(url: str) -> tuple[str | None, int, str]:
+def _host_port_path(url: str) -> tuple[str | None, int, str]:
     parts = urlsplit(url)
     host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname
     return host, parts.port or (443 if parts.scheme == "https" else 80), parts.path

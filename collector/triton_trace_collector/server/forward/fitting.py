@@ -1,4 +1,4 @@
-"""What is sent on: spans with links in place of IR, inside the default limits of Tempo, the strictest backend."""
+"""Replaces the IR in forwarded spans with links, and fits them to the limits of Tempo, the strictest backend."""
 
 import threading
 from collections import OrderedDict
@@ -24,11 +24,11 @@ class Fitter:
         self._lock = threading.Lock()
 
     def fit(self, request: ExportTraceServiceRequest, base_url: str) -> tuple[ExportTraceServiceRequest, int]:
-        """A copy that fits, and the number of spans for which their trace had no room."""
+        """Return a copy within the limits, and the number of spans left out because their trace grew too large."""
         fitted = ExportTraceServiceRequest()
         fitted.CopyFrom(request)
         for span in otlp_limits.spans_of(fitted.resource_spans):
-            _link_ir(span, base_url)
+            _replace_ir_with_link(span, base_url)
         otlp_limits.shrink(fitted.resource_spans, value_bytes=VALUE_BYTES, span_bytes=_SPAN_BYTES)
         left_out = 0
         with self._lock:
@@ -37,7 +37,7 @@ class Fitter:
                     envelope_bytes, seen = resource.resource.ByteSize() + scope.scope.ByteSize(), set()
                     unfit = []
                     for index, span in enumerate(scope.spans):
-                        if self._take_room(span, 0 if span.trace_id in seen else envelope_bytes):
+                        if self._reserve_in_trace(span, 0 if span.trace_id in seen else envelope_bytes):
                             seen.add(span.trace_id)
                         else:
                             unfit.append(index)
@@ -46,7 +46,7 @@ class Fitter:
                     left_out += len(unfit)
         return fitted, left_out
 
-    def _take_room(self, span: Span, envelope_bytes: int) -> bool:
+    def _reserve_in_trace(self, span: Span, envelope_bytes: int) -> bool:
         total = self._sent.get(span.trace_id, 0) + span.ByteSize() + envelope_bytes + 4
         if total > (_CHILDREN_BYTES if span.parent_span_id else TRACE_BYTES - _SPAN_BYTES):
             return False
@@ -57,7 +57,7 @@ class Fitter:
         return True
 
 
-def _link_ir(span: Span, base_url: str) -> None:
+def _replace_ir_with_link(span: Span, base_url: str) -> None:
     keys = [attribute.key for attribute in span.attributes]
     if names.IR_DIGEST not in keys:
         return

@@ -51,7 +51,7 @@ class Forwarder(Observer):
         self._fitter = Fitter()
         self._lock = threading.Lock()
         self._wake, self._stop = threading.Event(), threading.Event()
-        self._waiting = {message.path: _size(message) for message in self._outbox.messages()}
+        self._waiting = {message.path: _file_size(message) for message in self._outbox.messages()}
         self.waiting_bytes = sum(self._waiting.values())
         self.limit_bytes = outbox_bytes
         self.spans = Counter(dict.fromkeys(OUTCOMES, 0))
@@ -70,7 +70,7 @@ class Forwarder(Observer):
             except OSError as error:
                 raise UnavailableError(f"cannot keep spans for --forward in {self._outbox.path}: {error}") from None
             with self._lock:
-                self._waiting[message.path] = size = _size(message)
+                self._waiting[message.path] = size = _file_size(message)
                 self.waiting_bytes += size
             self._wake.set()
 
@@ -96,7 +96,7 @@ class Forwarder(Observer):
                     self._wake.wait()
 
     def _requests(self, messages: list[Message]) -> Iterator[tuple[list[Message], ExportTraceServiceRequest]]:
-        """Small messages are joined, since one request is under way at a time."""
+        """Join small outbox messages into requests, since only one is sent at a time. Yield each with its messages."""
         group: list[Message] = []
         joined, size = ExportTraceServiceRequest(), 0
         for message in messages:
@@ -140,7 +140,7 @@ class Forwarder(Observer):
             self._deliver(ExportTraceServiceRequest(resource_spans=part))
 
     def _send(self, request: ExportTraceServiceRequest, traces: set[bytes]) -> ExportTraceServiceResponse:
-        """Tries until the backend takes the request, or the request itself is at fault.
+        """Send a request, retrying until the backend accepts it or refuses its content.
 
         OTLP calls 401, 403 and 404 final, but here they mean a wrong setting, which someone will correct.
         """
@@ -180,7 +180,7 @@ class Forwarder(Observer):
             self.spans[outcome] += spans
 
 
-def _size(message: Message) -> int:
+def _file_size(message: Message) -> int:
     try:
         return message.path.stat().st_size
     except FileNotFoundError:

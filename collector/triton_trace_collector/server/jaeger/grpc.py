@@ -1,5 +1,7 @@
 """Jaeger's storage services on the collector's gRPC port."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import grpc
@@ -29,8 +31,12 @@ def _handler(service: ServiceDescriptor, servicer: object) -> grpc.GenericRpcHan
     for method in service.methods:
         make = grpc.unary_stream_rpc_method_handler if method.name in streaming else grpc.unary_unary_rpc_method_handler
         methods[method.name] = make(
-            getattr(servicer, method.name),
+            functools.partial(_call_without_context, getattr(servicer, method.name)),
             request_deserializer=GetMessageClass(method.input_type).FromString,
             response_serializer=GetMessageClass(method.output_type).SerializeToString,
         )
     return grpc.method_handlers_generic_handler(service.full_name, methods)
+
+
+def _call_without_context(method: Callable[[Any], Any], request: Any, context: grpc.ServicerContext) -> Any:
+    return method(request)

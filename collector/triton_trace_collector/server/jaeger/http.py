@@ -10,9 +10,9 @@ from starlette.routing import Route
 
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.ingest.collector import Collector
+from triton_trace_collector.server.concurrency import ThreadPool
 from triton_trace_collector.server.jaeger import catalog, parameters
 from triton_trace_collector.server.jaeger.replies import trace_id_text, trace_json
-from triton_trace_collector.server.threads import Threads
 
 _THREADS = 2  # for each route: a search holds all of its traces, and more threads would finish no sooner
 
@@ -38,7 +38,7 @@ def routes(collector: Collector) -> list[Route]:
 
 
 def _route(path: str, collector: Collector, endpoint: Callable[[Collector, Request], _Reply]) -> Route:
-    threads = Threads(_THREADS)
+    threads = ThreadPool(_THREADS)
 
     def answer(request: Request) -> Response:
         try:
@@ -47,10 +47,10 @@ def _route(path: str, collector: Collector, endpoint: Callable[[Collector, Reque
             status, reply = error.status, _Reply(None, errors=[{"code": error.status, "msg": str(error)}])
         return Response(msgspec.json.encode(reply), status, media_type="application/json")
 
-    async def in_turn(request: Request) -> Response:
+    async def answer_on_thread(request: Request) -> Response:
         return await threads.run(answer, request)
 
-    return Route(path, in_turn, methods=["GET"])
+    return Route(path, answer_on_thread, methods=["GET"])
 
 
 def _listing(items: Sequence[Any]) -> _Reply:

@@ -1,4 +1,4 @@
-"""The query string of Jaeger's `GET /api/traces`."""
+"""Parses the query string of Jaeger's `GET /api/traces`."""
 
 import re
 
@@ -17,7 +17,7 @@ _MAX_US = 2**62
 
 
 def parse_trace_id(text: str) -> str:
-    """Jaeger leaves out leading zeros."""
+    """Return a trace id as 32 hex digits. Jaeger leaves out leading zeros."""
     if not re.fullmatch(r"[0-9a-fA-F]{1,32}", text):
         raise TraceError(f"{text[:40]!r} is not a trace id, which has up to 32 hex digits")
     return text.lower().rjust(32, "0")
@@ -55,16 +55,14 @@ def _integer(query: QueryParams, name: str, default: int) -> int:
 
 
 def _duration_us(query: QueryParams, name: str) -> int | None:
-    """As Go spells durations."""
+    """Parse a parameter in Go's duration syntax, such as 1m30s. Return None if it is absent or zero."""
     text = query.get(name, "")
     if text in ("", "0"):
         return None
     if _DURATION_PART.sub("", text):
         raise TraceError(f"'{name}' must be a duration such as 250us, 1.5s or 1m30s, not {text[:40]!r}")
-    return (
-        min(round(sum(float(number) * _UNIT_US[unit] for number, unit in _DURATION_PART.findall(text))), _MAX_US)
-        or None
-    )
+    total_us = sum(float(number) * _UNIT_US[unit] for number, unit in _DURATION_PART.findall(text))
+    return min(round(total_us), _MAX_US) or None
 
 
 def _tags(query: QueryParams) -> dict[str, str]:

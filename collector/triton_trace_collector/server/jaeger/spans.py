@@ -28,7 +28,7 @@ _fields = operator.attrgetter(
 
 
 class Tag(msgspec.Struct, frozen=True, gc=False):
-    """As Jaeger's JSON has it, where an int64 that JavaScript would round is text."""
+    """A tag as in Jaeger's JSON, where an int64 that JavaScript would round is text."""
 
     key: str
     type: str
@@ -59,14 +59,14 @@ class Span(msgspec.Struct, Generic[T], gc=False):
 
 
 class Converter(Generic[T]):
-    """A search returns thousands of spans whose attributes mostly repeat, so `encode` sees each of them only once."""
+    """Converts OTLP spans to Jaeger's. It caches `encode` for each tag, since most attributes repeat."""
 
     def __init__(self, encode: Callable[[Tag], T]) -> None:
         self._encode = encode
         self._encoded = wire.Memo[bytes, T](lambda raw: encode(_decode_tag(raw)), lambda raw: 2 * len(raw)).__getitem__
 
     def from_otlp(self, trace: trace_pb2.TracesData) -> list[Span[T]]:
-        """By start, and an enclosing span first: Grafana names a trace after the first of its earliest spans."""
+        """Return a trace's spans by start time, enclosing ones first: Grafana names a trace after its first span."""
         spans: list[Span[T]] = []
         for resource in trace.resource_spans:
             tags = tuple(tag for tag in _tags(resource.resource.attributes) if tag.key != common.SERVICE_NAME)
@@ -77,10 +77,10 @@ class Converter(Generic[T]):
 
     def _spans(self, scope: trace_pb2.ScopeSpans, process: Process) -> Iterator[Span[T]]:
         encode, encoded = self._encode, self._encoded
-        named = _present({"otel.scope.name": scope.scope.name, "otel.scope.version": scope.scope.version})
+        named = _nonempty_tags({"otel.scope.name": scope.scope.name, "otel.scope.version": scope.scope.version})
         of_scope = [*map(encode, named)]
         last_tags = functools.cache(
-            lambda kind: [*map(encode, _present({"span.kind": SPAN_KINDS.get(kind)})), *of_scope]
+            lambda kind: [*map(encode, _nonempty_tags({"span.kind": SPAN_KINDS.get(kind)})), *of_scope]
         )
         for place, lean in enumerate(wire.Spans.FromString(scope.SerializeToString()).spans[:]):
             trace_id, span_id, parent_id, name, kind, start_ns, end_ns, pairs, links, status = _fields(lean)
@@ -93,16 +93,16 @@ class Converter(Generic[T]):
                 end_ns - start_ns if end_ns > start_ns else 0,
                 process,
                 [*map(encoded, pairs[:]), *last_tags(kind)],
-                [*filter(_is_whole, map(_link_ids, links[:]))] if links else (),
+                [*filter(_is_valid_link, map(_link_ids, links[:]))] if links else (),
             )
             if status or lean.WhichOneof("seldom"):
                 span = scope.spans[place]
                 made.logs = [*map(_log, span.events)]
-                made.tags += map(encode, _seldom_tags(span))
+                made.tags += map(encode, _status_and_dropped_tags(span))
             yield made
 
 
-def _is_whole(link: tuple[bytes, bytes]) -> bool:
+def _is_valid_link(link: tuple[bytes, bytes]) -> bool:
     return len(link[0]) == 16 and len(link[1]) == 8 and any(link[0])
 
 
@@ -112,8 +112,8 @@ def _log(event: trace_pb2.Span.Event) -> Log:
     return Log(event.time_unix_nano, [name, *(fields[key] for key in sorted(fields))])
 
 
-def _seldom_tags(span: trace_pb2.Span) -> list[Tag]:
-    return _present(
+def _status_and_dropped_tags(span: trace_pb2.Span) -> list[Tag]:
+    return _nonempty_tags(
         {
             "otel.status_code": STATUS_CODES.get(span.status.code),
             "otel.status_description": span.status.message,
@@ -133,7 +133,7 @@ def _tags(attributes: Iterable[KeyValue]) -> Iterator[Tag]:
     return (_tag(attribute.key, tag_value(attribute.value)) for attribute in attributes)
 
 
-def _present(values: dict[str, Value | None]) -> list[Tag]:
+def _nonempty_tags(values: dict[str, Value | None]) -> list[Tag]:
     return [_tag(key, value) for key, value in values.items() if value]
 
 

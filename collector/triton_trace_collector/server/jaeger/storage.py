@@ -14,27 +14,30 @@ from triton_trace_proto.jaeger import storage_v2_pb2 as v2
 CHUNK_BYTES = 1 << 20
 
 
-def get(collector: Collector, trace_id: bytes) -> TracesData | None:
-    return collector.view.get(trace_id.hex().rjust(32, "0"), collector.base_url())
+class Storage:
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+
+    def _get(self, trace_id: bytes) -> TracesData | None:
+        return self._collector.view.get(trace_id.hex().rjust(32, "0"), self._collector.base_url())
+
+    def _search(
+        self, query: v1.TraceQueryParameters | v2.TraceQueryParameters, tags: dict[str, str], limit: int
+    ) -> list[TracesData]:
+        search = TraceSearch(
+            service=query.service_name or None,
+            operation=query.operation_name or None,
+            tags=tags,
+            since_us=_time_us_if_set(query.start_time_min),
+            until_us=_time_us_if_set(query.start_time_max),
+            min_duration_us=query.duration_min.ToMicroseconds() or None,
+            max_duration_us=query.duration_max.ToMicroseconds() or None,
+            limit=limit if limit > 0 else DEFAULT_LIMIT,
+        )
+        return self._collector.view.search(search, self._collector.base_url())
 
 
-def find(
-    collector: Collector, query: v1.TraceQueryParameters | v2.TraceQueryParameters, tags: dict[str, str], limit: int
-) -> list[TracesData]:
-    search = TraceSearch(
-        service=query.service_name or None,
-        operation=query.operation_name or None,
-        tags=tags,
-        since_us=_bound_us(query.start_time_min),
-        until_us=_bound_us(query.start_time_max),
-        min_duration_us=query.duration_min.ToMicroseconds() or None,
-        max_duration_us=query.duration_max.ToMicroseconds() or None,
-        limit=limit if limit > 0 else DEFAULT_LIMIT,
-    )
-    return collector.view.search(search, collector.base_url())
-
-
-def id_of(trace: TracesData) -> bytes:
+def trace_id_of(trace: TracesData) -> bytes:
     return next(otlp_limits.spans_of(trace.resource_spans)).trace_id
 
 
@@ -43,5 +46,5 @@ def within_message_limit(trace: TracesData) -> TracesData:
     return trace
 
 
-def _bound_us(time: Timestamp) -> int | None:
+def _time_us_if_set(time: Timestamp) -> int | None:
     return time.seconds * 10**6 + time.nanos // 1000 if time.seconds > 0 else None

@@ -3,10 +3,9 @@
 import functools
 from collections.abc import Iterable, Iterator
 
-import grpc
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from triton_trace_collector.ingest.collector import Collector
+from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.server.jaeger import catalog, storage
 from triton_trace_collector.server.jaeger.spans import Converter, Span, Tag
 from triton_trace_proto.jaeger import model_pb2 as model
@@ -15,44 +14,35 @@ from triton_trace_proto.jaeger import storage_v1_pb2 as v1
 _converter = Converter(lambda tag: model.Span(tags=_key_values([tag])).SerializeToString())
 
 
-class StorageV1:
-    def __init__(self, collector: Collector) -> None:
-        self._collector = collector
-
-    def GetServices(self, request: v1.GetServicesRequest, context: grpc.ServicerContext) -> v1.GetServicesResponse:
+class StorageV1(storage.Storage):
+    def GetServices(self, request: v1.GetServicesRequest) -> v1.GetServicesResponse:
         return v1.GetServicesResponse(services=catalog.services(self._collector.view))
 
-    def GetOperations(
-        self, request: v1.GetOperationsRequest, context: grpc.ServicerContext
-    ) -> v1.GetOperationsResponse:
+    def GetOperations(self, request: v1.GetOperationsRequest) -> v1.GetOperationsResponse:
         found = catalog.operations(self._collector.view, request.service, request.span_kind)
         return v1.GetOperationsResponse(operations=[v1.Operation(name=name, span_kind=kind) for name, kind in found])
 
-    def GetTrace(self, request: v1.GetTraceRequest, context: grpc.ServicerContext) -> Iterator[v1.SpansResponseChunk]:
-        trace = storage.get(self._collector, request.trace_id)
+    def GetTrace(self, request: v1.GetTraceRequest) -> Iterator[v1.SpansResponseChunk]:
+        trace = self._get(request.trace_id)
         if trace is None:
-            context.abort(grpc.StatusCode.NOT_FOUND, catalog.NOT_FOUND)
+            raise NotFoundError(catalog.NOT_FOUND)
         yield from _chunks(trace)
 
-    def FindTraces(
-        self, request: v1.FindTracesRequest, context: grpc.ServicerContext
-    ) -> Iterator[v1.SpansResponseChunk]:
+    def FindTraces(self, request: v1.FindTracesRequest) -> Iterator[v1.SpansResponseChunk]:
         for trace in self._find(request.query):
             yield from _chunks(trace)
 
-    def FindTraceIDs(self, request: v1.FindTraceIDsRequest, context: grpc.ServicerContext) -> v1.FindTraceIDsResponse:
-        return v1.FindTraceIDsResponse(trace_ids=map(storage.id_of, self._find(request.query)))
+    def FindTraceIDs(self, request: v1.FindTraceIDsRequest) -> v1.FindTraceIDsResponse:
+        return v1.FindTraceIDsResponse(trace_ids=map(storage.trace_id_of, self._find(request.query)))
 
-    def GetDependencies(
-        self, request: v1.GetDependenciesRequest, context: grpc.ServicerContext
-    ) -> v1.GetDependenciesResponse:
+    def GetDependencies(self, request: v1.GetDependenciesRequest) -> v1.GetDependenciesResponse:
         return v1.GetDependenciesResponse()
 
-    def Capabilities(self, request: v1.CapabilitiesRequest, context: grpc.ServicerContext) -> v1.CapabilitiesResponse:
+    def Capabilities(self, request: v1.CapabilitiesRequest) -> v1.CapabilitiesResponse:
         return v1.CapabilitiesResponse()
 
     def _find(self, query: v1.TraceQueryParameters) -> list[TracesData]:
-        return storage.find(self._collector, query, dict(query.tags), query.num_traces)
+        return self._search(query, dict(query.tags), query.num_traces)
 
 
 def span_messages(trace: TracesData) -> Iterator[model.Span]:

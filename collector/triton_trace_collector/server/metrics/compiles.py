@@ -19,8 +19,14 @@ from triton_trace_proto import backends
 _SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
 _STAGES = ("options", *backends.STAGES, "load", "other")
 _SETTLED_PASSES = ("verified", "diverged", "unverified", "inline", "failed")
-# Without a scraper nobody takes these away. Past the limit the oldest go unchecked.
+# Compiles that wait for `check_warm_up`, which runs only at a scrape. Past the limit the oldest are dropped.
 _MAX_UNCHECKED = 50_000
+
+
+def add_series(metric: Counter | Histogram, *label_values: str) -> None:
+    """Create a series at 0 for each value of a metric's label, or Prometheus would miss its first increase."""
+    for value in label_values:
+        metric.labels(value)
 
 
 class CompileCounts:
@@ -42,14 +48,11 @@ class CompileCounts:
         self._after_warm = Counter(
             "triton_trace_compiles_after_warm", 'Compiles after mark("warm").', registry=registry
         )
-        # A series must be there at 0, or Prometheus misses its first increase.
-        for cache in ("hit", "miss"):
-            self._seconds.labels(cache)
+        add_series(self._seconds, "hit", "miss")
+        add_series(self._passes, *_SETTLED_PASSES)
         for stage in _STAGES:
             self._failures.labels("failed", stage)
             self._failures.labels("crashed", stage)
-        for state in _SETTLED_PASSES:
-            self._passes.labels(state)
         self._unchecked: deque[Compile] = deque(maxlen=_MAX_UNCHECKED)
         self._lock = threading.Lock()
 
@@ -61,7 +64,7 @@ class CompileCounts:
             if before is None or before.imported or not _has_ended(before):
                 before = None
                 self._count_end(after)
-            if _is_alarm(after) and not (before and _is_alarm(before)):
+            if _counts_as_failure(after) and not (before and _counts_as_failure(before)):
                 stage = after.stage if after.stage in _STAGES else "other"
                 self._failures.labels(after.status, stage).inc(exemplar=_exemplar(after))
                 self._kernels.add(after.kernel, "failures")
@@ -73,7 +76,10 @@ class CompileCounts:
             self._count_launches(before, after)
 
     def check_warm_up(self, reader: Reader) -> None:
-        """Runs at a scrape, not at ingest: the mark may have gone to another collector, so it takes a query."""
+        """Count the new compiles that came after mark("warm").
+
+        It runs at a scrape, not at ingest: the mark may have gone to another collector, so it takes a query.
+        """
         with self._lock:
             rows, self._unchecked = list(self._unchecked), deque(maxlen=_MAX_UNCHECKED)
         try:
@@ -100,8 +106,8 @@ class CompileCounts:
         launches, earlier = after.launches or 0, (before and before.launches) or 0
         if launches > earlier:
             self._kernels.add(after.kernel, "launches", launches - earlier)
-        if launches and after.gpu_total_ms and after.gpu_median_us and _is_timed(after):
-            uncounted = launches - earlier if before and _is_timed(before) else launches
+        if launches and after.gpu_total_ms and after.gpu_median_us and _has_accurate_timing(after):
+            uncounted = launches - earlier if before and _has_accurate_timing(before) else launches
             if uncounted > 0:
                 self._kernels.add(after.kernel, "gpu_seconds", after.gpu_total_ms / 1000 * uncounted / launches)
                 self._kernels.set(after.kernel, "gpu_median_seconds", after.gpu_median_us / 1e6)
@@ -111,12 +117,12 @@ def _has_ended(row: Compile) -> bool:
     return row.status not in ("running", "lost") and row.frontend != "interpreter"
 
 
-def _is_alarm(row: Compile) -> bool:
-    """A counter cannot take a failure back, and an autotuner says only at its end which configs it rejected."""
+def _counts_as_failure(row: Compile) -> bool:
+    """True for a crash, or a failure outside autotuning. An autotuner says too late which failures it expected."""
     return row.status == "crashed" or (row.status == "failed" and not row.rejected and row.autotune is None)
 
 
-def _is_timed(row: Compile) -> bool:
+def _has_accurate_timing(row: Compile) -> bool:
     return row.gpu_reading in ACCURATE_READINGS and bool(row.gpu_total_ms)
 
 

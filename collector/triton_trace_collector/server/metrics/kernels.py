@@ -1,4 +1,4 @@
-"""Figures by kernel. A fleet makes up kernel names without end, so only so many get a label of their own."""
+"""Metrics by kernel. A fleet can have any number of kernel names, so at most MAX_KERNELS get their own label."""
 
 import threading
 import time
@@ -64,6 +64,7 @@ class KernelFigures(Collector):
             yield family
 
     def _labelled(self, name: str) -> _Kernel | None:
+        """Return the entry of a kernel that has or can get its own label, or None if it is counted under OTHER."""
         name, now = name[:_NAME_CHARACTERS], self._clock()
         if not name or name == OTHER:
             return None

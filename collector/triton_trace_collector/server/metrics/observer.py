@@ -12,13 +12,12 @@ from starlette.routing import Route
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.ingest.observer import Observer
 from triton_trace_collector.server.forward.forwarder import Forwarder
-from triton_trace_collector.server.metrics.compiles import CompileCounts
+from triton_trace_collector.server.metrics.compiles import CompileCounts, add_series
 from triton_trace_collector.server.metrics.state import ForwardState, StoreState
 from triton_trace_collector.store.records import Batch, Change
 
 MAX_ROUTES = 100
 _SECONDS = (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
-_GRPC_FAULT = ("UNKNOWN", "INTERNAL", "DATA_LOSS")
 
 
 class Metrics(Observer):
@@ -30,17 +29,15 @@ class Metrics(Observer):
         ProcessCollector(registry=registry)
         if forwarder:
             registry.register(ForwardState(forwarder))
-        spans = Counter("triton_trace_spans", "Spans received, repeats included.", ["outcome"], registry=registry)
-        self._spans_stored, self._spans_rejected = spans.labels("stored"), spans.labels("rejected")
-        attachments = Counter("triton_trace_attachments", "New attachments received.", ["outcome"], registry=registry)
-        self._attachments_stored, self._attachments_refused = (
-            attachments.labels("stored"),
-            attachments.labels("refused"),
+        self._spans = Counter("triton_trace_spans", "Spans received, repeats included.", ["outcome"], registry=registry)
+        self._attachments = Counter(
+            "triton_trace_attachments", "New attachments received.", ["outcome"], registry=registry
         )
         self._attachment_bytes = Counter("triton_trace_attachment_bytes", "Their size as stored.", registry=registry)
         self._requests = Counter("triton_trace_requests", "Requests answered.", ["outcome"], registry=registry)
-        for outcome in ("ok", "denied", "refused", "unavailable", "error"):
-            self._requests.labels(outcome)
+        add_series(self._spans, "stored", "rejected")
+        add_series(self._attachments, "stored", "refused")
+        add_series(self._requests, "ok", "denied", "refused", "unavailable", "error")
         self._seconds = Histogram(
             "triton_trace_request_seconds",
             "Time to answer.",
@@ -55,18 +52,18 @@ class Metrics(Observer):
         return [Route("/metrics", self._scrape, methods=["GET"])]
 
     def spans_stored(self, request: ExportTraceServiceRequest, batch: Batch, changes: list[Change]) -> None:
-        self._spans_stored.inc(batch.spans)
+        self._spans.labels("stored").inc(batch.spans)
         self._compiles.count(changes)
 
     def spans_rejected(self, count: int) -> None:
-        self._spans_rejected.inc(count)
+        self._spans.labels("rejected").inc(count)
 
     def attachments_put(self, stored: int, stored_bytes: int, refused: int) -> None:
-        self._attachments_stored.inc(stored)
-        self._attachments_refused.inc(refused)
+        self._attachments.labels("stored").inc(stored)
+        self._attachments.labels("refused").inc(refused)
         self._attachment_bytes.inc(stored_bytes)
 
-    def request_answered(self, protocol: str, route: str, status: str, seconds: float) -> None:
+    def request_answered(self, protocol: str, route: str, status: int, seconds: float) -> None:
         if len(self._routes) < MAX_ROUTES:
             self._routes.add(route)
         self._seconds.labels(protocol, route if route in self._routes else "other").observe(seconds)
@@ -79,12 +76,10 @@ class Metrics(Observer):
             return Response(encode(self._registry), headers={"content-type": content_type})
 
 
-def _outcome(status: str) -> str:
-    """Of an HTTP status or the name of a gRPC code."""
-    if status == "OK" or status.startswith(("2", "3")):
-        return "ok"
-    if status in ("401", "403", "UNAUTHENTICATED", "PERMISSION_DENIED"):
+def _outcome(status: int) -> str:
+    """Return the `outcome` label for an HTTP status."""
+    if status in (401, 403):
         return "denied"
-    if status in ("429", "503", "UNAVAILABLE"):
+    if status in (429, 503):
         return "unavailable"
-    return "error" if status.startswith("5") or status in _GRPC_FAULT else "refused"
+    return "ok" if status < 400 else "refused" if status < 500 else "error"

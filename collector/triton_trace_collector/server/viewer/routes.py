@@ -68,22 +68,20 @@ def wants_page(request: Request) -> bool:
     return "text/html" in request.headers.get("accept", "") and "raw" not in request.query_params
 
 
-def app_page(request: Request) -> Response:
-    """The viewer, which reads from the address what to show. It is also a browser's answer to `GET /ir/DIGEST`."""
-    return _document(request, _APP, 200)
+def app_page(request: Request, status: int = 200) -> Response:
+    """Return the viewer's one HTML page, whose script reads from the address what to show."""
+    return _document(request, _APP, status)
 
 
 def sign_in_page(request: Request, next_url: str, problem: str | None = None) -> Response:
-    """A 401 with a form that posts `token` and `next` to SIGN_IN_PATH."""
+    """Return a 401 with a form that posts `token` and `next` to SIGN_IN_PATH."""
     body = _SIGN_IN.format(
         action=SIGN_IN_PATH.lstrip("/"),
         icon=_asset_url("icon.svg"),
         next=html.escape(next_url),
         problem=f'<p class="problem" role="alert">{html.escape(problem)}</p>' if problem else "",
     )
-    response = _document(request, body, 401)
-    response.headers["WWW-Authenticate"] = "Bearer"
-    return response
+    return _document(request, body, 401)
 
 
 def _document(request: Request, body: str, status: int) -> Response:
@@ -100,7 +98,6 @@ def _document(request: Request, body: str, status: int) -> Response:
     )
     headers = {
         "Content-Security-Policy": _POLICY.format(nonce=nonce),
-        "X-Content-Type-Options": "nosniff",
         "Referrer-Policy": "same-origin",
         "Cache-Control": "no-store",
         "Vary": "Accept",
@@ -114,11 +111,7 @@ def _serve_asset(request: Request) -> Response:
         return PlainTextResponse("The viewer has no such file.\n", 404)
     asset = _asset(name)
     current = request.query_params.get("v") == asset.version
-    headers = {
-        "Cache-Control": "max-age=31536000, immutable" if current else "no-cache",
-        "X-Content-Type-Options": "nosniff",
-        "Vary": "Accept-Encoding",
-    }
+    headers = {"Cache-Control": "max-age=31536000, immutable" if current else "no-cache", "Vary": "Accept-Encoding"}
     if "gzip" in request.headers.get("accept-encoding", ""):
         return Response(asset.compressed, 200, headers | {"Content-Encoding": "gzip"}, _MEDIA_TYPES[name])
     return Response(asset.content, 200, headers, _MEDIA_TYPES[name])

@@ -17,15 +17,15 @@ _ZSTD_STEP_BYTES = 256  # of input, which can stand for 8 MiB
 _ZSTD_WINDOW_BYTES = 8 << 20
 
 
-class UnsupportedError(TraceError):
+class UnsupportedMediaError(TraceError):
     status = 415
 
 
-async def read_body(request: Request, limit: int, charge: Callable[[int], None]) -> bytes:
-    """`charge` is told of each piece before it is kept, and may raise."""
+async def read_body(request: Request, limit: int, reserve: Callable[[int], None]) -> bytes:
+    """Return the decompressed body. `reserve` gets the size of each piece before it is kept, and may raise."""
     encoding = request.headers.get("content-encoding", "identity").strip().lower()
     if encoding not in ("identity", "", *ENCODINGS):
-        raise UnsupportedError(f"the content encoding {encoding[:40]!r} is not supported: use gzip, zstd or none")
+        raise UnsupportedMediaError(f"the content encoding {encoding[:40]!r} is not supported: use gzip, zstd or none")
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
     pieces: list[bytes] = []
@@ -46,7 +46,7 @@ async def read_body(request: Request, limit: int, charge: Callable[[int], None])
                     kept += len(piece)
                     if max(received, kept) > limit:
                         raise _too_large(limit)
-                    charge(len(piece))
+                    reserve(len(piece))
                     pieces.append(piece)
     except zlib.error as error:
         raise TraceError(f"the body is not valid gzip: {error}") from None
@@ -55,11 +55,11 @@ async def read_body(request: Request, limit: int, charge: Callable[[int], None])
     if encoding == "gzip" and received and not unzipper.eof:
         raise TraceError("the body's gzip stream is cut short")
     body = b"".join(pieces)
-    return _from_zstd(body, limit, charge) if encoding == "zstd" and body else body
+    return _decompress_zstd(body, limit, reserve) if encoding == "zstd" and body else body
 
 
-def _from_zstd(body: bytes, limit: int, charge: Callable[[int], None]) -> bytes:
-    """Only once the body is whole, so that a slow client holds no decompressor."""
+def _decompress_zstd(body: bytes, limit: int, reserve: Callable[[int], None]) -> bytes:
+    """Decompress a body that has fully arrived, so that a slow client holds no decompressor."""
     frame = zstandard.ZstdDecompressor(max_window_size=_ZSTD_WINDOW_BYTES).decompressobj()
     pieces, kept = [], 0
     try:
@@ -68,7 +68,7 @@ def _from_zstd(body: bytes, limit: int, charge: Callable[[int], None]) -> bytes:
             kept += len(piece)
             if kept > limit:
                 raise _too_large(limit)
-            charge(len(piece))
+            reserve(len(piece))
             pieces.append(piece)
     except zstandard.ZstdError as error:
         raise TraceError(f"the body is not one valid zstd frame: {error}") from None

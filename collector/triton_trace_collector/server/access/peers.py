@@ -18,7 +18,7 @@ _OVERFLOW_UID = 65534
 
 
 def uid_of(client: Address, server: Address) -> int | None:
-    """The user who opened the client's socket.
+    """Return the uid of the user who opened the client's socket.
 
     None if that is not known: the client is in another network namespace, or has closed its socket. Linux reports a
     closed socket as root's, with inode 0.
@@ -29,7 +29,7 @@ def uid_of(client: Address, server: Address) -> int | None:
 
 
 def _ask_sock_diag(client: Address, server: Address) -> tuple[int, int] | None:
-    source, destination = _packed(client), _packed(server)
+    source, destination = _packed_ip(client), _packed_ip(server)
     family = socket.AF_INET if len(source) == 4 else socket.AF_INET6
     ports = struct.pack("!HH", client[1], server[1])
     request = _REQUEST.pack(family, socket.IPPROTO_TCP, _ANY, ports, source, destination, 0, _ANY, _ANY)
@@ -48,9 +48,9 @@ def _ask_sock_diag(client: Address, server: Address) -> tuple[int, int] | None:
 
 def _search_proc(client: Address, server: Address) -> tuple[int, int] | None:
     ipv4_in_ipv6 = bytes(10) + b"\xff\xff"  # as gRPC and Java connect to an IPv4 address
-    tables = {"tcp": b"", "tcp6": ipv4_in_ipv6} if len(_packed(client)) == 4 else {"tcp6": b""}
+    tables = {"tcp": b"", "tcp6": ipv4_in_ipv6} if len(_packed_ip(client)) == 4 else {"tcp6": b""}
     for table, prefix in tables.items():
-        wanted = " ".join(_as_in_proc(prefix + _packed(end), end[1]) for end in (client, server))
+        wanted = " ".join(_proc_net_address(prefix + _packed_ip(end), end[1]) for end in (client, server))
         try:
             rows = Path("/proc/net", table).read_text().splitlines()
         except OSError:
@@ -60,12 +60,12 @@ def _search_proc(client: Address, server: Address) -> tuple[int, int] | None:
     return None
 
 
-def _packed(address: Address) -> bytes:
+def _packed_ip(address: Address) -> bytes:
     ip = ipaddress.ip_address(address[0])
     return (getattr(ip, "ipv4_mapped", None) or ip).packed
 
 
-def _as_in_proc(packed: bytes, port: int) -> str:
+def _proc_net_address(packed: bytes, port: int) -> str:
     words = (int.from_bytes(packed[start : start + 4], sys.byteorder) for start in range(0, len(packed), 4))
     return "".join(f"{word:08X}" for word in words) + f":{port:04X}"
 

@@ -1,4 +1,4 @@
-"""`/api/v1/<query>`, `/ir/<digest>` and `/healthz`."""
+"""The routes that read: `/api/v1/<query>`, `/ir/<digest>` and `/healthz`."""
 
 import inspect
 from typing import Any
@@ -12,10 +12,9 @@ from triton_trace_collector.errors import TooLargeError, TraceError
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.queries.query import Query
 from triton_trace_collector.queries.registry import QUERIES
-from triton_trace_collector.server.admission import Admission
-from triton_trace_collector.server.bodies import read_body
-from triton_trace_collector.server.replies import json_reply
-from triton_trace_collector.server.threads import Threads
+from triton_trace_collector.server.concurrency import Quota, ThreadPool
+from triton_trace_collector.server.http.bodies import read_body
+from triton_trace_collector.server.http.replies import json_reply
 from triton_trace_collector.server.viewer import routes as viewer
 
 _BINARY = "application/octet-stream"
@@ -23,8 +22,8 @@ _THREADS = 6  # a query on a large job holds all of its compiles, and more threa
 _SNIFFED_BYTES = 4096
 
 
-def routes(collector: Collector, admission: Admission) -> list[Route]:
-    threads = Threads(_THREADS)
+def routes(collector: Collector, body_quota: Quota) -> list[Route]:
+    threads = ThreadPool(_THREADS)
 
     async def ir(request: Request) -> Response:
         return await threads.run(read_ir, request)
@@ -32,9 +31,7 @@ def routes(collector: Collector, admission: Admission) -> list[Route]:
     def read_ir(request: Request) -> Response:
         digest = request.path_params["digest"].lower()
         if viewer.wants_page(request) and collector.attachments.row(digest) is None:
-            response = viewer.app_page(request)
-            response.status_code = 404
-            return response
+            return viewer.app_page(request, 404)
         content = collector.attachments.read(digest)
         is_text = b"\0" not in content[:_SNIFFED_BYTES] and not content.startswith(b"TTPACK")
         if is_text and viewer.wants_page(request):
@@ -48,11 +45,11 @@ def routes(collector: Collector, admission: Admission) -> list[Route]:
     async def health(request: Request) -> Response:
         return PlainTextResponse("ok\n")
 
-    queries = [_query_route(collector, admission, threads, query) for query in QUERIES.values()]
+    queries = [_query_route(collector, body_quota, threads, query) for query in QUERIES.values()]
     return [Route(paths.HEALTH, health), Route("/ir/{digest}", ir), *queries]
 
 
-def _query_route(collector: Collector, admission: Admission, threads: Threads, query: Query) -> Route:
+def _query_route(collector: Collector, body_quota: Quota, threads: ThreadPool, query: Query) -> Route:
     def answer(arguments: dict[str, Any]) -> Response:
         most = limits.COMPILES_PER_REPLY
         if query.name == paths.PAGED_QUERY and (arguments.get("limit") is None or arguments["limit"] > most):
@@ -63,21 +60,20 @@ def _query_route(collector: Collector, admission: Admission, threads: Threads, q
         return Response(result, media_type=_BINARY) if isinstance(result, bytes) else json_reply(result)
 
     async def endpoint(request: Request) -> Response:
-        arguments = {name: _argument(query, name, text) for name, text in request.query_params.items()}
-        with admission.holding(0) as add:
+        arguments = {name: _parse_argument(query, name, text) for name, text in request.query_params.items()}
+        with body_quota.reserve(0) as reserve:
             if query.body and request.method == "POST":
-                arguments[query.body] = await read_body(request, limits.QUERY_BODY_BYTES, add)
+                arguments[query.body] = await read_body(request, limits.QUERY_BODY_BYTES, reserve)
             for name, parameter in query.signature.parameters.items():
                 if name not in arguments and parameter.default is inspect.Parameter.empty:
-                    raise TraceError(
-                        f"{query.name} needs {'a body' if name == query.body else f'the parameter {name}'}"
-                    )
+                    missing = "a body" if name == query.body else f"the parameter {name}"
+                    raise TraceError(f"{query.name} needs {missing}")
             return await threads.run(answer, arguments)
 
     return Route(paths.QUERIES + query.name, endpoint, methods=["GET", "POST"] if query.body else ["GET"])
 
 
-def _argument(query: Query, name: str, text: str) -> Any:
+def _parse_argument(query: Query, name: str, text: str) -> Any:
     known = [parameter for parameter in query.signature.parameters if parameter != query.body]
     if name not in known:
         raise TraceError(f"{query.name} has no parameter {name[:60]!r}; it takes {', '.join(known) or 'none'}")

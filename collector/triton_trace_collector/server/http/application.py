@@ -1,10 +1,11 @@
-"""The HTTP application. Every request passes one gate, so that no route can forget access, limits or errors."""
+"""The HTTP application. It checks access, applies limits and reports errors for every route."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Sequence
 
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -12,33 +13,32 @@ from starlette.routing import Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
 from triton_trace_collector.base import limits, paths
-from triton_trace_collector.errors import NotFoundError, TraceError, UnavailableError
-from triton_trace_collector.server import read_routes, rpc_routes, sign_in
-from triton_trace_collector.server.access import WRITES, Access, UnauthenticatedError, bearer
-from triton_trace_collector.server.admission import RETRY_AFTER_SECONDS, Admission
+from triton_trace_collector.errors import NotFoundError, TraceError
+from triton_trace_collector.server.access import WRITE_PATHS, Access, UnauthenticatedError, bearer_token
+from triton_trace_collector.server.concurrency import RETRY_AFTER_SECONDS, Quota
+from triton_trace_collector.server.http import read_routes, rpc_routes, sign_in
+from triton_trace_collector.server.http.replies import StalledReaderError, error_reply, send_body, with_quota
 from triton_trace_collector.server.jaeger import http as jaeger
-from triton_trace_collector.server.replies import error_reply
-from triton_trace_collector.server.sending import StalledReaderError, charging, send_body
 from triton_trace_collector.server.services import Services
 from triton_trace_collector.server.viewer import routes as viewer
 
 _log = logging.getLogger("triton_trace_collector")
-_NOT_READS = WRITES | {paths.HEALTH, viewer.SIGN_IN_PATH}  # a caller without a token must hold no reader's place
+_NON_READ_PATHS = WRITE_PATHS | {paths.HEALTH, viewer.SIGN_IN_PATH}  # these do not count against OPEN_READS
 
 
 class Application:
-    def __init__(self, served: Services, access: Access, more: Sequence[Route] = ()) -> None:
-        self._collector = collector = served.collector
+    def __init__(self, services: Services, access: Access, extra_routes: Sequence[Route] = ()) -> None:
+        self._collector = collector = services.collector
         self._access = access
-        self._reads = Admission(limits.OPEN_READS)
-        self._replies = Admission(limits.REPLIES_BYTES)
+        self._reads = Quota(limits.OPEN_READS)
+        self._replies = Quota(limits.REPLIES_BYTES)
         self.routes = [
-            *rpc_routes.routes(served),
-            *read_routes.routes(collector, served.bodies),
+            *rpc_routes.routes(services),
+            *read_routes.routes(collector, services.body_quota),
             *jaeger.routes(collector),
             *viewer.routes(),
             sign_in.route(access, collector.public_url),
-            *more,
+            *extra_routes,
         ]
         self._patterns: dict[object, str] = {route.endpoint: route.path for route in self.routes}
         self._router = Router(self.routes, redirect_slashes=False, default=_no_route)
@@ -48,36 +48,38 @@ class Application:
         request = Request(scope)
         scope["app"] = self  # with this, Starlette raises for a wrong method and leaves the answer to us
 
-        async def sending(message: Message) -> None:
+        async def send_reply(message: Message) -> None:
             nonlocal status
             if message["type"] != "http.response.start":
                 await send_body(message, send)
                 return
             status = message["status"]
-            if not any(name == b"x-content-type-options" for name, _ in message["headers"]):
-                message["headers"] = [*message["headers"], (b"x-content-type-options", b"nosniff")]
+            headers = MutableHeaders(scope=message)
+            headers["X-Content-Type-Options"] = "nosniff"
+            if status == 401:
+                headers["WWW-Authenticate"] = "Bearer"
             if status in (429, 503):
-                message["headers"] = [*message["headers"], (b"retry-after", b"%d" % RETRY_AFTER_SECONDS)]
+                headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
             await send(message)
 
         try:
-            self._check(request)
-            if scope["path"] in _NOT_READS:
-                await self._router(scope, receive, sending)
+            self._check_allowed(request)
+            if scope["path"] in _NON_READ_PATHS:
+                await self._router(scope, receive, send_reply)
             else:
-                with self._reads.holding(1), self._replies.holding(0) as charge:
-                    await self._router(scope, receive, charging(sending, charge))
+                with self._reads.reserve(1), self._replies.reserve(0) as reserve:
+                    await self._router(scope, receive, with_quota(send_reply, reserve))
         except StalledReaderError:
             pass  # uvicorn closes a connection whose reply is left unfinished
         except (Exception, asyncio.CancelledError) as error:
             if status:
                 raise
-            await _failure(request, error)(scope, receive, sending)
+            await _reply_to_exception(request, error)(scope, receive, send_reply)
         route = self._patterns.get(scope.get("endpoint"), "other")
         for observer in self._collector.observers:
-            observer.request_answered("http", route, str(status), time.perf_counter() - began)
+            observer.request_answered("http", route, status, time.perf_counter() - began)
 
-    def _check(self, request: Request) -> None:
+    def _check_allowed(self, request: Request) -> None:
         path, access = request.scope["path"], self._access
         if path == paths.HEALTH:
             return
@@ -87,7 +89,7 @@ class Application:
         request.state.user = user = access.user_of(request.scope.get("client"), request.scope.get("server"))
         access.check_owner(user)
         if access.token is not None and path != viewer.SIGN_IN_PATH and not path.startswith(viewer.ASSETS_PREFIX):
-            token, cookie = bearer(request.headers.get("authorization")), request.cookies.get(access.cookie_name)
+            token, cookie = bearer_token(request.headers.get("authorization")), request.cookies.get(access.cookie_name)
             access.check_token(path, token, cookie, user)
 
 
@@ -95,21 +97,17 @@ async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:
     raise NotFoundError(f"this collector has nothing at {scope['path'][:100]!r}")
 
 
-def _failure(request: Request, error: BaseException) -> Response:
+def _reply_to_exception(request: Request, error: BaseException) -> Response:
     if isinstance(error, asyncio.CancelledError):  # uvicorn would answer 500, on which an OTLP sender drops its spans
-        return error_reply(request, UnavailableError("the collector is stopping: try again"))
+        return error_reply(request, 503, "the collector is stopping: try again")
     if isinstance(error, UnauthenticatedError) and request.method == "GET" and viewer.wants_page(request):
         path, query = request.scope["raw_path"].decode("latin-1"), request.scope["query_string"].decode("latin-1")
         return viewer.sign_in_page(request, f"{path}?{query}" if query else path)
     if isinstance(error, TraceError):
-        return error_reply(request, error)
+        return error_reply(request, error.status, str(error))
     if isinstance(error, HTTPException):
-        shown = TraceError(error.detail)
-        shown.status = error.status_code
-        response = error_reply(request, shown)
+        response = error_reply(request, error.status_code, error.detail)
         response.headers.update(error.headers or {})
         return response
     _log.exception("%s %r failed", request.method, request.scope["path"])
-    shown = TraceError(f"the collector failed with {type(error).__name__}; its log has the traceback")
-    shown.status = 500
-    return error_reply(request, shown)
+    return error_reply(request, 500, f"the collector failed with {type(error).__name__}; its log has the traceback")
