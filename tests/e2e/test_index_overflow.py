@@ -72,6 +72,14 @@ def test_a_late_launch_that_overflows_is_an_error_with_its_line_program_and_cast
     assert not [note for note in rows.json("report")["notes"] if "overflow" in note]
 
 
+def test_show_has_the_finding_and_the_launch(rows):
+    shown = rows.json("show", "clear_rows")
+    assert shown["findings"] == overflows(rows)
+    assert shown["largest_launches"] == [{"grid": [16_745, 1, 1], "integers": {"stride": 128_256}}]
+    assert "from program 16744" in rows.cli("show", "clear_rows").stdout
+    assert rows.json("show", "clear_rows_wide")["findings"] == []
+
+
 def test_a_report_says_how_many_compiles_it_left_out(rows, monkeypatch):
     monkeypatch.setattr("triton_trace_collector.analysis.report.overflows._MAX_VARIANTS", 2)
     with rows.traces() as traces:

@@ -37,7 +37,7 @@ def show(
 
 def _as_json(traces: Traces, detail: CompileDetail) -> object:
     if detail.frontend != "interpreter":
-        return detail
+        return {**msgspec.to_builtins(detail), "findings": traces.index_overflows(detail.id)}
     return {**msgspec.to_builtins(detail), "interpreted": traces.interpreted(detail.id)}
 
 
@@ -47,6 +47,7 @@ def _sections(
     from triton_trace_collector.analysis.shared_memory import is_out_of_shared_memory
     from triton_trace_collector.cli.views import detail as view
     from triton_trace_collector.cli.views import gpu_events, interpreted, launches, passes, shared_memory
+    from triton_trace_collector.cli.views.report import describe_finding
 
     yield from view.summary(detail, full)
     yield from gpu_events.render(detail.gpu_events)
@@ -55,6 +56,8 @@ def _sections(
     if detail.frontend == "interpreter":
         yield from interpreted.render(traces.interpreted(detail.id))
         return
+    for finding in traces.index_overflows(detail.id):
+        yield from (output.heading("Index overflow"), *map(output.indented, describe_finding(finding)))
     if is_out_of_shared_memory(detail) or (full and detail.resources.shared_bytes):
         yield from shared_memory.render(traces.shared_memory(detail.id))
     yield from view.reasons(detail)

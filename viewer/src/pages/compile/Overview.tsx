@@ -8,6 +8,7 @@ import { isInterpreted, WHY_IR_IS_MISSING } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { AutotuneTable } from "../Autotunes";
 import { Spills } from "../CompileTable";
+import { CompileFindings } from "../job/Findings";
 import { SharedMemoryTable } from "../SharedMemoryTable";
 import type { TabProps } from "./tab";
 import { ErrorCard } from "./ErrorCard";
@@ -50,6 +51,7 @@ export function Overview({ compile }: TabProps) {
           <Interpreted compile={compile} />
         ) : (
           <>
+            <CompileFindings id={compile.id} version={`${compile.launch_size}`} />
             <Why compile={compile} />
             <Resources compile={compile} />
             <Stages compile={compile} />

@@ -59,12 +59,27 @@ function List({ report: { findings, omitted, notes } }: { report: Report }) {
   );
 }
 
-function Item({ finding }: { finding: Finding }) {
+/** The findings about one compile, which its own page shows. */
+export function CompileFindings({ id, version }: { id: string; version: string }) {
+  const findings = useLoad(`${id} ${version}`, () => call("index_overflows", { id })).value;
+  if (!findings?.length) return null;
+  return (
+    <Card title="Findings">
+      <div class="findings">
+        {findings.map((finding) => (
+          <Item key={finding.title} finding={{ ...finding, compiles: [] }} open />
+        ))}
+      </div>
+    </Card>
+  );
+}
+
+function Item({ finding, open }: { finding: Finding; open?: boolean }) {
   const label = LABELS[finding.kind] ?? finding.kind.replaceAll("_", " ");
   const link = (id: string) =>
     finding.kind === "slow_pass" ? compileUrl(id, "passes", { pass: finding.name }) : compileUrl(id);
   return (
-    <details>
+    <details open={open}>
       <summary>
         <span class="kind">
           <Badge tone={TONES[finding.severity]}>{label}</Badge>
