@@ -10,7 +10,7 @@ from tests.support.programs import ROOT
 from triton_trace.base.settings import Settings
 from triton_trace_proto import names
 
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("deploy/**/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("deploy/**/*.md")])
 
 
 def prose(page):
@@ -64,3 +64,21 @@ def test_the_tests_that_the_promises_name_exist():
     assert len(cited) > 20
     for path, test in cited:
         assert f"def {test or 'test_'}" in (ROOT / path).read_text(), (path, test)
+
+
+def test_the_source_paths_that_the_docs_name_exist():
+    folders = "tracer|collector|proto|viewer|tests|benchmarks|deploy|docs|\\.ci"
+    named = {
+        (page.name, path)
+        for page in PAGES
+        for path in re.findall(rf"(?:`|python |-f |-k )((?:{folders})/[\w./-]*)", page.read_text())
+    }
+    assert len(named) > 80
+    assert sorted((page, path) for page, path in named if not (ROOT / path).exists()) == []
+
+
+@pytest.mark.parametrize("package", ["tracer/triton_trace", "collector/triton_trace_collector"])
+def test_the_architecture_lists_every_folder(package):
+    table = (ROOT / "docs/architecture.md").read_text().partition(f"| in `{package}/` |")[2].partition("\n\n")[0]
+    folders = {init.parent.name for init in (ROOT / package).glob("*/__init__.py")}
+    assert set(re.findall(r"^\| `(\w+)/` \|", table, re.MULTILINE)) == folders
