@@ -18,7 +18,7 @@ _EXTRAS = {"log": "what the compiler printed in replay", "machine": "the machine
 
 
 def bundle(reader: Reader, id: str, strip: bool = True) -> bytes:
-    """A zip file with all that is known of a compile. Unless `strip` is false, it names no folder, host or user."""
+    """Return a zip file with all that is known of a compile. If `strip`, it names no folder, host or user."""
     record = gather(reader, reader.resolve(id))
     if strip:
         stripping.strip(record)
@@ -54,7 +54,7 @@ def _stage_path(record: Record, stage: str) -> str:
 
 
 def _attachments(record: Record) -> Iterator[Member]:
-    """The record's attachments as files, with readable names such as ir/gemm.ptx where their role is known."""
+    """Yield the record's attachments as files, with names such as ir/gemm.ptx where their role is known."""
     detail = record.detail
     named: list[tuple[str | None, str, str]] = [
         (f.digest, f"source/{plain_name(f.name)}.py", f"{f.name}, from {os.path.basename(f.file)}:{f.line}")

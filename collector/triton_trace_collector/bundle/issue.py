@@ -20,23 +20,23 @@ _MAX_SCRIPT = 30_000
 
 def report(record: Record, script: str | None) -> str:
     detail = record.detail
-    parts = [f"# {_code(detail.kernel)}: {_outcome(detail)}", _facts(detail)]
+    parts = [f"# {_code_span(detail.kernel)}: {_outcome(detail)}", _facts(detail)]
     if error := detail.error:
-        parts += ["## Error", _block(f"{error.type}: {error.message}")]
+        parts += ["## Error", _code_block(f"{error.type}: {error.message}")]
         if error.file:
-            parts.append(f"At {_code(f'{error.file}:{error.line}')}.")
+            parts.append(f"At {_code_span(f'{error.file}:{error.line}')}.")
         if error.diagnostics and error.diagnostics.strip() != f"{error.type}: {error.message}":
-            parts.append(_block(error.diagnostics))
+            parts.append(_code_block(error.diagnostics))
     if record.shared_memory and record.shared_memory.buffers:
-        parts += ["## Shared memory", _block(_buffers(record.shared_memory))]
+        parts += ["## Shared memory", _code_block(_buffers(record.shared_memory))]
     if record.interpreted and record.interpreted.findings:
-        parts += ["## What the interpreter saw", _block("\n".join(record.interpreted.findings))]
+        parts += ["## What the interpreter saw", _code_block("\n".join(record.interpreted.findings))]
     if detail.resources.warnings:
-        parts += ["## Warnings", _block("\n".join(detail.resources.warnings))]
-    parts += ["## Inputs", _block(_inputs(record))]
+        parts += ["## Warnings", _code_block("\n".join(detail.resources.warnings))]
+    parts += ["## Inputs", _code_block(_inputs(record))]
     if script:
         parts += ["## To reproduce", "Run `python repro.py` from the attached bundle. It needs no GPU."]
-        parts += [_block(script, "python", _MAX_SCRIPT)] if len(script) <= _MAX_SCRIPT else []
+        parts += [_code_block(script, "python", _MAX_SCRIPT)] if len(script) <= _MAX_SCRIPT else []
     parts.append("`triton-trace import BUNDLE` opens all that was recorded, and runs nothing.")
     return "\n\n".join(parts) + "\n"
 
@@ -46,8 +46,8 @@ def _outcome(detail: CompileDetail) -> str:
         return "an interpreted launch" + " failed" * (detail.status != "ok")
     words = {"ok": "compiled", "running": "still compiling", "lost": "fell silent"}.get(detail.status, detail.status)
     if detail.error and detail.error.pass_name:
-        return f"{words} in the pass {_code(detail.error.pass_name)}"
-    return f"{words} in {_code(detail.stage)}" if detail.stage and detail.status != "ok" else words
+        return f"{words} in the pass {_code_span(detail.error.pass_name)}"
+    return f"{words} in {_code_span(detail.stage)}" if detail.stage and detail.status != "ok" else words
 
 
 def _facts(detail: CompileDetail) -> str:
@@ -64,7 +64,7 @@ def _facts(detail: CompileDetail) -> str:
         "Shared memory, bytes": used.shared_bytes,
         "Hash": detail.hash,
     }
-    return "\n".join(f"- {name}: {_code(str(value))}" for name, value in facts.items() if value)
+    return "\n".join(f"- {name}: {_code_span(str(value))}" for name, value in facts.items() if value)
 
 
 def _inputs(record: Record) -> str:
@@ -101,17 +101,17 @@ def _buffers(memory: SharedMemory) -> str:
 
 
 def _ticks(text: str, least: int) -> str:
-    """A run of backticks that is longer than any in `text`, so that the text cannot end its span or block."""
+    """Return a run of backticks longer than any in `text`, so that the text cannot end its span or block."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _code(text: str) -> str:
+def _code_span(text: str) -> str:
     text = clean_document(text)
     ticks, line = _ticks(text, 1), " ".join(text.split())
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
 
-def _block(text: str, language: str = "text", limit: int = _MAX_BLOCK) -> str:
+def _code_block(text: str, language: str = "text", limit: int = _MAX_BLOCK) -> str:
     text = clean_document(text)
     if len(text) > limit:
         text = f"{text[:limit]}\n[cut here; the bundle has all of it]"

@@ -35,7 +35,7 @@ _DISTINCT_NAME = re.compile(r"(?!gfx|u?int|float|arg|loc|tmp)[A-Za-z]{3,}\d.*|.*
 
 
 class Mask:
-    """Each folder becomes `/dirN`, the same in every text. Host names become `host`, and user names `user`."""
+    """Replaces each folder with `/dirN`, the same in every text, host names with `host` and user names with `user`."""
 
     def __init__(self, folders: Iterable[str], hosts: Iterable[str], users: Iterable[str] = ()) -> None:
         known = [folder for folder in dict.fromkeys(folders) if folder.startswith("/") and folder.strip("/")]
@@ -59,11 +59,13 @@ class Mask:
 
     def prose(self, text: str) -> str:
         """Masks a message, in which even a short word that equals a host or user name is taken for it."""
-        return _between_colours(text, lambda part: self._without(self._any_name, self._paths(part)))
+        return _apply_between_colours(text, lambda part: self._replace_names(self._any_name, self._replace_paths(part)))
 
     def code(self, text: str) -> str:
         """Masks text that may hold identifiers, so host and user names that look like one stay."""
-        return _between_colours(text, lambda part: self._without(self._distinct_name, self._paths(part)))
+        return _apply_between_colours(
+            text, lambda part: self._replace_names(self._distinct_name, self._replace_paths(part))
+        )
 
     def python(self, content: bytes) -> bytes:
         """Masks the strings and comments of Python source."""
@@ -71,15 +73,15 @@ class Mask:
         def masked(match: re.Match[str]) -> str:
             return self.prose(match[0]) if match[0].startswith("#") else self.code(match[0])
 
-        return _as_text(content, lambda text: _STRING_OR_COMMENT.sub(masked, text))
+        return _apply_as_text(content, lambda text: _STRING_OR_COMMENT.sub(masked, text))
 
     def log(self, content: bytes) -> bytes:
         """Masks what a program printed, which mixes messages and IR."""
-        return _as_text(content, lambda text: self.prose(self._ir(text)))
+        return _apply_as_text(content, lambda text: self.prose(self._ir(text)))
 
     def ir(self, content: bytes) -> bytes:
         """Masks MLIR, LLVM IR, PTX or AMDGCN."""
-        return _as_text(content, self._ir)
+        return _apply_as_text(content, self._ir)
 
     def leaks(self, content: bytes) -> bool:
         """Whether a known folder is still in `content`."""
@@ -91,7 +93,7 @@ class Mask:
             text = _PTX_BYTE_LIST.sub(lambda match: self._ptx_bytes(match[0], _BYTE_IN_LIST), text)
         # Few lines can hold a path or a string, and the pass texts of one compile run to megabytes.
         text = "\n".join(self.code(line) if "/" in line or '"' in line else line for line in text.split("\n"))
-        return _LLVM_FOLDER.sub(lambda match: self._folder(match[0]), text)
+        return _LLVM_FOLDER.sub(lambda match: self._folder_alias(match[0]), text)
 
     def _ptx_bytes(self, text: str, number: re.Pattern[str]) -> str:
         """Masks strings that are spelled as numbers. Each keeps its length, on which offsets elsewhere depend."""
@@ -100,26 +102,28 @@ class Mask:
             return text
 
         def same_length(match: re.Match[bytes]) -> bytes:
-            masked = _as_text(match[0], lambda string: self._folders.get(string) or self.code(string))
+            masked = _apply_as_text(match[0], lambda string: self._folders.get(string) or self.code(string))
             return masked.rjust(len(match[0]), b"/")[-len(match[0]) :]
 
         masked = iter(re.sub(rb"/[^\0]*|[^\0/]+", same_length, bytes(values)))
         return number.sub(lambda _: str(next(masked)), text)
 
-    def _without(self, names: re.Pattern[str], text: str) -> str:
+    def _replace_names(self, names: re.Pattern[str], text: str) -> str:
         is_worth_a_search = any(name in text for name in self._names)
         return names.sub(lambda match: self._names[match[0]], text) if is_worth_a_search else text
 
-    def _paths(self, text: str) -> str:
+    def _replace_paths(self, text: str) -> str:
         return self._path.sub(self._masked_path, text) if "/" in text else text
 
     def _masked_path(self, match: re.Match[str]) -> str:
         path = match[0].rstrip(".")
         folder, file = os.path.split(path)
         keeps_file = path != match["known"] and _FILE_NAME.fullmatch(file) and file not in self._names
-        return (f"{self._folder(folder)}/{file}" if keeps_file else self._folder(path)) + match[0][len(path) :]
+        return (f"{self._folder_alias(folder)}/{file}" if keeps_file else self._folder_alias(path)) + match[0][
+            len(path) :
+        ]
 
-    def _folder(self, folder: str) -> str:
+    def _folder_alias(self, folder: str) -> str:
         if folder not in self._folders:
             self._count += 1
             self._folders[folder] = f"/dir{self._count}"
@@ -132,7 +136,7 @@ def identifiers(source: str) -> set[str]:
 
 
 def _spellings(folder: str) -> set[str]:
-    """A folder as it is, and as MLIR and LLVM, an assembler, JSON and Python escape it."""
+    """Return a folder's name as it is, and as MLIR, LLVM, an assembler, JSON and Python escape it."""
     raw = folder.encode(errors="surrogateescape")
 
     def escaped(form: str) -> str:
@@ -153,11 +157,11 @@ def _whole_words(words: Iterable[str]) -> re.Pattern[str]:
     return re.compile(rf"(?:(?<=\\[nt])|(?<![A-Za-z0-9]))(?:{_any_of(words)})(?![A-Za-z0-9])")
 
 
-def _between_colours(text: str, change: Callable[[str], str]) -> str:
+def _apply_between_colours(text: str, change: Callable[[str], str]) -> str:
     parts = _COLOUR.split(text)
     parts[::2] = map(change, parts[::2])
     return "".join(parts)
 
 
-def _as_text(content: bytes, change: Callable[[str], str]) -> bytes:
+def _apply_as_text(content: bytes, change: Callable[[str], str]) -> bytes:
     return change(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -36,5 +36,5 @@ def remove_where(items: MutableSequence[T], is_unwanted: Callable[[T], bool]) ->
 
 
 def kind_of(span: Span) -> str | None:
-    """The last value of a repeated key wins, as at ingest. Otherwise a bundle could hide a second compile."""
+    """Return a span's kind. If the key is repeated the last wins, as at ingest, so a compile cannot hide."""
     return {each.key: each.value.string_value for each in span.attributes}.get(common.KIND)

@@ -112,6 +112,15 @@ def indented(part: RenderableType, by: int = 2) -> RenderableType:
     return Padding(part, (0, 0, 0, by), expand=False)
 
 
+def section(title: str, *parts: RenderableType | None) -> list[RenderableType]:
+    """Return a heading and the parts indented below it, or nothing if every part is None or empty."""
+    return [heading(title), *map(indented, shown)] if (shown := [part for part in parts if part]) else []
+
+
+def shortened(text: str, room: int) -> str:
+    return text if len(text) <= room else text[: room - 1] + "…"
+
+
 def table(columns: Sequence[str], rows: Iterable[Sequence[RenderableType | int | None]]) -> Table:
     """Build a table. A column named `>name` is aligned right, and only one named `*name` wraps its text."""
     from rich.table import Table

@@ -44,12 +44,14 @@ class Definitions:
             raise UnrepeatableError("its Python source was not recorded")
         self._trees = [_function(text) for text in self._texts]
         # Where the front end refused a global, any object of that kind repeats the error.
-        self._stand_ins = record.detail.stage in ("options", "source") and record.detail.status == "failed"
+        self._may_use_placeholders = record.detail.stage in ("options", "source") and record.detail.status == "failed"
         self._meanings: dict[str, object] = {"triton": {"": ["module", "triton"]}} | dict.fromkeys(_RESERVED)
         self._imports: list[str] = []
         self._values: list[str] = []
         self._links: list[str] = []
-        self._names = [self._claim(tree.name, {"": ["function", index]})[0] for index, tree in enumerate(self._trees)]
+        self._names = [
+            self._reserve_name(tree.name, {"": ["function", index]})[0] for index, tree in enumerate(self._trees)
+        ]
         self._bodies = [self._definition(index) for index in range(len(self._trees))]
         self.kernel, self.kernel_tree = self._names[0], self._trees[0]
 
@@ -91,7 +93,7 @@ class Definitions:
             raise UnrepeatableError(f"the function {name!r} is not among the recorded ones, or not alone")
         return Code(found[0])
 
-    def _claim(self, name: str, meaning: object) -> tuple[str, bool]:
+    def _reserve_name(self, name: str, meaning: object) -> tuple[str, bool]:
         """Reserve a name for `meaning`, adding `_` until it is free. Returns the name, and whether it is new."""
         while self._meanings.get(name, meaning) != meaning:
             name += "_"
@@ -133,7 +135,7 @@ class Definitions:
                 root += "_"
             name, fresh = root, {rest: b for rest, b in members.items() if f"{root}.{rest}" not in self._meanings}
         else:
-            name, is_new = self._claim(root, {"": members[""]})
+            name, is_new = self._reserve_name(root, {"": members[""]})
             fresh = {"": members[""]} if is_new else {}
         for rest, binding in fresh.items():
             target = f"{name}.{rest}" if rest else name
@@ -165,7 +167,7 @@ class Definitions:
                 value = self.value(text)
                 where = self._links if "Function(" in text else self._values
                 where.append(f"{target} = " + (value if kind == "value" else f"triton.language.constexpr({value})"))
-            case ["callable" | "object" as kind] if self._stand_ins:
+            case ["callable" | "object" as kind] if self._may_use_placeholders:
                 self._values.append(f"{target} = {'lambda *arguments: None' if kind == 'callable' else 'object()'}")
             case _:
                 raise UnrepeatableError(f"the global {target!r} cannot be written out")

@@ -36,7 +36,7 @@ def nested(values: dict[str, Any]) -> dict[str, Any]:
 def launch_values(
     arguments: list[Argument], seen: list[LaunchArgument], value: Callable[[str], Code]
 ) -> dict[str, Any]:
-    """Every parameter's value, in order."""
+    """Return the value of each parameter of a recorded launch, in order, as literals or code."""
     by_name = {argument.name: argument for argument in seen}
     values: dict[str, Any] = {}
     for argument in arguments:

@@ -1,5 +1,3 @@
-"""`triton-trace bundle`."""
-
 import os
 from pathlib import Path
 from typing import Annotated
@@ -53,8 +51,7 @@ def bundle(
     output.show(
         output.styled(f"Wrote {path} ({units.size(len(data))})", "bold"),
         output.indented(output.table([">", "", "*"], rows)),
-        output.heading("Left out") if manifest.left_out else None,
-        *(output.indented(output.styled(line)) for line in manifest.left_out),
+        *output.section("Left out", *map(output.styled, manifest.left_out)),
         "",
         output.styled(privacy, "yellow"),
         page=False,

@@ -1,5 +1,3 @@
-"""`triton-trace compare`."""
-
 from typing import Annotated
 
 import typer

@@ -1,5 +1,3 @@
-"""`triton-trace demo`."""
-
 from __future__ import annotations
 
 import shlex
@@ -54,7 +52,7 @@ def demo(where: Location, target: options.Target = None, json: options.Json = Fa
     )
 
 
-def _findings(details: list[CompileDetail]) -> Iterator[RenderableType]:
+def _findings(details: list[CompileDetail]) -> list[RenderableType]:
     steps = [(step, compile) for compile in details for step in compile.passes]
     findings = [
         f"{compile.kernel} was compiled again: {reason.summary}"
@@ -69,9 +67,7 @@ def _findings(details: list[CompileDetail]) -> Iterator[RenderableType]:
             f"{len(steps)} passes ran, and {changed} changed the IR. The IR after each is kept.",
             f"The slowest pass was {slowest.name} on {its.kernel}: {units.duration(slowest.duration_ms)}.",
         ]
-    if findings:
-        yield output.heading("Found")
-        yield from map(output.indented, findings)
+    return output.section("Found", *findings)
 
 
 def _next_steps(details: list[CompileDetail], flags: str) -> list[tuple[str, str]]:

@@ -1,5 +1,3 @@
-"""`triton-trace diff`."""
-
 from typing import Annotated
 
 from triton_trace_collector.analysis.ir import snapshots

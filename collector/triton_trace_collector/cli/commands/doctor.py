@@ -1,5 +1,3 @@
-"""`triton-trace doctor`."""
-
 from typing import Annotated
 
 from triton_trace_collector.cli import options, output

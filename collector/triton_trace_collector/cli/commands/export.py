@@ -1,5 +1,3 @@
-"""`triton-trace export`."""
-
 import gzip
 import sys
 from pathlib import Path

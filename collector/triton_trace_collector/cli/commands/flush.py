@@ -1,5 +1,3 @@
-"""`triton-trace flush`."""
-
 import os
 import sys
 from typing import Annotated

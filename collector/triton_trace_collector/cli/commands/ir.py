@@ -1,5 +1,3 @@
-"""`triton-trace ir`."""
-
 import base64
 import sys
 from typing import Annotated

@@ -1,5 +1,3 @@
-"""`triton-trace lines`."""
-
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +16,7 @@ def lines(
     json: options.Json = False,
 ) -> None:
     """Show the PTX and machine instructions that each Python line and TTGIR operation produced."""
-    from triton_trace_collector.cli.views.lines import view
+    from triton_trace_collector.cli.views.lines import render
 
     profile = None if ncu is None else _read_profile(ncu)
     with where.open() as traces:
@@ -34,7 +32,7 @@ def lines(
         for note in found.notes:
             output.note(note, "yellow")
     else:
-        output.show(*view(found, everything=everything))
+        output.show(*render(found, everything=everything))
 
 
 def _read_profile(path: Path) -> bytes:

@@ -1,5 +1,3 @@
-"""`triton-trace ls`."""
-
 from __future__ import annotations
 
 import functools

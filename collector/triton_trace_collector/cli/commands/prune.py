@@ -1,5 +1,3 @@
-"""`triton-trace prune`."""
-
 from __future__ import annotations
 
 import contextlib

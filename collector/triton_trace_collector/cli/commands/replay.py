@@ -1,5 +1,3 @@
-"""`triton-trace replay`."""
-
 import contextlib
 import signal
 from typing import Annotated

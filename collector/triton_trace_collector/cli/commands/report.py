@@ -1,5 +1,3 @@
-"""`triton-trace report`."""
-
 import gc
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""`triton-trace run`."""
-
 import signal
 import sys
 from typing import Annotated

@@ -1,5 +1,3 @@
-"""`triton-trace search`."""
-
 from typing import Annotated
 
 from triton_trace_collector.actions.progress import progress_bar

@@ -1,5 +1,3 @@
-"""`triton-trace serve`."""
-
 import logging
 from typing import Annotated
 

@@ -1,22 +1,13 @@
-"""`triton-trace ui`."""
-
-from __future__ import annotations
-
-import contextlib
 import os
 import secrets
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 from urllib.parse import urlencode
 
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.options import Location, argument, option
 from triton_trace_collector.errors import NotFoundError
-
-if TYPE_CHECKING:
-    from triton_trace_collector.ingest.trace_folder import TraceFolder
 
 
 def ui(
@@ -29,6 +20,7 @@ def ui(
     """Open the viewer on a trace folder or a bundle. It prints the address, and runs until Ctrl-C."""
     import webbrowser
 
+    from triton_trace_collector.actions.viewer import open_for_serving
     from triton_trace_collector.server import run
     from triton_trace_collector.server.viewer.routes import SIGN_IN_PATH
 
@@ -44,7 +36,7 @@ def ui(
         raise NotFoundError(f"there is no folder or bundle {named!r}")
     # The printed address also goes through `ssh -L`, whose port all users of that machine can reach. So it has a token.
     token, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
-    with _open_for_serving(settings.dir) as (traces, first_page, catch_up):
+    with open_for_serving(settings.dir) as (traces, first_page, catch_up):
 
         def announce(addresses: run.Addresses) -> None:
             def sign_in_url(**credential: str) -> str:
@@ -61,24 +53,6 @@ def ui(
                 threading.Thread(target=webbrowser.open, args=[sign_in_url(ticket=ticket)], daemon=True).start()
 
         run.serve(traces, run.Options(port=port, grpc_port=None, token=token, ticket=ticket), announce, catch_up)
-
-
-@contextlib.contextmanager
-def _open_for_serving(path: str) -> Iterator[tuple[TraceFolder, str | None, Callable[[], None] | None]]:
-    """Yield the folder to serve, the viewer's first page, and a function that converts running jobs' journals."""
-    from triton_trace_collector.client.journals import Journals
-    from triton_trace_collector.client.local import LocalTransport
-    from triton_trace_collector.client.traces import open_traces
-    from triton_trace_collector.ingest.trace_folder import TraceFolder
-
-    if os.path.isfile(path):
-        with open_traces(path) as bundle:
-            assert isinstance(bundle.transport, LocalTransport)
-            newest = bundle.compiles(limit=1)
-            yield bundle.transport.folder, f"/compiles/{newest[0].id}" if newest else None, None
-    else:
-        with contextlib.closing(Journals(path)) as journals:
-            yield TraceFolder(path, journals.outbox), None, journals.convert
 
 
 def _has_browser() -> bool:

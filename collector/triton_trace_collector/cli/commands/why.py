@@ -1,5 +1,3 @@
-"""`triton-trace why`."""
-
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.options import Location
 

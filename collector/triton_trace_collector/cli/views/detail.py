@@ -1,4 +1,4 @@
-"""One compile in full, the most urgent first."""
+"""The sections of `show`: a compile's summary, error, cause, resources and suggested commands."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -55,7 +55,7 @@ def summary(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
 
 
 def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], full: bool) -> Iterator[RenderableType]:
-    """`source` is the numbered lines around the error's, where the trace holds them."""
+    """Yield the Error section. `source` has the numbered source lines around the error."""
     yield output.heading("Error")
     if detail.rejected:
         yield output.indented("The autotuner tried this config and went on without it, so the job saw no error.")
@@ -73,8 +73,7 @@ def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], 
         )
     diagnostics = (failure.diagnostics or "").rstrip().removesuffix("\n" + headline.strip())
     if diagnostics.strip() not in headline:
-        yield output.heading("Diagnostics")
-        yield output.indented(_limited(diagnostics, full))
+        yield from output.section("Diagnostics", _limited(diagnostics, full))
 
 
 def reasons(detail: CompileDetail) -> Iterator[RenderableType]:
@@ -100,8 +99,7 @@ def resources(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
         *(("warning", output.styled(_limited(warning, full), "yellow")) for warning in used.warnings),
     ]
     if any(value is not None for _, value in pairs):
-        yield output.heading("Resources")
-        yield output.indented(output.fields(pairs))
+        yield from output.section("Resources", output.fields(pairs))
 
 
 def _figure(name: str, value: int) -> tuple[str, str]:
@@ -114,8 +112,9 @@ def torch_origin(detail: CompileDetail) -> Iterator[RenderableType]:
     if origin is None:
         return
     lines = [("model", _place(line) + (f"\n  {line.text.strip()}" if line.text else "")) for line in origin.model_lines]
-    yield output.heading("From torch.compile")
-    yield output.indented(output.fields([("graph", _joined(origin.compile_id, origin.direction)), *lines]))
+    yield from output.section(
+        "From torch.compile", output.fields([("graph", _joined(origin.compile_id, origin.direction)), *lines])
+    )
 
 
 def next_steps(detail: CompileDetail, place: str) -> Iterator[RenderableType]:
@@ -132,20 +131,22 @@ def next_steps(detail: CompileDetail, place: str) -> Iterator[RenderableType]:
     elif texts:
         steps.append((f"ir {id} --stage {'ttgir' if 'ttgir' in texts else texts[-1]}", "a stage's IR"))
     if changed := [step for step in done if step.changed]:
-        telling = max(changed, key=lambda step: (step.name.endswith("-pipeline"), step.stage == "ttgir", -step.index))
-        steps += [(f"show {id} --passes", "every pass"), (f"diff {id} --pass {telling.index}", "what a pass did")]
+        best_example = max(
+            changed, key=lambda step: (step.name.endswith("-pipeline"), step.stage == "ttgir", -step.index)
+        )
+        steps += [(f"show {id} --passes", "every pass"), (f"diff {id} --pass {best_example.index}", "what a pass did")]
     if steps:
         yield from commands([(arguments + place, gives) for arguments, gives in steps])
 
 
 def commands(steps: list[tuple[str, str]]) -> Iterator[RenderableType]:
-    """Arguments of `triton-trace` to try next, each with what it gives."""
-    yield output.heading("Next")
+    """Yield the Next section, from pairs of `triton-trace` arguments and what they show."""
     rows = [(f"triton-trace {arguments}", output.styled(f"# {gives}", "dim")) for arguments, gives in steps]
-    yield output.indented(output.table(["", "*"], rows))
+    yield from output.section("Next", output.table(["", "*"], rows))
 
 
 def _progress(detail: CompileDetail) -> str:
+    """Describe how long the compile took, or has been running."""
     age = units.duration(detail.duration_ms)
     stage = f", now in {detail.stage}" if detail.stage else ""
     if detail.status == "running":
@@ -166,7 +167,7 @@ def _place(line: CodeLine) -> str:
 
 
 def _limited(text: str, full: bool) -> str:
-    """Keeps both ends: MLIR says what went wrong first, and Python last."""
+    """Cut long text unless `full`, keeping both ends: MLIR names the problem first, and Python last."""
     lines = text.strip("\n").splitlines()
     if full:
         return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""A launch that ran in Triton's interpreter."""
+"""Shows a launch that ran in Triton's interpreter."""
 
 from collections.abc import Iterator
 
@@ -19,24 +19,19 @@ _KINDS = {
 
 
 def render(launch: Interpreted) -> Iterator[RenderableType]:
-    if launch.findings:
-        yield output.heading("Findings")
-        yield from (output.indented(output.styled(finding, "yellow")) for finding in launch.findings)
-    yield output.heading("Launch")
+    yield from output.section("Findings", *(output.styled(finding, "yellow") for finding in launch.findings))
     pairs = [
         ("grid", " × ".join(map(str, launch.grid))),
         ("failed in program", coordinates(launch.failed_program) if launch.failed_program else None),
         *((argument.name, _argument(argument)) for argument in launch.arguments),
     ]
-    yield output.indented(output.fields(pairs))
+    yield from output.section("Launch", output.fields(pairs))
     if launch.accesses:
-        yield output.heading("Memory, in lanes")
         columns = ["line", "access", "tensor", ">lanes", ">masked off", ">outside", "*source"]
-        yield output.indented(output.table(columns, map(_access, launch.accesses)))
+        yield from output.section("Memory, in lanes", output.table(columns, map(_access, launch.accesses)))
     if launch.values:
-        yield output.heading("Suspect values, in order")
         columns = ["line", "value", "what", "first in", ">lanes", "*source"]
-        yield output.indented(output.table(columns, map(_value, launch.values)))
+        yield from output.section("Suspect values, in order", output.table(columns, map(_value, launch.values)))
 
 
 def _argument(argument: LaunchArgument) -> str:

@@ -35,8 +35,7 @@ def launches(detail: CompileDetail) -> Iterator[RenderableType]:
     if first:
         pairs.append(("first grid", " × ".join(map(str, first.grid))))
         pairs.append(("arguments", ", ".join(map(_argument, first.arguments))))
-    yield output.heading("Launches")
-    yield output.indented(output.fields(pairs))
+    yield from output.section("Launches", output.fields(pairs))
 
 
 def autotune(tuning: Autotune, compile_id: str) -> Iterator[RenderableType]:

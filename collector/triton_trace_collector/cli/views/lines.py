@@ -13,7 +13,7 @@ _STALLS_SHOWN = 2
 _Cells = list[RenderableType | int | None]
 
 
-def view(found: LineMap, *, everything: bool) -> list[RenderableType]:
+def render(found: LineMap, *, everything: bool) -> list[RenderableType]:
     by_source: dict[tuple[str | None, int | None], list[OperationLine]] = defaultdict(list)
     for operation in found.operations:
         if everything or operation.ptx or operation.machine:
@@ -32,7 +32,7 @@ def view(found: LineMap, *, everything: bool) -> list[RenderableType]:
     if by_source[None, None] and found.sources:
         rows.append(("no Python line", [""] * len(_counts(found, found)), "", "bold"))
     add_operations(by_source[None, None])
-    rows.append(("total", _counts(found, found), _remainder(found), "dim"))
+    rows.append(("total", _counts(found, found), _describe_unattributed(found), "dim"))
 
     names = [">ptx"] * bool(found.ptx) + [f">{found.machine_stage or 'machine'}"]
     names += [">samples", "stalls"] * (found.profile is not None)
@@ -41,7 +41,7 @@ def view(found: LineMap, *, everything: bool) -> list[RenderableType]:
     table = output.table(
         ["line", *names, "code"],
         (
-            [output.styled(place, style), *counts, output.styled(_shortened(code, room), style)]
+            [output.styled(place, style), *counts, output.styled(output.shortened(code, room), style)]
             for place, counts, code, style in rows
         ),
     )
@@ -64,12 +64,8 @@ def _samples(counts: ProfileCounts | None, total: int) -> _Cells:
     return [f"{counts.samples:,} {counts.samples / total:4.0%}", stalls]
 
 
-def _remainder(found: LineMap) -> str:
+def _describe_unattributed(found: LineMap) -> str:
     if found.machine is None or not any(operation.machine for operation in found.operations):
         return ""
     rest = found.machine - sum(operation.machine or 0 for operation in found.operations)
     return f"with {units.counted(rest, 'machine instruction')} of no single operation" if rest else ""
-
-
-def _shortened(text: str, room: int) -> str:
-    return text if len(text) <= room else text[: room - 1] + "…"

@@ -39,8 +39,7 @@ def stages(detail: CompileDetail) -> Iterator[RenderableType]:
         # A process's first compile also loads the backend and hashes all of Triton.
         rows.append((output.styled("outside them", "dim"), "", units.duration(rest), output.styled("")))
     columns = ["stage", ">IR", ">took", ""] if longest else ["stage", ">IR"]
-    yield output.heading("Stages")
-    yield output.indented(output.table(columns, [row[: len(columns)] for row in rows]))
+    yield from output.section("Stages", output.table(columns, [row[: len(columns)] for row in rows]))
 
 
 def passes(detail: CompileDetail, every: bool) -> Iterator[RenderableType]:

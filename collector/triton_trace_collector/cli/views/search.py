@@ -1,4 +1,4 @@
-"""Where a text occurs, and the steps that brought it in or took it out."""
+"""Shows where a text occurs in IR, and which passes added or removed it."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -41,10 +41,10 @@ def _step(place: Match | Turn) -> str:
 
 
 def _line(number: int, line: str, wanted: str) -> Text:
-    """Cut to the terminal's width, around the match."""
+    """Format a numbered line with the match highlighted, cut to the terminal's width around the match."""
     room, at = output.width() - 12, max(line.lower().find(wanted.lower()), 0)
     if at + len(wanted) >= room:
         line = "…" + line[max(at - room // 4, 0) :]
-    body = output.styled(line if len(line) <= room else line[: room - 1] + "…")
+    body = output.styled(output.shortened(line, room))
     body.highlight_words([wanted], "bold yellow", case_sensitive=False)
     return Text.assemble((f"{number:7}  ", "dim"), body)

@@ -11,7 +11,7 @@ _BUFFERS = 12
 
 
 def render(memory: SharedMemory) -> list[RenderableType]:
-    """A section of `show`."""
+    """Return the Shared memory section of `show`."""
     total = "unknown" if memory.total_bytes is None else f"{memory.total_bytes:,} bytes"
     limit = "" if memory.limit_bytes is None else f", against a limit of {memory.limit_bytes:,}"
     return [output.heading(f"Shared memory: {total}{limit}"), *map(output.indented, buffers(memory))]
