@@ -37,7 +37,7 @@ _ZIP_ENTRY = b"PK\x01\x02"
 # Every exception that zipfile raises for a damaged file.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, ValueError, OverflowError, RuntimeError)
 _COMPILE_KINDS = (common.KIND_COMPILE, common.KIND_PROGRESS, common.KIND_INTERPRETED)
-_AGAIN = "Ask the sender for a new copy."
+_ASK_FOR_COPY = "Ask the sender for a new copy."
 
 
 @dataclass(frozen=True)
@@ -122,8 +122,8 @@ def parse(data: bytes, name: str = "This") -> Contents:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             return _contents(archive, name)
     except (*_DAMAGE, DecodeError) as error:
-        cause = "it has no end" if "not a zip" in str(error) else ascii(str(error))[1:-1][:200]
-        raise TraceError(f"{name} is cut short or damaged ({cause}). {_AGAIN}") from None
+        cause = ascii(str(error))[1:-1][:200] if zipfile.is_zipfile(io.BytesIO(data)) else "it has no end"
+        raise TraceError(f"{name} is cut short or damaged ({cause}). {_ASK_FOR_COPY}") from None
 
 
 def _contents(archive: zipfile.ZipFile, name: str) -> Contents:
@@ -141,10 +141,10 @@ def _contents(archive: zipfile.ZipFile, name: str) -> Contents:
         _check_path(file.path, name)
         entry = entries.pop(place.removesuffix(_MANIFEST) + file.path, None)
         if entry is None:
-            raise TraceError(f"{name} lacks {file.path[:200]!r}, which its manifest lists. {_AGAIN}")
+            raise TraceError(f"{name} lacks {file.path[:200]!r}, which its manifest lists. {_ASK_FOR_COPY}")
         content = _read(archive, entry) if entry.file_size == file.size else None
         if content is None or ids.digest(content) != file.sha256:
-            raise TraceError(f"{name} was changed: {file.path[:200]!r} does not match its digest. {_AGAIN}")
+            raise TraceError(f"{name} was changed: {file.path[:200]!r} does not match its digest. {_ASK_FOR_COPY}")
         if file.role == "spans":
             contents.spans.append(ExportTraceServiceRequest.FromString(content))
         elif file.role == "pack":
@@ -154,16 +154,19 @@ def _contents(archive: zipfile.ZipFile, name: str) -> Contents:
             contents.attachments.append(PutRequest(attachments=[attachments.whole(content)]))
     spans = [span for request in contents.spans for span in spans_of(request.resource_spans)]
     if any(len(span.trace_id) != 16 or len(span.span_id) != 8 for span in spans):
-        raise TraceError(f"{name} has a span with a malformed id. {_AGAIN}")
+        raise TraceError(f"{name} has a span with a malformed id. {_ASK_FOR_COPY}")
     compiles = {span.trace_id.hex() for span in spans if kind_of(span) in _COMPILE_KINDS}
     if manifest.compile_id not in compiles:
-        raise TraceError(f"{name} does not hold the compile that its manifest names. {_AGAIN}")
+        raise TraceError(f"{name} does not hold the compile that its manifest names. {_ASK_FOR_COPY}")
     if len(compiles) > 1:
-        raise TraceError(f"{name} holds compiles that its manifest does not name, which no bundle does. {_AGAIN}")
+        raise TraceError(
+            f"{name} holds compiles that its manifest does not name, which no bundle does. {_ASK_FOR_COPY}"
+        )
     return contents
 
 
 def _entries(archive: zipfile.ZipFile, name: str) -> dict[str, zipfile.ZipInfo]:
+    """Return the archive's files by path, after refusing links, unsafe paths and excessive sizes."""
     entries = archive.infolist()
     for entry in entries:
         _check_path(entry.filename, name)
@@ -181,7 +184,7 @@ def _entries(archive: zipfile.ZipFile, name: str) -> dict[str, zipfile.ZipInfo]:
         )
     by_path = {entry.filename: entry for entry in entries}
     if len(by_path) != len(entries):
-        raise TraceError(f"{name} holds two files of one name, which no bundle does. {_AGAIN}")
+        raise TraceError(f"{name} holds two files of one name, which no bundle does. {_ASK_FOR_COPY}")
     return by_path
 
 
@@ -207,4 +210,4 @@ def _manifest(content: bytes, name: str) -> Manifest:
     try:
         return msgspec.json.decode(content, type=Manifest)
     except msgspec.DecodeError as error:
-        raise TraceError(f"{name} has a damaged manifest ({ascii(str(error))[1:-1][:200]}). {_AGAIN}") from None
+        raise TraceError(f"{name} has a damaged manifest ({ascii(str(error))[1:-1][:200]}). {_ASK_FOR_COPY}") from None

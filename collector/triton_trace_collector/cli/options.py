@@ -134,15 +134,3 @@ def _require_trace_folder(path: str) -> None:
     if names and not is_trace_folder(path):
         inside = next(filter(is_trace_folder, (os.path.join(path, name) for name in names)), None)
         raise TraceError(f"{path} holds no traces" + (f", but {inside} does" if inside else ", only other files"))
-
-
-def settings(folder: str | None, endpoint: str | None, token: str | None) -> Settings:
-    return Location(folder, endpoint, token).settings()
-
-
-def place_flags(folder: str | None, endpoint: str | None) -> str:
-    return Location(folder, endpoint).flags
-
-
-def opened(chosen: Settings) -> Traces:
-    return Location(chosen.dir, chosen.endpoint, chosen.token).open(create=True)

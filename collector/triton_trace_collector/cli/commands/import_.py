@@ -1,14 +1,11 @@
-"""`triton-trace import`."""
-
 from __future__ import annotations
 
 import os
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli.options import Location, argument, option
 from triton_trace_collector.errors import TraceError
 
 if TYPE_CHECKING:
@@ -16,24 +13,11 @@ if TYPE_CHECKING:
     from triton_trace_collector.model.dump_import import DumpImport
 
 
-def register(app: typer.Typer) -> None:
-    app.command("import")(import_)
-
-
 def import_(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A file that `triton-trace bundle` wrote, or a CUDA core dump.")
-    ],
-    job: Annotated[
-        str | None,
-        typer.Option(
-            "--job", metavar="JOB", help="The job that a core dump is from. The default is found by its binary."
-        ),
-    ] = None,
+    where: Location,
+    file: Annotated[str, argument("FILE", "A file that `triton-trace bundle` wrote, or a CUDA core dump.")],
+    job: Annotated[str | None, option("--job JOB", "A core dump's job. Default: found by its binary.")] = None,
     json: options.Json = False,
-    folder: options.Dir = None,
-    endpoint: options.Endpoint = None,
-    token: options.Token = None,
 ) -> None:
     """Import a bundle's compile, or a CUDA core dump's fault. Nothing is run, and no other record changes."""
     from triton_trace_collector.bundle.archive import read_bundle
@@ -45,21 +29,24 @@ def import_(
     contents = dumps.read_dump(path) if dumps.is_elf_file(path) else read_bundle(path)
     if job is not None and not isinstance(contents, CoreDump):
         raise TraceError("--job is for a core dump. A bundle's compile always gets a job of its own.")
-    chosen = options.settings(folder, endpoint, token)
-    # Such a place opens for reading, with a store that is thrown away.
-    if not chosen.endpoint and os.path.exists(chosen.dir) and not os.access(os.path.join(chosen.dir, "."), os.W_OK):
+    settings = where.settings()
+    # A bundle or a read-only folder would open with a temporary store, and the import would be lost.
+    if (
+        not settings.endpoint
+        and os.path.exists(settings.dir)
+        and not os.access(os.path.join(settings.dir, "."), os.W_OK)
+    ):
         raise TraceError(
-            f"Cannot import into {chosen.dir}: it is no folder that you can write to. Name one with --dir."
+            f"Cannot import into {settings.dir}: it is not a folder that you can write to. Name one with --dir."
         )
-    place = options.place_flags(folder, endpoint)
-    with options.opened(chosen) as traces:
+    with where.open(create=True) as traces:
         if isinstance(contents, CoreDump):
-            _print_dump(traces.import_dump(contents, job), json, place)
+            _print_dump(traces.import_dump(contents, job), json, where.flags)
         else:
-            _print_bundle(traces.import_bundle(contents), json, place)
+            _print_bundle(traces.import_bundle(contents), json, where.flags)
 
 
-def _print_dump(result: DumpImport, json: bool, place: str) -> None:
+def _print_dump(result: DumpImport, json: bool, flags: str) -> None:
     if json:
         output.print_json(result)
         return
@@ -73,13 +60,13 @@ def _print_dump(result: DumpImport, json: bool, place: str) -> None:
         output.styled(result.finding.title, "bold red"),
         *map(output.indented, result.finding.details),
         output.styled(outcome, "bold"),
-        output.styled(f"Next: triton-trace show {units.short_id(result.compile.id)}{place}")
+        output.styled(f"Next: triton-trace show {units.short_id(result.compile.id)}{flags}")
         if result.compile
         else None,
     )
 
 
-def _print_bundle(result: ImportResult, json: bool, place: str) -> None:
+def _print_bundle(result: ImportResult, json: bool, flags: str) -> None:
     detail = result.compile
     if json:
         output.print_json(detail)
@@ -92,5 +79,5 @@ def _print_bundle(result: ImportResult, json: bool, place: str) -> None:
         ),
         output.styled(f"It is alone in the job {detail.job}.") if detail.imported else None,
         *(output.styled(f"Not in the bundle. {line}", "dim") for line in result.left_out),
-        output.styled(f"Next: triton-trace show {short_id}{place}"),
+        output.styled(f"Next: triton-trace show {short_id}{flags}"),
     )
