@@ -38,7 +38,7 @@ def edits(module: Module, casts: list[Cast], source: Source) -> dict[Cast, list[
         tree = ast.parse(text if len(text) <= _MAX_SOURCE_CHARACTERS else "")
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return {}
-    function = _Function(module, tree, text.encode().split(b"\n"), source.first_line)
+    function = _Function(module, tree, text.encode().splitlines(), source.first_line)
     changes = {cast: function.changes(cast.operation) for cast in casts if cast.loop is None}
     every = {change for each in changes.values() for change in each}
     return {
