@@ -29,15 +29,16 @@ def otel_variable(name: str) -> str | None:
     return specific or general or None
 
 
-def otel_headers() -> dict[str, str]:
+def otel_pairs(text: str) -> dict[str, str]:
+    """Parse one of OpenTelemetry's `key=value,key=value` lists, which are percent-encoded."""
     from urllib.parse import unquote
 
-    pairs = (item.partition("=") for item in (otel_variable("HEADERS") or "").split(","))
-    return {
-        unquote(name.strip()).lower(): unquote(value.strip())
-        for name, equals, value in pairs
-        if equals and name.strip()
-    }
+    split = (item.partition("=") for item in text.split(","))
+    return {unquote(key.strip()): unquote(value.strip()) for key, equals, value in split if equals and key.strip()}
+
+
+def otel_headers() -> dict[str, str]:
+    return {name.lower(): value for name, value in otel_pairs(otel_variable("HEADERS") or "").items()}
 
 
 def base_url(text: str) -> str:
@@ -93,9 +94,8 @@ def split_password(url: str) -> tuple[str, dict[str, str]]:
     user, at, host = parts.netloc.rpartition("@")
     if not at:
         return url, {}
-    return parts._replace(netloc=host).geturl(), {
-        "authorization": f"Basic {b64encode(unquote_to_bytes(user)).decode()}"
-    }
+    credential = b64encode(unquote_to_bytes(user)).decode()
+    return parts._replace(netloc=host).geturl(), {"authorization": f"Basic {credential}"}
 
 
 def without_secrets(url: str) -> str:

@@ -103,6 +103,14 @@ class Spool:
         return self.destination == LOCAL
 
 
+def visible_files(path: str) -> list[str]:
+    """List a folder's names in order, without the half-written ones, which start with a dot. It may be missing."""
+    try:
+        return sorted(name for name in os.listdir(path) if not name.startswith("."))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
 def spools(folder: str) -> list[Spool]:
     root = os.path.join(folder, "spool")
     try:

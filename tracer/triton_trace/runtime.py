@@ -1,7 +1,5 @@
 """Turns tracing on and off in this process."""
 
-from __future__ import annotations
-
 import atexit
 import importlib.util
 import os

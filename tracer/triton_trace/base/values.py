@@ -36,11 +36,3 @@ def token(text: str) -> str:
     if not (value.isascii() and value.isprintable()):
         raise ValueError("must hold printable ASCII characters only")
     return value
-
-
-def pairs(text: str) -> dict[str, str]:
-    """Parses OpenTelemetry's `key=value,key=value` lists, whose values are percent-encoded."""
-    from urllib.parse import unquote
-
-    split = (item.partition("=") for item in text.split(","))
-    return {unquote(key.strip()): unquote(value.strip()) for key, equals, value in split if equals and key.strip()}

@@ -1,7 +1,5 @@
 """Records the loading of a kernel onto the GPU, which is where OutOfResources is raised."""
 
-from __future__ import annotations
-
 import sys
 import weakref
 from typing import Any

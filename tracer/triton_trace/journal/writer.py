@@ -1,7 +1,5 @@
 """Appends records to this process's journal."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -91,10 +89,8 @@ class JournalWriter:
 
     def _append(self, fields: dict[str, object], blobs: Sequence[bytes]) -> None:
         number, self._next_number = self._next_number, self._next_number + 1
-        gap, self._gap_reason = (
-            self._gap_reason,
-            "an exception interrupted the writing",
-        )  # stands if anything below raises
+        # This reason stays if anything below raises.
+        gap, self._gap_reason = self._gap_reason, "an exception interrupted the writing"
         if gap and time.monotonic() < self._retry_at:
             self._drop(gap)
             return

@@ -1,7 +1,5 @@
 """Patches other packages' attributes, functions and environment variables, and undoes that on disable()."""
 
-from __future__ import annotations
-
 import functools
 import os
 import types

@@ -5,10 +5,11 @@ import re
 import sys
 from collections.abc import Sequence
 
-from triton_trace.base import VERSION, values
+from triton_trace.base import VERSION
 from triton_trace.base.settings import Settings
 from triton_trace.journal import Attributes
 from triton_trace.recording import identity
+from triton_trace_proto import endpoints
 from triton_trace_proto.names import common
 
 _HIDDEN = "…"
@@ -19,7 +20,7 @@ def fixed_resource(settings: Settings, process_id: str) -> Attributes:
     return {
         common.SERVICE_NAME: common.DEFAULT_SERVICE,
         common.HOST_NAME: os.uname().nodename,
-        **values.pairs(os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "")),
+        **endpoints.otel_pairs(os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "")),
         **({common.SERVICE_NAME: name} if (name := os.environ.get("OTEL_SERVICE_NAME")) else {}),
         common.PROCESS_PID: os.getpid(),
         common.PROCESS_ID: process_id,

@@ -15,6 +15,7 @@ from triton_trace.spool.destination import Destination
 from triton_trace.spool.starter import SidecarStarter
 from triton_trace.spool.waiting import Progress
 from triton_trace_proto import disk, endpoints, folder
+from triton_trace_proto.folder import visible_files
 
 _CATCH_UP_SECONDS = 120.0
 _SIDECAR_EXIT_SECONDS = 45.0  # twice what one lingers for a collector that takes nothing
@@ -106,7 +107,7 @@ def catch_up(trace_folder: str, scratch_outbox: str | None = None) -> str | None
     for spool in folder.spools(trace_folder):
         settings = Settings(dir=trace_folder)
         # Jobs that send their spans to another backend keep everything in the folder too.
-        destination = _recorded_destination(spool, settings) if _visible_files(spool.journals) else None
+        destination = _recorded_destination(spool, settings) if visible_files(spool.journals) else None
         if destination is None or destination.is_collector:
             continue
         if disk.has_room(spool.path):
@@ -128,9 +129,9 @@ def status(trace_folder: str) -> list[SpoolStatus]:
             spool,
             _read_destination_file(spool).get("url"),
             locks.is_locked(spool.lock_file),
-            len(_visible_files(spool.journals)),
-            len(_visible_files(spool.outbox)),
-            len(_visible_files(spool.recipes)),
+            len(visible_files(spool.journals)),
+            len(visible_files(spool.outbox)),
+            len(visible_files(spool.recipes)),
             read_drop_totals(spool),
         )
         for spool in folder.spools(trace_folder)
@@ -151,18 +152,8 @@ def _convert_to_scratch_outbox(spool: folder.Spool, outbox: str) -> str | None:
 
 def _has_work(spool: folder.Spool) -> bool:
     # In the order in which work moves, so that none is missed on its way.
-    return bool(
-        _visible_files(spool.journals)
-        or _visible_files(spool.recipes)
-        or (not spool.is_local and _visible_files(spool.outbox))
-    )
-
-
-def _visible_files(path: str) -> list[str]:
-    try:
-        return [name for name in os.listdir(path) if not name.startswith(".")]
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+    places = [spool.journals, spool.recipes] if spool.is_local else [spool.journals, spool.recipes, spool.outbox]
+    return any(map(visible_files, places))
 
 
 def _read_destination_file(spool: folder.Spool) -> dict[str, str]:
@@ -190,7 +181,7 @@ def _missing_credential_problem(spool: folder.Spool) -> Progress:
         if _is_refused(spool)
         else "needs the token or headers of its job: set the same variables and flush again"
     )
-    return Progress(messages=len(_visible_files(spool.outbox)), problem=f"data waits for {url}, which {advice}")
+    return Progress(messages=len(visible_files(spool.outbox)), problem=f"data waits for {url}, which {advice}")
 
 
 def _is_refused(spool: folder.Spool) -> bool:
@@ -208,13 +199,13 @@ def _lock_after_sidecar_exits(spool: folder.Spool) -> locks.OwnedFile | None:
 
 
 def _has_live_job(spool: folder.Spool) -> bool:
-    return any(JournalReader(os.path.join(spool.journals, name)).is_alive() for name in _visible_files(spool.journals))
+    return any(JournalReader(os.path.join(spool.journals, name)).is_alive() for name in visible_files(spool.journals))
 
 
 def _move_refused_data(spool: folder.Spool, destination: Destination, settings: Settings) -> None:
     """Move data whose token a collector refused to the spool of a new token for the same collector."""
     bare = Destination(destination.url, is_collector=True)
-    if not _visible_files(spool.journals) or waiting.wait(SidecarStarter(spool, bare, settings), "convert").done:
+    if not visible_files(spool.journals) or waiting.wait(SidecarStarter(spool, bare, settings), "convert").done:
         _move_to_destination(spool, destination, "outbox", "recipes")
 
 
@@ -222,6 +213,6 @@ def _move_to_destination(spool: folder.Spool, destination: Destination, *parts: 
     target = folder.Spool(os.path.join(os.path.dirname(spool.path), f"{spool.host}@{destination.key}"))
     for old, new in ((getattr(spool, part), getattr(target, part)) for part in parts):
         folder.make_private(new)
-        for name in sorted(_visible_files(old)):
+        for name in visible_files(old):
             with contextlib.suppress(FileNotFoundError):
                 os.rename(os.path.join(old, name), os.path.join(new, name))

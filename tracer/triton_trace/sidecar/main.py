@@ -80,7 +80,7 @@ class Sidecar:
         if not self._can_replay:
             time.sleep(_CONVERT_SECONDS)
         while self._can_replay and not self._replays.wait(_TICK_SECONDS):
-            if self.stopping or time.monotonic() >= self._convert_at or self._waiters.names():
+            if self.stopping or time.monotonic() >= self._convert_at or folder.visible_files(self._spool.waiters):
                 return
 
     def _tick(self) -> bool:

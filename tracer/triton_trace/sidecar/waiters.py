@@ -43,17 +43,10 @@ class Waiters:
         self._path = spool.waiters
         self._known: dict[str, Waiter] = {}
 
-    def names(self) -> list[str]:
-        """List the waiters' file names, also those of waiters that have died."""
-        try:
-            return [name for name in os.listdir(self._path) if not name.startswith(".")]
-        except FileNotFoundError:
-            return []
-
     def refresh(self, failures: int = 0, drops: int = 0) -> list[Waiter]:
         """Return the live waiters, and delete the files of dead ones. A new waiter counts from these totals."""
         known, self._known = self._known, {}
-        for name in self.names():
+        for name in folder.visible_files(self._path):
             path = os.path.join(self._path, name)
             if locks.is_locked(path):
                 rest, _, goal = name.rpartition(".")

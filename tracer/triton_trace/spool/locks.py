@@ -1,7 +1,5 @@
 """File locks that show whether a process is alive. A pid would not do: it can be reused, or be in another namespace."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

@@ -3,8 +3,6 @@
 A waiter keeps a file in the spool locked. The sidecar overwrites it with the progress of what was recorded before.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import json

@@ -1,7 +1,5 @@
 """Hooks `triton.autotune`. It only observes: the configs, their order, the times and the choice are Triton's."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from typing import Any
@@ -70,9 +68,8 @@ class _AutotuneHook:
         post_hook, outer = tuner.post_hook, self._thread.candidate
         is_shared = getattr(post_hook, "__globals__", None) is globals()  # another thread is benchmarking it
 
-        def record_error(
-            *args: Any, **kwargs: Any
-        ) -> Any:  # _bench swallows the error, and passes it only to this hook
+        # _bench swallows the error, and passes it only to this hook.
+        def record_error(*args: Any, **kwargs: Any) -> Any:
             self._set_error(self._thread.candidate, kwargs.get("exception"))
             return post_hook(*args, **kwargs)
 

@@ -1,7 +1,5 @@
 """Collects one autotuning, by Triton, Inductor or Helion, and turns it into spans."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -7,7 +7,7 @@ import sys
 import types
 from typing import Any
 
-from triton_trace_proto import ids
+from triton_trace.passes import triton_versions
 
 
 def compiler_module() -> Any:
@@ -50,19 +50,14 @@ def has_pack_args() -> bool:
     return hasattr(jit_function_class(), "_pack_args")
 
 
-@functools.cache
-def triton_build() -> str:
-    """Returns a digest that identifies the installed build of Triton. It is cheap once a kernel has been compiled."""
-    key = getattr(sys.modules["triton.runtime.cache"], "triton_key", None) or compiler_module().triton_key  # 3.4
-    return ids.digest(key().encode())
+triton_build = functools.cache(triton_versions.triton_build)  # cheap once a kernel has been compiled
 
 
 def definition_line(function: Any) -> int:
     """The line of a JIT function's `def`. Triton has it ready only from 3.8."""
     first = int(function.starting_line_number)
-    lines = (
-        getattr(function, "raw_src", None) or linecache.getlines(function.fn.__code__.co_filename)[first - 1 :]
-    )  # 3.4
+    # 3.4 has no raw_src.
+    lines = getattr(function, "raw_src", None) or linecache.getlines(function.fn.__code__.co_filename)[first - 1 :]
     return first + next((index for index, line in enumerate(lines) if line.lstrip().startswith("def ")), 0)
 
 

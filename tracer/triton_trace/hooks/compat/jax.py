@@ -1,10 +1,9 @@
 """Hides the differences between jax-triton 0.3 and 0.4, on Triton 3.6 and later."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
-from triton_trace.hooks.compat.compiler import compiler_module
+from triton_trace.hooks.compat.compiler import compiler_module, jit_function_class
 from triton_trace_proto import ids
 
 
@@ -17,9 +16,8 @@ def request_point(library: Any) -> tuple[Any, str]:
 
 def requested_function(args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
     """Returns the JITFunction that jax-triton is asked to compile: an argument in 0.3, and held by `self` in 0.4."""
-    jit_function = sys.modules["triton.runtime.jit"].JITFunction
     candidates = (*args, *keywords.values(), getattr(args[0], "fn", None) if args else None)
-    return next((each for each in candidates if isinstance(each, jit_function)), None)
+    return next((each for each in candidates if isinstance(each, jit_function_class())), None)
 
 
 def keyed_variables() -> dict[str, str]:

@@ -1,7 +1,5 @@
 """Carries the caller over to the executor thread on which triton.AsyncCompileMode compiles."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from triton_trace.base.guard import transparent

@@ -1,7 +1,5 @@
 """Turns Triton's objects into the attributes of a compile."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping

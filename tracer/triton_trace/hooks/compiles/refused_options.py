@@ -1,7 +1,5 @@
 """Records a launch whose options Triton refuses. That happens before triton.compile is called."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from typing import Any

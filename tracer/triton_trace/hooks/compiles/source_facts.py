@@ -3,8 +3,6 @@
 Only what Triton accepts in a kernel has its value kept. Any other object may hold a secret.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import re

@@ -5,8 +5,6 @@ the function is diverted in place, and two things that it calls show what goes o
 gets the hash and each stage's output, and the backend's stages.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -5,8 +5,6 @@ each launcher runs once, from a cold cache, and a wrapper then costs microsecond
 tracing is on is generated with the count inside it.
 """
 
-from __future__ import annotations
-
 import functools
 import weakref
 from collections.abc import Callable, Sequence

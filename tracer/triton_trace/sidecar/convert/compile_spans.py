@@ -101,10 +101,8 @@ class CompileSpanWriter:
     @guarded
     def _add_inline_passes(self, process: Process, state: CompileState, root: Span, paths: list[str]) -> None:
         result, attachments = inline.inline_result(state.id, paths, state.passes)
-        output = ReplayOutput(self._outbox, self._ir_url)
-        output.add_inline(process.resource, root, result, attachments)
-        whole = (root.start_ns, root.end_ns)
-        output.add_passes(process.resource, state.id, whole, state.stage_windows(root.end_ns), result)
+        stages = state.stage_windows(root.end_ns)
+        ReplayOutput(self._outbox, self._ir_url).add_inline(process.resource, root, stages, result, attachments)
 
     @guarded
     def _replay_request(self, process: Process, state: CompileState, paths: list[str]) -> ReplayRequest | None:

@@ -5,19 +5,17 @@ segments again for what is still open, and converts only the records that the fi
 derived from the journal, so a record that is converted twice all the same is stored once.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil
 import time
 from collections import OrderedDict
-from typing import Protocol
 
 from triton_trace.base import clock, guard
 from triton_trace.journal import Span, records
 from triton_trace.journal.reader import Gap, JournalReader, NewerJournalError, StoredRecord
-from triton_trace.replay.task import RUNS, Task
+from triton_trace.replay.queue import ReplayQueue
+from triton_trace.replay.task import RUNS
 from triton_trace.sidecar.convert.compile_spans import CompileSpanWriter, ReplayRequest
 from triton_trace.sidecar.convert.compile_state import CompileState
 from triton_trace.sidecar.convert.gpu_spans import GpuSpans
@@ -26,7 +24,6 @@ from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace_proto import folder, ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
-from triton_trace_proto.recipe import Recipe
 
 _RUNNING_AFTER_NS = 2 * 10**9
 _TURN_SECONDS = 1.0  # then the next journal gets its turn, so that one busy rank hides no other's hang
@@ -41,14 +38,6 @@ _UNKNOWN_PROCESS = records.Process(
     settings=records.Limits(max_disk=0),
     origin=records.PythonOrigin(python="", triton_path="", variables={}, owner=""),
 )
-
-
-class Replays(Protocol):
-    """The part of the replay queue that the converter uses."""
-
-    def add(self, task: Task, recipe: Recipe, source: bytes, cubin: bytes) -> object: ...
-
-    def promote(self, recipe_id: str, urgency: int) -> object: ...
 
 
 class _Journal:
@@ -83,7 +72,7 @@ class Converter:
         self,
         spool: folder.Spool,
         outbox: OutboxWriter,
-        replays: Replays | None,
+        replays: ReplayQueue | None,
         *,
         ir_url: str | None = None,
         removing: bool = True,
@@ -103,7 +92,7 @@ class Converter:
 
     @property
     def has_journals(self) -> bool:
-        return any(name not in self.refused for name in self._journal_names())
+        return bool(self._journal_names())
 
     @property
     def has_live_journals(self) -> bool:
@@ -113,10 +102,9 @@ class Converter:
         """Converts each journal for up to a second. True if all were read to their end. May raise OSError."""
         if self._journals:  # else the positions that an earlier sidecar saved have not been read yet
             self._commit()
-        names = [name for name in self._journal_names() if name not in self.refused]
         self._journals = {
             name: self._journals.get(name) or _Journal(self._spool, name, self._outbox.drops.converted(name))
-            for name in names
+            for name in self._journal_names()
         }
         caught_up = True
         for journal in self._journals.values():
@@ -272,10 +260,7 @@ class Converter:
         self._outbox.commit({name: journal.converted for name, journal in self._journals.items()})
 
     def _journal_names(self) -> list[str]:
-        try:
-            return sorted(name for name in os.listdir(self._spool.journals) if not name.startswith("."))
-        except (FileNotFoundError, NotADirectoryError):
-            return []
+        return [name for name in folder.visible_files(self._spool.journals) if name not in self.refused]
 
 
 def remove_leftovers(spool: folder.Spool) -> None:

@@ -1,7 +1,5 @@
 """Finds and reads the core dumps of GPU_FAULTS=dump, and bounds the disk that they take. No dump leaves its host."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

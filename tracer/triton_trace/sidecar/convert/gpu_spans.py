@@ -1,7 +1,5 @@
 """Makes the spans of a process's GPU faults and hangs."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

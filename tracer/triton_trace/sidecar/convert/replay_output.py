@@ -36,9 +36,14 @@ class ReplayOutput:
         return self._writer.commit_replay(task.recipe_id, [(task.resource, span) for span in spans], attachments)
 
     def add_inline(
-        self, resource: Mapping[str, Value], compile: Span, result: ReplayResult, attachments: Sequence[Attachment]
+        self,
+        resource: Mapping[str, Value],
+        compile: Span,
+        stages: Mapping[str, timeline.Window],
+        result: ReplayResult,
+        attachments: Sequence[Attachment],
     ) -> None:
-        """Add the span and attachments that hold the passes which a job ran one at a time (PASSES=inline)."""
+        """Add the spans and attachments of the passes that a job ran one at a time (PASSES=inline)."""
         for attachment in attachments:
             self._writer.add_attachment(attachment)
         attributes = _replay_span_attributes(str(compile.attributes[common.KERNEL_NAME]), result)
@@ -48,16 +53,7 @@ class ReplayOutput:
             "inline passes", compile.trace_id, span_id, compile.span_id, compile.end_ns, compile.end_ns, attributes
         )
         self._writer.add_span(resource, span)
-
-    def add_passes(
-        self,
-        resource: Mapping[str, Value],
-        compile_id: str,
-        whole: timeline.Window,
-        stages: Mapping[str, timeline.Window],
-        result: ReplayResult,
-    ) -> None:
-        for span in self._pass_spans(compile_id, whole, stages, result):
+        for span in self._pass_spans(compile.trace_id, (compile.start_ns, compile.end_ns), stages, result):
             self._writer.add_span(resource, span)
 
     def _pass_spans(

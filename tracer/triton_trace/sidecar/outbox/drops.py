@@ -237,6 +237,5 @@ def _load_state(spool: folder.Spool) -> _SavedCounts:
         saved = msgspec.json.decode(Path(spool.drops_file).read_bytes(), type=_SavedCounts | list[tuple[str, str, int]])
     except (OSError, ValueError, msgspec.DecodeError):
         return _SavedCounts()
-    return (
-        saved if isinstance(saved, _SavedCounts) else _SavedCounts(totals=saved)
-    )  # the first release saved only those
+    # The first release saved only the totals.
+    return saved if isinstance(saved, _SavedCounts) else _SavedCounts(totals=saved)
