@@ -194,7 +194,7 @@ def test_a_passing_or_mendable_refusal_loses_nothing(start, answer):
     with ScriptedBackend(lambda request: next(answers)) as backend:
         forwarder = start(backend.url)
         forwarder.take(request := a_compile())
-        assert drained(forwarder) == {"sent": 7} and forwarder.trouble is None
+        assert drained(forwarder) == {"sent": 7} and forwarder.problem is None
     assert len(backend.requests) == 4 and span_ids(backend.requests[-1].spans) == span_ids(spans_of(request))
 
 

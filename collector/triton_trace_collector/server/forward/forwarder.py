@@ -55,7 +55,7 @@ class Forwarder(Observer):
         self.waiting_bytes = sum(self._waiting.values())
         self.limit_bytes = outbox_bytes
         self.spans = Counter(dict.fromkeys(OUTCOMES, 0))
-        self.trouble: str | None = None  # why the latest request did not get through
+        self.problem: str | None = None  # why the latest request did not get through
         self._thread = threading.Thread(target=self._run, name="forward", daemon=True)
         self._thread.start()
 
@@ -90,7 +90,7 @@ class Forwarder(Observer):
                         self._deliver(request)
                         self._remove(messages)
                 except (OSError, NewerOutboxError) as error:
-                    self._note_trouble(str(error))
+                    self._set_problem(str(error))
                     self._pause(_LONGEST_PAUSE)
                 else:
                     self._wake.wait()
@@ -129,7 +129,7 @@ class Forwarder(Observer):
                 self._deliver_in_parts(request)
                 return
             refused, reason = spans, str(error)
-        self._note_trouble(None)
+        self._set_problem(None)
         if refused:
             _log.warning("--forward's backend refused %s: %s", units.counted(refused, "span"), reason)
         self._count("refused", refused)
@@ -153,7 +153,7 @@ class Forwarder(Observer):
                 server_errors += error.failure is Failure.SERVER_ERROR
                 if error.failure in (Failure.REFUSED, Failure.TOO_LARGE) or server_errors >= _TRIES_AFTER_SERVER_ERROR:
                     raise
-                self._note_trouble(str(error))
+                self._set_problem(str(error))
                 retry_after = error.retry_after
             finally:
                 self._live.note_sent(traces)  # a request that failed may have arrived too
@@ -166,10 +166,10 @@ class Forwarder(Observer):
                 message.remove()
                 self.waiting_bytes -= self._waiting.pop(message.path, 0)
 
-    def _note_trouble(self, cause: str | None) -> None:
-        if cause and not self.trouble:
+    def _set_problem(self, cause: str | None) -> None:
+        if cause and not self.problem:
             _log.warning("cannot forward to the backend: %s; spans wait in %s", cause, self._outbox.path)
-        self.trouble = cause
+        self.problem = cause
 
     def _pause(self, seconds: float) -> None:
         if self._stop.wait(seconds):

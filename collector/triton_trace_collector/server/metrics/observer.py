@@ -24,7 +24,7 @@ class Metrics(Observer):
     def __init__(self, collector: Collector, forwarder: Forwarder | None = None) -> None:
         self._registry = registry = CollectorRegistry()
         # First, since its check of warm-up adds to the counts of compiles.
-        registry.register(StoreState(collector, first=lambda: self._compiles.check_warm_up(collector.reader)))
+        registry.register(StoreState(collector, lambda: self._compiles.check_warm_up(collector.reader)))
         self._compiles: CompileCounts = CompileCounts(registry)
         ProcessCollector(registry=registry)
         if forwarder:

@@ -24,9 +24,9 @@ _SLOW_SECONDS, _REUSE_FACTOR, _LONGEST_REUSE_SECONDS = 1, 100, 300
 
 
 class StoreState(MetricSource):
-    def __init__(self, collector: Collector, first: Callable[[], None]) -> None:
+    def __init__(self, collector: Collector, before_reading: Callable[[], None]) -> None:
         self._collector = collector
-        self._first = first  # other work of a scrape that needs the store
+        self._before_reading = before_reading  # other work of a scrape that needs the store
         self._readings: dict[str, tuple[float, list[Metric]]] = {}
 
     def describe(self) -> list[Metric]:
@@ -34,15 +34,15 @@ class StoreState(MetricSource):
 
     def collect(self) -> Iterator[Metric]:
         try:
-            self._first()
+            self._before_reading()
             readings = [self._open_compiles, self._pending, self._usage, self._drops, self._deleted, self._gpu_events]
-            metrics = [metric for read in readings for metric in self._reading(read)]
+            metrics = [metric for read in readings for metric in self._read_or_reuse(read)]
         except UnavailableError:
             metrics = []
         yield GaugeMetricFamily("triton_trace_store_up", "1 if the index answered this scrape.", int(bool(metrics)))
         yield from metrics
 
-    def _reading(self, read: Callable[[], Iterator[Metric]]) -> list[Metric]:
+    def _read_or_reuse(self, read: Callable[[], Iterator[Metric]]) -> list[Metric]:
         start = time.monotonic()
         stale_at, metrics = self._readings.get(read.__name__, (start, []))
         if start >= stale_at:
@@ -53,17 +53,17 @@ class StoreState(MetricSource):
 
     def _open_compiles(self) -> Iterator[Metric]:
         reader, since_us = self._collector.reader, clock.now_us() - _RECENT_US
-        running = _own(reader.compiles(CompileFilter(status="running", since_us=since_us)))
-        lost = _own(reader.compiles(CompileFilter(status="lost", since_us=since_us)))
+        running = _without_imported(reader.compiles(CompileFilter(status="running", since_us=since_us)))
+        lost = _without_imported(reader.compiles(CompileFilter(status="lost", since_us=since_us)))
         counts = {"running": len(running), "lost": len(lost)}
         yield _gauges("open_compiles", "Compiles begun in the last 6 hours that have not ended.", "status", counts)
         longest = max((row.duration_ms for row in running), default=0) / 1000
         yield GaugeMetricFamily("triton_trace_longest_running_seconds", "Age of the oldest running compile.", longest)
 
     def _pending(self) -> Iterator[Metric]:
-        waiting = len(_own(self._collector.store.index.pending_recipes(_MAX_PENDING, None, clock.now_us())))
+        waiting = _without_imported(self._collector.store.index.pending_recipes(_MAX_PENDING, None, clock.now_us()))
         meaning = f"Recipes that wait for replay and that no worker holds, up to {_MAX_PENDING:,}."
-        yield GaugeMetricFamily("triton_trace_pending_recipes", meaning, waiting)
+        yield GaugeMetricFamily("triton_trace_pending_recipes", meaning, len(waiting))
 
     def _usage(self) -> Iterator[Metric]:
         usage = self._collector.store.index.usage()
@@ -101,13 +101,13 @@ class ForwardState(MetricSource):
         for outcome, count in forwarder.spans.items():
             spans.add_metric([outcome], count)
         yield spans
-        yield GaugeMetricFamily("triton_trace_forward_up", "0 while the backend fails.", int(not forwarder.trouble))
+        yield GaugeMetricFamily("triton_trace_forward_up", "0 while the backend fails.", int(not forwarder.problem))
         sizes = {"waiting": forwarder.waiting_bytes, "limit": forwarder.limit_bytes}
         yield _gauges("forward_outbox_bytes", "Spans that the backend does not have yet.", "part", sizes)
 
 
-def _own(rows: list[Compile]) -> list[Compile]:
-    """Without imported compiles, which must raise no alert."""
+def _without_imported(rows: list[Compile]) -> list[Compile]:
+    """Leave out imported compiles, which must raise no alert."""
     return [row for row in rows if not row.imported]
 
 
