@@ -141,6 +141,7 @@ def test_python_and_the_cli_present_the_client_certificate(certificate, monkeypa
 def test_a_browser_signs_in_and_can_then_read_but_not_write(stranger):
     form = stranger.get("/job?name=a%20b", headers=PAGE)
     assert form.status_code == 401 and 'value="/job?name=a%20b"' in form.text
+    assert (form.headers["www-authenticate"], form.headers["x-content-type-options"]) == ("Bearer", "nosniff")
     for token in ("wrong", "write"):
         assert stranger.post("/sign-in", data={"token": token}).status_code == 401
     assert not stranger.cookies
