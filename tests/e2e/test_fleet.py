@@ -85,6 +85,8 @@ def test_every_query_answers_as_the_embedded_store_does(fleet, messages, tmp_pat
         }
         asked = []
         for query in QUERIES.values():
+            if query.name == "place_dump":  # it needs a core dump; test_gpu_faults.py asks a collector
+                continue
             needed = [
                 name for name, each in query.signature.parameters.items() if each.default is inspect.Parameter.empty
             ]
