@@ -40,7 +40,7 @@ def dump_of(cubin):
 
 def write_dump(content):
     path = os.environ["CUDA_COREDUMP_FILE"].replace("%h", os.uname().nodename).replace("%p", str(os.getpid()))
-    with open(path.replace("%t", str(int(time.time()))), "wb") as file:
+    with open(path.replace("%t", str(int(time.time()) - 600)), "wb") as file:
         file.write(content)
 
 def fault():

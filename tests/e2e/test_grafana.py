@@ -43,7 +43,7 @@ JOB = """
 
 def what_needs_a_gpu_or_time():
     job = Process(job="other", start_ns=time.time_ns() - 700_000 * MS)
-    job.summary(job.compile("gemm", cache="hit"), 1000, busy=[120])
+    job.summary(job.compile("gemm", cache="hit"), 1000, held=[120])
     job.compile("slow")
     job.spans[-1].end_time_unix_nano += 2000 * MS
     job.compile("stuck", status="running", stage="llir")

@@ -14,12 +14,14 @@ def write(tmp_path, name, age=0):
     return path
 
 
-def test_a_process_gets_only_its_own_dump(tmp_path):
-    for name in ("a.b.7.99.nvcudmp", "a.b.77.101.nvcudmp", "c.7.101.nvcudmp", "a.b.7.x.nvcudmp"):
+def test_a_process_gets_only_its_own_dump_whatever_time_the_name_has(tmp_path):
+    started_ns = time.time_ns() - 100 * 10**9
+    write(tmp_path, "a.b.7.99.nvcudmp", age=200)
+    for name in ("a.b.77.101.nvcudmp", "c.7.101.nvcudmp", "a.b.7.x.nvcudmp"):
         write(tmp_path, name)
-    assert gpu_dumps.find(str(tmp_path), "a.b.7", 100_500_000_000) is None
+    assert gpu_dumps.find(str(tmp_path), "a.b.7", started_ns) is None
     own = write(tmp_path, "a.b.7.100.nvcudmp")
-    assert gpu_dumps.find(str(tmp_path), "a.b.7", 100_500_000_000) == own
+    assert gpu_dumps.find(str(tmp_path), "a.b.7", started_ns) == own
 
 
 def test_the_oldest_dumps_go_but_none_that_may_be_unread(tmp_path):

@@ -15,7 +15,7 @@ def test_a_fault_appears_on_an_open_job_page_and_leads_to_its_suspect(page, tmp_
     suspect = job.compile("lookup")
     with Collector(tmp_path) as collector:
         collector.send(spans=[job.request()], attachments=[job.attachments()])
-        page.goto(f"{collector.url}/jobs/train")
+        page.goto(f"{collector.url}/job?name=train")
         kernels = page.get_by_role("table", name="Kernels")
         expect(kernels).to_contain_text("lookup")
         gpu_events.fault(job, suspect)

@@ -29,7 +29,7 @@ def fill_in(event: GpuEvent, culprit: CompileDetail | None, *, on_amd: bool) -> 
         cause = dump.exception if dump else event.error.message if event.error else None
         event.title = f"GPU fault: {cause}" if cause else "GPU fault"
         event.details = [*_suspects(event), *_error_details(event)]
-        event.advice = None if dump else _RUN_SERIALIZED if on_amd else _RUN_WITH_DUMP
+        event.advice = None if dump or event.dump_problem else _RUN_SERIALIZED if on_amd else _RUN_WITH_DUMP
     else:
         waited = units.duration((event.seconds or 0) * 1000)
         event.title = (

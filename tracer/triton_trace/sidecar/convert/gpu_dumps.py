@@ -21,13 +21,16 @@ _UNREAD_SECONDS = 600  # A younger dump may still wait for its sidecar, which ca
 def find(trace_folder: str, process: str, started_ns: int) -> Path | None:
     """The first dump of the process `HOST.PID`. An earlier process may have had its id, as in a container."""
     own = (path for path, name in _dumps(trace_folder) if name["process"] == process)
-    since_ns = started_ns - started_ns % 10**9
+    since_ns = started_ns - 10**9  # file times are coarse
     return min((path for path in own if written_ns(path) >= since_ns), key=written_ns, default=None)
 
 
 def written_ns(dump: Path) -> int:
-    """The driver puts the time into the name, in whole seconds."""
-    return int(dump.name.split(".")[-2]) * 10**9
+    """The time in a dump's name can be as early as the driver's start, which is before the journal's."""
+    try:
+        return dump.stat().st_mtime_ns
+    except OSError:  # another sidecar has just removed it
+        return 0
 
 
 def with_dump(record: GpuRecord, path: Path) -> GpuRecord:
