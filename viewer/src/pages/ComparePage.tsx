@@ -111,27 +111,27 @@ interface ComparedProps {
 
 function Compared({ a, b, parting, query }: ComparedProps) {
   const { view, exact, everything } = diffOptions(query);
-  const { steps, part } = useMemo(() => {
+  const { steps, firstDiff } = useMemo(() => {
     const shared = sharedSteps(a, b);
     const { diff, before_pass, stage } = parting;
-    if (!diff) return { steps: shared, part: undefined };
+    if (!diff) return { steps: shared, firstDiff: undefined };
     const found = findStep(shared, before_pass, parting.at === "pass" ? null : stage);
-    if (found) return { steps: shared, part: found };
-    // They part at a pass that only one of them runs, which goes after the last text that both have.
+    if (found) return { steps: shared, firstDiff: found };
+    // Only one compile runs the pass that first differs. It goes after the last text that both have.
     const alone = parting.before_pass === null ? b.passes[parting.after_pass ?? -1] : a.passes[parting.before_pass];
-    const part: Step = {
+    const firstDiff: Step = {
       stage: stage ?? diff.after.stage,
       pass: alone && { ...alone, index: -1 },
       digest: diff.after.digest,
       size: null,
     };
     const at = shared.findLastIndex((step) => step.pass && step.pass.index <= (diff.before.pass_index ?? -1)) + 1;
-    return { steps: shared.toSpliced(at, 0, part), part };
+    return { steps: shared.toSpliced(at, 0, firstDiff), firstDiff };
   }, []);
-  const current = findStep(steps, query.get("pass"), query.get("stage")) ?? part ?? steps.at(-1);
+  const current = findStep(steps, query.get("pass"), query.get("stage")) ?? firstDiff ?? steps.at(-1);
   const loading = useLoad(current ? [current.stage, current.pass?.index, exact].join() : null, async () => {
     const { pass, stage } = current!;
-    if (current === part && (!exact || pass?.index === -1)) return withTexts(parting.diff!, false);
+    if (current === firstDiff && (!exact || pass?.index === -1)) return withTexts(parting.diff!, false);
     return withTexts(
       await callOnce("diff", { id: a.id, other: b.id, exact, ...(pass ? { pass_index: pass.index } : { stage }) }),
       exact,
@@ -142,13 +142,13 @@ function Compared({ a, b, parting, query }: ComparedProps) {
   const differing = [...new Set([...before.keys(), ...after.keys()])].filter(
     (name) => before.get(name) !== after.get(name),
   );
-  // A diverged replay has no say in where the compiles part.
+  // The passes of a diverged replay do not show where the compiles first differ.
   const trusted = (step: Step) => !step.pass || ![a.passes_state, b.passes_state].includes("diverged");
   const note = (step: Step) =>
-    step === part ? (
-      <Badge tone="warn">they part</Badge>
+    step === firstDiff ? (
+      <Badge tone="warn">first difference</Badge>
     ) : (
-      part && trusted(step) && steps.indexOf(step) < steps.indexOf(part) && <span class="muted">same</span>
+      firstDiff && trusted(step) && steps.indexOf(step) < steps.indexOf(firstDiff) && <span class="muted">same</span>
     );
   return (
     <>
@@ -178,7 +178,7 @@ function Compared({ a, b, parting, query }: ComparedProps) {
             <span class="spring" />
             <DiffControls query={query} />
           </div>
-          <Notice tone={part ? "busy" : "good"}>{parting.summary}</Notice>
+          <Notice tone={firstDiff ? "busy" : "good"}>{parting.summary}</Notice>
           <Await loading={loading}>
             {(loaded) =>
               !loaded.diff.changes.length && !everything ? (
