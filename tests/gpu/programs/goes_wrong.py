@@ -56,6 +56,9 @@ try:
     else:
         rows[200] = 1 << 36
         step()
+        if "CUDA_COREDUMP_FILE" in os.environ:  # while the driver writes a dump, its calls still succeed
+            torch.cuda.synchronize()
+            time.sleep(3)
         torch.cuda.synchronize()
 except RuntimeError as raised:
     if "Triton Error" in str(raised):  # a launch met it first, which is a race with or without the tracer
