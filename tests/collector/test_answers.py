@@ -156,7 +156,7 @@ def test_report_lists_each_error_of_a_kernel_and_stage(reader):
 
 def test_report_says_that_it_lacks_the_spills_of_inline_compiles_that_wait_for_replay(reader):
     reader.add(passes_state="inline", replay_state="pending")
-    [note] = report(reader).notes
+    note = report(reader).notes[0]
     assert "pending for 1 compile, so their spills" in note and "or `triton-trace replay` finishes" in note
 
 
@@ -266,11 +266,32 @@ def test_report_says_what_it_left_out_or_could_not_see(reader):
     for kernel in range(13):
         reader.add(f"k{kernel}", spill_store_bytes=8)
     reader.add(passes_state="pending")
-    reader.add(frontend="interpreter")
     result = report(reader)
     assert (len(result.findings), result.omitted) == (10, {"spill": 3})
     assert result.notes[0].startswith("Replay is pending for 1 compile")
-    assert result.notes[1].startswith("The interpreter ran 1 launch")
+    assert result.notes[1].startswith("No launch was timed")
+    assert result.examined == ["14 compiles", "13 replays", "14 launches"]
+
+
+def test_each_kind_ranks_by_its_own_size(reader):
+    for kernel in range(11):
+        reader.add(f"k{kernel}", spill_store_bytes=8, launches=100)
+    reader.add("worst", spill_store_bytes=800)
+    assert of_kind(reader, "spill")[0].kernel == "worst"
+
+
+def test_a_second_counts_once_and_for_the_finding_that_asks_for_action(reader):
+    for rank in range(2):
+        reader.add(constants={"FLAG": True}, rank=rank)
+        reader.mark("warm", rank=rank)
+    reader.add(constants={"FLAG": False}, rank=1, duration_ms=5000.0)
+    found = {finding.kind: (finding.severity, finding.seconds_lost) for finding in report(reader).findings}
+    assert found == {
+        "after_warm": ("warning", 5),
+        "duplicate": ("warning", 1),
+        "straggler": ("warning", 0),
+        "recompile": ("info", 0),
+    }
 
 
 def test_a_job_is_named_in_full_or_by_a_unique_prefix(reader):

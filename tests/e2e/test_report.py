@@ -81,7 +81,7 @@ def test_ranks_that_compiled_the_same_kernel(run):
     finding = only(run.report, "duplicate")
     again = run.traces.compiles(job="tuned", rank=1, kernel="gemm")
     assert (finding.title, finding.count) == ("2 ranks compiled the same kernel, gemm", 3)
-    assert finding.seconds_lost == pytest.approx(sum(row.duration_ms for row in again) / 1000)
+    assert (finding.size or finding.seconds_lost) == pytest.approx(sum(row.duration_ms for row in again) / 1000)
     why = run.traces.why(again[1].id)
     assert (why.earlier.rank, why.reasons[0].kind, why.variant_reasons[0].name) == (0, "cache", "BLOCK_K")
 
@@ -91,12 +91,12 @@ def test_a_compile_after_warm_up_and_its_slow_pass(run):
     assert only(run.report, "after_warm").compiles == [late.id]
     slow = [finding for finding in run.report.findings if (finding.kind, finding.kernel) == ("slow_pass", "unrolled")]
     assert slow[0].name == "tritongpu-coalesce"
-    assert 0 < slow[0].seconds_lost <= late.duration_ms / 1000
+    assert 0 < (slow[0].size or slow[0].seconds_lost) <= late.duration_ms / 1000
 
 
 def test_findings_are_ranked_by_time_lost(run):
-    times = [finding.seconds_lost for finding in run.report.findings]
-    assert times == sorted(filter(None, times), reverse=True) + [None] * times.count(None)
+    order = [(finding.severity == "info", -(finding.seconds_lost or 0)) for finding in run.report.findings]
+    assert order == sorted(order)
     assert (run.report.compiles, run.report.ranks, run.report.gpu_time) == (7, 2, [])
 
 
@@ -107,6 +107,29 @@ def test_spills_and_the_warning_of_ptxas(run):
     assert f"{detail.resources.spill_store_bytes:,} bytes of spill stores, at 255" in only(report, "spill").title
     assert any("wgmma" in line for line in only(report, "warning").details)
     assert only(report, "shared_memory").shared_memory.buffers[0].source.function == "gemm"
+
+
+def test_the_command_prints_what_is_worth_acting_on_and_what_it_examined(run):
+    printed, everything = (run.job.cli("report", "spilling", *flags).stdout for flags in ([], ["--all"]))
+    assert "spills registers" in printed and "bytes of shared memory" not in printed
+    assert "bytes of shared memory" in everything
+    assert "Examined: 1 compile, 1 replay, 1 launch.\nNo launch was timed" in printed
+
+
+@pytest.mark.parametrize(
+    ("job", "rule", "code"),
+    [
+        ("spilling", "error", 0),
+        ("spilling", "warning", 1),
+        ("spilling", "failure,spill", 1),
+        ("spilling", "shared-memory", 1),
+        ("spilling", "after_warm", 0),
+        ("spilling", "spills", 2),
+        ("missing", "error", 2),
+    ],
+)
+def test_fail_on(run, job, rule, code):
+    assert run.job.cli("report", job, "--fail-on", rule, check=False).returncode == code
 
 
 def test_the_command(run):

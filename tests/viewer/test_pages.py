@@ -80,7 +80,7 @@ def test_a_jobs_lists_and_findings_follow_it(page, collector):
     job.replay(job.compile("early"))
     send(collector, job)
     visit(page, collector, "/job?name=growing&tab=compiles")
-    expect(page.locator(".findings")).to_contain_text("Nothing stands out")
+    expect(page.locator(".findings")).to_contain_text("No findings to act on")
     late = job.compile("late")
     job.replay(late)
     send(collector, job)

@@ -110,6 +110,8 @@ def _describe_position(outside: Outside, tensor: LaunchArgument | None) -> str:
 def _wrong_values(launch: Interpreted, finished: bool) -> Iterator[Finding]:
     first: dict[str, ValueFinding] = {value.kind: value for value in reversed(launch.values)}
     is_discarded = finished and "stored" not in first
+    # Attention masks and running maxima hold infinities on purpose.
+    only_infinities_pass_through = all(value.kind != "made" and value.value != "nan" for value in launch.values)
     for value_kind, sentence in _VALUE_SENTENCES.items():
         if (found := first.get(value_kind)) is None:
             continue
@@ -118,7 +120,7 @@ def _wrong_values(launch: Interpreted, finished: bool) -> Iterator[Finding]:
         finding = Finding(kind="non_finite", severity="warning", title=title, file=found.file, line=found.line)
         if value_kind == "bit_patterns":
             finding.kind, finding.severity = "interpreter_bug", "error"
-        elif is_discarded:
+        elif is_discarded or only_infinities_pass_through:
             finding.severity = "info"
             if value_kind == "made":
                 finding.details = ["No NaN or infinity was stored: those lanes may be masked off or discarded later."]

@@ -1,6 +1,6 @@
 """A finding: one problem or notable fact, as `report` and `why` return it."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -12,6 +12,7 @@ Severity = Literal[
     "warning",  # worth acting on
     "info",  # true, with nothing to do
 ]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # the most severe first
 
 FindingKind = Literal[
     # Failures
@@ -64,6 +65,7 @@ class Finding(msgspec.Struct, kw_only=True):
     file: str | None = None  # with `line`: the user's line that it is about
     line: int | None = None
     seconds_lost: float | None = None  # summed over ranks; None where the data gives no time, as for spills
+    size: float | None = None  # breaks ties within its kind: bytes spilled, or seconds with those counted elsewhere
     count: int = 1  # of compiles; of ranks for an autotune disagreement
     details: list[str] = []
     advice: str | None = None

@@ -25,7 +25,8 @@ class Report(msgspec.Struct, kw_only=True):
     kernels: int
     ranks: int
     compile_seconds: float  # summed over ranks
-    findings: list[Finding] = []  # errors and stuck compiles, then by time lost, then those without a time
-    omitted: dict[FindingKind, int] = {}  # smaller findings that are not listed
+    findings: list[Finding] = []  # by severity, then by time lost, then by kind and size
+    omitted: dict[FindingKind, int] = {}  # findings that rank below the listed ones of their kind
     gpu_time: list[KernelTime] = []  # most first
+    examined: list[str] = []  # the records that the findings come from, such as "8 compiles"
     notes: list[str] = []  # what the report could not see

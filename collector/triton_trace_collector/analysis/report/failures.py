@@ -35,7 +35,7 @@ def find_failed_compiles(view: JobView) -> Iterator[Finding]:
         if place < _EXPLAINED:
             _add_error(view, first, finding)
             finding.details += _other_errors(view, group, finding.details[:1])
-        yield finding
+        yield view.charge(finding, group)
 
 
 def find_stuck_compiles(view: JobView) -> Iterator[Finding]:
@@ -44,7 +44,7 @@ def find_stuck_compiles(view: JobView) -> Iterator[Finding]:
     for (kernel, status, stage), group in grouped(rows, lambda row: (row.kernel, row.status, row.stage)).items():
         age = duration(max(row.duration_ms for row in group))
         state = f"has been compiling for {age}" if status == "running" else f"stopped reporting after {age}"
-        yield Finding(
+        finding = Finding(
             kind="stuck",
             severity="error" if status == "lost" else "warning",
             title=f"{kernel} {state}{_stage_and_ranks(group)}",
@@ -55,6 +55,7 @@ def find_stuck_compiles(view: JobView) -> Iterator[Finding]:
             details=[f"No record of it has arrived from {group[0].host} since."] if status == "lost" else [],
             compiles=example_ids(group),
         )
+        yield view.charge(finding, group)
 
 
 def _stage_and_ranks(group: list[Compile]) -> str:

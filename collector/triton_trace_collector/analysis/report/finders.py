@@ -1,28 +1,39 @@
 """The functions that look for findings.
 
 To add a finding, write a function that takes a `JobView` and yields `Finding`s, and list it here. Its kind and its
-remedy are words in model/findings.py and model/remedies.py.
+remedy are words in model/findings.py and model/remedies.py. If its time lost includes compiles, pass them to
+`JobView.charge`; if it has no time lost, give it a `size`.
 """
 
 from collections.abc import Callable, Iterable
 
-from triton_trace_collector.analysis.report import autotuning, failures, gpu, ranks, recompiles, resources, slow_passes
+from triton_trace_collector.analysis.report import (
+    autotuning,
+    failures,
+    gpu,
+    interpreter,
+    ranks,
+    recompiles,
+    resources,
+    slow_passes,
+)
 from triton_trace_collector.analysis.report.job_view import JobView
 from triton_trace_collector.model.findings import Finding
 
-# Findings that have no time lost are listed in this order.
+# Findings that have no time lost are listed in this order, and time that two findings share goes to the earlier.
 FINDERS: list[Callable[[JobView], Iterable[Finding]]] = [
     gpu.find_faults_and_hangs,
     failures.find_failed_compiles,
     failures.find_stuck_compiles,
     lambda view: view.overflows.findings,
+    interpreter.find_interpreter_problems,
+    slow_passes.find_slow_passes,
     recompiles.find_recompiles,
     recompiles.find_compiles_after_warm_up,
-    slow_passes.find_slow_passes,
+    ranks.find_stragglers,
+    ranks.find_duplicate_compiles,
     autotuning.find_autotuning_costs,
     autotuning.find_disagreeing_ranks,
-    ranks.find_duplicate_compiles,
-    ranks.find_stragglers,
     resources.find_compiler_warnings,
     resources.find_spills,
     resources.find_large_shared_memory,

@@ -1,13 +1,16 @@
 """A job's compiles, read once and grouped in the ways that findings need, and helpers to word findings."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from operator import attrgetter
 
 from triton_trace_collector.analysis.jobs import configs, grouped, job_compiles
 from triton_trace_collector.analysis.recompiles.whole_job import JobRecompiles, explain_recompiles
 from triton_trace_collector.analysis.report.overflows import Overflows, search_for_overflows
+from triton_trace_collector.analysis.report.time_lost import Charge
 from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.reader import Reader
 
 _EXAMPLES = 5
@@ -28,6 +31,12 @@ class JobView:
         self.misses_by_hash = grouped(self.misses, attrgetter("hash"))
         self.misses_by_hash.pop(None, None)
         self.autotunes = reader.autotunes(job=self.job)
+        self.charges: list[Charge] = []
+
+    def charge(self, finding: Finding, rows: Sequence[Compile], each_ms: float = math.inf) -> Finding:
+        """Return the finding, and note that its time lost includes these compiles, so that no second counts twice."""
+        self.charges.append(Charge(finding, rows, each_ms))
+        return finding
 
     @cached_property
     def recompiles(self) -> JobRecompiles:

@@ -35,7 +35,7 @@ def find_duplicate_compiles(view: JobView) -> Iterator[Finding]:
     what = f"kernel, {kernels[0]}" if len(kernels) == 1 else counted(len(kernels), "kernel")
     who = counted(len(ranks), "rank") if len(ranks) > 1 else "The job"
     lines = [f"{name}: {counted(repeats[name], 'repeated compile')}, {duration(lost[name] * 1000)}" for name in kernels]
-    yield Finding(
+    finding = Finding(
         kind="duplicate",
         severity="warning",
         title=f"{who} compiled the same {what}{'' if len(ranks) > 1 else ' more than once'}",
@@ -47,6 +47,7 @@ def find_duplicate_compiles(view: JobView) -> Iterator[Finding]:
         remedy=reason.remedy,
         compiles=example_ids([rows[1] for _, rows in costs]),
     )
+    yield view.charge(finding, [row for _, rows in costs for row in rows[1:]])
 
 
 def find_stragglers(view: JobView) -> Iterator[Finding]:
@@ -67,7 +68,7 @@ def find_stragglers(view: JobView) -> Iterator[Finding]:
                 f"{counted(len(alone), 'compile')} ({duration(total_seconds(alone) * 1000)}) missed the cache only here"
             )
         details.append(f"the longest is {rows[0].kernel} ({duration(rows[0].duration_ms)})")
-        yield Finding(
+        finding = Finding(
             kind="straggler",
             severity="warning",
             title=f"Rank {rank} compiled {duration((total - typical) * 1000)} longer than the median",
@@ -77,3 +78,9 @@ def find_stragglers(view: JobView) -> Iterator[Finding]:
             details=details,
             compiles=example_ids(rows),
         )
+        excess_ms = (total - typical) * 1000
+        for row in rows:  # the longest compiles make up the difference
+            if excess_ms > 0:
+                view.charge(finding, [row], each_ms=excess_ms)
+                excess_ms -= row.duration_ms
+        yield finding

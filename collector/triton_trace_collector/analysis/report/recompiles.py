@@ -25,7 +25,7 @@ def find_recompiles(view: JobView) -> Iterator[Finding]:
     by_kernel = grouped(findings, lambda finding: finding.kernel)
     for kernel, rows in view.recompiles.unexamined.items():
         if rows:
-            yield _unexamined(kernel, rows, by_kernel.get(kernel, []))
+            yield view.charge(_unexamined(kernel, rows, by_kernel.get(kernel, [])), rows)
 
 
 def find_compiles_after_warm_up(view: JobView) -> Iterator[Finding]:
@@ -36,7 +36,7 @@ def find_compiles_after_warm_up(view: JobView) -> Iterator[Finding]:
             details.insert(0, "warm-up never ran this kernel")
         if hits := sum(row.cache == "hit" for row in rows):
             details.append(f"{hits:,} of them came from Triton's cache")
-        yield Finding(
+        finding = Finding(
             kind="after_warm",
             severity="warning",
             title=f"{counted(len(rows), 'compile')} of {kernel} after warm-up",
@@ -48,6 +48,7 @@ def find_compiles_after_warm_up(view: JobView) -> Iterator[Finding]:
             remedy="warm_up",
             compiles=example_ids(rows),
         )
+        yield view.charge(finding, rows)
 
 
 def _explained(view: JobView, kernel: str, names: str, group: list[Recompile]) -> Finding:
@@ -62,7 +63,7 @@ def _explained(view: JobView, kernel: str, names: str, group: list[Recompile]) -
     finding.details = first_few(summarize(each.reasons) for each in group)
     if len(group) >= _MANY_VARIANTS:
         finding.severity = "warning"
-    return finding
+    return view.charge(finding, rows)
 
 
 def _unexamined(kernel: str, rows: list[Compile], examined: list[Finding]) -> Finding:

@@ -1,6 +1,6 @@
 """Findings about spills, compiler warnings and shared memory in the kernels that the job uses.
 
-What these cost on the GPU cannot be read from a trace, so they have no time lost. The busiest kernel comes first.
+What these cost on the GPU cannot be read from a trace, so they have no time lost.
 """
 
 import heapq
@@ -32,6 +32,7 @@ def find_spills(view: JobView) -> Iterator[Finding]:
             title=f"{worst.kernel} spills registers: {worst.spill_store_bytes:,} bytes of spill stores"
             + (f", at {worst.registers} registers" if worst.registers else ""),
             kernel=worst.kernel,
+            size=worst.spill_store_bytes,
             count=len(rows),
             details=_describe_launches(rows),
             advice="It has all the registers that a thread can get. More warps or smaller blocks need fewer."

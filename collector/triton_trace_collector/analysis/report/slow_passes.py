@@ -12,6 +12,7 @@ from triton_trace_proto.recipe import ReplayResult
 _SLOW_MS = 100
 _SLOW_SHARE = 0.2
 _SLOWEST_VARIANTS = 100
+_WARNING_MS = 1000  # healthy attention and matmul kernels have passes of a few hundred milliseconds
 
 
 def find_slow_passes(view: JobView) -> Iterator[Finding]:
@@ -37,6 +38,9 @@ def find_slow_passes(view: JobView) -> Iterator[Finding]:
             lost = sum(min(milliseconds, row.duration_ms) for row in rows) / 1000
             finding.seconds_lost = (finding.seconds_lost or 0) + lost
             finding.count += len(rows)
+            if milliseconds >= _WARNING_MS:
+                finding.severity = "warning"
+            view.charge(finding, rows, each_ms=milliseconds)
     yield from found.values()
 
 
@@ -56,7 +60,7 @@ def _new_finding(row: Compile, result: ReplayResult, name: str, milliseconds: fl
         )
     return Finding(
         kind="slow_pass",
-        severity="warning",
+        severity="info",
         title=f"The pass {name} is slow on {row.kernel}",
         kernel=row.kernel,
         name=name,

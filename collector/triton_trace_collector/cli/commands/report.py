@@ -1,29 +1,76 @@
 import gc
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
+
+import typer
 
 from triton_trace_collector.cli import options, output
-from triton_trace_collector.cli.options import Location, argument
+from triton_trace_collector.cli.options import Location, argument, option
+from triton_trace_collector.errors import TraceError
+
+if TYPE_CHECKING:
+    from triton_trace_collector.model.findings import Finding
+
+_FOUND = 1
+_CANNOT_REPORT = 2
 
 
 def report(
     where: Location,
     name: Annotated[str | None, argument("[JOB]", "A job's name or prefix. Default: the newest.")] = None,
     job: options.Job = None,
+    show_all: Annotated[bool, option("--all", "Also print the findings that need no action.")] = False,
+    fail_on: Annotated[
+        list[str] | None,
+        option(
+            "--fail-on SEVERITY_OR_KIND",
+            "Exit 1 if a finding is of this kind, such as `spill`, or is at least this severe: `error`, `warning` or"
+            " `info`. Repeat it, or use commas.",
+        ),
+    ] = None,
     json: options.Json = False,
 ) -> None:
-    """List what to fix first in a job, ranked by time lost.
+    """List what to fix first in a job: errors, then warnings, each ranked by time lost.
 
-    Failures, recompiles by argument, compiles after warm-up, slow passes, autotuning, ranks that repeated work,
-    straggled or disagreed, spills, warnings, shared memory, and the kernels with the most GPU time.
+    It ends with what was examined, and what could not be. With --fail-on, the exit code is 1 if there is such a
+    finding, and 2 if the job cannot be read.
     """
     from triton_trace_collector.cli.views.report import render
 
-    job = options.one_job(name, job)
+    job, rules = options.one_job(name, job), _parse_rules(fail_on or [])
     gc.disable()  # a large job makes many objects and no cycles, and the process ends soon
-    with where.open() as traces:
-        result = traces.report(job)
+    try:
+        with where.open() as traces:
+            result = traces.report(job)
+    except (TraceError, OSError) as error:
+        if not rules:
+            raise
+        output.note(f"triton-trace: {error}", "red")  # a gate must tell a finding from a collector that is down
+        raise typer.Exit(_CANNOT_REPORT) from None
     gc.freeze()  # so that the exit does not look for cycles either
+    failing = [finding for finding in result.findings if any(_matches(finding, rule) for rule in rules)]
     if json:
         output.print_json(result)
     else:
-        output.show(*render(result, where.flags))
+        shown = [each for each in result.findings if show_all or each.severity != "info" or each in failing]
+        output.show(*render(result, shown, where.flags), page=not rules)
+    if failing:
+        raise typer.Exit(_FOUND)
+
+
+def _parse_rules(values: list[str]) -> list[str]:
+    from triton_trace_collector.model.findings import SEVERITIES, FindingKind
+
+    known = dict.fromkeys([*SEVERITIES, *get_args(FindingKind)])
+    rules = [word.strip().lower().replace("-", "_") for value in values for word in value.split(",")]
+    for rule in rules:
+        if rule not in known:
+            raise typer.BadParameter(f"{rule!r} is no severity or kind. Use {', '.join(known)}", param_hint="--fail-on")
+    return rules
+
+
+def _matches(finding: "Finding", rule: str) -> bool:
+    from triton_trace_collector.model.findings import SEVERITIES
+
+    if rule in SEVERITIES:
+        return SEVERITIES.index(finding.severity) <= SEVERITIES.index(rule)
+    return finding.kind == rule

@@ -11,7 +11,8 @@ from triton_trace_collector.model.report import KernelTime, Report
 _NEXT_COMMAND = {"recompile": "why", "after_warm": "why", "duplicate": "why"}
 
 
-def render(report: Report, place: str) -> list[RenderableType]:
+def render(report: Report, shown: list[Finding], place: str) -> list[RenderableType]:
+    """Return the report with only the `shown` findings. `place` has the flags that a suggested command needs."""
     ranks = f" on {report.ranks:,} ranks" if report.ranks > 1 else ""
     parts: list[RenderableType] = [
         output.styled(f"Job {report.job}", "bold"),
@@ -22,19 +23,21 @@ def render(report: Report, place: str) -> list[RenderableType]:
         ),
         "",
     ]
-    if report.findings:
-        parts.append(output.table([">time lost", "*finding"], (_finding(each, place) for each in report.findings)))
+    if shown:
+        parts.append(output.table([">time lost", "*finding"], (_finding(each, place) for each in shown)))
     else:
-        parts.append(output.styled("No findings.", "green"))
-    if report.omitted:
-        left = ", ".join(f"{kind.replace('_', ' ')} {count:,}" for kind, count in report.omitted.items())
-        parts.append(output.styled(f"Smaller findings that are not listed: {left}.", "dim"))
+        parts.append(output.styled("No findings to act on." if report.findings else "No findings.", "green"))
+    last_of_kind = {finding.kind: finding for finding in report.findings}
+    if omitted := {kind: count for kind, count in report.omitted.items() if last_of_kind[kind] in shown}:
+        left = ", ".join(f"{kind.replace('_', ' ')} {count:,}" for kind, count in omitted.items())
+        parts.append(output.styled(f"Further findings, which rank below the ten of their kind: {left}.", "dim"))
+    if hidden := len(report.findings) - len(shown):
+        parts.append(output.styled(f"--all lists {units.counted(hidden, 'finding')} with nothing to do.", "dim"))
     if report.gpu_time:
         parts.append(output.heading("Most GPU time (estimated from sampled launches)"))
         parts.append(output.table([">GPU time", ">launches", "compile", "*kernel"], map(_kernel, report.gpu_time)))
-    if report.notes:
-        parts += ["", *(output.styled(note, "yellow") for note in report.notes)]
-    return parts
+    parts += ["", output.styled(f"Examined: {', '.join(report.examined) or 'no compiles or launches'}.")]
+    return [*parts, *(output.styled(note, "yellow") for note in report.notes)]
 
 
 def describe_finding(finding: Finding) -> list[RenderableType]:
@@ -55,7 +58,7 @@ def _finding(finding: Finding, place: str) -> tuple[str | None, RenderableType]:
     if finding.compiles:
         command = f"triton-trace {_NEXT_COMMAND.get(finding.kind, 'show')} {units.short_id(finding.compiles[0])}"
         body.append(output.styled(command + place, "dim"))
-    lost = None if finding.seconds_lost is None else units.duration(finding.seconds_lost * 1000)
+    lost = units.duration(finding.seconds_lost * 1000) if finding.seconds_lost else None
     return lost, Group(*body, output.styled(" "))
 
 

@@ -34,22 +34,27 @@ export function Findings({ job, version, running }: { job: string; version: stri
   );
 }
 
-function List({ report: { findings, omitted, notes } }: { report: Report }) {
+function List({ report: { findings, omitted, examined, notes } }: { report: Report }) {
   const [all, setAll] = useState(false);
   const more = Object.values(omitted).reduce((sum, each) => sum + each, 0);
-  const folded = !all && findings.length > FIRST + 1;
+  const urgent = findings.filter((finding) => finding.severity !== "info");
+  const shown = all ? findings : urgent.length > FIRST + 1 ? urgent.slice(0, FIRST) : urgent;
+  const folded = shown.length < findings.length;
   return (
     <div class="findings">
-      {!findings.length && <p>Nothing stands out: no failure, recompile, slow pass or spill was found.</p>}
-      {(folded ? findings.slice(0, FIRST) : findings).map((finding) => (
+      {!urgent.length && <p>No findings to act on.</p>}
+      {shown.map((finding) => (
         <Item key={finding.title} finding={finding} />
       ))}
       {folded && (
         <button class="more" onClick={() => setAll(true)}>
-          Show all {count(findings.length)} findings
+          {shown.length < urgent.length
+            ? `Show all ${count(findings.length)} findings`
+            : `Show ${plural(findings.length - shown.length, "finding")} with nothing to do`}
         </button>
       )}
-      {!folded && more > 0 && <p class="muted">{plural(more, "smaller finding")} left out.</p>}
+      {!folded && more > 0 && <p class="muted">{plural(more, "lower-ranked finding")} left out.</p>}
+      <p class="muted">Examined: {examined.join(", ") || "no compiles or launches"}.</p>
       {notes.map((note) => (
         <p class="muted">
           <Prose text={note} />

@@ -1,0 +1,57 @@
+"""Says what a report examined, and what it could not."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from triton_trace_collector.analysis.jobs.scheduler_ids import read_jobs
+from triton_trace_collector.analysis.report.gpu import stall_notes
+from triton_trace_collector.analysis.report.interpreter import MAX_LAUNCHES
+from triton_trace_collector.analysis.report.job_view import JobView
+from triton_trace_collector.base.units import counted
+from triton_trace_collector.model.compiles import PassesState
+from triton_trace_collector.model.launches import ACCURATE_READINGS
+
+_EFFECT = "so their spills, warnings and replayed passes are not covered"
+_WITHOUT_REPLAY: dict[PassesState, str] = {
+    "pending": f"Replay is pending for {{}}, {_EFFECT}. `triton-trace flush` or `triton-trace replay` finishes it.",
+    "off": f"Replay is off or not possible for {{}}, {_EFFECT}.",
+    "diverged": f"Replay reached different code for {{}}, {_EFFECT}.",
+    "failed": f"Replay could not finish for {{}}, {_EFFECT}.",
+}
+
+
+def examined(view: JobView) -> list[str]:
+    """List the records that the findings come from, as in `8 compiles`."""
+    states = _replay_states(view)
+    counts = {
+        "compile": len(view.rows),
+        "replay": states.total() - sum(states[state] for state in _WITHOUT_REPLAY),
+        "autotuning": len(view.autotunes),
+        "launch": sum(row.launches or 0 for row in view.rows),
+        "interpreted launch": min(len(view.interpreted), MAX_LAUNCHES),
+    }
+    return [counted(count, what) for what, count in counts.items() if count]
+
+
+def not_examined(view: JobView) -> Iterator[str]:
+    """Yield a sentence for each thing that the report could not see."""
+    for state, count in _replay_states(view).items():
+        if state in _WITHOUT_REPLAY:
+            yield _WITHOUT_REPLAY[state].format(counted(count, "compile"))
+    if unexamined := view.overflows.unexamined:
+        yield f"{counted(unexamined, 'launched compile')} could not be fully examined for index overflow."
+    if len(view.interpreted) > MAX_LAUNCHES:
+        yield f"{counted(len(view.interpreted) - MAX_LAUNCHES, 'interpreted launch')} of this job went unexamined."
+    if view.interpreted and not view.rows:
+        yield "The interpreter compiles nothing, so no generated code was examined."
+    if uncounted := sum(row.status == "ok" and row.launches is None for row in view.rows):
+        yield f"No launches were recorded for {counted(uncounted, 'compile')}."
+    if any(row.launches for row in view.rows) and not any(row.gpu_reading in ACCURATE_READINGS for row in view.rows):
+        yield "No launch was timed accurately on a GPU, so nothing is known about how fast the kernels run."
+    for drop in read_jobs(view.reader, view.job, view.reader.drops):
+        yield f"The tracer dropped {drop.what} ({drop.count:,}): {drop.reason}."
+    yield from stall_notes(view)
+
+
+def _replay_states(view: JobView) -> Counter[PassesState]:
+    return Counter(row.replay_state or row.passes_state for row in view.rows if row.recipe or row.status == "ok")
