@@ -56,7 +56,7 @@ def around(monkeypatch, index, method, wrapper):
 
 def test_collectors_that_want_a_recipe_at_the_same_moment_give_it_to_one(opened, monkeypatch):
     indexes = [opened() for _ in range(3)]
-    monkeypatch.setattr(claims, "_PATIENCE_SECONDS", 120)
+    monkeypatch.setattr(claims, "_CONTEST_TIMEOUT_SECONDS", 120)
     together, waited = threading.Barrier(3, timeout=120), threading.local()
 
     def all_write_before_any_reads(insert, _):
@@ -148,9 +148,8 @@ def test_a_compile_that_two_collectors_see_begin_and_end_is_listed_and_counted_o
     write(slow, early.request())
     for where in ({}, {"limit": 1}, {"job": "train"}, {"job": "train", "limit": 9}, {"kernel": "add"}):
         assert [row.status for row in rows(quick, **where)] == ["ok"], where
-    assert (
-        rows(quick, status="running") == rows(quick, passes_state="pending") == quick.pending_recipes(9, None, 1) == []
-    )
+    assert rows(quick, status="running") == rows(quick, passes_state="pending") == []
+    assert quick.compiles.pending_recipes(9, None, 1) == []
     assert [each.compiles for each in quick.compiles.jobs()] == [1]
 
 

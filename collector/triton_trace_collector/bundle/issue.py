@@ -16,6 +16,7 @@ from triton_trace_collector.model.shared_memory import SharedMemory
 # GitHub takes 65,536 characters in an issue.
 _MAX_BLOCK = 8000
 _MAX_SCRIPT = 30_000
+_STATUS_WORDS = {"ok": "compiled", "running": "still compiling", "lost": "stopped reporting"}
 
 
 def report(record: Record, script: str | None) -> str:
@@ -44,7 +45,7 @@ def report(record: Record, script: str | None) -> str:
 def _outcome(detail: CompileDetail) -> str:
     if detail.frontend == "interpreter":
         return "an interpreted launch" + " failed" * (detail.status != "ok")
-    words = {"ok": "compiled", "running": "still compiling", "lost": "fell silent"}.get(detail.status, detail.status)
+    words = _STATUS_WORDS.get(detail.status, detail.status)
     if detail.error and detail.error.pass_name:
         return f"{words} in the pass {_code_span(detail.error.pass_name)}"
     return f"{words} in {_code_span(detail.stage)}" if detail.stage and detail.status != "ok" else words
@@ -89,15 +90,12 @@ def _launch_argument(argument: LaunchArgument) -> str:
 
 
 def _buffers(memory: SharedMemory) -> str:
-    return "\n".join(
-        f"{buffer.bytes or '?':>8}  {buffer.operation}  "
-        + (
-            f"{os.path.basename(buffer.source.file)}:{buffer.source.line}  {buffer.source.text or ''}"
-            if buffer.source
-            else ""
-        )
-        for buffer in memory.buffers
-    )
+    lines = []
+    for buffer in memory.buffers:
+        code = buffer.source
+        place = f"{os.path.basename(code.file)}:{code.line}  {code.text or ''}" if code else ""
+        lines.append(f"{buffer.bytes or '?':>8}  {buffer.operation}  {place}")
+    return "\n".join(lines)
 
 
 def _ticks(text: str, least: int) -> str:

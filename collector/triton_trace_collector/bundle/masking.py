@@ -59,13 +59,11 @@ class Mask:
 
     def prose(self, text: str) -> str:
         """Masks a message, in which even a short word that equals a host or user name is taken for it."""
-        return _apply_between_colours(text, lambda part: self._replace_names(self._any_name, self._replace_paths(part)))
+        return self._mask(text, self._any_name)
 
     def code(self, text: str) -> str:
         """Masks text that may hold identifiers, so host and user names that look like one stay."""
-        return _apply_between_colours(
-            text, lambda part: self._replace_names(self._distinct_name, self._replace_paths(part))
-        )
+        return self._mask(text, self._distinct_name)
 
     def python(self, content: bytes) -> bytes:
         """Masks the strings and comments of Python source."""
@@ -108,20 +106,22 @@ class Mask:
         masked = iter(re.sub(rb"/[^\0]*|[^\0/]+", same_length, bytes(values)))
         return number.sub(lambda _: str(next(masked)), text)
 
-    def _replace_names(self, names: re.Pattern[str], text: str) -> str:
+    def _mask(self, text: str, names: re.Pattern[str]) -> str:
+        parts = _COLOUR.split(text)
+        parts[::2] = (self._replace_paths_and_names(part, names) for part in parts[::2])
+        return "".join(parts)
+
+    def _replace_paths_and_names(self, text: str, names: re.Pattern[str]) -> str:
+        text = self._path.sub(self._masked_path, text) if "/" in text else text
         is_worth_a_search = any(name in text for name in self._names)
         return names.sub(lambda match: self._names[match[0]], text) if is_worth_a_search else text
-
-    def _replace_paths(self, text: str) -> str:
-        return self._path.sub(self._masked_path, text) if "/" in text else text
 
     def _masked_path(self, match: re.Match[str]) -> str:
         path = match[0].rstrip(".")
         folder, file = os.path.split(path)
         keeps_file = path != match["known"] and _FILE_NAME.fullmatch(file) and file not in self._names
-        return (f"{self._folder_alias(folder)}/{file}" if keeps_file else self._folder_alias(path)) + match[0][
-            len(path) :
-        ]
+        masked = f"{self._folder_alias(folder)}/{file}" if keeps_file else self._folder_alias(path)
+        return masked + match[0][len(path) :]
 
     def _folder_alias(self, folder: str) -> str:
         if folder not in self._folders:
@@ -155,12 +155,6 @@ def _any_of(texts: Iterable[str]) -> str:
 
 def _whole_words(words: Iterable[str]) -> re.Pattern[str]:
     return re.compile(rf"(?:(?<=\\[nt])|(?<![A-Za-z0-9]))(?:{_any_of(words)})(?![A-Za-z0-9])")
-
-
-def _apply_between_colours(text: str, change: Callable[[str], str]) -> str:
-    parts = _COLOUR.split(text)
-    parts[::2] = map(change, parts[::2])
-    return "".join(parts)
 
 
 def _apply_as_text(content: bytes, change: Callable[[str], str]) -> bytes:

@@ -22,7 +22,7 @@ _indexed_fields = operator.attrgetter("name", "kind", "start_time_unix_nano", "e
 
 
 class NeedsSanitizingError(Exception):
-    """A span has an invalid id or large inline IR. That is rare, so no other request pays for a look beforehand."""
+    """A span has an invalid id or large inline IR. That is rare, so requests are not scanned for it first."""
 
 
 def remove_invalid(request: ExportTraceServiceRequest) -> int:
@@ -41,10 +41,8 @@ def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int
     """Convert a request to chunks and facts. `heard_us` is when the sender was last alive, by our clock."""
     batch = Batch(received_us)
     for group in request.resource_spans:
-        service, process = (
-            service_of(group.resource),
-            Process(**Attributes.of(group.resource.attributes).fields_of(Process)),
-        )
+        service = service_of(group.resource)
+        process = Process(**Attributes.of(group.resource.attributes).fields_of(Process))
         for scope in group.scope_spans:
             envelope = ResourceSpans(
                 resource=group.resource,

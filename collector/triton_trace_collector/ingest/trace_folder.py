@@ -60,18 +60,14 @@ class TraceFolder:
         except ImportError as error:
             raise TraceError(f"--index and --blobs need {error.name}: pip install 'triton-trace[fleet]'") from None
         with contextlib.ExitStack() as on_failure:
-            index = (
-                clickhouse.open_index(index_url)
-                if index_url
-                else sqlite.open_index(self.store_path, for_pruning=for_pruning)
-            )
+            local = self.store_path
+            index = clickhouse.open_index(index_url) if index_url else sqlite.open_index(local, for_pruning=for_pruning)
             on_failure.callback(index.close)
-            # Retention deletes the blobs that its index does not know, so two indexes must never share them.
-            local = os.path.join(self.store_path, "clickhouse") if index_url else self.store_path
-            store = Store(
-                index, s3.open_blobs(blobs_url) if blobs_url else sqlite.open_blobs(local, for_pruning=for_pruning)
-            )
-            on_failure.callback(store.blobs.close)
+            if index_url:  # Retention deletes the blobs that its index does not know, so no two indexes share them.
+                local = os.path.join(local, "clickhouse")
+            blobs = s3.open_blobs(blobs_url) if blobs_url else sqlite.open_blobs(local, for_pruning=for_pruning)
+            on_failure.callback(blobs.close)
+            store = Store(index, blobs)
             if blobs_url:
                 retention.claim_blobs(store, check_only=for_pruning)
             on_failure.pop_all()

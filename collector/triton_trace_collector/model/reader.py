@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import Compile, CompileDetail, Inputs, PassesState, PendingRecipe, Status
 from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import Drop, Event, Job, Mark
@@ -36,7 +37,19 @@ def is_glob(kernel: str) -> bool:
     return not set("*?[").isdisjoint(kernel)
 
 
-class Reader(Protocol):
+class HasAttachments(Protocol):
+    def attachment(self, digest: str) -> bytes:
+        """Return an attachment's decoded content. It may be a member of a pack. Raises NotFoundError."""
+
+
+def attachment_or_none(reader: HasAttachments, digest: str) -> bytes | None:
+    try:
+        return reader.attachment(digest)
+    except NotFoundError:
+        return None
+
+
+class Reader(HasAttachments, Protocol):
     def compiles(self, where: CompileFilter) -> list[Compile]:
         """Return the matching compiles, oldest first."""
 
@@ -66,9 +79,6 @@ class Reader(Protocol):
 
     def pending_recipes(self, limit: int, triton_build: str | None = None) -> list[PendingRecipe]:
         """Return the recipes that have no result and no live lease, most urgent first."""
-
-    def attachment(self, digest: str) -> bytes:
-        """Return an attachment's decoded content. It may be a member of a pack. Raises NotFoundError."""
 
     def jobs(self) -> list[Job]:
         """Return all jobs, oldest first."""

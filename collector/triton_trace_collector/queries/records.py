@@ -70,7 +70,8 @@ def ir(reader: Reader, id: str, stage: str | None = None, pass_index: int | None
     detail = reader.detail(reader.resolve(id))
     name = f"{detail.kernel} {units.short_id(detail.id)}"
     if pass_index is not None:
-        return _pass_ir(reader, detail, pass_index, name)
+        version = snapshots.after_pass(detail, snapshots.find_pass(detail, pass_index))
+        return snapshots.own_text(reader, detail, version.digest)
     digests = {each.name: each.ir for each in detail.stages if each.ir}
     if stage is None:
         stage = next((each for each in reversed(digests) if each not in backends.BINARY_STAGES), None)
@@ -118,15 +119,3 @@ def drops(reader: Reader, job: str | None = None) -> list[Drop]:
 def pending_recipes(reader: Reader, limit: int = 100, triton_build: str | None = None) -> list[PendingRecipe]:
     """Recipes that have no result and that no worker holds, most urgent first."""
     return reader.pending_recipes(min(max(limit, 0), MAX_PENDING_RECIPES), triton_build)
-
-
-def _pass_ir(reader: Reader, detail: CompileDetail, index: int, name: str) -> bytes:
-    if not detail.passes:
-        raise NotFoundError(f"{name} has no passes: {detail.passes_note or 'it ended before the first'}")
-    if not 0 <= index < len(detail.passes):
-        raise NotFoundError(f"{name} has no pass {index}; its passes are 0 to {len(detail.passes) - 1}")
-    step = detail.passes[index]
-    if step.ir is None:
-        before = f"pass {index - 1}" if index else "the first stage"
-        raise NotFoundError(f"pass {index} ({step.name}) of {name} failed and left no IR; {before} has its input")
-    return snapshots.own_text(reader, detail, step.ir)

@@ -39,6 +39,9 @@ class CompileTable(Protocol):
     def by_prefix(self, prefix: str, limit: int) -> list[Compile]:
         """Return the rows whose id starts with these hex digits."""
 
+    def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
+        """Return the most urgent row of each recipe that waits for replay and has no live lease, most urgent first."""
+
     def jobs(self) -> list[Job]:
         """Return each job's totals, by `(start_us, name)`.
 
@@ -84,9 +87,6 @@ class Index(Protocol):
 
     def operations(self) -> list[tuple[str, str, int]]:
         """Return each distinct (service, span name, span kind) that was written."""
-
-    def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
-        """Return the most urgent row of each recipe that waits for replay and has no live lease, most urgent first."""
 
     def claim(self, recipe_ids: list[str], worker: str, now_us: int, until_us: int) -> str | None:
         """Lease the first recipe that has no live lease of another worker. Two workers never get the same one."""

@@ -22,7 +22,6 @@ _NAME = re.compile(r"[\w.-]+", re.ASCII)
 _ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/[\w./~%-]*)?", re.ASCII)
 _HEADER_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION")
 _PARALLEL_PUTS = 16
-_DELETE_BATCH = 1000
 # Under a folder of their own, since retention deletes every key that the index does not know.
 _FOLDER = "triton-trace-blobs"
 
@@ -39,9 +38,7 @@ def open_blobs(url: str) -> "S3Blobs":
     for name in _HEADER_VARIABLES:
         if not re.fullmatch(r"[!-~]*", os.environ.get(name, "")):
             raise TraceError(f"{name} has a space, a line break or a character beyond ASCII")
-    blobs = S3Blobs(parse_address(url))
-    blobs.check()
-    return blobs
+    return S3Blobs(parse_address(url))
 
 
 def parse_address(url: str) -> Address:
@@ -89,12 +86,9 @@ class S3Blobs:
                 # Senders keep their data and retry, so a prompt 503 serves them better than a long wait here.
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
             )
-        self._workers = ThreadPoolExecutor(_PARALLEL_PUTS, thread_name_prefix="s3")
-
-    def check(self) -> None:
-        """Raise now if the bucket, endpoint or key is wrong. A missing bucket would otherwise read as missing blobs."""
-        with self._as_unavailable_errors():
+            # Fail now if the bucket, endpoint or key is wrong. A missing bucket would otherwise read as missing blobs.
             next(iter(obstore.list(self._store, chunk_size=1)), None)
+        self._workers = ThreadPoolExecutor(_PARALLEL_PUTS, thread_name_prefix="s3")
 
     def put(self, blobs: Mapping[str, bytes]) -> None:
         with self._as_unavailable_errors():
@@ -113,10 +107,8 @@ class S3Blobs:
                 yield from (entry["path"] for entry in page)
 
     def delete(self, keys: Collection[str]) -> None:
-        ordered = list(keys)
         with self._as_unavailable_errors():
-            for start in range(0, len(ordered), _DELETE_BATCH):
-                obstore.delete(self._store, ordered[start : start + _DELETE_BATCH])
+            obstore.delete(self._store, list(keys))  # in requests of 1,000 keys
 
     def close(self) -> None:
         self._workers.shutdown()

@@ -33,11 +33,6 @@ class _Stream(timing.Waitable):
         return event or timing.Event()
 
 
-class _NullContext(contextlib.nullcontext[None]):
-    def __init__(self, *_: object, **__: object) -> None:
-        super().__init__()
-
-
 def properties(target: Target) -> SimpleNamespace:
     major, minor = target.capability
     return SimpleNamespace(
@@ -72,7 +67,7 @@ def install() -> None:
         "is_current_stream_capturing": lambda: False,
         "current_stream": lambda: stream,
         "default_stream": lambda: stream,
-        "stream": _NullContext,
+        "stream": contextlib.nullcontext,
     }
     for name in ("init", "set_device", "set_stream", "synchronize", "reset_peak_memory_stats"):
         answers[name] = lambda: None
@@ -80,7 +75,7 @@ def install() -> None:
         _replace_query(name, answer)
     _replace_instances("Event", timing.Event)
     _replace_instances("Stream", _Stream)
-    _replace_instances("device", _NullContext)
+    _replace_instances("device", contextlib.nullcontext)
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, lambda *_: None)
     if current().backend == "hip" and torch.version.hip is None:

@@ -169,8 +169,5 @@ def _why_unchecked(rule: Rule, result: Comparison) -> str | None:
         cause = "a cache hit has no compile time" if rule.name == "compile-time" else "no launch was timed in both"
         return f"{rule.text}: {cause}" if rule.required and unknown == len(made) else None
     unknown += sum(growth(new.measures[rule.name]) is None for new in result.added if rule.name in new.measures)
-    return (
-        f"{rule.text}: {rule.name} unknown for {counted(unknown, 'kernel')}, for lack of a verified replay"
-        if unknown
-        else None
-    )
+    cause = f"{rule.name} unknown for {counted(unknown, 'kernel')}, for lack of a verified replay"
+    return f"{rule.text}: {cause}" if unknown else None

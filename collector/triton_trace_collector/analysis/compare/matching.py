@@ -16,6 +16,12 @@ from triton_trace_collector.analysis.recompiles.nearest import distance, nearest
 _MAX_PAIRS_TRIED = 400
 
 Pairs = list[tuple[JobVariant, JobVariant]]
+# What makes two variants the same, the strongest first: the hash, the choices and the source, the choices alone.
+_KEYS: list[Callable[[JobVariant], Hashable]] = [
+    lambda item: item.variant.compile.hash or id(item),
+    lambda item: (tuple(item.choices.values()), *(function.digest for function in item.variant.inputs.functions[:1])),
+    lambda item: tuple(item.choices.values()),
+]
 
 
 @dataclass
@@ -69,35 +75,15 @@ def _match_kernel(old: list[JobVariant], new: list[JobVariant], found: Matching)
 
 def _pair_same(old: list[JobVariant], new: list[JobVariant], pairs: Pairs) -> tuple[list[JobVariant], list[JobVariant]]:
     """Pair variants with the same hash, or else the same choices. Return the unpaired rest of each list."""
-    for key in (_hash, _choices_and_source, _choices_alone):
-        old, new = _pair_equal(old, new, key, pairs)
+    for key in _KEYS:
+        waiting, left = grouped(reversed(old), key), []
+        for item in new:
+            if others := waiting.get(key(item)):
+                pairs.append((others.pop(), item))
+            else:
+                left.append(item)
+        old, new = [item for others in waiting.values() for item in others], left
     return old, new
-
-
-def _hash(item: JobVariant) -> Hashable:
-    return item.variant.compile.hash or id(item)
-
-
-def _choices_alone(item: JobVariant) -> Hashable:
-    return tuple(item.choices.values())
-
-
-def _choices_and_source(item: JobVariant) -> Hashable:
-    return _choices_alone(item), *(function.digest for function in item.variant.inputs.functions[:1])
-
-
-def _pair_equal(
-    old: list[JobVariant], new: list[JobVariant], key: Callable[[JobVariant], Hashable], pairs: Pairs
-) -> tuple[list[JobVariant], list[JobVariant]]:
-    """Pair variants whose `key` is equal. Return the unpaired rest of each list."""
-    waiting = grouped(reversed(old), key)
-    left = []
-    for item in new:
-        if others := waiting.get(key(item)):
-            pairs.append((others.pop(), item))
-        else:
-            left.append(item)
-    return [item for others in waiting.values() for item in others], left
 
 
 def _pair_nearest(

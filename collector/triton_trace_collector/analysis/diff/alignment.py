@@ -5,11 +5,11 @@ one shape, among which a general diff picks any, and each wrong pick would show 
 """
 
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
 
 from triton_trace_collector.analysis.diff.listing import Listing
+from triton_trace_collector.analysis.jobs import grouped
 
 Run = tuple[int, int, int]  # first line in each listing, and length
 _LineKeys = Callable[[Listing], Sequence[Hashable]]  # a key for each line
@@ -65,7 +65,11 @@ class _Aligner:
         for equal_counts_only in (True, False):
             for keys in self.line_keys:
                 if free_a and free_b:
-                    _pair(_group_by_key(free_a, keys(a)), _group_by_key(free_b, keys(b)), equal_counts_only, pairs)
+                    others = grouped(free_b, keys(b).__getitem__)
+                    for key, lines in grouped(free_a, keys(a).__getitem__).items():
+                        # Pairing the lines of a key in order is safe when both sides have equally many.
+                        if key in others and (len(lines) == len(others[key]) or not equal_counts_only):
+                            pairs.update(zip(lines, others[key], strict=False))
                     taken = set(pairs.values())
                     free_a, free_b = [i for i in free_a if i not in pairs], [j for j in free_b if j not in taken]
             if pairs:
@@ -74,23 +78,6 @@ class _Aligner:
         for i, j in _longest_increasing(sorted(pairs.items())):
             _append_run(runs, (i, j, 1))
         return runs
-
-
-def _group_by_key(lines: Iterable[int], keys: Sequence[Hashable]) -> dict[Hashable, list[int]]:
-    groups = defaultdict(list)
-    for line in lines:
-        groups[keys[line]].append(line)
-    return groups
-
-
-def _pair(
-    left: dict[Hashable, list[int]], right: dict[Hashable, list[int]], equal_counts_only: bool, pairs: dict[int, int]
-) -> None:
-    """Pair the lines of each key in order, which is safe when both sides have equally many."""
-    for key, lines in left.items():
-        others = right.get(key)
-        if others and (len(lines) == len(others) or not equal_counts_only):
-            pairs.update(zip(lines, others, strict=False))
 
 
 def _longest_increasing(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:

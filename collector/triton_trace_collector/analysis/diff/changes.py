@@ -65,10 +65,8 @@ class _NameMapping:
         """Return the paired lines whose operands are different values."""
         lines: dict[tuple[int, int], None] = {}
         for left, right in map(self._names, self.runs):
-            definitions_a, definitions_b = (
-                self.a.defined_at[left.start : left.stop],
-                self.b.defined_at[right.start : right.stop],
-            )
+            definitions_a = self.a.defined_at[left.start : left.stop]
+            definitions_b = self.b.defined_at[right.start : right.stop]
             differs = list(map(ne, map(self.to_b.__getitem__, definitions_a), definitions_b))
             for index in compress(range(len(left)), differs):
                 if not self._corresponds(definitions_a[index], definitions_b[index]):

@@ -2,15 +2,10 @@
 
 import os
 from collections.abc import Iterable
-from typing import Protocol
 
-from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CodeLine, Error, SourceFunction
+from triton_trace_collector.model.reader import HasAttachments, attachment_or_none
 from triton_trace_proto.ir.locations import is_tritons_own
-
-
-class HasAttachments(Protocol):
-    def attachment(self, digest: str) -> bytes: ...
 
 
 class Sources:
@@ -52,10 +47,6 @@ class Sources:
     def lines_of(self, function: SourceFunction) -> list[str]:
         """Return a function's source lines, or none if its text is not stored."""
         if function.digest not in self._texts:
-            try:
-                self._texts[function.digest] = (
-                    self._reader.attachment(function.digest).decode(errors="replace").split("\n")
-                )
-            except NotFoundError:
-                self._texts[function.digest] = []
+            content = attachment_or_none(self._reader, function.digest)
+            self._texts[function.digest] = [] if content is None else content.decode(errors="replace").split("\n")
         return self._texts[function.digest]

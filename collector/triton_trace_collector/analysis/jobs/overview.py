@@ -65,14 +65,12 @@ def timeline(compiles: Sequence[Compile], marks: Iterable[Mark], since_us: int, 
     groups: list[Sequence[int | None]] = [numbered[at : at + per_lane] for at in range(0, len(numbered), per_lane)]
     if None in ranks:
         groups.append([None])
-    lanes = [Lane(first_rank=group[0], last_rank=group[-1], bars=[]) for group in groups]
     place = {rank: index for index, group in enumerate(groups) for rank in group}
-    members: list[list[Compile]] = [[] for _ in lanes]
-    for compile in compiles:
-        members[place[compile.rank]].append(compile)
     merging = per_lane > 1 or len(compiles) > MOST_SEPARATE_BARS
-    for lane, own in zip(lanes, members, strict=True):
-        lane.bars = _merged_bars(own, (until_us - since_us) // _COLUMNS) if merging else [_bar(each) for each in own]
+    lanes = []
+    for index, own in sorted(grouped(compiles, lambda each: place[each.rank]).items()):
+        bars = _merged_bars(own, (until_us - since_us) // _COLUMNS) if merging else [_bar(each) for each in own]
+        lanes.append(Lane(first_rank=groups[index][0], last_rank=groups[index][-1], bars=bars))
     visible = [mark for mark in marks if since_us <= mark.time_us <= until_us]
     return Timeline(start_us=since_us, end_us=until_us, lanes=lanes, marks=_first_and_last(visible))
 

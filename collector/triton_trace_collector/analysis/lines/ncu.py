@@ -14,6 +14,7 @@ from triton_trace_collector.model.lines import ProfileCounts
 
 MAX_BYTES = 64 << 20
 EXPORT = "`ncu --import REPORT --page source --csv`"
+_NOT_A_PROFILE = f"the profile has no SASS instructions with addresses, as CSV; export it with {EXPORT}"
 # As the versions of Nsight Compute name the column, the best first.
 _SAMPLES = (
     "warp stall sampling (all samples)",
@@ -82,7 +83,7 @@ def launches(content: bytes) -> list[Launch]:
             if _ADDRESS.fullmatch(address):
                 found[-1].rows.setdefault(int(address, 16), _parse_row(line, cells, columns))
     if not (found := [launch for launch in found if launch.rows]):
-        raise _not_a_profile()
+        raise TraceError(_NOT_A_PROFILE)
     return found
 
 
@@ -94,7 +95,7 @@ def _csv_rows(content: bytes) -> Iterator[tuple[int, list[str]]]:
     decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf).best()
     text = re.sub(r"\r\n?", "\n", str(decoded or ""))
     if (header := _HEADER.search(text)) is None:
-        raise _not_a_profile()
+        raise TraceError(_NOT_A_PROFILE)
     # Line by line, so that a stray quote in the program's own output, which ncu may print first, swallows no row.
     for number, line in enumerate(text.split("\n"), 1):
         try:
@@ -139,7 +140,3 @@ def _parse_row(line: int, cells: list[str], columns: _Columns) -> Row:
     executed = None if columns.executed is None else count(columns.executed)
     counts = ProfileCounts(samples=count(columns.samples), executed=executed, stalls=stalls)
     return Row(line, cells[columns.instruction], counts)
-
-
-def _not_a_profile() -> TraceError:
-    return TraceError(f"the profile has no SASS instructions with addresses, as CSV; export it with {EXPORT}")

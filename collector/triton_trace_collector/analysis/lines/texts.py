@@ -6,7 +6,7 @@ import msgspec
 
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
-from triton_trace_collector.model.reader import Reader
+from triton_trace_collector.model.reader import Reader, attachment_or_none
 from triton_trace_proto import backends
 from triton_trace_proto.ir import lines, locations, portable
 from triton_trace_proto.recipe import ReplayResult
@@ -53,7 +53,8 @@ def load(reader: Reader, detail: CompileDetail) -> Texts:
             texts.by_stage[stage] = text
     found = _read_operation_map(reader, result)
     if result is not None and found is not None:
-        binary = next((_content(reader, digests[stage]) for stage in backends.BINARY_STAGES if stage in digests), None)
+        binaries = [digests[stage] for stage in backends.BINARY_STAGES if stage in digests]
+        binary = attachment_or_none(reader, binaries[0]) if binaries else None
         same_binary = found.machine is not None and portable.machine_fingerprint(binary or b"") == found.machine
         _assign_operations(texts, found, same_binary)
         if lines.SASS_ROLE in result.extras and same_binary:
@@ -107,9 +108,7 @@ def _assign_operations(texts: Texts, found: lines.OperationMap, same_binary: boo
         elif stage == "amdgcn":
             texts.machine_operations = operations
     if texts.ptx_operations is not None or texts.machine_operations is not None:
-        unmapped = (
-            text.stage for text in texts.by_stage.values() if text.stage in _LOWERED and text.operations is None
-        )
+        unmapped = (stage for stage, text in texts.by_stage.items() if stage in _LOWERED and text.operations is None)
         texts.notes += [f"The {backends.STAGES[stage].title} could not be mapped to operations." for stage in unmapped]
 
 
@@ -134,22 +133,15 @@ def _read_operation_map(reader: Reader, result: ReplayResult | None) -> lines.Op
     if result is None or lines.MAP_ROLE not in result.extras:
         return None
     try:
-        found = msgspec.json.decode(_content(reader, result.extras[lines.MAP_ROLE]) or b"", type=lines.OperationMap)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+        found = msgspec.json.decode(reader.attachment(result.extras[lines.MAP_ROLE]), type=lines.OperationMap)
+    except (NotFoundError, msgspec.DecodeError, UnicodeDecodeError):
         return None
     return found if found.format == lines.OperationMap().format else None
 
 
 def _read_text(reader: Reader, texts: Texts, stage: str, digest: str) -> Text | None:
-    if (content := _content(reader, digest)) is None:
+    if (content := attachment_or_none(reader, digest)) is None:
         texts.notes.append(f"The text of {stage} has not arrived, or was dropped.")
         return None
     text = content.decode(errors="replace")
     return Text(stage, digest, text, lines.instructions(stage, text), locations.frames(stage, text))
-
-
-def _content(reader: Reader, digest: str) -> bytes | None:
-    try:
-        return reader.attachment(digest)
-    except NotFoundError:
-        return None

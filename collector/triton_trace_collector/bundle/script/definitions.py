@@ -66,21 +66,15 @@ class Definitions:
     def reads_fields(self) -> bool:
         """Whether a parameter may be a named tuple: an attribute is read from it that no tensor has."""
         for tree in self._trees:
-            parameters = {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
             methods = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
-            for node in ast.walk(tree):
-                if (
-                    isinstance(node, ast.Attribute)
-                    and node not in methods
-                    and node.attr not in _TENSOR_ATTRIBUTES
-                    and isinstance(node.value, ast.Name)
-                    and node.value.id in parameters
-                ):
-                    return True
+            reads = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and node not in methods)
+            owners = (node.value for node in reads if node.attr not in _TENSOR_ATTRIBUTES)
+            if {owner.id for owner in owners if isinstance(owner, ast.Name)} & {a.arg for a in _parameters(tree)}:
+                return True
         return False
 
     def has_undefined_annotations(self) -> bool:
-        annotations = [a.annotation for tree in self._trees for a in ast.walk(tree.args) if isinstance(a, ast.arg)]
+        annotations = [a.annotation for tree in self._trees for a in _parameters(tree)]
         annotations += [tree.returns for tree in self._trees]
         used = {node.id for each in annotations if each for node in ast.walk(each) if isinstance(node, ast.Name)}
         return not used <= {*self._meanings, "int", "float", "bool", "str"}
@@ -104,7 +98,7 @@ class Definitions:
     def _definition(self, index: int) -> str:
         entry, tree = self._entries[index], self._trees[index]
         uses = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-        in_annotations = {id(n) for a in ast.walk(tree.args) if isinstance(a, ast.arg) for n in ast.walk(a)}
+        in_annotations = {id(n) for a in _parameters(tree) for n in ast.walk(a)}
         needed = {node.id for node in uses if id(node) not in in_annotations}
         members: dict[str, dict[str, list[Any]]] = {}
         for dotted, binding in entry.names.items():
@@ -113,8 +107,7 @@ class Definitions:
             if is_name(dotted) and any(node.id == root for node in uses) and not is_unused_annotation:
                 members.setdefault(root, {})[rest] = binding
         renamed = {root: self._define(root, meaning) for root, meaning in members.items()}
-        parameters = {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
-        if any(renamed[root] != root for root in parameters & renamed.keys()):
+        if any(renamed.get(a.arg, a.arg) != a.arg for a in _parameters(tree)):
             raise UnrepeatableError("two of its globals share a name")
         lines = [line.encode() for line in self._texts[index].rstrip().split("\n")]
         for node in sorted(uses, key=lambda node: node.col_offset, reverse=True):
@@ -173,6 +166,10 @@ class Definitions:
                 raise UnrepeatableError(f"the global {target!r} cannot be written out")
         if binding[0] in ("module", "import") and plain != target:
             self._values.append(f"{target} = {plain}")
+
+
+def _parameters(tree: ast.FunctionDef) -> list[ast.arg]:
+    return [node for node in ast.walk(tree.args) if isinstance(node, ast.arg)]
 
 
 def _printable(source: bytes) -> str:

@@ -29,10 +29,8 @@ class Code(str):
         return str(self)
 
 
-def is_name(text: object) -> bool:
-    return isinstance(text, str) and all(
-        part.isidentifier() and not keyword.iskeyword(part) for part in text.split(".")
-    )
+def is_name(text: str) -> bool:
+    return all(part.isidentifier() and not keyword.iskeyword(part) for part in text.split("."))
 
 
 def literal(value: Any) -> str:

@@ -61,7 +61,9 @@ class StoreState(MetricSource):
         yield GaugeMetricFamily("triton_trace_longest_running_seconds", "Age of the oldest running compile.", longest)
 
     def _pending(self) -> Iterator[Metric]:
-        waiting = _without_imported(self._collector.store.index.pending_recipes(_MAX_PENDING, None, clock.now_us()))
+        waiting = _without_imported(
+            self._collector.store.index.compiles.pending_recipes(_MAX_PENDING, None, clock.now_us())
+        )
         meaning = f"Recipes that wait for replay and that no worker holds, up to {_MAX_PENDING:,}."
         yield GaugeMetricFamily("triton_trace_pending_recipes", meaning, len(waiting))
 

@@ -33,7 +33,7 @@ def parse_address(url: str) -> Address:
     options = dict(parse_qsl(parts.query))
     if parts.scheme == "chdb" and parts.path and not parts.netloc and options.keys() <= {"database"}:
         folder = unquote(parts.path)
-        database = _name("database", options.get("database", _DEFAULT_DATABASE))
+        database = _checked_name("database", options.get("database", _DEFAULT_DATABASE))
         return Address(folder, database, None, {"interface": "chdb", "path": folder})
     if parts.scheme not in _HTTP_PORTS or not parts.hostname or options.keys() - {"cluster", "ca"}:
         raise malformed
@@ -43,8 +43,8 @@ def parse_address(url: str) -> Address:
     host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
     return Address(
         f"{host}:{port}",
-        _name("database", parts.path.strip("/") or _DEFAULT_DATABASE),
-        _name("cluster", options["cluster"]) if "cluster" in options else None,
+        _checked_name("database", parts.path.strip("/") or _DEFAULT_DATABASE),
+        _checked_name("cluster", options["cluster"]) if "cluster" in options else None,
         {
             "host": host,
             "port": port,
@@ -59,7 +59,7 @@ def parse_address(url: str) -> Address:
     )
 
 
-def _name(what: str, text: str) -> str:
+def _checked_name(what: str, text: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,99}", text):
-        raise TraceError(f"the {what} in --index may have letters, digits, _ and -, which {text[:40]!r} does not fit")
+        raise TraceError(f"the {what} in --index may have letters, digits, _ and -, but is {text[:40]!r}")
     return text

@@ -6,7 +6,6 @@ the attempt with the higher id withdraws, and the other waits for that. No clock
 """
 
 import os
-import threading
 import time
 from collections.abc import Collection
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from triton_trace_collector.store.clickhouse.database import Database, among, li
 from triton_trace_collector.store.clickhouse.schema import CLAIMS
 
 _WANTED, _HELD, _WITHDRAWN = range(3)  # an attempt only moves forward
-_PATIENCE_SECONDS = 20  # for a rival to withdraw: past it, nobody wins this time
+_CONTEST_TIMEOUT_SECONDS = 20  # for a rival to withdraw: past it, nobody wins this time
 _POLL_SECONDS = 0.02
 
 
@@ -35,8 +34,7 @@ class Claims:
     def __init__(self, database: Database) -> None:
         self._database = database
         # When a job starts, every host asks for the same recipes. This keeps a contest to one attempt a collector.
-        self._contested: set[str] = set()
-        self._lock = threading.Lock()
+        self._contested: dict[str, _Attempt] = {}
 
     def claim(self, recipe_ids: list[str], worker: str, now_us: int, until_us: int) -> str | None:
         live = self._live(recipe_ids, now_us)
@@ -52,20 +50,17 @@ class Claims:
 
     def _contest_alone(self, mine: _Attempt, now_us: int) -> bool:
         """Like `_contest`, but give up at once if another thread of this collector is trying the same recipe."""
-        with self._lock:
-            if mine.recipe in self._contested:
-                return False
-            self._contested.add(mine.recipe)
+        if self._contested.setdefault(mine.recipe, mine) is not mine:  # one atomic step
+            return False
         try:
             return self._contest(mine, now_us)
         finally:
-            with self._lock:
-                self._contested.remove(mine.recipe)
+            del self._contested[mine.recipe]
 
     def _contest(self, mine: _Attempt, now_us: int) -> bool:
         """Announce an attempt on a recipe, and return whether it won against the other workers' attempts."""
         self._database.insert(CLAIMS, [mine])
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _CONTEST_TIMEOUT_SECONDS
         while True:
             live = [attempt for attempt in self._live([mine.recipe], now_us) if attempt.id != mine.id]
             rivals = [attempt for attempt in live if attempt.worker != mine.worker]

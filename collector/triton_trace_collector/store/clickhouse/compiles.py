@@ -22,11 +22,6 @@ _LARGEST_PAGE = 50_000
 _LONG_LIST = 10_000  # for so many, reading all of a job is quicker than looking each up
 
 
-class _Stored(NamedTuple):
-    version: int
-    compile: Compile
-
-
 class _JobKey(NamedTuple):
     """The key of `job_compiles`."""
 
@@ -65,7 +60,7 @@ class CompileRows:
         return [Change(before, row.compile) for before, row in updates if before != row.compile]
 
     def by_id(self, compile_ids: Collection[str]) -> dict[str, Compile]:
-        return {compile_id: stored.compile for compile_id, stored in self._stored(compile_ids).items()}
+        return {compile_id: row for compile_id, (_, row) in self._stored(compile_ids).items()}
 
     def by_prefix(self, prefix: str, limit: int) -> list[Compile]:
         rows = self._database.column(
@@ -81,7 +76,7 @@ class CompileRows:
             return self._of_job(where)
         return list(itertools.islice(self._newest(where), where.limit and min(where.limit, 2**62)))[::-1]
 
-    def pending(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
+    def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
         self._database.catch_up(CLAIMS)
         # The state of a compile with inline passes does not tell whether its recipe has been replayed.
         of_inline = "SELECT 'outcome/' || recipe FROM job_compiles WHERE passes_state = 'inline'"
@@ -118,11 +113,8 @@ class CompileRows:
             if before and _job_key(before) != _job_key(after):
                 by_job.append((*_job_key(before), True, *beside))
             # Most changes are of launch counts, which neither a list nor a sum holds.
-            if not before or (_job_key(before), _filter_columns(before), _list_entries(before)) != (
-                _job_key(after),
-                shown,
-                places,
-            ):
+            was_listed_as = before and (_job_key(before), _filter_columns(before), _list_entries(before))
+            if was_listed_as != (_job_key(after), shown, places):
                 places |= _list_entries(before) if before else set()
                 entries += [(*place, *_job_key(after), row.version, *shown) for place in places]
             if not before or _job_sum_inputs(before) != _job_sum_inputs(after):
@@ -178,9 +170,9 @@ class CompileRows:
         rows = self._database.latest(JOB_COMPILES, [condition], [*_JobKey._fields, "version", "moved", "data"])
         return {_JobKey(*job_key): decode_compile(data) for *job_key, _, moved, data in rows if not moved}
 
-    def _stored(self, compile_ids: Collection[str]) -> dict[str, _Stored]:
+    def _stored(self, compile_ids: Collection[str]) -> dict[str, tuple[int, Compile]]:
         rows = self._database.latest(COMPILES, among("id", compile_ids))
-        return {compile_id: _Stored(version, decode_compile(data)) for compile_id, version, data in rows}
+        return {compile_id: (version, decode_compile(data)) for compile_id, version, data in rows}
 
 
 def _job_key(row: Compile) -> _JobKey:

@@ -159,10 +159,9 @@ class Database:
             if error.code != ErrorCode.UNFINISHED:
                 raise
             unfinished = self._unfinished_deletions(table)
+            count_failed = f"SELECT countIf(latest_fail_reason != '') FROM system.mutations WHERE {unfinished}"
             try:
-                failed = self.number(
-                    f"SELECT countIf(latest_fail_reason != '') FROM system.mutations WHERE {unfinished}"
-                )
+                failed = self.number(count_failed)
             except StatementError:
                 advice = f"Have an administrator run: KILL MUTATION WHERE {unfinished}"
                 raise StatementError(f"{error}. {advice}", error.code) from None

@@ -11,7 +11,6 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from triton_trace_collector.base import clock
-from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.store.clickhouse import retention
 from triton_trace_collector.store.clickhouse.attachments import AttachmentRows
 from triton_trace_collector.store.clickhouse.batcher import Batcher
@@ -100,9 +99,6 @@ class ClickHouseIndex:
         rows = self._database.select("SELECT DISTINCT service, name, kind FROM operations")
         return [(service, name, kind) for service, name, kind in rows]
 
-    def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
-        return self._rows.pending(limit, build, now_us)
-
     def claim(self, recipe_ids: list[str], worker: str, now_us: int, until_us: int) -> str | None:
         return self._claims.claim(recipe_ids, worker, now_us, until_us)
 
@@ -124,23 +120,21 @@ class ClickHouseIndex:
         return retention.usage(self._for_retention())
 
     def setting(self, name: str) -> bytes | None:
-        stored = self._setting(name)
-        return stored[0] if stored else None
+        return self._setting(name)[0]
 
     def set_setting(self, name: str, value: bytes) -> None:
-        stored = self._setting(name)
         # Above the stored version even if the collector that wrote it has a clock that is ahead.
-        self._database.insert(SETTINGS, [(name, value, max(clock.now_us(), stored[1] + 1 if stored else 0))])
+        self._database.insert(SETTINGS, [(name, value, max(clock.now_us(), self._setting(name)[1] + 1))])
 
     def close(self) -> None:
         self._database.close()
         if self._retention_database:
             self._retention_database.close()
 
-    def _setting(self, name: str) -> Sequence[Any] | None:
+    def _setting(self, name: str) -> tuple[bytes | None, int]:
         self._database.catch_up(SETTINGS)
         rows = self._database.select(f"SELECT data, version FROM settings FINAL WHERE name = {literal(name)}")
-        return rows[0] if rows else None
+        return (rows[0][0], rows[0][1]) if rows else (None, -1)
 
     def _for_retention(self) -> Database:
         """Return a second connection, whose statements may take far longer than a sender or reader should wait."""
@@ -167,14 +161,9 @@ class ClickHouseIndex:
         self._write_chunks(batches)
         self._write_operations(batches)
         facts = [fact for batch in batches for fact in batch.facts]
-        results: list[list[Change]] = [[] for _ in batches]
-        if facts:
-            self._database.insert(
-                FACTS, [(f"{f.kind}/{f.subject}", f.slot, f.version, f.trace_id, f.data) for f in facts]
-            )
-            # Observers want each change once, and do not care which request of the group brings it.
-            results[0] = self._rows.refold(facts)
-        return results
+        self._database.insert(FACTS, [(f"{f.kind}/{f.subject}", f.slot, f.version, f.trace_id, f.data) for f in facts])
+        # Observers want each change once, and do not care which request of the group brings it.
+        return [self._rows.refold(facts) if facts else [], *([] for _ in batches[1:])]
 
     def _write_receipts(self, batches: list[Batch]) -> None:
         """Record when each trace was received, in the `traces` table."""

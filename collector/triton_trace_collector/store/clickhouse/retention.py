@@ -185,12 +185,8 @@ def received_cutoff(database: Database, fraction: float) -> int:
 
 def usage(database: Database) -> Usage:
     # Deleted rows stay on disk until their part is merged. Counting them would make retention by size remove too much.
-    live = dict(
-        map(
-            tuple,
-            database.select(" UNION ALL ".join(f"SELECT '{t.name}', count() FROM {t.name}" for t in schema.TABLES)),
-        )
-    )
+    counts = database.select(" UNION ALL ".join(f"SELECT '{t.name}', count() FROM {t.name}" for t in schema.TABLES))
+    live = dict(map(tuple, counts))
     # Every account may read system.tables, while system.parts takes a grant.
     sizes = database.select(
         "SELECT name, total_bytes, total_rows FROM system.tables"

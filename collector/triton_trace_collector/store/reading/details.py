@@ -78,8 +78,9 @@ def describe(row: Compile, trace: CompileTrace, results: Mapping[str, ReplayResu
         detail.call_site = CodeLine(file=file, line=line, function=known.text(names.CALL_FUNCTION))
     if row.status in ("failed", "crashed"):
         detail.error = _error(row, trace, detail.stages)
-    if result is not None:
-        _add_passes(detail, result)
+    if result is not None and result.passes:
+        detail.passes = [Pass(index=index, **msgspec.structs.asdict(step)) for index, step in enumerate(result.passes)]
+        detail.passes_input, detail.passes_timing = result.input_ir, result.timing
     if inline is not None:
         _add_cause(detail, inline)
     if verified is not None:
@@ -129,12 +130,6 @@ def _error(row: Compile, trace: CompileTrace, stages: list[Stage]) -> Error:
 
 def _is_error(span: Span) -> bool:
     return span.status.code == Status.STATUS_CODE_ERROR or names.ERROR_TYPE in Attributes.of(span.attributes)
-
-
-def _add_passes(detail: CompileDetail, result: ReplayResult) -> None:
-    detail.passes = [Pass(index=index, **msgspec.structs.asdict(step)) for index, step in enumerate(result.passes)]
-    if detail.passes:
-        detail.passes_input, detail.passes_timing = result.input_ir, result.timing
 
 
 def _resources(row: Compile, trace: CompileTrace, replayed: ReplayResult | None) -> Resources:

@@ -5,7 +5,7 @@ import functools
 import glob
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -50,6 +50,14 @@ class StoreReader:
         rows = [row for row in still_open if row.status == where.status]
         return rows if where.limit is None else rows[max(len(rows) - where.limit, 0) :]
 
+    def newest_first(self, where: CompileFilter, page_size: int = 256) -> Iterator[Compile]:
+        """Yield the matching rows as they were stored, newest first, reading a page at a time."""
+
+        def fetch(until_us: int | None, limit: int) -> list[Compile]:
+            return self._index.compiles.matching(msgspec.structs.replace(where, until_us=until_us, limit=limit))
+
+        return paging.newest_first(fetch, where.until_us, page_size)
+
     def resolve(self, reference: str) -> str:
         prefix = reference.lower()
         could_be_id = 0 < len(prefix) <= 32 and is_id(prefix, len(prefix))
@@ -86,11 +94,9 @@ class StoreReader:
             detail.launch_times = launch_times(parts.totals, parts.first_launches.values()) if row.gpu_reading else None
             for largest in sorted({process.largest for process in parts.totals}):
                 detail.largest_launches += from_json(largest, list[LaunchSizes]) or []
-        if row.hash and (detail.torch or row.frontend == "inductor"):
-            origin = detail.torch or TorchOrigin()
-            for lines in (
-                [] if origin.model_lines else self._decoded_facts("origin", _origin_subjects(row), list[CodeLine])
-            ):
+        origin = detail.torch or TorchOrigin()
+        if row.hash and (detail.torch or row.frontend == "inductor") and not origin.model_lines:
+            for lines in self._decoded_facts("origin", _origin_subjects(row), list[CodeLine]):
                 origin.model_lines, detail.torch = lines, origin
         return detail
 
@@ -130,7 +136,7 @@ class StoreReader:
         return self.replays([subject]).get(subject) if subject else None
 
     def pending_recipes(self, limit: int, triton_build: str | None = None) -> list[PendingRecipe]:
-        rows = self._index.pending_recipes(limit, triton_build, clock.now_us())
+        rows = self._index.compiles.pending_recipes(limit, triton_build, clock.now_us())
         traces = load_traces(self._index, [row.id for row in rows])
         return [
             PendingRecipe(
@@ -218,14 +224,8 @@ class StoreReader:
 
     def _newest_named(self, kernel: str) -> Compile | None:
         """Return the kernel's newest compile. An imported one is taken only if there is no other."""
-
-        def fetch(until_us: int | None, limit: int) -> list[Compile]:
-            return self._index.compiles.matching(
-                CompileFilter(kernel=glob.escape(kernel), until_us=until_us, limit=limit)
-            )
-
         imported = None
-        for row in paging.newest_first(fetch, None, _NAMED_PAGE):
+        for row in self.newest_first(CompileFilter(kernel=glob.escape(kernel)), _NAMED_PAGE):
             if not row.imported:
                 return row
             imported = imported or row

@@ -14,8 +14,6 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, TracesData
 
 from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TooLargeError, TraceError
-from triton_trace_collector.model import paging
-from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.otlp.spans import is_id, load_traces
@@ -108,12 +106,13 @@ class TraceView:
             where = replace(where, rank=int(tags[common.RANK]))
         if kernel := tags.get(common.KERNEL_NAME):
             where = replace(where, kernel=glob.escape(kernel))
+        newest = self._reader.newest_first
         if (status := tags.get(names.STATUS)) in ("running", "lost", "failed"):
-            yield (row.id for row in self._newest(replace(where, status=status.replace("lost", "running"))))
+            yield (row.id for row in newest(replace(where, status=status.replace("lost", "running"))))
         elif state := tags.get(pass_spans.PASSES_STATE):
-            yield (row.id for row in self._newest(replace(where, passes_state=state)))
+            yield (row.id for row in newest(replace(where, passes_state=state)))
         elif kernel or operation.startswith("compile "):
-            yield (row.id for row in self._newest(replace(where, status="running")))
+            yield (row.id for row in newest(replace(where, status="running")))
         about_passes = operation.startswith("pass ") or operation in _GENERATED_OPERATIONS
         if about_passes or any(key.startswith("triton.pass.") for key in tags) or tags.get(common.KIND) == "pass":
             name = f"pass {tags[names.PASS_NAME]}" if names.PASS_NAME in tags else operation
@@ -122,7 +121,7 @@ class TraceView:
 
     def _with_passes(self, search: TraceSearch, where: CompileFilter, deadline: float) -> Generator[str, None, None]:
         verdicts: dict[str | None, bool] = {None: False}
-        rows, size = self._newest(where), _FIRST_RESULTS
+        rows, size = self._reader.newest_first(where), _FIRST_RESULTS
         while page := list(itertools.islice(rows, size)):
             _check_deadline(deadline)
             size = min(size * 2, _PAGE)
@@ -131,12 +130,6 @@ class TraceView:
                 results = self._reader.replays(new)
                 verdicts.update({one: one in results and _may_match(search, results[one]) for one in new})
             yield from (row.id for row in page if verdicts[passes_subject(row)])
-
-    def _newest(self, where: CompileFilter) -> Iterator[Compile]:
-        def fetch(until_us: int | None, limit: int) -> list[Compile]:
-            return self._index.compiles.matching(replace(where, until_us=until_us, limit=limit))
-
-        return paging.newest_first(fetch, where.until_us, _PAGE)
 
 
 def _scopes(trace: TracesData) -> Iterator[ScopeSpans]:

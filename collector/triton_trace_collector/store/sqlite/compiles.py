@@ -47,15 +47,10 @@ class SqliteCompiles:
         self._database = database
 
     def matching(self, where: CompileFilter) -> list[Compile]:
-        conditions, parameters = ["1"], list[Any]()
-        for column in (*EQUALITY_FILTERS, "hash"):
-            if (value := getattr(where, column)) is not None:
-                conditions.append(f"{column} = ?")
-                parameters.append(value)
-        for condition, bound in [("start_us >= ?", where.since_us), ("start_us <= ?", where.until_us)]:
-            if bound is not None:
-                conditions.append(condition)
-                parameters.append(bound)
+        values = {f"{column} = ?": getattr(where, column) for column in (*EQUALITY_FILTERS, "hash")}
+        values |= {"start_us >= ?": where.since_us, "start_us <= ?": where.until_us}
+        given = {condition: value for condition, value in values.items() if value is not None}
+        conditions, parameters = ["1", *given], list(given.values())
         by_glob = is_glob(where.kernel or "")
         if where.kernel is not None:
             conditions.append("(kernel = ? OR kernel GLOB ?)" if by_glob else "kernel = ?")
@@ -85,6 +80,19 @@ class SqliteCompiles:
     def by_prefix(self, prefix: str, limit: int) -> list[Compile]:
         sql = "SELECT data FROM compiles WHERE id >= ? AND id < ? ORDER BY id LIMIT ?"
         return self._select(sql, [prefix, prefix + "g", limit])
+
+    def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
+        # The state of a compile with inline passes does not tell whether its recipe has been replayed.
+        sql = """
+            SELECT data FROM (
+                SELECT rowid AS chosen, min(urgency) AS urgency, start_us FROM compiles INDEXED BY compiles_not_verified
+                WHERE passes_state != 'verified' AND passes_state IN ('pending', 'inline') AND recipe IS NOT NULL
+                    AND (passes_state = 'pending'
+                        OR NOT EXISTS (SELECT 1 FROM facts WHERE subject = recipe AND kind = 'outcome'))
+                    AND build = ifnull(?, build) AND recipe NOT IN (SELECT recipe FROM leases WHERE until_us > ?)
+                GROUP BY recipe ORDER BY 2, 3 LIMIT ?
+            ) AS best JOIN compiles ON compiles.rowid = chosen ORDER BY best.urgency, best.start_us"""
+        return self._select(sql, [build, now_us, limit])
 
     def jobs(self) -> list[Job]:
         sql = """

@@ -4,7 +4,6 @@ import functools
 import sqlite3
 from collections.abc import Collection, Generator
 
-from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.store.facts.fold import refold
 from triton_trace_collector.store.interfaces import AttachmentTable, CompileTable
 from triton_trace_collector.store.records import (
@@ -16,7 +15,6 @@ from triton_trace_collector.store.records import (
     FactKind,
     Removed,
     Usage,
-    decode_compile,
 )
 from triton_trace_collector.store.sqlite import chunks, compiles, removal, schema
 from triton_trace_collector.store.sqlite.database import Database, select_in
@@ -57,19 +55,6 @@ class SqliteIndex:
 
     def operations(self) -> list[tuple[str, str, int]]:
         return self._database.query("SELECT service, name, kind FROM operations")
-
-    def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
-        # The state of a compile with inline passes does not tell whether its recipe has been replayed.
-        sql = """
-            SELECT data FROM (
-                SELECT rowid AS chosen, min(urgency) AS urgency, start_us FROM compiles INDEXED BY compiles_not_verified
-                WHERE passes_state != 'verified' AND passes_state IN ('pending', 'inline') AND recipe IS NOT NULL
-                    AND (passes_state = 'pending'
-                        OR NOT EXISTS (SELECT 1 FROM facts WHERE subject = recipe AND kind = 'outcome'))
-                    AND build = ifnull(?, build) AND recipe NOT IN (SELECT recipe FROM leases WHERE until_us > ?)
-                GROUP BY recipe ORDER BY 2, 3 LIMIT ?
-            ) AS best JOIN compiles ON compiles.rowid = chosen ORDER BY best.urgency, best.start_us"""
-        return [decode_compile(data) for (data,) in self._database.query(sql, [build, now_us, limit])]
 
     def claim(self, recipe_ids: list[str], worker: str, now_us: int, until_us: int) -> str | None:
         sql = """INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (recipe) DO UPDATE

@@ -2,6 +2,7 @@
 
 import linecache
 import sys
+import traceback
 from typing import NamedTuple
 
 _MACHINERY = ("triton.", "triton_trace.", "numpy.")
@@ -36,10 +37,8 @@ def of_error(error: BaseException) -> Place | None:
     cause: BaseException | None = error
     while cause is not None and id(cause) not in seen:
         seen.add(id(cause))
-        entry = cause.__traceback__
-        while entry is not None:
-            if not is_machinery(entry.tb_frame.f_globals):
-                found = Place(entry.tb_frame.f_code.co_filename, entry.tb_lineno, entry.tb_frame.f_code.co_name)
-            entry = entry.tb_next
+        for frame, line in traceback.walk_tb(cause.__traceback__):
+            if not is_machinery(frame.f_globals):
+                found = Place(frame.f_code.co_filename, line, frame.f_code.co_name)
         cause = cause.__cause__
     return found
