@@ -1,5 +1,6 @@
 """A collector without a token serves only the user who started it, and no other user can read a trace folder."""
 
+import contextlib
 import os
 import re
 import socket
@@ -12,10 +13,14 @@ from tests.support.collector import PROTOBUF, Collector
 from tests.support.jobs import free_port, wait_until
 from tests.support.stored import opened
 from tests.support.users import OTHER_UID, as_another_user, statuses_for_another_user
-from triton_trace_collector.server.access import Access, peers
+from triton_trace_collector.client.remote import RemoteTransport
+from triton_trace_collector.client.traces import Traces
+from triton_trace_collector.errors import UnavailableError
+from triton_trace_collector.server.access import Access
 from triton_trace_collector.server.http.application import Application
 from triton_trace_collector.server.services import Services
 from triton_trace_proto.jaeger import storage_v1_pb2, storage_v2_pb2
+from triton_trace_proto.otlp import peers
 from triton_trace_proto.v1 import attachments_pb2
 
 GRPC_METHODS = ["/opentelemetry.proto.collector.trace.v1.TraceService/Export"] + [
@@ -92,6 +97,54 @@ def test_only_an_open_connection_has_a_user(monkeypatch, without, listen, connec
             client.close()
             assert peers.uid_of(peer, address) is None
         assert peers.uid_of(address, peer) is None
+
+
+@contextlib.contextmanager
+def port_of_another_user(host):
+    """A listening socket that another user has made, and that never accepts by itself."""
+    if os.geteuid() != 0:
+        pytest.skip("becoming another user needs root")
+    with socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
+        os.fchown(listener.fileno(), OTHER_UID, -1)
+        yield listener
+
+
+@pytest.mark.parametrize("without", ["_ask_sock_diag", "_search_proc_for_listener"])
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+def test_a_port_has_a_user_before_and_after_it_accepts(monkeypatch, without, host):
+    monkeypatch.setattr(peers, without, lambda *_: None)
+    with port_of_another_user(host) as listener, socket.create_connection(listener.getsockname()[:2]) as client:
+        ends = client.getpeername()[:2], client.getsockname()[:2]
+        assert peers.uid_of_server(*ends) == OTHER_UID
+        with listener.accept()[0] as accepted:
+            os.fchown(accepted.fileno(), OTHER_UID, -1)
+            listener.close()
+            assert peers.uid_of_server(*ends) == OTHER_UID
+
+
+def test_without_a_token_nothing_is_sent_to_a_port_of_another_user(job):
+    with port_of_another_user("127.0.0.1") as listener:
+        url = f"http://localhost:{listener.getsockname()[1]}"
+        job.run("from tests.support import kernels; kernels.compile_ahead('add')", TRITON_TRACE_ENDPOINT=url)
+        for command in (["flush", "--timeout", "1"], ["ls", "--endpoint", url]):
+            result = job.cli(*command, check=False)
+            assert result.returncode == 1 and f"belongs to another user (uid {OTHER_UID})" in result.stderr
+        job.stop_sidecars()
+        listener.setblocking(False)
+        received = []
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                with listener.accept()[0] as accepted:
+                    received.append(accepted.recv(100))
+        assert set(received) == {b""}
+
+        listener.setblocking(True)
+        with pytest.raises(UnavailableError, match="said nothing"):
+            Traces(RemoteTransport(url, "shared", timeout=0.1)).jobs()
+        with listener.accept()[0] as accepted:
+            assert accepted.recv(100).startswith(b"GET /api/v1/jobs")
+    job.cli("flush", "--redirect", url)
+    assert [row.kernel for row in job.compiles()] == ["add"]
 
 
 @pytest.mark.replay

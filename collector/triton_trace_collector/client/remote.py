@@ -19,7 +19,7 @@ from triton_trace_collector.model import paging
 from triton_trace_collector.queries.query import Query, refusals
 from triton_trace_proto import endpoints
 from triton_trace_proto.otlp.connection import Connection, ReadTimeoutError, Response
-from triton_trace_proto.otlp.failures import SendError
+from triton_trace_proto.otlp.failures import Failure, SendError
 from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
 
 _PAGE_SIZE = 25_000
@@ -39,7 +39,7 @@ class RemoteTransport:
         headers = {"authorization": f"Bearer {token.strip()}"} if token else {}
         try:
             self.url = endpoints.base_url(url)
-            self._connection = Connection(self.url, headers, endpoints.TlsFiles.from_environment())
+            self._connection = Connection(self.url, headers, endpoints.TlsFiles.from_environment(), is_collector=True)
         except ValueError as error:
             raise TraceError(f"the collector's address {error}") from None
         except SendError as error:
@@ -91,6 +91,8 @@ class RemoteTransport:
             except ReadTimeoutError as error:
                 raise UnavailableError(f"the collector at {error}") from None
             except SendError as error:
+                if error.failure is Failure.DENIED:
+                    raise ForbiddenError(str(error)) from None
                 raise UnavailableError(
                     f"the collector at {error}; check TRITON_TRACE_ENDPOINT, or start it with `triton-trace serve`"
                 ) from None

@@ -15,9 +15,10 @@ from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.server import listening
-from triton_trace_collector.server.access import Access, bearer_token, peers
+from triton_trace_collector.server.access import Access, bearer_token
 from triton_trace_collector.server.jaeger import grpc as jaeger
 from triton_trace_collector.server.services import ATTACHMENT_METHODS, EXPORT, Method, Services
+from triton_trace_proto.otlp import peers
 
 _log = logging.getLogger("triton_trace_collector")
 _THREADS = 6  # a message is received only once its call has a thread, so this bounds their memory

@@ -1,6 +1,7 @@
 """HTTP to one server, with the proxy and the certificates that the environment names."""
 
 import io
+import os
 import ssl
 import urllib.parse
 import urllib.request
@@ -8,11 +9,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import urllib3
+from urllib3.connection import HTTPConnection
 from urllib3.util.ssl_ import create_urllib3_context
 
 from triton_trace_proto import endpoints
-from triton_trace_proto.otlp import credentials
-from triton_trace_proto.otlp.failures import SendError
+from triton_trace_proto.otlp import credentials, peers
+from triton_trace_proto.otlp.failures import Failure, SendError
 
 _CONNECT_SECONDS = 5.0
 _KEPT_CONNECTIONS = 8
@@ -36,15 +38,45 @@ class Response(NamedTuple):
             return 0
 
 
-class Connection:
-    """Sends HTTP requests to one server, each with the secret `headers`. Every call may raise SendError."""
+class _OwnerCheckingConnection(HTTPConnection):
+    """Refuses a loopback port of another user, who may have taken it while the user's own collector was not running."""
 
-    def __init__(self, url: str, headers: Mapping[str, str], tls: endpoints.TlsFiles) -> None:
+    def connect(self) -> None:
+        super().connect()
+        assert self.sock is not None
+        server, client = self.sock.getpeername()[:2], self.sock.getsockname()[:2]
+        # Root can read all our files anyway, and Docker's published ports are root's.
+        owner = peers.uid_of_server(server, client) if endpoints.is_loopback(server[0]) else None
+        if owner not in (None, 0, os.geteuid()):
+            self.close()
+            raise SendError(
+                f"port {self.port} of {self.host} belongs to another user (uid {owner}), so nothing is sent there: "
+                "start your collector on another port, or set TRITON_TRACE_TOKEN to use a shared one",
+                Failure.DENIED,
+            )
+
+
+class _OwnerCheckingPool(urllib3.HTTPConnectionPool):
+    ConnectionCls = _OwnerCheckingConnection
+
+
+class Connection:
+    """Sends HTTP requests to one server, each with the secret `headers`. Every call may raise SendError.
+
+    A collector without a token is private to its user. So with `is_collector` and no credential, plain HTTP on loopback
+    goes only to a port of this user or of root.
+    """
+
+    def __init__(
+        self, url: str, headers: Mapping[str, str], tls: endpoints.TlsFiles, *, is_collector: bool = False
+    ) -> None:
         credentials.check_headers(headers)
         self.name = endpoints.without_secrets(url)
         self.redactor = credentials.Redactor(url, headers)
         self._headers = dict(headers)
         self._pool = _make_pool(url, tls)
+        if is_collector and "authorization" not in headers and not isinstance(self._pool, urllib3.ProxyManager):
+            self._pool.pool_classes_by_scheme = {"http": _OwnerCheckingPool, "https": urllib3.HTTPSConnectionPool}
 
     def request(
         self, url: str, body: bytes | None, headers: Mapping[str, str], timeout: float, max_bytes: int | None = None

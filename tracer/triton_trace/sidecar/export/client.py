@@ -35,7 +35,7 @@ class CollectorClient:
         assert url is not None
         self._attachments = f"{url}/triton_trace.v1.AttachmentService/"
         self._sender = OtlpSender(
-            Connection(url, dict(destination.headers), destination.tls),
+            Connection(url, dict(destination.headers), destination.tls, is_collector=destination.is_collector),
             url + endpoints.TRACES_PATH if destination.is_collector else url,
             _COLLECTOR if destination.is_collector else _BACKEND,
             f"triton-trace/{VERSION}",

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from triton_trace_collector.base import paths
 from triton_trace_collector.errors import ForbiddenError, TraceError
-from triton_trace_collector.server.access import peers
 from triton_trace_proto import endpoints
+from triton_trace_proto.otlp import peers
 
 # All that a job needs. The write token allows nothing else, so a job's credential reads no source or IR.
 WRITE_PATHS = frozenset(

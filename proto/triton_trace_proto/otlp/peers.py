@@ -15,6 +15,8 @@ _HEADER = struct.Struct("=IHHII")  # nlmsghdr
 _REQUEST = struct.Struct("=BBxxI4s16s16sIII")  # inet_diag_req_v2
 _REPLY = struct.Struct("=4x4s56xII")  # of inet_diag_msg: the ports, the uid and the inode
 _OVERFLOW_UID = 65534
+_IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"  # as gRPC and Java use an IPv4 address
+_LISTENING = "0A"  # TCP_LISTEN, in /proc/net/tcp
 
 
 def uid_of(client: Address, server: Address) -> int | None:
@@ -26,6 +28,16 @@ def uid_of(client: Address, server: Address) -> int | None:
     # sock_diag takes microseconds, and /proc milliseconds. But a sandbox or a small kernel may have only the latter.
     uid, inode = _ask_sock_diag(client, server) or _search_proc(client, server) or (0, 0)
     return uid if inode and not _may_be_unmapped(uid) else None
+
+
+def uid_of_server(server: Address, client: Address) -> int | None:
+    """Return the uid of the user whose port the client is connected to, or None if that is not known.
+
+    A connection has no owner until it is accepted. Until then its listener exists, so that is looked up first.
+    """
+    nobody = ("0.0.0.0" if len(_packed_ip(server)) == 4 else "::", 0)
+    uid, inode = _ask_sock_diag(server, nobody) or _search_proc_for_listener(server) or (0, 0)
+    return uid if inode and not _may_be_unmapped(uid) else uid_of(server, client)
 
 
 def _ask_sock_diag(client: Address, server: Address) -> tuple[int, int] | None:
@@ -47,17 +59,28 @@ def _ask_sock_diag(client: Address, server: Address) -> tuple[int, int] | None:
 
 
 def _search_proc(client: Address, server: Address) -> tuple[int, int] | None:
-    ipv4_in_ipv6 = bytes(10) + b"\xff\xff"  # as gRPC and Java connect to an IPv4 address
-    tables = {"tcp": b"", "tcp6": ipv4_in_ipv6} if len(_packed_ip(client)) == 4 else {"tcp6": b""}
+    tables = {"tcp": b"", "tcp6": _IPV4_IN_IPV6} if len(_packed_ip(client)) == 4 else {"tcp6": b""}
     for table, prefix in tables.items():
         wanted = " ".join(_proc_net_address(prefix + _packed_ip(end), end[1]) for end in (client, server))
-        try:
-            rows = Path("/proc/net", table).read_text().splitlines()
-        except OSError:
-            continue
-        for fields in (row.split() for row in rows if f" {wanted} " in row):
+        for fields in _proc_rows(table, f" {wanted} "):
             return int(fields[7]), int(fields[9])
     return None
+
+
+def _search_proc_for_listener(server: Address) -> tuple[int, int] | None:
+    ip = _packed_ip(server)
+    for bound in [ip, _IPV4_IN_IPV6 + ip, bytes(4), bytes(16)] if len(ip) == 4 else [ip, bytes(16)]:
+        wanted = f" {_proc_net_address(bound, server[1])} {_proc_net_address(bytes(len(bound)), 0)} {_LISTENING} "
+        for fields in _proc_rows("tcp" if len(bound) == 4 else "tcp6", wanted):
+            return int(fields[7]), int(fields[9])
+    return None
+
+
+def _proc_rows(table: str, containing: str) -> list[list[str]]:
+    try:
+        return [row.split() for row in Path("/proc/net", table).read_text().splitlines() if containing in row]
+    except OSError:
+        return []
 
 
 def _packed_ip(address: Address) -> bytes:
