@@ -120,3 +120,14 @@ def test_a_replayed_pass_names_the_folders_of_the_compile_that_is_shown(traces):
         for version in (diff.before, diff.after):
             assert b"/rank1/" in traces.attachment(version.digest, id=version.compile_id)
             assert b"/rank0/" in traces.attachment(version.digest)
+
+
+def test_search_sees_a_replayed_pass_with_the_folders_of_its_own_compile(traces):
+    replayed, other = Process(job="first", folder="/first"), Process(job="second", folder="/second")
+    replayed.replay(replayed.compile("gemm"))
+    shown = other.compile("gemm").id
+    store(traces, replayed, other)
+    assert traces.search("/first/", job="first").matches
+    assert traces.search("/first/", job="second").matches == []
+    assert traces.introduced(shown, "/first/").turns == []
+    assert [turn.count_before for turn in traces.introduced(shown, "/second/").turns] == [0]

@@ -1,13 +1,14 @@
 """Searches a job's IR for a text, and finds the pass that introduced it."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.analysis.jobs import job_compiles
 from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import Compile, CompileDetail
 from triton_trace_collector.model.reader import CompileFilter, Reader
 from triton_trace_collector.model.texts import Introduction, Match, Search, Turn, Version
 
@@ -26,25 +27,26 @@ class _MatchingLines:
 class _TextSearcher:
     """Searches stored IR for one string, reading each text once however many passes and compiles share it."""
 
-    def __init__(self, reader: Reader, text: str, ignore_case: bool) -> None:
+    def __init__(self, text: str, ignore_case: bool) -> None:
         if not text.strip() or "\n" in text:
             raise TraceError("give a text to search for, on one line")
         if len(text) > MAX_TEXT:
             raise TooLargeError(f"the text to search for has {len(text):,} characters; the limit is {MAX_TEXT:,}")
         wanted = text.encode(errors="replace")
-        self._reader, self._ignore_case = reader, ignore_case
+        self._ignore_case = ignore_case
         self._wanted = wanted.lower() if ignore_case else wanted
         self.bytes = 0
-        self.seen: dict[str, _MatchingLines | None] = {}
+        self.seen: dict[tuple[str, ...], _MatchingLines | None] = {}
 
-    def find(self, version: Version) -> _MatchingLines | None:
+    def find(self, detail: CompileDetail, read: Callable[[str], bytes], version: Version) -> _MatchingLines | None:
         """Return the matching lines, or None if the text was dropped or has not arrived."""
-        if version.digest not in self.seen:
+        key = version.digest, *detail.paths  # each compile sees a replayed pass with its own folders
+        if key not in self.seen:
             try:
-                self.seen[version.digest] = self._scan(self._reader.attachment(version.digest))
+                self.seen[key] = self._scan(read(version.digest))
             except NotFoundError:
-                self.seen[version.digest] = None
-        return self.seen[version.digest]
+                self.seen[key] = None
+        return self.seen[key]
 
     def _scan(self, content: bytes) -> _MatchingLines:
         self.bytes += len(content)
@@ -75,7 +77,7 @@ def search(
 
     The default job is the newest. The search stops after `limit` distinct compiles with a match, or MAX_BYTES of IR.
     """
-    searcher = _TextSearcher(reader, text, ignore_case)
+    searcher = _TextSearcher(text, ignore_case)
     job, rows = job_compiles(reader, job)
     if kernel and not (rows := matching_compiles(reader, CompileFilter(job=job, kernel=kernel))):
         raise NotFoundError(f"job {job} compiled no kernel named {kernel}; `triton-trace ls` lists what it did")
@@ -89,12 +91,14 @@ def search(
             complete = False
             break
         row, earlier, introduced_here = distinct[key], len(matches), False
-        for version in snapshots.history(reader.detail(row.id), passes):
+        detail = reader.detail(row.id)
+        read = snapshots.own_text_reader(reader, detail)
+        for version in snapshots.history(detail, passes):
             stages[version.stage] = None
             is_pass = version.pass_index is not None
             if stage not in (None, version.stage) or (is_pass and introduced_here):
                 continue
-            found = searcher.find(version)
+            found = searcher.find(detail, read, version)
             if found and found.count:
                 introduced_here = True
                 matches.append(_match(row, compiles, version, found))
@@ -107,14 +111,15 @@ def search(
 
 def introduced(reader: Reader, id: str, text: str, ignore_case: bool = False) -> Introduction:
     """The steps of a compile that changed how many lines hold `text`. The first of them introduced it."""
-    searcher = _TextSearcher(reader, text, ignore_case)
+    searcher = _TextSearcher(text, ignore_case)
     detail = reader.detail(reader.resolve(id))
     if not (history := snapshots.history(detail)):
         raise NotFoundError(f"{snapshots.label(detail)} has no IR")
     turns: list[Turn] = []
     count, passes_known = 0, snapshots.has_own_passes(detail)
+    read = snapshots.own_text_reader(reader, detail)
     for version in history:
-        found = searcher.find(version)
+        found = searcher.find(detail, read, version)
         if found is None:
             # Without this text, the next pass could be blamed for what this one did.
             raise NotFoundError(

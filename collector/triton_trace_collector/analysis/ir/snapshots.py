@@ -1,5 +1,8 @@
 """Looks up a compile's IR after each stage and each pass."""
 
+import functools
+from collections.abc import Callable
+
 from triton_trace_collector.base import units
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import CompileDetail, Pass
@@ -22,10 +25,20 @@ def label(detail: CompileDetail) -> str:
 
 def own_text(reader: Reader, detail: CompileDetail, digest: str) -> bytes:
     """Read an attachment, with this compile's paths in place of those of the compile that was replayed."""
-    content = reader.attachment(digest)
-    is_of_a_pass = digest == detail.passes_input or any(step.ir == digest for step in detail.passes)
-    replay = reader.replay_of(detail.id) if is_of_a_pass else None
-    return relocate(content, replay.paths, detail.paths) if replay else content
+    return own_text_reader(reader, detail)(digest)
+
+
+def own_text_reader(reader: Reader, detail: CompileDetail) -> Callable[[str], bytes]:
+    """Return a function like `own_text` for many digests of one compile. It looks up the replay only once."""
+    of_passes = {detail.passes_input, *(step.ir for step in detail.passes)}
+    replay_of = functools.cache(reader.replay_of)
+
+    def read(digest: str) -> bytes:
+        content = reader.attachment(digest)
+        replay = replay_of(detail.id) if digest in of_passes else None
+        return relocate(content, replay.paths, detail.paths) if replay else content
+
+    return read
 
 
 def has_own_passes(detail: CompileDetail) -> bool:
