@@ -74,4 +74,5 @@ class ReplayResult(Resources, msgspec.Struct, frozen=True, kw_only=True):
     pack: str | None = None
     code_fingerprint: str | None = None
     error: ReplayError | None = None
+    may_retry: bool = False  # it gave up for a reason that may be temporary, such as a lack of memory
     extras: dict[str, str] = {}  # further attachments by role, such as "log", "machine" and "lines"

@@ -240,6 +240,20 @@ def test_claims_and_pending_recipes(another, later):
     assert (answer.granted, answer.done) == (loser.recipe, [used.recipe])
 
 
+@pytest.mark.parametrize("may_retry", [False, True])
+def test_a_temporary_failure_of_replay_is_final_only_for_those_who_waited_for_it(collector, may_retry):
+    process = Process()
+    compiled = process.compile("gemm")
+    process.replay(compiled, "gave_up", may_retry=may_retry)
+    send(collector, process)
+    before, after = ({compiled.recipe: START_NS // 1000 + offset} for offset in (0, HOUR))
+    assert collector.claim([compiled.recipe], "waited", 60, before).done == [compiled.recipe]
+    assert bool(collector.claim([compiled.recipe], "next", 60, after).granted) == may_retry
+    process.replay(compiled)
+    send(collector, process)
+    assert collector.claim([compiled.recipe], "next", 60, after).done == [compiled.recipe]
+
+
 def test_the_recipe_of_a_compile_with_inline_passes_is_pending_until_it_is_replayed(collector):
     process = Process()
     waiting, replayed = process.compile("waiting"), process.compile("replayed")

@@ -183,7 +183,7 @@ def test_one_message_that_always_fails_does_not_stop_replay(tmp_path, status, as
     with ScriptedBackend(lambda request: status if request.spans else 200) as backend:
         sender = OutboxSender(outbox, Destination(backend.url, is_collector=True), DropCounter())
         sender.send_all()
-        assert (sender.claim(["a" * 64], 30) is not None, len(outbox.messages())) == (asks, 1)
+        assert (sender.claim({"a" * 64: 0}, 30) is not None, len(outbox.messages())) == (asks, 1)
 
 
 def test_a_later_sidecar_sends_only_the_rest_of_a_message_that_was_too_large(tmp_path):

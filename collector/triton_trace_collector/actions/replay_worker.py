@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 import msgspec
@@ -44,9 +44,9 @@ class _Claims:
         self.problem: str | None = None
         self._worker = f"{folder.this_host()}/replay/{os.urandom(4).hex()}"
 
-    def claim(self, recipe_ids: Sequence[str], lease_seconds: int) -> ClaimRecipeResponse | None:
+    def claim(self, queued_us: Mapping[str, int], lease_seconds: int) -> ClaimRecipeResponse | None:
         try:
-            return self.client.claim(recipe_ids, lease_seconds, self._worker)
+            return self.client.claim(queued_us, lease_seconds, self._worker)
         except SendError as error:
             self.problem = str(error)
             return None

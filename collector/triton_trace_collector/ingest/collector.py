@@ -1,6 +1,6 @@
 """The core of the collector, without its servers. HTTP, gRPC, outboxes and bundles all store and read through it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
@@ -11,6 +11,7 @@ from triton_trace_collector.base import clock
 from triton_trace_collector.ingest import batches, inline_ir
 from triton_trace_collector.ingest.observer import Observer
 from triton_trace_collector.store.attachments import Attachments
+from triton_trace_collector.store.facts import payloads
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.otlp.spans import is_id
 from triton_trace_collector.store.reading.reader import StoreReader
@@ -53,11 +54,17 @@ class Collector:
             observer.attachments_put(result.stored, result.stored_bytes, len(result.refused))
         return PutResponse(refused=result.refused)
 
-    def claim(self, recipe_ids: Sequence[str], worker: str, lease_seconds: int) -> ClaimRecipeResponse:
-        """Lease one of these recipes to a replay worker, and report which of them already have a result."""
+    def claim(
+        self, recipe_ids: Sequence[str], worker: str, lease_seconds: int, queued_us: Mapping[str, int] | None = None
+    ) -> ClaimRecipeResponse:
+        """Lease one of these recipes to a replay worker, and report which of them already have a result.
+
+        A replay that gave up for a temporary reason is a result only for the workers that had queued it by then.
+        """
         index, now_us = self.store.index, clock.now_us()
         asked = [recipe for recipe in dict.fromkeys(recipe_ids) if is_id(recipe, 64)]
-        done = {fact.subject for fact in index.facts("outcome", asked)}
+        outcomes = index.facts("outcome", asked)
+        done = {fact.subject for fact in outcomes if _is_final(fact.data, (queued_us or {}).get(fact.subject, 0))}
         undone = [recipe for recipe in asked if recipe not in done]
         granted = index.claim(undone, worker, now_us, now_us + lease_seconds * 1_000_000) if undone else None
         return ClaimRecipeResponse(granted=granted, done=[recipe for recipe in asked if recipe in done])
@@ -76,3 +83,9 @@ class Collector:
                 observer.spans_rejected(rejected)
         if texts := inline_ir.extract(request):
             self.put(texts)
+
+
+def _is_final(outcome: bytes, queued_us: int) -> bool:
+    replayed = payloads.decode.decode(outcome)
+    retry_after_us = replayed.retry_after_us if isinstance(replayed, payloads.Replayed) else None
+    return retry_after_us is None or queued_us <= retry_after_us

@@ -159,9 +159,12 @@ class ChunkFacts:
             result.registers,
             result.spill_store_bytes,
             len(result.warnings),
+            span.end_time_unix_nano // 1000 if result.may_retry else None,
         )
         data = text.encode()
-        version = _OUTCOME_RANK[result.outcome] << 32 | zlib.crc32(data)
+        # Of the attempts that gave up, the latest counts. Among other equal outcomes, any fixed order will do.
+        order = span.end_time_unix_nano // 10**9 % 2**32 if result.outcome == "gave_up" else zlib.crc32(data)
+        version = _OUTCOME_RANK[result.outcome] << 32 | order
         subject = recipe or self.trace_id
         self._facts.append(Fact("result", subject, "", version, self.trace_id, data))
         kind: FactKind = "outcome" if recipe else "compile"

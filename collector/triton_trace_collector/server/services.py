@@ -99,7 +99,7 @@ def _claim(collector: Collector, request: wire.ClaimRecipeRequest) -> wire.Claim
     if not request.worker:
         raise TraceError("a claim must name its worker")
     seconds = min(request.lease_seconds or _DEFAULT_LEASE_SECONDS, _MAX_LEASE_SECONDS)
-    return collector.claim(request.recipe_ids, request.worker, seconds)
+    return collector.claim(request.recipe_ids, request.worker, seconds, request.queued_us)
 
 
 def _list_pending(collector: Collector, request: wire.ListPendingRecipesRequest) -> wire.ListPendingRecipesResponse:

@@ -74,14 +74,23 @@ class GetResponse(_message.Message):
     def __init__(self, content: _Optional[bytes] = ...) -> None: ...
 
 class ClaimRecipeRequest(_message.Message):
-    __slots__ = ("recipe_ids", "worker", "lease_seconds")
+    __slots__ = ("recipe_ids", "worker", "lease_seconds", "queued_us")
+    class QueuedUsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     RECIPE_IDS_FIELD_NUMBER: _ClassVar[int]
     WORKER_FIELD_NUMBER: _ClassVar[int]
     LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_US_FIELD_NUMBER: _ClassVar[int]
     recipe_ids: _containers.RepeatedScalarFieldContainer[str]
     worker: str
     lease_seconds: int
-    def __init__(self, recipe_ids: _Optional[_Iterable[str]] = ..., worker: _Optional[str] = ..., lease_seconds: _Optional[int] = ...) -> None: ...
+    queued_us: _containers.ScalarMap[str, int]
+    def __init__(self, recipe_ids: _Optional[_Iterable[str]] = ..., worker: _Optional[str] = ..., lease_seconds: _Optional[int] = ..., queued_us: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class ClaimRecipeResponse(_message.Message):
     __slots__ = ("granted", "done")

@@ -96,7 +96,7 @@ def test_a_starved_replay_lets_its_lease_end(tmp_path, nvidia, monkeypatch, star
     class Claims:
         def claim(self, recipe_ids, lease_seconds):
             asked.append(lease_seconds)
-            return ClaimRecipeResponse(granted=recipe_ids[0])
+            return ClaimRecipeResponse(granted=next(iter(recipe_ids)))
 
     with replaying(tmp_path, Claims(), limits=Limits(starved_seconds=0.05)) as replays:
         replays.queue.add(*order(nvidia))

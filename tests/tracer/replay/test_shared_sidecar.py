@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from tests.support.collector import Collector
 from tests.support.environments import bare_python, lend_triton
 from tests.support.jobs import wait_until
 from tests.support.programs import ROOT
@@ -82,3 +83,19 @@ def test_jobs_are_replayed_after_the_environment_of_the_first_is_deleted(job):
         job.flush()
         assert states(job) == {("first", "softmax"): "verified", ("second", "add"): "verified"}
         process.communicate("\n")
+
+
+@pytest.mark.long
+def test_with_a_collector_the_next_job_tries_again_what_was_killed_from_outside(job):
+    calm = job.home / "calm"
+    killer = f"""
+if 'TRITON_TRACE_DIR' not in os.environ and not os.path.exists({str(calm)!r}):
+    os.kill(os.getppid(), 9)
+os.execv({PTXAS!r}, sys.argv)"""
+    with Collector(job.home / "collector") as collector, collector.traces() as traces:
+        job.variables |= {"TRITON_TRACE_ENDPOINT": collector.url, **program(job.home / "ptxas", killer)}
+        job.cli("run", sys.executable, "-c", ADD)
+        assert [row.passes_state for row in traces.compiles()] == ["failed"]
+        calm.touch()
+        job.cli("run", sys.executable, "-c", ADD)
+        assert [row.passes_state for row in traces.compiles()] == ["verified"] * 2

@@ -5,13 +5,14 @@ import dataclasses
 import heapq
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Protocol
 
 import msgspec
 import zstandard
 
+from triton_trace.base import clock
 from triton_trace.replay.child.protocol import Unplayable
 from triton_trace.replay.pressure import Pressure
 from triton_trace.replay.replayer import Limits, Replayer
@@ -38,8 +39,11 @@ class ResultPublisher(Protocol):
 
 
 class RecipeClaims(Protocol):
-    def claim(self, recipe_ids: Sequence[str], lease_seconds: int) -> ClaimRecipeResponse | None:
-        """Ask the collector for a lease on one of these recipes. Return None if it cannot be reached."""
+    def claim(self, queued_us: Mapping[str, int], lease_seconds: int) -> ClaimRecipeResponse | None:
+        """Ask the collector for a lease on one of these recipes, each with the time at which it was queued.
+
+        Return None if the collector cannot be reached.
+        """
 
 
 class _SavedTask(msgspec.Struct):
@@ -73,6 +77,7 @@ class ReplayQueue:
         self._limits, self._pressure = limits or Limits(), pressure or Pressure()
         self.replayer = Replayer(Path(spool.path, "scratch"))
         self._urgency: dict[str, int] = {}  # in order of arrival; the tasks themselves stay on disk
+        self._queued_us: dict[str, int] = {}
         self._leased_to_others: set[str] = set()  # when last asked
         self._running: _SavedTask | None = None
         self._deferred_at = self._claimed_at = float("-inf")
@@ -86,9 +91,9 @@ class ReplayQueue:
             if (recipe_id := path.name.removesuffix(_SUFFIX)) not in self._urgency:
                 with contextlib.suppress(FileNotFoundError):
                     new.append((path.stat().st_mtime_ns, recipe_id))
-        for _, recipe_id in sorted(new):
+        for saved_ns, recipe_id in sorted(new):
             if saved := self._load_task(recipe_id):
-                self._index_task(saved.task)
+                self._index_task(saved.task, saved_ns)
 
     def add(self, task: Task, recipe: Recipe, source: bytes, cubin: bytes = b"") -> None:
         """Save a recipe to disk and queue it, unless it is queued or done already.
@@ -100,7 +105,7 @@ class ReplayQueue:
             self._add_origin(task)
         elif self._claims is not None or not self._is_done(task.recipe_id, _owners(task)):
             self._save_task(_SavedTask(task, recipe, zstandard.compress(source), zstandard.compress(cubin)))
-            self._index_task(task)
+            self._index_task(task, clock.now_ns())
 
     def promote(self, recipe_id: str, urgency: int) -> None:
         """Raise the urgency of a waiting recipe. A lower number is more urgent."""
@@ -149,7 +154,8 @@ class ReplayQueue:
         if running is not None:
             self._release_lease(running.task.recipe_id)
 
-    def _index_task(self, task: Task) -> None:
+    def _index_task(self, task: Task, queued_ns: int) -> None:
+        self._queued_us[task.recipe_id] = queued_ns // 1000
         self._urgency[task.recipe_id] = task.urgency
         self.owners[task.recipe_id] = _owners(task)
         self.unplayable.pop(task.recipe_id, None)
@@ -167,9 +173,12 @@ class ReplayQueue:
         pause = _HURRIED_RETRY_SECONDS if self.hurry else _RETRY_SECONDS
         return bool(self._urgency) and time.monotonic() - self._deferred_at >= pause
 
+    def _claim(self, claims: RecipeClaims, recipe_ids: list[str], seconds: int) -> ClaimRecipeResponse | None:
+        return claims.claim({recipe_id: self._queued_us[recipe_id] for recipe_id in recipe_ids}, seconds)
+
     def _release_lease(self, recipe_id: str) -> None:
         if self._claims is not None:
-            self._claims.claim([recipe_id], 1)
+            self._claim(self._claims, [recipe_id], 1)
 
     def _start_next(self) -> bool:
         """Start the most urgent recipe that can be claimed. Return False if the queue should pause instead."""
@@ -192,7 +201,7 @@ class ReplayQueue:
             limits = dataclasses.replace(limits, memory_bytes=memory_bytes)
         granted = candidates[0]
         if self._claims is not None:
-            if (response := self._claims.claim(candidates, LEASE_SECONDS)) is None:
+            if (response := self._claim(self._claims, candidates, LEASE_SECONDS)) is None:
                 return False
             self._claimed_at, granted = time.monotonic(), response.granted
             for recipe_id in set(response.done).intersection(candidates):
@@ -231,7 +240,7 @@ class ReplayQueue:
             self._had_cpu_at = now
         if now - self._claimed_at > LEASE_SECONDS / 3 and now - self._had_cpu_at < self._limits.starved_seconds:
             self._claimed_at = now
-            claims.claim([recipe_id], LEASE_SECONDS)
+            self._claim(claims, [recipe_id], LEASE_SECONDS)
 
     def _publish_or_retry(self, saved: _SavedTask, ended: Finished | Unplayable) -> None:
         task = saved.task
@@ -239,15 +248,17 @@ class ReplayQueue:
             # It stays pending in the store, for `triton-trace replay` on a machine that has what it needs.
             self.unplayable[task.recipe_id] = ended.reason
             self._release_lease(task.recipe_id)
-        elif ended.may_retry and task.attempts + 1 < MAX_ATTEMPTS:
+        elif ended.result.may_retry and task.attempts + 1 < MAX_ATTEMPTS:
             task.attempts += 1
             self._save_task(saved)
             self._urgency[task.recipe_id] = self._urgency.pop(task.recipe_id)
             return
         elif self._output.publish(task, ended.result, ended.attachments) and self._claims is None:
             # A temporary failure, such as a lack of memory, is final only for the jobs that it was tried for.
-            tried_for = msgspec.json.encode(sorted(_owners(task))) if ended.may_retry else b""
+            tried_for = msgspec.json.encode(sorted(_owners(task))) if ended.result.may_retry else b""
             write_durably(self._done_marker(task.recipe_id), tried_for)
+        elif ended.result.may_retry:
+            self._release_lease(task.recipe_id)  # or the next job would wait for its end
         self._remove_task(task.recipe_id)
 
     def _task_path(self, recipe_id: str) -> Path:
@@ -285,5 +296,6 @@ class ReplayQueue:
     def _remove_task(self, recipe_id: str) -> None:
         self._task_path(recipe_id).unlink(missing_ok=True)
         self._urgency.pop(recipe_id, None)
+        self._queued_us.pop(recipe_id, None)
         if recipe_id not in self.unplayable:
             self.owners.pop(recipe_id, None)

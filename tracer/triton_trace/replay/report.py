@@ -24,7 +24,6 @@ _MAX_LOG_BYTES = 4 << 20
 class Finished(NamedTuple):
     result: ReplayResult
     attachments: list[Attachment]
-    may_retry: bool  # replay gave up for a reason that may be temporary
 
 
 class Report:
@@ -114,11 +113,12 @@ class Report:
             pack=pack.digest if pack else None,
             code_fingerprint=fingerprint,
             error=error,
+            may_retry=ending.may_retry,
             warnings=diagnostics.warnings(earlier, resources.warnings),
             extras={role: attachment.digest for role, attachment in made.items()},
         )
         result = msgspec.structs.replace(result, **resources.figures())
-        return Finished(result, [*([pack] if pack else []), *made.values()], ending.may_retry)
+        return Finished(result, [*([pack] if pack else []), *made.values()])
 
     def _error(self, ending: protocol.ReplayEnded, ptx: bytes | None) -> ReplayError:
         text = diagnostics.failure_text(self._read_log(self._log_start, None) + self._assembler_log)

@@ -97,6 +97,7 @@ class Replayed(_Payload, tag="replayed"):
     registers: int | None
     spill_store_bytes: int | None
     warnings: int
+    retry_after_us: int | None = None  # when it gave up, if the reason may be temporary
 
 
 class Tuned(_Payload, tag="tuned"):

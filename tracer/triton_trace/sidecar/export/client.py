@@ -1,6 +1,6 @@
 """The sidecar's HTTP client: OTLP for any backend, and the attachment service of our collector."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
@@ -55,8 +55,10 @@ class CollectorClient:
     def get(self, digest: str) -> bytes:
         return self._sender.call(self._attachments + "Get", pb.GetRequest(digest=digest), pb.GetResponse).content
 
-    def claim(self, recipe_ids: Sequence[str], lease_seconds: int, worker: str) -> pb.ClaimRecipeResponse:
-        request = pb.ClaimRecipeRequest(recipe_ids=recipe_ids, worker=worker, lease_seconds=lease_seconds)
+    def claim(self, queued_us: Mapping[str, int], lease_seconds: int, worker: str) -> pb.ClaimRecipeResponse:
+        request = pb.ClaimRecipeRequest(
+            recipe_ids=list(queued_us), queued_us=queued_us, worker=worker, lease_seconds=lease_seconds
+        )
         return self._sender.call(self._attachments + "ClaimRecipe", request, pb.ClaimRecipeResponse, _QUICK_SECONDS)
 
     def probe(self) -> None:

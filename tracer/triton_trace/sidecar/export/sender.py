@@ -10,7 +10,7 @@ import os
 import queue
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -98,12 +98,12 @@ class OutboxSender:
         """Cancel the backoff, because someone waits. The destination's own Retry-After still holds."""
         self._events.put(_Wakeup.RETRY_NOW)
 
-    def claim(self, recipe_ids: Sequence[str], lease_seconds: int) -> ClaimRecipeResponse | None:
+    def claim(self, queued_us: Mapping[str, int], lease_seconds: int) -> ClaimRecipeResponse | None:
         """Ask the collector for a lease on one of these recipes. Return None if it cannot be reached now."""
         if not self.status.answering:
             return None
         try:
-            return self._collector.claim(recipe_ids, int(lease_seconds), self._worker)
+            return self._collector.claim(queued_us, int(lease_seconds), self._worker)
         except SendError as error:
             self._events.put(error)
             return None
