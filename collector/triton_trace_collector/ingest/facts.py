@@ -210,6 +210,7 @@ class ChunkFacts:
             kernel=known.text(common.KERNEL_NAME) or span.name,
             job=self._process.job,
             rank=self._process.rank,
+            process=self._process.id,
             start_us=span.start_time_unix_nano // 1000,
             duration_ms=duration_ms(span),
             **known.fields_of(Autotune),

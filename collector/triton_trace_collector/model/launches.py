@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from triton_trace_collector.base.attributes import FromAttribute
-from triton_trace_proto.names import common
+from triton_trace_proto.names import common, compiles
 from triton_trace_proto.names import launches as names
 
 Reading = Literal["exact", "held", "busy", "idle"]
@@ -80,6 +80,8 @@ class AutotuneConfig(msgspec.Struct, kw_only=True, gc=False):
     time_ms: Annotated[float | None, FromAttribute(names.CONFIG_TIME_MS)] = None
     failure: Annotated[str | None, FromAttribute(names.CONFIG_FAILURE)] = None
     compile_id: Annotated[str | None, FromAttribute(common.COMPILE_ID)] = None
+    pruned_by: Annotated[names.Pruner | None, FromAttribute(names.CONFIG_PRUNED_BY)] = None
+    ran: Annotated[bool, FromAttribute(names.CONFIG_RAN)] = False  # triton.autotune's benchmark launched it
 
 
 class Autotune(msgspec.Struct, kw_only=True):
@@ -95,3 +97,19 @@ class Autotune(msgspec.Struct, kw_only=True):
     winner: Annotated[int | None, FromAttribute(names.WINNER)] = None
     margin: Annotated[float | None, FromAttribute(names.MARGIN)] = None
     cached: Annotated[bool, FromAttribute(names.CACHED)] = False
+    process: str | None = None
+    # The rest is recorded only for triton.autotune, and not by version 0.1. `file` says whether it was.
+    file: Annotated[str | None, FromAttribute(names.TUNED_FILE)] = None
+    line: Annotated[int | None, FromAttribute(names.TUNED_LINE)] = None
+    key_names: Annotated[list[str], FromAttribute(names.KEY_NAMES)] = []
+    grid: Annotated[list[int], FromAttribute(names.GRID)] = []
+    arguments: Annotated[list[LaunchArgument], FromAttribute(names.TUNED_ARGUMENTS)] = []
+    aliases: Annotated[list[list[str]], FromAttribute(names.ALIASES)] = []  # arguments that are one tensor
+    reset_to_zero: Annotated[list[str], FromAttribute(names.RESET_TO_ZERO)] = []
+    restore_value: Annotated[list[str], FromAttribute(names.RESTORE_VALUE)] = []
+    hooks: Annotated[bool, FromAttribute(names.HOOKS)] = False
+    cache_results: Annotated[bool, FromAttribute(names.CACHE_RESULTS)] = False
+    cache_miss: Annotated[names.CacheMiss | None, FromAttribute(names.CACHE_MISS)] = None
+    overlapped: Annotated[bool, FromAttribute(names.OVERLAPPED)] = False
+    error_type: Annotated[str | None, FromAttribute(compiles.ERROR_TYPE)] = None  # of what ended it
+    error_message: Annotated[str | None, FromAttribute(compiles.ERROR_MESSAGE)] = None

@@ -24,6 +24,13 @@ Remedy = Literal[
     # Autotuning
     "fewer_configs",
     "cache_results",
+    "remove_pre_hook",  # a config's pre_hook turns the tuning cache off
+    "reset_to_zero",
+    "restore_value",
+    "restore_in_hook",  # save and restore a tensor in the autotuner's pre_hook and post_hook
+    "extend_key",  # add an argument to the autotuner's key
+    "add_config",  # add a config that works
+    "lock_launches",  # let one thread at a time call the autotuner
     "pin_config",  # give all ranks the same config
     # Registers and shared memory
     "more_warps",

@@ -1,5 +1,7 @@
 """Attributes of launch and autotune spans. JSON means a string that holds JSON."""
 
+from typing import Literal
+
 # launch: one of the first launches, a child of its compile.
 INDEX = "triton.launch.index"  # from 0, in its process
 GRID = "triton.launch.grid"  # int[3]
@@ -26,9 +28,26 @@ KEY = "triton.autotune.key"
 WINNER = "triton.autotune.winner"  # the CONFIG_INDEX of the choice
 MARGIN = "triton.autotune.margin"  # runner-up's time / winner's time - 1; absent without two real times
 CACHED = "triton.autotune.cached"  # true when the choice was read from a cache, not measured
+# The rest is only for triton.autotune. GRID is that of the winner's launch. The ERROR_TYPE and ERROR_MESSAGE of
+# compiles.py are what ended it.
+TUNED_FILE = "triton.autotune.file"
+TUNED_LINE = "triton.autotune.line"  # of the kernel's first decorator
+KEY_NAMES = "triton.autotune.key_names"  # string[]
+TUNED_ARGUMENTS = "triton.autotune.arguments"  # JSON, as ARGUMENTS
+ALIASES = "triton.autotune.aliases"  # JSON: [[name]], the groups of arguments that are one tensor
+RESET_TO_ZERO = "triton.autotune.reset_to_zero"  # string[]
+RESTORE_VALUE = "triton.autotune.restore_value"  # string[]
+HOOKS = "triton.autotune.hooks"  # true when a hook of the job's ran around its benchmark launches
+CACHE_RESULTS = "triton.autotune.cache_results"
+CACHE_MISS = "triton.autotune.cache_miss"  # why the choice was measured
+CacheMiss = Literal["off", "pre_hook", "empty_key", "no_gpu", "absent"]
+OVERLAPPED = "triton.autotune.overlapped"  # true when another thread called the autotuner meanwhile
 
 # autotune_config: a child of autotune, with the COMPILE_ID of its compile when it has one.
 CONFIG_INDEX = "triton.autotune.config.index"
 CONFIG = "triton.autotune.config"  # JSON: {kwargs: {...}, num_warps, num_stages, ...}
 CONFIG_TIME_MS = "triton.autotune.config.time_ms"  # absent when it failed or nothing ran
 CONFIG_FAILURE = "triton.autotune.config.failure"
+CONFIG_RAN = "triton.autotune.config.ran"  # true when triton.autotune's benchmark launched it
+CONFIG_PRUNED_BY = "triton.autotune.config.pruned_by"
+Pruner = Literal["early_config_prune", "perf_model", "prune_configs"]  # the last, where the step is not known

@@ -35,8 +35,11 @@ export function AutotuneTable({ autotune, current }: { autotune: Autotune; curre
     },
     {
       title: "Result",
-      cell: ({ index, failure }) =>
-        index === winner ? <Badge tone="good">chosen</Badge> : failure && <Badge>rejected</Badge>,
+      cell: ({ index, failure, pruned_by }) => {
+        if (index === winner) return <Badge tone="good">chosen</Badge>;
+        if (pruned_by) return <Badge>pruned by {pruned_by}</Badge>;
+        return failure && <Badge>{winner === null ? "failed" : "rejected"}</Badge>;
+      },
     },
     { title: "Time", numeric: true, cell: ({ time_ms }) => (time_ms === null ? UNKNOWN : duration(time_ms)) },
     { title: "", cell: ({ time_ms }) => time_ms !== null && <Meter share={time_ms / slowest} /> },
@@ -49,8 +52,14 @@ export function AutotuneTable({ autotune, current }: { autotune: Autotune; curre
           {rank !== null && ` · rank ${rank}`}
           {cached ? " · read from a cache" : ` · took ${duration(autotune.duration_ms)}`}
           {margin !== null && ` · won by ${(margin * 100).toFixed(1)}%`}
+          {autotune.overlapped && " · another thread called the autotuner meanwhile"}
         </span>
       </p>
+      {autotune.error_type && (
+        <p class="wrap">
+          It ended with {autotune.error_type}: {autotune.error_message}
+        </p>
+      )}
       <Table
         label="Configs"
         rows={configs.toSorted((a, b) => (a.time_ms ?? Number.MAX_VALUE) - (b.time_ms ?? Number.MAX_VALUE))}

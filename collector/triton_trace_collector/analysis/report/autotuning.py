@@ -1,47 +1,178 @@
-"""Findings about autotuning: what it cost, and where ranks chose different configs."""
+"""Findings about autotuning: those that failed, what they cost, and where ranks chose different configs."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from triton_trace_collector.analysis.jobs import configs, grouped
 from triton_trace_collector.analysis.report.job_view import JobView, first_few, format_ranks
 from triton_trace_collector.base.units import counted, duration
-from triton_trace_collector.model.findings import Finding
+from triton_trace_collector.model.findings import Finding, FindingKind, Severity
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
+from triton_trace_collector.model.remedies import Remedy
+from triton_trace_proto.names.launches import CacheMiss
 
 Choice = tuple[Autotune, AutotuneConfig]
 
+_MAX_REASONS = 20
+_CACHE_MISSES: dict[CacheMiss | None, str] = {
+    "pre_hook": "A config has a pre_hook, which turns Triton's tuning cache off.",
+    "empty_key": "The key is empty, which turns Triton's tuning cache off.",
+    "no_gpu": "Without a GPU nothing is measured, so the tuning cache is not used.",
+    "absent": "cache_results is on, and the tuning cache had no entry for this key, code and list of configs.",
+}
+_CACHE_ADVICE: dict[CacheMiss | None, tuple[Remedy, str]] = {
+    "off": ("cache_results", "@triton.autotune(cache_results=True) keeps the choices on disk for later runs."),
+    "pre_hook": (
+        "remove_pre_hook",
+        "If it is the same for all configs, do the hook's work before the launch, "
+        "and name what it resets in reset_to_zero or restore_value.",
+    ),
+    "empty_key": ("extend_key", "Name an argument in the key."),
+}
+
+
+def _by_autotuner(autotunes: Iterable[Autotune]) -> Iterable[list[Autotune]]:
+    return grouped(autotunes, lambda autotune: (autotune.kernel, autotune.file, autotune.line)).values()
+
+
+def _finding(kind: FindingKind, severity: Severity, title: str, group: list[Autotune]) -> Finding:
+    """Return a finding at the decorator of these autotunings."""
+    first = group[0]
+    return Finding(
+        kind=kind,
+        severity=severity,
+        title=title,
+        kernel=first.kernel,
+        file=first.file,
+        line=first.line,
+        count=len(group),
+    )
+
+
+def find_overlapping_threads(view: JobView) -> Iterator[Finding]:
+    for group in _by_autotuner(autotune for autotune in view.autotunes if autotune.overlapped):
+        if failed := list(filter(_failed_by_overlap, group)):
+            title = f"Autotuning {group[0].kernel} failed, because two threads overlapped"
+            finding = _finding("failure", "error", title, failed)
+            effect = first_few(f"{_error(autotune)}{_for_key(autotune)}" for autotune in failed)
+        else:
+            title = f"Another thread launched {group[0].kernel} while it was being autotuned"
+            finding = _finding("autotuning", "warning", title, group)
+            effect = ["Its hooks, reset_to_zero and restore_value may have been given the other thread's tensors."]
+        finding.details = [
+            "An autotuner keeps one call's arguments in `nargs`, which the other thread replaced.",
+            *effect,
+        ]
+        finding.advice = (
+            "Hold a lock around this kernel's launches, or launch it with each key before the threads start."
+        )
+        finding.remedy = "lock_launches"
+        yield finding
+
+
+def find_failed_autotunings(view: JobView) -> Iterator[Finding]:
+    """Yield a finding where no config worked, or where an error ended an autotuning that no failed compile explains."""
+    explained = {row.autotune for row in view.not_ok}
+    failed = [autotune for autotune in view.autotunes if autotune.error_type and not _failed_by_overlap(autotune)]
+    for group in _by_autotuner(filter(_has_no_working_config, failed)):
+        first = group[0]
+        finding = _finding("failure", "error", f"No config of {first.kernel} works{_for_key(first)}", group)
+        reasons = list(map(_with_outcome, configs.tried(first)))
+        finding.details = [*reasons[:_MAX_REASONS], *_pruning([first])]
+        if len(reasons) > _MAX_REASONS:
+            finding.details.append(f"{counted(len(reasons) - _MAX_REASONS, 'more config')} failed too.")
+        finding.details.append("Triton then launched the first of them, and raised only its error.")
+        finding.advice, finding.remedy = "Add a config that fails in none of these ways.", "add_config"
+        finding.compiles = [config.compile_id for config in first.configs if config.compile_id][:5]
+        yield finding
+    for group in _by_autotuner(
+        each for each in failed if not _has_no_working_config(each) and each.id not in explained
+    ):
+        finding = _finding("failure", "error", f"Autotuning {group[0].kernel} failed{_for_key(group[0])}", group)
+        finding.details = [*first_few(map(_error, group)), *_pruning(group)]
+        yield finding
+
+
+def _failed_by_overlap(autotune: Autotune) -> bool:
+    return autotune.overlapped and autotune.error_type == "TypeError"
+
+
+def _has_no_working_config(autotune: Autotune) -> bool:
+    tried = configs.tried(autotune)
+    return len(tried) > 1 and all(config.failure for config in tried)
+
+
+def _error(autotune: Autotune) -> str:
+    return f"{autotune.error_type}: {autotune.error_message}".partition("\n")[0]
+
+
+def _with_outcome(config: AutotuneConfig) -> str:
+    return f"{configs.words(config)}: {configs.outcome(config)}"
+
+
+def _for_key(autotune: Autotune) -> str:
+    return autotune.key and f" for the key {autotune.key}"
+
 
 def find_autotuning_costs(view: JobView) -> Iterator[Finding]:
-    measured = (autotune for autotune in view.autotunes if not autotune.cached)
+    """Yield what each autotuner cost. It is a warning only if a choice was measured again, which can be avoided."""
     ahead = _compiled_ahead_ms(view)
-    for kernel, group in grouped(measured, lambda autotune: autotune.kernel).items():
-        keys = len({autotune.key for autotune in group})
-        tried = max(len(autotune.configs) for autotune in group)
-        can_cache = group[0].tuner == "triton" and any(autotune.winner is not None for autotune in group)
-        is_repeated = len({(autotune.key, autotune.rank) for autotune in group}) < len(group)
-        failed = {
-            f"{'failed on' if autotune.winner is None else 'skipped'} {configs.words(c)}": c.failure
+    for group in _by_autotuner(autotune for autotune in view.autotunes if not autotune.cached):
+        keys, declared = len({autotune.key for autotune in group}), max(len(autotune.configs) for autotune in group)
+        title = f"Autotuning {group[0].kernel}: {counted(declared, 'config')} for {counted(keys, 'key')}"
+        finding = _finding("autotuning", "info", title, group)
+        finding.seconds_lost = sum(autotune.duration_ms + ahead[autotune.id] for autotune in group) / 1000
+        finding.count = sum(len(configs.tried(autotune)) for autotune in group)
+        finding.compiles = [each.compile_id for each in map(configs.winner, group[:5]) if each and each.compile_id]
+        finding.details = _pruning(group) + first_few(
+            f"{'failed on' if autotune.winner is None else 'skipped'} {_with_outcome(config)}"
             for autotune in group
-            for c in autotune.configs
-            if c.failure
-        }
-        chosen = [config.compile_id for config in map(configs.winner, group[:5]) if config and config.compile_id]
-        yield Finding(
-            kind="autotuning",
-            severity="warning" if can_cache and is_repeated else "info",
-            title=f"Autotuning {kernel}: {counted(tried, 'config')} for {counted(keys, 'key')}",
-            kernel=kernel,
-            seconds_lost=sum(autotune.duration_ms + ahead[autotune.id] for autotune in group) / 1000,
-            count=sum(len(autotune.configs) for autotune in group),
-            details=first_few([f"{config}: {failure.splitlines()[0]}" for config, failure in failed.items()]),
-            advice="@triton.autotune(cache_results=True) keeps the choices on disk for later runs."
-            if can_cache
-            else None,
-            remedy="cache_results" if can_cache else None,
-            compiles=chosen,
+            for config in autotune.configs
+            if config.failure
         )
+        if measured := [autotune for autotune in group if autotune.cache_miss and autotune.winner is not None]:
+            _add_cache_advice(view, finding, measured)
+        yield finding
+
+
+def _pruning(group: list[Autotune]) -> list[str]:
+    """Return lines that say what was pruned for each key."""
+    lines = []
+    for autotune in group:
+        pruned = grouped((config for config in autotune.configs if config.pruned_by), lambda config: config.pruned_by)
+        parts = [
+            f"{pruner} dropped " + (counted(len(each), "config") if each[3:] else "; ".join(map(configs.words, each)))
+            for pruner, each in pruned.items()
+        ]
+        if configs.is_lone_survivor(autotune):
+            parts.append(f"that left only {configs.words(configs.tried(autotune)[0])}, so nothing was compared")
+        lines += [f"for {autotune.key}: " * bool(autotune.key) + ", and ".join(parts)] if parts else []
+    return first_few(lines)
+
+
+def _add_cache_advice(view: JobView, finding: Finding, measured: list[Autotune]) -> None:
+    """Say why the choices were not read from Triton's tuning cache, and what would let them be."""
+    (key, rank), times = Counter((autotune.key, autotune.rank) for autotune in measured).most_common(1)[0]
+    repeats = [autotune for autotune in measured if (autotune.key, autotune.rank) == (key, rank)]
+    last = repeats[-1]
+    if times > 1:
+        finding.details.append(f"It was tuned {times:,} times{_for_key(last)}.")
+    if last.cache_miss in _CACHE_MISSES and (times > 1 or last.cache_miss != "absent"):
+        finding.details.append(_CACHE_MISSES[last.cache_miss])
+    if last.cache_miss in _CACHE_ADVICE:
+        finding.remedy, finding.advice = _CACHE_ADVICE[last.cache_miss]
+        if last.cache_miss != "off":
+            finding.name = "pre_hook" if last.cache_miss == "pre_hook" else "key"
+            finding.advice += "" if last.cache_results else " Then set cache_results=True."
+    elif last.cache_miss == "absent" and times > 1:
+        chosen = [each.compile_id for each in map(configs.winner, repeats[-2:]) if each and each.compile_id]
+        if len(folders := {inputs.cache_dir for inputs in view.reader.inputs(chosen).values()} - {None}) > 1:
+            finding.details.append(f"The runs had different cache folders: {', '.join(sorted(map(str, folders)))}.")
+            finding.name, finding.remedy = "TRITON_CACHE_DIR", "keep_cache"
+            finding.advice = "Set TRITON_CACHE_DIR to one folder that outlives the run."
+    if times > 1 and finding.remedy:
+        finding.severity = "warning"
 
 
 def _compiled_ahead_ms(view: JobView) -> defaultdict[str, float]:
@@ -54,7 +185,12 @@ def _compiled_ahead_ms(view: JobView) -> defaultdict[str, float]:
     return ahead
 
 
-def find_disagreeing_ranks(view: JobView) -> Iterator[Finding]:
+def find_disagreeing_ranks(view: JobView) -> list[Finding]:
+    """Return a finding for each kernel and key, the largest disagreement first."""
+    return [finding for _, finding in sorted(_disagreements(view), key=lambda pair: pair[0], reverse=True)]
+
+
+def _disagreements(view: JobView) -> Iterator[tuple[float, Finding]]:
     for (kernel, key), group in grouped(view.autotunes, lambda autotune: (autotune.kernel, autotune.key)).items():
         # A rank that tuned twice, as after a restart, runs its last choice.
         last = {tuning.rank: (tuning, config) for tuning in group if (config := configs.winner(tuning))}
@@ -69,13 +205,15 @@ def find_disagreeing_ranks(view: JobView) -> Iterator[Finding]:
         who = [format_ranks([tuning.rank for tuning, _ in choices]) for choices in ordered]
         chosen = [choices[0][1] for choices in ordered]
         gap = _largest_slowdown(list(last.values()), [config.config for config in chosen])
-        yield Finding(
+        finding = Finding(
             kind="autotune_disagreement",
             severity="warning",
             title=f"Ranks disagree on the best config of {kernel}"
             + (f", by {_percent(gap)}" if gap is not None else ""),
             kernel=kernel,
             name=key,
+            file=group[0].file,
+            line=group[0].line,
             count=len(last),
             details=[f"for the key {key}"] * bool(key) + first_few(list(map(_describe_choice, who, chosen))),
             advice="Other configs can round differently, so the ranks' results may differ."
@@ -86,6 +224,7 @@ def find_disagreeing_ranks(view: JobView) -> Iterator[Finding]:
             ),
             compiles=[config.compile_id for config in chosen[:5] if config.compile_id],
         )
+        yield gap or 0, finding
 
 
 def _describe_choice(ranks: str, config: AutotuneConfig) -> str:

@@ -42,10 +42,18 @@ def autotune(tuning: Autotune, compile_id: str) -> Iterator[RenderableType]:
     verdict = "read from a cache" if tuning.cached else f"took {units.duration(tuning.duration_ms)}"
     if tuning.margin is not None:
         verdict += f"; the winner leads by {tuning.margin:.1%}"
+    if configs.is_lone_survivor(tuning):
+        verdict += "; pruning left one, so nothing was compared"
+    if tuning.overlapped:
+        verdict += "; another thread called the autotuner meanwhile"
+    if tuning.error_type:
+        verdict += f"; it ended with {tuning.error_type}" + (" and no winner" if tuning.winner is None else "")
     yield output.heading("Autotuning")
     key = tuning.key and f" for key {tuning.key}"
     yield output.indented(f"{units.counted(len(tuning.configs), 'config')}{key}, {verdict}")
-    ranked = sorted(tuning.configs, key=lambda c: (c.index != tuning.winner, c.time_ms is None, c.time_ms, c.index))
+    ranked = sorted(
+        tuning.configs, key=lambda c: (c.index != tuning.winner, c.time_ms is None, c.time_ms, bool(c.pruned_by))
+    )
     shown = [c for place, c in enumerate(ranked) if place < _SHOWN_CONFIGS or c.compile_id == compile_id]
     rows = []
     for config in shown:
@@ -55,7 +63,7 @@ def autotune(tuning: Autotune, compile_id: str) -> Iterator[RenderableType]:
                 config.compile_id and output.styled(units.short_id(config.compile_id), "cyan"),
                 None if config.time_ms is None else units.duration(config.time_ms),
                 configs.words(config),
-                "; ".join(remarks + (config.failure or "").splitlines()[:1]),
+                "; ".join(filter(None, [*remarks, configs.outcome(config)])),
             )
         )
     yield output.indented(output.table(["compile", ">time", "*config", "*"], rows))

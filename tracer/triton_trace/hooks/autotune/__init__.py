@@ -1,35 +1,26 @@
 """Hooks `triton.autotune`. It only observes: the configs, their order, the times and the choice are Triton's."""
 
+from __future__ import annotations
+
+import contextlib
 import sys
 import threading
-from typing import Any
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any
 
 from triton_trace.base import clock
 from triton_trace.base.guard import guarded, hide_frames
-from triton_trace.hooks.autotune.tuning import Candidate, Tuning, describe_config
+from triton_trace.hooks.autotune.tuning import Candidate
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.hooks.compiles import OpenCompile, compiles_of, facts
+from triton_trace.hooks.compiles import OpenCompile, compiles_of
 from triton_trace.hooks.launches import recorder_of
 from triton_trace.recording.patches import Call, Function, Steps
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto.names import compiles as names
 
-
-class _OpenTuning:
-    """An autotuning in progress. It is decided once the autotuner's cache holds a new choice."""
-
-    def __init__(self, tuner: Any) -> None:
-        self.tuner = tuner
-        self.tuning = Tuning()
-        self._choices_at_start = self._count_choices()
-
-    @property
-    def is_decided(self) -> bool:
-        return self._count_choices() > self._choices_at_start
-
-    def _count_choices(self) -> int:
-        """Counts the autotuner's cached choices. It is 0 for a subclass that keeps them elsewhere."""
-        return len(self.tuner.cache) if isinstance(self.tuner.cache, dict) else 0
+if TYPE_CHECKING:
+    from triton_trace.hooks.autotune.open_tuning import OpenTuning
 
 
 class _Thread(threading.local):
@@ -41,7 +32,8 @@ class _AutotuneHook:
         self._tracer = tracer
         self._recorder = recorder_of(tracer)
         self._thread = _Thread()
-        self._open: dict[tuple[int, int], _OpenTuning] = {}  # by thread and autotuner
+        self._open: dict[tuple[int, int], OpenTuning] = {}  # by thread and autotuner
+        self._run_code: CodeType | None = None
         tracer.on_fork(self._open.clear)
 
     def trace_run(self, original: Function) -> Function:
@@ -52,21 +44,45 @@ class _AutotuneHook:
                 kernel = original(*args, **kwargs)
             except BaseException as error:
                 if opened:
-                    finish(args[0], None)
+                    finish(args[0], None, error)
                 hide_frames(error)
                 raise
             if opened:
-                finish(args[0], kernel)
+                finish(args[0], kernel, None)
             return kernel
 
+        self._run_code = run.__code__
         return run
+
+    def prune_configs(self, call: Call) -> Steps:
+        tuner = call.args[0]
+        if self._run_arguments(tuner) is None:  # `warmup` prunes too, and chooses nothing
+            return
+        tuning, declared, early_prune = self._tuning(tuner), list(tuner.configs), tuner.early_config_prune
+        thread = threading.get_ident()
+        after_early_prune = None if early_prune else declared
+
+        def record_result(*args: Any, **kwargs: Any) -> Any:
+            nonlocal after_early_prune
+            result = early_prune(*args, **kwargs)
+            if type(result) in (list, tuple) and threading.get_ident() == thread:
+                after_early_prune = list(result)
+            return result
+
+        with _replacing(tuner, "early_config_prune", record_result):
+            yield
+        if isinstance(call.result, (list, tuple)):
+            tuning.set_pruned(declared, after_early_prune, call.result)
+            if len(call.result) == 1:
+                self._attribute_final_compile(tuning)
+        else:
+            tuning.set_pruned(declared, after_early_prune, after_early_prune or ())
 
     def bench(self, call: Call) -> Steps:
         tuner = call.args[0]
         tuning = self._tuning(tuner)
-        tuning.candidates.append(candidate := Candidate(describe_config(call.kwargs["config"])))
+        candidate = tuning.begin_benchmark(call.kwargs["config"])
         post_hook, outer = tuner.post_hook, self._thread.candidate
-        is_shared = getattr(post_hook, "__globals__", None) is globals()  # another thread is benchmarking it
 
         # _bench swallows the error, and passes it only to this hook.
         def record_error(*args: Any, **kwargs: Any) -> Any:
@@ -76,29 +92,29 @@ class _AutotuneHook:
         with (
             self._recorder.benchmarking() as benchmark,
             compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id}),
+            _replacing(tuner, "post_hook", record_error),
         ):
             self._thread.candidate = candidate
-            if not is_shared:
-                tuner.post_hook = record_error
             try:
                 yield
             finally:
                 self._thread.candidate = outer
-                if tuner.post_hook is record_error:
-                    tuner.post_hook = post_hook
         candidate.end_ns = clock.now_ns()
         candidate.compile = candidate.compile or benchmark.launched
-        self._set_error(candidate, call.error)
+        if not (tuning.check_for_overlap() and isinstance(call.error, TypeError)):
+            self._set_error(candidate, call.error)
         candidate.set_time(call.result)
+        sees_launches = self._tracer.settings.timing != "off"
+        candidate.ran = benchmark.launched is not None if sees_launches else not (call.error or candidate.failure)
 
     def check_disk_cache(self, call: Call) -> Steps:
         tuner = call.args[0]
         tuning = self._tuning(tuner)
         yield
-        if call.error is None and not tuning.candidates:
-            tuning.cached = True
-            for config, timing in tuner.configs_timings.items():
-                tuning.candidate(describe_config(config)).set_time(timing)
+        if call.error is None and not tuning.has_benchmarked:
+            tuning.set_cached(tuner.configs_timings)
+            if self._run_arguments(tuner) is not None:
+                self._attribute_final_compile(tuning)
 
     def on_compile_end(self, compile: OpenCompile) -> None:
         if self._thread.candidate is not None and compile.recorded:
@@ -106,13 +122,32 @@ class _AutotuneHook:
 
     def finish_decided(self, thread: int | None = None) -> None:
         """Records the decided autotunings that are still open, as happens when a subclass overrides `run`."""
-        for place, opened in list(self._open.items()):
-            if thread in (None, place[0]) and opened.is_decided:
-                self._record(self._open.pop(place, None), None)
+        for place, tuning in list(self._open.items()):
+            if thread in (None, place[0]) and tuning.has_outlived_its_run and self._open.pop(place, None) is tuning:
+                self._record(tuning, None, None)
 
-    def _tuning(self, tuner: Any) -> Tuning:
-        self.finish_decided(threading.get_ident())
-        return self._open.setdefault((threading.get_ident(), id(tuner)), _OpenTuning(tuner)).tuning
+    def _tuning(self, tuner: Any) -> OpenTuning:
+        from triton_trace.hooks.autotune.open_tuning import OpenTuning
+
+        self.finish_decided(thread := threading.get_ident())
+        if (place := (thread, id(tuner))) not in self._open:
+            self._open[place] = OpenTuning(tuner, self._run_arguments(tuner))
+        return self._open[place]
+
+    def _run_arguments(self, tuner: Any) -> dict[str, Any] | None:
+        """Returns the arguments of this thread's `tuner.run`. Reading its frame costs other launches nothing."""
+        frame: FrameType | None = sys._getframe()
+        while frame and not (frame.f_code is self._run_code and frame.f_locals["args"][0] is tuner):
+            frame = frame.f_back
+        if frame is None:
+            return None
+        passed = dict(zip(tuner.arg_names, frame.f_locals["args"][1:], strict=False)) | frame.f_locals["kwargs"]
+        return {name: value for name, value in passed.items() if name in tuner.arg_names}
+
+    def _attribute_final_compile(self, tuning: OpenTuning) -> None:
+        """Ties the compile of a choice that was not benchmarked to its autotuning."""
+        attributes = compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id})
+        tuning.until_recorded.enter_context(attributes)
 
     @guarded
     def _set_error(self, candidate: Candidate | None, error: BaseException | None) -> None:
@@ -129,44 +164,48 @@ class _AutotuneHook:
             entry = entry.tb_next
 
     @guarded
-    def _finish(self, tuner: Any, kernel: Any) -> None:
+    def _finish(self, tuner: Any, kernel: Any, error: BaseException | None) -> None:
         thread = threading.get_ident()
-        self._record(self._open.pop((thread, id(tuner)), None), kernel)
+        if tuning := self._open.get((thread, id(tuner))):
+            if self._thread.candidate in tuning.candidates:
+                tuning.is_reentered = True
+            else:
+                self._record(self._open.pop((thread, id(tuner))), kernel, error)
         self.finish_decided(thread)
         if self._thread.candidate is None:  # what is left will never be decided, and would slow every tuned launch
-            for place in [place for place in list(self._open) if place[0] == thread]:
-                self._open.pop(place, None)
+            for place, tuning in list(self._open.items()):
+                if place[0] == thread and self._run_arguments(tuning.tuner) is None:
+                    self._open.pop(place, None)
 
-    def _record(self, opened: _OpenTuning | None, kernel: Any) -> None:
-        if opened is None or not opened.tuning.candidates:
+    def _record(self, tuning: OpenTuning, kernel: Any, error: BaseException | None) -> None:
+        tuning.until_recorded.close()
+        if not tuning.candidates or not self._tracer.settings.traces(tuning.tuner.base_fn.__name__):
             return
-        tuner, key, winner = opened.tuner, "", None
-        if not self._tracer.settings.traces(name := tuner.base_fn.__name__):
-            return
-        if opened.is_decided:
-            values, config = next(reversed(tuner.cache.items()))
-            key, winner = _describe_key(tuner.keys, values), opened.tuning.candidate(describe_config(config))
-            if winner.compile is None and isinstance(kernel, compat.compiler_module().CompiledKernel):
-                winner.compile = compiles_of(self._tracer).ref_of(kernel)
-        self._tracer.record_spans(opened.tuning.spans(tuner="triton", kernel=name, key=key, winner=winner))
+        winner = tuning.conclude(error)
+        if winner and isinstance(kernel, compat.compiler_module().CompiledKernel):
+            winner.compile = winner.compile or compiles_of(self._tracer).ref_of(kernel)
+            tuning.set_grid(winner, list(self._recorder.history.recent))
+        self._tracer.record_spans(tuning.finished_spans(winner))
 
 
-def _describe_key(names: list[str], values: tuple[Any, ...]) -> str:
-    """Formats an autotuning key: the values of the `key` arguments that were passed, then every tensor's dtype."""
-    named = len(values) >= len(names) and not any(_is_dtype(value) for value in values[: len(names)])
-    labels = [f"{name}=" for name in names] if named else []
-    texts = [value if isinstance(value, str) else facts.text_of(value) for value in values]
-    return ", ".join((labels[i] if i < len(labels) else "") + text for i, text in enumerate(texts))
-
-
-def _is_dtype(value: object) -> bool:
-    return isinstance(value, str) and value.startswith("torch.")
+@contextlib.contextmanager
+def _replacing(tuner: Any, name: str, wrapper: Function) -> Iterator[None]:
+    """Replaces one of the autotuner's callbacks by `wrapper`, unless it is unset or another thread has wrapped it."""
+    original = getattr(tuner, name)
+    if original and getattr(original, "__globals__", None) is not globals():
+        setattr(tuner, name, wrapper)
+    try:
+        yield
+    finally:
+        if getattr(tuner, name) is wrapper:
+            setattr(tuner, name, original)
 
 
 def install(tracer: Tracer) -> None:
     autotuner = sys.modules["triton.runtime.autotuner"].Autotuner
     hook = _AutotuneHook(tracer)
     tracer.patches.wrap(autotuner, "run", hook.trace_run, hot=True)
+    tracer.patches.watch(autotuner, "prune_configs", hook.prune_configs)
     tracer.patches.watch(autotuner, "_bench", hook.bench)
     tracer.patches.watch(autotuner, "check_disk_cache", hook.check_disk_cache)
     compiles_of(tracer).end_listeners.append(hook.on_compile_end)

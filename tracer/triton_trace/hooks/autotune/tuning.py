@@ -13,7 +13,7 @@ _LONGEST_FAILURE = 500
 
 
 class Candidate:
-    """One config that an autotuner tried, with its time or its failure."""
+    """One of an autotuner's configs, with its time, its failure or what pruned it."""
 
     def __init__(self, config: dict[str, Any], start_ns: int | None = None) -> None:
         self.config = config
@@ -22,6 +22,8 @@ class Candidate:
         self.time_ms: float | None = None
         self.failure: str | None = None
         self.compile: CompileRef | None = None
+        self.pruned_by: launches.Pruner | None = None
+        self.ran = False  # Triton's autotuner launched it in a benchmark
 
     def set_time(self, timing: Any) -> None:
         """Sets the time from a benchmark's result: a time, or quantiles with the median first."""
@@ -86,6 +88,8 @@ class Tuning:
             launches.CONFIG: facts.as_json(candidate.config),
             launches.CONFIG_TIME_MS: candidate.time_ms,
             launches.CONFIG_FAILURE: candidate.failure,
+            launches.CONFIG_PRUNED_BY: candidate.pruned_by,
+            launches.CONFIG_RAN: candidate.ran or None,
         }
         links = [(candidate.compile.id, ids.span_id(candidate.compile.id))] if candidate.compile else []
         span_id, end_ns = ids.span_id(self.id, index), max(candidate.start_ns, candidate.end_ns)

@@ -1,0 +1,58 @@
+"""Reads the TTIR of autotuned kernels for the findings that need it, within a limit for the whole job."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from triton_trace_collector.analysis.code.dataflow import Dataflow, Value, scalar, unknown
+from triton_trace_collector.analysis.code.mlir import MlirError, Module
+from triton_trace_collector.analysis.code.parameters import parameter_names
+from triton_trace_collector.errors import NotFoundError
+from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.reader import Reader
+
+_MAX_COMPILES = 400
+_MAX_BYTES = 8 << 20
+
+
+class KernelCode(NamedTuple):
+    detail: CompileDetail
+    module: Module
+    names: list[str | None]  # the argument behind each parameter
+
+    def follow(self, scalars: Mapping[str, object], tensors: Mapping[str, str]) -> Dataflow | None:
+        """Follow a launch with these scalar arguments. `tensors` gives arguments that are one tensor the same name."""
+        types = {argument.name: argument.type for argument in self.detail.inputs.arguments}
+        parameters = [
+            Value(unknown(tensors.get(name, name)).number, argument=name)
+            if name and types[name].startswith(("*", "tensordesc"))
+            else scalar(name or str(place), scalars.get(name or ""))
+            for place, name in enumerate(self.names)
+        ]
+        try:
+            return Dataflow(self.module, parameters)
+        except MlirError:
+            return None
+
+
+class CodeReader:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._read: dict[str, KernelCode | None] = {}
+        self._bytes = 0
+
+    def code(self, compile_id: str) -> KernelCode | None:
+        """Return None if the TTIR is missing, unreadable or beyond the limit, or if an override replaced it."""
+        if compile_id not in self._read and len(self._read) < _MAX_COMPILES and self._bytes < _MAX_BYTES:
+            try:
+                self._read[compile_id] = self._parse(self._reader.detail(compile_id))
+            except (NotFoundError, MlirError):
+                self._read[compile_id] = None
+        return self._read.get(compile_id)
+
+    def _parse(self, detail: CompileDetail) -> KernelCode | None:
+        digest = next((stage.ir for stage in detail.stages if stage.name == "ttir"), None)
+        if digest is None or detail.overridden or len(text := self._reader.attachment(digest)) > _MAX_BYTES:
+            return None
+        self._bytes += len(text)
+        module = Module(text.decode(errors="replace"))
+        return KernelCode(detail, module, parameter_names(module, detail.inputs.arguments))

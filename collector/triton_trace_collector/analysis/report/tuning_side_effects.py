@@ -1,0 +1,126 @@
+"""Finds autotunings whose benchmarks changed an argument that nothing put back."""
+
+import json
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from triton_trace_collector.analysis.code.side_effects import Change, SideEffect, find_side_effects
+from triton_trace_collector.analysis.ir.sources import Sources
+from triton_trace_collector.analysis.jobs import configs
+from triton_trace_collector.analysis.report.tuning_code import CodeReader, KernelCode
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.findings import Finding
+from triton_trace_collector.model.launches import Autotune, AutotuneConfig
+from triton_trace_collector.model.reader import Reader
+
+_NAMED_KERNELS = 5
+_VERBS = {
+    Change.ACCUMULATES: "adds to {}",
+    Change.UPDATES: "updates {} in place",
+    Change.OVERWRITES: "reads {} and then overwrites it",
+}
+
+
+class TuningSideEffects(NamedTuple):
+    findings: list[Finding]
+    notes: list[str]  # what could not be decided
+
+
+def search_for_side_effects(reader: Reader, rows: list[Compile], autotunes: list[Autotune]) -> TuningSideEffects:
+    """Return one finding for each kernel and argument."""
+    code_reader, findings = CodeReader(reader), dict[object, Finding]()
+    unexamined = {each.kernel for each in autotunes if each.tuner == "triton" and not each.cached and not each.file}
+    left_to_hooks: set[str] = set()
+    for tuning, config in _distinct_benchmarks(rows, autotunes):
+        code = code_reader.code(config.compile_id) if config.compile_id else None
+        tensors = {name: group[0] for group in tuning.aliases for name in group}
+        flow = code and code.follow({each.name: each.value for each in tuning.arguments}, tensors)
+        if code is None or flow is None:
+            unexamined.add(tuning.kernel)
+            continue
+        effects, is_complete = find_side_effects(flow, tensors)
+        if not is_complete:
+            unexamined.add(tuning.kernel)
+        restored = {tensors.get(name, name) for name in tuning.reset_to_zero + tuning.restore_value}
+        for name, effect in effects.items():
+            place = (tuning.file, tuning.line, tuning.kernel, name)
+            if tensors.get(name, name) in restored or place in findings:
+                continue
+            if tuning.hooks:
+                left_to_hooks.add(tuning.kernel)
+            else:
+                findings[place] = _describe(reader, tuning, config, code, effect)
+    notes = {
+        "These kernels could not be fully examined for side effects of autotuning": unexamined,
+        "These autotuned kernels change an argument, and putting it back is left to their hooks": left_to_hooks,
+    }
+    return TuningSideEffects(
+        list(findings.values()), [f"{note}: {_listed(kernels)}." for note, kernels in notes.items() if kernels]
+    )
+
+
+def _listed(kernels: set[str]) -> str:
+    more = len(kernels) - _NAMED_KERNELS
+    return ", ".join(sorted(kernels)[:_NAMED_KERNELS]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _distinct_benchmarks(rows: list[Compile], autotunes: list[Autotune]) -> Iterator[tuple[Autotune, AutotuneConfig]]:
+    """Yield the configs that ran, the winners first, without repeats such as those of other ranks."""
+    hashes = {row.id: row.hash for row in rows}
+    ran = [(tuning, config) for tuning in autotunes for config in tuning.configs if config.ran]
+    seen = set()
+    for tuning, config in sorted(ran, key=lambda pair: pair[0].winner != pair[1].index):
+        zeros = [argument.name for argument in tuning.arguments if argument.value == 0]  # they switch code off
+        settings = repr((tuning.file, tuning.aliases, tuning.reset_to_zero, tuning.restore_value, tuning.hooks, zeros))
+        identity = (tuning.kernel, hashes.get(config.compile_id or "") or config.compile_id, settings)
+        if identity not in seen:
+            seen.add(identity)
+            yield tuning, config
+
+
+def _describe(
+    reader: Reader, tuning: Autotune, config: AutotuneConfig, code: KernelCode, effect: SideEffect
+) -> Finding:
+    name = str(effect.write.pointer.argument)
+    places = (place for place in code.module.frames(effect.write.operation) if place.line)
+    line = Sources(reader, code.detail.inputs.functions).line(places)
+    details = [line.text] if line and line.text else []
+    if effect.load and effect.load.pointer.argument != name:
+        details.append(f"{effect.load.pointer.argument} and {name} are the same tensor in this launch.")
+    # A loser may do no harm, as when it adds to an output that the winner then stores anew.
+    if is_wrong := config.index == tuning.winner:
+        details.append("Each benchmark run does so again, so the first launch with each key gives a wrong result.")
+    else:
+        details.append(f"It does so with {configs.words(config)}. The result is wrong whenever that config wins.")
+    what = f"{tuning.kernel}, which {_VERBS[effect.change].format(name)}"
+    finding = Finding(
+        kind="tuning_side_effect",
+        severity="error" if is_wrong else "warning",
+        title=f"Autotuning {'changes' if is_wrong else 'can change'} the result of {what}",
+        kernel=tuning.kernel,
+        name=name,
+        file=line.file if line else tuning.file,
+        line=line.line if line else tuning.line,
+        details=details,
+        compiles=[code.detail.id],
+    )
+    decorator = f"@triton.autotune at {os.path.basename(tuning.file or '')}:{tuning.line}"
+    is_pointer = any(each.name == name and each.type.startswith("*") for each in code.detail.inputs.arguments)
+    if not (is_pointer and name.isidentifier()):
+        finding.remedy = "restore_in_hook"
+        finding.advice = (
+            f"restore_value cannot reach a tensor in a descriptor or a tuple. Give {decorator} "
+            f"a pre_hook that saves {name} and a post_hook that puts it back."
+        )
+    elif effect.change is Change.ACCUMULATES:
+        finding.remedy = "reset_to_zero"
+        finding.advice = (
+            f"Add {name} to reset_to_zero in {decorator}, or to restore_value if it does not start at zero."
+        )
+        finding.snippet = f"reset_to_zero={json.dumps([*tuning.reset_to_zero, name])}"
+    else:
+        finding.remedy = "restore_value"
+        finding.advice = f"Add {name} to restore_value in {decorator}."
+        finding.snippet = f"restore_value={json.dumps([*tuning.restore_value, name])}"
+    return finding
