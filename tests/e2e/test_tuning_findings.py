@@ -131,7 +131,7 @@ def test_every_config_is_listed_with_what_pruned_it(job, findings, tunings):
     assert lone.winner == 0
     [finding] = findings("autotuning", "pruned")
     assert (finding.title, finding.severity) == ("Autotuning pruned: 4 configs for 2 keys", "info")
-    assert "that left only BLOCK=128" in finding.details[1]
+    assert "only BLOCK=128 was left" in finding.details[1]
     assert "pruned by early_config_prune" in job.cli("show", lone.configs[0].compile_id).stdout
 
 

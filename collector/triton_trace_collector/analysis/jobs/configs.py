@@ -1,6 +1,6 @@
 """Looks up an autotuning's configs, and formats them for display and as Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
@@ -40,9 +40,11 @@ def losing_compiles(autotunes: list[Autotune]) -> set[str]:
     return {compile_id for compile_id in compiled - chosen if compile_id}
 
 
-def words(config: AutotuneConfig) -> str:
-    """Format a config as `BLOCK=64, num_warps=4`."""
-    return ", ".join(f"{name}={value}" for name, value in settings(config).items() if _is_set(name, value))
+def words(config: AutotuneConfig, among: Sequence[AutotuneConfig] = ()) -> str:
+    """Format a config as `BLOCK=64, num_warps=4`, without the settings that all configs of `among` share."""
+    shown = {name: value for name, value in settings(config).items() if _is_set(name, value)}
+    differing = [name for name in shown if any(settings(other).get(name) != shown[name] for other in among)]
+    return ", ".join(f"{name}={shown[name]}" for name in differing or shown)
 
 
 def as_python(config: AutotuneConfig) -> str:

@@ -1,12 +1,13 @@
 """Findings about autotuning: those that failed, what they cost, and where ranks chose different configs."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from triton_trace_collector.analysis.jobs import configs, grouped
-from triton_trace_collector.analysis.report.job_view import JobView, first_few, format_ranks
+from triton_trace_collector.analysis.report.job_view import JobView, first_few, format_ranks, total_seconds
 from triton_trace_collector.base.units import counted, duration
+from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.findings import Finding, FindingKind, Severity
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
 from triton_trace_collector.model.remedies import Remedy
@@ -15,6 +16,7 @@ from triton_trace_proto.names.launches import CacheMiss
 Choice = tuple[Autotune, AutotuneConfig]
 
 _MAX_REASONS = 20
+_NAMED_CONFIGS = 3
 _CACHE_MISSES: dict[CacheMiss | None, str] = {
     "pre_hook": "A config has a pre_hook, which turns Triton's tuning cache off.",
     "empty_key": "The key is empty, which turns Triton's tuning cache off.",
@@ -55,7 +57,7 @@ def find_overlapping_threads(view: JobView) -> Iterator[Finding]:
         if failed := list(filter(_failed_by_overlap, group)):
             title = f"Autotuning {group[0].kernel} failed, because two threads overlapped"
             finding = _finding("failure", "error", title, failed)
-            effect = first_few(f"{_error(autotune)}{_for_key(autotune)}" for autotune in failed)
+            effect = first_few(f"The autotuning{_for_key(autotune)} raised {_error(autotune)}" for autotune in failed)
         else:
             title = f"Another thread launched {group[0].kernel} while it was being autotuned"
             finding = _finding("autotuning", "warning", title, group)
@@ -73,7 +75,7 @@ def find_overlapping_threads(view: JobView) -> Iterator[Finding]:
 
 def find_failed_autotunings(view: JobView) -> Iterator[Finding]:
     """Yield a finding where no config worked, or where an error ended an autotuning that no failed compile explains."""
-    explained = {row.autotune for row in view.not_ok}
+    failed_compiles = grouped(view.not_ok, lambda row: row.autotune)
     failed = [autotune for autotune in view.autotunes if autotune.error_type and not _failed_by_overlap(autotune)]
     for group in _by_autotuner(filter(_has_no_working_config, failed)):
         first = group[0]
@@ -85,9 +87,11 @@ def find_failed_autotunings(view: JobView) -> Iterator[Finding]:
         finding.details.append("Triton then launched the first of them, and raised only its error.")
         finding.advice, finding.remedy = "Add a config that fails in none of these ways.", "add_config"
         finding.compiles = [config.compile_id for config in first.configs if config.compile_id][:5]
-        yield finding
+        rows = [row for autotune in group for row in failed_compiles.get(autotune.id, [])]
+        finding.seconds_lost = total_seconds(rows)
+        yield view.charge(finding, rows)
     for group in _by_autotuner(
-        each for each in failed if not _has_no_working_config(each) and each.id not in explained
+        each for each in failed if not _has_no_working_config(each) and each.id not in failed_compiles
     ):
         finding = _finding("failure", "error", f"Autotuning {group[0].kernel} failed{_for_key(group[0])}", group)
         finding.details = [*first_few(map(_error, group)), *_pruning(group)]
@@ -117,12 +121,11 @@ def _for_key(autotune: Autotune) -> str:
 
 def find_autotuning_costs(view: JobView) -> Iterator[Finding]:
     """Yield what each autotuner cost. It is a warning only if a choice was measured again, which can be avoided."""
-    ahead = _compiled_ahead_ms(view)
+    compiles = grouped(view.rows, lambda row: row.autotune)
     for group in _by_autotuner(autotune for autotune in view.autotunes if not autotune.cached):
         keys, declared = len({autotune.key for autotune in group}), max(len(autotune.configs) for autotune in group)
         title = f"Autotuning {group[0].kernel}: {counted(declared, 'config')} for {counted(keys, 'key')}"
         finding = _finding("autotuning", "info", title, group)
-        finding.seconds_lost = sum(autotune.duration_ms + ahead[autotune.id] for autotune in group) / 1000
         finding.count = sum(len(configs.tried(autotune)) for autotune in group)
         finding.compiles = [each.compile_id for each in map(configs.winner, group[:5]) if each and each.compile_id]
         finding.details = _pruning(group) + first_few(
@@ -133,21 +136,24 @@ def find_autotuning_costs(view: JobView) -> Iterator[Finding]:
         )
         if measured := [autotune for autotune in group if autotune.cache_miss and autotune.winner is not None]:
             _add_cache_advice(view, finding, measured)
+        for autotune in group:
+            _add_time(view, finding, autotune, compiles.get(autotune.id, []))
         yield finding
 
 
 def _pruning(group: list[Autotune]) -> list[str]:
-    """Return lines that say what was pruned for each key."""
+    """Return a line for each key that says what was pruned."""
     lines = []
     for autotune in group:
-        pruned = grouped((config for config in autotune.configs if config.pruned_by), lambda config: config.pruned_by)
-        parts = [
-            f"{pruner} dropped " + (counted(len(each), "config") if each[3:] else "; ".join(map(configs.words, each)))
-            for pruner, each in pruned.items()
-        ]
+        parts = []
+        for pruner, dropped in grouped(autotune.configs, lambda config: config.pruned_by).items():
+            if pruner and len(dropped) > _NAMED_CONFIGS:
+                parts.append(f"{pruner} dropped {counted(len(dropped), 'config')}")
+            elif pruner:
+                parts.append(f"{pruner} dropped {' | '.join(configs.words(c, autotune.configs) for c in dropped)}")
         if configs.is_lone_survivor(autotune):
-            parts.append(f"that left only {configs.words(configs.tried(autotune)[0])}, so nothing was compared")
-        lines += [f"for {autotune.key}: " * bool(autotune.key) + ", and ".join(parts)] if parts else []
+            parts.append(f"only {configs.words(configs.tried(autotune)[0], autotune.configs)} was left to choose")
+        lines += [f"for {autotune.key}: " * bool(autotune.key) + "; ".join(parts)] if parts else []
     return first_few(lines)
 
 
@@ -175,22 +181,15 @@ def _add_cache_advice(view: JobView, finding: Finding, measured: list[Autotune])
         finding.severity = "warning"
 
 
-def _compiled_ahead_ms(view: JobView) -> defaultdict[str, float]:
-    """Return, by autotuning id, the time of its compiles that came before it began. Inductor compiles ahead."""
-    starts = {autotune.id: autotune.start_us for autotune in view.autotunes}
-    ahead = defaultdict[str, float](float)
-    for row in view.misses:
-        if row.autotune and row.start_us < starts.get(row.autotune, 0):
-            ahead[row.autotune] += row.duration_ms
-    return ahead
+def _add_time(view: JobView, finding: Finding, autotune: Autotune, compiles: list[Compile]) -> None:
+    """Add an autotuning's time to the finding, with that of its compiles before it began: Inductor compiles ahead."""
+    ahead = [row for row in compiles if row.start_us < autotune.start_us and row.cache != "hit"]
+    within = [row for row in compiles if 0 <= row.start_us - autotune.start_us < autotune.duration_ms * 1000]
+    finding.seconds_lost = (finding.seconds_lost or 0) + autotune.duration_ms / 1000 + total_seconds(ahead)
+    view.charge(finding, ahead + within)
 
 
-def find_disagreeing_ranks(view: JobView) -> list[Finding]:
-    """Return a finding for each kernel and key, the largest disagreement first."""
-    return [finding for _, finding in sorted(_disagreements(view), key=lambda pair: pair[0], reverse=True)]
-
-
-def _disagreements(view: JobView) -> Iterator[tuple[float, Finding]]:
+def find_disagreeing_ranks(view: JobView) -> Iterator[Finding]:
     for (kernel, key), group in grouped(view.autotunes, lambda autotune: (autotune.kernel, autotune.key)).items():
         # A rank that tuned twice, as after a restart, runs its last choice.
         last = {tuning.rank: (tuning, config) for tuning in group if (config := configs.winner(tuning))}
@@ -205,7 +204,7 @@ def _disagreements(view: JobView) -> Iterator[tuple[float, Finding]]:
         who = [format_ranks([tuning.rank for tuning, _ in choices]) for choices in ordered]
         chosen = [choices[0][1] for choices in ordered]
         gap = _largest_slowdown(list(last.values()), [config.config for config in chosen])
-        finding = Finding(
+        yield Finding(
             kind="autotune_disagreement",
             severity="warning",
             title=f"Ranks disagree on the best config of {kernel}"
@@ -214,6 +213,7 @@ def _disagreements(view: JobView) -> Iterator[tuple[float, Finding]]:
             name=key,
             file=group[0].file,
             line=group[0].line,
+            size=gap,
             count=len(last),
             details=[f"for the key {key}"] * bool(key) + first_few(list(map(_describe_choice, who, chosen))),
             advice="Other configs can round differently, so the ranks' results may differ."
@@ -224,7 +224,6 @@ def _disagreements(view: JobView) -> Iterator[tuple[float, Finding]]:
             ),
             compiles=[config.compile_id for config in chosen[:5] if config.compile_id],
         )
-        yield gap or 0, finding
 
 
 def _describe_choice(ranks: str, config: AutotuneConfig) -> str:

@@ -40,6 +40,7 @@ def not_examined(view: JobView) -> Iterator[str]:
             yield _WITHOUT_REPLAY[state].format(counted(count, "compile"))
     if unexamined := view.overflows.unexamined:
         yield f"{counted(unexamined, 'launched compile')} could not be fully examined for index overflow."
+    yield from view.tuning_side_effects.notes
     if len(view.interpreted) > MAX_LAUNCHES:
         yield f"{counted(len(view.interpreted) - MAX_LAUNCHES, 'interpreted launch')} of this job went unexamined."
     if view.interpreted and not view.rows:

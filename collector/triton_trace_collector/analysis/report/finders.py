@@ -16,6 +16,7 @@ from triton_trace_collector.analysis.report import (
     recompiles,
     resources,
     slow_passes,
+    tuning_keys,
 )
 from triton_trace_collector.analysis.report.job_view import JobView
 from triton_trace_collector.model.findings import Finding
@@ -23,6 +24,8 @@ from triton_trace_collector.model.findings import Finding
 # Findings that have no time lost are listed in this order, and time that two findings share goes to the earlier.
 FINDERS: list[Callable[[JobView], Iterable[Finding]]] = [
     gpu.find_faults_and_hangs,
+    autotuning.find_failed_autotunings,
+    autotuning.find_overlapping_threads,
     failures.find_failed_compiles,
     failures.find_stuck_compiles,
     lambda view: view.overflows.findings,
@@ -32,6 +35,8 @@ FINDERS: list[Callable[[JobView], Iterable[Finding]]] = [
     recompiles.find_compiles_after_warm_up,
     ranks.find_stragglers,
     ranks.find_duplicate_compiles,
+    lambda view: view.tuning_side_effects.findings,
+    tuning_keys.find_short_keys,
     autotuning.find_autotuning_costs,
     autotuning.find_disagreeing_ranks,
     resources.find_compiler_warnings,

@@ -9,6 +9,7 @@ from triton_trace_collector.analysis.jobs import configs, grouped, job_compiles
 from triton_trace_collector.analysis.recompiles.whole_job import JobRecompiles, explain_recompiles
 from triton_trace_collector.analysis.report.overflows import Overflows, search_for_overflows
 from triton_trace_collector.analysis.report.time_lost import Charge
+from triton_trace_collector.analysis.report.tuning_side_effects import TuningSideEffects, search_for_side_effects
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.reader import Reader
@@ -45,6 +46,10 @@ class JobView:
     @cached_property
     def overflows(self) -> Overflows:
         return search_for_overflows(self.reader, self.rows)
+
+    @cached_property
+    def tuning_side_effects(self) -> TuningSideEffects:
+        return search_for_side_effects(self.reader, self.rows, self.autotunes)
 
     @cached_property
     def _losing_compiles(self) -> set[str]:

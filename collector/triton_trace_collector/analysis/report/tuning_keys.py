@@ -41,7 +41,7 @@ class _Reuse(NamedTuple):
 
 
 def find_short_keys(view: JobView) -> Iterator[Finding]:
-    """Yield a finding for each kernel, the largest difference in size first."""
+    """Yield a finding for each kernel, about its largest difference in size."""
     choices = grouped(_choices(view.autotunes), lambda choice: (choice.tuning.process, choice.tuning.kernel))
     rows = [row for row in view.rows if row.launches and (row.process, row.kernel) in choices]
     # Ranks that launch the same code at the same sizes need to be read only once.
@@ -148,6 +148,7 @@ def _describe(reuse: _Reuse) -> Finding:
         name=name,
         file=tuning.file,
         line=tuning.line,
+        size=reuse.factor,
         details=[
             f"{name} is not in the autotuner's key, {json.dumps(tuning.key_names)}.",
             *(f"Nor is {other}, which went from {tuned[other]:,} to {used[other]:,}." for other in reuse.names[1:]),
