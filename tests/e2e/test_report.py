@@ -71,7 +71,7 @@ def test_ranks_that_chose_differently_get_configs_to_paste(run):
 def test_a_config_that_the_autotuner_rejects_is_shown_there_and_is_no_alarm(run):
     assert [row.rejected for row in run.traces.compiles(job="tuned", status="failed")] == [True, True]
     assert not {"failure", "recompile"} & {finding.kind for finding in run.report.findings}
-    (skipped,) = only(run.report, "autotuning").details
+    (skipped,) = [line for line in only(run.report, "autotuning").details if line.startswith("skipped")]
     assert "BLOCK_K=128" in skipped and "shared memory" in skipped
     tried = run.traces.why(run.traces.compiles(job="tuned", rank=0)[1].id)
     assert [(reason.name, "autotuner" in reason.advice) for reason in tried.reasons] == [("BLOCK_K", True)]
