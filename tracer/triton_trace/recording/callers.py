@@ -1,8 +1,11 @@
 """Who asked for a compile: the line in the job's code, and the span that the application has open."""
 
+import enum
+import functools
 import os
 import re
 import sys
+from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
 
@@ -10,10 +13,10 @@ from triton_trace.base.guard import is_ours
 from triton_trace.journal import Attributes
 from triton_trace_proto.names import compiles as names
 
-_MACHINERY = frozenset(
-    {"triton", "torch", "jax", "jax_triton", "helion", "tritonparse", "triton_trace", *sys.stdlib_module_names}
-)
+_MACHINERY = frozenset({"triton", "torch", "jax", "jax_triton", "helion", "tritonparse", "triton_trace"})
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+_INSTALLED_COMMANDS = os.path.join(sys.prefix, "bin", "")
 _TRACEPARENT = r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}"
 
 
@@ -28,6 +31,12 @@ class CallSite(NamedTuple):
     function: str
 
 
+class _Owner(enum.Enum):
+    MACHINERY = enum.auto()  # Python, Triton, torch, the tracer: never worth showing
+    LIBRARY = enum.auto()  # an installed package, such as Liger
+    USER = enum.auto()
+
+
 def caller() -> Caller:
     site = call_site()
     keys = (names.CALL_FILE, names.CALL_LINE, names.CALL_FUNCTION)
@@ -35,19 +44,50 @@ def caller() -> Caller:
 
 
 def call_site() -> CallSite | None:
-    """The innermost frame of this thread that is the job's own code."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and _is_machinery(frame):
-        frame = frame.f_back
+    """Return the innermost line of the user's own code, or else of an installed library, that led to this call."""
+    top = sys._getframe()
+    frame = _innermost(top, _Owner.USER) or _caller_of_backward(top) or _innermost(top, _Owner.LIBRARY)
     return frame and CallSite(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
-def _is_machinery(frame: FrameType) -> bool:
-    file, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
-    if package in sys.stdlib_module_names:  # unless the job has a module of the same name, such as `test`
-        return file.startswith((_STANDARD_LIBRARY, "<frozen"))
-    is_inductor_launcher = (file, frame.f_code.co_name) == ("<string>", "launcher")
-    return package in _MACHINERY or is_ours(file) or is_inductor_launcher
+def _caller_of_backward(top: FrameType) -> FrameType | None:
+    """In one of autograd's GPU threads, return the user's frame that waits for it, if only one thread does."""
+    *_, outermost = _stack(top)
+    if outermost.f_globals.get("__name__") != "torch.autograd.function":
+        return None
+    waiting = [
+        frame
+        for thread_top in sys._current_frames().values()
+        if any(each.f_code.co_name == "_engine_run_backward" for each in _stack(thread_top))
+        and (frame := _innermost(thread_top, _Owner.USER))
+    ]
+    return waiting[0] if len(waiting) == 1 else None
+
+
+def _innermost(top: FrameType, owner: _Owner) -> FrameType | None:
+    for frame in _stack(top):
+        if _owner(frame.f_code.co_filename, frame.f_code.co_name, str(frame.f_globals.get("__name__"))) is owner:
+            return frame
+    return None
+
+
+def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+@functools.lru_cache(maxsize=4096)
+def _owner(file: str, function: str, module: str) -> _Owner:
+    package = module.partition(".")[0]
+    if package in sys.stdlib_module_names:
+        if file.startswith((_STANDARD_LIBRARY, "<frozen")):  # or the job has a module of that name, such as `test`
+            return _Owner.MACHINERY
+    elif package in _MACHINERY or is_ours(file) or (file, function) == ("<string>", "launcher"):  # Inductor's
+        return _Owner.MACHINERY
+    is_generated = file.startswith("<") and module != "__main__"  # by FX or a decorator, not typed at a prompt
+    is_installed = file.startswith(_INSTALLED_COMMANDS) or any(folder in file for folder in _INSTALLED)
+    return _Owner.LIBRARY if is_generated or is_installed else _Owner.USER
 
 
 def _links() -> list[tuple[str, str]]:
