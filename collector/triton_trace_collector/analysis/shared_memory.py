@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterator
 
+from triton_trace_collector.analysis.code.allocations import ALLOC, Allocation, allocations
+from triton_trace_collector.analysis.code.mlir import MlirError, Module
 from triton_trace_collector.analysis.ir.snapshots import has_own_passes
 from triton_trace_collector.analysis.ir.sources import Sources
+from triton_trace_collector.base.units import counted
 from triton_trace_collector.errors import NotFoundError
-from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.compiles import CodeLine, CompileDetail
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.remedies import Remedy
@@ -15,13 +17,8 @@ from triton_trace_collector.model.shared_memory import Buffer, SharedMemory
 from triton_trace_proto.ir.locations import MlirLocations
 
 _ALLOCATING_PASS = re.compile(r"allocate-(\w+-)?shared-memory")
-_OPERATION = re.compile(r'\s*(?:%([^ =]*)(?:, %[^ =]*)* = )?"?([\w.]+)')
-_OFFSET = re.compile(r"allocation\.offset = (\d{1,12})")
-_SIZE = re.compile(r"allocation\.size = (\d{1,12})")
 _DESCRIPTOR = re.compile(r"-> !ttg\.memdesc<((?:\d{1,9}x){1,8})(!tt\.ptr<[^>]*>|\w+)")
-_LOCATION = re.compile(r" loc\((.*)\)$")
 _BITS = re.compile(r"[a-z]+(\d{1,3})")
-_ALLOC = "ttg.local_alloc"
 
 
 def shared_memory(reader: Reader, id: str) -> SharedMemory:
@@ -51,72 +48,88 @@ def breakdown(reader: Reader, detail: CompileDetail) -> SharedMemory:
     ttgir = next((stage.ir for stage in detail.stages if stage.name == "ttgir"), None)
     for digest in filter(None, (allocated, ttgir)):
         try:
-            text = reader.attachment(digest)
-        except NotFoundError:
+            text = reader.attachment(digest).decode(errors="replace")
+            module = Module(text)
+        except (NotFoundError, MlirError):
             continue
-        buffers = _parse_buffers(text.decode(errors="replace"), Sources(reader, detail.inputs.functions), detail)
-        result.buffers = sorted(buffers, key=lambda buffer: -(buffer.bytes or 0))
+        found = {each: _buffer(each, detail) for each in allocations(module)}
+        at_peak = _in_use_at_peak(found, result.total_bytes)
+        locations, sources = MlirLocations(text), Sources(reader, detail.inputs.functions)
+        result.buffers = _located({each: found.pop(each) for each in at_peak}, locations, sources)
+        result.reusing = _located(found, locations, sources)
         result.note = _note(result, is_allocated=digest == allocated)
         result.remedy, result.advice = _advice(result, detail) or (None, None)
         return result
-    result.note = "The buffers are unknown: this compile has no TTGIR."
+    result.note = "The buffers are unknown: this compile has no TTGIR that can be read."
     return result
 
 
-def _parse_buffers(text: str, sources: Sources, detail: CompileDetail) -> Iterator[Buffer]:
-    """Yield each operation in the IR that allocates shared memory."""
-    locations = MlirLocations(text)
-    lines = text.split("\n")
-    for number, line in enumerate(lines):
-        if not ("allocation.offset" in line or _ALLOC in line):
-            continue
-        operation = _OPERATION.match(_first_line_of_operation(lines, number))
-        if operation is None or operation[2] in ("tt.func", "module"):
-            continue
-        offset, size, descriptor = _OFFSET.search(line), _SIZE.search(line), _DESCRIPTOR.search(line)
-        buffer = Buffer(
-            operation=operation[2], bytes=int(size[1]) if size else None, offset=int(offset[1]) if offset else None
-        )
-        if buffer.operation == _ALLOC and descriptor:
-            _set_shape_and_size(buffer, descriptor, is_filled=f"{_ALLOC} %" in line, detail=detail)
-        if location := _LOCATION.search(line):
-            buffer.variable = locations.name(location[1])
-            buffer.source = sources.line(locations.places(location[1]))
-        yield buffer
+def _buffer(allocation: Allocation, detail: CompileDetail) -> Buffer:
+    operation = allocation.operation
+    size, offset = (next(iter(operation.integers(f"allocation.{name}")), None) for name in ("size", "offset"))
+    buffer = Buffer(operation=operation.name, bytes=size, offset=offset)
+    if operation.name == ALLOC and (descriptor := _DESCRIPTOR.search(operation.text)):
+        buffer.shape, buffer.dtype = [int(size) for size in descriptor[1].split("x")[:-1]], descriptor[2]
+        bits = _BITS.match(buffer.dtype)
+        # Each CTA of a cluster holds a share that only its layout tells.
+        if buffer.bytes is None and detail.inputs.options.get("num_ctas", 1) == 1:
+            buffer.bytes = math.prod(buffer.shape) * (math.ceil(int(bits[1]) / 8) if bits else 8)
+        # The pipeliner allocates empty buffers with a copy per stage in front. In Gluon the shape is the user's own.
+        has_copies = not (operation.operands or allocation.is_used_whole or detail.frontend == "gluon")
+        if has_copies and len(buffer.shape) > 1:
+            buffer.copies, *buffer.shape = buffer.shape
+    return buffer
 
 
-def _first_line_of_operation(lines: list[str], number: int) -> str:
-    """Return the line where the operation begins. One with regions, such as a reduction, ends on a later line."""
-    body = lines[number].lstrip()
-    if not body.startswith("}"):
-        return body
-    indent = lines[number][: -len(body)]
-    earlier = (lines[index] for index in range(number - 1, max(number - 2000, -1), -1))
-    return next((line for line in earlier if line.startswith(indent) and line[len(indent) :][:1] not in " ^}"), body)
+def _in_use_at_peak(found: dict[Allocation, Buffer], total_bytes: int | None) -> list[Allocation]:
+    """Return what is live where the most bytes are. If that leaves a rest, add what has no known size."""
+
+    def size(live: list[Allocation]) -> int:
+        return sum(found[each].bytes or 0 for each in live)
+
+    sized = [each for each, buffer in found.items() if buffer.bytes is not None]
+    moments = ([each for each in sized if each.is_live_at(start.operation.line)] for start in sized)
+    peak = max(moments, key=size, default=[])
+    return peak if size(peak) == total_bytes else peak + [each for each in found if found[each].bytes is None]
 
 
-def _set_shape_and_size(buffer: Buffer, descriptor: re.Match[str], *, is_filled: bool, detail: CompileDetail) -> None:
-    buffer.shape, buffer.dtype = [int(size) for size in descriptor[1].split("x")[:-1]], descriptor[2]
-    bits = _BITS.match(buffer.dtype)
-    # Each CTA of a cluster holds a share that only its layout tells.
-    if buffer.bytes is None and detail.inputs.options.get("num_ctas", 1) == 1:
-        buffer.bytes = math.prod(buffer.shape) * (math.ceil(int(bits[1]) / 8) if bits else 8)
-    # The pipeliner allocates empty buffers with a copy per stage in front. In Gluon the shape is the user's own.
-    if not is_filled and len(buffer.shape) > 1 and detail.frontend != "gluon":
-        buffer.copies, *buffer.shape = buffer.shape
+def _located(found: dict[Allocation, Buffer], locations: MlirLocations, sources: Sources) -> list[Buffer]:
+    """Return the buffers with their variables and source lines, largest first."""
+    stacks = [
+        [line for place in locations.places(each.operation.location) if (line := sources.line([place]))]
+        for each in found
+    ]
+    for (allocation, buffer), stack in zip(found.items(), stacks, strict=True):
+        buffer.variable, buffer.source = locations.name(allocation.operation.location), _own_line(stack, stacks)
+    return sorted(found.values(), key=lambda buffer: -(buffer.bytes or 0))
+
+
+def _own_line(stack: list[CodeLine], stacks: list[list[CodeLine]]) -> CodeLine | None:
+    """Return the innermost line that neither returns the value nor serves another call as well."""
+    for depth, line in enumerate(stack[:-1], 1):
+        is_shared = any(other != stack and other[:depth] == stack[:depth] for other in stacks)
+        if not is_shared and not (line.text or "").startswith("return "):
+            return line
+    return stack[-1] if stack else None
 
 
 def _note(result: SharedMemory, *, is_allocated: bool) -> str | None:
-    """Explain why the buffers do not add up to the total."""
-    known = sum(buffer.bytes or 0 for buffer in result.buffers)
-    if result.total_bytes is None or known == result.total_bytes:
-        return None
-    if known > result.total_bytes:
-        return "Buffers that are never in use together share their place, so they add up to more than the total."
-    rest = f"The other {result.total_bytes - known:,} bytes are"
-    if not is_allocated:
-        return f"{rest} padding, or scratch space for layout conversions and reductions, which the passes would show."
-    return f"{rest} padding{' and scratch space' if any(b.bytes is None for b in result.buffers) else ''}."
+    """Say what the rest of the total is, and how many buffers are left out."""
+    sentences = []
+    rest = 0 if result.total_bytes is None else result.total_bytes - sum(each.bytes or 0 for each in result.buffers)
+    if rest < 0:
+        sentences.append("Some of these buffers share their place, so they add up to more than the total.")
+    elif rest and not is_allocated:
+        sentences.append(
+            f"The other {rest:,} bytes are padding, or scratch space for layout conversions and reductions, "
+            "which the passes would show."
+        )
+    elif rest:
+        has_unsized = any(buffer.bytes is None for buffer in result.buffers)
+        sentences.append(f"The other {rest:,} bytes are padding{' and the buffers of unknown size' * has_unsized}.")
+    if result.reusing:
+        sentences.append(f"At other times, the same bytes hold {counted(len(result.reusing), 'other buffer')}.")
+    return " ".join(sentences) or None
 
 
 def _advice(result: SharedMemory, detail: CompileDetail) -> tuple[Remedy, str] | None:
@@ -126,7 +139,7 @@ def _advice(result: SharedMemory, detail: CompileDetail) -> tuple[Remedy, str] |
     excess = result.total_bytes - result.limit_bytes
     pipelined = [buffer for buffer in result.buffers if buffer.copies > 1 and buffer.bytes]
     per_stage = sum((buffer.bytes or 0) // buffer.copies for buffer in pipelined)
-    single = max((buffer.bytes or 0 for buffer in result.buffers if buffer.copies == 1), default=0)
+    single = max((buffer.bytes or 0 for buffer in (*result.buffers, *result.reusing) if buffer.copies == 1), default=0)
     stages = detail.inputs.options.get("num_stages")
     if per_stage and isinstance(stages, int) and single <= result.limit_bytes:
         fewer, copies = math.ceil(excess / per_stage), [buffer.copies for buffer in pipelined]
@@ -136,4 +149,5 @@ def _advice(result: SharedMemory, detail: CompileDetail) -> tuple[Remedy, str] |
                 f"Each pipeline stage takes {per_stage:,} bytes, so num_stages={stages - fewer} instead of {stages} "
                 f"should need about {result.total_bytes - fewer * per_stage:,}. Smaller blocks also take less."
             )
-    return "smaller_blocks", f"It needs {excess:,} bytes less: shrink the blocks behind the largest buffers."
+    advice = f"It needs {excess:,} bytes less: shrink the tiles in the largest buffers, by smaller block sizes."
+    return "smaller_blocks", advice if pipelined else f"No buffer is pipelined. {advice}"

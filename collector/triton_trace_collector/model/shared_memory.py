@@ -14,14 +14,15 @@ class Buffer(msgspec.Struct, kw_only=True):
     dtype: str | None = None
     copies: int = 1  # a pipelined loop keeps several
     variable: str | None = None  # the user's name for the value
-    source: CodeLine | None = None
+    source: CodeLine | None = None  # for a helper that returns the value or serves several buffers, the helper's call
 
 
 class SharedMemory(msgspec.Struct, kw_only=True):
     compile_id: str
     total_bytes: int | None
     limit_bytes: int | None = None  # the device's, known when the load was refused
-    buffers: list[Buffer] = []  # largest first
+    buffers: list[Buffer] = []  # those in use together where the kernel needs the most, largest first
+    reusing: list[Buffer] = []  # those that use the same bytes at other times, largest first
     advice: str | None = None
     remedy: Remedy | None = None
-    note: str | None = None  # why the buffers are missing, or do not add up to the total
+    note: str | None = None  # why the buffers are missing, or what the rest of the total is

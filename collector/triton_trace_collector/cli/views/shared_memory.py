@@ -22,7 +22,9 @@ def buffers(memory: SharedMemory) -> list[RenderableType]:
     if memory.buffers:
         parts.append(output.table([">bytes", "buffer", "line", "*source"], map(_row, memory.buffers[:_BUFFERS])))
     if memory.buffers[_BUFFERS:]:
-        parts.append(output.styled(f"and {len(memory.buffers) - _BUFFERS} smaller ones", "dim"))
+        rest = sum(buffer.bytes or 0 for buffer in memory.buffers[_BUFFERS:])
+        size = f", of {rest:,} bytes together" if rest else ""
+        parts.append(output.styled(f"and {len(memory.buffers) - _BUFFERS} more{size}", "dim"))
     if memory.note:
         parts.append(output.styled(memory.note, "dim"))
     if memory.advice:
@@ -41,5 +43,5 @@ def _row(buffer: Buffer) -> tuple[int | None, str, str | None, str]:
         buffer.bytes,
         what,
         f"{os.path.basename(source.file)}:{source.line}" if source else None,
-        (source and source.text) or "",
+        (source and source.text) or (f"{buffer.variable} = …" if buffer.variable else ""),
     )
