@@ -88,6 +88,7 @@ def test_a_report_says_how_many_compiles_it_left_out(rows, monkeypatch):
     assert any(re.match("2 launched compiles .* index overflow", note) for note in report.notes)
 
 
+@pytest.mark.remedy("cast_int64")
 def test_the_suggested_line_removes_the_finding(rows, job):
     [finding] = overflows(rows)
     run(job, job.script(ROWS.replace("return logits + row * stride", finding["snippet"])))

@@ -191,6 +191,16 @@ def test_the_first_line_that_made_a_non_finite_value(launches):
     ]
 
 
+def test_the_report_has_each_problem_once_at_its_line(traced):
+    findings = traced.json("report")["findings"]
+    found = {(each["kernel"], each["kind"], each["line"]): each["severity"] for each in findings}
+    assert len(found) == len(findings)
+    assert found["twice", "interpreter_bug", line_of("twice")] == "error"
+    assert found["overrun", "out_of_bounds", line_of("fetch")] == "error"
+    assert [line for kernel, _, line in found if kernel == "blow_up"] == [line_of("sum")]
+    assert not {"softmax", "indirect"} & {kernel for (kernel, *_), severity in found.items() if severity != "info"}
+
+
 @pytest.mark.versions
 def test_a_failure_has_its_line_and_program(launches):
     (asserted, launch), (miscalled, _) = launches["checked"]
