@@ -43,7 +43,7 @@ def test_why_takes_the_compile_that_differs_least_and_this_jobs_first(reader):
         ),
         ({"rank": 3, "duration_ms": 60_000.0}, "rank 3 had not finished compiling it", "concurrent", "fill_cache"),
         ({"host": "other"}, "the cache folder /cache on h did not have it", "other_host", "share_cache"),
-        ({}, "the cache folder /cache no longer had it", "unknown", "keep_cache"),
+        ({}, "the cache in /cache missed, for a cause that is not known", "unknown", None),
     ],
 )
 def test_why_the_same_compile_missed_the_cache(reader, earlier, words, cause, remedy):
@@ -380,3 +380,21 @@ def test_a_failure_on_one_rank_does_not_hide_behind_the_others(reader):
     assert [violation.message for violation in compare(reader, "a", "b", "failures").violations] == [
         "k failed, and did not before"
     ]
+
+
+def test_why_compares_a_failure_with_the_last_compile_that_worked(reader):
+    reader.add(constants={"BLOCK": 16})
+    worked = reader.add(constants={"BLOCK": 32})
+    for _ in range(2):
+        failed = reader.add(constants={"BLOCK": 33}, status="failed", stage="source")
+        answer = why(reader, failed.id)
+        assert (answer.earlier.id, answer.reasons[0].before, answer.reasons[0].after) == (worked.id, "32", "33")
+    assert why(reader, reader.add(constants={"BLOCK": 64}).id).earlier.id == worked.id
+
+
+def test_why_says_when_equal_inputs_gave_different_code(reader):
+    reader.add(instructions="one")
+    answer = why(reader, reader.add(instructions="another", inputs=Inputs(cache_dir="/new")).id)
+    assert [(reason.kind, reason.cause) for reason in answer.reasons] == [("code", "different_code")]
+    assert "equal inputs gave different code" in answer.summary
+    assert of_kind(reader, "duplicate") == []

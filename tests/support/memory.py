@@ -89,6 +89,9 @@ class MemoryReader:
         totals = {"compiles": 1, "ranks": 1, "failed": 0, "running": 0, "compile_ms": 0}
         return [Job(name=name, start_us=0, end_us=end, **totals) for name, end in ends.items()]
 
+    def events(self, kind, job):
+        return []
+
     def gpu_events(self, jobs):
         return []
 

@@ -54,6 +54,13 @@ def _folders(record: Record) -> Iterator[str]:
         files += [place.file for place in (*sites, *(event.dump.frames if event.dump else ())) if place]
     yield from map(os.path.dirname, files)
     yield detail.inputs.cache_dir or ""
+    if entry := detail.inputs.cache_entry:
+        yield from (
+            entry.folder or "",
+            (entry.path if entry.state == "moved" else os.path.dirname(entry.path or "")) or "",
+        )
+    if override := detail.inputs.override:
+        yield from (override.folder, *map(os.path.dirname, override.files))
     # A cache hit's IR and a replay's texts have the folders of whoever compiled first.
     for span in spans_of(record.spans.resource_spans):
         if result := Attributes.of(span.attributes).json(names.REPLAY_RESULT, ReplayResult):

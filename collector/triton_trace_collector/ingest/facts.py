@@ -10,7 +10,7 @@ import msgspec
 
 from triton_trace_collector.base.attributes import MAX_COUNT, Attributes, FromAttribute, from_json
 from triton_trace_collector.ingest.gpu_events import read_record
-from triton_trace_collector.ingest.inputs import encoded_inputs
+from triton_trace_collector.ingest.inputs import cache_events, encoded_inputs
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import EVENT_TYPES, Event
@@ -120,7 +120,7 @@ class ChunkFacts:
             passes_off=known.get(names.PASSES_MODE) == "off" or (lost and recipe is None),
             counted=known.flag(names.LAUNCHES_COUNTED) is not False,
             interpreted=interpreted,
-            interrupted=known.get(names.ERROR_TYPE) in _INTERRUPTIONS,
+            interrupted=known.get(names.ERROR_TYPE) in _INTERRUPTIONS or known.get(names.ERROR_STAGE) == "cache",
             heard_us=0 if lost else self._heard_us if running else None,
             imported=process.imported_with is not None,
         )
@@ -133,6 +133,8 @@ class ChunkFacts:
         self._facts.append(Fact("compile", compile_id, "", version, compile_id, data))
         self._facts.append(Fact("inputs", compile_id, "", version, compile_id, inputs))
         self._facts += [Fact("user", subject, compile_id, 0, compile_id, b"") for subject in awaited_by(head)]
+        for event in () if running else cache_events(compile_id, known):
+            self._add_fact(event.STORED_AS, process.job or "", compile_id, msgspec.json.encode(event))
         self._read_origin(span, known)
 
     def _read_load(self, span: Span, known: Attributes) -> None:

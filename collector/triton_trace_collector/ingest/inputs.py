@@ -1,11 +1,12 @@
 """Read a compile's `Inputs` from its span's attributes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
 from triton_trace_collector.base.attributes import Attributes, from_json, keys_of
+from triton_trace_collector.model.cache import CacheEntry, CacheEvent, Override, OverrideEvent
 from triton_trace_collector.model.compiles import Inputs
 from triton_trace_collector.store.otlp import wire
 from triton_trace_proto.names import compiles as names
@@ -20,6 +21,21 @@ def encoded_inputs(pairs: Iterable[bytes], known: Attributes, build: str | None)
     return msgspec.json.encode(
         msgspec.structs.replace(shared, triton_build=build, cache_dir=known.text(names.CACHE_DIR))
     )
+
+
+def cache_events(compile_id: str, known: Attributes) -> Iterator[CacheEvent]:
+    """Yield the events that list a compile for the report, unless it was an ordinary hit or miss."""
+    entry, override = known.json(names.CACHE_ENTRY, CacheEntry), known.json(names.OVERRIDE, Override)
+    if entry is None:
+        return
+    if known.get(names.CACHE) == "hit":
+        is_ordinary = entry.state == "found" and names.SOURCE_UNKEYED not in known
+    else:
+        is_ordinary = entry.state in ("absent", "unfinished") and not entry.manager
+    if override or not is_ordinary:
+        yield CacheEvent(compile_id=compile_id, hash=known.text(names.HASH))
+    if override and override.state == "applied":
+        yield OverrideEvent(compile_id=compile_id, hash=known.text(names.HASH))
 
 
 def _read_inputs(pairs: tuple[bytes, ...]) -> Inputs:

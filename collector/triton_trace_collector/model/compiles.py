@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from triton_trace_collector.base.attributes import FromAttribute
+from triton_trace_collector.model.cache import CacheEntry, Override
 from triton_trace_collector.model.gpu_events import GpuEvent, GpuRole
 from triton_trace_collector.model.launches import Launch, LaunchSizes, LaunchTimes, Reading
 from triton_trace_collector.model.reasons import Reason
@@ -94,6 +95,12 @@ class Inputs(msgspec.Struct, kw_only=True, gc=False):
     toolchain: Annotated[str | None, FromAttribute(names.TOOLCHAIN)] = None
     cache_dir: str | None = None
     cache_forced: Annotated[bool, FromAttribute(names.CACHE_FORCED)] = False
+    cache_entry: Annotated[CacheEntry | None, FromAttribute(names.CACHE_ENTRY)] = None  # None: not recorded
+    override: Annotated[Override | None, FromAttribute(names.OVERRIDE)] = None
+    # for each of `functions`: the values that it reads and that Triton's cache key leaves out, by dotted name
+    unkeyed: Annotated[list[dict[str, str]], FromAttribute(names.SOURCE_UNKEYED)] = []
+    # another @triton.jit object of the process asked for the same hash before
+    redefined: Annotated[bool, FromAttribute(names.SOURCE_REDEFINED)] = False
 
 
 class Stage(msgspec.Struct, kw_only=True):

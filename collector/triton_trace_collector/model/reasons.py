@@ -7,7 +7,18 @@ import msgspec
 from triton_trace_collector.model.remedies import Remedy
 
 ReasonKind = Literal[
-    "first", "dtype", "specialization", "constexpr", "option", "source", "environment", "version", "target", "cache"
+    "first",
+    "dtype",
+    "specialization",
+    "constexpr",
+    "option",
+    "source",
+    "environment",
+    "version",
+    "target",
+    "cache",
+    "code",
+    "override",
 ]
 
 Cause = Literal[
@@ -39,6 +50,26 @@ Cause = Literal[
     "other_folder",
     "other_host",
     "concurrent",  # the earlier compile had not finished
+    "absent",  # the same folder no longer had the entry
+    "damaged",  # a file of the entry is missing, empty, truncated or unreadable
+    "moved",  # the entry points into another folder
+    "manager",  # a cache manager other than Triton's default
+    "unwritable",
+    "race",  # a file went missing or stale while Triton was using it
+    "stale",  # the cached code was built from a value that has changed
+    # code: the cache key is the same as the earlier compile's, and the code is not
+    "different_code",
+    "unkeyed",  # a value that the cache key leaves out has changed
+    "overridden",
+    # override
+    "applied",
+    "later_stage",  # applied, but a later stage's file replaced the result
+    "cache_hit",
+    "other_hash",
+    "file_name",
+    "disabled",
+    "no_file",
+    "left_in_cache",  # a hit on code that an earlier compile overrode
 ]
 
 

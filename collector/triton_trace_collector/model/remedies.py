@@ -20,7 +20,18 @@ Remedy = Literal[
     "keep_cache",  # use one cache folder that outlives the run
     "share_cache",  # use one cache folder on all hosts
     "fill_cache",  # fill the cache before the job starts
+    "same_cache_path",  # fill the cache at the path where it will be used
+    "set_cache_dir",  # point TRITON_CACHE_DIR at a folder that can be written
+    "local_cache",  # use a cache folder on a local disk that no other job clears
+    "delete_entry",  # delete the kernel's folder in the cache
+    "pass_constexpr",  # pass a value as a tl.constexpr argument, so that it is part of the cache key
+    "define_once",  # define the kernel at module level
     "warm_up",  # run the variant before mark("warm")
+    # Overrides
+    "always_compile",  # set TRITON_ALWAYS_COMPILE=1
+    "enable_override",  # set TRITON_KERNEL_OVERRIDE=1
+    "move_override",  # give the file the folder and name that Triton looks for
+    "one_override",  # keep only the file of the stage that was edited
     # Autotuning
     "fewer_configs",
     "cache_results",

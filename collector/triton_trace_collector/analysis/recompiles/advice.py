@@ -1,6 +1,6 @@
 """Advice on how to avoid a recompile, and the finding that reports it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
@@ -15,13 +15,18 @@ _FRONTENDS_WITH_JIT = (None, "jit", "gluon")
 
 
 def with_advice(
-    reasons: list[Reason], after: Variant, identical: bool | None, tuned: Collection[str] = ()
+    reasons: list[Reason],
+    after: Variant,
+    identical: bool | None,
+    losses: Mapping[str, str],
+    tuned: Collection[str] = (),
 ) -> list[Reason]:
     """Return the reasons, each with advice where the record supports some.
 
-    `identical` says whether the two compiles gave the same code. `tuned` names what the compile's autotuner sets.
+    `identical` says whether the two compiles gave the same code. `losses` says, by argument, what the code loses
+    without its specialization. `tuned` names what the compile's autotuner sets.
     """
-    return [_advise(reason, after, identical, tuned) for reason in reasons]
+    return [_advise(reason, after, identical, losses.get(reason.name or ""), tuned) for reason in reasons]
 
 
 def as_finding(reasons: list[Reason], after: Variant, title: str) -> Finding:
@@ -49,7 +54,7 @@ def cause_names(reasons: list[Reason]) -> str:
     return ", ".join(dict.fromkeys(names))
 
 
-def _advise(reason: Reason, after: Variant, identical: bool | None, tuned: Collection[str]) -> Reason:
+def _advise(reason: Reason, after: Variant, identical: bool | None, loss: str | None, tuned: Collection[str]) -> Reason:
     name = reason.name or ""
     match reason.kind, reason.cause:
         case "constexpr" | "option", _ if name in tuned:
@@ -73,6 +78,8 @@ def _advise(reason: Reason, after: Variant, identical: bool | None, tuned: Colle
             return reason
         case "constexpr", _:
             return _advise_on_constexpr(reason, name, identical)
+        case "specialization", _ if loss:
+            return _advise_on_keeping_specialization(reason, name, loss)
         case "specialization", _:
             return _advise_on_specialization(reason, name, identical)
         case "dtype", "integer_width" if parameter(name) == name:
@@ -82,7 +89,7 @@ def _advise(reason: Reason, after: Variant, identical: bool | None, tuned: Colle
 
 
 def _advise_on_constexpr(reason: Reason, name: str, identical: bool | None) -> Reason:
-    is_number = all((value or "").lstrip("-").isdigit() for value in (reason.before, reason.after))
+    is_number = all((value or "").removeprefix("-").isdecimal() for value in (reason.before, reason.after))
     match reason.cause:
         case "global":
             same_code = " These values give the same code." if identical else ""
@@ -97,9 +104,29 @@ def _advise_on_constexpr(reason: Reason, name: str, identical: bool | None) -> R
             instead = ", or pass it without tl.constexpr" if is_number else ""
             advice = f"These values of {name} give the same code. Remove it if the kernel does not need it{instead}."
             return _add(reason, "remove_constexpr", advice, checked=True)
-        case _ if identical is False and is_number:
+        case _ if identical is False and is_number and not _are_powers_of_two(reason):
             advice = f"Each value of {name} is a compile. If it follows the input's size, round it up to a few values."
             return _add(reason, "round_constexpr", advice)
+    return reason
+
+
+def _are_powers_of_two(reason: Reason) -> bool:
+    """Return whether a constexpr's two values are already rounded, or are a switch of 0 and 1."""
+    return all(len(value or "") < 20 and int(value or 0).bit_count() <= 1 for value in (reason.before, reason.after))
+
+
+def _advise_on_keeping_specialization(reason: Reason, name: str, loss: str) -> Reason:
+    """Advise calls that all get the specialized variant, since the other one's code is worse."""
+    match reason.cause:
+        case "divisibility":
+            advice = f"Pad the rows or the data, so that {name} is always a multiple of 16. The other code has {loss}."
+            return _add(reason, "pad", advice, checked=True)
+        case "alignment":
+            advice = f"Pass a tensor that starts on a 16-byte boundary, as a clone() does. The other code has {loss}."
+            return _add(reason, "align", advice, checked=True)
+        case "equal_to_1":
+            advice = f"Keep both variants, or if {name} is a stride, pass contiguous tensors: one for all has {loss}."
+            return _add(reason, None, advice)
     return reason
 
 

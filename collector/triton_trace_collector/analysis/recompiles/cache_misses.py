@@ -6,6 +6,23 @@ from triton_trace_collector.analysis.recompiles.variants import Variant
 from triton_trace_collector.model.reasons import Cause, Reason
 from triton_trace_collector.model.remedies import Remedy
 
+_MANAGER = "TRITON_CACHE_MANAGER"
+_MANAGER_ADVICE = (
+    f"Have the manager give all processes the same entries, or unset {_MANAGER} and triton.knobs.cache.manager_class."
+)
+# Triton dumps and overrides only while it compiles, so these need TRITON_ALWAYS_COMPILE.
+_DUMP_VARIABLES = ("TRITON_KERNEL_DUMP", "TRITON_KERNEL_OVERRIDE", "MLIR_ENABLE_DUMP", "LLVM_IR_ENABLE_DUMP")
+
+
+def forced_reason(variant: Variant) -> Reason:
+    """Return the reason for a compile under TRITON_ALWAYS_COMPILE, with advice unless a dump or override needs it."""
+    name = "TRITON_ALWAYS_COMPILE"
+    reason = Reason(kind="cache", cause="forced", summary=f"{name} is set", name=name, after=f"{name} is set")
+    is_dumping = any(variant.variable(each) not in (None, "false") for each in _DUMP_VARIABLES)
+    if not (is_dumping or variant.inputs.override):
+        reason.remedy, reason.advice = "unset_variable", "Unset it, and Triton uses its cache."
+    return reason
+
 
 def cache_miss_reason(before: Variant, after: Variant) -> Reason:
     """Return why `after` missed the cache although `before` had the same cache key."""
@@ -25,14 +42,15 @@ def cache_miss_reason(before: Variant, after: Variant) -> Reason:
         return found
 
     if after.inputs.cache_forced:
-        name = "TRITON_ALWAYS_COMPILE"
-        return reason("forced", name, f"{name} is set", "unset_variable", "Unset it, and Triton uses its cache.")
+        return forced_reason(after)
     if old.status in ("failed", "crashed") and old.stage != "load":
         return reason("earlier_failure", new.kernel, f"the earlier compile {old.status}, and Triton caches no failure")
     if folder is None:
         return reason("not_cached", new.kernel, "its front end does not use Triton's cache")
     if old_folder is None:
         return reason("not_cached", new.kernel, "the earlier compile did not go to Triton's cache")
+    if old_folder == folder and (summary := _manager_difference(before, after)):
+        return reason("manager", _MANAGER, summary, "unset_variable", _MANAGER_ADVICE)
     if old_folder != folder:
         # Inductor has a folder for each device, unless TRITON_CACHE_DIR is set.
         is_other_device = folder[-1:].isdigit() and os.path.dirname(old_folder) == os.path.dirname(folder)
@@ -46,8 +64,30 @@ def cache_miss_reason(before: Variant, after: Variant) -> Reason:
         who = "another thread" if old.process == new.process else other_process
         advice = "Fill the cache before the job starts, or let one rank compile first."
         return reason("concurrent", new.kernel, f"{who} had not finished compiling it", "fill_cache", advice)
+    entry = after.inputs.cache_entry
+    if entry and entry.manager and entry.folder is None:
+        summary = f"the cache manager {entry.manager} did not have it"
+        return reason("manager", _MANAGER, summary, "unset_variable", _MANAGER_ADVICE)
     if old.host != new.host:
         advice = f"The earlier compile ran on {old.host}. Share the folder between hosts, or put it in the image."
         return folder_reason("other_host", f"on {new.host} did not have it", "share_cache", advice)
-    advice = "Something emptied the folder. Keep it between runs."
-    return folder_reason("unknown", "no longer had it", "keep_cache", advice)
+    if entry and entry.state == "absent":
+        return folder_reason("absent", "no longer had it", "keep_cache", "Keep the folder and its files between runs.")
+    if entry and entry.state == "unfinished":
+        advice = "Keep the folder and all its files between runs."
+        return folder_reason("damaged", "had only a part of its entry", "keep_cache", advice)
+    return reason("unknown", "TRITON_CACHE_DIR", f"the cache in {folder} missed, for a cause that is not known")
+
+
+def _manager_difference(before: Variant, after: Variant) -> str | None:
+    """Return how a cache manager kept two compiles' entries apart, if the record shows that it did."""
+    old, new = before.inputs.cache_entry, after.inputs.cache_entry
+    if old is None or new is None or before.entry_folder == after.entry_folder:
+        return None
+    if old.manager != new.manager:
+        was, now = (entry.manager or "Triton's default" for entry in (old, new))
+        return f"the cache manager ({_MANAGER}) changed from {was} to {now}"
+    was, now = (os.path.dirname(each.entry_folder) for each in (before, after))
+    if old.manager and was == now:
+        was, now = before.entry_folder, after.entry_folder
+    return old.manager and f"{_MANAGER} ({new.manager}) looked in {now}, and the earlier compile went to {was}"

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from triton_trace_collector.analysis.recompiles.arguments import argument_differences, changed
 from triton_trace_collector.analysis.recompiles.variants import (
     OPTION_VARIABLES,
@@ -38,6 +40,30 @@ def unrecorded_difference(after: Variant) -> Reason:
         "Look at the decorators of its callees, a library in extern_libs, or a hook that edits the pipeline."
     )
     return reason
+
+
+def different_code(before: Variant, after: Variant) -> list[Reason]:
+    """Return why two compiles with one cache key gave different code, or nothing if they did not."""
+    if identical_code(before, after) is not False:
+        return []
+    if any(each.inputs.override and each.inputs.override.state == "applied" for each in (before, after)):
+        return [Reason(kind="code", cause="overridden", summary="an override gave different code", name="override")]
+    if before.compile.cache == "hit":  # its values may not be those that its code was built from
+        return [Reason(kind="code", cause="different_code", summary="this code differs from what the cache had")]
+    reasons = [
+        changed("code", key[1], before.unkeyed[key], value, "unkeyed", f"{key[1]}, which the key leaves out,")
+        for key, value in after.unkeyed.items()
+        if before.unkeyed.get(key, value) != value
+    ]
+    if reasons:
+        advice = "A cache hit would run the old code. Pass such a value to the kernel as a tl.constexpr argument."
+        return [replace(reason, advice=advice, remedy="pass_constexpr") for reason in reasons]
+    advice = (
+        "Either the compiler is not deterministic here, or the kernel reads something that is not recorded. "
+        "`triton-trace diff` with both ids shows where the IR first differs."
+    )
+    summary, name = "equal inputs gave different code", after.compile.kernel
+    return [Reason(kind="code", cause="different_code", summary=summary, name=name, advice=advice)]
 
 
 def identical_code(before: Variant, after: Variant) -> bool | None:

@@ -5,6 +5,7 @@ the source of the kernel and its callees with their line numbers, constexpr glob
 assembler and the Triton build.
 """
 
+import base64
 import os
 import re
 from collections.abc import Hashable, Iterable
@@ -93,6 +94,20 @@ class Variant:
         parts |= {("global", name): value for name, value in inputs.globals.items()}
         return parts
 
+    @cached_property
+    def unkeyed(self) -> dict[tuple[str, str], str]:
+        """The values that the kernel reads and Triton's cache key leaves out, by function and dotted name."""
+        by_function = zip(self.functions, self.inputs.unkeyed, strict=False)
+        return {(function, name): text for function, values in by_function for name, text in values.items()}
+
+    @property
+    def entry_folder(self) -> str:
+        """The folder of its entry in Triton's cache, or words for it where that is not known."""
+        entry, hash = self.inputs.cache_entry, self.compile.hash or ""
+        if (entry and entry.manager) or not (self.inputs.cache_dir and re.fullmatch("[0-9a-f]{64}", hash)):
+            return (entry and entry.folder) or "its cache entry"
+        return os.path.join(self.inputs.cache_dir, base64.b32encode(bytes.fromhex(hash)).decode().rstrip("="))
+
     def variable(self, name: str) -> str | None:
         """Return a variable's value as Triton keys on it: 1, on and true are the same, but off differs from unset."""
         value = self.inputs.environment.get(name)
@@ -126,6 +141,11 @@ class Variant:
 
     def _is_in_a_generated_file(self) -> bool:
         return self.compile.frontend == "inductor" or bool(_NOTEBOOK_CELL.search(self.inputs.functions[0].file))
+
+
+def gave_code(row: Compile) -> bool:
+    """Return whether the compiler succeeded, even if the GPU then refused to load the kernel."""
+    return row.status == "ok" or row.stage == "load"
 
 
 def read_variants(reader: Reader, rows: Iterable[Compile]) -> list[Variant]:

@@ -24,6 +24,7 @@ class Recompile:
     """A further variant of a kernel, and how it differs from the nearest earlier one."""
 
     variant: Variant
+    earlier: Variant
     reasons: list[Reason]
     identical_code: bool | None
 
@@ -62,7 +63,7 @@ def explain_recompiles(reader: Reader, by_kernel: dict[str, list[Compile]], auto
             if after.compile.autotune:
                 reasons = [reason for reason in reasons if reason.name not in tuned]
             if reasons:
-                found.by_hash[after.compile.hash] = Recompile(after, reasons, identical_code(before, after))
+                found.by_hash[after.compile.hash] = Recompile(after, before, reasons, identical_code(before, after))
     return found
 
 

@@ -4,11 +4,19 @@ import glob
 
 from msgspec.structs import replace
 
+from triton_trace_collector.analysis.cache import cache_problems, read_builders
+from triton_trace_collector.analysis.cache.problems import Problem
 from triton_trace_collector.analysis.jobs.configs import tuned_names
 from triton_trace_collector.analysis.recompiles.advice import as_finding, with_advice
 from triton_trace_collector.analysis.recompiles.cache_misses import cache_miss_reason
-from triton_trace_collector.analysis.recompiles.differences import differences, identical_code, unrecorded_difference
-from triton_trace_collector.analysis.recompiles.nearest import nearest
+from triton_trace_collector.analysis.recompiles.differences import (
+    differences,
+    different_code,
+    identical_code,
+    unrecorded_difference,
+)
+from triton_trace_collector.analysis.recompiles.nearest import distance, nearest
+from triton_trace_collector.analysis.recompiles.specialized_code import losses_without_specialization
 from triton_trace_collector.analysis.recompiles.variants import Variant, read_variants
 from triton_trace_collector.model.compiles import Compile, CompileDetail
 from triton_trace_collector.model.reader import CompileFilter, Reader
@@ -35,6 +43,13 @@ def _explain(reader: Reader, detail: CompileDetail) -> Why:
     this = Variant(row, detail.inputs)
     if row.frontend == "interpreter":
         return Why(compile=row, summary="Nothing was compiled: the interpreter ran this launch.")
+    answer = _compare_with_earlier(reader, this)
+    _add_cache_problems(answer, this, cache_problems(reader, this, read_builders(reader, this)))
+    return answer
+
+
+def _compare_with_earlier(reader: Reader, this: Variant) -> Why:
+    row = this.compile
     of_kernel = CompileFilter(kernel=glob.escape(row.kernel))
     in_job = _earlier_compiles(reader, row, replace(of_kernel, job=row.job)) if row.job else []
     in_process = [other for other in in_job if other.process == row.process]
@@ -43,13 +58,19 @@ def _explain(reader: Reader, detail: CompileDetail) -> Why:
     if row.imported:
         return Why(compile=row, summary="The cause is not known: a bundle does not hold the compiles that came before.")
     same_hash = _earlier_compiles(reader, row, CompileFilter(hash=row.hash)) if row.hash else []
-    earlier = _read_nearest(reader, this, in_job + [other for other in same_hash if other.job == row.job])
-    earlier = earlier or _read_nearest(reader, this, _earlier_compiles(reader, row, of_kernel) + same_hash)
+    in_job += [other for other in same_hash if other.job == row.job]
+    candidates = _read_candidates(reader, this, _worked(in_job, row))
+    if (earlier := nearest(this, candidates)) is None:
+        in_any_job = _earlier_compiles(reader, row, of_kernel) + same_hash
+        candidates = _read_candidates(reader, this, _worked(in_any_job, row))
+        earlier = nearest(this, candidates) or nearest(this, _read_candidates(reader, this, in_any_job))
     if earlier is None:
         first = Reason(kind="first", cause="first", summary="it is the first compile of this kernel on record")
         return Why(compile=row, summary="This is the first compile of this kernel on record.", reasons=[first])
-    found = _reasons_between(reader, earlier, this)
+    found = _reasons_between(reader, earlier, this, candidates)
     summary, lost = f"Compiled again because {summarize(found)}.", row.duration_ms / 1000
+    if found[0].kind == "code":
+        summary, lost = f"Triton's cache key is the same as before, but {summarize(found)}.", 0.0
     answer = Why(
         compile=row,
         summary=summary,
@@ -60,18 +81,44 @@ def _explain(reader: Reader, detail: CompileDetail) -> Why:
         identical_code=identical_code(earlier, this),
     )
     if found[0].kind == "cache" and earlier.compile.process != row.process:
-        own = _read_nearest(reader, this, [other for other in in_process if other.hash != row.hash])
-        answer.variant_reasons = _reasons_between(reader, own, this) if own else []
+        others = _read_candidates(reader, this, [other for other in in_process if other.hash != row.hash])
+        own = nearest(this, others)
+        answer.variant_reasons = _reasons_between(reader, own, this, others) if own else []
     return answer
+
+
+def _worked(rows: list[Compile], asked: Compile) -> list[Compile]:
+    """Return the compiles that did not fail. A failure stays only as the cause of a cache miss of the same key."""
+    worked = [row for row in rows if row.status not in ("failed", "crashed")]
+    if (asked.status in ("failed", "crashed") and not asked.rejected) or any(row.hash == asked.hash for row in worked):
+        return worked
+    return worked + [row for row in rows if row.hash and row.hash == asked.hash]
+
+
+def _add_cache_problems(answer: Why, this: Variant, problems: list[Problem]) -> None:
+    """Add what the job recorded about its cache entry and override. It replaces a cause that was only inferred."""
+    row = this.compile
+    for problem in problems:
+        reason, finding = problem.reason, problem.as_finding(this)
+        if reason.cause == "forced" and answer.reasons and answer.reasons[0].kind in ("cache", "code"):
+            continue
+        if problem.kind == "cache" and row.cache != "hit" and row.stage != "cache":
+            # The entry was there, so this variant had been compiled before, whether or not that is on record.
+            answer.summary, answer.reasons, answer.findings = f"Compiled again because {reason.summary}.", [], []
+            answer.seconds_lost = finding.seconds_lost = row.duration_ms / 1000
+        else:
+            answer.summary += f" {reason.summary[0].upper()}{reason.summary[1:]}."
+        answer.reasons.append(reason)
+        answer.findings.append(finding)
 
 
 def _explain_cache_hit(reader: Reader, this: Variant, in_process: list[Compile]) -> Why:
     row, summary = this.compile, "Not compiled: Triton's cache had it."
     is_new = all(other.hash != row.hash for other in in_process)
-    earlier = _read_nearest(reader, this, in_process) if is_new else None
-    if earlier is None:
+    candidates = _read_candidates(reader, this, _worked(in_process, row)) if is_new else []
+    if (earlier := nearest(this, candidates)) is None:
         return Why(compile=row, summary=summary)
-    found = _reasons_between(reader, earlier, this)
+    found = _reasons_between(reader, earlier, this, candidates)
     return Why(
         compile=row,
         summary=f"{summary} The process needed another variant because {summarize(found)}.",
@@ -93,24 +140,29 @@ def _earlier_compiles(reader: Reader, row: Compile, where: CompileFilter) -> lis
     ]
 
 
-def _read_nearest(reader: Reader, this: Variant, rows: list[Compile]) -> Variant | None:
-    """Read the inputs of one compile per variant and return the nearest. Ties go to this process, then the newest."""
+def _read_candidates(reader: Reader, this: Variant, rows: list[Compile]) -> list[Variant]:
+    """Read the inputs of one compile per variant. Those of this process come first, then the newest."""
     by_hash: dict[str, Compile] = {}
     # Of one that failed before it had a hash, too little is known: it would seem to differ least.
     rows = [row for row in rows if row.hash or not this.compile.hash]
     for row in sorted(rows, key=lambda row: (row.process == this.compile.process, row.start_us), reverse=True):
         if len(by_hash) < _MAX_VARIANTS or row.hash == this.compile.hash:
             by_hash.setdefault(row.hash or row.id, row)
-    return nearest(this, read_variants(reader, by_hash.values()))
+    return read_variants(reader, by_hash.values())
 
 
-def _reasons_between(reader: Reader, before: Variant, after: Variant) -> list[Reason]:
-    """Return why `after` was needed although `before` existed, with advice."""
+def _reasons_between(reader: Reader, before: Variant, after: Variant, others: list[Variant]) -> list[Reason]:
+    """Return why `after` was needed although `before` existed, with advice. `others` are more of its variants."""
     old, new = before.compile, after.compile
     if old.hash is not None and old.hash == new.hash:
-        return [cache_miss_reason(before, after)]
+        builders = read_builders(reader, before)
+        return different_code(builders[-1] if builders else before, after) or [cache_miss_reason(before, after)]
     found = differences(before, after)
     if not found:
         return [unrecorded_difference(after) if old.hash and new.hash else cache_miss_reason(before, after)]
     tuned = tuned_names(reader.autotunes(id=new.autotune) if new.autotune else [])
-    return with_advice(found, after, identical_code(before, after), tuned)
+    losses = {}
+    if any(reason.kind == "specialization" for reason in found):
+        neighbors = [other for other in others if distance(before, other)[0] == 1]
+        losses = losses_without_specialization(reader, [(before, each) for each in (after, *neighbors)])
+    return with_advice(found, after, identical_code(before, after), losses, tuned)

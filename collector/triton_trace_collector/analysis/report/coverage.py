@@ -41,6 +41,13 @@ def not_examined(view: JobView) -> Iterator[str]:
     if unexamined := view.overflows.unexamined:
         yield f"{counted(unexamined, 'launched compile')} could not be fully examined for index overflow."
     yield from view.tuning_side_effects.notes
+    if unproven := view.cache.unproven:
+        yield (
+            f"Stale code cannot be ruled out for {counted(unproven, 'cache hit')}: the kernel reads values that "
+            "Triton's cache key leaves out, and the compile that filled the cache is not on record."
+        )
+    if unexamined := view.cache.unexamined:
+        yield f"{counted(unexamined, 'cache hit')} could not be examined for stale code; `why` examines any one."
     if len(view.interpreted) > MAX_LAUNCHES:
         yield f"{counted(len(view.interpreted) - MAX_LAUNCHES, 'interpreted launch')} of this job went unexamined."
     if view.interpreted and not view.rows:

@@ -18,7 +18,7 @@ _ASSEMBLER_ERROR = re.compile(r"\b(?:error|fatal) *:")
 
 def find_failed_compiles(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel and stage with failures, except those that an autotuner skipped."""
-    rows = filter(is_alarm, view.not_ok)
+    rows = (row for row in view.not_ok if is_alarm(row) and row.stage != "cache")  # those are in cache.py
     groups = grouped(rows, lambda row: (row.kernel, row.status, row.stage)).values()
     for place, group in enumerate(sorted(groups, key=total_seconds, reverse=True)):
         first = group[0]

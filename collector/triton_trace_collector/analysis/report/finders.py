@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 
 from triton_trace_collector.analysis.report import (
     autotuning,
+    cache,
     failures,
     gpu,
     interpreter,
@@ -30,6 +31,8 @@ FINDERS: list[Callable[[JobView], Iterable[Finding]]] = [
     failures.find_stuck_compiles,
     lambda view: view.overflows.findings,
     interpreter.find_interpreter_problems,
+    cache.find_cache_problems,
+    cache.find_reloads,
     slow_passes.find_slow_passes,
     recompiles.find_recompiles,
     recompiles.find_compiles_after_warm_up,

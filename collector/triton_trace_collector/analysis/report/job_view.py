@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from operator import attrgetter
 
+from triton_trace_collector.analysis.cache.whole_job import CacheProblems, search_cache
 from triton_trace_collector.analysis.jobs import configs, grouped, job_compiles
 from triton_trace_collector.analysis.recompiles.whole_job import JobRecompiles, explain_recompiles
 from triton_trace_collector.analysis.report.overflows import Overflows, search_for_overflows
@@ -42,6 +43,10 @@ class JobView:
     @cached_property
     def recompiles(self) -> JobRecompiles:
         return explain_recompiles(self.reader, self.by_kernel, self.autotunes)
+
+    @cached_property
+    def cache(self) -> CacheProblems:
+        return search_cache(self.reader, self.job, self.rows)
 
     @cached_property
     def overflows(self) -> Overflows:

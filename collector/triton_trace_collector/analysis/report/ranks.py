@@ -4,8 +4,9 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.recompiles.cache_misses import cache_miss_reason
-from triton_trace_collector.analysis.recompiles.variants import read_variants
+from triton_trace_collector.analysis.recompiles.variants import gave_code, read_variants
 from triton_trace_collector.analysis.report.job_view import JobView, example_ids, first_few, total_seconds
 from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.findings import Finding
@@ -17,9 +18,10 @@ _STRAGGLER_SECONDS = 0.5
 def find_duplicate_compiles(view: JobView) -> Iterator[Finding]:
     """Yield one finding for all variants that were compiled more than once, since one fix serves them all."""
     made = (
-        [row for row in rows if row.status == "ok" or row.stage == "load"]
+        [first, *(row for row in others if row.id not in view.cache.explained)]
         for rows in view.misses_by_hash.values()
         if len(rows) > 1
+        for first, *others in grouped(filter(gave_code, rows), lambda row: row.instructions).values()
     )
     costs = [(total_seconds(rows[1:]), rows) for rows in made if len(rows) > 1]
     if not costs:

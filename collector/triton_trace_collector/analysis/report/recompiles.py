@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.jobs.warm_up import after_warm_up
 from triton_trace_collector.analysis.recompiles.advice import as_finding, cause_names, with_advice
+from triton_trace_collector.analysis.recompiles.specialized_code import losses_without_specialization
 from triton_trace_collector.analysis.recompiles.whole_job import Recompile
 from triton_trace_collector.analysis.report.job_view import JobView, example_ids, first_few, total_seconds
 from triton_trace_collector.base.units import counted
@@ -18,7 +19,7 @@ _MANY_VARIANTS = 5
 
 def find_recompiles(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel and cause, and one for each kernel's variants that were not examined."""
-    missed = (each for key, each in view.recompiles.by_hash.items() if key in view.misses_by_hash)
+    missed = (each for key, each in view.recompiles.by_hash.items() if _misses(view, key))
     groups = grouped(missed, lambda each: (each.variant.compile.kernel, cause_names(each.reasons)))
     findings = [_explained(view, kernel, names, group) for (kernel, names), group in groups.items()]
     yield from findings
@@ -51,14 +52,20 @@ def find_compiles_after_warm_up(view: JobView) -> Iterator[Finding]:
         yield view.charge(finding, rows)
 
 
+def _misses(view: JobView, hash: str | None) -> list[Compile]:
+    """Return a variant's compiles, except those that a problem in the cache accounts for."""
+    return [row for row in view.misses_by_hash.get(hash, ()) if row.id not in view.cache.explained]
+
+
 def _explained(view: JobView, kernel: str, names: str, group: list[Recompile]) -> Finding:
-    rows = [row for each in group for row in view.misses_by_hash[each.variant.compile.hash]]
+    rows = [row for each in group for row in _misses(view, each.variant.compile.hash)]
     identical = [each.identical_code for each in group]
     all_identical = None if None in identical else all(identical)
-    reasons = {(reason.kind, reason.name): reason for each in group for reason in each.reasons}
+    reasons = {(reason.kind, reason.name, reason.cause): reason for each in group for reason in each.reasons}
     newest = group[-1].variant
     title = f"{kernel}: {names} caused {counted(len(rows), 'compile')}{' of identical code' if all_identical else ''}"
-    finding = as_finding(with_advice(list(reasons.values()), newest, all_identical), newest, title)
+    losses = losses_without_specialization(view.reader, ((each.earlier, each.variant) for each in group))
+    finding = as_finding(with_advice(list(reasons.values()), newest, all_identical, losses), newest, title)
     finding.seconds_lost, finding.count, finding.compiles = total_seconds(rows), len(rows), example_ids(rows)
     finding.details = first_few(summarize(each.reasons) for each in group)
     if len(group) >= _MANY_VARIANTS:

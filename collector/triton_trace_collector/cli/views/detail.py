@@ -14,6 +14,7 @@ from triton_trace_proto.backends import BINARY_STAGES
 
 _USUAL_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
 _FIGURES_WITH_OWN_LINE = ("registers", "spill_store_bytes", "spill_load_bytes", "shared_bytes")
+_WRONG = ("stale", "damaged", "left_in_cache")
 _SHOWN_LINES = 30
 _SHOWN_WIDTH = 1000
 
@@ -78,9 +79,11 @@ def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], 
 
 def reasons(detail: CompileDetail) -> Iterator[RenderableType]:
     if detail.reasons:
-        yield output.heading("Why it was compiled")
+        yield output.heading("Why it was loaded" if detail.cache == "hit" else "Why it was compiled")
     for advice, alike in groupby(detail.reasons, key=lambda reason: reason.advice):
-        yield from (output.indented(reason.summary) for reason in alike)
+        yield from (
+            output.indented(output.styled(reason.summary, "red" if reason.cause in _WRONG else "")) for reason in alike
+        )
         if advice:
             yield output.indented(output.styled(advice, "dim"), by=4)
 

@@ -16,7 +16,7 @@ def render(why: Why) -> list[RenderableType]:
         output.styled(why.summary),
     ]
     if earlier is None:
-        return parts
+        return parts + _advice(why.reasons)
     code = {True: "identical to the earlier code", False: "differs from the earlier code", None: None}
     facts = [
         ("compared with", f"{units.short_id(earlier.id)}, {_when_and_where(earlier, row)}"),

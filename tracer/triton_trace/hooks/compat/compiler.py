@@ -40,6 +40,11 @@ def jit_callable_class() -> type:
     return getattr(jit, "JITCallable", None) or jit.JITFunction  # type: ignore[no-any-return]
 
 
+def keys_on_constexpr_globals() -> bool:
+    """Returns whether the values of constexpr globals are part of Triton's cache key, as they are from 3.5."""
+    return hasattr(sys.modules["triton.runtime.jit"], "JITCallable")
+
+
 def async_mode_class() -> Any:
     """Returns triton.AsyncCompileMode, or None before 3.5."""
     return getattr(sys.modules.get("triton.runtime._async_compile"), "AsyncCompileMode", None)

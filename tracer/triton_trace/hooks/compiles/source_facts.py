@@ -56,25 +56,31 @@ def _describe_bindings(functions: Sequence[Any]) -> list[dict[str, object]]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _dotted_names(text: str) -> tuple[tuple[str, ...], ...]:
+def dotted_names(text: str) -> tuple[tuple[str, ...], ...]:
+    """Returns the names in a function's text, each split at its dots."""
     return tuple(tuple(name.split(".")) for name in dict.fromkeys(re.findall(_TOKEN, text, re.DOTALL)) if name)
+
+
+def closure_values(python: types.FunctionType) -> dict[str, object]:
+    cells = {}
+    for name, cell in zip(python.__code__.co_freevars, python.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # the variable is not assigned yet
+            cells[name] = cell.cell_contents
+    return cells
 
 
 def _describe_names(function: Any, places: dict[int, int]) -> dict[str, list[object]]:
     python = function.fn
-    code, cells = python.__code__, {}
-    for name, cell in zip(code.co_freevars, python.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # the variable is not assigned yet
-            cells[name] = cell.cell_contents
+    code, cells = python.__code__, closure_values(python)
     defaults = set(map(id, python.__defaults__ or ()))
     found: dict[str, list[object]] = {}
-    for parts in _dotted_names(function.src):
+    for parts in dotted_names(function.src):
         value, depth = cells.get(parts[0], python.__globals__.get(parts[0], _MISSING)), 1
         # A parameter can share its name with the global that is its default.
         if value is _MISSING or (parts[0] in code.co_varnames and id(value) not in defaults):
             continue
         # vars(), not getattr(): that could run the job's code.
-        while depth < len(parts) and _is_module(value) and not _is_triton_or_stdlib(value.__name__):
+        while depth < len(parts) and _is_module(value) and not is_library_module(value):
             value, depth = vars(value).get(parts[depth], _MISSING), depth + 1
         if value is not _MISSING and (name := ".".join(parts[:depth])) not in found:
             found[name] = _describe_value(value, places, is_default=id(value) in defaults)
@@ -109,8 +115,9 @@ def _is_module(value: object) -> bool:
     return issubclass(type(value), types.ModuleType)
 
 
-def _is_triton_or_stdlib(module: str) -> bool:
-    return _is_triton_module(module) or module in sys.stdlib_module_names
+def is_library_module(value: Any) -> bool:
+    """Returns whether the value is a module of Triton or of the standard library."""
+    return _is_module(value) and (_is_triton_module(value.__name__) or value.__name__ in sys.stdlib_module_names)
 
 
 def _is_triton_module(module: object) -> bool:

@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from triton_trace.base import guard
 from triton_trace.base.guard import guarded
@@ -21,6 +21,9 @@ from triton_trace.recording.patches import Function
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto.names import compiles as names
 
+if TYPE_CHECKING:
+    from triton_trace.hooks.compiles.cache_lookup import CacheLookup
+
 _NOTHING = object()
 
 
@@ -31,6 +34,8 @@ class _Pipeline:
         self.compile = compile
         self.source_stage = "source"
         self.is_miss = False
+        self.lookup: CacheLookup | None = None
+        self._stages: list[str] = []
         self._overridden: list[str] = []
         self._unsaved: object = _NOTHING
 
@@ -43,6 +48,7 @@ class _Pipeline:
     def _watched(self, name: str, stage: Function) -> Function:
         def run_stage(*args: Any, **kwargs: Any) -> Any:
             self._record_unsaved()
+            self._stages.append(name)
             self.compile.start_stage(name)
             self._unsaved = result = stage(*args, **kwargs)
             return result
@@ -78,27 +84,43 @@ class _Pipeline:
         self.compile.record_outputs(
             {stage: ir for stage, ir in stage_outputs(kernel.asm).items() if stage not in self.compile.ir}
         )
+        cache = self.lookup and self.lookup.results(self._stages if self.is_miss else None)
         return {
+            **(cache or {}),
             **facts.metadata_attributes(self.compile.kernel, kernel.metadata._asdict()),
             names.OVERRIDDEN: self._overridden or None,
         }
 
+    def failure(self, error: BaseException) -> Attributes | None:
+        return self.lookup.failure(error, is_miss=self.is_miss) if self.lookup else None
+
 
 class _WatchedCache:
-    """Wraps Triton's cache manager, to record each file that is put into it."""
+    """Wraps Triton's cache manager, to record what it finds and each file that is put into it."""
 
-    def __init__(self, manager: Any, pipeline: _Pipeline) -> None:
-        self._manager, self._pipeline = manager, pipeline
+    def __init__(self, manager: Any, pipeline: _Pipeline, lookup: "CacheLookup") -> None:
+        self._manager, self._pipeline, self._lookup = manager, pipeline, lookup
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._manager, name)
+
+    def get_group(self, filename: str) -> Any:
+        self._lookup.begin(self._manager, filename)
+        group = self._manager.get_group(filename)
+        self._lookup.record_group(group)
+        return group
+
+    def put_group(self, *args: Any, **kwargs: Any) -> Any:
+        with self._lookup:
+            return self._manager.put_group(*args, **kwargs)
 
     def put(self, data: object, filename: str, *args: Any, **kwargs: Any) -> Any:
         content = self._pipeline.record_cache_file(data, filename)
         # Triton's own would only print the module once more. The job's own manager may want more than its text.
         if content is not None and getattr(self._manager.put, "__module__", None) == "triton.runtime.cache":
             data = content
-        return self._manager.put(data, filename, *args, **kwargs)
+        with self._lookup:
+            return self._manager.put(data, filename, *args, **kwargs)
 
 
 def install(tracer: Tracer) -> None:
@@ -121,7 +143,7 @@ def install(tracer: Tracer) -> None:
                     opened.finish(hit=hit, attributes=pipeline.record_results(kernel))
             except BaseException as error:
                 if opened is not None and opened.id in tracer.open_compiles:
-                    opened.finish(error)
+                    opened.finish(error, attributes=pipelines[opened].failure(error) if opened in pipelines else None)
                 raise
             finally:
                 pipelines.pop(opened, None)
@@ -135,7 +157,10 @@ def install(tracer: Tracer) -> None:
             if pipeline is None or pipeline.compile.hash is not None:
                 return original(key, *args, **kwargs)
             _record_recipe(pipeline, key)
-            return _WatchedCache(original(key, *args, **kwargs), pipeline)
+            if pipeline.lookup is None:
+                return original(key, *args, **kwargs)
+            with pipeline.lookup:
+                return _WatchedCache(original(key, *args, **kwargs), pipeline, pipeline.lookup)
 
         return get_cache_manager
 
@@ -184,6 +209,8 @@ def _kernel_name_in_file(path: object) -> str:
 @guarded
 def _record_recipe(pipeline: _Pipeline, hash: str) -> None:
     """Records the recipe from the local variables of triton.compile. Computing it again would double a hit's cost."""
+    from triton_trace.hooks.compiles.cache_lookup import CacheLookup
+
     module = vars(compat.compiler_module())
     frame = sys._getframe()
     while frame.f_globals is not module or guard.is_ours(frame.f_code.co_filename):
@@ -191,6 +218,7 @@ def _record_recipe(pipeline: _Pipeline, hash: str) -> None:
         frame = frame.f_back
     local = frame.f_locals
     source, knobs = local["src"], module["knobs"]
+    pipeline.lookup = CacheLookup(pipeline.compile, source)
     function = getattr(source, "fn", None)
     if function is None:
         pipeline.source_stage = source.ext
