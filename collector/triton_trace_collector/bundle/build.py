@@ -24,9 +24,8 @@ def bundle(reader: Reader, id: str, strip: bool = True) -> bytes:
         stripping.strip(record)
     detail = record.detail
     stored = list(_attachments(record))
-    first_ir = next(
-        (m.path for m in stored if detail.stages and m.path == _stage_path(record, detail.stages[0].name)), None
-    )
+    first_stage = _stage_path(record, detail.stages[0].name) if detail.stages else None
+    first_ir = first_stage if any(member.path == first_stage for member in stored) else None
     documents = []
     try:
         script = write_script(record, first_ir)

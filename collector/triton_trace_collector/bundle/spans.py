@@ -6,7 +6,6 @@ from typing import TypeVar
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from triton_trace_collector.base.otlp_limits import spans_of
 from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -23,8 +22,8 @@ def spans_for(reader: Reader, compile_id: str) -> ExportTraceServiceRequest:
     request = ExportTraceServiceRequest(resource_spans=reader.spans(compile_id).resource_spans)
     for scope in (scope for resource in request.resource_spans for scope in resource.scope_spans):
         remove_where(scope.spans, lambda span: kind_of(span) in _DERIVED)
-    for span in spans_of(request.resource_spans):
-        remove_where(span.attributes, lambda attribute: attribute.key in _NOT_SENT)
+        for span in scope.spans:
+            remove_where(span.attributes, lambda attribute: attribute.key in _NOT_SENT)
     return request
 
 

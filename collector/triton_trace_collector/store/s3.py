@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 import obstore
@@ -26,22 +25,16 @@ _PARALLEL_PUTS = 16
 _FOLDER = "triton-trace-blobs"
 
 
-class Address(NamedTuple):
-    bucket: str
-    prefix: str
-    endpoint: str | None
-    region: str | None
-
-
 def open_blobs(url: str) -> "S3Blobs":
     """Connect to a bucket. Credentials come from AWS's variables, a web identity or the instance's role."""
     for name in _HEADER_VARIABLES:
         if not re.fullmatch(r"[!-~]*", os.environ.get(name, "")):
             raise TraceError(f"{name} has a space, a line break or a character beyond ASCII")
-    return S3Blobs(parse_address(url))
+    return S3Blobs(*parse_address(url))
 
 
-def parse_address(url: str) -> Address:
+def parse_address(url: str) -> tuple[str, str, str | None, str | None]:
+    """Return the bucket, prefix, endpoint and region that `--blobs` names."""
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -61,12 +54,11 @@ def parse_address(url: str) -> Address:
     endpoint = options.get("endpoint") or next(filter(None, map(os.environ.get, _ENDPOINT_VARIABLES)), None)
     if endpoint and not _ENDPOINT.fullmatch(endpoint):
         raise TraceError("the S3 endpoint must start with https:// or http://, and go on with HOST[:PORT][/PATH] alone")
-    return Address(parts.netloc, prefix, endpoint and endpoint.rstrip("/"), region)
+    return parts.netloc, prefix, endpoint and endpoint.rstrip("/"), region
 
 
 class S3Blobs:
-    def __init__(self, address: Address) -> None:
-        bucket, prefix, endpoint, region = address
+    def __init__(self, bucket: str, prefix: str, endpoint: str | None, region: str | None) -> None:
         self._name = f"the bucket {bucket}" + (f" at {endpoint}" if endpoint else "")
         config: obstore.store.S3Config = {}
         if endpoint:

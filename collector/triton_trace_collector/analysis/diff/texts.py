@@ -84,13 +84,10 @@ def _cached_listing(reader: Reader, version: Version, language: Language | None)
     key = version.digest, language or version.compile_id
     with _lock:
         listing = _cache.pop(key, None)
-    listing = listing or Listing(
-        reader.attachment(version.digest) if language else _read_text(reader, version), language
-    )
+    if listing is None:
+        listing = Listing(reader.attachment(version.digest) if language else _read_text(reader, version), language)
     with _lock:
         _cache[key] = listing
-        while (
-            len(_cache) > 4 or sum(len(cached.names) + cached.total for cached in _cache.values()) > _MAX_CACHED_ITEMS
-        ):
+        while len(_cache) > 4 or sum(len(each.names) + each.total for each in _cache.values()) > _MAX_CACHED_ITEMS:
             _cache.popitem(last=False)
     return listing

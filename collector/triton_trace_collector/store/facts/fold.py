@@ -60,8 +60,7 @@ def refold(written: Collection[Fact], facts: FactSource) -> list[Row]:
 
 def awaited_by(head: Head) -> list[str]:
     """Return the ids of the recipe and the autotuning whose outcome changes this compile's row."""
-    subjects = [head.recipe] if head.recipe else []
-    return [*subjects, head.autotune] if head.autotune else subjects
+    return [subject for subject in (head.recipe, head.autotune) if subject]
 
 
 def has_own_figures(row: Compile) -> bool:

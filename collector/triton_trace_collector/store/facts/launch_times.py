@@ -63,10 +63,7 @@ class Readings:
     @classmethod
     def best(cls, totals: Collection[Totals], first: Collection[FirstLaunch]) -> "Readings | None":
         """Return the histogram of the most accurate kind of reading that has samples."""
-        for reading in READINGS:
-            if readings := cls.of(reading, totals, first):
-                return readings
-        return None
+        return next(filter(None, (cls.of(reading, totals, first) for reading in READINGS)), None)
 
     def mean_us(self) -> float:
         return float(sum(map(operator.mul, map(_middle_us, self.buckets), self.counts))) / self.samples

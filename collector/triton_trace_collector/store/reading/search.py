@@ -3,6 +3,7 @@
 import contextlib
 import struct
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -87,15 +88,9 @@ class TraceSearch(msgspec.Struct, kw_only=True):
         if not self.tags:
             return True
         found = {key for key, value in _field_tags(scope, span) if value is not None and self.tags.get(key) == value}
-        for pairs in (
-            span.attributes,
-            resource.attributes,
-            scope.scope.attributes,
-            *(e.attributes for e in span.events),
-        ):
-            found.update(
-                p.key for p in pairs if p.key in self.tags and reads_as(python_value(p.value), self.tags[p.key])
-            )
+        holders: list[Any] = [span, resource, scope.scope, *span.events]
+        pairs = (pair for holder in holders for pair in holder.attributes if pair.key in self.tags)
+        found.update(pair.key for pair in pairs if reads_as(python_value(pair.value), self.tags[pair.key]))
         return len(found) == len(self.tags)
 
 

@@ -53,10 +53,15 @@ class Database:
         self._readers: list[sqlite3.Connection] = []
         self._operations = 0  # that are under way
         self._is_exclusive = self._closed = False
-        with self._as_unavailable_errors(), contextlib.ExitStack() as on_failure, self._opening():
+        with self._as_unavailable_errors(), contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
-            if migrations is not None:
-                self._migrate(migrations)
+            make_private(self._folder)
+            with locked(f"{path}.lock"):  # SQLite does not wait its turn to switch a new file to WAL
+                # Never open an existing file here: closing it would drop the locks that SQLite holds in this process.
+                with contextlib.suppress(FileExistsError):
+                    os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+                if migrations is not None:
+                    self._migrate(migrations)
             on_failure.pop_all()
 
     @contextlib.contextmanager
@@ -206,16 +211,6 @@ class Database:
         if self._prepare:
             self._prepare(connection)
         return connection
-
-    @contextlib.contextmanager
-    def _opening(self) -> Iterator[None]:
-        """Create the file, and lock out other openers: SQLite does not wait its turn to switch a new file to WAL."""
-        make_private(self._folder)
-        with locked(f"{self.path}.lock"):
-            # Never open an existing file here: closing it would drop the locks that SQLite holds in this process.
-            with contextlib.suppress(FileExistsError):
-                os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-            yield
 
     def _migrate(self, migrations: Sequence[Migration]) -> None:
         with self._logged() as connection:

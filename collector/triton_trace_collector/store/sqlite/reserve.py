@@ -19,11 +19,9 @@ def keep(folder: str) -> None:
     with contextlib.suppress(OSError):
         size = _WORKING_BYTES + sum(log.stat().st_size for log in Path(folder).glob("*.db-wal"))
         if sys.platform == "linux" and disk.free_bytes(folder) > 2 * size:
-            descriptor = os.open(Path(folder, _NAME), os.O_WRONLY | os.O_CREAT, 0o600)
-            try:
-                os.posix_fallocate(descriptor, 0, size)
-            finally:
-                os.close(descriptor)
+            Path(folder, _NAME).touch(0o600)
+            with Path(folder, _NAME).open("r+b") as file:
+                os.posix_fallocate(file.fileno(), 0, size)
 
 
 def release(folder: str) -> None:
