@@ -2,7 +2,7 @@
 
 
 class TraceError(Exception):
-    """The CLI prints it without a traceback, and the HTTP API answers with `status`."""
+    """An error for the user. The CLI prints it without a traceback, and the HTTP API answers with `status`."""
 
     status = 400
 

@@ -70,7 +70,7 @@ def span_error(record: GpuRecord) -> str | None:
 
 
 def span_attributes(record: GpuRecord) -> dict[str, str | int | list[str]]:
-    """The record whole, and for other backends to search and show, its main facts."""
+    """Return the span's attributes: the whole record, and its main facts for other backends to search."""
     dump = record.dump
     place = users_place(dump.frames) if dump else None
     attributes: dict[str, str | int | list[str] | None] = {

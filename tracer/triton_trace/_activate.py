@@ -33,7 +33,7 @@ def _warn_when_triton_is_imported(message: str) -> None:
 
 @guarded
 def _enable_core_dumps() -> None:
-    """This cannot wait for the import of Triton: torch.compile imports it after the job has begun to use the GPU."""
+    """Enables GPU core dumps at start-up: torch.compile imports Triton only after the job has used the GPU."""
     from triton_trace.base.settings import Settings
     from triton_trace.hooks import core_dumps
 

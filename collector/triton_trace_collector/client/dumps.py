@@ -15,7 +15,7 @@ from triton_trace_proto.cuda import core_dump, elf
 
 
 def is_elf_file(path: str) -> bool:
-    """False for a pipe, which would lose the bytes that are read here, and for a file that cannot be read."""
+    """Return whether this is a readable ELF file. A pipe is not read, since it would lose those bytes."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return False
     with open(path, "rb") as file:

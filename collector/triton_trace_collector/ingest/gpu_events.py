@@ -9,7 +9,7 @@ _MAX_SECONDS = 1e8
 
 
 def read_record(known: Attributes) -> GpuRecord | None:
-    """Any sender may use our names, so a record that is not plausible counts as absent."""
+    """Return the span's GPU record, or None if it is absent or implausible: any sender may use our names."""
     record = known.json(names.RECORD, GpuRecord)
     if record is None or not 0 <= (record.seconds or 0) < _MAX_SECONDS:
         return None

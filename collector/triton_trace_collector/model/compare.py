@@ -31,7 +31,7 @@ class KernelChange(msgspec.Struct, kw_only=True):
     measures: dict[Metric, Measure] = {}
     identical_code: bool | None = None
     inputs: list[Reason] = []  # what differs in what went in
-    parting: Parting | None = None  # where the IR first parts, for code that differs
+    parting: Parting | None = None  # where the IR first differs, for code that differs
 
 
 class Unmatched(msgspec.Struct, kw_only=True):

@@ -85,5 +85,5 @@ class ThreadPool:
 
     @cached_property
     def _limiter(self) -> anyio.CapacityLimiter:
-        """Made on first use: before 4.2, anyio can make one only inside the event loop."""
+        """Make the limiter on first use: before 4.2, anyio can make one only inside the event loop."""
         return anyio.CapacityLimiter(self._count)

@@ -55,7 +55,7 @@ _EXCEPTIONS = {
 
 
 class CoreDump(msgspec.Struct, frozen=True, kw_only=True):
-    """What a dump says. Without an exception it was asked for, as of a hang, and tells where one thread was."""
+    """The contents of a core dump. One with no exception was requested, as for a hang, and locates one thread."""
 
     exception: str | None
     device: int
@@ -130,7 +130,7 @@ class _Stop(NamedTuple):
 
 
 def read(path: str | os.PathLike[str]) -> CoreDump:
-    """Raises FormatError for a file that is no CUDA core dump or is damaged, and OSError."""
+    """Read a CUDA core dump. Raises FormatError if the file is not one or is damaged, and OSError."""
     if not stat.S_ISREG((status := os.stat(path)).st_mode):
         raise FormatError("is not a regular file")
     with open(path, "rb") as file:

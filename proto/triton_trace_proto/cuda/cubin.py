@@ -61,7 +61,7 @@ class Cubin:
         return (Place(frames[0].file, frames[0].line - self._line_excess(address)), *frames[1:])
 
     def fingerprint(self) -> str | None:
-        """Equal for a cubin and its loaded image, and different for other code, lines or source paths."""
+        """Hash the code, lines and source paths, so that a cubin and its loaded image have the same hash."""
         parts = {name: section for name, section in self._sections.items() if name.startswith(_IDENTIFYING)}
         relocations = [section for section in self._sections.values() if section.type in _RELOCATION_TYPES]
         if sum(section.size for section in (*parts.values(), *relocations)) > _MAX_FINGERPRINT_BYTES:

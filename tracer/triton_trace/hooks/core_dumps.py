@@ -16,7 +16,7 @@ _ENABLE_ON_EXCEPTION, _FILE, _GENERATION_FLAGS = 1, 5, 7  # CUcoredumpSettings
 
 
 def enable(trace_folder: str, set_variable: Callable[[str, str], object]) -> None:
-    """The driver takes these settings only before the process has a CUDA context."""
+    """Makes the CUDA driver write core dumps into the trace folder. It works only before there is a context."""
     pattern, current = os.path.join(trace_folder, _FOLDER, _FILE_NAME), os.environ.get(_FILE_VARIABLE)
     if current and not current.endswith(os.path.join(_FOLDER, _FILE_NAME)):
         guard.warn(f"GPU_FAULTS=dump leaves core dumps to your own settings, since {_FILE_VARIABLE} is set.")
@@ -42,7 +42,7 @@ def enable(trace_folder: str, set_variable: Callable[[str, str], object]) -> Non
 
 
 def _tell_running_driver(pattern: str) -> bool:
-    """The driver reads the variables in cuInit, which torch.cuda.is_available() calls. False if it is too late."""
+    """Applies the dump settings to a driver that read its variables already, in cuInit. False if it is too late."""
     try:
         cuda = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
     except OSError:

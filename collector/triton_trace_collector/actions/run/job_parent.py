@@ -115,7 +115,7 @@ def reap(child: int) -> int | None:
 
 
 def _kill_descendants() -> None:
-    """Kills one generation after another: the children of a killed child are adopted by this process."""
+    """Kill all descendants, a generation at a time: this process adopts the children of a killed child."""
     while killed := [pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if _kill_if_child(pid)]:
         for pid in killed:
             os.waitpid(pid, 0)

@@ -113,7 +113,7 @@ def _measured(item: JobVariant, metric: Metric) -> float | None:
 
 
 def _launch_time(old: list[Compile], new: list[Compile]) -> Measure:
-    """Held and exact readings can differ by a microsecond, so only readings of one kind are compared."""
+    """Return the median GPU times, from one kind of reading: held and exact ones can differ by a microsecond."""
     best = Measure()
     for reading in ACCURATE_READINGS:
         before, after = (

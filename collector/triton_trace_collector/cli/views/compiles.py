@@ -42,7 +42,7 @@ def target(row: Compile) -> str | None:
 
 
 def launches(row: Compile) -> str | None:
-    """With a plus while the count is a lower bound."""
+    """Format the launch count, with a plus while it is a lower bound."""
     return None if row.launches is None else f"{row.launches:,}{'' if row.launches_complete else '+'}"
 
 
@@ -69,7 +69,7 @@ _COLUMNS: dict[str, Callable[[Compile], Text | str | None]] = {
 
 
 def table(rows: Sequence[Compile], without: Sequence[str] = ()) -> RenderableType:
-    """Leaves out empty columns, and on a narrow terminal those that are needed least."""
+    """Build the table of compiles, without empty columns or, on a narrow terminal, the least needed ones."""
     cells = {name: [cell(row) for row in rows] for name, cell in _COLUMNS.items() if name not in without}
     cells = {name: column for name, column in cells.items() if any(column)}
     widths = {name: max(len(cell or "") for cell in (name.lstrip(">"), *column)) + 2 for name, column in cells.items()}
@@ -83,5 +83,5 @@ def table(rows: Sequence[Compile], without: Sequence[str] = ()) -> RenderableTyp
 
 
 def _shortened(name: str, room: int) -> str:
-    """Keeps both ends: Inductor's long names differ in the number at their end."""
+    """Shorten a name in the middle, since Inductor's long names differ in the number at their end."""
     return name if len(name) <= room else f"{name[: room - 6]}…{name[-5:]}"

@@ -75,7 +75,7 @@ class Forwarder(Observer):
             self._wake.set()
 
     def close(self) -> None:
-        """What has not been sent stays in the outbox for the next start."""
+        """Stop forwarding. What has not been sent stays in the outbox for the next start."""
         self._stop.set()
         self._wake.set()
         self._thread.join(timeout=2)

@@ -46,7 +46,7 @@ class AttachmentRows:
         self._write(rows)
 
     def touch(self, digests: Collection[str], now_us: int) -> None:
-        """Touches their ancestors too, and writes the members of packs again."""
+        """Mark these attachments and their ancestors as used now, and write the rows of packs' members again."""
         self._database.catch_up(ATTACHMENTS, MEMBERS)
         rows = self._with_ancestors(digests)
         stored = {row.digest for row in rows if row.blob}

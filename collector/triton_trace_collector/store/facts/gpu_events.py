@@ -19,7 +19,7 @@ def of_job(job: str | None) -> str:
 
 
 def facts_of(event: GpuEvent) -> list[Fact]:
-    """Of the reports of one hang, its end holds, or else the one that says that it has lasted longest."""
+    """Return the facts that store an event. Of a hang's reports, its end wins, or else the longest."""
     data = msgspec.json.encode(event)
     version = event.ended << 46 | int(event.seconds or 0) << 16 | zlib.crc32(data) >> 16
     facts = [Fact("gpu", of_job(event.job), event.id, version, event.id, data)]
@@ -33,13 +33,13 @@ def facts_of(event: GpuEvent) -> list[Fact]:
 
 
 def counts(facts: Iterable[Fact]) -> Counter[GpuEventKind]:
-    """The faults, and the hangs that have not ended."""
+    """Count the faults, and the hangs that have not ended."""
     events = {msgspec.json.decode(fact.data, type=tuple[GpuEventKind, str, bool]) for fact in facts}
     return Counter(kind for kind, _, ended in events if not ended)
 
 
 def merged(facts: Iterable[Fact]) -> list[GpuEvent]:
-    """Oldest first. A dump that was read after its process had ended, or imported, joins that process's fault."""
+    """Return the events, oldest first. A dump that was read or imported later joins its process's fault."""
     events = [event for fact in facts if (event := from_json(fact.data, GpuEvent))]
     faults: dict[str, GpuEvent] = {}
     kept = []

@@ -28,7 +28,7 @@ def launcher_slot(kernel_class: type) -> Slot:
 
 
 def launches_nothing() -> bool:
-    """True for the no-GPU driver and for mocks. Avoids starting Triton's driver, which would run a C compiler."""
+    """Returns whether the driver is the no-GPU one or a mock, without starting it, which would run a C compiler."""
     config = vars(sys.modules["triton.runtime.driver"].driver)
     active = config.get("_active") or config.get("active")
     if type(active).__name__ == "LazyProxy":  # 3.4

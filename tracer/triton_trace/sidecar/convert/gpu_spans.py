@@ -33,14 +33,14 @@ class GpuSpans:
         return _span(recorded.id, recorded.t, record)
 
     def hang(self, recorded: records.GpuHang) -> Span:
-        """Each report of one hang has the same span id and a later end, so it replaces the one before."""
+        """Returns a hang's span. Each report of one hang has the same id and a later end, and replaces the last."""
         record = GpuRecord(kind="gpu_hang", seconds=recorded.seconds, ended=recorded.ended)
         launches = _unfinished(recorded)
         _add_suspects(record, [launch for launch in launches if launch["stream"] in recorded.streams] or launches)
         return _span(recorded.id, recorded.t, record)
 
     def at_exit(self, process: records.Process) -> Span | None:
-        """The process may have died before it recorded its fault, or have recorded it before the dump was whole."""
+        """Returns a span for an ended process's core dump, if it left one that has not been read yet."""
         if self._dump_read or not (dump := self._find_dump(process)):
             return None
         record, self._dump_read = gpu_dumps.with_dump(GpuRecord(kind="gpu_fault"), dump), dump
@@ -49,7 +49,7 @@ class GpuSpans:
         return _span(ids.derived_trace_id(dump.name), gpu_dumps.written_ns(dump), record)
 
     def tidy(self, process: records.Process) -> None:
-        """Call it once the spans are durable."""
+        """Makes the dump that was read private, and removes old ones. Call it once the spans are durable."""
         if self._dump_read and self._dump_read != self._tidied:
             self._tidied = self._dump_read
             gpu_dumps.tidy(self._folder, process.settings.max_disk, self._dump_read)
