@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 from triton_trace.nogpu import timing
@@ -95,6 +96,42 @@ def _skip_cpu_probes(isa: Any) -> None:
     isa.VecISA.check_build = lambda *_: False
 
 
+def _assume_aligned_inputs(utils: Any) -> None:
+    # As for GPU tensors. Without it, no load of a graph's input is vectorized or pipelined.
+    utils.should_assume_input_aligned = utils.tensor_is_aligned
+
+
+def _allow_flex_training(flex: Any) -> None:
+    """Lifts flex attention's limits on CPU tensors: no backward pass, and no logsumexp or maximum as output."""
+    original, on_gpu = flex._apply_kernel_options, SimpleNamespace(device=SimpleNamespace(type="cuda"))
+    flex._validate_device = lambda query, key, value: None
+    flex._apply_kernel_options = lambda query, key, value, *rest, **more: original(
+        on_gpu, on_gpu, on_gpu, *rest, **more
+    )
+
+
+def _lower_flex_to_triton(lowering: Any) -> None:
+    """Enters the lowering again, with a query that says "cuda" once: at the branch that picks the C++ template."""
+
+    def lower(query: Any, *rest: Any) -> Any:
+        def get_device() -> Any:
+            del query.get_device
+            return sys.modules["torch"].device("cuda")
+
+        query.get_device = get_device
+        return lowering.flex_attention.__wrapped__(query, *rest)
+
+    lowering.lower_cpu = lower
+
+
+def _choose_flex_configs_of_gpu(choices: Any) -> None:
+    def for_gpu(original: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda self, head_dim, dtype, device_type=None: original(self, head_dim, dtype, "cuda")
+
+    for name in ("get_flex_attention_fwd_configs", "get_flex_attention_bwd_configs", "get_flex_decode_configs"):
+        setattr(choices.InductorChoices, name, for_gpu(getattr(choices.InductorChoices, name)))
+
+
 class _StaticLauncher:
     """Stands in for the C++ launcher with which Inductor bypasses Triton's driver."""
 
@@ -143,11 +180,15 @@ ADAPTERS: dict[str, Callable[[Any], None]] = {
     "torch.compiler.config": _add_target_to_cache_keys,
     "torch.utils._triton": _report_triton_available,
     "torch._dynamo.device_interface": _answer_device_queries,
+    "torch.nn.attention.flex_attention": _allow_flex_training,
+    "torch._inductor.choices": _choose_flex_configs_of_gpu,
+    "torch._inductor.kernel.flex.flex_attention": _lower_flex_to_triton,
     "torch._inductor.config": _configure,
     "torch._inductor.cpu_vec_isa": _skip_cpu_probes,
     "torch._inductor.runtime.benchmarking": _replace_benchmarks,
     "torch._inductor.runtime.hints": _describe_target,
     "torch._inductor.runtime.triton_helpers": _disable_driver_switching,
     "torch._inductor.select_algorithm": _choose_first_template,
+    "torch._inductor.utils": _assume_aligned_inputs,
 }
 """What to do to each module, once it has been imported."""
