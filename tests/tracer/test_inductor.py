@@ -2,6 +2,8 @@
 
 import json
 from collections import Counter
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -220,3 +222,24 @@ except Exception as error:
     found = [(each.status, each.launches, each.launches_complete) for each in job.compiles()]
     assert found == [("ok", 1, True), ("ok", 1, False), ("failed", 0, True)]
     assert job.compiles()[0].benchmark_launches == 1
+
+
+@pytest.mark.long
+@pytest.mark.replay
+def test_a_restored_kernel_is_replayed_with_the_ptxas_that_torch_ships(job):
+    real_torch, real_triton = (Path(find_spec(name).origin).parent for name in ("torch", "triton"))
+    site = job.home / "site"
+    (site / "torch/_inductor/bin").mkdir(parents=True)
+    for entry in (*real_torch.iterdir(), *(real_torch / "_inductor").iterdir()):
+        if not (link := site / "torch" / entry.relative_to(real_torch)).exists():
+            link.symlink_to(entry)
+    newer_ptxas = real_triton / "backends/nvidia/bin/ptxas-blackwell"
+    (site / "torch/_inductor/bin/ptxas").symlink_to(newer_ptxas)
+    script = job.script("import torch; torch.compile(lambda x: x.sin())(torch.ones(8))")
+    for name in ("cold", "warm"):
+        variables = {"TRITON_TRACE_JOB": name, "TRITON_TRACE_TARGET": "cuda:80", "TORCHINDUCTOR_COMPILE_THREADS": 1}
+        job.run(script, PYTHONPATH=site, **variables)
+    job.flush()
+    (cold,), (warm,) = job.compiles(job="cold"), job.compiles(job="warm")
+    assert (warm.cache, warm.passes_state, warm.recipe) == ("hit", "verified", cold.recipe)
+    assert job.details(job="warm")[0].inputs.environment["TRITON_PTXAS_PATH"].startswith(str(site))

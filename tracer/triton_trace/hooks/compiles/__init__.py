@@ -180,11 +180,13 @@ class Compiles:
         layer: str,
         source: Any = None,
         function: Any = None,
+        default_tools: Mapping[str, str] | None = None,
         attributes: Attributes | None = None,
     ) -> CompileRef | None:
         """Records a cache hit for a kernel that came by without triton.compile: from "memory", or from "inductor".
 
-        `metadata` is Triton's for the kernel, and `ir` its files by stage.
+        `metadata` is Triton's for the kernel, and `ir` its files by stage. `default_tools` are the variables that its
+        front end sets when it compiles.
         """
         function = function or getattr(source, "fn", None)
         if getattr(function, "fn", None) is None:
@@ -205,6 +207,7 @@ class Compiles:
             keyed_variables={key: value for key, value in metadata.items() if key.isupper() and isinstance(value, str)},
             source_stage=next(iter(outputs), "source"),
             gluon=compat.is_gluon(source) or "glir" in outputs or ("ttgir" in outputs and "ttir" not in outputs),
+            default_tools=default_tools,
         )
         compile.record_outputs(outputs)
         compile.finish(hit=True, attributes=facts.metadata_attributes(compile.kernel, metadata))

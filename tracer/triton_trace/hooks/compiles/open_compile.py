@@ -69,11 +69,12 @@ class OpenCompile:
         keyed_variables: Mapping[str, str],
         source_stage: str = "source",
         gluon: bool = False,
+        default_tools: Mapping[str, str] | None = None,
         attributes: Attributes | None = None,
     ) -> None:
         """Records the hash, target, options and variables. Replay starts from the output of `source_stage`."""
         self.hash, self.options = hash, dict(options)
-        tools = variables.present(variables.TOOLS)
+        tools = {**(default_tools or {}), **variables.present(variables.TOOLS)}
         # As the user spelled them: Triton turns 0 into "false".
         environment = {**keyed_variables, **variables.present((*variables.ALLOWED, *keyed_variables)), **tools}
         found: Attributes = {

@@ -1,8 +1,12 @@
 """Records a kernel that Inductor restored from its graph cache, without any call of Triton's."""
 
+import functools
+import inspect
 import json
+import os
 import sys
 from pathlib import Path
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from triton_trace.hooks.compat import compiler as compat
@@ -22,7 +26,13 @@ def record(tracer: Tracer, kernel: Any, tuner: Any) -> CompileRef | None:
     if "json" in files:
         metadata = json.loads(files.pop("json"))
         return compiles_of(tracer).record_cached(
-            hash=kernel.hash, metadata=metadata, ir=files, layer="inductor", function=tuner.fn, attributes=attributes
+            hash=kernel.hash,
+            metadata=metadata,
+            ir=files,
+            layer="inductor",
+            function=tuner.fn,
+            default_tools=_torchs_ptxas(),
+            attributes=attributes,
         )
     # Only the binary was kept, but its launches still need a compile to belong to.
     device = tuner.device_props
@@ -34,6 +44,23 @@ def record(tracer: Tracer, kernel: Any, tuner: Any) -> CompileRef | None:
     compile.record_outputs(files)
     compile.finish(hit=True)
     return compile.ref if compile.recorded else None
+
+
+@functools.cache
+def _torchs_ptxas() -> dict[str, str]:
+    """Returns TRITON_PTXAS_PATH if torch ships a ptxas. Inductor sets the variable only once it has to compile.
+
+    Its place differs between releases, so torch's own function is asked, with an environment that is not the job's.
+    """
+    environment: dict[str, str] = {}
+    if setter := getattr(sys.modules.get("torch._inductor.runtime.compile_tasks"), "_set_triton_ptxas_path", None):
+        plain = inspect.unwrap(setter)
+        stand_ins = {
+            "os": SimpleNamespace(**{**vars(os), "environ": environment}),
+            "warnings": SimpleNamespace(warn=lambda *_, **__: None),
+        }
+        FunctionType(plain.__code__, {**plain.__globals__, **stand_ins})()
+    return environment
 
 
 def _read_cache_entry(folder: Path) -> dict[str, str | bytes]:
