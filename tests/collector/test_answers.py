@@ -67,7 +67,7 @@ def test_why_and_report_give_the_same_finding(reader):
 
 def test_a_findings_severity_says_whether_to_act(reader):
     reader.add("broken", status="failed", error=Error(type="E", message="no", file="/k.py", line=7))
-    reader.add("spilling", spill_store_bytes=8)
+    reader.add("spilling", spill_store_bytes=800)
     reader.add("large", shared_bytes=1 << 16)
     assert [(each.kind, each.severity, each.file, each.line) for each in report(reader).findings] == [
         ("failure", "error", "/k.py", 7),
@@ -271,6 +271,31 @@ def test_report_says_what_it_left_out_or_could_not_see(reader):
     assert result.notes[0].startswith("Replay is pending for 1 compile")
     assert result.notes[1].startswith("No launch was timed")
     assert result.examined == ["14 compiles", "13 replays", "14 launches"]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "file", "spilled", "severity"),
+    [
+        ("k", "/model.py", 36, "info"),
+        ("k", "/model.py", 320, "warning"),
+        ("k", "/env/site-packages/lib/ops.py", 320, "info"),
+        ("triton_tem_fused_0", "/cache/c1.py", 320, "info"),
+        ("triton_tem_fused_0", "/cache/c1.py", 4000, "warning"),
+    ],
+)
+def test_a_spill_is_a_warning_by_its_size_and_its_kernels_author(reader, kernel, file, spilled, severity):
+    reader.add(kernel, frontend="inductor", inputs=defined(file, 4, "a"), spill_store_bytes=spilled)
+    [finding] = of_kind(reader, "spill")
+    assert (finding.severity, finding.file) == (severity, file if kernel == "k" else None)
+
+
+@pytest.mark.parametrize(
+    ("second", "severity"), [({}, "info"), ({"rank": 1}, "warning"), ({"start_us": 9e6}, "warning")]
+)
+def test_inductors_workers_that_race_within_a_rank_are_no_warning(reader, second, severity):
+    reader.add(frontend="inductor", rank=0, process="a", start_us=0)
+    reader.add(frontend="inductor", process="b", **{"rank": 0, "start_us": 10} | second)
+    assert [finding.severity for finding in of_kind(reader, "duplicate")] == [severity]
 
 
 def test_each_kind_ranks_by_its_own_size(reader):

@@ -9,6 +9,7 @@ from triton_trace_collector.analysis.recompiles.cache_misses import cache_miss_r
 from triton_trace_collector.analysis.recompiles.variants import gave_code, read_variants
 from triton_trace_collector.analysis.report.job_view import JobView, example_ids, first_few, total_seconds
 from triton_trace_collector.base.units import counted, duration
+from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.findings import Finding
 
 _STRAGGLER_RATIO = 1.5
@@ -49,7 +50,20 @@ def find_duplicate_compiles(view: JobView) -> Iterator[Finding]:
         remedy=reason.remedy,
         compiles=example_ids([rows[1] for _, rows in costs]),
     )
+    if all(_is_inductors_own_race(rows) for _, rows in costs):
+        finding.severity, finding.advice, finding.remedy = "info", None, None
+        finding.details.append("Inductor gave the same kernel to several of its workers at once.")
     yield view.charge(finding, [row for _, rows in costs for row in rows[1:]])
+
+
+def _is_inductors_own_race(rows: list[Compile]) -> bool:
+    """Return whether one rank's torch.compile made all of these at the same time, which no setting prevents."""
+    first = rows[0]
+    return all(
+        (row.frontend, row.rank, row.host) == ("inductor", first.rank, first.host)
+        and row.start_us < first.start_us + first.duration_ms * 1000
+        for row in rows
+    )
 
 
 def find_stragglers(view: JobView) -> Iterator[Finding]:

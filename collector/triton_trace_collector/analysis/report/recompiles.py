@@ -7,6 +7,7 @@ from triton_trace_collector.analysis.jobs.warm_up import after_warm_up
 from triton_trace_collector.analysis.recompiles.advice import as_finding, cause_names, with_advice
 from triton_trace_collector.analysis.recompiles.specialized_code import losses_without_specialization
 from triton_trace_collector.analysis.recompiles.whole_job import Recompile
+from triton_trace_collector.analysis.report.authors import can_edit
 from triton_trace_collector.analysis.report.job_view import JobView, example_ids, first_few, total_seconds
 from triton_trace_collector.base.units import counted
 from triton_trace_collector.model.compiles import Compile
@@ -15,6 +16,8 @@ from triton_trace_collector.model.reasons import summarize
 
 # This many variants from one cause are worth a look even where there is no advice.
 _MANY_VARIANTS = 5
+# The remedies that change the kernel or the code that launches it.
+_NEED_AN_EDIT = ("do_not_specialize", "pad", "declare_int64", "unpack_tuple", "remove_constexpr", "round_constexpr")
 
 
 def find_recompiles(view: JobView) -> Iterator[Finding]:
@@ -70,6 +73,10 @@ def _explained(view: JobView, kernel: str, names: str, group: list[Recompile]) -
     finding.details = first_few(summarize(each.reasons) for each in group)
     if len(group) >= _MANY_VARIANTS:
         finding.severity = "warning"
+    elif finding.remedy == "round_constexpr" and len(group) == 1:
+        finding.severity = "info"  # two values are already few
+    elif finding.remedy in _NEED_AN_EDIT and not can_edit(newest.compile, finding.file):
+        finding.severity = "info"
     return view.charge(finding, rows)
 
 

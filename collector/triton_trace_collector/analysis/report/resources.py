@@ -4,18 +4,23 @@ What these cost on the GPU cannot be read from a trace, so they have no time los
 """
 
 import heapq
+import re
 from collections.abc import Iterable, Iterator
 
 from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.report.authors import can_edit, is_generated
 from triton_trace_collector.analysis.report.job_view import JobView, example_ids, first_few
 from triton_trace_collector.analysis.shared_memory import add_breakdown
 from triton_trace_collector.base.units import counted, duration
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import Compile, SourceFunction
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_proto import backends
 
 _MAX_NVIDIA_REGISTERS = 255
+_HARMLESS_SPILL_BYTES = 64  # 16 registers, which Inductor's autotuner also accepts
+_HARMLESS_LIBRARY_SPILL_BYTES = 1024  # tuned attention kernels spill a few hundred bytes
+_PTXAS_REMARK = re.compile(r"ptxas\S* info\b")
 _VARIANTS_READ = 200
 _NOTABLE_SHARED_BYTES = 16 << 10
 _SHARED_KERNELS = 3
@@ -26,19 +31,25 @@ def find_spills(view: JobView) -> Iterator[Finding]:
         rows.sort(key=lambda row: row.spill_store_bytes or 0, reverse=True)
         worst = rows[0]
         at_limit = worst.registers == _MAX_NVIDIA_REGISTERS and backends.of_target(worst.target) is backends.CUDA
+        definition = _definition(view, worst)
+        is_editable = can_edit(worst, definition.file if definition else None)
+        harmless = _HARMLESS_SPILL_BYTES if is_editable else _HARMLESS_LIBRARY_SPILL_BYTES
+        has_advice = at_limit and is_editable
         yield Finding(
             kind="spill",
-            severity="warning",
+            severity="warning" if (worst.spill_store_bytes or 0) > harmless else "info",
             title=f"{worst.kernel} spills registers: {worst.spill_store_bytes:,} bytes of spill stores"
             + (f", at {worst.registers} registers" if worst.registers else ""),
             kernel=worst.kernel,
+            file=definition.file if definition else None,
+            line=definition.line if definition else None,
             size=worst.spill_store_bytes,
             count=len(rows),
             details=_describe_launches(rows),
             advice="It has all the registers that a thread can get. More warps or smaller blocks need fewer."
-            if at_limit
+            if has_advice
             else None,
-            remedy="more_warps" if at_limit else None,
+            remedy="more_warps" if has_advice else None,
             compiles=example_ids(rows),
         )
 
@@ -49,14 +60,20 @@ def find_compiler_warnings(view: JobView) -> Iterator[Finding]:
         recipes = list(dict.fromkeys(row.recipe for row in rows if row.recipe))[: min(budget, 5)]
         budget -= len(recipes)
         results = list(filter(None, map(view.reader.replays(recipes).get, recipes)))
+        warnings = [warning for result in results for warning in result.warnings]
+        definition = _definition(view, rows[0])
+        only_remarks = bool(warnings) and all(map(_PTXAS_REMARK.match, warnings))  # about speed, not results
+        is_editable = can_edit(rows[0], definition.file if definition else None)
         yield Finding(
             kind="warning",
-            severity="warning",
+            severity="info" if only_remarks and not is_editable else "warning",
             title=f"The compiler warned about {rows[0].kernel}"
             + (f" in {counted(len(rows), 'compile')}" if len(rows) > 1 else ""),
             kernel=rows[0].kernel,
+            file=definition.file if definition else None,
+            line=definition.line if definition else None,
             count=len(rows),
-            details=first_few(warning for result in results for warning in result.warnings),
+            details=first_few(warnings),
             compiles=example_ids(rows),
         )
 
@@ -68,8 +85,15 @@ def find_large_shared_memory(view: JobView) -> Iterator[Finding]:
     for row in heapq.nlargest(_SHARED_KERNELS, largest, key=_shared_bytes):
         title = f"{row.kernel} takes {row.shared_bytes:,} bytes of shared memory"
         finding = Finding(kind="shared_memory", severity="info", title=title, kernel=row.kernel, compiles=[row.id])
+        finding.size = row.shared_bytes
         add_breakdown(finding, view.reader, view.reader.detail(row.id))
         yield finding
+
+
+def _definition(view: JobView, row: Compile) -> SourceFunction | None:
+    """Return the kernel's function, unless it is in a file that Inductor generated."""
+    inputs = None if is_generated(row) else view.reader.inputs([row.id]).get(row.id)
+    return inputs.functions[0] if inputs and inputs.functions else None
 
 
 def _shared_bytes(row: Compile) -> int:
