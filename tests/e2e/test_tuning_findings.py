@@ -6,6 +6,8 @@ from tests.support.memory import MemoryReader
 from triton_trace_collector.analysis.report import report
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
 
+pytestmark = pytest.mark.versions
+
 PROGRAM = """
 import contextlib, itertools, os, threading
 import triton

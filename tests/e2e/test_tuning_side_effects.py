@@ -79,13 +79,22 @@ def body(A, B, FLAGS, n, stride_a, stride_b, beta, CASE: tl.constexpr, SPLIT: tl
         tl.store(A + i, tl.where(x > 1, 1.0, tl.maximum(x, 0.0)))
         tl.atomic_max(B, tl.max(x))
     elif CASE == "halves":
-        tl.store(A + n + i, tl.load(A + i) * 3)
+        tl.store(A + n + i, tl.load(A + i, mask=i < n) * 3, mask=i < n)
+    elif CASE == "reverses":
+        tl.store(A + (n - 1 - i), tl.load(A + i, mask=i < n), mask=i < n)
+    elif CASE == "interleaves":
+        tl.store(A + 2 * i + 1, tl.load(A + 2 * i) * 3)
     elif CASE == "first_iteration":
         for k in range(n):
             total = tl.load(A + k * 32 + i)
             if k > 0:
                 total += tl.load(B + i)
             tl.store(B + i, total)
+    elif CASE == "queue":
+        tile = tl.atomic_add(FLAGS, 1)
+        while tile < n:
+            tl.store(B + tile, 1.0)
+            tile = tl.atomic_add(FLAGS, 1)
     elif CASE == "counter":
         if tl.atomic_add(FLAGS, 1) == n - 1:
             tl.store(B + i, tl.load(A + i))
@@ -111,10 +120,10 @@ def tune(name, case=None, *, same=False, beta=1.0, splits=(1, 1), config_hook=No
     a, b = Buffer(dtype=Float32("float32")), Buffer()
     first = TensorDescriptor(a, [1024], [1], [32]) if (case or name) == "descriptor" else a
     tuned = triton.autotune(configs, key=["n"], **options)(triton.jit(kernel))
-    tuned[(4,)](first, a if same else b, Buffer(dtype="int32"), 64, 32, 32, beta, case or name)
+    tuned[(2,)](first, a if same else b, Buffer(dtype="int32"), 64, 32, 32, beta, case or name)
 
 for case in ("adds", "scales", "rows", "loop", "scatters", "consumes", "calls", "descriptor", "beta", "scratch",
-             "idempotent", "halves", "first_iteration", "counter", "lock", "lock_reset"):
+             "idempotent", "halves", "reverses", "interleaves", "first_iteration", "queue", "counter", "lock", "lock_reset"):
     tune(case)
 if triton.__version__ < "3.9":
     tune("block_pointer")
@@ -157,6 +166,8 @@ def test_exactly_the_kernels_that_cannot_be_repeated_are_found(report, found):
         ("loop", "A"): "restore_value",
         ("scatters", "A"): "restore_value",
         ("consumes", "A"): "restore_value",
+        ("reverses", "A"): "restore_value",
+        ("queue", "FLAGS"): "reset_to_zero",
         ("calls", "B"): "restore_value",
         ("beta", "B"): "restore_value",
         ("aliased", "B"): "restore_value",
@@ -188,4 +199,4 @@ def test_each_remedy_removes_the_finding(report, found):
 def test_the_report_says_what_it_could_not_decide(report):
     notes = " ".join(report.notes)
     assert "left to their hooks: config_hooked, hooked." in notes
-    assert "side effects of autotuning: halves." in notes
+    assert "side effects of autotuning: halves, interleaves." in notes

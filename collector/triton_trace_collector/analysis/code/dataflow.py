@@ -13,6 +13,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from triton_trace_collector.analysis.code.mlir import MlirError, Module, Operation, Region
 
@@ -82,14 +83,21 @@ def scalar(name: str | None, value: object) -> Value:
     return Value(0, is_exact=True) if value == 0 else unknown(name)
 
 
-class Dataflow:
-    """The accesses and loops of one launch, in the order of the text. Raises MlirError."""
+class Element(NamedTuple):
+    """One element of one program."""
 
-    def __init__(self, module: Module, parameters: Sequence[Value]) -> None:
+    program: int  # along the grid's first axis; along the others it is the first
+    lane: int  # in each `tl.arange`, modulo its length
+
+
+class Dataflow:
+    """The accesses and loops of a launch, or of one of its elements, in the order of the text. Raises MlirError."""
+
+    def __init__(self, module: Module, parameters: Sequence[Value], element: Element | None = None) -> None:
         self.accesses: list[Access] = []
         self.loop_lengths: list[int] = []  # the upper less the lower bound of each `for`
         self.tested: set[Access] = set()  # those whose results decide an `if` or a `while`
-        self._module = module
+        self._module, self._element = module, element
         self._values: dict[str, Value] = {}
         self._writes: frozenset[Access] = frozenset()
         self._conditions: tuple[Value, ...] = ()
@@ -150,6 +158,11 @@ class Dataflow:
             results = self._region(self._module.functions[operation.symbol].regions[0], operands)
             self._values, self._depth = outer, self._depth - 1
             return results
+        if self._element and name == "tt.get_program_id":
+            return [Value(self._element.program if operation.text.startswith("x") else 0, is_exact=True)]
+        if self._element and name == "tt.make_range":
+            start, end = operation.integers("start")[0], operation.integers("end")[0]
+            return [Value(start + self._element.lane % max(end - start, 1), is_exact=True)]
         if name in _LOADS or name in _STORES or name in _ATOMICS:
             return [self._access(operation, operands)]
         return [_compute(operation, operands, index) for index in range(len(operation.results))]

@@ -1,10 +1,12 @@
 """Find the arguments for which running a kernel twice gives another result than running it once."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from triton_trace_collector.analysis.code.dataflow import Access, Dataflow, Effect
+
+_MAX_MOVES = 64
 
 
 class Change(enum.Enum):
@@ -24,8 +26,10 @@ class SideEffects(NamedTuple):
     is_complete: bool  # false if there is a write that may or may not be repeatable
 
 
-def find_side_effects(flow: Dataflow, tensors: Mapping[str, str]) -> SideEffects:
-    """`tensors` gives arguments that are one tensor the same name."""
+def find_side_effects(
+    flow: Dataflow, tensors: Mapping[str, str], elements: Callable[[], list[Dataflow]]
+) -> SideEffects:
+    """`tensors` gives arguments that are one tensor the same name. `elements` follows a few elements of the launch."""
     by_tensor: dict[str | None, list[Access]] = {}
     for access in flow.accesses:
         argument = access.pointer.argument
@@ -34,11 +38,26 @@ def find_side_effects(flow: Dataflow, tensors: Mapping[str, str]) -> SideEffects
     found: dict[str, SideEffect] = {}
     for accesses in by_tensor.values():
         tensor = _Tensor(flow, accesses)
-        if effect := tensor.in_place_write() or tensor.accumulation():
+        effect = tensor.in_place_write() or tensor.accumulation()
+        if not effect and (moves := tensor.moves()):
+            samples = elements()
+            effect = next((move for move in moves[:_MAX_MOVES] if _overlaps(move, samples)), None)
+            is_complete &= effect is not None
+        if effect:
             found[str(effect.write.pointer.argument)] = effect
-        else:
-            is_complete &= not tensor.moves_data()
     return SideEffects(found, is_complete)
+
+
+def _overlaps(move: SideEffect, elements: list[Dataflow]) -> bool:
+    """Return whether one of these elements loads from where another writes, as in a shift or a reversal."""
+    loaded, written = set(), set()
+    for element in elements:
+        loads = {
+            each.pointer.number for each in element.accesses if move.load and each.operation is move.load.operation
+        }
+        loaded |= loads
+        written |= {each.pointer.number for each in element.accesses if each.operation is move.write.operation} - loads
+    return not loaded.isdisjoint(written)
 
 
 class _Tensor:
@@ -84,21 +103,22 @@ class _Tensor:
             same = _at(atomic, self._writes)
             is_initialized = not self._fresh.isdisjoint([*atomic.earlier, *same])
             # A semaphore is counted up and down again.
-            is_semaphore = len(_at(atomic, atomics)) > 1 and not self._flow.tested.isdisjoint(
-                _at(atomic, self._accesses)
-            )
+            steps = [each.value for each in _at(atomic, atomics) if each.value]
+            may_go_down = len(steps) > 1 and not all(step.is_exact and step.number > 0 for step in steps)
+            is_semaphore = may_go_down and not self._flow.tested.isdisjoint(_at(atomic, self._accesses))
             if not is_initialized and not is_semaphore:
                 load = next((each for each in self._inputs if atomic not in each.earlier), None)
                 return SideEffect(Change.UPDATES if load else Change.ACCUMULATES, atomic, load)
         return None
 
-    def moves_data(self) -> bool:
-        """Return whether it writes to one place what it read from another. The two may or may not overlap."""
-        return any(
-            write.value and load in write.value.sources and load.pointer.number != write.pointer.number
+    def moves(self) -> list[SideEffect]:
+        """Return the writes to one place of what was read from another. The two may or may not overlap."""
+        return [
+            SideEffect(Change.UPDATES, write, load)
             for load in self._inputs
             for write in self._writes
-        )
+            if write.value and load in write.value.sources and load.pointer.number != write.pointer.number
+        ]
 
     def _reads_another_program(self, load: Access) -> bool:
         """Return whether the programs take turns, and all but the first load the partial result of the one before."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from triton_trace_collector.analysis.code.dataflow import Dataflow, Value, scalar, unknown
+from triton_trace_collector.analysis.code.dataflow import Dataflow, Element, Value, scalar, unknown
 from triton_trace_collector.analysis.code.mlir import MlirError, Module
 from triton_trace_collector.analysis.code.parameters import parameter_names
 from triton_trace_collector.errors import NotFoundError
@@ -19,7 +19,9 @@ class KernelCode(NamedTuple):
     module: Module
     names: list[str | None]  # the argument behind each parameter
 
-    def follow(self, scalars: Mapping[str, object], tensors: Mapping[str, str]) -> Dataflow | None:
+    def follow(
+        self, scalars: Mapping[str, object], tensors: Mapping[str, str], element: Element | None = None
+    ) -> Dataflow | None:
         """Follow a launch with these scalar arguments. `tensors` gives arguments that are one tensor the same name."""
         types = {argument.name: argument.type for argument in self.detail.inputs.arguments}
         parameters = [
@@ -29,7 +31,7 @@ class KernelCode(NamedTuple):
             for place, name in enumerate(self.names)
         ]
         try:
-            return Dataflow(self.module, parameters)
+            return Dataflow(self.module, parameters, element)
         except MlirError:
             return None
 

@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from triton_trace_collector.analysis.code.side_effects import Change, SideEffect, find_side_effects
+from triton_trace_collector.analysis.code.dataflow import Dataflow, Element
+from triton_trace_collector.analysis.code.side_effects import Change, SideEffect, SideEffects, find_side_effects
 from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.analysis.jobs import configs
 from triton_trace_collector.analysis.report.tuning_code import CodeReader, KernelCode
@@ -14,6 +15,7 @@ from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
 from triton_trace_collector.model.reader import Reader
 
+_SAMPLED_SIZES = 4
 _NAMED_KERNELS = 5
 _VERBS = {
     Change.ACCUMULATES: "adds to {}",
@@ -35,11 +37,7 @@ def search_for_side_effects(reader: Reader, rows: list[Compile], autotunes: list
     for tuning, config in _distinct_benchmarks(rows, autotunes):
         code = code_reader.code(config.compile_id) if config.compile_id else None
         tensors = {name: group[0] for group in tuning.aliases for name in group}
-        flow = code and code.follow({each.name: each.value for each in tuning.arguments}, tensors)
-        if code is None or flow is None:
-            unexamined.add(tuning.kernel)
-            continue
-        effects, is_complete = find_side_effects(flow, tensors)
+        effects, is_complete = _examine(code, tuning, config, tensors) if code else ({}, False)
         if not is_complete:
             unexamined.add(tuning.kernel)
         restored = {tensors.get(name, name) for name in tuning.reset_to_zero + tuning.restore_value}
@@ -49,7 +47,7 @@ def search_for_side_effects(reader: Reader, rows: list[Compile], autotunes: list
                 continue
             if tuning.hooks:
                 left_to_hooks.add(tuning.kernel)
-            else:
+            elif code:
                 findings[place] = _describe(reader, tuning, config, code, effect)
     notes = {
         "These kernels could not be fully examined for side effects of autotuning": unexamined,
@@ -58,6 +56,21 @@ def search_for_side_effects(reader: Reader, rows: list[Compile], autotunes: list
     return TuningSideEffects(
         list(findings.values()), [f"{note}: {_listed(kernels)}." for note, kernels in notes.items() if kernels]
     )
+
+
+def _examine(code: KernelCode, tuning: Autotune, config: AutotuneConfig, tensors: dict[str, str]) -> SideEffects:
+    scalars = {argument.name: argument.value for argument in tuning.arguments}
+
+    def follow_edges() -> list[Dataflow]:
+        """Follow the elements at the ends of a block, of the grid and of each size."""
+        sizes = [value for value in scalars.values() if isinstance(value, int) and value > 1]
+        programs = {0, tuning.grid[0] - 1} if tuning.grid and config.index == tuning.winner else {0}
+        lanes = {0, 1, -1, *(size - 1 for size in sizes[:_SAMPLED_SIZES])}
+        flows = (code.follow(scalars, tensors, Element(program, lane)) for program in programs for lane in lanes)
+        return [flow for flow in flows if flow]
+
+    flow = code.follow(scalars, tensors)
+    return find_side_effects(flow, tensors, follow_edges) if flow else SideEffects({}, False)
 
 
 def _listed(kernels: set[str]) -> str:
