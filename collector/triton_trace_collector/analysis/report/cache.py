@@ -45,7 +45,7 @@ def _finding_key(found: tuple[Problem, Variant]) -> object:
 def find_reloads(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel of which one process read the same variant from Triton's cache again."""
     own = (row for row in view.rows if row.hash and row.status == "ok" and row.frontend in ("jit", "gluon"))
-    by_variant = grouped(own, lambda row: (row.process, row.hash)).values()
+    by_variant = grouped(own, lambda row: (row.process, row.kernel, row.hash)).values()
     repeats = [hits for rows in by_variant if (hits := [row for row in rows[1:] if row.cache == "hit"])]
     repeats.sort(key=len, reverse=True)
     by_kernel = grouped(repeats, lambda hits: hits[0].kernel)
