@@ -123,7 +123,8 @@ def tune(name, case=None, *, same=False, beta=1.0, splits=(1, 1), config_hook=No
     tuned[(2,)](first, a if same else b, Buffer(dtype="int32"), 64, 32, 32, beta, case or name)
 
 for case in ("adds", "scales", "rows", "loop", "scatters", "consumes", "calls", "descriptor", "beta", "scratch",
-             "idempotent", "halves", "reverses", "interleaves", "first_iteration", "queue", "counter", "lock", "lock_reset"):
+             "idempotent", "halves", "reverses", "interleaves", "first_iteration", "queue",
+             "counter", "lock", "lock_reset"):
     tune(case)
 if triton.__version__ < "3.9":
     tune("block_pointer")
