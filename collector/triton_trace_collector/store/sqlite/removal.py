@@ -20,8 +20,16 @@ def remove_traces(database: Database, before_us: int) -> Removed:
     while step := list(itertools.islice(traces, database.step(_STEP, _LOG_BYTES_PER_TRACE))):
         with database.writing() as connection:
             for trace_id, facts, recipe in step:
-                if not _is_kept(connection, trace_id, recipe, before_us):
-                    _remove_trace(connection, trace_id, facts or "", recipe, removed)
+                if _is_kept(connection, trace_id, recipe, before_us):
+                    continue
+                chunks = connection.execute("DELETE FROM chunks WHERE trace_id = ?", [bytes.fromhex(trace_id)])
+                removed.traces += chunks.rowcount > 0
+                removed.compiles += connection.execute("DELETE FROM compiles WHERE id = ?", [trace_id]).rowcount
+                # Another trace may have taken over a slot, or its rowid, since the scan.
+                owned = [(int(fact), trace_id) for fact in facts.split(",")] if facts else []
+                connection.executemany("DELETE FROM facts WHERE rowid = ? AND trace_id = ?", owned)
+                if recipe:
+                    removed.recipes.append(recipe)
         if len(step) < _STEP:  # the disk is nearly full, or this was the last step
             database.reclaim()
     with database.writing() as connection:
@@ -133,18 +141,6 @@ def _is_kept(
         return True
     users = connection.execute("SELECT trace_id FROM facts WHERE subject = ? AND kind = 'user'", [recipe]).fetchall()
     return any(user not in gone for (user,) in users)
-
-
-def _remove_trace(
-    connection: sqlite3.Connection, trace_id: str, facts: str, recipe: str | None, tally: Removed
-) -> None:
-    tally.traces += connection.execute("DELETE FROM chunks WHERE trace_id = ?", [bytes.fromhex(trace_id)]).rowcount > 0
-    tally.compiles += connection.execute("DELETE FROM compiles WHERE id = ?", [trace_id]).rowcount
-    # Another trace may have taken over a slot, or its rowid, since the scan.
-    owned = [(int(fact), trace_id) for fact in facts.split(",") if fact]
-    connection.executemany("DELETE FROM facts WHERE rowid = ? AND trace_id = ?", owned)
-    if recipe:
-        tally.recipes.append(recipe)
 
 
 def _remove_leftovers(connection: sqlite3.Connection) -> None:
