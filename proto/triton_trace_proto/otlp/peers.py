@@ -94,5 +94,5 @@ def _proc_net_address(packed: bytes, port: int) -> str:
 
 
 def _may_be_unmapped(uid: int) -> bool:
-    """In a user namespace, all the users that it does not map have the uid of `nobody`."""
+    """Return whether the uid may stand for any user: a user namespace shows unmapped users as `nobody`."""
     return uid == _OVERFLOW_UID and Path("/proc/self/uid_map").read_text().split() != ["0", "0", str(_ANY)]

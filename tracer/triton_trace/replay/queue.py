@@ -120,6 +120,7 @@ class ReplayQueue:
         return len(self._urgency)
 
     def waiting(self) -> Collection[str]:
+        """Return the ids of the recipes that wait for replay or are being replayed."""
         return self._urgency.keys()
 
     def step(self) -> bool:

@@ -46,7 +46,7 @@ export function JobsPage({ query }: { query: URLSearchParams }) {
               {rows.length ? (
                 <Table label="Jobs" rows={rows} columns={COLUMNS} sort={query.get("sort") ?? "-started"} page={25} />
               ) : (
-                <Empty title="No job's name holds that">Clear the filter to see all {count(all.length)}.</Empty>
+                <Empty title="No job matches the filter">Clear the filter to see all {count(all.length)}.</Empty>
               )}
             </Card>
           );

@@ -11,7 +11,7 @@ const KEYS: [keys: string[], does: string][] = [
   [["1", "2", "3", "4"], "A compile's overview, passes, lines and source"],
   [["/"], "The page's search field"],
   [["Ctrl F"], "Find in the text that has the cursor"],
-  [["Esc"], "Leave a text, so that the arrows step again"],
+  [["Esc"], "Leave the text, so that the arrows move between passes"],
   [["t"], "Light or dark"],
   [["?"], "This list"],
 ];

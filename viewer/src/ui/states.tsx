@@ -8,7 +8,7 @@ const STATUSES: Record<Compile["status"], [Tone, string]> = {
   failed: ["bad", "It raised an error."],
   crashed: ["bad", "The process died during it."],
   running: ["busy", "It has not ended yet."],
-  lost: ["warn", "Its host fell silent while it ran."],
+  lost: ["warn", "Its host stopped reporting while it ran."],
 };
 
 export const PASSES_STATES: Record<Compile["passes_state"], [Tone, label: string, meaning: string]> = {

@@ -26,7 +26,7 @@ def find(trace_folder: str, process: str, started_ns: int) -> Path | None:
 
 
 def written_ns(dump: Path) -> int:
-    """The time in a dump's name can be as early as the driver's start, which is before the journal's."""
+    """Returns when a dump was modified. The time in its name can be that of the driver's start, which is too early."""
     try:
         return dump.stat().st_mtime_ns
     except OSError:  # another sidecar has just removed it

@@ -33,7 +33,7 @@ const rate = ({ count, start_us, end_us }: LaunchWindow) => count / (Math.max(en
 function whyUntimed({ launches, launches_complete }: CompileDetail): string {
   if (launches === null) return "Its launches were not counted: the tracer does not see them, or timing was off.";
   if (launches === 0) return launches_complete ? "It was never launched." : "No launch has been reported yet.";
-  return "No launch was timed well. That takes a GPU, and a launch outside CUDA graphs or TRITON_TRACE_TIMING=exact.";
+  return "No launch has an accurate time. That needs a GPU, and a launch outside CUDA graphs or TRITON_TRACE_TIMING=exact.";
 }
 
 export function Launches({ compile }: { compile: CompileDetail }) {

@@ -22,7 +22,7 @@ export function Lines({ compile, query }: TabProps) {
         value.panes.length ? (
           <Panes map={value} query={query} />
         ) : (
-          <Empty title="This compile has no lines to follow">
+          <Empty title="This compile has no line map">
             <p>
               <Prose text={value.notes.join(" ")} />
             </p>
@@ -87,7 +87,7 @@ function Trail({ map, origin }: { map: LineMap; origin: Origin | null }) {
       <span class="muted cut spring" role="status">
         {origin
           ? "This line comes from no operation."
-          : "Click a line to light its relatives. The tinted numbers count the instructions that a line produced."}
+          : "Click a line to highlight the matching lines. The tinted numbers count each line's instructions."}
       </span>
     );
   }

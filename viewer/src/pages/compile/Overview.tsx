@@ -36,7 +36,7 @@ export function Overview({ compile }: TabProps) {
           </Notice>
         )}
         {status === "lost" && (
-          <Notice tone="warn">Its host fell silent during {compile.stage ?? "this compile"}.</Notice>
+          <Notice tone="warn">Its host stopped reporting during {compile.stage ?? "this compile"}.</Notice>
         )}
         {compile.missing_ir.length > 0 && (
           <Notice tone="warn">
@@ -146,7 +146,7 @@ function Resources({ compile: { id, resources, error, passes_state } }: { compil
   return (
     <Card
       title="Resources"
-      aside={passes_state === "pending" && <span class="muted">Spills come with the replay</span>}
+      aside={passes_state === "pending" && <span class="muted">Spills are known after replay</span>}
     >
       <Figures
         of={[

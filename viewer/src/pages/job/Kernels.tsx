@@ -107,7 +107,7 @@ export function Kernels({
       {rows.length ? (
         <Table label="Kernels" rows={rows} columns={columns} sort={query.get("sort") ?? "-compile_time"} />
       ) : (
-        <Empty title="No kernel's name holds that">Clear the filter to see all {count(kernels.length)}.</Empty>
+        <Empty title="No kernel matches the filter">Clear the filter to see all {count(kernels.length)}.</Empty>
       )}
     </>
   );
