@@ -9,7 +9,7 @@ from triton_trace_collector.model.launches import Autotune, AutotuneConfig
 pytestmark = pytest.mark.versions
 
 PROGRAM = """
-import contextlib, itertools, os, threading
+import contextlib, os, sys, threading
 import triton
 import triton.language as tl
 from tests.support.kernels import Tensor
@@ -58,6 +58,8 @@ with contextlib.suppress(triton.CompilationError):
 launch(tuned("one_works", ["n"], (8, 16, 32)))
 with contextlib.suppress(ZeroDivisionError):
     launch(tuned("bad_hook", ["n"], hook=lambda arguments: 1 / 0))
+with contextlib.suppress(SystemExit):
+    launch(tuned("interrupted", ["n"], hook=lambda arguments: sys.exit()))
 
 for name, lock in (("overlaps", contextlib.nullcontext()), ("locked", threading.Lock())):
     def locked_launch(n):
@@ -157,6 +159,7 @@ def test_there_is_no_winner_when_every_config_fails(job, findings, tunings):
 def test_an_error_outside_any_compile_is_a_failure(findings):
     [finding] = findings("failure", "bad_hook")
     assert finding.details == ["ZeroDivisionError: division by zero"]
+    assert findings("failure", "interrupted") == []
 
 
 @pytest.mark.remedy("lock_launches")

@@ -110,11 +110,13 @@ class OpenTuning(Tuning):
         is_overlap = isinstance(error, TypeError) and self.check_for_overlap()
         if winner and winner.ran and not winner.failure and not is_overlap:
             return winner
-        described = failures.error_attributes(error, "load")
-        self._attributes |= {name: described[name] for name in (compiles.ERROR_TYPE, compiles.ERROR_MESSAGE)}
         for candidate in self.candidates:
             if winner is None and candidate.pruned_by == "prune_configs":  # the tuning ended before its turn
                 candidate.pruned_by = None
+        if not isinstance(error, Exception):  # Ctrl-C is no failure of the autotuner's
+            return winner
+        described = failures.error_attributes(error, "load")
+        self._attributes |= {name: described[name] for name in (compiles.ERROR_TYPE, compiles.ERROR_MESSAGE)}
         if winner and not is_overlap:
             winner.set_error(error)
         return winner if is_overlap else None
