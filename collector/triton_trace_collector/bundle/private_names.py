@@ -42,12 +42,16 @@ def _folders(record: Record) -> Iterator[str]:
     """The paths that are known to be folders. Unlike others, they are found whatever characters their names have."""
     detail, error = record.detail, record.detail.error
     yield from map(unescape, detail.paths)
+    recompile = detail.torch.recompile if detail.torch else None
     lines = [detail.call_site, *(detail.torch.model_lines if detail.torch else ())]
     files = [*(function.file for function in detail.inputs.functions), *(line.file for line in lines if line)]
     files += [*detail.command, *detail.inputs.environment.values(), (error and error.file) or ""]
+    files += [each.file or "" for each in detail.launch_errors]
+    files += [detail.ptxas.path if detail.ptxas else "", (recompile and recompile.file) or ""]
     quoting = [str(detail.inputs.options), *detail.inputs.globals.values()]
     quoting += [argument.value or "" for argument in detail.inputs.arguments]
     quoting += [error.message, error.diagnostics or ""] if error else []
+    quoting += [each.message for each in detail.launch_errors] + (recompile.guards if recompile else [])
     files += [path for text in quoting for _, path in _QUOTED_PATH.findall(text)]
     for event in detail.gpu_events:
         sites = [event.seen_at, *(site for suspect in event.suspects for site in suspect.call_sites)]

@@ -31,8 +31,8 @@ _KEPT_RESOURCES = {
 }
 # The attributes and JSON fields that hold messages, not code.
 _PROSE = {
-    *(common.COMMAND, names.ERROR_MESSAGE, names.ERROR_DIAGNOSTICS),
-    *("command", "message", "diagnostics", "warnings", "passes_note"),
+    *(common.COMMAND, names.ERROR_MESSAGE, names.ERROR_DIAGNOSTICS, names.TORCH_GUARDS),
+    *("command", "message", "diagnostics", "warnings", "passes_note", "guards"),
 }
 
 

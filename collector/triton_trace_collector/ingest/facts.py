@@ -178,6 +178,10 @@ class ChunkFacts:
         benchmark, time_ns = bool(known.flag(launch_names.BENCHMARK)), known.count(launch_names.GPU_TIME_NS)
         self._launches.append(payloads.FirstLaunch(span.span_id, benchmark, time_ns, reading_of(known)))
 
+    def _read_launch_error(self, span: Span, known: Attributes) -> None:
+        raised = payloads.Raised(known.count(launch_names.COUNT) or 1)
+        self._add_fact("compile", self.trace_id, f"raised/{span.span_id.hex()}", payloads.encode(raised))
+
     def _read_launch_summary(self, span: Span, known: Attributes) -> None:
         compile_id = known.text(common.COMPILE_ID)
         if not is_id(compile_id, 32):
@@ -275,6 +279,7 @@ _READERS: dict[str, Callable[[ChunkFacts, Span, Attributes], None]] = {
     common.KIND_ORIGIN: ChunkFacts._read_origin,
     common.KIND_REPLAY: ChunkFacts._read_replay,
     common.KIND_LAUNCH: ChunkFacts._read_launch,
+    common.KIND_LAUNCH_ERROR: ChunkFacts._read_launch_error,
     common.KIND_LAUNCH_SUMMARY: ChunkFacts._read_launch_summary,
     common.KIND_AUTOTUNE: ChunkFacts._read_autotune,
     common.KIND_AUTOTUNE_CONFIG: ChunkFacts._read_autotune_config,

@@ -6,7 +6,9 @@ import msgspec
 
 from triton_trace_collector.base.attributes import FromAttribute
 from triton_trace_collector.model.cache import CacheEntry, Override
+from triton_trace_collector.model.failures import LaunchError, Ptxas
 from triton_trace_collector.model.gpu_events import GpuEvent, GpuRole
+from triton_trace_collector.model.jobs import GraphRecompile
 from triton_trace_collector.model.launches import Launch, LaunchSizes, LaunchTimes, Reading
 from triton_trace_collector.model.reasons import Reason
 from triton_trace_proto.names import common
@@ -48,6 +50,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     shared_bytes: int | None = None
     warnings: int = 0  # how many the compiler and the assembler printed
     benchmark_launches: int = 0
+    failed_launches: int = 0  # those that raised, which `launches` does not count
     gpu_median_us: float | None = None  # from the best kind of reading; None when nothing was timed
     gpu_total_ms: float | None = None  # an estimate: the mean of those readings times `launches`
     gpu_reading: Reading | None = None
@@ -133,6 +136,7 @@ class Error(msgspec.Struct, kw_only=True):
     resource: Annotated[str | None, FromAttribute(names.RESOURCE_NAME)] = None  # with the next two, for OutOfResources
     required: Annotated[int | None, FromAttribute(names.RESOURCE_REQUIRED)] = None
     limit: Annotated[int | None, FromAttribute(names.RESOURCE_LIMIT)] = None
+    advice: str | None = None  # `show` fills it in where the cause is known
 
 
 class CodeLine(msgspec.Struct, kw_only=True):
@@ -146,6 +150,7 @@ class TorchOrigin(msgspec.Struct, kw_only=True):
     compile_id: Annotated[str | None, FromAttribute(names.TORCH_COMPILE_ID)] = None
     direction: Annotated[str | None, FromAttribute(names.TORCH_DIRECTION)] = None
     model_lines: Annotated[list[CodeLine], FromAttribute(names.MODEL_LINES)] = []
+    recompile: GraphRecompile | None = None
 
 
 class CompileDetail(Compile, kw_only=True):
@@ -170,6 +175,8 @@ class CompileDetail(Compile, kw_only=True):
     passes_timing: Literal["cpu", "wall"] | None = None
     passes_note: str | None = None  # why the passes are not verified, in words
     missing_ir: list[str] = []  # the stages whose IR this store does not have, and "passes" for that of the passes
+    ptxas: Annotated[Ptxas | None, FromAttribute(names.PTXAS)] = None
+    launch_errors: list[LaunchError] = []
     first_launches: list[Launch] = []
     largest_launches: list[LaunchSizes] = []
     launch_times: LaunchTimes | None = None

@@ -1,19 +1,21 @@
 """Jobs, and the events in them that are not compiles."""
 
-from typing import Annotated, ClassVar, NewType
+from typing import Annotated, ClassVar, Literal, NewType
 
 import msgspec
 
 from triton_trace_collector.base.attributes import FromAttribute
 from triton_trace_proto.names import common
+from triton_trace_proto.names import compiles as names
 
 # An imported compile is alone in a job, whose name is the sender's, this separator and the compile's short id.
 IMPORT_SEPARATOR = "@"
 EventKind = NewType("EventKind", str)
+SetupCause = Literal["no_compiler", "build_failed", "no_python_headers", "no_libcuda", "no_libhip", "cache", "no_gpu"]
 
 
 class Job(msgspec.Struct):
-    """A job's name, with totals over its compiles."""
+    """A job's name, with totals over its compiles. It has none if Triton's driver could not start."""
 
     name: str
     start_us: int
@@ -60,4 +62,34 @@ class Drop(Event, kw_only=True):
     job: str | None = None
 
 
-EVENT_TYPES: tuple[type[Event], ...] = (Mark, Drop)
+class SetupError(Event, kw_only=True):
+    """An exception from Triton's driver as it started, or as it built a launcher."""
+
+    SPAN_KIND, STORED_AS = common.KIND_SETUP_ERROR, EventKind("setup_error")
+
+    type: Annotated[str, FromAttribute(names.ERROR_TYPE)] = "unknown"
+    message: Annotated[str, FromAttribute(names.ERROR_MESSAGE)] = ""
+    cause: Annotated[SetupCause | None, FromAttribute(names.ERROR_CAUSE)] = None
+    diagnostics: Annotated[str, FromAttribute(names.ERROR_DIAGNOSTICS)] = ""  # what the C compiler printed
+    file: Annotated[str | None, FromAttribute(names.ERROR_FILE)] = None
+    line: Annotated[int | None, FromAttribute(names.ERROR_LINE)] = None
+    time_us: int = 0
+    job: str | None = None
+    rank: int | None = None
+    process: str | None = None
+
+
+class GraphRecompile(Event, kw_only=True):
+    """Says that a compile's kernel belongs to a graph that Dynamo made because its earlier graphs did not fit."""
+
+    SPAN_KIND, STORED_AS = common.KIND_GRAPH_RECOMPILE, EventKind("graph_recompile")
+
+    compile_id: Annotated[str, FromAttribute(common.COMPILE_ID)] = ""
+    graph: Annotated[str, FromAttribute(names.TORCH_COMPILE_ID)] = "?"
+    guards: Annotated[list[str], FromAttribute(names.TORCH_GUARDS)] = []  # as "0/0: the guard that failed"
+    function: Annotated[str, FromAttribute(names.CALL_FUNCTION)] = "a function"
+    file: Annotated[str | None, FromAttribute(names.CALL_FILE)] = None
+    line: Annotated[int | None, FromAttribute(names.CALL_LINE)] = None
+
+
+EVENT_TYPES: tuple[type[Event], ...] = (Mark, Drop, SetupError, GraphRecompile)

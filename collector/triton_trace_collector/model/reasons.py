@@ -8,6 +8,7 @@ from triton_trace_collector.model.remedies import Remedy
 
 ReasonKind = Literal[
     "first",
+    "graph",
     "dtype",
     "specialization",
     "constexpr",
@@ -25,6 +26,8 @@ Cause = Literal[
     "first",
     "changed",  # the type or value is another, and no word below says more
     "unknown",  # the record does not show the cause
+    # graph
+    "guard",  # Dynamo compiled a function again, because a guard failed
     # dtype
     "integer_width",  # an integer reached 2**31, or fell below it
     "tuple_length",

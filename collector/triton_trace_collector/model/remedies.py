@@ -47,6 +47,16 @@ Remedy = Literal[
     "more_warps",
     "fewer_stages",
     "smaller_blocks",
+    # Triton's driver and tools
+    "set_compiler",  # install a C compiler, or name one in CC
+    "install_headers",  # install Python's headers
+    "set_library_path",  # name the GPU driver's library in a variable
+    "newer_ptxas",
+    # Launches
+    "set_allocator",
+    "reshape_grid",  # make the grid's largest size its first
+    # torch.compile
+    "mark_dynamic",
     # Offsets
     "cast_int64",  # compute an offset in 64 bits
 ]

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from triton_trace_collector.analysis import gpu_events
+from triton_trace_collector.analysis import failures, gpu_events
 from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles, read_jobs
 from triton_trace_collector.analysis.recompiles import why
@@ -60,6 +60,7 @@ def show(reader: Reader, id: str) -> CompileDetail:
     detail = reader.detail(reader.resolve(id))
     detail.reasons = why.reasons(reader, detail)
     gpu_events.add_events(reader, detail)
+    failures.add_advice(detail)
     return detail
 
 

@@ -17,11 +17,11 @@ def job_overview(
     last_rank: int | None = None,
 ) -> JobOverview:
     """A job's kernels and its timeline. The window and the ranks narrow the timeline alone."""
-    job, compiles = job_compiles(reader, job)
+    job, compiles = job_compiles(reader, job, may_be_empty=True)
     gpu_events.add_roles(reader, compiles)
     marks = read_jobs(reader, job, reader.marks)
-    start = compiles[0].start_us
-    end = max([*map(overview.end_us, compiles), *(mark.time_us for mark in marks)])
+    start = compiles[0].start_us if compiles else next(each.start_us for each in reader.jobs() if each.name == job)
+    end = max([start, *map(overview.end_us, compiles), *(mark.time_us for mark in marks)])
     since, until = start if since_us is None else since_us, end if until_us is None else until_us
     drawn = compiles
     if (since, until) != (start, end):

@@ -18,6 +18,7 @@ OPTION_PREFIX = "triton.option."  # bool, int, float and string as they are, the
 ENV_PREFIX = "triton.env."  # allow-listed variables
 ENV_KEYED = "triton.cache.variables"  # string[]: those of them that are part of Triton's cache key
 TOOLCHAIN = "triton.toolchain"  # the backend's part of the cache key, such as the version of ptxas
+PTXAS = "triton.ptxas"  # JSON: {path, version, variable}, for an NVIDIA target
 SOURCE_FUNCTIONS = "triton.source.functions"  # JSON: [{name, file, line, digest}], the kernel first, then its callees
 SOURCE_DIGESTS = "triton.source.digests"  # string[]: each function's text, from its `def`, which is at `line`
 SOURCE_BINDINGS = "triton.source.bindings"  # JSON, an entry per function: what the global names in its text mean
@@ -45,11 +46,12 @@ OVERRIDE = "triton.override"  # JSON: {state, folder, files, digest?, is_cached?
 AUTOTUNE_ID = "triton.autotune.id"  # trace id of the autotuning that asked for this compile
 LAUNCHES_COUNTED = "triton.launch.counted"  # false where launches cannot be seen: they are unknown, not 0
 
-# A failed or crashed compile, and a failed load.
+# A failed or crashed compile, a failed load or launch, and a setup error.
 ERROR_TYPE = "error.type"
 ERROR_MESSAGE = "triton.error.message"  # of the innermost cause
 ERROR_STAGE = "triton.error.stage"  # options, source, a stage's name, cache, or load
 ERROR_DIAGNOSTICS = "triton.error.diagnostics"  # the whole chain of exceptions, as text
+ERROR_CAUSE = "triton.error.cause"  # of a launch or setup error: a fixed word, absent if not known
 ERROR_FILE = "triton.error.file"
 ERROR_LINE = "triton.error.line"
 
@@ -88,3 +90,6 @@ RESOURCE_LIMIT = "triton.resource.limit"
 TORCH_COMPILE_ID = "triton.torch.compile_id"
 TORCH_DIRECTION = "triton.torch.direction"  # forward or backward
 MODEL_LINES = "triton.torch.model_lines"  # JSON: [{file, line, function, text}]; a warm run finds them by HASH
+
+# graph_recompile, which also has TORCH_COMPILE_ID, and the compiled function in the three CALL attributes.
+TORCH_GUARDS = "triton.torch.guards"  # string[]: for each earlier graph, its id and its guard that failed

@@ -20,7 +20,7 @@ _COMPILE_HOOKS = {
     "jax_triton": ("jax",),
 }
 _RECORDING_HOOKS = {
-    "triton": ("loads", "launches", "autotune", "inductor", "compiles.inline_passes"),
+    "triton": ("driver", "loads", "launches", "autotune", "inductor", "compiles.inline_passes"),
     "triton.runtime.interpreter": ("interpreter",),
     "helion": ("helion",),
 }

@@ -12,6 +12,8 @@ _MAX_DIAGNOSTICS_CHARACTERS = 16_000
 
 _NUMBER = r"(\d{1,9})"
 _PLACE = re.compile(rf"^(.{{1,4096}}?):{_NUMBER}:\d+: (error|note: called from)", re.MULTILINE)
+_ERROR_LOCATION = re.compile(r"loc\((.{1,8192}?)\): error")  # without a source manager, as when a module is parsed
+_FILE_AND_LINE = re.compile(rf'"([^"]{{1,4096}})":{_NUMBER}:')
 _NEW_MESSAGE = re.compile(r"(?:^|: )(?:error|warning|remark)\b ?:|^LLVM ERROR", re.IGNORECASE)
 _PTXAS_LINE = re.compile(rf"^ptxas[^\n]{{0,4096}}?, line {_NUMBER}; (?:error|fatal)", re.MULTILINE)
 _PTXAS_FILE = re.compile(r"^(ptxas\S{0,20}) [^\n]{0,4096}?\.ptx, ")
@@ -90,6 +92,9 @@ def failure_place(diagnostics: str, ptx: str | None) -> locations.Place | None:
     """Return the file and line in the user's source that the first error points to."""
     if ptx is not None and (in_ptx := _PTXAS_LINE.search(diagnostics)):
         return locations.users_place(locations.assembly_frames(ptx).get(int(in_ptx[1]), ()))
+    if location := _ERROR_LOCATION.match(diagnostics):
+        found = _FILE_AND_LINE.findall(location[1])
+        return locations.users_place(locations.Place(locations.unescape(file), int(line)) for file, line in found)
     frames: list[locations.Place] = []
     for file, line, kind in _PLACE.findall(diagnostics):
         if kind == "error" and frames:

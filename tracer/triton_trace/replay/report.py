@@ -129,7 +129,7 @@ class Report:
         return ReplayError(
             type=ending.error_type,
             message=diagnostics.failure_text(message),
-            stage=self.stage,
+            stage=self.stage or ("source" if ending.outcome == "failed" else None),
             pass_name=self._open_pass.name if self._open_pass else None,
             diagnostics=text,
             file=place.file if place else None,

@@ -37,6 +37,7 @@ class Probe:
     def __init__(self, settings: Settings, problems: list[str], target: str | None, timeout: float) -> None:
         self.settings = launcher.own_job(settings, "doctor")
         self._problems, self._target, self._timeout = problems, target, timeout
+        self._setup_error: str | None = None
         self._unreadable: str | None = None  # why the probe cannot be read back
 
     def run(self) -> Iterator[Check]:
@@ -48,6 +49,7 @@ class Probe:
             "activation": self._activation,
             "collector": self._collector,
             "job": self._job,
+            "c compiler": self._c_compiler,
             "delivery": self._delivery,
             "read back": self._read_back,
             "launches": self._launches,
@@ -119,9 +121,15 @@ class Probe:
 
     def _job(self) -> str:
         result = launcher.launch("probe", self.settings, self._target)
+        self._setup_error = result.setup_error
         if result.warning:
             raise _Warning(result.warning)
         return result.device
+
+    def _c_compiler(self) -> str:
+        if self._setup_error:
+            raise _Warning(f"on a GPU, the first launch would fail: {self._setup_error}")
+        return "Triton can build its driver's helper"
 
     def _delivery(self) -> str:
         result = delivery.finish(self.settings, replay=False, silence_timeout=checks.TIMEOUT_SECONDS)

@@ -10,4 +10,5 @@ class ProgramResult(msgspec.Struct):
 
     device: str = ""  # a sentence about where the kernels ran
     warning: str | None = None  # the warning that the tracer printed
+    setup_error: str | None = None  # why Triton's driver cannot build its helper, and what to do
     error: str | None = None  # the exception that ended the program

@@ -59,5 +59,5 @@ def launch(program: str, settings: Settings, target: str | None) -> ProgramResul
         else:
             result = msgspec.json.decode(report.read_bytes(), type=ProgramResult)
     if result.error:
-        raise TraceError(f"the {program} job failed: {result.error}")
+        raise TraceError(f"the {program} job failed: {result.setup_error or result.error}")
     return result

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from triton_trace.base import guard
-from triton_trace_collector.actions.programs import PROBE_LAUNCHES, ProgramResult
+from triton_trace_collector.actions.programs import PROBE_LAUNCHES, ProgramResult, toolchain
 from triton_trace_collector.actions.programs.devices import Device
 from triton_trace_collector.actions.programs.kernels import add, matmul, softmax, triton_trace_probe
 
@@ -48,8 +48,12 @@ def probe(device: Device) -> None:
 if __name__ == "__main__":
     try:
         found = Device()
+        toolchain.require_ptxas()
         (probe if sys.argv[1] == "probe" else demo)(found)
+        if sys.argv[1] == "probe" and not found.real:
+            toolchain.try_to_build()
         result = ProgramResult(found.description, guard.printed_warning())
     except Exception as error:
         result = ProgramResult(error=f"{type(error).__name__}: {error}".splitlines()[0])
+    result.setup_error = toolchain.setup_error()
     Path(sys.argv[2]).write_bytes(msgspec.json.encode(result))

@@ -17,10 +17,10 @@ _LISTED = 5
 _PROBE = re.compile(r"doctor-\d{8}-\d{6}-[0-9a-f]{4}")  # the job that `triton-trace doctor` sends
 
 
-def job_compiles(reader: Reader, reference: str | None) -> tuple[str, list[Compile]]:
+def job_compiles(reader: Reader, reference: str | None, *, may_be_empty: bool = False) -> tuple[str, list[Compile]]:
     """Return the name and compiles, oldest first, of the job with this name, scheduler id or unique prefix.
 
-    With None, it is the newest job.
+    With None, it is the newest job. One that ended before its first compile is refused, unless `may_be_empty`.
     """
     if reference and (rows := matching_compiles(reader, CompileFilter(job=reference))):
         is_one_job = all(row.job == rows[0].job for row in rows)
@@ -33,13 +33,18 @@ def job_compiles(reader: Reader, reference: str | None) -> tuple[str, list[Compi
         raise NotFoundError("No job has been traced here yet. Run one with `triton-trace run -- COMMAND`.")
     if reference is None:
         matches = ([name for name in names if not _PROBE.fullmatch(name)] or names)[-1:]
+    elif reference in names:
+        matches = [reference]
     else:
         matches = [name for name in names if reference and name.startswith(reference)]
     if not matches:
         raise NotFoundError(f"No job is named {reference!r}. The newest are {_listed(names)}.")
     if len(matches) > 1:
         raise TraceError(f"Several jobs start with {reference!r}, such as {_listed(matches)}. Give a longer name.")
-    return matches[0], reader.compiles(CompileFilter(job=matches[0]))
+    rows = reader.compiles(CompileFilter(job=matches[0]))
+    if not rows and not may_be_empty:
+        raise NotFoundError(f"The job {matches[0]!r} has no compile. `triton-trace report` says why.")
+    return matches[0], rows
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from triton_trace_collector.analysis.cache import cache_problems, read_builders
 from triton_trace_collector.analysis.cache.problems import Problem
 from triton_trace_collector.analysis.jobs.configs import tuned_names
+from triton_trace_collector.analysis.recompiles import dynamo
 from triton_trace_collector.analysis.recompiles.advice import as_finding, with_advice
 from triton_trace_collector.analysis.recompiles.cache_misses import cache_miss_reason
 from triton_trace_collector.analysis.recompiles.differences import (
@@ -19,6 +20,7 @@ from triton_trace_collector.analysis.recompiles.nearest import distance, nearest
 from triton_trace_collector.analysis.recompiles.specialized_code import losses_without_specialization
 from triton_trace_collector.analysis.recompiles.variants import Variant, read_variants
 from triton_trace_collector.model.compiles import Compile, CompileDetail
+from triton_trace_collector.model.jobs import GraphRecompile
 from triton_trace_collector.model.reader import CompileFilter, Reader
 from triton_trace_collector.model.reasons import Reason, summarize
 from triton_trace_collector.model.why import Why
@@ -43,12 +45,12 @@ def _explain(reader: Reader, detail: CompileDetail) -> Why:
     this = Variant(row, detail.inputs)
     if row.frontend == "interpreter":
         return Why(compile=row, summary="Nothing was compiled: the interpreter ran this launch.")
-    answer = _compare_with_earlier(reader, this)
+    answer = _compare_with_earlier(reader, this, detail.torch.recompile if detail.torch else None)
     _add_cache_problems(answer, this, cache_problems(reader, this, read_builders(reader, this)))
     return answer
 
 
-def _compare_with_earlier(reader: Reader, this: Variant) -> Why:
+def _compare_with_earlier(reader: Reader, this: Variant, recompile: GraphRecompile | None) -> Why:
     row = this.compile
     of_kernel = CompileFilter(kernel=glob.escape(row.kernel))
     in_job = _earlier_compiles(reader, row, replace(of_kernel, job=row.job)) if row.job else []
@@ -64,6 +66,8 @@ def _compare_with_earlier(reader: Reader, this: Variant) -> Why:
         in_any_job = _earlier_compiles(reader, row, of_kernel) + same_hash
         candidates = _read_candidates(reader, this, _worked(in_any_job, row))
         earlier = nearest(this, candidates) or nearest(this, _read_candidates(reader, this, in_any_job))
+    if recompile and (earlier is None or earlier.compile.hash != row.hash):
+        return _explain_graph_recompile(row, recompile)
     if earlier is None:
         first = Reason(kind="first", cause="first", summary="it is the first compile of this kernel on record")
         return Why(compile=row, summary="This is the first compile of this kernel on record.", reasons=[first])
@@ -110,6 +114,13 @@ def _add_cache_problems(answer: Why, this: Variant, problems: list[Problem]) -> 
             answer.summary += f" {reason.summary[0].upper()}{reason.summary[1:]}."
         answer.reasons.append(reason)
         answer.findings.append(finding)
+
+
+def _explain_graph_recompile(row: Compile, recompile: GraphRecompile) -> Why:
+    reason, lost = dynamo.reason_for(recompile), row.duration_ms / 1000
+    summary = f"Compiled because {reason.summary}."
+    finding = replace(dynamo.finding_for([recompile], summary), kernel=row.kernel, seconds_lost=lost, compiles=[row.id])
+    return Why(compile=row, summary=summary, reasons=[reason], findings=[finding], seconds_lost=lost)
 
 
 def _explain_cache_hit(reader: Reader, this: Variant, in_process: list[Compile]) -> Why:

@@ -74,7 +74,7 @@ def find_overlapping_threads(view: JobView) -> Iterator[Finding]:
 
 
 def find_failed_autotunings(view: JobView) -> Iterator[Finding]:
-    """Yield a finding where no config worked, or where an error ended an autotuning that no failed compile explains."""
+    """Yield a finding where no config worked, or where an error ended an autotuning that nothing else explains."""
     failed_compiles = grouped(view.not_ok, lambda row: row.autotune)
     failed = [autotune for autotune in view.autotunes if autotune.error_type and not _failed_by_overlap(autotune)]
     for group in _by_autotuner(filter(_has_no_working_config, failed)):
@@ -90,8 +90,9 @@ def find_failed_autotunings(view: JobView) -> Iterator[Finding]:
         rows = [row for autotune in group for row in failed_compiles.get(autotune.id, [])]
         finding.seconds_lost = total_seconds(rows)
         yield view.charge(finding, rows)
+    explained = {*failed_compiles, *(row.autotune for row in view.rows if row.failed_launches)}
     for group in _by_autotuner(
-        each for each in failed if not _has_no_working_config(each) and each.id not in failed_compiles
+        each for each in failed if not _has_no_working_config(each) and each.id not in explained
     ):
         finding = _finding("failure", "error", f"Autotuning {group[0].kernel} failed{_for_key(group[0])}", group)
         finding.details = [*first_few(map(_error, group)), *_pruning(group)]

@@ -1,24 +1,29 @@
-"""Findings about compiles that failed, crashed, or have not ended."""
+"""Findings about compiles that failed, crashed or have not ended, launches that raised, and the driver's errors."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from triton_trace_collector.analysis.failures import Advice, compile_advice, launch_advice, setup_advice
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.analysis.report.job_view import JobView, example_ids, format_ranks, total_seconds
+from triton_trace_collector.analysis.report.job_view import JobView, example_ids, first_few, format_ranks, total_seconds
 from triton_trace_collector.analysis.shared_memory import add_breakdown, is_out_of_shared_memory
 from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.compiles import Compile, Error, is_alarm
+from triton_trace_collector.model.failures import LaunchError
 from triton_trace_collector.model.findings import Finding
+from triton_trace_collector.model.jobs import SetupError
 from triton_trace_proto.backends import BINARY_STAGES
 
 _EXPLAINED = 10
 _OTHER_VARIANTS = 6
+_LAUNCH_ERRORS_READ = 256  # compiles of each kernel
 _ASSEMBLER_ERROR = re.compile(r"\b(?:error|fatal) *:")
 
 
 def find_failed_compiles(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel and stage with failures, except those that an autotuner skipped."""
     rows = (row for row in view.not_ok if is_alarm(row) and row.stage != "cache")  # those are in cache.py
+    rows = (row for row in rows if not _is_setup_error(view, row))
     groups = grouped(rows, lambda row: (row.kernel, row.status, row.stage)).values()
     for place, group in enumerate(sorted(groups, key=total_seconds, reverse=True)):
         first = group[0]
@@ -58,11 +63,72 @@ def find_stuck_compiles(view: JobView) -> Iterator[Finding]:
         yield view.charge(finding, group)
 
 
+def find_launch_errors(view: JobView) -> Iterator[Finding]:
+    """Yield a finding for each kernel, line and kind of exception."""
+    variants = grouped((row for row in view.rows if row.failed_launches), lambda row: row.kernel).values()
+    details = (view.reader.detail(row.id) for rows in variants for row in rows[:_LAUNCH_ERRORS_READ])
+    pairs = ((detail, error) for detail in details for error in detail.launch_errors)
+    for group in grouped(pairs, lambda p: (p[0].kernel, p[1].type, p[1].cause, p[1].file, p[1].line)).values():
+        (first, error), rows = group[0], list({detail.id: detail for detail, _ in group}.values())
+        launches = counted(sum(each.count for _, each in group), "launch")
+        finding = Finding(
+            kind="launch_error",
+            severity="error",
+            title=f"{launches} of {first.kernel} raised {error.type}{_on_ranks(rows)}",
+            kernel=first.kernel,
+            file=error.file,
+            line=error.line,
+            count=len(rows),
+            details=[*first_few(each.message for _, each in group), *_place(error)],
+            compiles=example_ids([*rows]),
+        )
+        _advise(finding, launch_advice(first, error))
+        yield finding
+
+
+def find_setup_errors(view: JobView) -> Iterator[Finding]:
+    """Yield a finding for each reason why Triton's driver could not start, however many processes met it."""
+    for group in grouped(view.setup_errors, lambda error: (error.type, error.cause)).values():
+        error = group[0]
+        what = "find a GPU" if error.cause == "no_gpu" else "build its helper" if error.cause else "start"
+        finding = Finding(
+            kind="setup_error",
+            severity="error",
+            title=f"Triton's driver could not {what}{_on_ranks(group)}",
+            file=error.file,
+            line=error.line,
+            count=len(group),
+            details=[f"{error.type}: {error.message}", *error.diagnostics.splitlines(), *_place(error)],
+        )
+        _advise(finding, setup_advice(error))
+        yield finding
+
+
+def _is_setup_error(view: JobView, row: Compile) -> bool:
+    """Return whether a load failed for a setup error. Up to Triton 3.6, each load builds a launcher in C."""
+    types = {error.type for error in view.setup_errors if error.process == row.process and row.stage == "load"}
+    return bool(types and (error := view.reader.detail(row.id).error) and error.type in types)
+
+
+def _advise(finding: Finding, advice: Advice | None) -> None:
+    if advice:
+        finding.advice, finding.remedy, finding.snippet = advice.text, advice.remedy, advice.snippet
+        finding.name = advice.name or finding.name
+
+
+def _place(error: Error | LaunchError | SetupError) -> list[str]:
+    return [f"at {error.file}:{error.line}"] if error.file else []
+
+
+def _on_ranks(group: Iterable[Compile | SetupError]) -> str:
+    return f" on {ranks}" if (ranks := format_ranks(each.rank for each in group)) else ""
+
+
 def _stage_and_ranks(group: list[Compile]) -> str:
-    stage, ranks = group[0].stage, format_ranks(row.rank for row in group)
+    stage = group[0].stage
     return (
         (f" {'at' if stage in ('load', 'options') else 'in'} {stage}" if stage else "")
-        + (f" on {ranks}" if ranks else "")
+        + _on_ranks(group)
         + (f" ({counted(len(group), 'compile')})" if len(group) > 1 else "")
     )
 
@@ -90,9 +156,13 @@ def _add_error(view: JobView, row: Compile, finding: Finding) -> None:
             finding.details += [line for line in rest if _ASSEMBLER_ERROR.search(line)][:1]
         if error.pass_name:
             finding.details.append(f"in the pass {error.pass_name}")
+        if error.pass_name or (detail.passes_state == "verified" and not detail.passes):  # the verifier refused the IR
             finding.details += (error.diagnostics or "").strip().splitlines()[:1]
         if error.file:
             finding.file, finding.line = error.file, error.line
-            finding.details.append(f"at {error.file}:{error.line}")
+        elif detail.call_site:
+            finding.file, finding.line = detail.call_site.file, detail.call_site.line
+        finding.details += _place(error)
+        _advise(finding, compile_advice(detail))
         if is_out_of_shared_memory(detail):
             add_breakdown(finding, view.reader, detail)

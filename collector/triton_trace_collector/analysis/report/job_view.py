@@ -13,6 +13,7 @@ from triton_trace_collector.analysis.report.time_lost import Charge
 from triton_trace_collector.analysis.report.tuning_side_effects import TuningSideEffects, search_for_side_effects
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.findings import Finding
+from triton_trace_collector.model.jobs import GraphRecompile, SetupError
 from triton_trace_collector.model.reader import Reader
 
 _EXAMPLES = 5
@@ -23,7 +24,7 @@ class JobView:
 
     def __init__(self, reader: Reader, job: str | None) -> None:
         self.reader = reader
-        self.job, everything = job_compiles(reader, job)
+        self.job, everything = job_compiles(reader, job, may_be_empty=True)
         self.rows = [row for row in everything if row.frontend != "interpreter"]
         self.interpreted = [row for row in everything if row.frontend == "interpreter"]
         self.not_ok = [row for row in everything if row.status != "ok"]
@@ -47,6 +48,15 @@ class JobView:
     @cached_property
     def cache(self) -> CacheProblems:
         return search_cache(self.reader, self.job, self.rows)
+
+    @cached_property
+    def graph_recompiles(self) -> dict[str, GraphRecompile]:
+        """Dynamo's reason for each compile that has one, by the compile's id."""
+        return {each.compile_id: each for each in self.reader.events(GraphRecompile, self.job)}
+
+    @cached_property
+    def setup_errors(self) -> list[SetupError]:
+        return sorted(self.reader.events(SetupError, self.job), key=attrgetter("time_us"))
 
     @cached_property
     def overflows(self) -> Overflows:

@@ -23,6 +23,7 @@ _NEED_AN_EDIT = ("do_not_specialize", "pad", "declare_int64", "unpack_tuple", "r
 def find_recompiles(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel and cause, and one for each kernel's variants that were not examined."""
     missed = (each for key, each in view.recompiles.by_hash.items() if _misses(view, key))
+    missed = (each for each in missed if each.variant.compile.id not in view.graph_recompiles)  # see graphs.py
     groups = grouped(missed, lambda each: (each.variant.compile.kernel, cause_names(each.reasons)))
     findings = [_explained(view, kernel, names, group) for (kernel, names), group in groups.items()]
     yield from findings

@@ -78,6 +78,8 @@ def ls(
                 output.note(f"There are older compiles: add --page {page + 1}, or a larger --limit.", "dim")
         elif filters or page > 1:
             output.note(f"No compile fits. {_hint_for_no_match(traces.jobs() if job else [], job, hash)}")
+        elif traces.jobs():
+            output.note("No compiles: Triton's driver could not start. `triton-trace report` says why.", "yellow")
         else:
             place = settings.endpoint or settings.dir
             output.note(f"No compiles in {place} yet. Try `triton-trace demo`, or `triton-trace run -- python job.py`.")

@@ -27,6 +27,8 @@ def status(row: Compile) -> Text:
         return output.styled("ok (interpreted)", "green")
     if row.gpu_role and row.status == "ok":
         return output.styled(*_GPU_ROLES[row.gpu_role])
+    if row.failed_launches and row.status == "ok":
+        return output.styled("launch raised", "red")
     if row.rejected:
         return output.styled("rejected", "dim")
     where = f" in {row.stage}" if row.stage and row.status != "ok" else ""

@@ -72,9 +72,21 @@ def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], 
         yield output.indented(
             output.styled(f"{'>' if marked else ' '} {number:4} │ {text}", "bold" if marked else "dim")
         )
+    if failure.advice:
+        yield output.indented(output.styled(failure.advice, "green"))
     diagnostics = (failure.diagnostics or "").rstrip().removesuffix("\n" + headline.strip())
     if diagnostics.strip() not in headline:
         yield from output.section("Diagnostics", _limited(diagnostics, full))
+
+
+def launch_errors(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
+    for failure in detail.launch_errors:
+        yield from output.section(
+            f"{units.counted(failure.count, 'launch')} raised",
+            output.styled(_limited(f"{failure.type}: {failure.message}", full), "red"),
+            failure.file and f"at  {failure.file}:{failure.line}",
+            failure.advice and output.styled(failure.advice, "green"),
+        )
 
 
 def reasons(detail: CompileDetail) -> Iterator[RenderableType]:
@@ -129,7 +141,8 @@ def next_steps(detail: CompileDetail, place: str) -> Iterator[RenderableType]:
         if done and done[-1].ir == detail.error.last_ir:
             steps.append((f"ir {id} --pass {done[-1].index}", "the last good IR"))
         elif texts:
-            steps.append((f"ir {id} --stage {texts[-1]}", "the last good IR"))
+            what = "the last good IR" if detail.error.last_ir else "the IR that is not valid"
+            steps.append((f"ir {id} --stage {texts[-1]}", what))
         steps.append((f"bundle {id}", "one file to attach to a bug report"))
     elif texts:
         steps.append((f"ir {id} --stage {'ttgir' if 'ttgir' in texts else texts[-1]}", "a stage's IR"))

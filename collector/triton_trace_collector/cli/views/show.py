@@ -19,6 +19,7 @@ def render(traces: Traces, detail: CompileDetail, every_pass: bool, full: bool, 
     yield from gpu_events.render(detail.gpu_events)
     if detail.error:
         yield from view.error(detail, detail.error, Sources(traces, detail.inputs.functions).around(detail.error), full)
+    yield from view.launch_errors(detail, full)
     if detail.frontend == "interpreter":
         yield from interpreted.render(traces.interpreted(detail.id))
         return

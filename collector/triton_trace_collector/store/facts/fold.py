@@ -20,6 +20,7 @@ class Parts:
         self.head: Head | None = None
         self.loaded: Loaded | None = None
         self.has_inline_passes = False
+        self.failed_launches = 0
         self.first_launches: dict[bytes, FirstLaunch] = {}
         self.totals: list[Totals] = []
         self.version = 0
@@ -35,6 +36,8 @@ class Parts:
             self.totals.append(part)
         elif isinstance(part, Loaded):
             self.loaded = part
+        elif isinstance(part, payloads.Raised):
+            self.failed_launches += part.count
         elif isinstance(part, FirstLaunches):
             self.first_launches.update({launch.span_id: launch for launch in part.launches})
         elif isinstance(part, Replayed):
@@ -126,6 +129,7 @@ def _fold_row(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fac
         rejected=status == "failed" and tuned,
         shared_bytes=head.shared_bytes,
         benchmark_launches=sum(process.benchmark for process in parts.totals),
+        failed_launches=parts.failed_launches,
         launch_size=max((process.launch_size for process in parts.totals), default=0) or None,
         heard_us=head.heard_us,
         imported=head.imported,
@@ -169,6 +173,13 @@ def _passes_state(head: Head, replayed: Replayed | None) -> PassesState:
             return "diverged"
         return "verified" if head.code and replayed.code else "unverified"
     if replayed.outcome == head.status and replayed.error_stage == head.stage:
+        return "verified"
+    # Triton 3.4 does not verify the front end's IR, and fails or crashes on it in the first stage.
+    if (replayed.outcome, replayed.error_stage, head.stage) == (
+        "failed",
+        "source",
+        "ttir",
+    ) and head.status != "running":
         return "verified"
     # Stopped from outside, or not over yet: the job has no end of its own to compare with.
     if head.status == "running" or (replayed.outcome == "ok" and (head.status == "crashed" or head.interrupted)):

@@ -76,6 +76,12 @@ class FirstLaunches(_Payload, tag="launches"):
     launches: list[FirstLaunch]
 
 
+class Raised(_Payload, tag="raised"):
+    """The number of failed launches that one span reports."""
+
+    count: int
+
+
 class Totals(_Payload, tag="totals"):
     """The launch counts and time histograms of one compile in one process, so far."""
 
@@ -111,7 +117,7 @@ class TuningPart(_Payload):
     configs: list[AutotuneConfig] = []
 
 
-Part = Head | Loaded | FirstLaunches | Totals | Replayed | Tuned
+Part = Head | Loaded | FirstLaunches | Raised | Totals | Replayed | Tuned
 
 encode = msgspec.msgpack.Encoder().encode
 decode: "msgspec.msgpack.Decoder[Part]" = msgspec.msgpack.Decoder(Part)

@@ -9,6 +9,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Error, Pass, Stage, TorchOrigin
+from triton_trace_collector.model.failures import LaunchError
+from triton_trace_collector.model.jobs import GraphRecompile
 from triton_trace_collector.model.launches import Launch
 from triton_trace_collector.store.facts.fold import has_own_figures
 from triton_trace_collector.store.facts.launch_times import reading_of
@@ -72,6 +74,7 @@ def describe(row: Compile, trace: CompileTrace, results: Mapping[str, ReplayResu
         resources=_resources(row, trace, verified),
         versions={name: version for name, key in _VERSIONS.items() if (version := process.text(key))},
         first_launches=sorted(map(_launch, trace.of(common.KIND_LAUNCH)), key=lambda one: (one.start_us, one.index)),
+        launch_errors=_launch_errors(trace),
         torch=_torch_origin(trace),
     )
     if (file := known.text(names.CALL_FILE)) and (line := known.count(names.CALL_LINE)) is not None:
@@ -123,7 +126,7 @@ def _error(row: Compile, trace: CompileTrace, stages: list[Stage]) -> Error:
         type=known.text(names.ERROR_TYPE) or "unknown",
         message=known.text(names.ERROR_MESSAGE) or span.status.message,
         stage=row.stage,
-        last_ir=next((s.ir for s in reversed(stages) if s.ir and s.name not in BINARY_STAGES), None),
+        last_ir=next((s.ir for s in reversed(stages) if s.ir and s.name not in (*BINARY_STAGES, row.stage)), None),
         **known.fields_of(Error),
     )
 
@@ -207,7 +210,19 @@ def _launch(span: Span) -> Launch:
     )
 
 
+def _launch_errors(trace: CompileTrace) -> list[LaunchError]:
+    """Sum the counts of the spans that report the same error. The earliest error is first."""
+    errors: dict[tuple[object, ...], LaunchError] = {}
+    for span in sorted(trace.of(common.KIND_LAUNCH_ERROR), key=lambda span: span.start_time_unix_nano):
+        new = LaunchError(**Attributes.of(span.attributes).fields_of(LaunchError))
+        if (first := errors.setdefault((new.type, new.message, new.cause, new.file, new.line), new)) is not new:
+            first.count += new.count
+    return list(errors.values())
+
+
 def _torch_origin(trace: CompileTrace) -> TorchOrigin | None:
     known = Attributes.of(pair for span in [trace.root, *trace.of(common.KIND_ORIGIN)] for pair in span.attributes)
     origin = TorchOrigin(**known.fields_of(TorchOrigin))
+    for span in trace.of(common.KIND_GRAPH_RECOMPILE)[:1]:
+        origin.recompile = GraphRecompile(**Attributes.of(span.attributes).fields_of(GraphRecompile))
     return None if origin == TorchOrigin() else origin

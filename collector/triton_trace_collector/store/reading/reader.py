@@ -17,7 +17,7 @@ from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model import paging
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
 from triton_trace_collector.model.gpu_events import GpuEvent
-from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark
+from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark, SetupError
 from triton_trace_collector.model.launches import Autotune, LaunchSizes, LaunchWindow
 from triton_trace_collector.model.reader import CompileFilter, E
 from triton_trace_collector.store import settings
@@ -179,7 +179,17 @@ class StoreReader:
             job.running = running[job.name]
             if job.compiles == 1 and IMPORT_SEPARATOR in job.name:  # no other job is worth the query
                 job.imported = any(row.imported for row in self._index.compiles.matching(CompileFilter(job=job.name)))
-        return jobs
+        return sorted(jobs + self._jobs_without_compiles({job.name for job in jobs}), key=lambda job: job.start_us)
+
+    def _jobs_without_compiles(self, with_compiles: set[str]) -> list[Job]:
+        errors: dict[str, list[SetupError]] = {}
+        for error in sorted(self.events(SetupError, None), key=lambda error: error.time_us):
+            if error.job and error.job not in with_compiles:
+                errors.setdefault(error.job, []).append(error)
+        return [
+            Job(name, own[0].time_us, own[-1].time_us, 0, len({error.rank for error in own} - {None}), 0, 0, 0.0)
+            for name, own in errors.items()
+        ]
 
     def events(self, kind: type[E], job: str | None) -> list[E]:
         return self._decoded_facts(kind.STORED_AS, None if job is None else [job], kind)

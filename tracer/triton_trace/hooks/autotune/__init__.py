@@ -166,6 +166,8 @@ class _AutotuneHook:
     @guarded
     def _finish(self, tuner: Any, kernel: Any, error: BaseException | None) -> None:
         thread = threading.get_ident()
+        if error is not None:
+            self._recorder.autotuning_raised(error)
         if tuning := self._open.get((thread, id(tuner))):
             if self._thread.candidate in tuning.candidates:
                 tuning.is_reentered = True

@@ -45,6 +45,12 @@ def keys_on_constexpr_globals() -> bool:
     return hasattr(sys.modules["triton.runtime.jit"], "JITCallable")
 
 
+def verify_method() -> tuple[type, str]:
+    """Returns the class and name of the method with which the front end verifies its IR. 3.4 never calls it."""
+    module = sys.modules["triton._C.libtriton"].ir.module
+    return module, "verify_with_diagnostics" if hasattr(module, "verify_with_diagnostics") else "verify"
+
+
 def async_mode_class() -> Any:
     """Returns triton.AsyncCompileMode, or None before 3.5."""
     return getattr(sys.modules.get("triton.runtime._async_compile"), "AsyncCompileMode", None)

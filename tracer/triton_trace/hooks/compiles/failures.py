@@ -16,7 +16,7 @@ def error_attributes(error: BaseException, stage: str, functions: Sequence[Funct
     texts = [f"{type(each).__name__}: {each}" for each in chain]
     attributes: Attributes = {
         names.ERROR_TYPE: type(error).__name__,
-        names.ERROR_MESSAGE: _message(chain[-1])[:_MAX_MESSAGE_CHARACTERS],
+        names.ERROR_MESSAGE: message_of(chain[-1]),
         names.ERROR_STAGE: stage,
         names.ERROR_DIAGNOSTICS: "\n\ncaused by ".join(texts)[:_MAX_DIAGNOSTICS_CHARACTERS],
     }
@@ -43,6 +43,11 @@ def error_attributes(error: BaseException, stage: str, functions: Sequence[Funct
             names.RESOURCE_LIMIT: getattr(error, "limit", None),
         }
     return attributes
+
+
+def message_of(error: BaseException) -> str:
+    """Returns an exception's own message, shortened."""
+    return _message(error)[:_MAX_MESSAGE_CHARACTERS]
 
 
 def _causes(error: BaseException) -> list[BaseException]:

@@ -19,6 +19,7 @@ from triton_trace.hooks.compiles.open_compile import OpenCompile
 from triton_trace.journal import Attributes
 from triton_trace.recording.patches import Function
 from triton_trace.recording.tracer import Tracer
+from triton_trace_proto.backends import CUDA
 from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
@@ -67,6 +68,12 @@ class _Pipeline:
         content = data if isinstance(data, (str, bytes)) else str(data)
         self.compile.record_outputs({stage: content})
         return content
+
+    @guarded
+    def record_invalid_source(self, module: Any) -> None:
+        """Records IR that the verifier refused. Its diagnostic goes only to stderr, so replay must find it again."""
+        if self.compile.stage == "source":
+            self.compile.record_outputs({"source": module.str()})
 
     @guarded
     def _record_unsaved(self) -> None:
@@ -174,10 +181,20 @@ def install(tracer: Tracer) -> None:
 
         return add_stages
 
+    def trace_verify(original: Function) -> Function:
+        def verify(module: Any) -> Any:
+            is_valid = original(module)
+            if not is_valid and (pipeline := pipelines.get(compiles.current())):
+                pipeline.record_invalid_source(module)
+            return is_valid
+
+        return verify
+
     # Without the stages, a hit could not be told from a miss: then compiles are not traced at all.
     for backend in compat.backend_classes():
         tracer.patches.wrap(backend, "add_stages", trace_stages)
     tracer.patches.divert(compat.compile_function(), trace_compile)
+    tracer.patches.wrap(*compat.verify_method(), trace_verify)
     if hasattr(compat.compiler_module(), "get_cache_manager"):
         tracer.patches.wrap(compat.compiler_module(), "get_cache_manager", trace_cache)
     else:
@@ -219,20 +236,32 @@ def _record_recipe(pipeline: _Pipeline, hash: str) -> None:
     local = frame.f_locals
     source, knobs = local["src"], module["knobs"]
     pipeline.lookup = CacheLookup(pipeline.compile, source)
+    target = local["backend"].target  # with numbers where the ahead-of-time tool passed strings
     function = getattr(source, "fn", None)
     if function is None:
         pipeline.source_stage = source.ext
     pipeline.compile.record_recipe(
         hash=hash,
-        target=local["target"],
+        target=target,
         options=vars(local["options"]),
         keyed_variables=local["env_vars"],
         source_stage=pipeline.source_stage,
         gluon=compat.is_gluon(source),
         attributes={
             names.TOOLCHAIN: str(local["backend"].hash()),
+            names.PTXAS: _ptxas(target, knobs),
             names.CACHE_DIR: knobs.cache.dir,
             names.CACHE_FORCED: knobs.compilation.always_compile or None,
             **(facts.argument_attributes(source) if function is None else {}),
         },
     )
+
+
+@guarded
+def _ptxas(target: Any, knobs: Any) -> str | None:
+    """Describes the target's ptxas as JSON. Triton has just asked it for its version, unless that is mocked."""
+    from triton_trace.hooks.compat.ptxas import ptxas_for
+
+    if target.backend != CUDA.name or knobs.nvidia.mock_ptx_version is not None:
+        return None
+    return facts.as_json(ptxas_for(target.arch))

@@ -49,6 +49,7 @@ def _install(tracer: Tracer) -> None:
         name = f"torch._inductor.{module}"
         _when_imported(tracer, name, lambda loaded: tracer.patches.watch(getattr(loaded, owner), method, watcher))
 
+    _when_imported(tracer, "torch._dynamo.convert_frame", known_origins.watch_recompiles)
     watch("codegen.triton", "TritonScheduling", "define_kernel", known_origins.define_kernel)
     watch("output_code", "CompiledFxGraph", "after_deserialization", known_origins.restore_graph)
     for module, owner, method in _OTHER_BENCHMARKS:

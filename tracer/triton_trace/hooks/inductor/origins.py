@@ -18,6 +18,8 @@ from triton_trace_proto.names import compiles as names
 
 _MOST_LINES = 32
 _LONGEST_LINE = 200
+_MOST_GUARDS = 8
+_LONGEST_GUARD = 400
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+), in (.+)(?:\n(?!\s*File ")\s*(.*))?', re.MULTILINE)
 
 
@@ -38,9 +40,10 @@ class Origins:
         self._thread = _Thread()
         self._recorded: set[str] = set()
         self._lines: dict[tuple[str | None, bool, str], set[_Line]] = {}  # kernel names repeat from graph to graph
+        self._recompiles: dict[str | None, Attributes] = {}  # by compile id
 
     def record(self, tuner: Any, ref: CompileRef) -> None:
-        """Writes the `origin` span of a compile, once."""
+        """Writes the `origin` span of a compile once, and a `graph_recompile` span if Dynamo had a graph before."""
         if ref.id in self._recorded:
             return
         self._recorded.add(ref.id)
@@ -52,16 +55,35 @@ class Origins:
         if compile_id is None and graph is None:
             return  # a candidate of a template's autotuning, which belongs to no graph
         attributes: Attributes = {
-            common.KIND: common.KIND_ORIGIN,
-            common.COMPILE_ID: ref.id,
-            common.KERNEL_NAME: ref.kernel,
             names.HASH: ref.hash,
             names.TORCH_COMPILE_ID: compile_id,
             names.TORCH_DIRECTION: "backward" if is_backward else "forward",
             names.MODEL_LINES: (lines and facts.as_json([line._asdict() for line in sorted(lines)])) or None,
         }
-        span_id, now = ids.span_id(ref.id, "origin", self._tracer.process_id), clock.now_ns()
-        self._tracer.record_spans([Span("origin", ref.id, span_id, ids.span_id(ref.id), now, now, attributes)])
+        self._write(ref, common.KIND_ORIGIN, attributes)
+        if recompile := self._recompiles.get(compile_id):
+            self._write(ref, common.KIND_GRAPH_RECOMPILE, recompile)
+
+    def _write(self, ref: CompileRef, kind: str, attributes: Attributes) -> None:
+        attributes = {common.KIND: kind, common.COMPILE_ID: ref.id, common.KERNEL_NAME: ref.kernel, **attributes}
+        span_id, now = ids.span_id(ref.id, kind, self._tracer.process_id), clock.now_ns()
+        self._tracer.record_spans([Span(kind, ref.id, span_id, ids.span_id(ref.id), now, now, attributes)])
+
+    def watch_recompiles(self, convert_frame: Any) -> None:
+        """Keeps the reasons that Dynamo works out for each recompile, whether or not it logs them."""
+        self._tracer.patches.watch(convert_frame, "get_and_maybe_log_recompilation_reasons", self._note_reasons)
+
+    def _note_reasons(self, call: Call) -> Steps:
+        yield
+        if call.error is None and (compile_id := _current_compile_id()):
+            code = call.argument(1, "frame").f_code
+            self._recompiles[compile_id] = {
+                names.TORCH_COMPILE_ID: compile_id,
+                names.TORCH_GUARDS: [text.partition("\n")[0][:_LONGEST_GUARD] for text in call.result[:_MOST_GUARDS]],
+                names.CALL_FILE: code.co_filename,
+                names.CALL_LINE: code.co_firstlineno,
+                names.CALL_FUNCTION: code.co_name,
+            }
 
     def define_kernel(self, call: Call) -> Steps:
         yield

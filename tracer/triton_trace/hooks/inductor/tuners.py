@@ -101,6 +101,7 @@ class Tuners:
         tuner = call.args[0]
         yield
         if call.error is not None:
+            self._recorder.autotuning_raised(call.error)
             self._finish(tuner, None)
         elif not _uses_coordinate_descent(tuner):
             self._finish(tuner, tuner.launchers[0])

@@ -126,7 +126,7 @@ def _slow_path(run: Function, recorder: Recorder, signature: Signature) -> Funct
         try:
             result = run(*args)
         except BaseException:
-            recorder.abandon(entry, timed)
+            recorder.abandon(signature.stats, entry, timed)
             raise
         if not recorder.after(signature, entry, args, timed):
             signature.stats.complete = False

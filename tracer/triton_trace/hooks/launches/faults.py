@@ -52,7 +52,7 @@ class FaultWatch:
         self._markers: _Markers | None = None
         self._probed: Checkpoint | None = None
         self._reporting = threading.RLock()
-        self._has_faulted = False  # one report is enough, since a fault ends the use of the GPU
+        self.has_faulted = False  # one report is enough, since a fault ends the use of the GPU
 
     def add_stream(self, stream: int) -> None:
         """Call it on the thread that launches on `stream`."""
@@ -66,7 +66,7 @@ class FaultWatch:
 
     def poll(self, *, capturing: bool) -> None:
         self._check(None)
-        if self._gpu is None or self._has_faulted:
+        if self._gpu is None or self.has_faulted:
             return
         idle_since = self._history.checkpoint()
         if self._markers:
@@ -83,7 +83,7 @@ class FaultWatch:
 
     def close(self) -> None:
         self._check(None)
-        if self._gpu and self._markers and not self._has_faulted:
+        if self._gpu and self._markers and not self.has_faulted:
             self._read_markers(self._gpu, self._markers)
 
     def _add_current_owner(self) -> int | None:
@@ -98,7 +98,7 @@ class FaultWatch:
         return owner
 
     def _check(self, seen_at: callers.CallSite | None) -> None:
-        if (gpu := self._gpu) is not None and not self._has_faulted:
+        if (gpu := self._gpu) is not None and not self.has_faulted:
             for owner in list(self._owners):
                 with contextlib.suppress(GpuError), self._using(gpu, owner, seen_at):
                     gpu.capture_id(0)
@@ -113,10 +113,10 @@ class FaultWatch:
                 # A thread that may be about to abort waits here until another thread's report is written.
                 if error.is_fault and self._reporting.acquire(timeout=_REPORT_TIMEOUT_SECONDS):
                     try:
-                        if not self._has_faulted:
+                        if not self.has_faulted:
                             self._report_fault(gpu, error, seen_at)
                     finally:
-                        self._has_faulted = True
+                        self.has_faulted = True
                         self._reporting.release()
                 raise
 
@@ -170,7 +170,7 @@ class FaultWatch:
             except GpuError:
                 markers.covers_all_streams = False
             del markers.events[key]
-        if self._has_faulted:
+        if self.has_faulted:
             return
         seconds = (clock.now_ns() - markers.start_ns) / 1e9
         if not markers.events:

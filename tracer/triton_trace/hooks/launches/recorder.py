@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from triton_trace.base import clock
-from triton_trace.base.guard import call, guarded
+from triton_trace.base.guard import call, guarded, is_from_signal_handler
 from triton_trace.hooks.compiles import CompileRef
 from triton_trace.hooks.launches import gpu, launch_spans
 from triton_trace.hooks.launches.arguments import describe_arguments, sizes
@@ -24,6 +25,9 @@ from triton_trace.hooks.launches.timers import TimedLaunch, Timers
 from triton_trace.recording import callers
 from triton_trace.recording.patches import Call, Steps
 from triton_trace.recording.tracer import Tracer
+
+if TYPE_CHECKING:
+    from triton_trace.hooks.launches.errors import LaunchErrors
 
 _SECONDS_PER_SAMPLE = 0.5  # for all kernels together; within the event timer's budget
 _MAX_CALL_SITES = 8
@@ -58,6 +62,7 @@ class Recorder:
         self._faults = FaultWatch(self._tracer, self.history, self._timers.device, self._write) if watching else None
         self._ticker = Ticker(self._tick)
         self._ticks = 0
+        self._errors: LaunchErrors | None = None
         self._benchmarks = 0 if self._thread.benchmark is None else 1
 
     def after_fork(self) -> None:
@@ -97,20 +102,39 @@ class Recorder:
         return True
 
     @guarded
-    def abandon(self, entry: Entry | None, launch: TimedLaunch | None) -> None:
-        """Cleans up after a launch that raised on the slow path."""
+    def abandon(self, stats: KernelStats, entry: Entry | None, launch: TimedLaunch | None) -> None:
+        """Cleans up after a launch that raised on the slow path, and records the exception that is being handled."""
         if launch:
             self._timers.abandon(launch)
         if entry:
             self.history.withdraw(entry)
         self.check_for_fault()
+        error, has_faulted = sys.exc_info()[1], self._faults and self._faults.has_faulted
+        # After a GPU fault every launch raises, and the fault's own record says why.
+        if isinstance(error, Exception) and not (has_faulted or self._closed or is_from_signal_handler(error)):
+            self._record_error(stats, error, entry[2:5] if entry else ())
+
+    def _record_error(self, stats: KernelStats, error: Exception, grid: tuple[object, ...]) -> None:
+        from triton_trace.hooks.launches.errors import LaunchErrors
+
+        if stats.ref.id:
+            with self.lock:
+                self._errors = self._errors or LaunchErrors(self._tracer)
+                self._errors.add(stats.ref, error, grid, in_benchmark=self._thread.benchmark is not None)
+
+    @guarded
+    def autotuning_raised(self, error: BaseException) -> None:
+        """Call it when an exception leaves an autotuner. Only then does a benchmark's failed launch count."""
+        if self._errors and not self._thread.benchmark:
+            with self.lock:
+                self._errors.autotuning_raised(error)
 
     @guarded
     def failed(self, entry: Entry) -> None:
         """Cleans up after a launch that raised on the fast path, which had counted it already."""
         with self.lock:
             entry[0].count(-1)
-        self.abandon(entry, None)
+        self.abandon(entry[0], entry, None)
 
     @guarded
     def check_for_fault(self) -> None:
@@ -178,6 +202,8 @@ class Recorder:
             self._timers.stop_cupti()
             self._collect(last=final)
             self.log.close_window(final=final)
+            if self._errors:
+                self._errors.flush()
 
     def retire(self, refs: Sequence[CompileRef]) -> None:
         with self.lock:

@@ -86,7 +86,13 @@ def _replay(request: Request, events: EventWriter) -> None:
     if first not in MLIR_STAGES:
         raise ValueError("its source is not MLIR")
     names = list(stages)[0 if first == "source" else list(stages).index(first) + 1 :]
-    module = source.parse(libtriton.ir, backend, events.path(protocol.SOURCE), from_front_end=first == "source")
+    try:
+        module = source.parse(libtriton.ir, backend, events.path(protocol.SOURCE), from_front_end=first == "source")
+    except RuntimeError:
+        if not source.failed_verification(events.path(protocol.SOURCE), events.path(protocol.LOG)):
+            raise
+        events.send(ReplayEnded("failed", "the IR from the front end is not valid", "RuntimeError"))
+        return
     if not trusted:
         foreign.check_locations(str(module))
 

@@ -32,6 +32,16 @@ def parse(ir: Any, backend: Any, path: str, *, from_front_end: bool) -> Any:
     return module
 
 
+def failed_verification(path: str, log_path: str) -> bool:
+    """Return whether `parse` failed because the job's module was invalid, and not because the text is damaged.
+
+    MLIR prints only an invalid module in its generic form, and locates a syntax error in the text itself.
+    """
+    with open(path, "rb") as text, open(log_path, "rb") as log:
+        is_generic = any(line.startswith(b'"builtin.module"') for line in text)
+        return is_generic and not log.readline().startswith(f'loc("{os.path.basename(path)}":'.encode())
+
+
 def _locate_loop_variables(builder: Any, module: Any, names: list[list[str]]) -> None:
     """Restore the source locations of loop variables. MLIR does not print them, but passes use them."""
     loops: list[tuple[Any, Any]] = []
