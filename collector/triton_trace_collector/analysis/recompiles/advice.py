@@ -58,7 +58,7 @@ def _advise(reason: Reason, after: Variant, identical: bool | None, loss: str | 
     name = reason.name or ""
     match reason.kind, reason.cause:
         case "constexpr" | "option", _ if name in tuned:
-            return _add(reason, "fewer_configs", "The autotuner tried this config. Fewer configs mean fewer compiles.")
+            return _add(reason, "fewer_configs", "The autotuner set this value. Fewer configs mean fewer compiles.")
         case "source", "regenerated":
             return _add(reason, None, "TORCH_LOGS=recompiles shows why the model was compiled again.")
         case "source", "same_name":
