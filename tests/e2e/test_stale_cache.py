@@ -23,6 +23,10 @@ KERNEL = """
 def helper(x):
     return x * settings.SCALE
 
+@triton.constexpr_function
+def computed():
+    return settings.model.depth * 2
+
 @triton.jit
 def NAME(out, FLAG: tl.constexpr, CONFIG: tl.constexpr):
     i = tl.arange(0, 64)
@@ -40,7 +44,10 @@ BODIES = {
     "alias": "x = exp(x)",
     "folded": "x = x * (settings.SCALE * 2)",
     "text": "x = x + (1 if settings.MODE == 'secret-0' else 2)",
+    "at_compile_time": "x = x * computed()",
     "dead_branch": "if FLAG:\\n        x = x * settings.SCALE",
+    "dead_callee": "if FLAG:\\n        x = helper(x)",
+    "dead_operand": "x = x * (settings.SCALE if FLAG else 5.0)",
     "other_element": "x = x * settings.SIZES[0]",
     "unchanged": "x = x * settings.TENTH + settings.BIG - tl.full([64], settings.TENTH, tl.float16) * settings.TINY",
     "unchanged_folded": "x = x * (settings.TENTH * 3) + (FLAG + settings.BIG)",
@@ -107,6 +114,7 @@ def test_the_record_shows_every_changed_value_that_the_code_uses(run):
         "dtype": ("DTYPE", "triton.language.float16", "triton.language.bfloat16"),
         "alias": ("exp", "triton.language.math.exp", "triton.language.math.exp2"),
         "folded": ("settings.SCALE", "2.0", "3.0"),
+        "at_compile_time": ("settings.model.depth", "7", "8"),
     }
 
 

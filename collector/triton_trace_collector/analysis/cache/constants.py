@@ -23,8 +23,19 @@ _RANGE_BOUND = re.compile(r"(?:start|end) = (-?\d{1,10}) ")
 class FunctionCode:
     """One Python function of a kernel, with the operations that each of its lines became."""
 
-    def __init__(self, text: str, module: Module, definitions: list[Operation], runtime_names: set[str]) -> None:
-        """`definitions` are the function's copies in the IR. `runtime_names` are parameters that are no constexprs."""
+    def __init__(
+        self,
+        text: str,
+        module: Module,
+        definitions: list[Operation],
+        runtime_names: set[str],
+        constexprs: dict[str, object],
+    ) -> None:
+        """`definitions` are the function's copies in the IR.
+
+        `runtime_names` are parameters that are no constexprs, and `constexprs` the values of others, where known.
+        """
+        self._constexprs = constexprs
         self._body = getattr(ast.parse(text).body[0], "body", [])
         self._nodes = [node for statement in self._body for node in ast.walk(statement)]
         self._parents = {child: node for node in self._nodes for child in ast.iter_child_nodes(node)}
@@ -39,7 +50,7 @@ class FunctionCode:
                             self._operations[place.line - start.line + 1].append(operation)
 
     def uses(self, name: str) -> list[ast.expr]:
-        """Return the reads of a dotted name, except those in a branch that was not compiled."""
+        """Return the reads of a dotted name, except those in code that was not compiled."""
         reads = (node for node in self._nodes if isinstance(node, (ast.Name, ast.Attribute)))
         found = [node for node in reads if ast.unparse(node) == name and not self._is_left_out(node)]
         return sorted(found, key=lambda node: node.lineno)
@@ -76,15 +87,34 @@ class FunctionCode:
             yield node
 
     def _is_left_out(self, use: ast.AST) -> bool:
-        """Return whether the use is in a branch that computes something, and yet has no operations."""
-        path = [use, *self._ancestors(use)]
-        for inner, outer in pairwise(path):
-            if isinstance(outer, ast.If) and inner is not outer.test and any(self._operations.values()):
-                branch = outer.body if inner in outer.body else outer.orelse
-                lines = range(branch[0].lineno, (branch[-1].end_lineno or 0) + 1)
-                if any(map(self._computes, branch)) and not any(self._operations[line] for line in lines):
+        """Return whether the use is in code that this variant does not compile."""
+        for inner, outer in pairwise([use, *self._ancestors(use)]):
+            if isinstance(outer, ast.stmt) and self._has_no_operations([outer]):
+                return True
+            if isinstance(outer, (ast.If, ast.IfExp)) and inner is not outer.test:
+                is_first = inner is outer.body or (isinstance(outer, ast.If) and inner in outer.body)
+                if self._truth(outer.test) is (not is_first):
+                    return True
+                if isinstance(outer, ast.If) and self._has_no_operations(outer.body if is_first else outer.orelse):
                     return True
         return False
+
+    def _truth(self, test: ast.expr) -> bool | None:
+        """Return the outcome of a test of one constexpr argument, or None for any other test."""
+        match test:
+            case ast.Name(id=name) if name in self._constexprs:
+                return bool(self._constexprs[name])
+            case ast.UnaryOp(op=ast.Not(), operand=operand) if (truth := self._truth(operand)) is not None:
+                return not truth
+            case ast.Compare(ast.Name(id=name), [ast.Eq()], [ast.Constant(value=value)]) if name in self._constexprs:
+                return self._constexprs[name] == value
+        return None
+
+    def _has_no_operations(self, statements: list[ast.stmt]) -> bool:
+        """Return whether statements that would give operations if they were compiled have none."""
+        lines = range(statements[0].lineno, (statements[-1].end_lineno or 0) + 1)
+        has_line_numbers = any(self._operations.values())
+        return has_line_numbers and any(map(self._computes, statements)) and not any(map(self._operations.get, lines))
 
     def _computes(self, statement: ast.stmt) -> bool:
         match statement:

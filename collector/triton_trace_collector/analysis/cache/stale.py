@@ -6,14 +6,22 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from triton_trace_collector.analysis.cache.constants import FunctionCode
 from triton_trace_collector.analysis.cache.problems import Problem
 from triton_trace_collector.analysis.code.mlir import Module, Operation
 from triton_trace_collector.analysis.recompiles.variants import Variant
+from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CodeLine, SourceFunction
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.reasons import Reason
+from triton_trace_proto.names.compiles import SOURCE_BINDINGS
+
+
+class _Binding(msgspec.Struct):
+    type: str = ""  # Triton's class for the function
 
 
 class _Value(NamedTuple):
@@ -47,13 +55,18 @@ def stale_problems(reader: Reader, hit: Variant, builders: Sequence[Variant]) ->
 def _examine(reader: Reader, hit: Variant, values: list[_Value]) -> Iterator[Problem]:
     stages = {stage.name: stage.ir for stage in reader.detail(hit.compile.id).stages}
     module = Module(reader.attachment(stages.get("source") or "").decode(errors="replace"))
-    for function in hit.inputs.functions:
+    bindings = Attributes(reader.attributes(hit.compile.id)).json(SOURCE_BINDINGS, list[_Binding]) or []
+    literals = {each.name: _literal(each.value or "") for each in hit.inputs.arguments}
+    constexprs = {name: value for name, value in literals.items() if value is not None}
+    for function, binding in zip(hit.inputs.functions, bindings, strict=False):
         own = [value for value in values if value.function is function]
         text = reader.attachment(function.digest).decode(errors="replace") if own else ""
         definitions = _definitions(module, hit, function)
-        if not own or (not definitions and _leaves_code(text)):
+        # A callee that is not in the IR was not called, unless it runs at compile time.
+        if not own or not (definitions or binding.type == "ConstexprFunction"):
             continue
-        code = FunctionCode(text, module, definitions, _runtime_parameters(hit, function, definitions))
+        parameters = _runtime_parameters(hit, function, definitions)
+        code = FunctionCode(text, module, definitions, parameters, constexprs if function is hit.definition else {})
         for value in own:
             for use in code.uses(value.name):
                 if was := _cached_value(code, use, value):
@@ -77,11 +90,6 @@ def _runtime_parameters(hit: Variant, function: SourceFunction, definitions: lis
         return {each.name for each in hit.inputs.arguments if each.type != "constexpr"}
     names = [set(re.findall(r"%(\w+): ", each.text)) for each in definitions]
     return set.intersection(*names) if names else set()
-
-
-def _leaves_code(text: str) -> bool:
-    """Return whether a function would be in the IR if it were called. A constexpr function never is."""
-    return bool(re.search(r"\b[tg]l\.(?:load|store|dot|arange|where|atomic_\w+)\(", text))
 
 
 def _cached_value(code: FunctionCode, use: ast.expr, value: _Value) -> str | None:

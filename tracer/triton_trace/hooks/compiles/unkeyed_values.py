@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import inspect
 import types
 from collections.abc import Sequence
@@ -34,17 +35,27 @@ def value_attributes(functions: Sequence[Function], source: Any) -> Attributes:
 
 def _values_in(function: Function, arguments: dict[str, object]) -> dict[str, str]:
     python, found = function.jit.fn, {}
-    cells = source_facts.closure_values(python)
-    for parts in source_facts.dotted_names(function.text):
-        is_local = parts[0] in python.__code__.co_varnames
-        root = (arguments if is_local else cells if parts[0] in cells else python.__globals__).get(parts[0], _MISSING)
-        if root is _MISSING:
+    cells, local_names = source_facts.closure_values(python), python.__code__.co_varnames
+    for name, chains in _chains_by_root(function.text).items():
+        is_local = name in local_names
+        root = (arguments if is_local else cells if name in cells else python.__globals__).get(name, _MISSING)
+        if root is _MISSING or source_facts.is_library_module(root):
             continue
-        value, depth = _follow(root, parts)
-        is_keyed = depth == 1 and (is_local or (_is_constexpr(root) and compat.keys_on_constexpr_globals()))
-        if not is_keyed and (text := _text(value)) is not None:
-            found[".".join(parts[:depth])] = text
+        is_root_keyed = is_local or (_is_constexpr(root) and compat.keys_on_constexpr_globals())
+        for parts in chains:
+            value, depth = _follow(root, parts)
+            if not (depth == 1 and is_root_keyed) and (text := _text(value)) is not None:
+                found[".".join(parts[:depth])] = text
     return found
+
+
+@functools.lru_cache(maxsize=1024)
+def _chains_by_root(text: str) -> dict[str, list[tuple[str, ...]]]:
+    """Returns the dotted names in a function's text, by their first part."""
+    chains: dict[str, list[tuple[str, ...]]] = {}
+    for parts in source_facts.dotted_names(text):
+        chains.setdefault(parts[0], []).append(parts)
+    return chains
 
 
 def _follow(value: Any, parts: tuple[str, ...]) -> tuple[object, int]:
