@@ -56,6 +56,12 @@ export function GpuRoleBadge({ role }: { role: GpuRole }) {
 export function StatusBadge({ compile }: { compile: Compile }) {
   if (compile.rejected) return <Badge title="It failed, and the autotuner went on without it.">rejected</Badge>;
   if (compile.gpu_role && compile.status === "ok") return <GpuRoleBadge role={compile.gpu_role} />;
+  if (compile.failed_launches > 0 && compile.status === "ok")
+    return (
+      <Badge tone="bad" title="It compiled, but a launch of it raised an error.">
+        launch raised
+      </Badge>
+    );
   const [tone, meaning] = STATUSES[compile.status];
   return (
     <Badge tone={tone} title={meaning}>

@@ -1,9 +1,9 @@
 import { useLoad } from "../../api";
 import { Highlighted } from "../../code/Highlighted";
-import { fileName } from "../../format";
-import type { CompileDetail, Error } from "../../queries";
+import { count, fileName } from "../../format";
+import type { CompileDetail, Error, LaunchError } from "../../queries";
 import { compileUrl, textUrl } from "../../router";
-import { Card, Snippet } from "../../ui/parts";
+import { Advice, Card, Snippet } from "../../ui/parts";
 import { functionAt, loadFunctions } from "./Source";
 
 const AROUND = 2;
@@ -22,6 +22,7 @@ export function ErrorCard({ compile, error }: { compile: CompileDetail; error: E
       </pre>
       {error.file && error.line !== null && <Excerpt compile={compile} file={error.file} line={error.line} />}
       {error.diagnostics && error.diagnostics !== error.message && <Snippet text={error.diagnostics} />}
+      <Advice text={error.advice} />
       {failedPass ? (
         <p>
           <a href={compileUrl(id, "passes", { pass: failedPass.index })}>The IR that went into {failedPass.name}</a>
@@ -34,6 +35,18 @@ export function ErrorCard({ compile, error }: { compile: CompileDetail; error: E
           </p>
         )
       )}
+    </Card>
+  );
+}
+
+export function LaunchErrorCard({ error }: { error: LaunchError }) {
+  return (
+    <Card tone="bad" title={error.count === 1 ? "A launch raised" : `${count(error.count)} launches raised`}>
+      <pre class="message">
+        <b>{error.type}</b>: {error.message}
+      </pre>
+      {error.file && <p class="mono">{`${error.file}:${error.line}`}</p>}
+      <Advice text={error.advice} />
     </Card>
   );
 }

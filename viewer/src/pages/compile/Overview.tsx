@@ -11,7 +11,7 @@ import { Spills } from "../CompileTable";
 import { CompileFindings } from "../job/Findings";
 import { SharedMemoryTable } from "../SharedMemoryTable";
 import type { TabProps } from "./tab";
-import { ErrorCard } from "./ErrorCard";
+import { ErrorCard, LaunchErrorCard } from "./ErrorCard";
 import { GpuEventCard } from "./GpuEventCard";
 import { Interpreted } from "./Interpreted";
 import { Launches } from "./Launches";
@@ -47,6 +47,9 @@ export function Overview({ compile }: TabProps) {
           <GpuEventCard compile={compile} event={event} />
         ))}
         {error && <ErrorCard compile={compile} error={error} />}
+        {compile.launch_errors.map((each) => (
+          <LaunchErrorCard error={each} />
+        ))}
         {isInterpreted(compile) ? (
           <Interpreted compile={compile} />
         ) : (
