@@ -100,6 +100,17 @@ def test_a_job_without_a_compile_is_listed_and_cannot_pass_a_comparison(job):
     assert "Triton's driver could not build its helper" in job.cli("report", "no_compiler").stdout
 
 
+def test_a_launcher_that_cannot_be_built_is_one_finding(job):
+    body = """
+        from triton.runtime.build import compile_module_from_src
+        nogpu.install("cuda:90").launcher_cls = lambda *kernel: compile_module_from_src("", "launcher")
+        launch(1)
+    """
+    job.run(program(body), check=False, TRITON_TRACE_JOB="launcher", CC="/missing/cc")
+    assert [(row.status, row.stage) for row in job.compiles(job="launcher")] == [("failed", "load")]
+    assert [finding.kind for finding in errors(job, "launcher")] == ["setup_error"]
+
+
 def test_no_gpu_is_an_error_only_if_the_job_launches(make_job):
     job = make_job(CUDA_VISIBLE_DEVICES="", PYTHONPATH=f"{ROOT}/tests/support/without_torch:{ROOT}")
     body = """
