@@ -14,8 +14,7 @@ from tests.support.stored import HOUR, SECOND, everything, opened, rows, send, s
 from tests.support.stores import *  # noqa: F403
 from triton_trace_collector.base import clock, limits
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError, UnavailableError
-from triton_trace_collector.ingest.collector import Collector
-from triton_trace_collector.ingest.observer import Observer
+from triton_trace_collector.ingest.collector import Collector, Observer
 from triton_trace_collector.ingest.trace_folder import TraceFolder
 from triton_trace_collector.store import retention, sqlite
 from triton_trace_collector.store.interfaces import Store

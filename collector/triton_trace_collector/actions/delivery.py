@@ -34,6 +34,7 @@ def finish(
     Without `others`, it waits for the replay of only the jobs that this process has started.
     """
     owner = None if others else identity.share_job(os.environ)
+    timeout = math.inf if keep_retrying else timeout
     latest, most, last_answer = Progress(), 0, time.monotonic()
     with progress_bar("Replaying passes" if replay else "Delivering") as update:
 
@@ -51,14 +52,7 @@ def finish(
                 raise _StopWaiting
 
         try:
-            return control.drain(
-                settings,
-                replay=replay,
-                progress=watch,
-                timeout=math.inf if keep_retrying else timeout,
-                others=others,
-                owner=owner,
-            )
+            return control.drain(settings, replay=replay, progress=watch, timeout=timeout, others=others, owner=owner)
         except _StopWaiting:
             return latest._replace(problem=latest.problem or f"nothing answered for {silence_timeout:.0f} s")
 

@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from triton_trace_collector.base import paths
 from triton_trace_collector.base.attributes import from_json
 from triton_trace_collector.errors import ForbiddenError, NotFoundError, TooLargeError, TraceError, UnavailableError
-from triton_trace_collector.model import paging
+from triton_trace_collector.model.reader import page_newest_first
 from triton_trace_collector.queries.query import Query, refusals
 from triton_trace_proto import endpoints
 from triton_trace_proto.otlp.connection import Connection, ReadTimeoutError, Response
@@ -53,7 +53,7 @@ class RemoteTransport:
         def fetch(until_us: int | None, size: int) -> Any:
             return self._call_once(query, arguments | {"until_us": until_us, "limit": size})
 
-        return list(itertools.islice(paging.newest_first(fetch, arguments.get("until_us"), _PAGE_SIZE), limit))[::-1]
+        return list(itertools.islice(page_newest_first(fetch, arguments.get("until_us"), _PAGE_SIZE), limit))[::-1]
 
     def _call_once(self, query: Query, arguments: dict[str, Any]) -> Any:
         given = {name: value for name, value in arguments.items() if value is not None}

@@ -9,14 +9,33 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from triton_trace_collector.base import clock
 from triton_trace_collector.ingest import batches, inline_ir
-from triton_trace_collector.ingest.observer import Observer
 from triton_trace_collector.store.attachments import Attachments
 from triton_trace_collector.store.facts import payloads
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.otlp.spans import is_id
 from triton_trace_collector.store.reading.reader import StoreReader
 from triton_trace_collector.store.reading.trace_view import TraceView
+from triton_trace_collector.store.records import Batch, Change
 from triton_trace_proto.v1.attachments_pb2 import Attachment, ClaimRecipeResponse, PutResponse
+
+
+class Observer:
+    """Receives the collector's events, from many threads. Subclasses override the methods that they need."""
+
+    def spans_stored(self, request: ExportTraceServiceRequest, batch: Batch, changes: list[Change]) -> None:
+        """Called after spans are stored and before the sender is answered. UnavailableError makes it send again.
+
+        `request` holds the accepted spans, with large inline IR already turned into attachments.
+        """
+
+    def spans_rejected(self, count: int) -> None: ...
+
+    def attachments_put(self, stored: int, stored_bytes: int, refused: int) -> None: ...
+
+    def request_answered(self, protocol: str, route: str, status: int, seconds: float) -> None:
+        """Called after each reply. `route` is a URL pattern or a gRPC method, and `status` always an HTTP status."""
+
+    def close(self) -> None: ...
 
 
 class Collector:

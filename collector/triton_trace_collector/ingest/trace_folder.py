@@ -178,13 +178,10 @@ class TraceFolder:
 
     def _has_another_exporter(self) -> bool:
         try:
-            with open(self._store_folder / "exporting.lock", "r+") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with locked(self._store_folder / "exporting.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
+                return False
         except BlockingIOError:
             return not self._is_exporter
-        except FileNotFoundError:
-            pass
-        return False
 
     def _lock(self, name: str) -> contextlib.AbstractContextManager[None]:
         layout.make_private(self.store_path)

@@ -1,6 +1,6 @@
 """The interface through which analyses read a store. Every engine gives the same answers."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -96,3 +96,18 @@ class Reader(HasAttachments, Protocol):
     def launch_windows(self, compile_id: str) -> list[LaunchWindow]: ...
 
     def drops(self, job: str | None = None) -> list[Drop]: ...
+
+
+def page_newest_first(
+    fetch: Callable[[int | None, int], list[Compile]], until_us: int | None, size: int
+) -> Iterator[Compile]:
+    """Yield compiles newest first, a page at a time. `fetch(until_us, limit)` lists a page, oldest first."""
+    seen: set[str] = set()
+    while True:
+        page = fetch(until_us, size)
+        yield from (row for row in reversed(page) if row.id not in seen)
+        if len(page) < size:
+            return
+        # The next page starts at this one's earliest time, which more compiles than a page holds may share.
+        size *= 2 if page[0].start_us == page[-1].start_us else 1
+        until_us, seen = page[0].start_us, {row.id for row in page}

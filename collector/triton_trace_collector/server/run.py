@@ -1,8 +1,10 @@
 """Runs a collector until it is told to stop."""
 
 import contextlib
+import ctypes
 import gc
 import os
+import resource
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,7 +17,7 @@ from triton_trace_collector.errors import TraceError
 from triton_trace_collector.ingest.automatic_retention import AutomaticRetention
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.ingest.trace_folder import LimitChanges, TraceFolder
-from triton_trace_collector.server import background_tasks, grpc_server, listening, process
+from triton_trace_collector.server import background_tasks, grpc_server, listening
 from triton_trace_collector.server.access import Access
 from triton_trace_collector.server.forward import pacing
 from triton_trace_collector.server.forward.forwarder import Forwarder
@@ -27,6 +29,8 @@ from triton_trace_proto import endpoints
 
 _TAKE_IN_SECONDS = 0.5
 _STOP_SECONDS = 5
+_M_ARENA_MAX = -8
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's, which would otherwise reuse a connection as it closes
 
 
@@ -70,7 +74,7 @@ def serve(
         listener = stack.enter_context(listening.listen(address, options.port, "--port"))
         if options.grpc_port:  # gRPC itself would print its own account of a port in use
             listening.listen(address, options.grpc_port, "--grpc-port").close()
-        process.tune_for_serving()
+        _tune_process()
         if options.forward or options.index:
             stack.enter_context(folder.exporting())
         collector = Collector(folder.open_store(options.index, options.blobs), options.public_url)
@@ -156,3 +160,16 @@ def _http_server(application: Application, access: Access, tls: listening.Tls | 
         ssl_keyfile=tls.key if tls else None,
     )
     return uvicorn.Server(config)
+
+
+def _tune_process() -> None:
+    """Tune the allocator, the garbage collector and the open-file limit for a server."""
+    # glibc gives each thread a heap of its own, and each would stay as large as the largest request that it had.
+    with contextlib.suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    # A request makes thousands of objects and next to no cycles. By default, looking for those slows a report by half.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Every host keeps a connection open, and the usual soft limit is 1,024 files.
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

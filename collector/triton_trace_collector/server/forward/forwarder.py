@@ -15,8 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from triton_trace_collector.base import otlp_limits, units
 from triton_trace_collector.errors import UnavailableError
-from triton_trace_collector.ingest.collector import Collector
-from triton_trace_collector.ingest.observer import Observer
+from triton_trace_collector.ingest.collector import Collector, Observer
 from triton_trace_collector.server.forward import backend, pacing
 from triton_trace_collector.server.forward.fitting import REQUEST_BYTES, Fitter
 from triton_trace_collector.store.records import Batch, Change

@@ -9,8 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from triton_trace_collector.ingest.collector import Collector
-from triton_trace_collector.ingest.observer import Observer
+from triton_trace_collector.ingest.collector import Collector, Observer
 from triton_trace_collector.server.forward.forwarder import Forwarder
 from triton_trace_collector.server.metrics.compiles import CompileCounts, add_series
 from triton_trace_collector.server.metrics.state import ForwardState, StoreState

@@ -14,12 +14,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, TracesData
 from triton_trace_collector.base import clock, limits, units
 from triton_trace_collector.base.attributes import Attributes, from_json
 from triton_trace_collector.errors import NotFoundError, TraceError
-from triton_trace_collector.model import paging
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
 from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark, SetupError
 from triton_trace_collector.model.launches import Autotune, LaunchSizes, LaunchWindow
-from triton_trace_collector.model.reader import CompileFilter, E
+from triton_trace_collector.model.reader import CompileFilter, E, page_newest_first
 from triton_trace_collector.store import settings
 from triton_trace_collector.store.attachments import BLOB_PERIOD_US, Attachments
 from triton_trace_collector.store.facts import fold, gpu_events, payloads
@@ -56,7 +55,7 @@ class StoreReader:
         def fetch(until_us: int | None, limit: int) -> list[Compile]:
             return self._index.compiles.matching(msgspec.structs.replace(where, until_us=until_us, limit=limit))
 
-        return paging.newest_first(fetch, where.until_us, page_size)
+        return page_newest_first(fetch, where.until_us, page_size)
 
     def resolve(self, reference: str) -> str:
         prefix = reference.lower()
