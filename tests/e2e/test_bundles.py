@@ -230,7 +230,7 @@ def test_import_gives_the_same_compile_elsewhere(run, job):
     assert all(name.partition("/")[2] in listed for name in files_of(path.read_bytes()) if "manifest" not in name)
     original = run.traces.show("mixed")
     assert "Imported mixed" in job.cli("import", path, "--dir", job.dir).stdout
-    assert "no folder that you can write to" in job.cli("import", path, "--dir", path, check=False).stderr
+    assert "not a folder that you can write to" in job.cli("import", path, "--dir", path, check=False).stderr
     assert "Already here" in job.cli("import", path).stdout
     (detail,) = job.details()
     own_job = f"{original.job}@{original.id[:12]}"
