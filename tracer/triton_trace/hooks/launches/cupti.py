@@ -22,7 +22,7 @@ _CLOCK_TOLERANCE_NS = 3600 * 10**9
 
 @dataclass(slots=True, eq=False, repr=False)
 class _Symbol:
-    """CUPTI knows only a kernel's name, which several compiles may share. Launch order tells them apart."""
+    """The launches and CUPTI records of one kernel name, which compiles may share. They pair up by order."""
 
     launches: list[tuple[KernelStats, LaunchSpan | None]] = field(default_factory=list)
     threads: set[int] = field(default_factory=set)
@@ -37,7 +37,7 @@ class _Symbol:
 
 
 class CuptiTimer:
-    """Use it only under the recorder's lock."""
+    """Times launches with CUPTI, in bursts. Use it only under the recorder's lock."""
 
     def __init__(self) -> None:
         self.is_recording = False

@@ -42,7 +42,7 @@ class Events(NamedTuple):
 
 
 class EventTimer:
-    """`start` and `stop` need no lock: a set of events belongs to one thread or one deque at a time."""
+    """Times launches with GPU events. `start` and `stop` need no lock: a set of events has one owner at a time."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu

@@ -55,12 +55,12 @@ class FaultWatch:
         self.has_faulted = False  # one report is enough, since a fault ends the use of the GPU
 
     def add_stream(self, stream: int) -> None:
-        """Call it on the thread that launches on `stream`."""
+        """Starts watching `stream`. Call it on the thread that launches on it."""
         if (owner := self._add_current_owner()) is not None and (owner, stream) not in self._streams:
             self._streams[owner, stream] = _is_never_destroyed(stream)
 
     def check_after_exception(self) -> None:
-        """Call it on the thread that met an error. It may have used the GPU without launching a Triton kernel."""
+        """Checks for a GPU fault. Call it on the thread that met an error, which may have launched no Triton kernel."""
         self._add_current_owner()
         self._check(callers.call_site())
 

@@ -119,7 +119,7 @@ class Gpu(abc.ABC):
         return not status
 
     def elapsed_ns(self, start: int, end: int) -> int:
-        """Call it once the GPU has reached both events."""
+        """Returns the time between two events. Call it once the GPU has reached both."""
         milliseconds = ctypes.c_float()
         if status := self._elapsed(milliseconds, start, end):
             self._check(status)
@@ -146,7 +146,7 @@ class Cuda(Gpu):
         return context.value
 
     def hold(self, owner: int, stream: int, microseconds: int) -> None:
-        """Ends with a tiny memset, which moves the stream back to the compute engine.
+        """Delays the stream, and ends with a tiny memset, which moves it back to the compute engine.
 
         After a copy to the host, as in `.item()`, the next kernel would otherwise pay 5 µs or more for that move.
         """

@@ -43,7 +43,7 @@ Item = Entry | Replay | Checkpoint
 
 
 class History:
-    """The fast path does `remember(lookup(launch) or admit(launch))`, which stays in C for known sizes."""
+    """The latest launches. The fast path adds one by `remember(lookup(launch) or admit(launch))`, mostly in C."""
 
     def __init__(self, on_new_stream: Callable[[int], object]) -> None:
         self.recent: deque[Item] = deque(maxlen=_LENGTH)
@@ -53,7 +53,7 @@ class History:
         self.reset()
 
     def reset(self) -> None:
-        """Works in place, since launchers hold `remember` and `lookup`."""
+        """Clears the history in place, since launchers hold `remember` and `lookup`."""
         self.recent.clear()
         self.forget_sizes()
         self._streams: set[int] = set()

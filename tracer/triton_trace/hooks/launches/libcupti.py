@@ -86,7 +86,7 @@ class Cupti:
 
     @guarded
     def _take_buffer(self, context: int, stream: int, address: int, size: int, used: int) -> None:
-        """CUPTI may call this on a thread of its own."""
+        """Queues a buffer that CUPTI has filled, for `records`. CUPTI may call this on a thread of its own."""
         self._filled.append((address, used))
 
 
@@ -94,7 +94,7 @@ _open = functools.cache(Cupti)  # never freed, since CUPTI keeps the callbacks
 
 
 def find() -> Cupti:
-    """Never loads a library: the driver accepts only one copy of CUPTI, and torch.profiler needs torch's."""
+    """Returns the loaded CUPTI, and loads none: the driver accepts one copy, and torch.profiler needs torch's."""
     paths = [path for path in gpu.loaded_paths("libcupti") if "/triton/backends/" not in path]
     if len(paths) != 1:
         raise CuptiError("several copies are loaded" if paths else "it comes with a CUDA build of torch: import that")

@@ -14,7 +14,7 @@ from triton_trace.recording.tracer import Tracer
 
 
 class LaunchLog:
-    """Use it only under the recorder's lock. Its cost grows with the kernels in use, not with all that ever ran."""
+    """Writes launch counts and spans to the journal, for the kernels in use. Needs the recorder's lock."""
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
@@ -70,7 +70,7 @@ class LaunchLog:
                 self._spans.append(span)
 
     def write_first_launch(self, stats: KernelStats, first: LaunchSpan) -> None:
-        """Writes at once, since a kernel's first launch is the most likely to kill the process."""
+        """Journals a kernel's first launch at once, since it is the most likely to kill the process."""
         assert self._window is not None
         self._tracer.record(records.KernelUsed(id=stats.ref.id))
         self._tracer.record_spans([first.to_journal(self._tracer.process_id), *self._window.spans([stats])], draft=True)

@@ -66,7 +66,7 @@ class Recorder:
         self._benchmarks = 0 if self._thread.benchmark is None else 1
 
     def after_fork(self) -> None:
-        """The child counts from 0, and leaves the parent's events alone."""
+        """Resets the counts in a forked child, and leaves the parent's events alone."""
         self.log.reset()
         self.history.reset()
         self._begin_process()
@@ -356,7 +356,7 @@ class Recorder:
 
 
 def _describe(signature: Signature, args: Sequence[Any], start_ns: int) -> LaunchSpan:
-    """Also notes the arguments and the call site for a fault report, which the fast path has no time for."""
+    """Returns a launch's span, and notes its arguments and call site for a fault report."""
     stats, end_ns = signature.stats, clock.now_ns()
     grid, arguments = sizes(args[:3]), describe_arguments(signature.names, args[signature.first_argument :])
     stats.sample = {"grid": grid, "arguments": arguments}

@@ -23,7 +23,7 @@ _GOLDEN_RATIO = 0.6180339887
 
 
 class KernelStats:
-    """The fast path counts a launch by taking one item from `permits`, a single C call and therefore thread-safe.
+    """A kernel's launch counts and times. The fast path counts by taking an item from `permits`, atomically.
 
     When the permits run out, the launch goes to the recorder. Everything else here changes under the recorder's lock.
     """

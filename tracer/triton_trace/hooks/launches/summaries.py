@@ -27,7 +27,7 @@ class SummaryWindow:
         return SummaryWindow(self._sequence + 1)
 
     def spans(self, kernels: Iterable[KernelStats], *, final: bool = False) -> list[journal.Span]:
-        """A draft has the same ids as the closed window, so that the closed window replaces it."""
+        """Returns the window's spans. A draft has the ids of the closed window, which therefore replaces it."""
         end_ns = clock.now_ns()
         root = ids.span_id(self._trace_id)
         summaries = [

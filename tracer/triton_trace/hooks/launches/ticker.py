@@ -11,7 +11,7 @@ _SECONDS = 0.5
 
 
 class Ticker:
-    """Not a threading.Thread: a job that joins all of `threading.enumerate()` would wait for ever."""
+    """Calls `tick` periodically, on a raw thread: a job that joins every threading.Thread would wait for ever."""
 
     def __init__(self, tick: Callable[[], object]) -> None:
         self._tick = tick
