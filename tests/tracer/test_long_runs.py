@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import fake_gpu
 from tests.support.launching import by_id, program
 
 pytestmark = pytest.mark.versions
@@ -29,6 +30,27 @@ def test_a_failed_compile_keeps_no_tensor_until_the_next_collection(job):
         print(is_freed_after(lambda tensor: picky[(1,)](tensor, 3)), is_freed_after(tuned[(1,)]))
     """
     assert job.run(program(body)).stdout == "True True\n"
+
+
+def test_no_frame_of_the_tracer_is_left_in_a_reference_cycle(job, tmp_path):
+    """It would keep the job's frames and tensors, and torch's CUDA graphs raise when a tensor lives too long."""
+    body = """
+        import gc, types
+        from triton_trace.base import guard
+        fake_gpu.install(sys.argv[1])
+        tuned = triton.autotune([triton.Config({"ID": id}) for id in (2, 3)], key=[], do_bench=lambda *_, **__: [1] * 3)
+        gc.collect()
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        launch(1, times=200)
+        touch.device_caches.clear()
+        launch(1)
+        tuned(touch)[(1,)](x, 5)
+        gc.collect()
+        frames = [each.f_code for each in gc.garbage if isinstance(each, types.FrameType)]
+        print(sorted({code.co_name for code in frames if guard.is_ours(code.co_filename)}))
+    """
+    assert job.run(program(body), fake_gpu.build(tmp_path, "cuda")).stdout == "[]\n"
+    assert [compile.launches for compile in job.compiles() if compile.gpu_median_us][0] == 200
 
 
 def test_kernels_that_are_gone_are_forgotten_and_keep_their_counts(job):

@@ -45,7 +45,7 @@ def caller() -> Caller:
 
 def call_site() -> CallSite | None:
     """Return the innermost line of the user's own code, or else of an installed library, that led to this call."""
-    top = sys._getframe()
+    top = sys._getframe(1)  # a frame that refers to itself would keep the job's frames and tensors until a collection
     frame = _innermost(top, _Owner.USER) or _caller_of_backward(top) or _innermost(top, _Owner.LIBRARY)
     return frame and CallSite(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
