@@ -50,7 +50,7 @@ def test_no_frame_of_the_tracer_is_left_in_a_reference_cycle(job, tmp_path):
         print(sorted({code.co_name for code in frames if guard.is_ours(code.co_filename)}))
     """
     assert job.run(program(body), fake_gpu.build(tmp_path, "cuda")).stdout == "[]\n"
-    assert [compile.launches for compile in job.compiles() if compile.gpu_median_us][0] == 200
+    assert next(compile.launches for compile in job.compiles() if compile.gpu_median_us) == 200
 
 
 def test_kernels_that_are_gone_are_forgotten_and_keep_their_counts(job):
