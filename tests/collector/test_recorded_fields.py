@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from tests.support.spans import Process
+from triton_trace_collector.analysis.report import report
 from triton_trace_collector.base.attributes import Attributes, FromAttribute
 from triton_trace_collector.ingest.batches import to_batch
 from triton_trace_collector.ingest.collector import Collector
@@ -84,3 +85,18 @@ def test_references_are_found_by_key_whatever_text_comes_before(decoy):
     job.span("named", None, job.new_id(), attributes={"hash": unmarked, **attributes})
     (chunk,) = to_batch(job.request(), 1, 1, sanitized=False).chunks
     assert chunk.references == {single, *listed}
+
+
+def test_listing_jobs_and_reporting_scan_no_table_of_facts(collector, monkeypatch):
+    job = Process(job="train")
+    job.compile("add")
+    collector.export(job.request())
+    unfiled, facts = set(), collector.store.index.facts
+
+    def noting(kind, subjects):
+        unfiled.update([kind] if subjects is None else [])
+        return facts(kind, subjects)
+
+    monkeypatch.setattr(collector.store.index, "facts", noting)
+    assert report(collector.reader).job == collector.reader.jobs()[0].name == "train"
+    assert [kind for kind in unfiled if repr(kind) not in sqlite.schema.LISTED_KINDS] == []

@@ -134,7 +134,7 @@ class ChunkFacts:
         self._facts.append(Fact("inputs", compile_id, "", version, compile_id, inputs))
         self._facts += [Fact("user", subject, compile_id, 0, compile_id, b"") for subject in awaited_by(head)]
         for event in () if running else cache_events(compile_id, known):
-            self._add_fact(event.STORED_AS, process.job or "", compile_id, msgspec.json.encode(event))
+            self._add_fact(event.STORED_AS, event.subject(process.job), compile_id, msgspec.json.encode(event))
         self._read_origin(span, known)
 
     def _read_load(self, span: Span, known: Attributes) -> None:
@@ -234,7 +234,7 @@ class ChunkFacts:
         from_span = {"name": span.name, "time_us": span.start_time_unix_nano // 1000}
         from_resource = {"job": process.job, "rank": process.rank, "process": process.id}
         event = msgspec.convert(from_span | from_resource | known.fields_of(kind), kind)
-        self._add_fact(kind.STORED_AS, process.job or "", self._span_slot(span), msgspec.json.encode(event))
+        self._add_fact(kind.STORED_AS, kind.subject(process.job), self._span_slot(span), msgspec.json.encode(event))
 
     def _read_gpu_event(self, span: Span, known: Attributes) -> None:
         if record := read_record(known):

@@ -40,3 +40,4 @@ class OverrideEvent(CacheEvent, kw_only=True):
     """Lists a compile that put overridden code into the cache, where later jobs may find it."""
 
     STORED_AS = EventKind("override")
+    ACROSS_JOBS = True

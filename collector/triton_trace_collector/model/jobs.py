@@ -37,6 +37,13 @@ class Event(msgspec.Struct, kw_only=True):
 
     SPAN_KIND: ClassVar[str]  # the span's `triton.kind`
     STORED_AS: ClassVar[EventKind]  # the kind of its facts in the store, so it must never change
+    # For a rare event that is read across all jobs. It is not filed under its job, so that reading needs no scan.
+    ACROSS_JOBS: ClassVar[bool] = False
+
+    @classmethod
+    def subject(cls, job: str | None) -> str:
+        """Return what the store files this job's events of this type under."""
+        return "" if cls.ACROSS_JOBS else job or ""
 
 
 class Mark(Event, kw_only=True):
@@ -66,6 +73,7 @@ class SetupError(Event, kw_only=True):
     """An exception from Triton's driver as it started, or as it built a launcher."""
 
     SPAN_KIND, STORED_AS = common.KIND_SETUP_ERROR, EventKind("setup_error")
+    ACROSS_JOBS = True
 
     type: Annotated[str, FromAttribute(names.ERROR_TYPE)] = "unknown"
     message: Annotated[str, FromAttribute(names.ERROR_MESSAGE)] = ""

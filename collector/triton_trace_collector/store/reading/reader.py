@@ -191,7 +191,10 @@ class StoreReader:
         ]
 
     def events(self, kind: type[E], job: str | None) -> list[E]:
-        return self._decoded_facts(kind.STORED_AS, None if job is None else [job], kind)
+        if not kind.ACROSS_JOBS:
+            return self._decoded_facts(kind.STORED_AS, None if job is None else [job], kind)
+        found = self._decoded_facts(kind.STORED_AS, [kind.subject(job)], kind)
+        return [event for event in found if job in (None, getattr(event, "job", None))]
 
     def gpu_events(self, jobs: Collection[str]) -> list[GpuEvent]:
         return gpu_events.merged(self._index.facts("gpu", [gpu_events.of_job(job) for job in jobs]))
