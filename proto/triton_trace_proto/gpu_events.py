@@ -23,13 +23,15 @@ class SourceLine(msgspec.Struct, frozen=True):
 
 
 class DriverError(msgspec.Struct, frozen=True):
+    """An error code from the GPU's driver, with its name and message."""
+
     code: int
     name: str
     message: str
 
 
 class Suspect(msgspec.Struct, kw_only=True):
-    """A compile that was launched shortly before, and that the GPU is not known to have finished."""
+    """A compile that may have caused a fault or hang: it was launched shortly before, and may not have finished."""
 
     compile_id: str
     kernel: str
@@ -41,6 +43,8 @@ class Suspect(msgspec.Struct, kw_only=True):
 
 
 class GpuRecord(msgspec.Struct, kw_only=True):
+    """What is recorded about one GPU fault or hang: the driver's error, the suspects and the core dump."""
+
     kind: GpuEventKind
     error: DriverError | None = None  # None if only a core dump tells of the fault
     device: int | None = None

@@ -19,6 +19,8 @@ class BundleFile(msgspec.Struct, kw_only=True):
 
 
 class Manifest(msgspec.Struct, kw_only=True):
+    """A bundle's table of contents."""
+
     triton_trace_bundle: int  # the format
     compile_id: str
     kernel: str

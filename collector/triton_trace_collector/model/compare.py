@@ -35,6 +35,8 @@ class KernelChange(msgspec.Struct, kw_only=True):
 
 
 class Unmatched(msgspec.Struct, kw_only=True):
+    """A variant that only one of the two jobs has."""
+
     kernel: str
     variant: str
     compile_id: str
@@ -47,6 +49,8 @@ class Unmatched(msgspec.Struct, kw_only=True):
 
 
 class Violation(msgspec.Struct, kw_only=True):
+    """A kernel that breaks one of the `--fail-on` rules."""
+
     rule: str  # as given to --fail-on
     kernel: str
     message: str
@@ -54,6 +58,8 @@ class Violation(msgspec.Struct, kw_only=True):
 
 
 class Comparison(msgspec.Struct, kw_only=True):
+    """The answer of `compare`: the variants that two jobs share, those that only one has, and broken rules."""
+
     before: str  # job names
     after: str
     triton_before: list[str] = []  # versions

@@ -67,6 +67,8 @@ def is_alarm(row: Compile) -> bool:
 
 
 class Argument(msgspec.Struct, kw_only=True, gc=False):
+    """A kernel's argument as it was compiled: its type and specializations, or a constexpr's value."""
+
     name: str
     type: str  # Triton's: *fp16, i32, constexpr
     value: str | None = None  # a constexpr's repr
@@ -76,6 +78,8 @@ class Argument(msgspec.Struct, kw_only=True, gc=False):
 
 
 class SourceFunction(msgspec.Struct, kw_only=True, gc=False):
+    """A kernel's or a callee's Python function: where it is defined, and the digest of its text."""
+
     name: str
     file: str
     line: int  # of its `def`, where its text starts
@@ -107,6 +111,8 @@ class Inputs(msgspec.Struct, kw_only=True, gc=False):
 
 
 class Stage(msgspec.Struct, kw_only=True):
+    """One stage of a compile. `ir` is the digest of its output."""
+
     name: str
     duration_ms: float | None  # None on a cache hit
     ir: str | None  # None for the stage that failed
@@ -114,6 +120,8 @@ class Stage(msgspec.Struct, kw_only=True):
 
 
 class Pass(msgspec.Struct, kw_only=True):
+    """One MLIR pass of a compile. `ir` is the digest of the IR after it."""
+
     index: int
     name: str
     stage: str
@@ -125,6 +133,8 @@ class Pass(msgspec.Struct, kw_only=True):
 
 
 class Error(msgspec.Struct, kw_only=True):
+    """Why a compile or its load failed, and where."""
+
     type: str
     message: str
     stage: str | None = None
@@ -140,6 +150,8 @@ class Error(msgspec.Struct, kw_only=True):
 
 
 class CodeLine(msgspec.Struct, kw_only=True):
+    """A line of Python source, with its function and text where they are known."""
+
     file: str
     line: int
     function: str | None = None
@@ -147,6 +159,8 @@ class CodeLine(msgspec.Struct, kw_only=True):
 
 
 class TorchOrigin(msgspec.Struct, kw_only=True):
+    """Where torch.compile got a kernel from: the graph, and the lines of the model."""
+
     compile_id: Annotated[str | None, FromAttribute(names.TORCH_COMPILE_ID)] = None
     direction: Annotated[str | None, FromAttribute(names.TORCH_DIRECTION)] = None
     model_lines: Annotated[list[CodeLine], FromAttribute(names.MODEL_LINES)] = []

@@ -8,6 +8,8 @@ from triton_trace_proto.cuda.core_dump import CoreDump
 
 
 class DumpImport(msgspec.Struct, kw_only=True):
+    """What importing a core dump found, and the job that it was stored in."""
+
     finding: Finding
     dump: CoreDump
     compile: Compile | None  # whose binary the dump holds; None if no such compile is recorded

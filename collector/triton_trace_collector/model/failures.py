@@ -22,6 +22,8 @@ class LaunchError(msgspec.Struct, kw_only=True):
 
 
 class Ptxas(msgspec.Struct, kw_only=True):
+    """The ptxas program that a compile used."""
+
     path: str
     version: str  # of its CUDA release, such as 12.9
     variable: str  # the one that replaces it for this target

@@ -10,6 +10,8 @@ GpuRole = Literal["faulted", "hung", "fault_suspect", "hang_suspect"]  # the gra
 
 
 class GpuEvent(GpuRecord, kw_only=True):
+    """A recorded GPU fault or hang, with its job and process, and its description for display."""
+
     id: str  # of its trace
     job: str | None
     rank: int | None

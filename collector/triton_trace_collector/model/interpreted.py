@@ -44,6 +44,8 @@ class ValueFinding(CodeLine, kw_only=True):
 
 
 class Interpreted(msgspec.Struct, kw_only=True):
+    """One launch in Triton's interpreter: its memory accesses, and its NaN, infinite or wrong values."""
+
     grid: list[int] = []  # empty if the launch failed before it had one
     arguments: list[LaunchArgument] = []
     programs: int = 0  # that began

@@ -17,6 +17,8 @@ ACCURATE_READINGS: tuple[Reading, ...] = ("exact", "held")
 
 
 class LaunchArgument(msgspec.Struct, kw_only=True):
+    """An argument of one launch: a tensor's layout, or a scalar's value."""
+
     name: str
     dtype: str | None = None
     shape: list[int] | None = None
@@ -26,6 +28,8 @@ class LaunchArgument(msgspec.Struct, kw_only=True):
 
 
 class Launch(msgspec.Struct, kw_only=True):
+    """One launch that was recorded with its grid and arguments."""
+
     index: Annotated[int, FromAttribute(names.INDEX)] = 0
     start_us: int
     grid: Annotated[list[int], FromAttribute(names.GRID)] = []
@@ -48,6 +52,8 @@ class LaunchSizes(msgspec.Struct, kw_only=True):
 
 
 class Bucket(msgspec.Struct, kw_only=True):
+    """One range of a histogram of GPU times."""
+
     low_us: float
     high_us: float
     count: int
@@ -67,6 +73,8 @@ class LaunchTimes(msgspec.Struct, kw_only=True):
 
 
 class LaunchWindow(msgspec.Struct, kw_only=True):
+    """A compile's number of launches and their median GPU time, over one period."""
+
     start_us: int
     end_us: int
     count: int
@@ -75,6 +83,8 @@ class LaunchWindow(msgspec.Struct, kw_only=True):
 
 
 class AutotuneConfig(msgspec.Struct, kw_only=True, gc=False):
+    """One config of an autotuning, with its time, its failure or what pruned it."""
+
     index: Annotated[int, FromAttribute(names.CONFIG_INDEX)] = 0
     config: Annotated[dict[str, Any], FromAttribute(names.CONFIG)] = {}
     time_ms: Annotated[float | None, FromAttribute(names.CONFIG_TIME_MS)] = None
@@ -85,6 +95,8 @@ class AutotuneConfig(msgspec.Struct, kw_only=True, gc=False):
 
 
 class Autotune(msgspec.Struct, kw_only=True):
+    """One run of an autotuner for one key: its configs, and the one that it chose."""
+
     id: str
     kernel: str
     tuner: Annotated[str, FromAttribute(names.TUNER)] = ""

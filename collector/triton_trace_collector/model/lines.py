@@ -50,6 +50,8 @@ class SourceLine(msgspec.Struct, kw_only=True):
 
 
 class LineMap(msgspec.Struct, kw_only=True):
+    """A compile's texts from Python to machine code, with the source line and operation behind each of their lines."""
+
     id: str
     kernel: str
     panes: list[Pane] = []

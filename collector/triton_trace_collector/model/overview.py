@@ -12,6 +12,8 @@ BarKind = Literal["hit", "miss", "rejected", "running", "lost", "failed"]
 
 
 class KernelRow(msgspec.Struct, kw_only=True):
+    """The totals over all compiles of one kernel in a job."""
+
     kernel: str
     newest: str  # the id of its newest compile that the autotuner did not reject, if it has one
     compiles: int
@@ -42,6 +44,8 @@ class Bar(msgspec.Struct, array_like=True, gc=False):
 
 
 class Lane(msgspec.Struct, kw_only=True):
+    """One row of the timeline: the compiles of one rank, or of a range of ranks."""
+
     first_rank: int | None  # None for processes that have no rank
     last_rank: int | None
     bars: list[Bar]

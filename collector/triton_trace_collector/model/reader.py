@@ -50,6 +50,8 @@ def attachment_or_none(reader: HasAttachments, digest: str) -> bytes | None:
 
 
 class Reader(HasAttachments, Protocol):
+    """Reads compiles, jobs, events and attachments from a store."""
+
     def compiles(self, where: CompileFilter) -> list[Compile]:
         """Return the matching compiles, oldest first."""
 

@@ -7,6 +7,8 @@ from triton_trace_collector.model.remedies import Remedy
 
 
 class Buffer(msgspec.Struct, kw_only=True):
+    """One allocation of shared memory, and the source line that it comes from."""
+
     operation: str  # ttg.local_alloc, or an operation that takes scratch space, such as ttg.convert_layout
     bytes: int | None  # None for scratch space, whose size the IR does not state
     offset: int | None = None  # known once the passes are; buffers that never live together share an offset
@@ -18,6 +20,8 @@ class Buffer(msgspec.Struct, kw_only=True):
 
 
 class SharedMemory(msgspec.Struct, kw_only=True):
+    """A compile's shared memory, broken down by buffer, with advice on how to need less."""
+
     compile_id: str
     total_bytes: int | None
     limit_bytes: int | None = None  # the device's, known when the load was refused

@@ -78,6 +78,8 @@ class Match(msgspec.Struct, kw_only=True):
 
 
 class Search(msgspec.Struct, kw_only=True):
+    """The result of searching IR texts: the matches, and how much was searched."""
+
     job: str | None
     matches: list[Match]
     texts: int  # distinct texts that were searched
@@ -98,6 +100,8 @@ class Turn(msgspec.Struct, kw_only=True):
 
 
 class Introduction(msgspec.Struct, kw_only=True):
+    """The stage or pass of a compile that first put a searched text into the IR, and all that changed its count."""
+
     id: str
     kernel: str
     first: Turn | None  # where the text first appears; None if it never does

@@ -104,12 +104,16 @@ _SM_WITH_EXCEPTION = struct.Struct("<8xIIQ")  # from driver 555: exception, whet
 
 
 class _Entry(NamedTuple):
+    """One row of a table in the dump."""
+
     table: int  # its section's number
     row: int
     fields: tuple[Any, ...]
 
 
 class _Grid(NamedTuple):
+    """One kernel launch that was on the GPU."""
+
     id: int
     context: int
     entry_address: int
@@ -151,6 +155,7 @@ def display_name(symbol: str) -> str:
 
 
 def is_cpp(symbol: str) -> bool:
+    """Return whether the symbol is a mangled C++ name."""
     return re.match(r"_Z[NL]?\d", symbol) is not None
 
 
@@ -165,6 +170,8 @@ def _require_cuda_dump(elf: Elf) -> None:
 
 
 class _Reader:
+    """Follows a dump's tables from its devices to the thread that stopped, and to that thread's code."""
+
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
         self._tables: dict[tuple[int, int, int], Section] = {}
@@ -206,6 +213,7 @@ class _Reader:
         return self._with_code(dump, stop)
 
     def _entries(self, kind: _Table, parent: _Entry) -> list[_Entry]:
+        """Return the rows of the table of this kind that belongs to `parent`."""
         section = self._tables.get((kind, parent.table, parent.row))
         if section is None:
             return []
@@ -230,6 +238,7 @@ class _Reader:
                     yield _Stop(device, exception, pc, exact, block.fields[0], block.fields[1:], thread)
 
     def _faulted_sms(self, device: _Entry) -> Iterator[_Stop]:
+        """Yield a stop for each SM that has an exception. Drivers before 555 do not record these."""
         section = self._tables.get((_Table.SMS, device.table, device.row))
         if section is None or section.entry_size < _SM_WITH_EXCEPTION.size:
             return
@@ -238,6 +247,7 @@ class _Reader:
                 yield _Stop(device, exception, error_pc if has_error_pc else None, bool(has_error_pc))
 
     def _with_code(self, dump: CoreDump, stop: _Stop) -> CoreDump:
+        """Return the dump with the kernel, grid, binary and source lines of the place where it stopped."""
         rows = (entry.fields for entry in self._entries(_Table.GRIDS, stop.device))
         grids = [_Grid._make((*fields[:4], fields[4:])) for fields in rows]
         grid = next((each for each in grids if each.id == stop.grid_id), None)

@@ -35,6 +35,8 @@ class Function(NamedTuple):
 
 
 class Cubin:
+    """A CUDA binary, in which the function, source line and PTX line of an address can be looked up."""
+
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
         self._sections = elf.sections_by_name()
@@ -78,6 +80,7 @@ class Cubin:
         return digest.hexdigest()
 
     def _without_addresses(self, section: Section, offsets: list[int], width: int) -> bytearray:
+        """Return a section's content with zeros at the offsets that the driver fills in when it loads the binary."""
         content = bytearray(self._elf.content(section))
         for offset in offsets:
             if offset + width > len(content):
@@ -86,6 +89,7 @@ class Cubin:
         return content
 
     def _look_up(self, table: str, address: int) -> Frames:
+        """Return the lines that the line table with this section name gives for an address."""
         section = self._sections.get(table)
         if section is None or section.size > line_table.MAX_BYTES:
             return ()

@@ -38,10 +38,12 @@ class Section(NamedTuple):
 
 
 def damaged(what: str) -> FormatError:
+    """Return the error to raise for a damaged file."""
     return FormatError(f"is damaged: {what}")
 
 
 def too_large(what: str) -> FormatError:
+    """Return the error to raise for a file that exceeds a limit."""
     return FormatError(f"is damaged or too large to read: {what}")
 
 
@@ -92,6 +94,7 @@ class Elf:
         return self._read(section.offset, section.size)
 
     def string(self, table: Section, offset: int) -> str:
+        """Return the string at this offset of a string table."""
         if offset >= table.size:
             raise damaged("a name lies outside its table")
         text = self._read(table.offset + offset, min(table.size - offset, _MAX_STRING_BYTES))
@@ -109,6 +112,7 @@ class Elf:
         return [layout.unpack_from(content, offset) for offset in range(0, section.size, section.entry_size)]
 
     def embedded(self, section: Section) -> "Elf":
+        """Open the ELF file that is stored inside a section."""
         self._check_range(section.offset, section.size)
         try:
             return Elf(self._file, section.size, self._start + section.offset)

@@ -72,6 +72,8 @@ def frames_at(table: bytes, address: int) -> Frames:
 
 
 class _Unit:
+    """The part of a line table for one compilation unit: its files, and the program that generates its rows."""
+
     def __init__(self, cursor: _Cursor) -> None:
         header = _Cursor(cursor.take(cursor.integer(4)))
         self._program = cursor
@@ -97,6 +99,7 @@ class _Unit:
         return ()
 
     def _with_callers(self, sequence: list[_Row]) -> Iterator[Place]:
+        """Yield the source line of the sequence's last row, then the lines that it was inlined at."""
         number = len(sequence)
         for _ in range(_MAX_FRAMES):
             row = sequence[number - 1]
@@ -109,6 +112,7 @@ class _Unit:
             number = row.caller
 
     def _rows(self) -> Iterator[_Row]:
+        """Run the unit's DWARF line program, and yield the rows that it generates."""
         program = self._program
         address, file, line, caller = 0, 1, 1, 0
         while program.has_more():

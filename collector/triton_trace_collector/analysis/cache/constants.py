@@ -117,6 +117,7 @@ class FunctionCode:
         return has_line_numbers and any(map(self._computes, statements)) and not any(map(self._operations.get, lines))
 
     def _computes(self, statement: ast.stmt) -> bool:
+        """Return whether the statement would give IR operations if it were compiled."""
         match statement:
             case ast.AugAssign():
                 return True
@@ -125,6 +126,7 @@ class FunctionCode:
         return False
 
     def _becomes_constant(self, use: ast.expr) -> bool:
+        """Return whether the number that is read here must appear unchanged as a constant in the IR."""
         parent = self._parents[use]
         match parent:
             case ast.BinOp(left=left, right=right) | ast.Compare(left=left, comparators=[right]):
@@ -160,6 +162,7 @@ class FunctionCode:
 
 
 def _language_function(node: ast.AST) -> str | None:
+    """Return `load` for a call of `tl.load` or `gl.load`, and None for any node that is no such call."""
     match node:
         case ast.Call(func=ast.Attribute(value=ast.Name(id="tl" | "gl"), attr=name)):
             return name

@@ -39,6 +39,7 @@ def entry_problem(variant: Variant) -> Problem | None:
 
 
 def _failure(entry: CacheEntry, folder: str | None) -> Problem:
+    """Explain a compile that failed while Triton was reading or writing its cache."""
     path = entry.path or folder
     match entry.state:
         case "unwritable":
@@ -58,6 +59,7 @@ def _failure(entry: CacheEntry, folder: str | None) -> Problem:
 
 
 def _damage_in_use(severity: Severity, entry: CacheEntry, what: str) -> Problem:
+    """Describe a damaged file that Triton keeps using, so that the user has to delete the entry."""
     folder, name = os.path.split(entry.path or "")
     summary = f"its cache entry is damaged: the {what} {name} is {entry.damage}"
     return _problem(severity, "damaged", name, summary, "delete_entry", f"Triton will not repair it. Delete {folder}.")

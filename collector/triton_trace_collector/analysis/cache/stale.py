@@ -25,6 +25,8 @@ class _Binding(msgspec.Struct):
 
 
 class _Value(NamedTuple):
+    """A value that a function reads, that Triton's cache key leaves out, and that may have changed."""
+
     function: SourceFunction
     name: str
     text: str
@@ -53,6 +55,7 @@ def stale_problems(reader: Reader, hit: Variant, builders: Sequence[Variant]) ->
 
 
 def _examine(reader: Reader, hit: Variant, values: list[_Value]) -> Iterator[Problem]:
+    """Yield a problem for each place where the cached code has another value than the job has now."""
     stages = {stage.name: stage.ir for stage in reader.detail(hit.compile.id).stages}
     module = Module(reader.attachment(stages.get("source") or "").decode(errors="replace"))
     bindings = Attributes(reader.attributes(hit.compile.id)).json(SOURCE_BINDINGS, list[_Binding]) or []

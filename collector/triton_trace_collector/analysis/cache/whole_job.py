@@ -50,6 +50,7 @@ def _reads_own_values(hit: Variant) -> bool:
 
 
 def _what_a_hit_shows(hit: Variant) -> object:
+    """Return a key that is equal for cache hits that would have the same problems."""
     inputs = hit.inputs
     return hit.compile.hash, hit.compile.instructions, repr((inputs.unkeyed, inputs.cache_entry, inputs.override))
 

@@ -12,6 +12,8 @@ _USES_OF_COPIES = ("ttg.memdesc_index", "ttg.memdesc_subview", "ttg.local_deallo
 
 @dataclass(eq=False)
 class Allocation:
+    """An operation that takes shared memory, and the last IR line at which it holds that memory."""
+
     operation: Operation
     last_line: int  # of the IR; it holds its bytes from the operation's line to this one
     is_used_whole: bool = False  # so its first dimension is part of a tile, and no copy for each pipeline stage
@@ -29,7 +31,10 @@ def allocations(module: Module) -> Iterator[Allocation]:
 
 
 def _allocations_in(region: Region) -> list[Allocation]:
-    """As in Triton's allocator, a buffer lives until the end of the last operation that uses it or a view of it."""
+    """Return the allocations directly inside a region, with their lifetimes.
+
+    As in Triton's allocator, a buffer lives until the end of the last operation that uses it or a view of it.
+    """
     found: list[Allocation] = []
     viewed: dict[str, set[Allocation]] = {}  # by value
     blocks = {block.label: block for block in region if block.operations}

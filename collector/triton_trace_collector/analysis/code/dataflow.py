@@ -38,6 +38,8 @@ _ATOMICS = {"tt.atomic_rmw", "tt.atomic_cas", "tt.descriptor_reduce"}
 
 
 class Effect(enum.Enum):
+    """What an access does to memory."""
+
     LOAD = enum.auto()
     STORE = enum.auto()  # also an atomic exchange
     ACCUMULATE = enum.auto()  # an atomic whose repetition changes the result, such as add
@@ -46,6 +48,8 @@ class Effect(enum.Enum):
 
 @dataclass(frozen=True)
 class Value:
+    """An IR value as one stand-in number, with the argument and the loads that it comes from."""
+
     number: int
     is_exact: bool = False  # `number` is its value in every program and lane
     argument: str | None = None  # for a pointer or a descriptor: the kernel's argument that it points into
@@ -59,6 +63,8 @@ class Value:
 
 @dataclass(eq=False)
 class Access:
+    """One load, store or atomic, with its address and the writes and conditions that precede it."""
+
     operation: Operation
     effect: Effect
     pointer: Value
@@ -137,6 +143,7 @@ class Dataflow:
         return results
 
     def _operation(self, operation: Operation) -> list[Value]:
+        """Follow one operation, and return the values of its results."""
         self._steps += 1
         if self._steps > _MAX_STEPS or self._depth > _MAX_CALL_DEPTH:
             raise MlirError("the kernel is too large to follow")
@@ -168,6 +175,7 @@ class Dataflow:
         return [_compute(operation, operands, index) for index in range(len(operation.results))]
 
     def _branches(self, operation: Operation, condition: Value) -> list[Value]:
+        """Follow the sides of an `scf.if` that may run, and return their merged results."""
         regions, outer, before = operation.regions, self._conditions, self._writes
         if condition.is_exact:
             regions = regions[:1] if condition.number else regions[1:]

@@ -48,11 +48,15 @@ class Type(NamedTuple):
 
 
 class Argument(NamedTuple):
+    """An argument of a block or of a function."""
+
     name: str
     type: Type | None  # None where only the operation prints it, as for a loop's
 
 
 class Successor(NamedTuple):
+    """A block that a branch may jump to, with the values that it passes."""
+
     label: str
     operands: list[str]
 
@@ -97,7 +101,7 @@ class Operation:
         return [Successor(label, _uses(passed)) for label, passed in _SUCCESSOR.findall(self.text)]
 
     def integers(self, attribute: str) -> list[int]:
-        """The value of `axis = 1 : i32` or `order = array<i32: 1, 0>`; empty if there is no such attribute."""
+        """Return the numbers of an attribute, such as `axis = 1 : i32` or `order = array<i32: 1, 0>`, if it is set."""
         match = re.search(rf"\b{re.escape(attribute)} = (?:array<i\d+: )?(-?\d{{1,20}}(?:, -?\d{{1,20}})*)", self.text)
         return [int(number) for number in match[1].split(",")] if match else []
 
@@ -111,7 +115,7 @@ class Operation:
 
 
 class Module:
-    """A whole IR text. Raises MlirError."""
+    """An MLIR text, parsed into its operations and functions. Raises MlirError."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -122,6 +126,7 @@ class Module:
 
     @property
     def kernel(self) -> Operation:
+        """The first public function. Raises MlirError if there is none."""
         for function in self.functions.values():
             if function.regions and not function.text.startswith("private"):
                 return function
@@ -132,15 +137,15 @@ class Module:
         return MlirLocations(self._text)
 
     def frames(self, operation: Operation) -> Frames:
-        """Its source line, then the lines that it was inlined at."""
+        """Return the operation's source line, then the lines that it was inlined at."""
         return self._locations.places(operation.location)
 
     def place(self, operation: Operation) -> Place | None:
-        """Its line in the user's code."""
+        """Return the operation's line in the user's code."""
         return users_place(self.frames(operation))
 
     def column(self, operation: Operation) -> int | None:
-        """Its column on that line, as Triton gives it."""
+        """Return the operation's column in the user's code, as Triton gives it."""
         place, waiting, seen = self.place(operation), [operation.location], set()
         while waiting:
             for file, line, column, alias in _POSITION.findall(waiting.pop()):
@@ -159,6 +164,7 @@ def parse_type(text: str) -> Type:
 
 
 def _read(text: str, aliases: dict[str, str]) -> list[Operation]:
+    """Parse the text into its top-level operations, and add its alias definitions to `aliases`."""
     top = Block()
     regions: list[Region] = [[top]]  # those that are open, outermost first
     for number, line in enumerate(text.split("\n"), 1):
@@ -210,6 +216,7 @@ def _operation_of(line: str, number: int, block: list[Operation]) -> tuple[Opera
 
 
 def _results(text: str) -> list[str]:
+    """Return the names that an operation's results are used by: `%x:2` gives `%x#0` and `%x#1`."""
     names: list[str] = []
     for name, count in _RESULT.findall(text):
         if len(names) + int(count or 1) > _MAX_RESULTS:
@@ -219,6 +226,7 @@ def _results(text: str) -> list[str]:
 
 
 def _uses(text: str) -> list[str]:
+    """Return the names of the values that the text uses, without those that it defines."""
     return [name for name, defines in _VALUE.findall(_blank_strings(text)) if not defines]
 
 
@@ -239,7 +247,7 @@ def _blank_strings(text: str) -> str:
 
 
 def _outside_brackets(text: str) -> Iterator[re.Match[str]]:
-    """Punctuation at depth 0. That includes opening brackets, and a closing one that nothing here opened."""
+    """Yield the punctuation outside all brackets. That includes opening brackets, and unmatched closing ones."""
     depth = 0
     for mark in _PUNCTUATION.finditer(text):
         if depth <= 0:
@@ -248,6 +256,7 @@ def _outside_brackets(text: str) -> Iterator[re.Match[str]]:
 
 
 def _types_after(text: str, marks: tuple[str, ...]) -> list[Type]:
+    """Return the types listed after the last of these punctuation marks that is outside all brackets."""
     text = " " + _blank_strings(text)
     starts = [mark.end() for mark in _outside_brackets(text) if mark[0] in marks]
     return list(_type_list(text[starts[-1] :].lstrip().removeprefix("("))) if starts else []

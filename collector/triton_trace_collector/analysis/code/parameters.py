@@ -30,13 +30,17 @@ def parameter_names(module: Module, arguments: Sequence[Argument]) -> list[str |
 
 
 def _fits(declared: str, parameter: Type) -> bool:
+    """Return whether an argument of this Triton type can be this TTIR parameter."""
     if integer := _INTEGER.fullmatch(declared):
         return parameter.integer_bits == int(integer[1])
     return parameter.is_pointer or not declared.startswith("*")
 
 
 def _added_by_descriptor(rank: int, parameters: list[Type]) -> int:
-    """Its shape and strides follow it. For a GPU without TMA it becomes a pointer, a shape, strides and flags."""
+    """Return how many more parameters follow the first one of a tensor descriptor.
+
+    Its shape and strides follow it. For a GPU without TMA it becomes a pointer, a shape, strides and flags.
+    """
     if not parameters[0].is_pointer:
         return 2 * rank
     flags = next((count for count, each in enumerate(parameters[1 + 2 * rank :]) if each.integer_bits != 1), 0)

@@ -10,12 +10,16 @@ _MAX_MOVES = 64
 
 
 class Change(enum.Enum):
+    """How a kernel changes a tensor, so that a second run gives another result."""
+
     ACCUMULATES = enum.auto()  # with an atomic, into a tensor that it does not read
     UPDATES = enum.auto()  # writes what it computed from the old value
     OVERWRITES = enum.auto()  # uses the old value, and then replaces it
 
 
 class SideEffect(NamedTuple):
+    """A write that makes a second run differ, and the load of the old value, if there is one."""
+
     change: Change
     write: Access
     load: Access | None = None
@@ -29,7 +33,10 @@ class SideEffects(NamedTuple):
 def find_side_effects(
     flow: Dataflow, tensors: Mapping[str, str], elements: Callable[[], list[Dataflow]]
 ) -> SideEffects:
-    """`tensors` gives arguments that are one tensor the same name. `elements` follows a few elements of the launch."""
+    """Return the arguments that a launch changes so that running it again gives another result.
+
+    `tensors` gives arguments that are one tensor the same name. `elements` follows a few elements of the launch.
+    """
     by_tensor: dict[str | None, list[Access]] = {}
     for access in flow.accesses:
         argument = access.pointer.argument
@@ -84,6 +91,7 @@ class _Tensor:
         ]
 
     def in_place_write(self) -> SideEffect | None:
+        """Return a write that updates or overwrites an address whose old value the kernel uses."""
         for load in self._inputs:
             later = self._accesses[self._accesses.index(load) :]
             writes = [each for each in _at(load, later) if each.value and each.effect is not Effect.LOAD]
@@ -98,6 +106,7 @@ class _Tensor:
         return None
 
     def accumulation(self) -> SideEffect | None:
+        """Return an atomic that adds to the tensor, unless the kernel initializes it or uses it as a semaphore."""
         atomics = [each for each in self._writes if each.effect is Effect.ACCUMULATE]
         for atomic in atomics:
             same = _at(atomic, self._writes)
@@ -134,4 +143,5 @@ def _at(access: Access, others: list[Access]) -> list[Access]:
 
 
 def _is_reset(access: Access) -> bool:
+    """Return whether the access stores zero."""
     return access.effect is Effect.STORE and access.value is not None and access.value.is_zero

@@ -25,7 +25,7 @@ def gpu_events(reader: Reader, job: str) -> list[GpuEvent]:
 
 
 def describe(reader: Reader, event: GpuEvent) -> None:
-    """Fills in the event's lines and words."""
+    """Fill in the event's kernel, source lines, title, details and advice."""
     symbol = event.dump.kernel if event.dump else None
     culprit = _culprit(reader, event)
     event.kernel = culprit.kernel if culprit else display_name(symbol) if symbol else None
@@ -51,13 +51,14 @@ def add_roles(reader: Reader, rows: Sequence[Compile]) -> list[GpuEvent]:
 
 
 def add_events(reader: Reader, detail: CompileDetail) -> None:
+    """Add to the compile the GPU faults and hangs that it caused or is a suspect in, each described."""
     detail.gpu_events = add_roles(reader, [detail])
     for event in detail.gpu_events:
         describe(reader, event)
 
 
 def _culprit(reader: Reader, event: GpuEvent) -> CompileDetail | None:
-    """None also if retention has removed it. An event cannot blame a compile of another job."""
+    """Return the compile that the event blames, unless retention has removed it or it is of another job."""
     with contextlib.suppress(NotFoundError):
         if event.compile_id and (detail := reader.detail(event.compile_id)).job == event.job:
             return detail
@@ -65,6 +66,7 @@ def _culprit(reader: Reader, event: GpuEvent) -> CompileDetail | None:
 
 
 def _roles(event: GpuEvent) -> dict[str, GpuRole]:
+    """Return the role of the event's culprit, or else of each suspect, by compile id."""
     is_fault = event.kind == "gpu_fault"
     if event.compile_id:
         return {event.compile_id: "faulted" if is_fault else "hung"}
@@ -72,7 +74,10 @@ def _roles(event: GpuEvent) -> dict[str, GpuRole]:
 
 
 def with_culprits(reader: Reader, events: list[GpuEvent]) -> list[GpuEvent]:
-    """Where a dump names the kernel, the suspects give way to the compile whose binary it holds."""
+    """Set each event's `compile_id` to the compile whose binary its core dump holds, and drop the other suspects.
+
+    If no compile has that binary, the suspects that fit the dump's kernel name stay. The events are changed in place.
+    """
     finder = binaries.BinaryFinder(reader)
     rows_of: dict[str, list[Compile]] = {}
     for event in events:
@@ -93,7 +98,7 @@ def with_culprits(reader: Reader, events: list[GpuEvent]) -> list[GpuEvent]:
 
 
 def _candidates(event: GpuEvent, symbol: str, rows: list[Compile]) -> list[Compile]:
-    """The likeliest first: ranks that share a cache have equal binaries."""
+    """Return the compiles that may be the dump's kernel, the likeliest first, since ranks can have equal binaries."""
     suspects = {suspect.compile_id for suspect in event.suspects}
     named = [row for row in rows if row.id in suspects or binaries.may_be_named(row.kernel, symbol)]
     named.sort(key=lambda row: (row.id in suspects, row.process == event.process, row.rank == event.rank, row.start_us))

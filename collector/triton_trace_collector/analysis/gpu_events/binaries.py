@@ -18,11 +18,16 @@ from triton_trace_proto.names import compiles as names
 
 
 def may_be_named(kernel: str, symbol: str) -> bool:
-    """`@triton.jit(repr=...)` gives a kernel another symbol, which in practice extends its name."""
+    """Return whether a symbol in a core dump may be this Triton kernel's.
+
+    `@triton.jit(repr=...)` gives a kernel another symbol, which in practice extends its name.
+    """
     return kernel in symbol and not is_cpp(symbol)
 
 
 class BinaryFinder:
+    """Finds the compile whose cubin a core dump holds, by comparing fingerprints."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._fingerprint = functools.cache(self._read_fingerprint)
@@ -57,6 +62,7 @@ def source_lines(reader: Reader, dump: CoreDump, culprit: CompileDetail | None) 
 
 
 def _frames_in_ptx(reader: Reader, culprit: CompileDetail, line: int | None) -> locations.Frames:
+    """Return the source lines that the compile's PTX gives for one of its lines."""
     digest = next((stage.ir for stage in culprit.stages if stage.name == CUDA.assembly), None)
     with contextlib.suppress(NotFoundError):
         if digest and line:

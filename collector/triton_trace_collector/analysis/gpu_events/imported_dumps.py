@@ -36,6 +36,7 @@ def place_dump(reader: Reader, dump: bytes, job: str | None = None) -> GpuEvent:
 
 
 def _new_event(reader: Reader, dump: CoreDump, rows: list[Compile], faults: list[GpuEvent], in_job: bool) -> GpuEvent:
+    """Make the event for a dump that is not stored yet. If just one recorded fault fits, it gives rank and process."""
     written_us = (dump.written_s or 0) * 10**6
     suspects = {suspect.compile_id for fault in faults for suspect in fault.suspects}
     named = [row for row in rows if row.id in suspects or binaries.may_be_named(row.kernel, dump.kernel or "")]
@@ -61,6 +62,7 @@ def _new_event(reader: Reader, dump: CoreDump, rows: list[Compile], faults: list
 
 
 def _may_be_same(event: GpuEvent, dump: CoreDump) -> bool:
+    """Return whether a recorded fault that has no dump may be the one in this dump, by its device and time."""
     if event.kind != "gpu_fault" or event.dump or not dump.exception or event.device not in (None, dump.device):
         return False
     return dump.written_s is None or abs(event.time_us - dump.written_s * 10**6) < _SAME_FAULT_US

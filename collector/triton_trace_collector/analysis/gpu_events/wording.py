@@ -20,6 +20,7 @@ _RUN_SERIALIZED = (
 
 
 def fill_in(event: GpuEvent, culprit: CompileDetail | None, *, on_amd: bool) -> None:
+    """Set the event's title, details and advice."""
     dump = event.dump
     if dump and dump.kernel:
         event.title = _dump_title(event, dump)
@@ -88,6 +89,7 @@ def _error_details(event: GpuEvent) -> Iterator[str]:
 
 
 def _suspects(event: GpuEvent) -> Iterator[str]:
+    """Yield the lines that list the event's suspects."""
     if not event.suspects:
         yield "No Triton launch is known to have been unfinished, so the culprit may be no Triton kernel."
         return
@@ -104,6 +106,7 @@ def _suspects(event: GpuEvent) -> Iterator[str]:
 
 
 def _launch(suspect: Suspect) -> str:
+    """Describe a suspect's last launch: its grid, arguments and call sites."""
     integers = [f"{name}={'?' if value is None else value}" for name, value in suspect.integers.items()]
     parts = [", ".join([f"grid {_index(suspect.grid)}", *integers]) + ", in a CUDA graph" * suspect.in_graph]
     if suspect.sampled:
@@ -115,12 +118,14 @@ def _launch(suspect: Suspect) -> str:
 
 
 def _find_hung_kernel(event: GpuEvent, on_amd: bool) -> str:
+    """Return the advice on how to find the hung kernel with a debugger."""
     debugger, command = ("rocgdb", "info dispatches") if on_amd else ("cuda-gdb", "info cuda kernels")
     host = f" on {event.host}" if event.host and not event.imported else ""
     return f"While it hangs, `{debugger} -p {event.pid or 'PID'} -ex '{command}'`{host} names the kernels that run."
 
 
 def _dump_file(event: GpuEvent) -> Iterator[str]:
+    """Yield a sentence on where the core dump is, or why it could not be read."""
     where = " on ".join(filter(None, [event.dump_path, event.host]))
     if event.dump_problem:
         yield f"Its core dump, {where}, {event.dump_problem}."
@@ -135,4 +140,5 @@ def _place(line: SourceLine) -> str:
 
 
 def _index(index: Sequence[int | None]) -> str:
+    """Format a grid or a block index as `(4, 1, 1)`."""
     return f"({', '.join('?' if size is None else str(size) for size in index)})"

@@ -68,4 +68,5 @@ def settings(config: AutotuneConfig) -> dict[str, Any]:
 
 
 def _is_set(name: str, value: Any) -> bool:
+    """Return whether a setting has a value other than None and its default."""
     return value is not None and value != _DEFAULTS.get(name)

@@ -55,6 +55,7 @@ def cause_names(reasons: list[Reason]) -> str:
 
 
 def _advise(reason: Reason, after: Variant, identical: bool | None, loss: str | None, tuned: Collection[str]) -> Reason:
+    """Return the reason with the advice for its kind and cause, or unchanged if there is none."""
     name = reason.name or ""
     match reason.kind, reason.cause:
         case "constexpr" | "option", _ if name in tuned:
@@ -153,4 +154,5 @@ def _advise_on_specialization(reason: Reason, name: str, identical: bool | None)
 
 
 def _add(reason: Reason, remedy: Remedy | None, advice: str, *, checked: bool = False) -> Reason:
+    """Return a copy of the reason with this advice."""
     return replace(reason, advice=advice, remedy=remedy, checked=checked)

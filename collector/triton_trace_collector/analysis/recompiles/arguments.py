@@ -93,7 +93,7 @@ def _compare_attributes(old: Argument, new: Argument, same_backend: bool) -> Ite
 
 
 def _constexpr_reason(name: str, before: str | None, after: str | None) -> Reason:
-    """`before` and `after` are the texts of the value in Triton's cache key."""
+    """Return the reason for a constexpr that changed. `before` and `after` are its texts in Triton's cache key."""
     if any(" at 0x" in (text or "") for text in (before, after)):
         return changed("constexpr", name, before, after, "address")
     is_wrapped = after == f"constexpr[{before}]" or before == f"constexpr[{after}]"

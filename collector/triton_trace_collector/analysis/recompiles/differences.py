@@ -86,6 +86,7 @@ def _ptxas_settings(variant: Variant) -> tuple[Any, ...]:
 
 
 def _whole_kernel_reason(after: Variant, cause: Cause, summary: str) -> Reason:
+    """Return a source reason that blames the kernel as a whole, and no single input."""
     return Reason(kind="source", cause=cause, summary=summary, name=after.compile.kernel, after=summary)
 
 
@@ -161,7 +162,7 @@ def _variable_differences(before: Variant, after: Variant) -> Iterator[Reason]:
 
 
 def _variables_are_recorded(before: Variant, after: Variant) -> bool:
-    """Variables are recorded with the hash, so a compile that failed before it had a hash has none."""
+    """Return whether both compiles have their variables recorded. One that failed before it had a hash has none."""
     return bool(before.compile.hash and after.compile.hash)
 
 

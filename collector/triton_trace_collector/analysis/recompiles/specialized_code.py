@@ -50,6 +50,7 @@ def losses_without_specialization(reader: Reader, pairs: Iterable[tuple[Variant,
 
 
 def _specialization_rank(variant: Variant, name: str) -> tuple[bool, int]:
+    """Return a sort key that is higher the more this variant specializes the argument."""
     argument = next(each for each in variant.inputs.arguments if each.name == name)
     return argument.type == "constexpr", len(argument.attributes)
 
@@ -64,6 +65,7 @@ def _assembly(reader: Reader, variant: Variant) -> str:
 
 
 def _loss(specialized: str, general: str) -> str | None:
+    """Say what the general assembly loses against the specialized one, such as "narrower loads", or return None."""
     before, after = _accesses(specialized), _accesses(general)
     losses = {
         "fewer async copies": sum(after.async_copies) < sum(before.async_copies),
@@ -81,6 +83,7 @@ def _is_narrower(widths: list[int], others: list[int]) -> bool:
 
 
 def _accesses(code: str) -> _Accesses:
+    """Return the widths of the global loads, stores and async copies in PTX or AMDGCN."""
     found = _Accesses([], [], [int(size, 16 if "x" in size else 10) for size in _PTX_ASYNC_COPY.findall(code)])
     for kind, count, bits in _PTX_ACCESS.findall(code):
         (found.loads if kind == "ld" else found.stores).append(int(count or 1) * int(bits) // 8)

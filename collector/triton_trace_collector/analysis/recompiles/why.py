@@ -51,6 +51,7 @@ def _explain(reader: Reader, detail: CompileDetail) -> Why:
 
 
 def _compare_with_earlier(reader: Reader, this: Variant, recompile: GraphRecompile | None) -> Why:
+    """Find the most similar earlier compile, first in the same job, and explain this one by how it differs."""
     row = this.compile
     of_kernel = CompileFilter(kernel=glob.escape(row.kernel))
     in_job = _earlier_compiles(reader, row, replace(of_kernel, job=row.job)) if row.job else []
@@ -124,6 +125,7 @@ def _explain_graph_recompile(row: Compile, recompile: GraphRecompile) -> Why:
 
 
 def _explain_cache_hit(reader: Reader, this: Variant, in_process: list[Compile]) -> Why:
+    """Say that nothing was compiled, and why the process needed this variant if it already had another."""
     row, summary = this.compile, "Not compiled: Triton's cache had it."
     is_new = all(other.hash != row.hash for other in in_process)
     candidates = _read_candidates(reader, this, _worked(in_process, row)) if is_new else []

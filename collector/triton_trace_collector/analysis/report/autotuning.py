@@ -35,6 +35,7 @@ _CACHE_ADVICE: dict[CacheMiss | None, tuple[Remedy, str]] = {
 
 
 def _by_autotuner(autotunes: Iterable[Autotune]) -> Iterable[list[Autotune]]:
+    """Group autotunings by the decorator that ran them."""
     return grouped(autotunes, lambda autotune: (autotune.kernel, autotune.file, autotune.line)).values()
 
 
@@ -53,6 +54,7 @@ def _finding(kind: FindingKind, severity: Severity, title: str, group: list[Auto
 
 
 def find_overlapping_threads(view: JobView) -> Iterator[Finding]:
+    """Yield a finding for each kernel that another thread launched while it was being autotuned."""
     for group in _by_autotuner(autotune for autotune in view.autotunes if autotune.overlapped):
         if failed := list(filter(_failed_by_overlap, group)):
             title = f"Autotuning {group[0].kernel} failed, because two threads overlapped"
@@ -113,6 +115,7 @@ def _error(autotune: Autotune) -> str:
 
 
 def _with_outcome(config: AutotuneConfig) -> str:
+    """Format a config, followed by why it could not win."""
     return f"{configs.words(config)}: {configs.outcome(config)}"
 
 
@@ -191,6 +194,7 @@ def _add_time(view: JobView, finding: Finding, autotune: Autotune, compiles: lis
 
 
 def find_disagreeing_ranks(view: JobView) -> Iterator[Finding]:
+    """Yield a finding for each kernel and key for which ranks chose different configs."""
     for (kernel, key), group in grouped(view.autotunes, lambda autotune: (autotune.kernel, autotune.key)).items():
         # A rank that tuned twice, as after a restart, runs its last choice.
         last = {tuning.rank: (tuning, config) for tuning in group if (config := configs.winner(tuning))}

@@ -111,12 +111,14 @@ def _is_setup_error(view: JobView, row: Compile) -> bool:
 
 
 def _advise(finding: Finding, advice: Advice | None) -> None:
+    """Copy the advice, if there is any, into the finding."""
     if advice:
         finding.advice, finding.remedy, finding.snippet = advice.text, advice.remedy, advice.snippet
         finding.name = advice.name or finding.name
 
 
 def _place(error: Error | LaunchError | SetupError) -> list[str]:
+    """Return the detail line `at FILE:LINE`, or nothing if the error has no file."""
     return [f"at {error.file}:{error.line}"] if error.file else []
 
 

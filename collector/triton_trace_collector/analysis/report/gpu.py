@@ -12,7 +12,7 @@ from triton_trace_collector.model.gpu_events import GpuEvent
 
 
 def find_faults_and_hangs(view: JobView) -> Iterator[Finding]:
-    """Ranks that met the same are one finding, told as the first of them met it."""
+    """Yield a finding for each GPU fault or hang. Ranks that had the same one share a finding."""
     events = with_culprits(view.reader, [event for event in view.reader.gpu_events([view.job]) if not event.ended])
     for group in grouped(events, _what_happened).values():
         describe(view.reader, group[0])
@@ -20,6 +20,7 @@ def find_faults_and_hangs(view: JobView) -> Iterator[Finding]:
 
 
 def finding_of(group: list[GpuEvent]) -> Finding:
+    """Return one finding for equal events, in the words of the first, which must have been described."""
     first, ranks = group[0], format_ranks(event.rank for event in group)
     line = first.lines[0] if first.lines else None
     details = [*first.details]
@@ -42,6 +43,7 @@ def finding_of(group: list[GpuEvent]) -> Finding:
 
 
 def stall_notes(view: JobView) -> list[str]:
+    """Return a note on the job's long waits for the GPU that did end, if it had any."""
     stalls = [event for event in view.reader.gpu_events(job_names(view.reader, view.job)) if event.ended]
     if not stalls:
         return []
@@ -53,6 +55,7 @@ def stall_notes(view: JobView) -> list[str]:
 
 
 def _what_happened(event: GpuEvent) -> Hashable:
+    """Return a key that is equal for the same fault or hang on several ranks."""
     dump = event.dump
     where = (dump.exception, dump.kernel, dump.offset) if dump else frozenset(each.kernel for each in event.suspects)
     return event.kind, event.error and event.error.code, where

@@ -20,7 +20,7 @@ class Overflows(NamedTuple):
 
 
 def search_for_overflows(reader: Reader, rows: list[Compile]) -> Overflows:
-    """Return one finding for each kernel and source line."""
+    """Search the compiles' largest launches for index overflow. There is one finding for each kernel and line."""
     variants = _most_suspect_first([row for row in rows if row.launch_size])
     findings: dict[object, Finding] = {}
     unexamined, steps = sum(map(len, variants)), _STEPS_PER_JOB

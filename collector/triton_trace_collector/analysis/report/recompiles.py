@@ -34,6 +34,7 @@ def find_recompiles(view: JobView) -> Iterator[Finding]:
 
 
 def find_compiles_after_warm_up(view: JobView) -> Iterator[Finding]:
+    """Yield a finding for each kernel that was compiled, or read from the cache, after `mark("warm")`."""
     for kernel, rows in grouped(after_warm_up(view.reader.marks(view.job), view.rows), lambda row: row.kernel).items():
         explained = filter(None, map(view.recompiles.by_hash.get, dict.fromkeys(row.hash for row in rows)))
         details = first_few(summarize(each.reasons) for each in explained)
@@ -62,6 +63,7 @@ def _misses(view: JobView, hash: str | None) -> list[Compile]:
 
 
 def _explained(view: JobView, kernel: str, names: str, group: list[Recompile]) -> Finding:
+    """Return the finding for one kernel's recompiles that have the same cause, which `names` lists."""
     rows = [row for each in group for row in _misses(view, each.variant.compile.hash)]
     identical = [each.identical_code for each in group]
     all_identical = None if None in identical else all(identical)
@@ -82,6 +84,7 @@ def _explained(view: JobView, kernel: str, names: str, group: list[Recompile]) -
 
 
 def _unexamined(kernel: str, rows: list[Compile], examined: list[Finding]) -> Finding:
+    """Return the finding for a kernel's compiles that were too many to examine, with their likeliest cause."""
     finding = Finding(
         kind="recompile",
         severity="warning",

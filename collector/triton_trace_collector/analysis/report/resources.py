@@ -27,6 +27,7 @@ _SHARED_KERNELS = 3
 
 
 def find_spills(view: JobView) -> Iterator[Finding]:
+    """Yield a finding for each kernel that the job uses and that spills registers, about its worst variant."""
     for rows in _busiest_kernels_first(row for row in view.rows if row.spill_store_bytes and view.is_used(row)):
         rows.sort(key=lambda row: row.spill_store_bytes or 0, reverse=True)
         worst = rows[0]

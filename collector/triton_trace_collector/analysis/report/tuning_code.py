@@ -15,6 +15,8 @@ _MAX_BYTES = 8 << 20
 
 
 class KernelCode(NamedTuple):
+    """A compile with its parsed TTIR."""
+
     detail: CompileDetail
     module: Module
     names: list[str | None]  # the argument behind each parameter
@@ -37,13 +39,15 @@ class KernelCode(NamedTuple):
 
 
 class CodeReader:
+    """Reads and parses each compile's TTIR once, up to a limit on compiles and bytes."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._read: dict[str, KernelCode | None] = {}
         self._bytes = 0
 
     def code(self, compile_id: str) -> KernelCode | None:
-        """Return None if the TTIR is missing, unreadable or beyond the limit, or if an override replaced it."""
+        """Return a compile's parsed TTIR, or None if it is missing, unreadable, overridden or beyond the limit."""
         if compile_id not in self._read and len(self._read) < _MAX_COMPILES and self._bytes < _MAX_BYTES:
             try:
                 self._read[compile_id] = self._parse(self._reader.detail(compile_id))

@@ -27,12 +27,16 @@ class _Sizes(NamedTuple):
 
 
 class _Choice(NamedTuple):
+    """An autotuning that chose a config, and the sizes at which it did."""
+
     tuning: Autotune
     sizes: _Sizes
     fixed: dict[str, int]  # the key and the winner's settings, which every launch that uses the choice has
 
 
 class _Reuse(NamedTuple):
+    """A launch that used a config which was chosen at a very different size."""
+
     factor: float
     names: list[str]  # the sizes that differ, the one that differs most first
     choice: _Choice
@@ -41,7 +45,7 @@ class _Reuse(NamedTuple):
 
 
 def find_short_keys(view: JobView) -> Iterator[Finding]:
-    """Yield a finding for each kernel, about its largest difference in size."""
+    """Yield a finding for each kernel whose autotuned config is reused at a very different size, not in its key."""
     choices = grouped(_choices(view.autotunes), lambda choice: (choice.tuning.process, choice.tuning.kernel))
     rows = [row for row in view.rows if row.launches and (row.process, row.kernel) in choices]
     # Ranks that launch the same code at the same sizes need to be read only once.
@@ -183,4 +187,5 @@ def _integers(values: Mapping[str, object]) -> dict[str, int]:
 
 
 def _factor(ratio: float) -> float:
+    """Return a ratio or its inverse, whichever is at least 1."""
     return max(ratio, 1 / ratio)

@@ -30,7 +30,7 @@ class TuningSideEffects(NamedTuple):
 
 
 def search_for_side_effects(reader: Reader, rows: list[Compile], autotunes: list[Autotune]) -> TuningSideEffects:
-    """Return one finding for each kernel and argument."""
+    """Return a finding for each kernel and argument that autotuning's benchmarks changed and nothing put back."""
     code_reader, findings = CodeReader(reader), dict[object, Finding]()
     unexamined = {each.kernel for each in autotunes if each.tuner == "triton" and not each.cached and not each.file}
     left_to_hooks: set[str] = set()
@@ -59,6 +59,7 @@ def search_for_side_effects(reader: Reader, rows: list[Compile], autotunes: list
 
 
 def _examine(code: KernelCode, tuning: Autotune, config: AutotuneConfig, tensors: dict[str, str]) -> SideEffects:
+    """Find the side effects of one config's code, with the arguments that it was benchmarked with."""
     scalars = {argument.name: argument.value for argument in tuning.arguments}
 
     def follow_edges() -> list[Dataflow]:

@@ -17,11 +17,15 @@ _MAX_ROUNDS_OF_CASTS = 16
 
 
 class Cast(NamedTuple):
+    """A cast to 64 bits that the kernel needs."""
+
     operation: Operation  # which has to compute in 64 bits
     loop: Operation | None = None  # if that loop carries its result, the value must have 64 bits before the loop
 
 
 class Overflow(NamedTuple):
+    """A memory access with a wrapped offset: the program, iterations and lane that show it, and the casts to fix it."""
+
     access: Operation
     program_id: tuple[int, ...]
     is_first: bool  # it was shown that no program with a lower id has a witness
@@ -32,18 +36,25 @@ class Overflow(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """The result of searching one launch for an overflow."""
+
     overflow: Overflow | None
     is_complete: bool  # false if the TTIR was not understood, or the search gave up
 
 
 class _Round(NamedTuple):
+    """One search of all the kernel's accesses, with some casts assumed to be made."""
+
     kernel: Accesses
     searches: list[Search]
     witnesses: dict[Search, Point]
 
 
 def find_overflow(module: Module, grid: Sequence[int], arguments: Sequence[int | None], budget: Budget) -> Verdict:
-    """`arguments` has a value for each parameter of the TTIR's kernel; None for one that is no known integer."""
+    """Search one launch for a memory access whose 32-bit offset wraps, and for the casts that fix it.
+
+    `arguments` has a value for each parameter of the TTIR's kernel; None for one that is no known integer.
+    """
     if not grid or not all(0 < size < 1 << 31 for size in grid):  # no program runs
         return Verdict(None, True)
 
@@ -70,6 +81,7 @@ def find_overflow(module: Module, grid: Sequence[int], arguments: Sequence[int |
 
 
 def _first_overflow(found: _Round) -> Overflow | None:
+    """Return the overflow with the lowest program id that happens whatever the tensors hold."""
     order = found.kernel.program_ids[::-1]  # as the GPU starts them: x counts fastest
     programs: dict[Search, tuple[int, ...]] = {}
     lowest: dict[Search, Point] = {}
@@ -103,6 +115,7 @@ def _cover_all_data(paths: list[frozenset[Branch]], depth: int = 0) -> bool:
 
 
 def _describe(found: _Round, search: Search, witness: Point, program_id: tuple[int, ...], only: Box) -> Overflow:
+    """Build the `Overflow` for one program, at its lowest iterations and lane that wrap."""
     access = search.access
     witness = search.lowest(witness, [*(each.number for each in access.iterations), *access.lanes], only)
     wrap, exact = search.first_wrap(witness)
@@ -118,6 +131,7 @@ def _describe(found: _Round, search: Search, witness: Point, program_id: tuple[i
 
 
 def _casts(found: _Round) -> list[Cast]:
+    """Return the casts that this round's witnesses call for."""
     wraps = [search.first_wrap(witness)[0].origin for search, witness in found.witnesses.items()]
     return [_cast(found, each) for each in dict.fromkeys([*wraps, *found.kernel.narrow_starts]) if each]
 

@@ -20,16 +20,22 @@ _MAX_DEPTH = 48
 
 
 class Branch(NamedTuple):
+    """A condition, and whether it is true on this path."""
+
     condition: Expression
     is_taken: bool
 
 
 class Iteration(NamedTuple):
+    """A loop, and the variable that stands for its iteration."""
+
     loop: Operation
     number: Expression  # from 0
 
 
 class Access(NamedTuple):
+    """A load, store or atomic, with its offset and the conditions under which it executes."""
+
     operation: Operation
     offset: Expression
     conditions: list[Expression]  # it executes where all are true, if the `data_branches` are taken
@@ -39,7 +45,7 @@ class Access(NamedTuple):
 
 
 class Accesses(NamedTuple):
-    """Only those whose offset may wrap."""
+    """The accesses of a launch whose offsets may wrap, and what is needed to choose casts for them."""
 
     accesses: list[Access]
     program_ids: list[Expression]
@@ -55,6 +61,8 @@ class _Descriptor(NamedTuple):
 
 @dataclass(frozen=True)
 class _Scope:
+    """The state of the walk at one place: the known values, the branches taken and the enclosing loops."""
+
     names: dict[str, Expression] = field(default_factory=dict)
     path: tuple[Branch, ...] = ()
     iterations: tuple[Iteration, ...] = ()
@@ -62,10 +70,13 @@ class _Scope:
     depth: int = 0
 
     def under(self, condition: Expression, is_taken: bool = True) -> _Scope:
+        """Return this scope with one more branch on its path."""
         return replace(self, path=(*self.path, Branch(condition, is_taken)))
 
 
 class _Edge(NamedTuple):
+    """A jump to a block: the branches that lead to it, and the values that it passes."""
+
     path: tuple[Branch, ...]
     values: list[Expression]
 
@@ -76,7 +87,7 @@ _Body = Callable[[_Scope, Expression, list[Expression]], list[Expression]]
 def list_accesses(
     module: Module, grid: Sequence[int], arguments: Sequence[int | None], budget: Budget, widened: Collection[Operation]
 ) -> Accesses:
-    """Raises MlirError and OutOfSteps."""
+    """Return the accesses whose offsets may wrap in this launch. Raises MlirError and OutOfSteps."""
     walker = _Walker(module, grid, budget, widened)
     try:
         walker.walk_kernel(arguments)
@@ -86,6 +97,8 @@ def list_accesses(
 
 
 class _Walker:
+    """Turns a kernel's operations into expressions, and collects its accesses in `found`."""
+
     def __init__(self, module: Module, grid: Sequence[int], budget: Budget, widened: Collection[Operation]) -> None:
         self._module, self._budget, self._widened = module, budget, widened
         self._build = Builder(budget)
@@ -107,7 +120,10 @@ class _Walker:
         self._function(body, _Scope(), values)
 
     def _function(self, body: Region, caller: _Scope, arguments: list[Expression]) -> list[Expression]:
-        """An early `return` makes several blocks. Each is walked after all that lead to it, so none in a cycle is."""
+        """Walk a function's blocks, and return the values that it returns.
+
+        An early `return` makes several blocks. Each is walked after all that lead to it, so none in a cycle is.
+        """
         scope = replace(caller, names={})
         blocks = {block.label: block for block in body}
         unwalked = Counter(each.label for block in body for each in block.operations[-1].successors)
@@ -128,7 +144,7 @@ class _Walker:
         return self._join(returns).values if returns and not edges else []
 
     def _join(self, edges: list[_Edge]) -> _Edge:
-        """Where paths meet, a branch that was taken both ways is no condition any longer."""
+        """Merge the jumps to one block into one. A branch that was taken both ways is no longer a condition."""
         joined: list[_Edge] = []
         for edge in sorted(edges, key=lambda edge: [(each.number, is_taken) for each, is_taken in edge.path]):
             self._budget.spend(len(edge.path))
@@ -147,6 +163,7 @@ class _Walker:
         return [self._values.select(condition, *pair) for pair in zip(a, b, strict=True)]
 
     def _holds(self, branch: Branch) -> Expression:
+        """Return the expression that is true where this side of the branch is taken."""
         return branch.condition if branch.is_taken else self._values.negate(branch.condition)
 
     def _all_of(self, path: Sequence[Branch]) -> Expression:
@@ -154,13 +171,14 @@ class _Walker:
         return functools.reduce(both, map(self._holds, path), self._build.constant(1, 1))
 
     def _read(self, scope: _Scope, names: list[str]) -> list[Expression]:
+        """Return the expressions of these IR values. One that has none yet becomes an unknown."""
         for name in names:
             if name not in scope.names:
                 scope.names[name] = self._build.unknown()
         return [scope.names[name] for name in names]
 
     def _block(self, block: Block, scope: _Scope, arguments: list[Expression]) -> list[Expression]:
-        """Returns the operands of its terminator."""
+        """Walk a block's operations, and return the operands of its terminator."""
         if scope.depth > _MAX_DEPTH:
             raise MlirError("calls and regions are nested too deeply")
         scope = replace(scope, depth=scope.depth + 1)
@@ -176,6 +194,7 @@ class _Walker:
         return operands
 
     def _operation(self, operation: Operation, scope: _Scope, operands: list[Expression]) -> list[Expression]:
+        """Walk one operation, and return its results. They are missing if it is not modelled."""
         match operation.name:
             case "scf.if":
                 branches = [
@@ -208,7 +227,7 @@ class _Walker:
     def _descriptor_access(
         self, operation: Operation, scope: _Scope, descriptor: _Descriptor, indices: list[Expression]
     ) -> None:
-        """Stands for the block's first element, which the hardware leaves out if it is beyond the shape."""
+        """Record a descriptor's access as that of its block's first element, which is masked beyond the shape."""
         build, offset, inside = self._build, descriptor.base, []
         for index, size, stride in zip(indices, descriptor.shape, descriptor.strides, strict=False):
             offset = self._values.offset(offset, build.apply(Kind.MULTIPLY, WIDE, index, stride))
@@ -218,6 +237,7 @@ class _Walker:
     def _record(
         self, operation: Operation, scope: _Scope, offset: Expression, masks: list[Expression], shape: Sequence[int]
     ) -> None:
+        """Add an access to `found`, if its offset is known and may wrap, and it may execute."""
         if not (scope.records and offset.is_known and offset.may_wrap) or self._may_have_ended:
             return
         self._budget.spend(len(scope.path))
@@ -228,6 +248,7 @@ class _Walker:
             self.found.accesses.append(Access(operation, offset, conditions, data_branches, scope.iterations, lanes))
 
     def _for(self, loop: Operation, scope: _Scope, operands: list[Expression]) -> list[Expression]:
+        """Walk an `scf.for`, and return its carried values after the last iteration."""
         start, stop, step, *starts = operands
         bits = self._values.bits(loop, (loop.types[0].integer_bits if loop.types else None) or WIDE, operands[:3])
 
@@ -245,7 +266,7 @@ class _Walker:
         return self._carried(loop, types, starts, increments, count)
 
     def _while(self, loop: Operation, scope: _Scope, starts: list[Expression]) -> None:
-        """Unless its condition compares a counter with a limit, only its first iteration is known."""
+        """Walk an `scf.while`. Unless it compares a counter with a limit, only its first iteration is covered."""
         conditions: list[Expression] = []
 
         def body(inner: _Scope, _: Expression, carried: list[Expression]) -> list[Expression]:
@@ -269,7 +290,7 @@ class _Walker:
     def _increments(
         self, scope: _Scope, body: _Body, types: list[Type], starts: list[Expression]
     ) -> tuple[list[loops.Increment | None], list[Expression], set[Expression]]:
-        """Walks the body with a variable for each carried value. Also returns those, and all that the loop changes."""
+        """Return what an iteration adds to each carried value, those values as variables, and all that changes."""
         before = []
         for kind, _ in zip(types, starts, strict=True):
             bits = WIDE if kind.is_pointer else kind.integer_bits

@@ -19,12 +19,16 @@ class Source(NamedTuple):
 
 
 class Edit(NamedTuple):
+    """A line of source to show to the user, with its casts written in."""
+
     line: int
     text: str
     is_new: bool = False  # it goes before that line, not in its place
 
 
 class _Change(NamedTuple):
+    """A replacement of some bytes within one source line."""
+
     line: int  # in the function's text, from 1
     start: int  # in bytes, as Python counts columns
     end: int
@@ -32,7 +36,7 @@ class _Change(NamedTuple):
 
 
 def edits(module: Module, casts: list[Cast], source: Source) -> dict[Cast, list[Edit]]:
-    """For casts inside one function. A cast has no edits if its expression is not found in the text."""
+    """Return the source lines that make each cast in one function. One whose expression is not found has none."""
     text = textwrap.dedent(source.text)
     try:
         tree = ast.parse(text if len(text) <= _MAX_SOURCE_CHARACTERS else "")
@@ -50,11 +54,14 @@ def edits(module: Module, casts: list[Cast], source: Source) -> dict[Cast, list[
 
 
 class _Function:
+    """Finds the Python expressions behind IR operations in one function, and rewrites them."""
+
     def __init__(self, module: Module, tree: ast.Module, lines: list[bytes], first_line: int) -> None:
         self._module, self._lines, self._before = module, lines, first_line - 1
         self._nodes = list(ast.walk(tree))
 
     def changes(self, operation: Operation) -> list[_Change]:
+        """Return the replacements that make this operation compute in 64 bits."""
         if operation.name == "arith.trunci":
             casts = [each for each in self._on_line(operation) if isinstance(each, ast.Attribute)]
             narrow = [each for each in casts if each.attr in ("int32", "uint32")]
@@ -67,7 +74,7 @@ class _Function:
         return [change for each in equal for change in self._widen(_operand(each))]
 
     def before_loop(self, operation: Operation, loop: Operation) -> list[Edit]:
-        """A value keeps its type through a loop, so Triton refuses a cast inside it."""
+        """Return a new line that casts a carried value before its loop. Triton refuses such a cast inside it."""
         statements = [each for each in self._on_line(operation) if isinstance(each, ast.Assign | ast.AugAssign)]
         targets = [each.target if isinstance(each, ast.AugAssign) else each.targets[0] for each in statements]
         if len(targets) != 1 or not isinstance(target := targets[0], ast.Name):
@@ -84,6 +91,7 @@ class _Function:
         return [Edit(line + self._before, f"{target.id} = tl.cast({target.id}, tl.int64)", is_new=True)] if line else []
 
     def edited(self, line: int, changes: set[_Change]) -> Edit:
+        """Return one line with its replacements applied."""
         text, end = self._lines[line - 1], len(self._lines[line - 1])
         for change in sorted((each for each in changes if each.line == line), reverse=True):
             if change.end <= end:
@@ -99,7 +107,10 @@ class _Function:
         return (each for each in self._nodes if getattr(each, "lineno", 0) == line)
 
     def _arithmetic(self, operation: Operation) -> ast.BinOp | ast.AugAssign | None:
-        """Up to 3.7 Triton points at the right operand, and counts from 0. Later it points at the whole expression."""
+        """Return the Python expression that this arithmetic operation came from, if that is unambiguous.
+
+        Up to 3.7 Triton points at the right operand, and counts from 0. Later it points at the whole expression.
+        """
         line, column, operator = self._line(operation), self._module.column(operation), _OPERATORS.get(operation.name)
         nodes = [
             each for each in self._nodes if isinstance(each, ast.BinOp | ast.AugAssign) and type(each.op) is operator
@@ -115,7 +126,10 @@ class _Function:
         return candidates[-1] if len({_operand(each) for each in candidates}) == 1 else None
 
     def _widen(self, node: ast.expr) -> list[_Change]:
-        """`.to` is shorter, but a constexpr lacks it, and so does an argument whose value is 1."""
+        """Return the replacement that casts this expression to tl.int64.
+
+        `.to` is shorter, but a constexpr lacks it, and so does an argument whose value is 1.
+        """
         is_tensor = isinstance(node, ast.Call) and getattr(node.func, "attr", "") in _ALWAYS_TENSORS
         text = self._text(node)
         return self._replace(node, f"{text}.to(tl.int64)" if is_tensor else f"tl.cast({text}, tl.int64)")
@@ -140,4 +154,5 @@ def _operand(node: ast.BinOp | ast.AugAssign) -> ast.expr:
 
 
 def _holds(outer: ast.stmt, inner: ast.expr) -> bool:
+    """Return whether the expression starts within the statement's lines."""
     return outer.lineno <= inner.lineno <= (outer.end_lineno or 0)

@@ -22,11 +22,11 @@ _LARGEST_EXACT = 1 << 128  # only a hash grows further
 
 
 class OutOfSteps(Exception):
-    pass
+    """The search has used up its `Budget`."""
 
 
 class Budget:
-    """Bounds the work in steps, not seconds, so that every machine gives the same answer."""
+    """Limits a search's work. It counts steps, not seconds, so that every machine gives the same answer."""
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
@@ -38,6 +38,8 @@ class Budget:
 
 
 class Kind(enum.IntEnum):
+    """The operator of an expression, or the kind of leaf that it is."""
+
     CONSTANT = enum.auto()
     VARIABLE = enum.auto()
     UNKNOWN = enum.auto()  # loaded from memory, or computed by an operation that is not modelled
@@ -94,12 +96,16 @@ _FUNCTIONS: dict[Kind, Callable[..., Interval]] = {
 
 
 class Bounds(NamedTuple):
+    """Two ranges of an expression: as the GPU computes it, and as it would be if 32-bit arithmetic did not wrap."""
+
     machine: Interval
     exact: Interval | None = None  # None if it is sure to equal the machine value
 
 
 @dataclass(eq=False, slots=True)
 class Expression:
+    """A node of an integer formula over program ids, loop iterations and lanes. `Builder` makes them."""
+
     number: int  # higher than its operands'
     kind: Kind
     bits: int
@@ -116,6 +122,7 @@ class Expression:
 
 
 def evaluate(kind: Kind, bits: int, operands: Sequence[Bounds], *, is_modular: bool) -> Bounds:
+    """Return the bounds of an operator's result, given the bounds of its operands."""
     function = _FUNCTIONS[kind]
     unwrapped = function(*[each.machine for each in operands])
     machine = intervals.wrap(unwrapped, bits)
@@ -135,7 +142,10 @@ def evaluate(kind: Kind, bits: int, operands: Sequence[Bounds], *, is_modular: b
 
 
 def _zero_extended(machine: Interval, exact: Interval | None, *, is_modular: bool) -> Bounds:
-    """The IR prints large unsigned constants as negative ones, so a negative exact value shows nothing."""
+    """Return the bounds of a 32-bit value that is extended as an unsigned number.
+
+    The IR prints large unsigned constants as negative ones, so a negative exact value shows nothing.
+    """
     if exact is None or exact[1] < 0 or (is_modular and exact[1] < 1 << 32):
         return Bounds(machine)
     return Bounds(machine, exact if exact[0] >= 0 else intervals.hull(exact, machine))
@@ -179,6 +189,7 @@ class Builder:
         return made
 
     def apply(self, kind: Kind, bits: int, *operands: Expression, origin: Operation | None = None) -> Expression:
+        """Return the expression for an operator on these operands, simplified where its value is known."""
         if kind is Kind.SELECT and (operands[0].kind is Kind.CONSTANT or operands[1] is operands[2]):
             return operands[2] if operands[0].bounds.machine == intervals.FALSE else operands[1]
         key = (kind, bits, operands, origin)
@@ -187,7 +198,7 @@ class Builder:
         return self._made[key]
 
     def substitute(self, root: Expression, replacements: Mapping[Expression, Expression]) -> Expression:
-        """Replaces variables."""
+        """Return `root` with these variables replaced by other expressions."""
         done = dict(replacements)
         for each in in_order([root], lambda each: not each.variables.isdisjoint(replacements)):
             self._budget.spend(1)

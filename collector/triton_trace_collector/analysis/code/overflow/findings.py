@@ -24,6 +24,8 @@ _ACCESSES = {"tt.load": "load", "tt.store": "store", "tt.atomic_rmw": "atomic", 
 
 
 class Examination(NamedTuple):
+    """A compile's overflow finding, if any, and whether the search could reach a verdict."""
+
     finding: Finding | None
     is_complete: bool
 
@@ -96,7 +98,7 @@ class _Description:
         return self._sources.line(place for place in self._module.frames(operation) if place.line)
 
     def _callers(self, operation: Operation) -> Iterator[str]:
-        """The calls that led to it: those that were inlined, or else those of its function."""
+        """Yield a "called at" line for each inlined call, and for the call of its function if there is just one."""
         places = [place for place in self._module.frames(operation) if place.line and not is_tritons_own(place.file)]
         owner = next(name for name, function in self._module.functions.items() if operation in function.walk())
         operations = (each for function in self._module.functions.values() for each in function.walk())
@@ -106,6 +108,7 @@ class _Description:
         return (f"called{_at(line)}" for line in lines if line)
 
     def _witness(self, overflow: Overflow, axes: int) -> str:
+        """Return the sentence that names the program, iterations and lane that use a wrong address."""
         places = [f"program {_tuple(overflow.program_id[:axes])}"]
         places += [f"iteration {number} of the loop{_at(self._line(loop))}" for loop, number in overflow.iterations]
         places += [f"lane {_tuple(overflow.lane)}"] if overflow.lane else []
@@ -143,6 +146,7 @@ class _Description:
 
 
 def _at(line: CodeLine | None) -> str:
+    """Format a line as ` at file.py:12`."""
     return f" at {os.path.basename(line.file)}:{line.line}" if line else ""
 
 
@@ -155,6 +159,7 @@ def _used_axes(grid: list[int]) -> int:
 
 
 def _sizes(launch: LaunchSizes) -> str:
+    """Format a launch's grid and integer arguments."""
     integers = [f"{name}={value}" for name, value in launch.integers.items()]
     shown = integers if len(integers) <= _SHOWN_INTEGERS else [*integers[:_SHOWN_INTEGERS], "…"]
     return ", ".join([f"grid {tuple(launch.grid[: _used_axes(launch.grid)])}", *shown])

@@ -16,20 +16,22 @@ def is_single(a: Interval) -> bool:
 
 
 def hull(a: Interval, b: Interval) -> Interval:
+    """Return the smallest interval that contains both."""
     return min(a[0], b[0]), max(a[1], b[1])
 
 
 def intersection(a: Interval, b: Interval) -> Interval:
-    """Its ends are in the wrong order if it is empty."""
+    """Return the values that are in both. If there are none, the ends are in the wrong order."""
     return max(a[0], b[0]), min(a[1], b[1])
 
 
 def wrap(a: Interval, bits: int) -> Interval:
-    """What a register holds: a signed number, or 0 or 1 if it has one bit."""
+    """Wrap values into a register of this many bits: as signed numbers, or as 0 or 1 if it has one bit."""
     return _wrap_from(0 if bits == 1 else -(1 << bits - 1), a, bits)
 
 
 def unsigned(a: Interval, bits: int) -> Interval:
+    """Wrap values into the unsigned numbers of this many bits."""
     return _wrap_from(0, a, bits)
 
 
@@ -53,14 +55,14 @@ def multiply(a: Interval, b: Interval) -> Interval:
 
 
 def divide(a: Interval, b: Interval) -> Interval:
-    """Rounds toward zero, as the GPU does."""
+    """Divide, rounding toward zero as the GPU does."""
     if b[0] <= 0 <= b[1]:
         return ANYTHING
     return _corners(lambda x, y: x // y if (x < 0) == (y < 0) else -(-x // y), a, b)
 
 
 def remainder(a: Interval, b: Interval) -> Interval:
-    """Has the sign of `a`."""
+    """Return the remainder of `divide`, which has the sign of `a`."""
     if b[0] <= 0 <= b[1]:
         return ANYTHING
     if is_single(b) and is_single(quotient := divide(a, b)):
@@ -121,9 +123,11 @@ def select(condition: Interval, a: Interval, b: Interval) -> Interval:
 
 
 def _corners(function: Callable[[int, int], int], a: Interval, b: Interval) -> Interval:
+    """Return the range of a function's results at the ends of both intervals."""
     values = [function(x, y) for x in a for y in b]
     return min(values), max(values)
 
 
 def _all_ones(a: Interval, b: Interval) -> int:
+    """Return the smallest number of the form 2**n - 1 that no value of either interval exceeds."""
     return (1 << max(a[1], b[1]).bit_length()) - 1

@@ -16,7 +16,7 @@ class Increment(NamedTuple):
 
 
 def increment(build: Builder, before: Expression, after: Expression, changing: Set[Expression]) -> Increment | None:
-    """None unless `after` is `before` plus terms that do not depend on the variables in `changing`."""
+    """Return what `after` adds to `before`, or None unless it only adds terms that do not depend on `changing`."""
     amount, terms, operations = build.constant(0), [], []
     while after is not before:
         if after.kind not in (Kind.ADD, Kind.SUBTRACT):
@@ -36,6 +36,7 @@ def increment(build: Builder, before: Expression, after: Expression, changing: S
 def advanced(
     build: Builder, start: Expression, step: Expression, times: Expression, bits: int, origin: Operation | None = None
 ) -> Expression:
+    """Return the expression `start + times * step`."""
     return build.apply(Kind.ADD, bits, start, build.apply(Kind.MULTIPLY, UNBOUNDED, times, step), origin=origin)
 
 
@@ -55,7 +56,10 @@ def while_trip_count(
     counters: dict[Expression, tuple[Expression, Expression]],
     changing: Set[Expression],
 ) -> Expression | None:
-    """For a condition that compares a counter with a fixed limit. `counters` has the start and step of each."""
+    """Return a loop's number of iterations, or None unless its condition compares a counter with a fixed limit.
+
+    `counters` has the start and the step of each counter.
+    """
     is_negated = condition.kind is Kind.XOR and condition.operands[1] is build.constant(1, 1)
     comparison = condition.operands[0] if is_negated else condition
     if comparison.kind is not Kind.LESS:

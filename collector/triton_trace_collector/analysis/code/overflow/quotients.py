@@ -24,12 +24,14 @@ class Quotients:
         self._known: dict[Expression, _Quotient] = {}
 
     def constant(self, operation: Operation) -> list[Expression]:
+        """Return the result of a float32 constant if it is a whole number, and otherwise nothing."""
         number = _WHOLE_FLOAT32.fullmatch(operation.text)
         if number is None or not float(number[1]).is_integer():
             return []
         return self._remember(self._build.constant(int(float(number[1]))))
 
     def results(self, operation: Operation, operands: list[Expression]) -> list[Expression]:
+        """Return the results of one of OPERATIONS, or nothing if they cannot be followed exactly."""
         build, known = self._build, [self._known[each] for each in operands if each in self._known]
         match operation.name, known:
             case "arith.sitofp", _ if operation.result_types[0].text == "f32" and operands[0].bits > 1:
@@ -46,6 +48,7 @@ class Quotients:
         return []
 
     def _remember(self, numerator: Expression, shift: int = 0) -> list[Expression]:
+        """Return a new unknown that stands for `numerator / 2**shift`, or nothing if float32 may round it."""
         low, high = numerator.bounds.machine
         if numerator.may_wrap or max(-low, high) > _LARGEST_EXACT:
             return []

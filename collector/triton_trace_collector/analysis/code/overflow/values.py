@@ -39,7 +39,10 @@ _MAX_TERMS = 64
 
 
 class Values:
-    """`widened` holds operations to compute in 64 bits, as a cast in the source would make them."""
+    """Makes the expressions for the results of operations, in one launch.
+
+    `widened` holds operations to compute in 64 bits, as a cast in the source would make them.
+    """
 
     def __init__(self, build: Builder, grid: Sequence[int], widened: Collection[Operation]) -> None:
         self._build, self._grid, self._widened = build, grid, widened
@@ -49,6 +52,7 @@ class Values:
         self._zero = build.constant(0, WIDE)
 
     def lanes(self, shape: Sequence[int]) -> list[Expression]:
+        """Return the variable for the index along each axis of a tensor of this shape."""
         for axis, size in enumerate(shape):
             if (axis, size) not in self._lanes:
                 self._lanes[axis, size] = self._build.variable((0, size - 1), 32)
@@ -61,6 +65,7 @@ class Values:
         return self._build.apply(Kind.UNSIGNED, UNBOUNDED, value, self._build.constant(bits))
 
     def offset(self, pointer: Expression, offset: Expression) -> Expression:
+        """Return a pointer's offset after adding the known terms of `offset` to it."""
         total = pointer if pointer.is_known else self._zero
         terms = [offset]
         for _ in range(_MAX_TERMS):
@@ -74,12 +79,12 @@ class Values:
         return total
 
     def bits(self, operation: Operation, declared: int, operands: Sequence[Expression]) -> int:
-        """Triton computes in 64 bits once either operand has them."""
+        """Return the width that an operation computes in. Triton uses 64 bits once either operand has them."""
         is_wide = operation in self._widened or any(each.bits == WIDE and each.is_known for each in operands)
         return WIDE if declared == 32 and is_wide else declared
 
     def results(self, operation: Operation, operands: list[Expression]) -> list[Expression]:
-        """Empty for an operation that is not modelled."""
+        """Return the expressions of an operation's results, or nothing if the operation is not modelled."""
         build, name = self._build, operation.name
         match name:
             case "tt.splat" | "tt.unsplat" | "tt.broadcast":
@@ -160,6 +165,7 @@ class Values:
         return [self._build.apply(Kind.CAST, self.bits(operation, after, []), value, origin=operation)]
 
     def _rearrange(self, operation: Operation, operands: list[Expression]) -> list[Expression]:
+        """Return the results of an operation that only moves elements, such as a transpose, by replacing lanes."""
         build, source = self._build, operation.types[0]
         lanes = self.lanes(operation.result_types[0].shape)
 

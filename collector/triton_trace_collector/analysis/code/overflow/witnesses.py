@@ -32,7 +32,10 @@ class _Evaluation(NamedTuple):
 
 
 class Search:
-    """Making one raises OutOfSteps. After that it gives up instead, so that no witness is lost."""
+    """Searches one access for witnesses.
+
+    Only the constructor raises OutOfSteps. Later it sets `gave_up` instead, so that no witness is lost.
+    """
 
     def __init__(self, access: Access, budget: Budget) -> None:
         self.access, self._budget = access, budget
@@ -44,6 +47,7 @@ class Search:
         self.gave_up = False  # on some range, which may hold a witness
 
     def find(self, limits: Box | None = None) -> Point | None:
+        """Return a witness whose variables are within `limits`, or None if none is found."""
         waiting = [{each: (limits or {}).get(each, whole) for each, whole in self._whole.items()}]
         for _ in range(_RANGES_PER_SEARCH):
             if not waiting or self._budget.steps <= 0:
@@ -123,12 +127,15 @@ class Search:
         return _Evaluation(bounds, unsettled)
 
     def _at(self, point: Point) -> dict[Expression, Bounds]:
-        """Empty unless the conditions surely hold there."""
+        """Return the value of each expression at one point, or nothing unless the conditions surely hold there."""
         evaluation = self._evaluate({each: (value, value) for each, value in point.items()})
         return evaluation.bounds if evaluation and not evaluation.unsettled else {}
 
     def _may_go_astray(self, bounds: dict[Expression, Bounds]) -> bool:
-        """An offset that stays near the exact one and in front of its pointer may be a hash, scaled or clamped."""
+        """Return whether a wrap may make the offset negative, or put it at least 2**31 away from the exact one.
+
+        An offset that stays near the exact one and in front of its pointer may be a hash, scaled or clamped.
+        """
         machine, exact = bounds[self.access.offset]
         return exact is not None and (
             machine[0] < 0 or intervals.absolute(intervals.subtract(exact, machine))[1] >= _FAR
@@ -164,7 +171,10 @@ def _required_values(conditions: list[Expression]) -> Box:
 
 
 def _variable_to_halve(box: Box, unsettled: list[Expression]) -> Expression | None:
-    """Settles first the comparison that has the fewest cases, such as a mask over lanes alone."""
+    """Choose the variable whose range to split next, or None if the box is one point.
+
+    Settles first the comparison that has the fewest cases, such as a mask over lanes alone.
+    """
 
     def width(variable: Expression) -> tuple[int, int]:
         return box[variable][1] - box[variable][0], variable.number
