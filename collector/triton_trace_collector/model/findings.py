@@ -42,10 +42,6 @@ FindingKind = Literal[
     "spill",
     "warning",
     "shared_memory",
-    "narrow_access",
-    "not_pipelined",
-    "no_tensor_cores",
-    "layout_conversion",
     "index_overflow",
     # Launches in Triton's interpreter
     "out_of_bounds",

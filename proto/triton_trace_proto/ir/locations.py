@@ -105,6 +105,7 @@ def mlir_frames(text: str) -> dict[int, Frames]:
 
 
 def llvm_frames(text: str) -> dict[int, Frames]:
+    """Map each line of LLVM IR to the source frames of its `!dbg` location."""
     lines = text.split("\n")
     nodes = {
         node[1]: {name: number or string for name, number, string in _LLVM_FIELD.findall(line)}

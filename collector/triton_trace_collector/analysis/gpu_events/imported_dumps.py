@@ -20,7 +20,7 @@ _SAME_FAULT_US = 120 * 10**6  # between a dump and the job's own record of its f
 
 
 def place_dump(reader: Reader, dump: bytes, job: str | None = None) -> GpuEvent:
-    """The event that importing would store, for what a core dump says, as JSON. Without a job it fits nowhere."""
+    """Match a parsed core dump (JSON) to a recorded compile. The event's `job` is None if no job was found."""
     try:
         read = msgspec.json.decode(dump, type=CoreDump)
     except msgspec.DecodeError as error:

@@ -7,7 +7,7 @@ from triton_trace.replay.inline import Step
 
 
 @dataclass
-class StageState:
+class StageTimes:
     start_ns: int
     end_ns: int | None = None
 
@@ -25,7 +25,7 @@ class CompileState:
     segment: int  # where it begins: the journal is kept from there until it ends
     recipe: records.RecipeInputs | None = None
     stage: str | None = None
-    stages: dict[str, StageState] = field(default_factory=dict)
+    stages: dict[str, StageTimes] = field(default_factory=dict)
     outputs: dict[str, bytes] = field(default_factory=dict)
     passes: list[Step] = field(default_factory=list)
     # Records were lost while it was open. Its end may be among them, so it cannot be called running or crashed.
@@ -41,7 +41,7 @@ class CompileState:
             case records.StageBegin():
                 self._advance(record.t, ends_stage=True)
                 self.stage = record.name
-                self.stages[record.name] = StageState(record.t)
+                self.stages[record.name] = StageTimes(record.t)
             case records.StageOutput():
                 self.outputs |= dict(zip(record.stages, blobs, strict=True))
                 self._advance(record.t, ends_stage=self.stage in record.stages)
