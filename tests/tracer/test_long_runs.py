@@ -32,6 +32,27 @@ def test_a_failed_compile_keeps_no_tensor_until_the_next_collection(job):
     assert job.run(program(body)).stdout == "True True\n"
 
 
+def test_an_autotuner_with_its_own_run_keeps_no_tensor(job):
+    body = """
+        import weakref
+        nogpu.install("cuda:90")
+
+        class Own(triton.runtime.Autotuner):
+            def run(self, *args, **kwargs):
+                self.nargs = dict(zip(self.arg_names, args))
+                self.cache[()] = min(self.configs, key=lambda config: self._bench(*args, config=config, **kwargs))
+                self.nargs = None
+
+        configs = [triton.Config({"ID": id}) for id in (1, 2)]
+        tuned = Own(touch, touch.arg_names, configs, [], None, None, do_bench=lambda *_, **__: [1] * 3)
+        tensor = Tensor(4)
+        tuned[(1,)](tensor, 5)
+        tensor = weakref.ref(tensor)
+        print(tensor() is None)
+    """
+    assert job.run(program(body)).stdout == "True\n"
+
+
 def test_no_frame_of_the_tracer_is_left_in_a_reference_cycle(job, tmp_path):
     """It would keep the job's frames and tensors, and torch's CUDA graphs raise when a tensor lives too long."""
     body = """

@@ -26,7 +26,8 @@ class OpenTuning(Tuning):
         self.until_recorded = contextlib.ExitStack()
         self.has_benchmarked = False
         self.is_reentered = False  # a hook or a benchmark launched the same kernel
-        self._nargs = getattr(tuner, "nargs", None)
+        # It holds the job's tensors, and this object outlives a subclass's own `run`.
+        self._nargs = None if arguments is None else getattr(tuner, "nargs", None)
         self._choices_at_start = len(self._choices)
         self._key = None if arguments is None else _key_of(tuner, arguments)
         self._arguments = describe_arguments(list(arguments or ()), list((arguments or {}).values()))
