@@ -5,7 +5,7 @@ import pytest
 pytestmark = pytest.mark.integration
 
 JOB = """
-import torch, triton_trace
+import os, torch, triton_trace
 
 def smooth(batch):
     return batch.sigmoid() * 3
@@ -22,6 +22,11 @@ triton_trace.enable(job="marked")
 first, marked = torch.randn(8, device="cuda"), torch.compile(smooth_marked)
 torch._dynamo.mark_dynamic(first, 0)
 marked(first), marked(torch.randn(24, device="cuda"))
+
+triton_trace.enable(job="strings")
+scaled = torch.compile(lambda batch: batch * len(os.environ["API_KEY"]))
+for os.environ["API_KEY"] in ("it's hunter2", "other"):
+    scaled(torch.randn(8, device="cuda"))
 """
 
 
@@ -42,3 +47,6 @@ def test_why_and_report_give_dynamos_reason(job):
         assert (finding.name, finding.file, finding.line, finding.remedy) == ("smooth", str(script), 3, "mark_dynamic")
         assert finding.details == [shape.reasons[0].summary, dtype.reasons[0].summary]
         assert [each for each in traces.report("marked").findings if each.kind == "recompile"] == []
+
+        (finding,) = [each for each in traces.report("strings").findings if each.kind == "recompile"]
+        assert "[b'API_KEY'] == <text>" in finding.details[0] and "hunter2" not in finding.details[0]

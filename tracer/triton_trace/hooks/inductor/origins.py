@@ -20,6 +20,8 @@ _MOST_LINES = 32
 _LONGEST_LINE = 200
 _MOST_GUARDS = 8
 _LONGEST_GUARD = 400
+_STRING = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
+_KEY_OR_STRING = re.compile(rf"((?<=[\w\])])\[b?{_STRING}\])|b?{_STRING}")  # a key, as in L['x'], is part of a name
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+), in (.+)(?:\n(?!\s*File ")\s*(.*))?', re.MULTILINE)
 
 
@@ -79,7 +81,7 @@ class Origins:
             code = call.argument(1, "frame").f_code
             self._recompiles[compile_id] = {
                 names.TORCH_COMPILE_ID: compile_id,
-                names.TORCH_GUARDS: [text.partition("\n")[0][:_LONGEST_GUARD] for text in call.result[:_MOST_GUARDS]],
+                names.TORCH_GUARDS: [_without_strings(text) for text in call.result[:_MOST_GUARDS]],
                 names.CALL_FILE: code.co_filename,
                 names.CALL_LINE: code.co_firstlineno,
                 names.CALL_FUNCTION: code.co_name,
@@ -102,6 +104,12 @@ class Origins:
             yield
         finally:
             self._thread.restoring = outer
+
+
+def _without_strings(guard: str) -> str:
+    """Returns a guard's first line without the strings that it compares with, which may be prompts or secrets."""
+    subject, operator, expected = guard.partition("\n")[0].partition(" == ")
+    return (subject + operator + _KEY_OR_STRING.sub(lambda match: match[1] or "<text>", expected))[:_LONGEST_GUARD]
 
 
 def _current_compile_id() -> str | None:
