@@ -190,3 +190,28 @@ def test_autotuners_with_threads_a_store_of_their_own_or_a_tensor_for_a_key(job)
     assert [(each.launches, each.benchmark_launches) for _, each in sorted(by_id(job).items())] == [(1, 1), (0, 2)]
     with job.traces() as traces:
         assert [tuning.key for tuning in traces.autotunes()] == ["out=<Tensor>, float32"]
+
+
+def test_a_signal_handler_may_launch_while_sizes_are_ranked(job):
+    body = """
+        import faulthandler, signal
+        from triton_trace.hooks.launches import history, ticker
+        nogpu.install("cuda:90")
+        override(ticker, _SECONDS=0.1)
+        signal.signal(signal.SIGALRM, lambda *_: print(launch(2).name))
+        largest, main, signals = history._largest, threading.get_ident(), [signal.SIGALRM]
+
+        def interrupted(launches):
+            if threading.get_ident() == main and signals:
+                time.sleep(0.8)  # the tracer's thread comes to rank them too
+                signal.raise_signal(signals.pop())
+            return largest(launches)
+
+        launch(1), launch(2)
+        history._largest = interrupted
+        faulthandler.dump_traceback_later(60, exit=True)
+        seed = 2
+        while signals:
+            touch[(1,)](x, seed := seed + 1, 1)
+    """
+    assert job.run(program(body)).stdout == "touch\n"

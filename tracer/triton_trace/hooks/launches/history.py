@@ -59,7 +59,7 @@ class History:
         self._streams: set[int] = set()
         self._unranked: list[Entry] = []
         self._grown: set[KernelStats] = set()
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()  # a signal handler or a finalizer may launch in the middle of our work
 
     def forget_sizes(self) -> None:
         self._known.clear()
@@ -86,7 +86,7 @@ class History:
 
     def withdraw(self, entry: Entry) -> None:
         """Takes back a launch that raised, and so never reached the GPU."""
-        with self._lock:
+        with self.lock:
             for back in range(1, len(self.recent) + 1):
                 if self.recent[-back] is entry:
                     del self.recent[-back]
@@ -104,7 +104,7 @@ class History:
 
     def take_grown(self) -> set[KernelStats]:
         """Updates each kernel's `largest`, and returns the kernels for which it has changed since the last call."""
-        with self._lock:
+        with self.lock:
             self._rank()
             grown, self._grown = self._grown, set()
         if _MAX_KNOWN_PER_KERNEL in list(self._known_counts.values()):  # makes room for the sizes in use now
@@ -112,7 +112,7 @@ class History:
         return grown
 
     def _rank(self) -> None:
-        with self._lock:
+        with self.lock:
             new: dict[KernelStats, list[Sizes]] = {}
             entries = self._unranked[:]
             del self._unranked[: len(entries)]  # another thread may have added more

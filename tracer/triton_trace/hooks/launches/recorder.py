@@ -55,7 +55,7 @@ class Recorder:
         self._begin_process()
 
     def _begin_process(self) -> None:
-        self.lock = threading.RLock()  # a signal handler or a finalizer may launch in the middle of our work
+        self.lock = self.history.lock  # with two locks, a signal handler that launches could take them out of order
         self.captures = Captures()
         self._timers = Timers(self._tracer.settings.timing, self.lock)
         watching = self._tracer.settings.gpu_faults != "off"
