@@ -20,7 +20,7 @@ demo: .venv/.project ## trace real kernels, with or without a GPU
 test: setup ## the test suite, without the integration tests; it needs no GPU
 	$(PYTEST) $(PARALLEL) -m 'not long and not integration' $(ARGS)
 
-test-integration: tools ## with torch.compile, torchrun, JAX, a browser, Jaeger, Prometheus and fresh installs
+test-integration: tools ## tests/e2e, and the tests with torch.compile, JAX, a browser or Prometheus
 	$(PYTEST) $(PARALLEL) -m 'integration and not long' $(ARGS)
 
 test-triton: setup ## the tracer's tests on another Triton: make test-triton VERSION=3.6

@@ -20,8 +20,12 @@ def pytest_configure():
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of the many child processes compiles every module
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
-    """Starts with the slowest folders, so that no worker is left with a long file at the end."""
+    """Marks the end-to-end tests, and starts with the slowest folders, so that no long file is left for the end."""
+    for item in items:
+        if item.path.parent.name == "e2e":
+            item.add_marker(pytest.mark.integration)
     items.sort(key=lambda item: min(_SLOWEST_FIRST.get(part, len(_SLOWEST_FIRST)) for part in item.path.parts[-3:]))
 
 

@@ -91,7 +91,6 @@ def test_the_ahead_of_time_tool_is_replayed(job):
     assert [(row.target, row.passes_state) for row in job.compiles()] == [("cuda:90", "verified")]
 
 
-@pytest.mark.integration
 @pytest.mark.remedy("fewer_stages", "smaller_blocks", "more_warps")
 def test_the_remedies_for_shared_memory_and_spills(job):
     script = job.script(program(RESOURCES))

@@ -17,7 +17,7 @@ from triton_trace_collector.queries.registry import QUERIES
 from triton_trace_proto import folder, ids
 from triton_trace_proto.outbox import Outbox
 
-pytestmark = [pytest.mark.integration, pytest.mark.replay]
+pytestmark = pytest.mark.replay
 
 JOB = """
     import sys

@@ -15,8 +15,6 @@ from tests.support.programs import program
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.spans import MS, Process
 
-pytestmark = pytest.mark.integration
-
 TOKEN = "secret"
 JOB = """
     import triton

@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.integration
-
 JOB = """
 import os, torch, triton_trace
 

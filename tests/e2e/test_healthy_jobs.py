@@ -101,7 +101,6 @@ def test_a_tuned_kernel_two_types_and_a_flag(job):
     assert "No findings to act on." in job.cli("report", "cold", "--fail-on", "warning").stdout
 
 
-@pytest.mark.integration
 @pytest.mark.replay
 def test_ligers_operations_which_are_called_at_the_users_lines(job):
     reports(job, LIGER)

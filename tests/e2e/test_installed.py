@@ -17,7 +17,7 @@ from tests.support.environments import bare_python, lend_triton
 from tests.support.programs import ROOT
 from triton_trace_proto.jaeger import storage_v2_pb2
 
-pytestmark = [pytest.mark.integration, pytest.mark.replay]
+pytestmark = pytest.mark.replay
 
 PINNED_IMAGE = [
     "fastapi==0.115.0",

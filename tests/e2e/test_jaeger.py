@@ -10,8 +10,6 @@ from tests.support import services
 from tests.support.collector import Collector
 from tests.support.programs import program
 
-pytestmark = pytest.mark.integration
-
 JOB = """
     from tests.support import kernels
     from triton_trace import nogpu

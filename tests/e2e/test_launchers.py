@@ -4,8 +4,6 @@ import pytest
 
 from tests.support.launchers import isolated, tool, with_slurm
 
-pytestmark = pytest.mark.integration
-
 RANK = """
 import os, sys, triton_trace
 triton_trace.enable()

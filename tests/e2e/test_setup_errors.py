@@ -154,7 +154,6 @@ def test_each_version_names_the_variable_that_it_reads(make_job, version, variab
     assert (ptxas.variable, ptxas.path) == (variable, str(PTXAS))
 
 
-@pytest.mark.integration
 def test_doctor_finds_the_same_causes(make_job):
     job = make_job()
     path = sysconfig.get_path("scripts")  # it has no C compiler
