@@ -145,7 +145,7 @@ def test_a_ptxas_that_is_too_old(job):
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("version", "variable"),
-    [("3.4", "TRITON_PTXAS_PATH"), ("3.6", "TRITON_PTXAS-BLACKWELL_PATH"), ("3.8", "TRITON_PTXAS_BLACKWELL_PATH")],
+    [("3.4", "TRITON_PTXAS_PATH"), ("3.6", "TRITON_PTXAS_BLACKWELL_PATH"), ("3.8", "TRITON_PTXAS_BLACKWELL_PATH")],
 )
 def test_each_version_names_the_variable_that_it_reads(make_job, version, variable):
     job = make_job(triton=version)
