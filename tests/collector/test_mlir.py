@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support import kernels
-from triton_trace_collector.analysis.code.mlir import MlirError, Module
+from triton_trace_proto.code.mlir import MlirError, Module
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from tests.support.jobs import Job
 from tests.support.overflow import cases, wrapping
 from tests.support.overflow.examine import Compiled, load, to_ttir
 from tests.support.programs import TRITON_VERSIONS
-from triton_trace_collector.analysis.code.mlir import MlirError
+from triton_trace_proto.code.mlir import MlirError
 
 # 3.4 has no names in its IR, and has block pointers. For AMD, tensor descriptors become pointers.
 _QUICK = [("3.9", "cuda:90"), ("3.4", "hip:gfx942")]

@@ -4,7 +4,6 @@ import math
 import re
 
 from triton_trace_collector.analysis.code.allocations import ALLOC, Allocation, allocations
-from triton_trace_collector.analysis.code.mlir import MlirError, Module
 from triton_trace_collector.analysis.ir.snapshots import has_own_passes
 from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.base.units import counted
@@ -14,6 +13,7 @@ from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.remedies import Remedy
 from triton_trace_collector.model.shared_memory import Buffer, SharedMemory
+from triton_trace_proto.code.mlir import MlirError, Module
 from triton_trace_proto.ir.locations import MlirLocations
 
 _ALLOCATING_PASS = re.compile(r"allocate-(\w+-)?shared-memory")

@@ -17,6 +17,11 @@ class Place(NamedTuple):
     line: int
 
 
+class Position(NamedTuple):
+    place: Place
+    column: int | None
+
+
 Frames = tuple[Place, ...]
 
 _MAX_FRAMES = 32
@@ -27,7 +32,7 @@ _HEX_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _OCTAL_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _MLIR_ALIAS = re.compile(r"^(#loc\w*) = loc\((.*)", re.MULTILINE)
 # A string that is never closed matches to the end, so that no text is scanned twice.
-_MLIR_TOKEN = re.compile(rf'"([^"\\]*(?:\\.[^"\\]*)*)"?(?::{_N})?|(#loc\w*)')
+_MLIR_TOKEN = re.compile(rf'"([^"\\]*(?:\\.[^"\\]*)*)"?(?::{_N}(?::{_N})?)?|(#loc\w*)')
 _LLVM_NODE = re.compile(rf"!{_N} = (?:distinct )?!(DI\w+)\(")
 _LLVM_FIELD = re.compile(rf'\b(line|scope|file|inlinedAt|filename|directory): (?:!?{_N}|"([^"]*)"?)')
 _LLVM_USE = re.compile(rf"!dbg !{_N}")
@@ -66,23 +71,29 @@ class MlirLocations:
     """Resolves what stands inside an MLIR text's `loc(...)` to source lines and variable names."""
 
     def __init__(self, mlir: str) -> None:
-        self._places: dict[str, Frames] = {}
+        self._positions: dict[str, tuple[Position, ...]] = {}
         self._names: dict[str, str | None] = {}
         for alias, location in _MLIR_ALIAS.findall(mlir):  # MLIR defines an alias before another uses it.
-            self._places[alias], self._names[alias] = self.places(location), self.name(location)
+            self._positions[alias], self._names[alias] = self.positions(location), self.name(location)
 
-    def places(self, location: str) -> Frames:
-        found: list[Place] = []
-        for file, line, alias in _MLIR_TOKEN.findall(location):
-            found += self._places.get(alias, ()) if alias else [Place(unescape(file), int(line))] if line else []
+    def positions(self, location: str) -> tuple[Position, ...]:
+        found: list[Position] = []
+        for file, line, column, alias in _MLIR_TOKEN.findall(location):
+            if alias:
+                found += self._positions.get(alias, ())
+            elif line:
+                found.append(Position(Place(unescape(file), int(line)), int(column) if column else None))
             if len(found) >= _MAX_FRAMES:
                 break
         return tuple(found[:_MAX_FRAMES])
 
+    def places(self, location: str) -> Frames:
+        return tuple(position.place for position in self.positions(location))
+
     def name(self, location: str) -> str | None:
         """Return the Python variable that a value was assigned to, which Triton records from 3.5."""
         tokens = _MLIR_TOKEN.findall(location)
-        names = (self._names.get(alias) if alias else unescape(text) for text, line, alias in tokens if not line)
+        names = (self._names.get(alias) if alias else unescape(text) for text, line, _, alias in tokens if not line)
         return next(filter(None, names), None)
 
 

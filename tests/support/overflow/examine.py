@@ -10,11 +10,11 @@ from triton.compiler import ASTSource, make_backend
 
 from triton_trace.hooks.compiles.facts import argument_attributes
 from triton_trace.nogpu import parse_target
-from triton_trace_collector.analysis.code.mlir import Module
 from triton_trace_collector.analysis.code.overflow import STEPS, find_overflow
 from triton_trace_collector.analysis.code.overflow.expressions import Budget
 from triton_trace_collector.analysis.code.parameters import parameter_names
 from triton_trace_collector.model.compiles import Argument
+from triton_trace_proto.code.mlir import Module
 from triton_trace_proto.names import compiles
 
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from triton_trace_collector.analysis.code.mlir import Module, Operation
+from triton_trace_proto.code.mlir import Module, Operation
 
 # These functions of triton.language turn each number that they are given into a constant, and fold nothing.
 _KEEP_NUMBERS = frozenset(

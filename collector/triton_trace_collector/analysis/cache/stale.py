@@ -10,13 +10,13 @@ import msgspec
 
 from triton_trace_collector.analysis.cache.constants import FunctionCode
 from triton_trace_collector.analysis.cache.problems import Problem
-from triton_trace_collector.analysis.code.mlir import Module, Operation
 from triton_trace_collector.analysis.recompiles.variants import Variant
 from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CodeLine, SourceFunction
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.reasons import Reason
+from triton_trace_proto.code.mlir import Module, Operation
 from triton_trace_proto.names.compiles import SOURCE_BINDINGS
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from triton_trace_collector.analysis.code.mlir import Module, Operation, Region
+from triton_trace_proto.code.mlir import Module, Operation, Region
 
 ALLOC = "ttg.local_alloc"
 # The users of a pipeliner's buffer: they pick one copy, free the buffer, or hand it to other warps.

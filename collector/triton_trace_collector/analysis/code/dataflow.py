@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from triton_trace_collector.analysis.code.mlir import MlirError, Module, Operation, Region
+from triton_trace_proto.code.mlir import MlirError, Module, Operation, Region
 
 _MAX_STEPS = 200_000
 _MAX_CALL_DEPTH = 8

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from triton_trace_collector.analysis.code.mlir import MlirError, Module, Type
 from triton_trace_collector.model.compiles import Argument
+from triton_trace_proto.code.mlir import MlirError, Module, Type
 
 _DESCRIPTOR = re.compile(r"tensordesc\w*<\w+\[([^\]]*)\]")
 _INTEGER = re.compile(r"[iu](\d{1,2})")

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from triton_trace_collector.analysis.code.dataflow import Dataflow, Element, Value, scalar, unknown
-from triton_trace_collector.analysis.code.mlir import MlirError, Module
 from triton_trace_collector.analysis.code.parameters import parameter_names
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.reader import Reader
+from triton_trace_proto.code.mlir import MlirError, Module
 
 _MAX_COMPILES = 400
 _MAX_BYTES = 8 << 20

@@ -6,10 +6,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from triton_trace_collector.analysis.code.mlir import MlirError, Module, Operation
 from triton_trace_collector.analysis.code.overflow.accesses import Accesses, Branch, list_accesses
 from triton_trace_collector.analysis.code.overflow.expressions import Budget, OutOfSteps
 from triton_trace_collector.analysis.code.overflow.witnesses import Box, Point, Search
+from triton_trace_proto.code.mlir import MlirError, Module, Operation
 
 STEPS = 1_500_000  # a few seconds
 _MAX_DATA_BRANCHES = 8

@@ -9,10 +9,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from triton_trace_collector.analysis.code.mlir import Block, MlirError, Module, Operation, Region, Type
 from triton_trace_collector.analysis.code.overflow import intervals, loops
 from triton_trace_collector.analysis.code.overflow.expressions import UNBOUNDED, WIDE, Budget, Builder, Expression, Kind
 from triton_trace_collector.analysis.code.overflow.values import Values
+from triton_trace_proto.code.mlir import Block, MlirError, Module, Operation, Region, Type
 
 _MASK_POSITIONS = {"tt.load": 1, "tt.store": 2, "tt.atomic_rmw": 2, "tt.atomic_cas": 3}
 _ENDS_PROGRAM = re.compile(r"\b(?:exit|trap|s_endpgm|s_trap)\b")

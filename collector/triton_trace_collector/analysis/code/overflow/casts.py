@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from triton_trace_collector.analysis.code.mlir import Module, Operation
 from triton_trace_collector.analysis.code.overflow import Cast
+from triton_trace_proto.code.mlir import Module, Operation
 
 _OPERATORS = {"arith.addi": ast.Add, "arith.subi": ast.Sub, "arith.muli": ast.Mult, "arith.shli": ast.LShift}
 _ALWAYS_TENSORS = ("program_id", "num_programs", "arange")

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from triton_trace_collector.analysis.code.mlir import Operation
 from triton_trace_collector.analysis.code.overflow import intervals
 from triton_trace_collector.analysis.code.overflow.intervals import Interval
+from triton_trace_proto.code.mlir import Operation
 
 WIDE = 64
 UNBOUNDED = 128  # bits of a value that is no register's, such as the number of a loop's iterations

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from triton_trace_collector.analysis.code.mlir import MlirError, Module, Operation
 from triton_trace_collector.analysis.code.overflow import STEPS, Cast, Overflow, find_overflow, intervals
 from triton_trace_collector.analysis.code.overflow.casts import Edit, Source, edits
 from triton_trace_collector.analysis.code.overflow.expressions import Budget
@@ -15,6 +14,7 @@ from triton_trace_collector.model.compiles import CodeLine, CompileDetail
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.launches import LaunchSizes
 from triton_trace_collector.model.reader import Reader
+from triton_trace_proto.code.mlir import MlirError, Module, Operation
 from triton_trace_proto.ir.locations import is_tritons_own
 
 _MAX_TTIR_BYTES = 4 << 20

@@ -3,8 +3,8 @@
 from collections.abc import Set
 from typing import NamedTuple
 
-from triton_trace_collector.analysis.code.mlir import Operation
 from triton_trace_collector.analysis.code.overflow.expressions import UNBOUNDED, Builder, Expression, Kind
+from triton_trace_proto.code.mlir import Operation
 
 
 class Increment(NamedTuple):

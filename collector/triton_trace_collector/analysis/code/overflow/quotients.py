@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from triton_trace_collector.analysis.code.mlir import Operation
 from triton_trace_collector.analysis.code.overflow.expressions import UNBOUNDED, Builder, Expression, Kind
+from triton_trace_proto.code.mlir import Operation
 
 OPERATIONS = ("arith.sitofp", "arith.divf", "math.floor", "math.ceil", "arith.fptosi")
 _LARGEST_EXACT = 1 << 24  # in float32

@@ -8,9 +8,9 @@ import math
 import re
 from collections.abc import Collection, Sequence
 
-from triton_trace_collector.analysis.code.mlir import Operation, Type
 from triton_trace_collector.analysis.code.overflow import quotients
 from triton_trace_collector.analysis.code.overflow.expressions import UNBOUNDED, WIDE, Builder, Expression, Kind
+from triton_trace_proto.code.mlir import Operation, Type
 
 _ARITHMETIC = {
     "arith.addi": Kind.ADD,

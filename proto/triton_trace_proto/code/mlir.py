@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from triton_trace_proto.ir.locations import Frames, MlirLocations, Place, unescape, users_place
+from triton_trace_proto.ir.locations import Frames, MlirLocations, Place, Position, users_place
 
 _MAX_DEPTH = 64
 _MAX_RESULTS = 4096
@@ -26,7 +26,6 @@ _SYMBOL = re.compile(rf"@({_STRING.pattern}|[\w$.-]+)")
 _PUNCTUATION = re.compile(r"->| : | to | loc\(|, |[(\[{<>}\])]")
 _TENSOR = re.compile(r"tensor<((?:\d{1,9}x){0,32})(!tt\.ptr<[^>]*>|\w+)")
 _INTEGER = re.compile(r"i(\d{1,3})")
-_POSITION = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"?(?::(\d{1,9}):(\d{1,9}))?|(#loc\w*)')
 
 
 class MlirError(ValueError):
@@ -146,15 +145,16 @@ class Module:
 
     def column(self, operation: Operation) -> int | None:
         """Return the operation's column in the user's code, as Triton gives it."""
-        place, waiting, seen = self.place(operation), [operation.location], set()
-        while waiting:
-            for file, line, column, alias in _POSITION.findall(waiting.pop()):
-                if line and (unescape(file), int(line)) == place:
-                    return int(column)
-                if alias and alias not in seen:
-                    seen.add(alias)
-                    waiting.append(self.aliases.get(alias, ""))
-        return None
+        place = self.place(operation)
+        return next((at.column for at in self.positions(operation) if at.place == place), None)
+
+    def positions(self, operation: Operation) -> tuple[Position, ...]:
+        """Return the operation's frames, with their columns."""
+        return self._locations.positions(operation.location)
+
+    def variable(self, location: str) -> str | None:
+        """Return the Python name in a location, which Triton records from 3.5."""
+        return self._locations.name(location)
 
 
 def parse_type(text: str) -> Type:
