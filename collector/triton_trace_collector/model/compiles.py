@@ -185,6 +185,7 @@ class CompileDetail(Compile, kw_only=True):
     gpu: Annotated[str | None, FromAttribute(common.GPU)] = None
     paths: Annotated[list[str], FromAttribute(names.PATHS)] = []
     overridden: Annotated[list[str], FromAttribute(names.OVERRIDDEN)] = []
+    variant_key: Annotated[str | None, FromAttribute(names.VARIANT_KEY)] = None  # only where passes may be left out
     passes_input: str | None = None  # digest of the IR before the first pass
     passes_timing: Literal["cpu", "wall"] | None = None
     passes_note: str | None = None  # why the passes are not verified, in words

@@ -40,6 +40,7 @@ INSTRUCTIONS_FINGERPRINT = (
 RECIPE_ID = "triton.recipe.id"  # absent when there is nothing to replay
 RECIPE_SOURCE_DIGEST = "triton.recipe.source.digest"  # the IR that the recipe starts from, so that retention keeps it
 PASSES_MODE = "triton.passes"  # replay, inline or off
+VARIANT_KEY = "triton.variant.key"  # only where passes may be left out: the same whichever of them are
 SHARED_BYTES = "triton.shared_bytes"
 OVERRIDDEN = "triton.overridden"  # string[]: stages whose result the user replaced with a file
 OVERRIDE = "triton.override"  # JSON: {state, folder, files, digest?, is_cached?}, in the words of cache.py

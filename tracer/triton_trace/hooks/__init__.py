@@ -7,6 +7,7 @@ define, such as dataclasses and compiled patterns.
 from __future__ import annotations
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from triton_trace.base import guard
@@ -20,7 +21,15 @@ _COMPILE_HOOKS = {
     "jax_triton": ("jax",),
 }
 _RECORDING_HOOKS = {
-    "triton": ("driver", "loads", "launches", "autotune", "inductor", "compiles.inline_passes"),
+    "triton": (
+        "driver",
+        "loads",
+        "launches",
+        "autotune",
+        "inductor",
+        "compiles.inline_passes",
+        "compiles.skipped_passes",
+    ),
     "triton.runtime.interpreter": ("interpreter",),
     "helion": ("helion",),
 }
@@ -39,11 +48,17 @@ def install(tracer: Tracer) -> None:
 def _install_after_import(tracer: Tracer, trigger: str, names: list[str]) -> None:
     def install_now(_: object) -> None:
         for name in names:
-            if name != "compiles.inline_passes" or tracer.settings.passes == "inline":
+            if _is_wanted(tracer, name):
                 _install(tracer, name)
         guard.warn_of_unsupported(trigger.partition(".")[0])
 
     tracer.patches.when_imported(trigger, install_now)
+
+
+def _is_wanted(tracer: Tracer, name: str) -> bool:
+    if name == "compiles.skipped_passes":
+        return "_TRITON_TRACE_SKIP_PLAN" in os.environ  # spelled out, so that other jobs import nothing for it
+    return name != "compiles.inline_passes" or tracer.settings.passes == "inline"
 
 
 @guard.guarded

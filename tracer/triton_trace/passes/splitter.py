@@ -66,8 +66,8 @@ def install(
             if self.observer is None:
                 super().run(module, *tag, **named)
                 return
-            pipeline = _parse_pipeline(self.get_pipeline_str())
-            steps = [(piece, passes) for piece in self.pieces if (passes := _parse_pipeline(piece.get_pipeline_str()))]
+            pipeline = parse_pipeline(self.get_pipeline_str())
+            steps = [(piece, passes) for piece in self.pieces if (passes := parse_pipeline(piece.get_pipeline_str()))]
             complete = [one for _, passes in steps for one in passes] == pipeline
             if not complete or any(os.environ.get(name, "0") not in ("", "0") for name in _WHOLE_PIPELINE_VARIABLES):
                 steps = [(super(), pipeline)]
@@ -85,7 +85,7 @@ def install(
             result = add(manager, *arguments, **named)
             if isinstance(manager, SplitManager) and manager.observer is not None:
                 if not manager.pieces or not _invalidates_locations(
-                    _parse_pipeline(manager.pieces[-1].get_pipeline_str())
+                    parse_pipeline(manager.pieces[-1].get_pipeline_str())
                 ):
                     manager.pieces.append(whole(manager.context))
                 add(manager.pieces[-1], *arguments, **named)
@@ -93,13 +93,13 @@ def install(
 
         return add_twice
 
-    for owner, name in list(_pass_adders(libtriton)):
+    for owner, name in list(pass_adders(libtriton)):
         replace(owner, name, wrap_adder(getattr(owner, name)))
     replace(libtriton.ir, "pass_manager", SplitManager)
 
 
 def _run_step(observer: Observer, passes: list[str], text: Text, run: Callable[[], None]) -> None:
-    name = ",".join(one.partition("{")[0] for one in passes)
+    name = step_name(passes)
     options = " ".join(filter(None, (one.partition("{")[2][:-1].strip() for one in passes)))
     observer.pass_starts(name, options)
     start, result = observer.clock_ns(), None
@@ -110,22 +110,27 @@ def _run_step(observer: Observer, passes: list[str], text: Text, run: Callable[[
         observer.pass_ended(name, options, observer.clock_ns() - start, result)
 
 
+def step_name(passes: list[str]) -> str:
+    """Return the name of passes that run as one step, without their options."""
+    return ",".join(one.partition("{")[0] for one in passes)
+
+
 def _invalidates_locations(passes: list[str]) -> bool:
     """Whether the module's locations may not be touched after these passes, by the printer or by another manager."""
     return "enable-line-info" in passes and triton_versions.frees_debug_scopes()
 
 
-def _pass_adders(module: types.ModuleType) -> Iterator[tuple[types.ModuleType, str]]:
+def pass_adders(module: types.ModuleType) -> Iterator[tuple[types.ModuleType, str]]:
     """Yield Triton's functions that add a pass to a manager, found by the signatures in their docstrings."""
     for name, member in vars(module).items():
         if isinstance(member, types.ModuleType):
             if member.__name__.startswith(module.__name__ + "."):
-                yield from _pass_adders(member)
+                yield from pass_adders(member)
         elif callable(member) and re.match(r"\w+\(\w+: [\w.]*\bpass_manager\b", member.__doc__ or ""):
             yield module, name
 
 
-def _parse_pipeline(pipeline: str) -> list[str]:
+def parse_pipeline(pipeline: str) -> list[str]:
     """Return the passes of a textual pipeline with their options, without the operations they are anchored on."""
     found, depth, start = [], 0, 0
     for match in re.finditer(r"[(){},]", pipeline + ","):
@@ -133,5 +138,5 @@ def _parse_pipeline(pipeline: str) -> list[str]:
         if match[0] == "," and depth == 0:
             part, start = pipeline[start : match.start()].strip(), match.end()
             nested = _ANCHOR.fullmatch(part)
-            found += _parse_pipeline(nested[1]) if nested else [part] * bool(part)
+            found += parse_pipeline(nested[1]) if nested else [part] * bool(part)
     return found

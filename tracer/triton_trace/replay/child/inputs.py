@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 
+from triton_trace_proto import skipped_passes
 from triton_trace_proto.backends import CUDA, HIP
 
 LIBRARY = "library:"  # prefix of a library's role among a recipe's files
@@ -57,6 +58,7 @@ _DECIDING = frozenset(
         "TRITON_INSTRUMENTATION_MODE",  # an option too, but Triton 3.6 reads the variable
         "TRITON_PREFER_TMEM_16x256_LAYOUT",
         "USE_IR_LOC",
+        skipped_passes.VARIABLE,
     }
 )
 _DIAGNOSTICS = "MLIR_ENABLE_DIAGNOSTICS"

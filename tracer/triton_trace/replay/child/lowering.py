@@ -9,10 +9,11 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
-from triton_trace.passes import splitter
+from triton_trace.passes import skipping, splitter
 from triton_trace.replay.child import foreign, inputs, protocol, source
 from triton_trace.replay.child.line_lowering import LineLowering
 from triton_trace.replay.child.protocol import EventWriter, ReplayEnded, Request, Unplayable
+from triton_trace_proto import skipped_passes
 from triton_trace_proto.backends import MLIR_STAGES, STAGES
 
 if TYPE_CHECKING:
@@ -99,6 +100,9 @@ def _replay(request: Request, events: EventWriter) -> None:
     passes = _PassReporter(events)
     observers = [passes]
     splitter.install(libtriton, lambda: next(iter(observers), None))
+    if skipped := recipe.env.get(skipped_passes.VARIABLE):
+        selection = skipped_passes.Selection(skipped)
+        skipping.install(libtriton, lambda: selection)
     _capture_assembler_log(events)
     metadata = {"hash": recipe.source, "target": target, **vars(options)}
 
