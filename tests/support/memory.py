@@ -78,6 +78,9 @@ class MemoryReader:
         resource = {common.PROCESS_ID: self.rows[compile_id].process, common.RUN_ID: self._runs[compile_id]}
         return request_of([], resource)
 
+    def trials(self, recipe_ids):
+        return {}
+
     def replay_of(self, compile_id):
         return None
 

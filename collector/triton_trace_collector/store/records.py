@@ -10,7 +10,10 @@ from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import EventKind
 
-FactKind = Literal["compile", "inputs", "outcome", "user", "result", "origin", "window", "autotune", "gpu"] | EventKind
+FactKind = (
+    Literal["compile", "inputs", "outcome", "user", "result", "trial", "origin", "window", "autotune", "gpu"]
+    | EventKind
+)
 
 
 encode_compile = msgspec.msgpack.Encoder().encode

@@ -31,6 +31,7 @@ from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recipe import ReplayResult
+from triton_trace_proto.trials.records import TrialResult
 
 T = TypeVar("T")
 _SHOWN_MATCHES = 3
@@ -128,6 +129,13 @@ class StoreReader:
     def replays(self, recipe_ids: Collection[str]) -> dict[str, ReplayResult]:
         facts = self._index.facts("result", recipe_ids)
         return {fact.subject: result for fact in facts if (result := from_json(fact.data, ReplayResult))}
+
+    def trials(self, recipe_ids: Collection[str]) -> dict[str, list[TrialResult]]:
+        found: dict[str, list[TrialResult]] = {}
+        for fact in sorted(self._index.facts("trial", recipe_ids), key=lambda fact: fact.slot):
+            if result := from_json(fact.data, TrialResult):
+                found.setdefault(fact.subject, []).append(result)
+        return found
 
     def replay_of(self, compile_id: str) -> ReplayResult | None:
         row = self.row(compile_id)
