@@ -38,8 +38,8 @@ def cache_events(compile_id: str, known: Attributes) -> Iterator[CacheEvent]:
         yield OverrideEvent(compile_id=compile_id, hash=known.text(names.HASH))
 
 
-def _read_inputs(pairs: tuple[bytes, ...]) -> Inputs:
-    known = wire.attributes_of(pairs)
+def inputs_of(known: Attributes) -> Inputs:
+    """Return the inputs that a span's attributes hold, which lack the cache's folder and Triton's build."""
     return Inputs(
         options={name: _option_value(value) for name, value in known.with_prefix(names.OPTION_PREFIX).items()},
         environment={name: value for name, value in known.with_prefix(names.ENV_PREFIX).items() if type(value) is str},
@@ -56,4 +56,6 @@ def _option_value(value: Any) -> Any:
 
 
 _is_shared = wire.Memo[bytes, bool](lambda raw: wire.decode_pair(raw)[0].startswith(_SHARED_KEYS), len).__getitem__
-_shared_inputs = wire.Memo(_read_inputs, lambda pairs: sum(map(len, pairs)))
+_shared_inputs = wire.Memo[tuple[bytes, ...], Inputs](
+    lambda pairs: inputs_of(wire.attributes_of(pairs)), lambda pairs: sum(map(len, pairs))
+)

@@ -73,6 +73,9 @@ class Reader(HasAttachments, Protocol):
     def attributes(self, compile_id: str) -> dict[str, Any]:
         """Return all attributes of the compile's own span, or of an interpreted launch's. Raises NotFoundError."""
 
+    def trace(self, trace_id: str) -> TracesData:
+        """Return the spans of one trace as they were received. It is empty if the store has none."""
+
     def spans(self, compile_id: str) -> TracesData:
         """Return every stored span about the compile, from any trace: all that another store needs to show it."""
 

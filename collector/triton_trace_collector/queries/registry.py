@@ -15,6 +15,7 @@ from triton_trace_collector.analysis.shared_memory import shared_memory
 from triton_trace_collector.bundle.build import bundle
 from triton_trace_collector.queries import records, viewer
 from triton_trace_collector.queries.query import Query, Transport, query
+from triton_trace_collector.queries.signed_spans import signed_spans
 
 
 class Queries:
@@ -48,6 +49,7 @@ class Queries:
     gpu_events = query(gpu_events)
     place_dump = query(place_dump)
     bundle = query(bundle)
+    signed_spans = query(signed_spans)
 
     job_overview = query(viewer.job_overview)
     text_place = query(viewer.text_place)

@@ -50,6 +50,8 @@ KIND_DROPPED = "dropped"
 COMPILE_ID = "triton.compile.id"
 KERNEL_NAME = "triton.kernel.name"
 
+HMAC = "triton.hmac"  # shows that this user wrote the span on this host (see signatures.py)
+
 MARK_NAME = "triton.mark.name"
 
 DROPPED_WHAT = "triton.dropped.what"  # records, spans, attachments or pass IR

@@ -11,9 +11,13 @@ records.py lists the types. All but `process` are numbered by `n`, dropped ones 
 was lost; the record after a gap gives the reason as `gap`. `process` has `next`, the number after the last record
 written. While records are being dropped, `alive` holds `[number after the last one dropped, reason]`: it is overwritten
 in place, which works even on a full disk.
+
+The empty file `stamp` is never changed, and `process` holds its inode and change time. No copy or archive can set
+those, so they show that the journal was written where it lies. The sidecar signs only the records of such a journal.
 """
 
 import json
+import os
 import struct
 import zlib
 from collections.abc import Mapping, Sequence
@@ -27,6 +31,7 @@ HEAD_CHECK = struct.Struct("<I")
 HEAD_BYTES = HEAD.size + HEAD_CHECK.size
 ALIVE = "alive"
 ALIVE_BYTES = 128
+STAMP = "stamp"
 SEGMENT_SUFFIX = ".segment"
 
 _encode_json = json.JSONEncoder(
@@ -44,6 +49,10 @@ def encode(fields: Mapping[str, object], blobs: Sequence[bytes] = ()) -> list[by
         check = zlib.crc32(blob, check)
     head = HEAD.pack(MAGIC, FORMAT, len(text), sum(map(len, blobs)), check)
     return [head + HEAD_CHECK.pack(zlib.crc32(head)) + text, *blobs]
+
+
+def stamp_of(status: os.stat_result) -> str:
+    return f"{status.st_ino}:{status.st_ctime_ns}"
 
 
 def segment_name(number: int) -> str:

@@ -54,6 +54,14 @@ class JournalReader:
     def is_alive(self) -> bool:
         return locks.is_locked(os.path.join(self.path, format.ALIVE))
 
+    def is_original(self, stamp: str) -> bool:
+        """Returns whether the journal lies where its process wrote it, and only this user could change it since."""
+        try:
+            folder, status = os.stat(self.path), os.stat(os.path.join(self.path, format.STAMP))
+        except OSError:
+            return False
+        return folder.st_uid == os.getuid() and not folder.st_mode & 0o022 and format.stamp_of(status) == stamp
+
     def read(self, *, alive: bool) -> Iterator[StoredRecord | Gap]:
         """Yields the records and gaps that are new since the last call.
 

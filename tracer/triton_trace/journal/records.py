@@ -53,6 +53,7 @@ class Process(Record):
     resource: Attributes
     settings: Limits
     origin: PythonOrigin
+    stamp: str = ""  # see format.py
 
 
 class Spans(Record):

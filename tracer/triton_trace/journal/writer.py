@@ -33,7 +33,7 @@ class JournalWriter:
         self._budget = int(max_disk * JOURNAL_SHARE)
         self._segment_bytes = min(_SEGMENT_BYTES, max_disk // 64)
         self.lock = threading.RLock()
-        self._path = ""
+        self._path = self._stamp = ""
         self._alive: locks.OwnedFile | None = None
         self._segment: locks.OwnedFile | None = None
         self._segments = 0
@@ -114,7 +114,8 @@ class JournalWriter:
         if self._segment is None or size > self._segment_room or not self._segment.links():
             self._open_segment(size)
         if self._written_process is not self._process:
-            parts = [*format.encode({**self._process, "type": "process", "next": self._after_last_written}), *parts]
+            process = {**self._process, "type": "process", "next": self._after_last_written, "stamp": self._stamp}
+            parts = [*format.encode(process), *parts]
         assert self._segment is not None
         self._segment_room -= _write_all(self._segment.fd, parts)
         self._written_process = self._process
@@ -133,6 +134,9 @@ class JournalWriter:
             raise
         self._path = os.path.join(self._spool.journals, name)
         try:
+            stamp = os.path.join(partial, format.STAMP)
+            os.close(os.open(stamp, os.O_CREAT | os.O_WRONLY, 0o600))
+            self._stamp = format.stamp_of(os.stat(stamp))
             os.rename(partial, self._path)
         except OSError:
             self.close()

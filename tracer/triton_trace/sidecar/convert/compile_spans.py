@@ -36,7 +36,7 @@ class CompileSpanWriter:
         self._outbox = outbox
         self._ir_url = ir_url
 
-    def add_progress(self, process: Process, state: CompileState, heartbeat: int) -> None:
+    def add_progress(self, process: Process, state: CompileState, heartbeat: int, key: bytes | None) -> None:
         """Writes a span that shows how far an unfinished compile has come."""
         for text in state.functions:
             self._outbox.add_content(text)
@@ -46,9 +46,9 @@ class CompileSpanWriter:
         span_id = ids.span_id(state.id, "progress", state.stage, heartbeat)
         name = f"compiling {state.attributes[common.KERNEL_NAME]}"
         span = Span(name, state.id, span_id, ids.span_id(state.id), state.start_ns, state.last_ns, attributes)
-        self._outbox.add_span(process.resource, span)
+        self._outbox.add_span(process.resource, span, key)
 
-    def add_ended(self, process: Process, state: CompileState) -> ReplayRequest | None:
+    def add_ended(self, process: Process, state: CompileState, key: bytes | None) -> ReplayRequest | None:
         """Writes the spans and attachments of an ended compile. Returns its replay request, if it can be replayed."""
         paths = _path_table(state)
         request = self._replay_request(process, state, paths)
@@ -81,7 +81,7 @@ class CompileSpanWriter:
         self._add_stage_spans(process, state, root, digests)
         if state.passes:
             self._add_inline_passes(process, state, root, paths)
-        self._outbox.add_span(process.resource, root)
+        self._outbox.add_span(process.resource, root, key)
         return request
 
     def _add_stage_spans(self, process: Process, state: CompileState, root: Span, digests: dict[str, str]) -> None:

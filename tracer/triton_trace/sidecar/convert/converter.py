@@ -21,7 +21,7 @@ from triton_trace.sidecar.convert.compile_state import CompileState
 from triton_trace.sidecar.convert.gpu_spans import GpuSpans
 from triton_trace.sidecar.outbox.drops import dropped_span
 from triton_trace.sidecar.outbox.writer import OutboxWriter
-from triton_trace_proto import folder, ids
+from triton_trace_proto import folder, ids, signatures
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
@@ -48,6 +48,7 @@ class _Journal:
         self.reader = JournalReader(os.path.join(spool.journals, name))
         self.gpu = GpuSpans(spool.folder, name)
         self.process = _UNKNOWN_PROCESS
+        self.key: bytes | None = None  # signs its spans, if this user is known to have written them
         self.compiles: dict[str, CompileState] = {}
         self.drafts: dict[str, tuple[records.Process, Span, int]] = {}
         self.converted = converted  # the number of its first record that has not been given to the outbox
@@ -150,6 +151,7 @@ class Converter:
         match record := records.from_fields(stored.fields):
             case records.Process():
                 journal.process = record
+                journal.key = signatures.read_or_create_key() if journal.reader.is_original(record.stamp) else None
                 self._outbox.limit(record.settings.max_disk)
             case records.Spans():
                 for content in stored.blobs if is_new else ():
@@ -159,7 +161,7 @@ class Converter:
                     if record.draft:
                         journal.drafts[span.span_id] = (journal.process, span, stored.segment)
                     elif is_new:
-                        self._outbox.add_span(journal.process.resource, span)
+                        self._outbox.add_span(journal.process.resource, span, journal.key)
             case records.KernelUsed():
                 self._used_compiles.append(record.id)
             case records.GpuFault() if is_new:
@@ -179,7 +181,7 @@ class Converter:
                         self._write_ended(journal, state)
 
     def _write_ended(self, journal: _Journal, state: CompileState) -> None:
-        if (request := self._spans.add_ended(journal.process, state)) is not None:
+        if (request := self._spans.add_ended(journal.process, state, journal.key)) is not None:
             first = self._replay_requests.setdefault((request.task.recipe_id, repr(journal.process.origin)), request)
             first.task.urgency = min(first.task.urgency, request.task.urgency)
             self._recipe_of[state.id] = request.task.recipe_id
@@ -206,7 +208,7 @@ class Converter:
                 moment = (state.stage, age // (names.HEARTBEAT_SECONDS * 10**9))
                 if age >= _RUNNING_AFTER_NS and moment != state.reported:
                     state.reported = moment
-                    guard.call(self._spans.add_progress, journal.process, state, moment[1])
+                    guard.call(self._spans.add_progress, journal.process, state, moment[1], journal.key)
 
     def _finish_dead_journal(self, journal: _Journal) -> None:
         """Reports the compiles that an ended process left open, and writes its draft spans."""
@@ -216,7 +218,7 @@ class Converter:
             else:
                 self._report_crashed(journal, state)
         for process, span, _ in journal.drafts.values():
-            guard.call(self._outbox.add_span, process.resource, span)
+            guard.call(self._outbox.add_span, process.resource, span, journal.key)
         self._report_unread_dump(journal)
         journal.compiles, journal.drafts, journal.converted = {}, {}, _WHOLE_JOURNAL
 
@@ -228,7 +230,7 @@ class Converter:
     def _report_lost(self, journal: _Journal, state: CompileState) -> None:
         state.attributes[names.STATUS] = "lost"
         state.last_ns += 1000  # later than its last heartbeat, which it supersedes
-        guard.call(self._spans.add_progress, journal.process, state, -1)
+        guard.call(self._spans.add_progress, journal.process, state, -1, journal.key)
 
     @guard.guarded
     def _report_crashed(self, journal: _Journal, state: CompileState) -> None:

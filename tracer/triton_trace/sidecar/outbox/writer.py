@@ -9,7 +9,8 @@ from triton_trace.journal import Span, Value
 from triton_trace.sidecar.outbox import encoding
 from triton_trace.sidecar.outbox.disk_cap import OVER_CAP, DiskCap
 from triton_trace.sidecar.outbox.drops import PASS_IR, DropCounter, Losses
-from triton_trace_proto import attachments, ids
+from triton_trace_proto import attachments, ids, signatures
+from triton_trace_proto.names import common
 from triton_trace_proto.outbox import Message, Outbox
 from triton_trace_proto.v1.attachments_pb2 import ENCODING_PACK, Attachment, PutRequest
 
@@ -61,11 +62,15 @@ class OutboxWriter:
         if self._cap is not None:
             self._cap.limit(max_disk)
 
-    def add_span(self, resource: Mapping[str, Value], span: Span) -> None:
+    def add_span(self, resource: Mapping[str, Value], span: Span, key: bytes | None = None) -> None:
+        """Adds a span. With a key it is signed, if it is of a kind that actions run."""
         if span.span_id in self.drops.written_before:
             return
         size = _SPAN_OVERHEAD_BYTES + sum(len(key) + len(str(value)) for key, value in span.attributes.items())
-        self._spans.append((resource, encoding.to_otlp(span), size))
+        encoded = encoding.to_otlp(span)
+        if key and span.attributes.get(common.KIND) in signatures.SIGNED_KINDS:
+            encoded.attributes.add(key=common.HMAC).value.string_value = signatures.signature(key, resource, encoded)
+        self._spans.append((resource, encoded, size))
         self.pending_bytes += size
 
     def add_attachment(self, attachment: Attachment) -> None:
