@@ -196,6 +196,25 @@ def test_where_two_compiles_part(cli, ids):
     assert cli.json("diff", ids["add"], ids["two_warps"], "--pass", "coalesce")["changes"]
 
 
+def test_sass_is_printed_diffed_and_searched(cli, ids):
+    sass = cli("ir", "gemm", "--stage", "sass").stdout
+    (match,) = cli.json("search", "HGMMA")["matches"]
+    assert (match["kernel"], match["stage"], match["count"]) == ("gemm", "sass", sass.count("HGMMA"))
+    assert "stage sass introduced it" in cli("search", "HGMMA", "--in", "gemm").stdout
+    changed = cli("diff", ids["add"], ids["wider"], "--stage", "sass").stdout
+    assert re.search(r"^-.*LDG\.E\.64", changed, re.M) and re.search(r"^\+.*LDG\.E\.128", changed, re.M)
+    assert not re.search(r"^[-+].*EXIT", changed, re.M)
+
+
+def test_a_search_says_what_it_could_not_cover(cli, ids):
+    assert cli.json("search", "STL")["not_searched"] == []
+    gaps = cli.json("search", "STL", "--job", "earlier")["not_searched"]
+    assert [(gap["what"], gap["compiles"]) for gap in gaps] == [("passes", 1), ("sass", 1)]
+    for scope in (["--job", "earlier", "--stage", "sass"], ["--in", ids["no_passes"]]):
+        assert re.search("Not searched: the SASS of 1 compile.*PASSES=off", cli("search", "STL", *scope).stderr)
+    assert "PASSES=off" in cli.refusal("ir", ids["no_passes"], "--stage", "sass")
+
+
 def test_search(cli, ids):
     found = cli.json("search", "async_copy")["matches"]
     assert [(m["kernel"], m["stage"], m["pass_name"]) for m in found] == [
@@ -227,7 +246,8 @@ def test_which_pass_introduced_a_text(cli):
     ("arguments", "says"),
     [
         ("show nope", "nope"),
-        ("ir gemm --stage sass", "ttgir"),
+        ("ir gemm --stage nope", "ttgir"),
+        ("ir broken --stage sass", "it made no cubin"),
         ("ir gemm --pass 999", "--passes"),
         ("ir gemm --pass -1", "passes 0 to"),
         ("ir gemm --pass canonicalize", "give an index"),
@@ -240,7 +260,7 @@ def test_which_pass_introduced_a_text(cli):
         ("bundle add --output /no/such/folder/", "/no/such/folder/add-"),
         ("search x --job nope", "'nope'"),
         ("search x --kernel nope", "no kernel named nope"),
-        ("search x --stage sass", "ptx"),
+        ("search x --stage amdgcn", "sass"),
         ("search " + "x" * 1001, "limit is 1,000"),
         ("ls --status good", "crashed"),
         ("ls --since soon", "10m"),

@@ -226,3 +226,16 @@ def test_the_lines_between_changes_pair_off_whatever_the_edit(real, stage):
             assert edges == sorted(edges)
             unchanged.append([len(set(range(a, b)) - skipped) for a, b in zip(edges[::2], edges[1::2], strict=True)])
         assert unchanged[0] == unchanged[1]
+
+
+def test_what_only_marks_a_triton_version_is_no_difference():
+    def module(attributes, one, two, calls):
+        body = "".join(f"tt.call @{(one, two)[which]}() : () -> ()\n" for which in calls)
+        callees = "".join(f"tt.func private @{name}() {{\n}}\n" for name in (one, two))
+        return f'module attributes {{"ttg.num-ctas" = 1 : i32{attributes}}} {{\n{body}{callees}}}\n'
+
+    old = module("", '"m.f__(0,)cconstexpr_1_"', '"m.f__(0,)cconstexpr_2_"', [0, 1, 0])
+    assert changed(old, module(', "ttng.two-ctas" = false', "m.f__c1", "m.f__c2", [0, 1, 0])) == []
+    assert len(changed(old, module("", "m.f__c1", "m.f__c2", [0, 1, 1]))) == 2
+    ptx = ".version {}\n.func (.param .b32 r) m_$_f__{}(\n)\ncall.uni m_$_f__{};\n"
+    assert changed(ptx.format(8.7, "i32__", "i32__"), ptx.format(9.4, "i32", "i32"), "ptx") == []

@@ -80,3 +80,22 @@ def test_no_pass_of_a_diverged_replay_is_blamed():
     found = parting(Scripted("diverged"), "s a=1", "s a=2")
     assert (found.at, found.pass_name) == ("stage", None)
     assert "diverged" in found.summary
+
+
+def test_a_difference_that_a_later_pass_undoes_is_not_blamed():
+    found = parting(Scripted(), "s a=1 b=2 c=3 d=4", "s a=7 b=2 c=8 d=9")
+    assert (found.pass_name, "does not last" in found.summary) == ("c", True)
+    assert parting(Scripted(), "s a=1 b=2", "s a=7 b=2").pass_name == "a"
+
+
+def test_each_operation_that_lasts_is_put_down_to_its_pass():
+    class Operations(Scripted):
+        def _keep(self, text):
+            return super()._keep("".join(f"t.{name}\n" for name in text))
+
+    found = parting(Operations(), "s a=sx b=sx c=sx d=sx", "s a=sxgk b=sxk c=sxkf d=sxkfg")
+    assert [(each.pass_name, [count.name for count in each.operations]) for each in found.lasting] == [
+        ("a", ["t.k"]),
+        ("c", ["t.f"]),
+        ("d", ["t.g"]),
+    ]

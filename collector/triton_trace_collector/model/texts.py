@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-Language = Literal["mlir", "llvm", "ptx", "amdgcn"]
+Language = Literal["mlir", "llvm", "ptx", "amdgcn", "sass"]
 
 
 class Version(msgspec.Struct, kw_only=True):
@@ -48,6 +48,25 @@ class Diff(msgspec.Struct, kw_only=True):
     hunks: list[Hunk] = []  # only when a `context` was asked for
 
 
+class OperationCount(msgspec.Struct, kw_only=True):
+    """How many operations of one name two compiles have in their final TTGIR, inside loops or outside them."""
+
+    name: str
+    in_loop: bool
+    before: int
+    after: int
+
+
+class LastingDifference(msgspec.Struct, kw_only=True):
+    """A pass that made two compiles differ in operations, which the passes after it did not undo."""
+
+    pass_name: str = msgspec.field(name="pass")
+    before_pass: int | None = None  # as in `Parting`
+    after_pass: int | None = None
+    operations: list[OperationCount]  # those in loops first
+    summary: str
+
+
 class Parting(msgspec.Struct, kw_only=True):
     """Where the IR of two compiles first differs in more than numbering and locations."""
 
@@ -62,6 +81,7 @@ class Parting(msgspec.Struct, kw_only=True):
     after_pass: int | None = None
     summary: str  # the above as a sentence
     diff: Diff | None = None
+    lasting: list[LastingDifference] = []  # in the order of the passes
 
 
 class Match(msgspec.Struct, kw_only=True):
@@ -77,6 +97,14 @@ class Match(msgspec.Struct, kw_only=True):
     lines: list[tuple[int, str]]  # the first few, with their numbers
 
 
+class NotSearched(msgspec.Struct, kw_only=True):
+    """Texts that a search could not cover, since some compiles do not have them."""
+
+    what: Literal["sass", "passes"]
+    why: str
+    compiles: int = 1
+
+
 class Search(msgspec.Struct, kw_only=True):
     """The result of searching IR texts: the matches, and how much was searched."""
 
@@ -85,6 +113,7 @@ class Search(msgspec.Struct, kw_only=True):
     texts: int  # distinct texts that were searched
     missing: int = 0  # texts that the store does not hold
     complete: bool = True  # false when the search stopped at its limit
+    not_searched: list[NotSearched] = []
 
 
 class Turn(msgspec.Struct, kw_only=True):
@@ -107,3 +136,4 @@ class Introduction(msgspec.Struct, kw_only=True):
     first: Turn | None  # where the text first appears; None if it never does
     turns: list[Turn]
     passes_known: bool  # without passes, only stages can be named
+    not_searched: list[NotSearched] = []

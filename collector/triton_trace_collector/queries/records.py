@@ -3,7 +3,7 @@
 from typing import Literal
 
 from triton_trace_collector.analysis import failures, gpu_events
-from triton_trace_collector.analysis.ir import snapshots
+from triton_trace_collector.analysis.ir import machine_code, snapshots
 from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles, read_jobs
 from triton_trace_collector.analysis.recompiles import why
 from triton_trace_collector.base import units
@@ -65,7 +65,7 @@ def show(reader: Reader, id: str) -> CompileDetail:
 
 
 def ir(reader: Reader, id: str, stage: str | None = None, pass_index: int | None = None) -> bytes:
-    """A stage's output byte for byte, or the text after a pass. With neither, the last stage that is text."""
+    """A stage's output byte for byte, the SASS, or the text after a pass. With neither, the last text stage."""
     if stage is not None and pass_index is not None:
         raise TraceError("give a stage or a pass, not both")
     detail = reader.detail(reader.resolve(id))
@@ -73,6 +73,8 @@ def ir(reader: Reader, id: str, stage: str | None = None, pass_index: int | None
     if pass_index is not None:
         version = snapshots.after_pass(detail, snapshots.find_pass(detail, pass_index))
         return snapshots.own_text(reader, detail, version.digest)
+    if stage == backends.SASS.name:
+        return reader.attachment(machine_code.sass_version(reader, detail).digest)
     digests = {each.name: each.ir for each in detail.stages if each.ir}
     if stage is None:
         stage = next((each for each in reversed(digests) if each not in backends.BINARY_STAGES), None)

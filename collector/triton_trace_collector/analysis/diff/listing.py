@@ -9,6 +9,7 @@ from operator import sub
 
 from triton_trace_collector.analysis.diff.dialects import DIALECTS, HOLE, LOCATION, NAME, Dialect
 from triton_trace_collector.model.texts import Language
+from triton_trace_proto import ids
 
 
 class Listing:
@@ -47,6 +48,10 @@ class Listing:
     def line_of(self, place: int) -> int:
         """Return the line that holds the name at this index of `names`."""
         return bisect_right(self.offsets, place) - 1
+
+    def fingerprint(self) -> str:
+        """Hash the text, so that two which differ only in names and locations have one fingerprint."""
+        return ids.digest(b"\n".join([*self.shapes, repr(self.defined_at).encode()]))
 
     @cached_property
     def deep_hashes(self) -> list[int]:

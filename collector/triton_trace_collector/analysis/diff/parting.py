@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import dropwhile
 
-from triton_trace_collector.analysis.diff import texts
+from triton_trace_collector.analysis.diff import lasting, texts
 from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.base import units
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail, Pass
-from triton_trace_collector.model.reader import Reader
-from triton_trace_collector.model.texts import Parting, Version
+from triton_trace_collector.model.reader import HasAttachments, Reader
+from triton_trace_collector.model.texts import LastingDifference, OperationCount, Parting, Version
+from triton_trace_proto.backends import MLIR_STAGES
 
-# The front end's IR is full of dead code and differs in every release. This stage ends when that is cleared away.
-_CLEANUP_STAGE = "ttir"
+_NAMED_OPERATIONS = 3
+_FIRST_DIFFERS = "The IR first differs"
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,24 @@ class _Checkpoint:
 def parting(
     reader: Reader, before: str, after: str, with_diff: bool = True, exact: bool = False, context: int | None = None
 ) -> Parting:
-    """The first difference in their IR. One that is gone by the end of ttir counts only if there is no other."""
+    """The first difference in their IR that lasts. One that a later pass undoes counts only if there is no other."""
     a, b = (reader.detail(reader.resolve(reference)) for reference in (before, after))
-    points = list(_checkpoints(a, b))
-    if not points:
+    result, point = _first_difference(reader, a, b, exact)
+    if with_diff and point:
+        result.diff = texts.between(reader, point.before, point.after, exact, context)
+    return result
+
+
+def parting_of(reader: HasAttachments, a: CompileDetail, b: CompileDetail) -> Parting:
+    """Return `parting` without the diff, for compiles that may be in two stores."""
+    return _first_difference(reader, a, b, exact=False)[0]
+
+
+def _first_difference(
+    reader: HasAttachments, a: CompileDetail, b: CompileDetail, exact: bool
+) -> tuple[Parting, _Checkpoint | None]:
+    every = list(_checkpoints(a, b))
+    if not every:
         raise NotFoundError(f"{snapshots.label(a)} and {snapshots.label(b)} have no stage's IR in common to compare")
 
     def is_same(point: _Checkpoint) -> bool:
@@ -40,21 +56,63 @@ def parting(
             return point.before.digest == point.after.digest
         return texts.equivalent(reader, point.before, point.after)
 
-    first = next((point for point in points if not is_same(point)), None)
-    if first is None:
-        return _without_difference(a, b, points[-1])
-    outputs = [point for point in points[points.index(first) + 1 :] if point.passes is None]
-    remark = ""
+    points = list(dropwhile(is_same, every))
+    if not points:
+        return _without_difference(a, b, every[-1]), None
+    outputs = [point for point in points[1:] if point.passes is None]
     if outputs and is_same(outputs[-1]):
-        remark = f" The difference does not last: their {outputs[-1].stage} is the same."
-    elif cleaned := next((point for point in outputs if point.stage == _CLEANUP_STAGE and is_same(point)), None):
-        remark = f" An earlier difference, in {first.stage}, is gone by the end of {cleaned.stage}."
-        first = next(point for point in points[points.index(cleaned) + 1 :] if not is_same(point))
-    result = _at_pass(a, b, first.stage, *first.passes) if first.passes else _at_stage(a, b, first.stage)
+        result = _at(a, b, points[0])
+        result.summary += f" The difference does not last: their {outputs[-1].stage} is the same."
+        return result, points[0]
+    remark = ""
+    # After TTGIR, texts are large, and two Tritons never agree on them again.
+    undone = next((point for point in points[-2:0:-1] if point.stage in MLIR_STAGES and is_same(point)), None)
+    if undone and (rest := list(dropwhile(is_same, points[points.index(undone) + 1 :]))):
+        remark = f" An earlier difference, in {points[0].stage}, does not last."
+        points = rest
+    first = points[0]
+    found = _lasting_differences(reader, a, b, [point for point in points if point.stage in MLIR_STAGES])
+    lead = _FIRST_DIFFERS
+    # In one Triton, later differences follow from the first. Between two, each pass may have changed by itself.
+    if found and first.passes and a.inputs.triton_build != b.inputs.triton_build:
+        origin = found[0][0]
+        if origin is not first and lasting.differing_counts(reader, first.before, first.after):
+            remark = " Operations that differ earlier are gone or equal by the end of ttgir."
+            first, lead = origin, "The first lasting difference in operations arises"
+    result = _at(a, b, first, lead)
     result.summary += remark
-    if with_diff:
-        result.diff = texts.between(reader, first.before, first.after, exact, context)
-    return result
+    result.lasting = [difference for _, difference in found]
+    return result, first
+
+
+def _lasting_differences(
+    reader: HasAttachments, a: CompileDetail, b: CompileDetail, points: list[_Checkpoint]
+) -> list[tuple[_Checkpoint, LastingDifference]]:
+    """Return each pass since which the two compiles differ in the number of some operation, up to the last TTGIR."""
+    if not points or points[-1].passes or points[-1].stage != MLIR_STAGES[-1]:
+        return []
+    found = []
+    for index, counts in lasting.origins(reader, [(point.before, point.after) for point in points]).items():
+        if (at := _at(a, b, points[index])).pass_name:
+            listed = "; ".join(map(_describe_count, counts[:_NAMED_OPERATIONS]))
+            more = f"; and {len(counts) - _NAMED_OPERATIONS} more" if len(counts) > _NAMED_OPERATIONS else ""
+            difference = LastingDifference(
+                pass_name=at.pass_name,
+                before_pass=at.before_pass,
+                after_pass=at.after_pass,
+                operations=counts,
+                summary=f"From {at.pass_name} to the final TTGIR they differ in {listed}{more}.",
+            )
+            found.append((points[index], difference))
+    return found
+
+
+def _describe_count(count: OperationCount) -> str:
+    return f"{count.name} {'in' if count.in_loop else 'outside'} loops, {count.before} → {count.after}"
+
+
+def _at(a: CompileDetail, b: CompileDetail, point: _Checkpoint, lead: str = _FIRST_DIFFERS) -> Parting:
+    return _at_pass(a, b, point.stage, *point.passes, lead) if point.passes else _at_stage(a, b, point.stage)
 
 
 def _checkpoints(a: CompileDetail, b: CompileDetail) -> Iterator[_Checkpoint]:
@@ -114,7 +172,7 @@ def _text_after(detail: CompileDetail, ran: list[Pass], start: int) -> Version:
     return snapshots.before_pass(detail, detail.passes[start])
 
 
-def _at_pass(a: CompileDetail, b: CompileDetail, stage: str, left: list[Pass], right: list[Pass]) -> Parting:
+def _at_pass(a: CompileDetail, b: CompileDetail, stage: str, left: list[Pass], right: list[Pass], lead: str) -> Parting:
     """Describe a first difference that the passes `left` and `right` made."""
     changing_a, changing_b = ([step for step in steps if step.changed] for steps in (left, right))
     name = (changing_b or changing_a)[0].name
@@ -124,7 +182,7 @@ def _at_pass(a: CompileDetail, b: CompileDetail, stage: str, left: list[Pass], r
     )
     if in_a is not None and in_b is not None:
         number = in_a if in_a == in_b else f"{in_a} of the first and {in_b} of the second"
-        summary = f"The IR first differs after {name} (pass {number}), in stage {stage}."
+        summary = f"{lead} after {name} (pass {number}), in stage {stage}."
     else:
         sides = (("first", changing_a), ("second", changing_b))
         acts = [
@@ -132,7 +190,7 @@ def _at_pass(a: CompileDetail, b: CompileDetail, stage: str, left: list[Pass], r
             for which, changing in sides
             if changing
         ]
-        summary = f"The IR first differs in stage {stage}, where {' and '.join(acts)}."
+        summary = f"{lead} in stage {stage}, where {' and '.join(acts)}."
     return Parting(
         before=a.id,
         after=b.id,

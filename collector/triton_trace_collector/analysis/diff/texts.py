@@ -6,9 +6,9 @@ from collections import OrderedDict
 from triton_trace_collector.analysis.diff import changes, hunks
 from triton_trace_collector.analysis.diff.dialects import language_of
 from triton_trace_collector.analysis.diff.listing import Listing
-from triton_trace_collector.analysis.ir import snapshots
+from triton_trace_collector.analysis.ir import machine_code, snapshots
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.model.reader import Reader
+from triton_trace_collector.model.reader import HasAttachments, Reader
 from triton_trace_collector.model.texts import Diff, Language, Version
 
 # Stepping through the passes reads each text twice. A listing holds some 50 bytes for each name and line.
@@ -37,7 +37,7 @@ def diff(
     first = reader.detail(reader.resolve(id))
     second = first if other is None else reader.detail(reader.resolve(other))
     if reference is None:
-        before, after = (snapshots.stage_version(detail, stage or "") for detail in (first, second))
+        before, after = (machine_code.stage_version(reader, detail, stage or "") for detail in (first, second))
         return between(reader, before, after, exact, context)
     step = snapshots.find_pass(first, reference)
     after = snapshots.after_pass(first, step)
@@ -55,16 +55,17 @@ def diff(
 def between(reader: Reader, before: Version, after: Version, exact: bool = False, context: int | None = None) -> Diff:
     """Diff two stored texts."""
     language = _language(after)
-    found = changes.compare(
-        *(_cached_listing(reader, version, None if exact else language) for version in (before, after))
-    )
+    if exact:
+        found = changes.compare(*(Listing(_read_text(reader, version), None) for version in (before, after)))
+    else:
+        found = changes.compare(*(_cached_listing(reader, version, language) for version in (before, after)))
     result = Diff(before=before, after=after, language=language, **vars(found))
     if context is not None and result.changes:
         result.hunks = hunks.hunks(result, _read_text(reader, before), _read_text(reader, after), context)
     return result
 
 
-def equivalent(reader: Reader, before: Version, after: Version) -> bool:
+def equivalent(reader: HasAttachments, before: Version, after: Version) -> bool:
     """Return whether two texts differ only in numbering and locations."""
     if before.digest == after.digest:
         return True
@@ -79,13 +80,13 @@ def _read_text(reader: Reader, version: Version) -> bytes:
     return snapshots.own_text(reader, reader.detail(version.compile_id), version.digest)
 
 
-def _cached_listing(reader: Reader, version: Version, language: Language | None) -> Listing:
-    """Parse a text, or take it from a small LRU cache. With no language, every byte is compared, paths too."""
-    key = version.digest, language or version.compile_id
+def _cached_listing(reader: HasAttachments, version: Version, language: Language) -> Listing:
+    """Parse a text, or take it from a small LRU cache."""
+    key = version.digest, language
     with _lock:
         listing = _cache.pop(key, None)
     if listing is None:
-        listing = Listing(reader.attachment(version.digest) if language else _read_text(reader, version), language)
+        listing = Listing(reader.attachment(version.digest), language)
     with _lock:
         _cache[key] = listing
         while len(_cache) > 4 or sum(len(each.names) + each.total for each in _cache.values()) > _MAX_CACHED_ITEMS:

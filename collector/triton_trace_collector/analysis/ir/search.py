@@ -1,16 +1,19 @@
-"""Searches a job's IR for a text, and finds the pass that introduced it."""
+"""Searches a job's IR and machine code for a text, and finds the pass that introduced it."""
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from triton_trace_collector.analysis.ir import snapshots
+from msgspec.structs import replace
+
+from triton_trace_collector.analysis.ir import machine_code, snapshots
 from triton_trace_collector.analysis.jobs import job_compiles
 from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
 from triton_trace_collector.model.compiles import Compile, CompileDetail
 from triton_trace_collector.model.reader import CompileFilter, Reader
-from triton_trace_collector.model.texts import Introduction, Match, Search, Turn, Version
+from triton_trace_collector.model.texts import Introduction, Match, NotSearched, Search, Turn, Version
+from triton_trace_proto.backends import MLIR_STAGES, SASS
 
 MAX_TEXT = 1000
 MAX_BYTES = 2 << 30  # of IR in one search, which holds a thread of the collector
@@ -86,6 +89,7 @@ def search(
     matches: list[Match] = []
     stages: dict[str, None] = {}
     matched, complete = 0, True
+    gaps: dict[tuple[str, str], NotSearched] = {}
     for key, compiles in copies.items():
         if matched >= limit or searcher.bytes >= MAX_BYTES:
             complete = False
@@ -93,7 +97,10 @@ def search(
         row, earlier, introduced_here = distinct[key], len(matches), False
         detail = reader.detail(row.id)
         read = snapshots.own_text_reader(reader, detail)
-        for version in snapshots.history(detail, passes):
+        versions, lacking = _texts(reader, detail, passes, stage)
+        for gap in lacking:
+            gaps.setdefault((gap.what, gap.why), replace(gap, compiles=0)).compiles += compiles
+        for version in versions:
             stages[version.stage] = None
             is_pass = version.pass_index is not None
             if stage not in (None, version.stage) or (is_pass and introduced_here):
@@ -102,18 +109,28 @@ def search(
             if found and found.count:
                 introduced_here = True
                 matches.append(_match(row, compiles, version, found))
+        if machine_code.has_cubin(detail):
+            stages[SASS.name] = None
         matched += len(matches) > earlier
     if stage and complete and stage not in stages:
         raise NotFoundError(f"no compile there has text for stage {stage}; they have {', '.join(stages) or 'none'}")
     missing = sum(found is None for found in searcher.seen.values())
-    return Search(job=job, matches=matches, texts=len(searcher.seen) - missing, missing=missing, complete=complete)
+    return Search(
+        job=job,
+        matches=matches,
+        texts=len(searcher.seen) - missing,
+        missing=missing,
+        complete=complete,
+        not_searched=list(gaps.values()),
+    )
 
 
 def introduced(reader: Reader, id: str, text: str, ignore_case: bool = False) -> Introduction:
     """The steps of a compile that changed how many lines hold `text`. The first of them introduced it."""
     searcher = _TextSearcher(text, ignore_case)
     detail = reader.detail(reader.resolve(id))
-    if not (history := snapshots.history(detail)):
+    history, lacking = _texts(reader, detail)
+    if not history:
         raise NotFoundError(f"{snapshots.label(detail)} has no IR")
     turns: list[Turn] = []
     count, passes_known = 0, snapshots.has_own_passes(detail)
@@ -141,7 +158,24 @@ def introduced(reader: Reader, id: str, text: str, ignore_case: bool = False) ->
             )
             count = found.count
     first = turns[0] if turns else None
-    return Introduction(id=detail.id, kernel=detail.kernel, first=first, turns=turns, passes_known=passes_known)
+    return Introduction(
+        id=detail.id, kernel=detail.kernel, first=first, turns=turns, passes_known=passes_known, not_searched=lacking
+    )
+
+
+def _texts(
+    reader: Reader, detail: CompileDetail, passes: bool = True, stage: str | None = None
+) -> tuple[list[Version], list[NotSearched]]:
+    """Return a compile's texts in order, and what it lacks of those that a search of `stage` should cover."""
+    versions, lacking = snapshots.history(detail, passes), []
+    if versions and passes and stage in (None, *MLIR_STAGES, "llir") and not snapshots.has_own_passes(detail):
+        lacking.append(NotSearched(what="passes", why=snapshots.why_without_passes(detail)))
+    if stage in (None, SASS.name) and machine_code.has_cubin(detail):
+        try:
+            versions.append(machine_code.sass_version(reader, detail))
+        except machine_code.NoSassError as error:
+            lacking.append(NotSearched(what="sass", why=error.why))
+    return versions, lacking
 
 
 def _match(row: Compile, compiles: int, version: Version, found: _MatchingLines) -> Match:

@@ -46,6 +46,13 @@ def has_own_passes(detail: CompileDetail) -> bool:
     return bool(detail.passes) and detail.passes_state != "diverged"
 
 
+def why_without_passes(detail: CompileDetail) -> str:
+    """Say why `has_own_passes` is false."""
+    if detail.passes_state == "diverged":
+        return "its replay diverged from the job's compile"
+    return _NO_PASSES.get(detail.passes_state) or detail.passes_note or "it ran none"
+
+
 def stage_versions(detail: CompileDetail) -> dict[str, Version]:
     """Return the output of each stage that produces text, by stage."""
     return {
@@ -114,8 +121,7 @@ def find_pass(detail: CompileDetail, reference: int | str) -> Pass:
     """Return the pass with this index, name or unique part of a name."""
     passes, reference = detail.passes, str(reference).strip()
     if not passes:
-        why = _NO_PASSES.get(detail.passes_state) or detail.passes_note or "it ran none"
-        raise NotFoundError(f"{label(detail)} has no passes: {why}")
+        raise NotFoundError(f"{label(detail)} has no passes: {why_without_passes(detail)}")
     listing = f"`triton-trace show {units.short_id(detail.id)} --passes` lists them"
     if reference.isascii() and reference.removeprefix("-").isdigit() and len(reference) < 10:
         if not 0 <= int(reference) < len(passes):

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass, field
 
-import msgspec
-
-from triton_trace_collector.errors import NotFoundError
+from triton_trace_collector.analysis.ir import machine_code
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.reader import Reader, attachment_or_none
 from triton_trace_proto import backends
-from triton_trace_proto.ir import lines, locations, portable
+from triton_trace_proto.ir import lines, locations
 from triton_trace_proto.recipe import ReplayResult
 
 _SHOWN = [stage for stage in backends.TEXT_STAGES if stage != "source"]
@@ -51,11 +49,9 @@ def load(reader: Reader, detail: CompileDetail) -> Texts:
     for stage in _SHOWN:
         if stage in digests and (text := _read_text(reader, texts, stage, digests[stage])):
             texts.by_stage[stage] = text
-    found = _read_operation_map(reader, result)
+    found = machine_code.operation_map(reader, result)
     if result is not None and found is not None:
-        binaries = [digests[stage] for stage in backends.BINARY_STAGES if stage in digests]
-        binary = attachment_or_none(reader, binaries[0]) if binaries else None
-        same_binary = found.machine is not None and portable.machine_fingerprint(binary or b"") == found.machine
+        same_binary = found.machine is not None and machine_code.binary_fingerprint(reader, detail) == found.machine
         _assign_operations(texts, found, same_binary)
         if lines.SASS_ROLE in result.extras and same_binary:
             _add_sass(reader, texts, found, result.extras[lines.SASS_ROLE])
@@ -127,16 +123,6 @@ def _add_sass(reader: Reader, texts: Texts, found: lines.OperationMap, digest: s
     if texts.ptx_operations is not None:
         operations = dict(enumerate(texts.ptx_operations, 1))
         texts.machine_operations = sass.operations = [operations.get(at, 0) for at in found.sass]
-
-
-def _read_operation_map(reader: Reader, result: ReplayResult | None) -> lines.OperationMap | None:
-    if result is None or lines.MAP_ROLE not in result.extras:
-        return None
-    try:
-        found = msgspec.json.decode(reader.attachment(result.extras[lines.MAP_ROLE]), type=lines.OperationMap)
-    except (NotFoundError, msgspec.DecodeError, UnicodeDecodeError):
-        return None
-    return found if found.format == lines.OperationMap().format else None
 
 
 def _read_text(reader: Reader, texts: Texts, stage: str, digest: str) -> Text | None:

@@ -34,7 +34,8 @@ def diff(
                 output.print_json(parting)
             else:
                 changes = view.render(parting.diff, locations=exact) if parting.diff else ""
-                output.print_paged(f"{output.clean(parting.summary)}\n{changes}")
+                summary = "\n".join([parting.summary, *(each.summary for each in parting.lasting)])
+                output.print_paged(f"{output.clean(summary)}\n{changes}")
             return
         result = traces.diff(id, pass_name=pass_, other=other, stage=stage or None, exact=exact, context=context)
     if result.before.diverged or result.after.diverged:

@@ -14,7 +14,7 @@ from triton_trace_proto.backends import BINARY_STAGES
 def ir(
     where: Location,
     id: options.CompileId,
-    stage: Annotated[str | None, option("--stage STAGE", "This stage's output, such as ttgir or ptx.")] = None,
+    stage: Annotated[str | None, option("--stage STAGE", "This stage's output, such as ttgir, ptx or sass.")] = None,
     pass_: Annotated[str | None, option("--pass PASS", "The IR after this pass: its index or its name.")] = None,
     json: options.Json = False,
 ) -> None:

@@ -21,7 +21,7 @@ def search(
     limit: Annotated[int, option("--limit -n N", "Stop after N distinct matching compiles.", min=1)] = 100,
     json: options.Json = False,
 ) -> None:
-    """Find a text in a job's IR, and the pass that introduced it."""
+    """Find a text in a job's IR and machine code, and the pass that introduced it."""
     if id and (job or kernel or stage):
         raise TraceError("--in names one compile, so leave out --job, --kernel and --stage")
     found: Introduction | Search
@@ -35,12 +35,15 @@ def search(
     elif isinstance(found, Introduction):
         output.show(*view.introduction(found, text))
         if found.first is None:
-            output.note(f"The IR of {found.kernel} ({units.short_id(found.id)}) does not contain that text.")
-        if not found.passes_known:
-            output.note("Only its stages were searched: it has no verified passes.", "yellow")
+            output.note(f"Not found in the texts of {found.kernel} ({units.short_id(found.id)}) that were searched.")
     else:
         output.show(*view.matches(found, text))
         _note_what_was_searched(found)
+    for gap in [] if json else found.not_searched:
+        what = {"sass": "SASS", "passes": "passes"}[gap.what]
+        output.note(
+            f"Not searched: the {what} of {units.counted(gap.compiles, 'compile')}. Cause: {gap.why}.", "yellow"
+        )
 
 
 def _note_what_was_searched(found: Search) -> None:
