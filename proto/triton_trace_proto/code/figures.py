@@ -55,9 +55,9 @@ class Access(Item, frozen=True, kw_only=True):
     elements_per_thread: int | None = None
     width_bytes: int | None = None  # what one instruction moves for one thread. None for TMA
     instruction: str | None = None  # such as ld.global.v4.b32
-    coalesced: bool | None = None  # whether neighboring threads touch neighboring addresses. None for a scalar
+    coalesced: bool | None = None  # whether neighboring threads touch neighboring addresses. None for a scalar or TMA
     gather: bool = False  # its addresses vary with values that the kernel loaded
-    masked: bool = False
+    masked: bool = False  # by the user, or by the pipeliner
     asynchronous: bool = False
     tma: bool = False
     prefetched: bool = False  # the pipeliner issues it an iteration or more before its data is used
@@ -94,7 +94,7 @@ class Dot(Item, frozen=True, kw_only=True):
     instruction: str | None = None  # such as wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16
     shape: tuple[int, ...] = ()  # M, N and K, after any batch
     operands: tuple[str, ...] = ()  # the element types of A and B
-    precision: str | None = None  # for f32 operands: ieee or tf32
+    precision: str | None = None  # in which f32 operands are multiplied: ieee or tf32
 
 
 class Conversion(Item, frozen=True, kw_only=True):
@@ -149,6 +149,8 @@ class CodeFigures(msgspec.Struct, frozen=True, kw_only=True):
     stages: tuple[str, ...] = ()  # the texts that were read. Without ttgir, the four lists below are not known
     num_warps: int | None = None  # with those that warp specialization adds
     warp_size: int | None = None
+    tensor_memory_columns: int | None = None  # None if it uses no tensor memory
+    waves_per_simd: int | None = None  # on AMD: how many its registers allow, as LLVM reports it
     accesses: tuple[Access, ...] = ()
     loops: tuple[Loop, ...] = ()
     dots: tuple[Dot, ...] = ()

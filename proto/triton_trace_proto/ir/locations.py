@@ -36,7 +36,7 @@ _MLIR_TOKEN = re.compile(rf'"([^"\\]*(?:\\.[^"\\]*)*)"?(?::{_N}(?::{_N})?)?|(#lo
 _LLVM_NODE = re.compile(rf"!{_N} = (?:distinct )?!(DI\w+)\(")
 _LLVM_FIELD = re.compile(rf'\b(line|scope|file|inlinedAt|filename|directory): (?:!?{_N}|"([^"]*)"?)')
 _LLVM_USE = re.compile(rf"!dbg !{_N}")
-_FILE_DIRECTIVE = re.compile(rf"\.file\s+{_N}\s+{_STRING}(?:\s+{_STRING})?")
+_FILE_DIRECTIVE = re.compile(rf"\.file[ \t]+{_N}[ \t]+{_STRING}(?:[ \t]+{_STRING})?")
 _LOC_DIRECTIVE = re.compile(rf"\.loc\s+{_N}\s+{_N}\s+{_N}(?:.{{0,200}}inlined_at\s+{_N}\s+{_N}\s+{_N})?")
 
 
@@ -139,14 +139,16 @@ def llvm_frames(text: str) -> dict[int, Frames]:
     return {number: known[node] for number, node in uses.items() if known[node]}
 
 
+def assembly_files(text: str) -> dict[str, str]:
+    """Return the source files of PTX or AMDGCN, by the numbers that `.loc` gives them."""
+    named = _FILE_DIRECTIVE.findall(text)
+    return {number: unescape(os.path.join(first, name) if name else first, octal=True) for number, first, name in named}
+
+
 def assembly_frames(text: str) -> dict[int, Frames]:
     """Map each PTX or AMDGCN line to the source frames of the last `.loc` before it in its function."""
     lines = [line.strip() for line in text.split("\n")]
-    files = {
-        named[1]: unescape(os.path.join(named[2], named[3]) if named[3] else named[2], octal=True)
-        for line in lines
-        if (named := _FILE_DIRECTIVE.match(line))
-    }
+    files = assembly_files(text)
     found: dict[int, Frames] = {}
     seen: dict[tuple[str, ...], Frames] = {}
     current: Frames = ()
