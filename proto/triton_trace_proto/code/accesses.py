@@ -53,7 +53,8 @@ def _access(
     layout = kernel.layout(tensor) if tensor and shape else None
     offsets = operation.operand(form.offsets)
     classes = (Class.TMA,) if form.tma else (Class.ASYNC_COPY,) if form.asynchronous else _CLASSES[form.kind]
-    instruction = kernel.main_instruction(node, *classes)
+    is_placed = bool(shape) or kernel.instructions(node, *classes)  # On AMD a scalar may go through another unit.
+    instruction = kernel.main_instruction(node, *classes) if is_placed else None
     coalesced = None
     if layout and offsets and size:
         coalesced = addresses.is_coalesced(offsets, layout, len(shape), size)
@@ -65,7 +66,7 @@ def _access(
         element_bytes=size,
         shape=shape,
         elements_per_thread=layout.elements_per_thread(shape) if layout and kernel.num_ctas == 1 else None,
-        width_bytes=instruction.width_bytes if instruction else None,
+        width_bytes=instruction.width_bytes if instruction else None if shape or form.tma else size,
         instruction=instruction.opcode if instruction else None,
         coalesced=coalesced,
         gather=node.name.endswith(("gather", "scatter"))
@@ -75,4 +76,5 @@ def _access(
         tma=form.tma,
         prefetched=prefetched,
     )
-    return kernel.placed(access, node, instruction)
+    buffer = None if kernel.has_own_position(node) else operation.buffer  # A load's buffer is given the load's line.
+    return kernel.placed(access, node, instruction, buffer.node if buffer else None)

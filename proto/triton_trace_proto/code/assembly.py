@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from triton_trace_proto.backends import HIP
@@ -22,6 +22,7 @@ _BLOCK = re.compile(r"(?:\$L__|\.L)(BB\d+_\d+):|(?://|;) %bb\.")
 _LOOP = re.compile(r"in Loop: Header=(\w+)|This (?:Inner )?Loop Header")
 _PTX_STATEMENT = re.compile(r"[{}\s]*(?:[\w$]+:(?!:)\s*)?(?:@!?[%\w]+\s+)?([a-z][\w.:]*)(?<!:)(?:\s(.*)|$)")
 _AMD_STATEMENT = re.compile(r"([a-z]+_\w+)(?:\s([^;]*)|$)")
+_CLAUSE = re.compile(r"0x([0-9a-f]{1,2})")
 _END_OF_CODE = re.compile(r"\n\s?\.(?:section\s+\.debug_|amdgpu_metadata)")
 _THREADS = re.compile(rf"\n\.(?:reqntid|maxntid) {_N}")
 _TENSOR_MEMORY = re.compile(rf"tcgen05\.alloc[^;\n]{{0,200}}, {_N};")
@@ -53,6 +54,9 @@ class Assembly:
         self._origins: dict[Position, list[Origin]] = defaultdict(list)  # by their innermost position
         self._seen: dict[tuple[str, ...], Origin] = {}
         self._read(text[: end.start()] if (end := _END_OF_CODE.search(text)) else text)
+        self.unplaced = [
+            each for origin, found in self.by_origin.items() if not origin or not origin[0].place.line for each in found
+        ]
         for origin in filter(None, self.by_origin):
             self._origins[origin[0]].append(origin)
 
@@ -65,14 +69,13 @@ class Assembly:
         # Some versions of Triton give LLVM only a part of the callers.
         return [each for origin in origins if set(origin) <= set(wanted) for each in self.by_origin[origin]]
 
-    def everywhere(self) -> Iterator[Instruction]:
-        return (each for found in self.by_origin.values() for each in found)
-
     def _read(self, code: str) -> None:
         counts: Counter[tuple[int, str, int | None, str]] = Counter()
         first_lines: dict[tuple[int, str, int | None, str], int] = {}
         origins: dict[Origin, int] = {(): 0}
         origin, block, loop, in_inline_assembly = 0, "", "", False
+        clause = range(0)  # On RDNA, LLVM gives a clause of memory instructions only the position of its first.
+        index = 0
         dispatch_loops = {""}  # The warps that specialization adds wait for work in a loop that is not the user's.
         for number, line in enumerate(code.split("\n"), 1):
             if not (line := line.strip()):
@@ -97,6 +100,11 @@ class Assembly:
                         opcodes.width_bytes(self.stage, opcode, operands) if is_memory else None,
                         loop,
                     )
+                    if index in clause:
+                        key = (0, *key[1:])
+                    elif opcode == "s_clause" and (length := _CLAUSE.match(operands)):
+                        clause = range(index + 2, index + 2 + int(length[1], 16))
+                    index += 1
                     counts[key] += 1
                     first_lines.setdefault(key, number)
                     if opcode.startswith("brx"):

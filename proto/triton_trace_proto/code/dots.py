@@ -1,6 +1,7 @@
 """Describes each dot of a kernel, and the instruction that it became."""
 
 import re
+from collections.abc import Sequence
 
 from triton_trace_proto.code.figures import Dot, DotUnit
 from triton_trace_proto.code.figures import InstructionClass as Class
@@ -17,15 +18,17 @@ _DOTS = {
 }
 _UNITS = {"nvidia_mma": DotUnit.MMA_SYNC, "amd_mfma": DotUnit.MFMA, "amd_wmma": DotUnit.WMMA, "blocked": DotUnit.FMA}
 _OPERAND = re.compile(r"(?:tensor|memdesc)<((?:\d{1,9}x){2,8})(\w+)")
+_SLICES = ("ttg.memdesc_subslice", "ttg.memdesc_subview")
 _SCALED_FORMATS = re.compile(r"lhs = (\w+) rhs = (\w+)")
 
 
 def dots(kernel: Kernel) -> tuple[Dot, ...]:
     groups = kernel.copies(node for node in kernel.nodes if node.name in _DOTS)
-    return tuple(_dot(kernel, innermost(copies)) for copies in groups)
+    return tuple(_dot(kernel, copies) for copies in groups)
 
 
-def _dot(kernel: Kernel, node: Node) -> Dot:
+def _dot(kernel: Kernel, copies: Sequence[Node]) -> Dot:
+    node = innermost(copies)
     operation = node.operation
     unit = _DOTS[node.name]
     if unit is None and operation.result_types:
@@ -44,11 +47,21 @@ def _dot(kernel: Kernel, node: Node) -> Dot:
         unit=unit,
         tensor_cores=None if unit is None else unit is not DotUnit.FMA,
         instruction=opcode,
-        shape=(*shapes[0][:-1], shapes[1][-1], shapes[0][-1]) if is_plain else (),
+        shape=(*shapes[0][:-1], shapes[1][-1], _depth(copies) or shapes[0][-1]) if is_plain else (),
         operands=operands,
         precision=_precision(unit, opcode) if "f32" in operands else None,
     )
     return kernel.placed(dot, node, instruction)
+
+
+def _depth(copies: Sequence[Node]) -> int | None:
+    """Return K for a dot that the compiler cut into slices, to fetch one from shared memory while it uses another."""
+    for dot in copies if len(copies) > 1 else ():
+        load = dot.operands[0].node if dot.operands else None
+        view = load.operands[0].node if load and load.name == "ttg.local_load" and load.operands else None
+        if view and view.name in _SLICES and (whole := _OPERAND.search(view.operation.text)):
+            return int(whole[1].split("x")[-2])
+    return None
 
 
 def _precision(unit: DotUnit | None, opcode: str | None) -> str | None:

@@ -6,12 +6,14 @@ A field is None where the texts do not show it.
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, TypeVar
 
 import msgspec
 
-ROLE = "figures"  # among a replay result's extras
+from triton_trace_proto.ir.locations import unescape
+
+ROLE = "figures"  # among a replay result's extras, as JSON with `portable.placeholders` for its folders
 
 
 class SourceLine(msgspec.Struct, frozen=True):
@@ -166,8 +168,9 @@ class CodeFigures(msgspec.Struct, frozen=True, kw_only=True):
                 totals[name] = totals.get(name, 0) + count
         return totals
 
-    def relocated(self, paths: Mapping[str, str]) -> CodeFigures:
-        """Return the same figures with each source file that is a key of `paths` replaced by its value."""
+    def relocated(self, old: Sequence[str], new: Sequence[str]) -> CodeFigures:
+        """Return the same figures with the folders of one path table replaced by those of another."""
+        paths = dict(zip(map(unescape, old), map(unescape, new), strict=False))
         return msgspec.structs.replace(
             self,
             accesses=_relocated(self.accesses, paths),
@@ -190,4 +193,5 @@ def _relocated(items: tuple[_ItemT, ...], paths: Mapping[str, str]) -> tuple[_It
 
 
 def _with_file(placed: _Placed, paths: Mapping[str, str]) -> _Placed:
-    return msgspec.structs.replace(placed, file=paths[placed.file]) if placed.file in paths else placed
+    folder, slash, name = (placed.file or "").rpartition("/")
+    return msgspec.structs.replace(placed, file=f"{paths[folder]}/{name}") if slash and folder in paths else placed

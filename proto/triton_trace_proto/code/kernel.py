@@ -28,6 +28,7 @@ class Kernel:
         self.nodes = Graph(module).nodes
         self._positions: dict[str, tuple[Position, ...]] = {}
         self._layouts: dict[str, layouts.Layout | None] = {}
+        self._def_location = module.kernel.location
         self.num_ctas = self.attribute("ttg.num-ctas")
         self.loops = self.copies(node for node in self.nodes if node.name in LOOPS)
         self.loop_index = {node: index for index, copies in enumerate(self.loops) for node in copies}
@@ -43,6 +44,12 @@ class Kernel:
             self._positions[location] = tuple(at for at in self.module.positions(node.operation) if at.place.line)
         return self._positions[location]
 
+    def has_own_position(self, node: Node) -> bool:
+        """Return False if a pass gave the operation the kernel's `def` line, or the lines of several operations."""
+        location = node.operation.location
+        definition = self.module.aliases.get(location.removeprefix("loc(").removesuffix(")"), location)
+        return location != self._def_location and not definition.startswith("loc(fused")
+
     def copies(self, nodes: Iterable[Node]) -> list[list[Node]]:
         """Group the operations that the compiler made from one in the source, by unrolling or specializing."""
         groups: dict[Hashable, list[Node]] = defaultdict(list)
@@ -57,11 +64,11 @@ class Kernel:
     def main_instruction(self, node: Node, *kinds: InstructionClass) -> Instruction | None:
         """Return the instruction of these classes that does most of an operation's work.
 
-        Without line information it is known only if the whole kernel has one such instruction.
+        If none has the operation's position, it is known only if those that have no position are all alike.
         """
         found = self.instructions(node, *kinds)
-        if not found and self.assembly and not self.positions(node):
-            found = [each for each in self.assembly.everywhere() if each.kind in kinds]
+        if not found and self.assembly:
+            found = [each for each in self.assembly.unplaced if each.kind in kinds]
             found = found if len({(each.opcode, each.width_bytes) for each in found}) == 1 else []
         work: dict[int | None, int] = defaultdict(int)
         for each in found:
@@ -76,14 +83,18 @@ class Kernel:
     def layout_kind(self, tensor: Type) -> str | None:
         return layouts.kind(layouts.encoding(tensor, self.module.aliases))
 
-    def placed(self, item: ItemT, node: Node, instruction: Instruction | None = None) -> ItemT:
-        """Return the item with an operation's place in the source, its loop, and the evidence for it."""
+    def placed(
+        self, item: ItemT, node: Node, instruction: Instruction | None = None, source: Node | None = None
+    ) -> ItemT:
+        """Return the item with an operation's loop and evidence, and its place in the source or that of `source`."""
         evidence = [Evidence(TTGIR, node.operation.line)]
         if instruction and self.assembly:
             evidence.append(Evidence(self.assembly.stage, instruction.line))
         loop = self.loop_index[node.loop] if node.loop else None
         item = msgspec.structs.replace(item, loop=loop, evidence=tuple(evidence))
-        positions = self.positions(node)
+        positions = self.positions(source or node)
+        if not self.has_own_position(source or node):
+            return item
         places = [at.place for at in positions]
         if (place := users_place(places)) is None:
             return item

@@ -32,6 +32,7 @@ def find_pipelines(kernel: Kernel, operations: Sequence[MemoryOperation]) -> Pip
     for load in loads:
         by_buffer[load.buffer or load.node].append(load.node)
         by_position[kernel.positions(load.node) or load.node].append(load.node)
+    early_dots = _early_dots(kernel)
     found = Pipelines()
     for load in loads:
         node, loop, buffer = load.node, load.node.loop, load.buffer
@@ -43,6 +44,9 @@ def find_pipelines(kernel: Kernel, operations: Sequence[MemoryOperation]) -> Pip
             before, ahead = before or _initial_loads(node, loop), ahead or None
         elif not ahead and buffer and load.form.asynchronous:
             ahead = _ring_slots(buffer, node, by_buffer[buffer]) - 1
+        if ahead and before:
+            ahead = max(ahead - early_dots.get(loop, 0), int(load.form.asynchronous))
+            found.prologue.update(dict.fromkeys(before, node))
         if ahead != 0:
             found.prefetched.add(node)
             found.prologue.update(dict.fromkeys(before, node))
@@ -50,9 +54,20 @@ def find_pipelines(kernel: Kernel, operations: Sequence[MemoryOperation]) -> Pip
             found.stages[loop] = max(filter(None, depths), default=None)
     # The indices of a prefetched load run ahead too, and may be used at once.
     for node in (load.node for load in loads if load.node not in found.prefetched):
-        if node.loop in found.stages and (ahead := _ahead(by_position[kernel.positions(node) or node], node.loop)[1]):
-            found.prefetched.add(node)
-            found.stages[node.loop] = max(found.stages[node.loop] or 0, ahead + 1)
+        if (loop := node.loop) and loop in found.stages:
+            copies = _ahead(by_position[kernel.positions(node) or node], loop)[1] or 0
+            if (ahead := copies - early_dots.get(loop, 0)) > 0:
+                found.prefetched.add(node)
+                found.stages[loop] = max(found.stages[loop] or 0, ahead + 1)
+    return found
+
+
+def _early_dots(kernel: Kernel) -> dict[Node, int]:
+    """Return for each loop how many iterations ahead its tcgen05 dots start, which brings them nearer to the loads."""
+    found: dict[Node, int] = {}
+    for copies in kernel.copies(node for node in kernel.nodes if node.name.startswith("ttng.tc_gen5_mma")):
+        for loop in {copy.loop for copy in copies if copy.loop}:
+            found[loop] = max(found.get(loop, 0), _ahead(copies, loop)[1] or 0)
     return found
 
 

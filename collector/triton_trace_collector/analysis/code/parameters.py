@@ -29,6 +29,13 @@ def parameter_names(module: Module, arguments: Sequence[Argument]) -> list[str |
     return names
 
 
+def pointer_names(arguments: Sequence[Argument]) -> list[str | None] | None:
+    """Return the name of each parameter that is a pointer, without reading IR. None if a descriptor prevents that."""
+    if any(_DESCRIPTOR.match(argument.type) for argument in arguments):
+        return None
+    return [each.name if each.type.startswith("*") else None for each in arguments if each.type not in _NOT_PASSED]
+
+
 def _fits(declared: str, parameter: Type) -> bool:
     """Return whether an argument of this Triton type can be this TTIR parameter."""
     if integer := _INTEGER.fullmatch(declared):

@@ -1,0 +1,77 @@
+"""Gives a compile's code figures: those that replay stored for its recipe, or else those read from its own IR."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from triton_trace_collector.analysis.code.parameters import parameter_names, pointer_names
+from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.reader import Reader, attachment_or_none
+from triton_trace_proto.code.figures import ROLE, CodeFigures
+from triton_trace_proto.code.mlir import MlirError, Module
+from triton_trace_proto.code.reader import STAGES, read_figures
+from triton_trace_proto.ir.portable import placeholders
+from triton_trace_proto.recipe import ReplayResult
+
+
+def figures_of(reader: Reader, detail: CompileDetail) -> CodeFigures:
+    """Return a compile's figures, with its own paths and argument names."""
+    return figures_of_many(reader, [detail])[detail.id]
+
+
+def figures_of_many(reader: Reader, details: Sequence[CompileDetail]) -> dict[str, CodeFigures]:
+    """Return the figures of several compiles, by id. IR is parsed only for those that replay has not verified."""
+    verified = {detail.id: detail.recipe for detail in details if detail.recipe and _is_verified(detail)}
+    stored = {recipe: stored_figures(reader, result) for recipe, result in reader.replays({*verified.values()}).items()}
+    parsed: dict[tuple[str | None, ...], CodeFigures] = {}
+    found = {}
+    for detail in details:
+        if figures := stored.get(verified.get(detail.id, "")):
+            figures = figures.relocated(placeholders(len(detail.paths)), detail.paths)
+        else:
+            texts = tuple(stage.ir for stage in detail.stages if stage.name in STAGES)
+            figures = parsed[texts] = parsed.get(texts) or _read_own_texts(reader, detail)
+        found[detail.id] = _with_argument_names(reader, figures, detail)
+    return found
+
+
+def stored_figures(reader: Reader, result: ReplayResult) -> CodeFigures | None:
+    """Return the figures of a replay or a trial, if it has any in today's format. Their folders are placeholders."""
+    content = attachment_or_none(reader, result.extras[ROLE]) if ROLE in result.extras else None
+    try:
+        figures = msgspec.json.decode(content or b"", type=CodeFigures)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    return figures if figures.format == CodeFigures.FORMAT else None
+
+
+def _is_verified(detail: CompileDetail) -> bool:
+    return "verified" in (detail.passes_state, detail.replay_state) and not detail.overridden
+
+
+def _read_own_texts(reader: Reader, detail: CompileDetail) -> CodeFigures:
+    return read_figures({stage: text for stage in STAGES if (text := _stage_text(reader, detail, stage))})
+
+
+def _stage_text(reader: Reader, detail: CompileDetail, name: str) -> str | None:
+    digest = next((stage.ir for stage in detail.stages if stage.name == name), None)
+    content = attachment_or_none(reader, digest) if digest else None
+    return content.decode(errors="replace") if content else None
+
+
+def _with_argument_names(reader: Reader, figures: CodeFigures, detail: CompileDetail) -> CodeFigures:
+    """Name each access's argument as the compile's signature does. The IR has no names in Triton 3.4."""
+    if all(access.argument or access.parameter is None for access in figures.accesses):
+        return figures
+    names = pointer_names(detail.inputs.arguments)
+    if names is None:
+        try:
+            names = parameter_names(Module(_stage_text(reader, detail, "ttir") or ""), detail.inputs.arguments)
+        except MlirError:
+            return figures
+    by_index: dict[int | None, str | None] = dict(enumerate(names))
+    accesses = (
+        msgspec.structs.replace(access, argument=access.argument or by_index.get(access.parameter))
+        for access in figures.accesses
+    )
+    return msgspec.structs.replace(figures, accesses=tuple(accesses))
