@@ -14,7 +14,12 @@ from triton_trace_collector.bundle.script import write_script
 from triton_trace_collector.bundle.script.values import UnrepeatableError
 from triton_trace_collector.model.reader import Reader
 
-_EXTRAS = {"log": "what the compiler printed in replay", "machine": "the machine code", "lines": "the line map"}
+_EXTRAS = {
+    "log": "what the compiler printed in replay",
+    "machine": "the machine code",
+    "lines": "the line map",
+    "figures": "the figures of the code, as JSON",
+}
 
 
 def bundle(reader: Reader, id: str, strip: bool = True) -> bytes:

@@ -111,7 +111,9 @@ def _is_data_buffer(value: Value) -> bool:
 
 
 def memory_operations(nodes: Iterable[Node]) -> list[MemoryOperation]:
-    named = ((node, *node.name.split(".", 1)) for node in nodes if "." in node.name)
+    named = ((node, node.name.partition(".")) for node in nodes)
     return [
-        MemoryOperation(node, _FORMS[name]) for node, dialect, name in named if dialect in _DIALECTS and name in _FORMS
+        MemoryOperation(node, _FORMS[name])
+        for node, (dialect, _, name) in named
+        if dialect in _DIALECTS and name in _FORMS
     ]

@@ -13,7 +13,6 @@ from triton_trace.replay.passes import PassList
 from triton_trace.replay.task import Task
 from triton_trace_proto import attachments
 from triton_trace_proto.backends import CUDA, HIP
-from triton_trace_proto.code import figures, reader
 from triton_trace_proto.ir import portable
 from triton_trace_proto.recipe import ReplayError, ReplayResult, StageResult
 from triton_trace_proto.v1.attachments_pb2 import Attachment
@@ -100,8 +99,6 @@ class Report:
         earlier = self._read_log(0, None if outcome == "ok" else self._log_start)
         error = None if outcome == "ok" else self._error(ending, ptx)
         extras = operations.extras(self._folder) if outcome == "ok" else {}
-        if outcome == "ok":
-            extras[figures.ROLE] = msgspec.json.encode(self._figures())
         if log := self._read_log(0, None) + self._assembler_log:
             extras["log"] = log.encode(errors="replace")
         made = {role: attachments.whole(content) for role, content in extras.items()}
@@ -122,11 +119,6 @@ class Report:
         )
         result = msgspec.structs.replace(result, **resources.figures())
         return Finished(result, [*([pack] if pack else []), *made.values()])
-
-    def _figures(self) -> figures.CodeFigures:
-        outputs = {stage: self._stage_output(stage) for stage in reader.STAGES}
-        found = reader.read_figures({stage: text.decode(errors="replace") for stage, text in outputs.items() if text})
-        return found.relocated(self._paths, portable.placeholders(len(self._paths)))
 
     def _error(self, ending: protocol.ReplayEnded, ptx: bytes | None) -> ReplayError:
         text = diagnostics.failure_text(self._read_log(self._log_start, None) + self._assembler_log)
