@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from triton_trace_collector.errors import TraceError
 
 if TYPE_CHECKING:
     from triton_trace_collector.client.traces import Traces
+    from triton_trace_collector.model.bisection import Bisection
 
-__all__ = ["TraceError", "open"]
+__all__ = ["TraceError", "bisect", "open"]
 
 
 def open(dir_or_url: str | os.PathLike[str] | None = None, *, token: str | None = None) -> Traces:
@@ -18,3 +20,20 @@ def open(dir_or_url: str | os.PathLike[str] | None = None, *, token: str | None 
     from triton_trace_collector.client.traces import open_traces  # the CLI imports this package, and must start quickly
 
     return open_traces(dir_or_url, token=token)
+
+
+def bisect(
+    command: Sequence[str],
+    *,
+    target: str | None = None,
+    timeout: float | None = None,
+    repeat: int = 2,
+    output: str | os.PathLike[str] = ".",
+    where: str | os.PathLike[str] | None = None,
+    token: str | None = None,
+) -> Bisection:
+    """Finds the pass that makes a command fail, as `triton-trace bisect` does. `where` is a folder or a collector."""
+    from triton_trace_collector.actions import bisect, location
+
+    settings = location.settings_for(where, token)
+    return bisect.bisect(command, settings, target=target, timeout=timeout, repeat=repeat, output=output)

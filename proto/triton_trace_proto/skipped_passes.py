@@ -87,9 +87,9 @@ def read_plan(path: str) -> tuple[str, dict[str, str]]:
     return default, by_variant
 
 
-def optional_from(index: int, keep: Iterable[int] = ()) -> str:
-    """Return the value that leaves out the optional passes from this index on, except for those in `keep`."""
-    return ",".join([f"{_FROM}{index}", *(f"{_KEEP}{each}" for each in sorted(keep) if each >= index)])
+def optional_from(index: int, keep: Iterable[int | str] = ()) -> str:
+    """Return the value that leaves out the optional passes from this index on, but for those of `keep`."""
+    return ",".join([f"{_FROM}{index}", *sorted(f"{_KEEP}{name_or_index}" for name_or_index in keep)])
 
 
 class Selection:
@@ -108,5 +108,5 @@ class Selection:
         self._index += 1
         self._skips_optional |= f"{_FROM}{self._index}" in self._words
         if self._skips_optional and name in OPTIONAL:
-            return f"{_KEEP}{self._index}" not in self._words
+            return self._words.isdisjoint((f"{_KEEP}{self._index}", f"{_KEEP}{name}"))
         return name in self._words or str(self._index) in self._words

@@ -26,7 +26,7 @@ from triton_trace_proto.outbox import Outbox
 DEFAULT_VERSION = os.environ.get("TEST_TRITON_VERSION")
 _FOREIGN = ("TRITON_", "_TRITON_", "OTEL_", "TORCHELASTIC_", "SLURM_", "PYTEST_", "RANK", "TRACEPARENT", "PYTHONPATH")
 # These need a process of their own: they start a job or a server, handle signals, or must see the real clock.
-_SPAWNED_COMMANDS = {"run", "demo", "doctor", "serve", "ui", "replay", "prune"}
+_SPAWNED_COMMANDS = {"run", "bisect", "demo", "doctor", "serve", "ui", "replay", "prune"}
 
 
 class Job:

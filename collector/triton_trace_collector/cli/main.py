@@ -21,7 +21,7 @@ PROGRAM = "triton-trace"
 _PANELS = {
     "Trace": ("demo", "run", "flush", "doctor"),
     "Read": ("ls", "show", "ir", "diff", "search", "lines", "ui"),
-    "Ask": ("why", "report", "compare"),
+    "Ask": ("why", "report", "compare", "bisect"),
     "Share": ("bundle", "import", "export"),
     "Operate": ("serve", "replay", "prune"),
 }
@@ -60,8 +60,8 @@ def build_app(only: str | None = None) -> typer.Typer:
     for name in [only] if only in panels else panels:
         python_name = name + "_" if keyword.iskeyword(name) else name
         function = getattr(importlib.import_module(f"{__package__}.commands.{python_name}"), python_name)
-        # The options after `run`'s first argument belong to the command that it runs.
-        context = {"allow_interspersed_args": name != "run"}
+        # The options after the first argument of `run` and `bisect` belong to the command that they run.
+        context = {"allow_interspersed_args": name not in ("run", "bisect")}
         app.command(name, rich_help_panel=panels[name], context_settings=context)(_expand_location(function))
     return app
 

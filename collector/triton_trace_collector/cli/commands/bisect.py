@@ -1,0 +1,78 @@
+import signal
+from typing import Annotated
+
+import typer
+
+from triton_trace_collector.actions import bisect as action
+from triton_trace_collector.base import units
+from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli.options import Location, argument, option
+from triton_trace_collector.cli.views import diff as diff_view
+from triton_trace_collector.errors import TraceError
+from triton_trace_collector.model.bisection import Bisection, BisectRun
+from triton_trace_proto import quantities
+
+_EXIT_CODES = {"found": 0, "no_pass": 1}
+_CANNOT_TELL = 2
+_MOST_DIFF_LINES = 80
+
+
+def bisect(
+    where: Location,
+    command: Annotated[list[str], argument("-- COMMAND...", "The check: it exits with 0 if the result is right.")],
+    target: options.Target = None,
+    timeout: Annotated[str | None, option("--timeout TIME", "Count a run that takes longer as failed.")] = None,
+    repeat: Annotated[int, option("--repeat N", "Confirm each side of the answer this many times.", min=0)] = 2,
+    folder: Annotated[str, option("--output -o DIR", "The folder for the bundle.")] = ".",
+    json: options.Json = False,
+) -> None:
+    """Find the pass that makes a check fail, by running it with optional passes left out.
+
+    Exits with 0 if it found a pass, 1 if none is to blame, and 2 if it cannot tell.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the command is stopped too
+    try:
+        result = action.bisect(
+            command,
+            where.settings(),
+            target=options.checked_target(target),
+            timeout=options.parsed("--timeout", timeout, quantities.seconds) if timeout else None,
+            repeat=repeat,
+            output=folder,
+            on_run=_print_run,
+        )
+    except (TraceError, OSError) as error:
+        output.note(f"triton-trace: {error}", "red")
+        raise typer.Exit(_CANNOT_TELL) from None
+    if json:
+        output.print_json(result)
+    else:
+        _print_result(result, where.flags)
+    raise typer.Exit(_EXIT_CODES.get(result.outcome, _CANNOT_TELL))
+
+
+def _print_run(run: BisectRun) -> None:
+    result = "timed out" if run.exit_code is None and run.result == "failed" else run.result.replace("_", " ")
+    output.note(f"{result:12}  left out: {run.left_out}", "dim")
+
+
+def _print_result(result: Bisection, flags: str) -> None:
+    output.show(
+        "",
+        output.styled(result.summary, "bold"),
+        *output.section("Not tested, since the kernel does not compile without them", *result.kept),
+        *([] if result.compile_id else output.section("The first run printed", result.output.strip())),
+        "",
+        page=False,
+    )
+    if result.diff and result.diff.changes:
+        lines = diff_view.render(result.diff, locations=False).splitlines()
+        shown = lines if len(lines) <= _MOST_DIFF_LINES else [*lines[: _MOST_DIFF_LINES - 2], "…", lines[-1]]
+        output.print_bytes("\n".join([*shown, "", ""]).encode())
+    short_id = units.short_id(result.compile_id or "")
+    rows = [
+        ("runs", str(result.runs)),
+        ("diff", result.diff and f"triton-trace diff {short_id} --pass {result.pass_index}{flags}"),
+        ("bundle", result.bundle),
+    ]
+    output.show(output.fields(rows), page=False)
