@@ -4,7 +4,6 @@ import json
 import math
 import shlex
 import sys
-import zipfile
 
 import pytest
 
@@ -49,8 +48,8 @@ def test_the_manuals_example_names_the_pass_and_spoils_no_cache(job):
     examples.assert_shows(done.stderr + done.stdout, "bisect.md")
     assert "tritongpu-accelerate-matmul" in done.stdout.partition("Not tested")[2]
     (bundle,) = job.home.glob("gemm-*.zip")
-    assert "repro.py" in zipfile.ZipFile(bundle).namelist()
     (compile,) = job.compiles()
+    assert job.json("show", "gemm", "--dir", bundle)["hash"] == compile.hash
     assert "async_copy" in job.cli(*shlex.split(done.stdout.rpartition("triton-trace ")[2].splitlines()[0])).stdout
     assert "AssertionError: wrong" in job.run(script, check=False, TRITON_TRACE_TARGET="cuda:90").stderr
     assert [(each.hash, each.cache) for each in job.compiles()] == [(compile.hash, "miss"), (compile.hash, "hit")]

@@ -23,7 +23,7 @@ def bisect(
     target: options.Target = None,
     timeout: Annotated[str | None, option("--timeout TIME", "Count a run that takes longer as failed.")] = None,
     repeat: Annotated[int, option("--repeat N", "Confirm each side of the answer this many times.", min=0)] = 2,
-    folder: Annotated[str, option("--output -o DIR", "The folder for the bundle.")] = ".",
+    bundle_folder: Annotated[str, option("--output -o DIR", "The folder for the bundle.")] = ".",
     json: options.Json = False,
 ) -> None:
     """Find the pass that makes a check fail, by running it with optional passes left out.
@@ -38,7 +38,7 @@ def bisect(
             target=options.checked_target(target),
             timeout=options.parsed("--timeout", timeout, quantities.seconds) if timeout else None,
             repeat=repeat,
-            output=folder,
+            output=bundle_folder,
             on_run=_print_run,
         )
     except (TraceError, OSError) as error:
