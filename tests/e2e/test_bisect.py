@@ -112,7 +112,7 @@ def test_no_pass_is_named_without_evidence(job, check, code, outcome):
 
 
 def test_a_command_that_compiles_nothing_cannot_be_bisected(job):
-    found = triton_trace_collector.bisect([sys.executable, "-S", "-c", "exit('no module')"], where=job.dir)
+    found = triton_trace_collector.bisect([sys.executable, "-S", "-c", "raise SystemExit('no module')"], where=job.dir)
     missing = job.cli("bisect", "--", "no-such-program", check=False)
     code, hung = bisect(job, "import time; time.sleep(600)", flags=["--timeout", "0.2s"])
 

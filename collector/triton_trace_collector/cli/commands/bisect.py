@@ -72,7 +72,7 @@ def _print_result(result: Bisection, flags: str) -> None:
     short_id = units.short_id(result.compile_id or "")
     rows = [
         ("runs", str(result.runs)),
-        ("diff", result.diff and f"triton-trace diff {short_id} --pass {result.pass_index}{flags}"),
+        ("diff", f"triton-trace diff {short_id} --pass {result.pass_index}{flags}" if result.diff else None),
         ("bundle", result.bundle),
     ]
     output.show(output.fields(rows), page=False)
