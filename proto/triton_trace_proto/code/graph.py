@@ -1,4 +1,4 @@
-"""Links the operations of a TTGIR module through their values, which the text knows only by scoped names."""
+"""Links the operations of a TTIR or TTGIR module through their values, which the text knows only by scoped names."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ class Value:
 
     node: Node | None = None  # the operation that computes it
     parameter: int | None = None  # for a parameter of the kernel: its index
+    counts: Node | None = None  # for a `for` loop's counter: the loop
     merges: list[Value] = field(default_factory=list)  # what a loop or a branch passes for it, the initial value first
     users: list[Node] = field(default_factory=list)
     is_loaded: bool = False  # its elements vary with a tensor that was read from memory
@@ -120,7 +121,7 @@ class Graph:
             node.carried = [Value(merges=[value], is_loaded=value.is_loaded) for value in initial]
             if node.name == "scf.for":
                 results = node.carried
-                yielded = self._region(regions[0], [Value(), *node.carried], node, specialized)
+                yielded = self._region(regions[0], [Value(counts=node), *node.carried], node, specialized)
             else:
                 results = self._region(regions[0], node.carried, node, specialized)[1:]
                 yielded = self._region(regions[-1], results, node, specialized) if len(regions) > 1 else []
