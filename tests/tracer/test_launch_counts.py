@@ -132,13 +132,15 @@ def test_arguments_are_described(busy):
 def test_an_idle_job_reports_and_a_killed_one_leaves_a_lower_bound(job):
     process = job.start(
         program("""
-        from triton_trace.hooks.launches import launch_spans, log, summaries, ticker
+        from triton_trace.hooks.launches import launch_spans, log, schedule, ticker
         override(ticker, _SECONDS=0.02)
-        override(summaries, _SECONDS=(3600,))
+        override(schedule.Schedule, is_due=False)
         override(launch_spans, WITHIN_NS=0)
         nogpu.install("cuda:90")
         launch(1, 100)
-        override(summaries, _SECONDS=(0, 3600))
+        begin_window = schedule.Schedule.begin_window
+        schedule.Schedule.begin_window = lambda self: [begin_window(self), setattr(schedule.Schedule, "is_due", False)]
+        schedule.Schedule.is_due = True
         input()
         launch(1, 50)
         written, checkpoint = threading.Event(), log.LaunchLog.checkpoint

@@ -10,9 +10,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Sp
 from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.ingest import inline_ir
 from triton_trace_collector.ingest.facts import ChunkFacts, Process, may_have_facts
+from triton_trace_collector.store.facts.launch_records import stub_of
 from triton_trace_collector.store.otlp import terms, wire
 from triton_trace_collector.store.otlp.spans import is_id, service_of
 from triton_trace_collector.store.records import Batch, Chunk
+from triton_trace_proto import launch_record
 from triton_trace_proto.names import common
 
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
@@ -83,10 +85,18 @@ def _add_chunk(
     for span, raw in entries:
         if may_have_facts(raw):
             facts.add(span)
+    if records := facts.records:
+        raws = tuple(
+            stub_of(raw, records[span.span_id][0]) if span.span_id in records else raw for span, raw in entries
+        )
     data = wire.RawSpans(spans=raws).SerializeToString()
     names, kinds, starts, ends, statuses = zip(*map(_indexed_fields, spans), strict=True)
     search_terms = terms.tags_in(data)
     search_terms.update(map(terms.operation, set(names)))
+    for kernel in {summary.kernel for _, record in records.values() for summary in record.summaries}:
+        name = launch_record.span_name(kernel)
+        search_terms.update(filter(None, [terms.operation(name), terms.tag(common.KERNEL_NAME, kernel)]))
+        batch.operations.add((service, name, Span.SPAN_KIND_INTERNAL))
     if any(statuses) and any(map(wire.has_failed, spans)):
         search_terms.add(terms.ERROR)
     key = int.from_bytes(hashlib.sha256(envelope_hash + data).digest()[:8], "big", signed=True)

@@ -11,24 +11,26 @@ import msgspec
 from triton_trace_collector.base.attributes import MAX_COUNT, Attributes, FromAttribute, from_json
 from triton_trace_collector.ingest.gpu_events import read_record
 from triton_trace_collector.ingest.inputs import cache_events, encoded_inputs
+from triton_trace_collector.ingest.launch_totals import totals_fact
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import EVENT_TYPES, Event
-from triton_trace_collector.model.launches import Autotune, AutotuneConfig, LaunchSizes, LaunchWindow, Reading
-from triton_trace_collector.store.facts import gpu_events, payloads
+from triton_trace_collector.model.launches import Autotune, AutotuneConfig, LaunchWindow
+from triton_trace_collector.store.facts import gpu_events, launch_records, payloads
 from triton_trace_collector.store.facts.fold import awaited_by
 from triton_trace_collector.store.facts.launch_times import READINGS, reading_of
 from triton_trace_collector.store.otlp import wire
 from triton_trace_collector.store.otlp.spans import duration_ms, is_id
 from triton_trace_collector.store.otlp.wire import Span
 from triton_trace_collector.store.records import Fact, FactKind
+from triton_trace_proto import launch_record
+from triton_trace_proto.launch_record import LaunchRecord, Summary
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches as launch_names
 from triton_trace_proto.recipe import ReplayResult
 
 _ENDED_VERSION = 1 << 47  # above the version of any progress span
-_MAX_BUCKET = 2048  # 2**64 ns
 _INTERRUPTIONS = (
     *("KeyboardInterrupt", "SystemExit", "MemoryError"),
     *(name for name, value in vars(builtins).items() if isinstance(value, type) and issubclass(value, OSError)),
@@ -56,6 +58,7 @@ class ChunkFacts:
     def __init__(self, trace_id: str, process: Process, heard_us: int) -> None:
         self.references: set[str] = set()  # beyond those that are attributes
         self.passes: set[str] = set()
+        self.records: dict[bytes, tuple[str, LaunchRecord]] = {}  # by span id, each with its process
         self._facts: list[Fact] = []
         self._launches: list[payloads.FirstLaunch] = []
         self._tuning = payloads.TuningPart()
@@ -186,19 +189,24 @@ class ChunkFacts:
         compile_id = known.text(common.COMPILE_ID)
         if not is_id(compile_id, 32):
             return
-        largest = known.json(launch_names.LARGEST, list[LaunchSizes]) or []
-        totals = payloads.Totals(
-            known.count(launch_names.TOTAL) or 0,
-            known.count(launch_names.BENCHMARK_TOTAL) or 0,
-            bool(known.flag(launch_names.FINAL)),
-            {reading: pairs for reading in READINGS if (pairs := _histogram(known, reading))},
-            self.trace_id,
-            msgspec.json.encode(largest).decode(),
-            min(max((launch.size for launch in largest), default=0), MAX_COUNT),
+        prefix = launch_names.HISTOGRAM_PREFIX
+        summary = Summary(
+            compile_id=compile_id,
+            kernel="",
+            count=0,
+            total=known.count(launch_names.TOTAL) or 0,
+            graph_total=0,
+            benchmark_total=known.count(launch_names.BENCHMARK_TOTAL) or 0,
+            final=bool(known.flag(launch_names.FINAL)),
+            histograms={each: known.array(prefix + each, int) for each in READINGS if prefix + each in known},
+            reading=None,
+            median_ns=None,
+            largest=known.text(launch_names.LARGEST),
+            slowdown=known.text(launch_names.SLOWDOWN),
         )
-        version = (known.count(launch_names.SEQUENCE) or 0) * 2 + totals.final
-        slot = f"totals/{self._process.id}"
-        self._facts.append(Fact("compile", compile_id, slot, version, compile_id, payloads.encode(totals)))
+        self._facts.append(
+            totals_fact(summary, known.count(launch_names.SEQUENCE) or 0, self._process.id, self.trace_id)
+        )
         if count := known.count(launch_names.COUNT):
             median_ns, start_us = known.number(launch_names.WINDOW_MEDIAN_NS), span.start_time_unix_nano // 1000
             window = LaunchWindow(
@@ -209,6 +217,14 @@ class ChunkFacts:
                 reading=reading_of(known),
             )
             self._add_fact("window", compile_id, self._span_slot(span), msgspec.json.encode(window))
+
+    def _read_launch_record(self, span: Span, known: Attributes) -> None:
+        text, process = known.text(launch_names.RECORD), self._process.id
+        # A bundle has no records, and one that was edited in could speak of other compiles.
+        if text and process and not self._process.imported_with and (record := launch_record.decode(text)):
+            self.records[span.span_id] = process, record
+            self._facts.append(launch_records.fact_of(process, self.trace_id, record, text))
+            self._facts += [totals_fact(each, record.sequence, process, self.trace_id) for each in record.summaries]
 
     def _read_autotune(self, span: Span, known: Attributes) -> None:
         self._tuning.root = root = Autotune(
@@ -263,14 +279,6 @@ def _is_plausible(result: ReplayResult) -> bool:
     return all(abs(figure) <= MAX_COUNT for figure in figures)
 
 
-def _histogram(known: Attributes, reading: Reading) -> list[int]:
-    """Return a summary's histogram as a flat list of (bucket, count) pairs, or an empty list if it is malformed."""
-    key = launch_names.HISTOGRAM_PREFIX + reading
-    pairs = known.array(key, int) if key in known else []
-    whole = pairs and len(pairs) % 2 == 0 and min(pairs) >= 0
-    return pairs if whole and max(pairs[::2]) <= _MAX_BUCKET and max(pairs) <= MAX_COUNT else []
-
-
 _READERS: dict[str, Callable[[ChunkFacts, Span, Attributes], None]] = {
     common.KIND_COMPILE: ChunkFacts._read_compile,
     common.KIND_PROGRESS: ChunkFacts._read_compile,
@@ -281,6 +289,7 @@ _READERS: dict[str, Callable[[ChunkFacts, Span, Attributes], None]] = {
     common.KIND_LAUNCH: ChunkFacts._read_launch,
     common.KIND_LAUNCH_ERROR: ChunkFacts._read_launch_error,
     common.KIND_LAUNCH_SUMMARY: ChunkFacts._read_launch_summary,
+    common.KIND_LAUNCH_RECORD: ChunkFacts._read_launch_record,
     common.KIND_AUTOTUNE: ChunkFacts._read_autotune,
     common.KIND_AUTOTUNE_CONFIG: ChunkFacts._read_autotune_config,
     common.KIND_GPU_FAULT: ChunkFacts._read_gpu_event,

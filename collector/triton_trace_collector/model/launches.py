@@ -82,6 +82,20 @@ class LaunchWindow(msgspec.Struct, kw_only=True):
     reading: Reading | None = None
 
 
+class Slowdown(msgspec.Struct, kw_only=True, gc=False):
+    """A period in which a compile's launches took longer than those of the same sizes had before."""
+
+    number: int  # how many slowdowns the compile has had, this one included
+    start_us: int
+    end_us: int | None  # None unless the kernel was seen to recover
+    usual_us: float
+    slow_us: float  # when it began
+
+    @property
+    def factor(self) -> float:
+        return self.slow_us / self.usual_us
+
+
 class AutotuneConfig(msgspec.Struct, kw_only=True, gc=False):
     """One config of an autotuning, with its time, its failure or what pruned it."""
 

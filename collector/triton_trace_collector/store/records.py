@@ -11,7 +11,9 @@ from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.jobs import EventKind
 
 FactKind = (
-    Literal["compile", "inputs", "outcome", "user", "result", "trial", "origin", "window", "autotune", "gpu"]
+    Literal[
+        "compile", "inputs", "outcome", "user", "result", "trial", "origin", "window", "launches", "autotune", "gpu"
+    ]
     | EventKind
 )
 

@@ -37,6 +37,7 @@ KIND_LAUNCH = "launch"
 KIND_LAUNCH_ERROR = "launch_error"
 KIND_LAUNCHES = "launches"
 KIND_LAUNCH_SUMMARY = "launch_summary"
+KIND_LAUNCH_RECORD = "launch_record"  # many summaries in one span, between a sidecar and our collector
 KIND_AUTOTUNE = "autotune"
 KIND_AUTOTUNE_CONFIG = "autotune_config"
 KIND_INTERPRETED = "interpreted"

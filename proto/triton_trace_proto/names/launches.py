@@ -21,6 +21,10 @@ BENCHMARK_TOTAL = "triton.launch.benchmark_total"
 FINAL = "triton.launch.final"  # true at a clean exit, which writes one summary for every compile, launched or not
 LARGEST = "triton.launch.largest"  # JSON: [{grid, integers: {name: value}}], the largest launches so far
 HISTOGRAM_PREFIX = "triton.launch.histogram."  # + a READING: int[] of bucket, count pairs (see histogram.py)
+SLOWDOWN = "triton.launch.slowdown"  # JSON: {number, start_ns, end_ns, usual_ns, slow_ns}, the latest one
+
+# launch_record: stands for the summaries of a window.
+RECORD = "triton.launch.record"  # JSON: see launch_record.py
 
 # autotune: the root of its own trace.
 TUNER = "triton.autotune.tuner"  # triton or inductor

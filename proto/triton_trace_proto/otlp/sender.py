@@ -18,7 +18,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from triton_trace_proto import endpoints
+from triton_trace_proto import endpoints, launch_record
 from triton_trace_proto.otlp import rpc_status
 from triton_trace_proto.otlp.connection import Connection, Response
 from triton_trace_proto.otlp.failures import Failure, SendError
@@ -53,11 +53,15 @@ class OtlpSender:
         self._settings = settings
         self._headers = {"user-agent": user_agent, "content-type": "application/x-protobuf"}
         self._takes_zstd = False  # as its latest answer said
+        self._takes_records = False  # likewise
 
     def send_spans(
         self, request: ExportTraceServiceRequest, timeout: float = TIMEOUT_SECONDS
     ) -> ExportTraceServiceResponse:
-        response = self._post(self._url, request, compress=True, timeout=timeout)
+        """Send spans. Launch records go as they are only to a collector that says it reads them."""
+        as_they_are = self._takes_records
+        sent = request if as_they_are else launch_record.unpacked(request)
+        response = self._post(self._url, sent, compress=True, timeout=timeout)
         if response.status == 400 and _is_plain_text(response) and request.resource_spans:
             # A TLS port or a proxy refuses any request so. Then the spans are not at fault.
             empty = self._post(self._url, ExportTraceServiceRequest(), compress=True, timeout=timeout)
@@ -67,6 +71,9 @@ class OtlpSender:
         answer = _export_response(response)
         if answer is None:
             raise self._not_otlp_error(response)
+        self._takes_records = launch_record.HEADER in response.headers
+        if as_they_are and not self._takes_records and launch_record.unpacked(request) is not request:
+            return self.send_spans(request, timeout)  # an older collector behind the same address has answered
         if said := answer.partial_success.error_message:
             answer.partial_success.error_message = self._connection.redactor.quote(said)
         return answer

@@ -19,6 +19,7 @@ from triton_trace_collector.ingest.collector import Collector, Observer
 from triton_trace_collector.server.forward import backend, pacing
 from triton_trace_collector.server.forward.fitting import REQUEST_BYTES, Fitter
 from triton_trace_collector.store.records import Batch, Change
+from triton_trace_proto import launch_record
 from triton_trace_proto.otlp.failures import Failure, SendError
 from triton_trace_proto.outbox import Message, NewerOutboxError, Outbox, OutboxError
 
@@ -61,7 +62,7 @@ class Forwarder(Observer):
     def spans_stored(self, request: ExportTraceServiceRequest, batch: Batch, changes: list[Change]) -> None:
         if self.waiting_bytes >= self.limit_bytes:
             raise UnavailableError(f"{units.size(self.waiting_bytes)} of spans already wait for --forward's backend")
-        fitted, left_out = self._fitter.fit(request, self._collector.base_url())
+        fitted, left_out = self._fitter.fit(launch_record.unpacked(request), self._collector.base_url())
         self._count("trace_too_large", left_out)
         for part in otlp_limits.split(fitted.resource_spans, REQUEST_BYTES):
             try:

@@ -11,10 +11,12 @@ from triton_trace_collector.server.concurrency import ThreadPool
 from triton_trace_collector.server.http.bodies import ENCODINGS, UnsupportedMediaError, read_body
 from triton_trace_collector.server.http.replies import JSON, media_type
 from triton_trace_collector.server.services import ATTACHMENT_METHODS, EXPORT, Method, Services
+from triton_trace_proto import launch_record
 
 # Threads of their own, so that writes and reads cannot starve each other. ClickHouse batches across them.
 _THREADS = 16
-_ACCEPT_ENCODING = {"accept-encoding": ", ".join(ENCODINGS)}  # a sidecar sends gzip until it has seen this
+# Until a sidecar has seen these, it sends gzip, and a span for each launch summary.
+_ACCEPTED = {"accept-encoding": ", ".join(ENCODINGS), launch_record.HEADER: "1"}
 
 
 def routes(services: Services) -> list[Route]:
@@ -30,7 +32,7 @@ def routes(services: Services) -> list[Route]:
             with services.body_quota.reserve(limits.BODY_MINIMUM_BYTES) as reserve:
                 body = await read_body(request, method.max_bytes, reserve)
                 reply = await threads.run(answer, body)
-                return Response(reply, headers=_ACCEPT_ENCODING, media_type=sent_as)
+                return Response(reply, headers=_ACCEPTED, media_type=sent_as)
 
         return Route(path, endpoint, methods=["POST"])
 

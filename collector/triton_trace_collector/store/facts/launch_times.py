@@ -4,21 +4,35 @@ import bisect
 import functools
 import itertools
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import get_args
 
-from triton_trace_collector.base.attributes import Attributes
+from triton_trace_collector.base.attributes import MAX_COUNT, Attributes
 from triton_trace_collector.model.launches import Bucket, LaunchTimes, Reading
 from triton_trace_collector.store.facts.payloads import FirstLaunch, Totals
 from triton_trace_proto import histogram
 from triton_trace_proto.names import launches as names
 
 READINGS: tuple[Reading, ...] = get_args(Reading)  # the best first
+_MAX_BUCKET = 2048  # 2**64 ns
 
 
 def reading_of(known: Attributes) -> Reading | None:
-    reading: Reading | None = known.get(names.READING)
-    return reading if reading in READINGS else None
+    return known_reading(known.get(names.READING))
+
+
+def known_reading(word: object) -> Reading | None:
+    return next((reading for reading in READINGS if reading == word), None)
+
+
+def valid_histograms(sent: Mapping[str, list[int]]) -> dict[Reading, list[int]]:
+    """Return a summary's histograms, each a flat list of (bucket, count) pairs, without the malformed ones."""
+    return {
+        reading: pairs
+        for reading in READINGS
+        if (pairs := sent.get(reading)) and len(pairs) % 2 == 0
+        if min(pairs) >= 0 and max(pairs) <= MAX_COUNT and max(pairs[::2]) <= _MAX_BUCKET
+    }
 
 
 def launch_times(totals: Collection[Totals], first: Collection[FirstLaunch]) -> LaunchTimes | None:

@@ -8,7 +8,8 @@ user      recipe, autotune   compile             nothing: that compile's row dep
 result    recipe, compile                        ReplayResult, as JSON
 origin    kernel hash                            the model's lines, as JSON
 origin    imported compile                       the same, for that compile only
-window    compile            span                LaunchWindow, as JSON
+window    compile            span                LaunchWindow, as JSON, from a summary that came as a span
+launches  process            (launch_records.py)  LaunchRecord, as compressed JSON
 autotune  job, `tuning:` + id  chunk             a TuningPart, as JSON
 autotune  `compile:` + id    autotune            nothing: the compile was one of that autotuning's configs
 mark      job                span                an Event, as JSON; each type has its own kind, such as mark or drop
@@ -21,7 +22,7 @@ from typing import Literal
 import msgspec
 
 from triton_trace_collector.model.compiles import Status
-from triton_trace_collector.model.launches import Autotune, AutotuneConfig, Reading
+from triton_trace_collector.model.launches import Autotune, AutotuneConfig, Reading, Slowdown
 
 
 class _Payload(msgspec.Struct, array_like=True, gc=False):
@@ -92,6 +93,7 @@ class Totals(_Payload, tag="totals"):
     trace_id: str  # of the summary
     largest: str = ""  # a list of LaunchSizes, as JSON
     launch_size: int = 0  # the size of the largest of them
+    slowdown: Slowdown | None = None
 
 
 class Replayed(_Payload, tag="replayed"):
@@ -121,6 +123,10 @@ Part = Head | Loaded | FirstLaunches | Raised | Totals | Replayed | Tuned
 
 encode = msgspec.msgpack.Encoder().encode
 decode: "msgspec.msgpack.Decoder[Part]" = msgspec.msgpack.Decoder(Part)
+
+
+def totals_slot(process: str | None) -> str:
+    return f"totals/{process}"
 
 
 def tuning(autotune_id: str) -> str:

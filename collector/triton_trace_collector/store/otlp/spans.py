@@ -8,6 +8,7 @@ from typing import TypeGuard
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, TracesData
 
+from triton_trace_collector.store.facts.launch_records import STUB_KEY, record_in
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.otlp import wire
 from triton_trace_proto.names import common
@@ -50,7 +51,31 @@ def load_traces(index: Index, trace_ids: Collection[str]) -> dict[str, TracesDat
     chunks: dict[str, list[tuple[bytes, bytes]]] = {}
     for trace_id, envelope, data in index.chunks(trace_ids):
         chunks.setdefault(trace_id, []).append((envelope, data))
+    _unpack_records(index, chunks)
     return {trace_id: _assemble(parts) for trace_id, parts in chunks.items()}
+
+
+def _unpack_records(index: Index, chunks: dict[str, list[tuple[bytes, bytes]]]) -> None:
+    """Put the summaries of launch records in the place of their stubs. A trace that was rolled up is removed."""
+    stubs: dict[str, tuple[bytes, str]] = {}  # by trace: the envelope and the process
+    for trace_id, parts in chunks.items():
+        for place, (envelope, data) in enumerate(parts):
+            if STUB_KEY.encode() in data:
+                kept = ScopeSpans()
+                for span in ScopeSpans.FromString(data).spans:
+                    if [pair.key for pair in span.attributes] == [STUB_KEY]:
+                        stubs[trace_id] = envelope, span.attributes[0].value.string_value
+                    else:
+                        kept.spans.append(span)
+                parts[place] = envelope, kept.SerializeToString()
+    rolled_up = set(stubs)
+    for fact in index.facts("launches", {process for _, process in stubs.values()}) if stubs else ():
+        if fact.trace_id in stubs:
+            summaries = ScopeSpans(spans=record_in(fact).spans(fact.trace_id))
+            chunks[fact.trace_id].append((stubs[fact.trace_id][0], summaries.SerializeToString()))
+            rolled_up.discard(fact.trace_id)
+    for trace_id in rolled_up:
+        del chunks[trace_id]
 
 
 def _assemble(chunks: list[tuple[bytes, bytes]]) -> TracesData:

@@ -26,6 +26,7 @@ from triton_trace_collector.store.facts.launch_times import launch_times
 from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.otlp.spans import is_id, kind_of, load_traces
 from triton_trace_collector.store.reading.details import CompileTrace, describe, missing_ir
+from triton_trace_collector.store.reading.launch_history import LaunchHistory
 from triton_trace_collector.store.records import ChunkQuery, FactKind, TooSlowError
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
@@ -110,8 +111,8 @@ class StoreReader:
         row, facts = self._row_or_raise(compile_id), self._index.facts
         whole = {compile_id, *(fact.slot for fact in facts("autotune", [payloads.tuned_compile(compile_id)]))}
         whole.update(filter(None, [row.autotune, row.recipe and ids.recipe_trace_id(row.recipe)]))
-        summaries = {totals.trace_id for totals in fold.Parts(facts("compile", [compile_id])).totals}
-        summaries.update(fact.trace_id for fact in facts("window", [compile_id]))
+        history = LaunchHistory(self._index, row)
+        summaries = history.other_traces()
         origins = {fact.trace_id for fact in facts("origin", _origin_subjects(row))} if row.hash else set()
         found = TracesData()
         for trace_id, trace in sorted(load_traces(self._index, whole | summaries | origins).items()):
@@ -120,6 +121,7 @@ class StoreReader:
                     _keep_only(group.scope_spans[0], compile_id, common.KIND_ORIGIN if trace_id in origins else None)
                 if group.scope_spans[0].spans:
                     found.resource_spans.append(group)
+        found.resource_spans.extend(history.recorded_spans())
         return found
 
     def inputs(self, compile_ids: Collection[str]) -> dict[str, Inputs]:
@@ -219,10 +221,8 @@ class StoreReader:
         return [one for one in fold.merge_autotunes(self._index.facts("autotune", subjects)) if job in (None, one.job)]
 
     def launch_windows(self, compile_id: str) -> list[LaunchWindow]:
-        windows = self._decoded_facts("window", [compile_id], LaunchWindow)
-        # A window is there twice if its compile was imported before the job's own record arrived.
-        distinct = {(window.start_us, window.end_us, window.count): window for window in windows}
-        return [distinct[key] for key in sorted(distinct)]
+        row = self.row(compile_id)
+        return LaunchHistory(self._index, row).windows() if row else []
 
     def drops(self, job: str | None = None) -> list[Drop]:
         """Return what was dropped. Without a job, this includes what the store's size limit has deleted."""

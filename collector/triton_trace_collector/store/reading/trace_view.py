@@ -16,14 +16,17 @@ from triton_trace_collector.base import limits
 from triton_trace_collector.errors import TooLargeError, TraceError
 from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store.interfaces import Index
+from triton_trace_collector.store.otlp import terms
 from triton_trace_collector.store.otlp.spans import is_id, load_traces
 from triton_trace_collector.store.reading import pass_spans
+from triton_trace_collector.store.reading.launch_history import LaunchHistory
 from triton_trace_collector.store.reading.reader import StoreReader, passes_subject
 from triton_trace_collector.store.reading.search import TraceSearch, reads_as
 from triton_trace_collector.store.records import TooSlowError
-from triton_trace_proto import timeline
+from triton_trace_proto import launch_record, timeline
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
+from triton_trace_proto.names import launches as launch_names
 from triton_trace_proto.recipe import ReplayResult
 
 _DEFAULT_LIMIT = 100
@@ -32,6 +35,8 @@ _TRACES_AT_ONCE = 100
 _FIRST_RESULTS = 24
 _GENERATED_OPERATIONS = ("replay", "outside MLIR passes")
 _LONGEST_COMPILE_US = 3600 * 1_000_000
+_SUMMARY_TAGS = {common.KIND, launch_names.SEQUENCE, *launch_record.KEYS.values()} - {common.KERNEL_NAME}
+_HISTOGRAM = launch_names.HISTOGRAM_PREFIX
 _start_ns = operator.attrgetter("start_time_unix_nano")
 
 
@@ -98,6 +103,7 @@ class TraceView:
     def _sources(self, search: TraceSearch, deadline: float) -> Iterator[Generator[str, None, None]]:
         """Yield streams of candidate trace ids. Pass spans are in no chunk, so they are found through compile rows."""
         yield self._index.find_traces(search.chunk_query(deadline))
+        yield self._with_launch_records(search, deadline)
         tags, operation = search.tags, search.operation or ""
         where = CompileFilter(job=tags.get(common.JOB), until_us=search.until_us)
         if search.since_us is not None:
@@ -118,6 +124,24 @@ class TraceView:
             name = f"pass {tags[names.PASS_NAME]}" if names.PASS_NAME in tags else operation
             if not name.startswith("pass ") or any(name == known for _, known, _ in self._index.operations()):
                 yield self._with_passes(search, where, deadline)
+
+    def _with_launch_records(self, search: TraceSearch, deadline: float) -> Generator[str, None, None]:
+        """Yield the traces whose launch record may hold tags that its stub does not show."""
+        hidden = {
+            key: value for key, value in search.tags.items() if key in _SUMMARY_TAGS or key.startswith(_HISTOGRAM)
+        }
+        if not hidden or hidden.get(common.KIND, common.KIND_LAUNCH_SUMMARY) != common.KIND_LAUNCH_SUMMARY:
+            return
+        if search.operation and not search.operation.startswith(launch_record.span_name("")):
+            return
+        if common.COMPILE_ID in hidden:
+            row = self._reader.row(hidden[common.COMPILE_ID])
+            yield from LaunchHistory(self._index, row).recorded_traces() if row else ()
+            return
+        shown = {key: value for key, value in search.tags.items() if key not in hidden}
+        query = replace(search, tags=shown).chunk_query(deadline)
+        query.terms.append(terms.operation("launches"))
+        yield from self._index.find_traces(query)
 
     def _with_passes(self, search: TraceSearch, where: CompileFilter, deadline: float) -> Generator[str, None, None]:
         verdicts: dict[str | None, bool] = {None: False}

@@ -31,9 +31,9 @@ class _Symbol:
     def timings(self) -> list[Timing]:
         in_order = len(self.threads) == 1 or len({stats for stats, _ in self.launches}) == 1
         if len(self.records) != len(self.launches) or not in_order:
-            return [(stats, span, "exact", None) for stats, span in self.launches]
+            return [(stats, span, "exact", None, None) for stats, span in self.launches]
         ordered = zip(self.launches, sorted(self.records), strict=True)
-        return [(stats, span, "exact", time if time > 0 else None) for (stats, span), (_, _, time, _) in ordered]
+        return [(stats, span, "exact", time if time > 0 else None, None) for (stats, span), (_, _, time, _) in ordered]
 
 
 class CuptiTimer:

@@ -47,7 +47,7 @@ class EventTimer:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self._free: dict[int, deque[Events]] = {}
-        self._waiting: deque[tuple[Events, KernelStats, LaunchSpan | None]] = deque()
+        self._waiting: deque[tuple[Events, KernelStats, LaunchSpan | None, dict[str, object] | None]] = deque()
         self._baselines: dict[int, deque[int]] = {}
         self._budget_us, self._budget_at = float(_MAX_SAVED_US), time.monotonic()
 
@@ -82,7 +82,7 @@ class EventTimer:
         return False
 
     def wait_for(self, events: Events, stats: KernelStats, span: LaunchSpan | None) -> None:
-        self._waiting.append((events, stats, span))
+        self._waiting.append((events, stats, span, stats.sample))
 
     def release(self, events: Events) -> None:
         self._free[events.owner].append(events)
@@ -113,7 +113,7 @@ class EventTimer:
 
     def _read(self, last: bool) -> Iterator[Timing]:
         for _ in range(len(self._waiting)):
-            events, stats, span = waiting = self._waiting.popleft()
+            events, stats, span, sample = waiting = self._waiting.popleft()
             nanoseconds = None
             with contextlib.suppress(GpuError):
                 if self._gpu.reached(events.end):
@@ -122,7 +122,7 @@ class EventTimer:
                     self._waiting.append(waiting)
                     continue
             self.release(events)
-            yield stats, span, "held", nanoseconds
+            yield stats, span, "held", nanoseconds, sample
 
     def _kernel_ns(self, events: Events) -> int:
         baselines = self._baselines.setdefault(events.owner, deque(maxlen=_BASELINES_KEPT))

@@ -53,5 +53,5 @@ class LaunchSpan:
         )
 
 
-Timing = tuple[KernelStats, LaunchSpan | None, Reading, int | None]
-"""The result of timing one launch. The last item is its nanoseconds, or None if it could not be read."""
+Timing = tuple[KernelStats, LaunchSpan | None, Reading, int | None, dict[str, object] | None]
+"""The result of timing one launch. It ends with the nanoseconds and the launch's `sample`, each None if not known."""

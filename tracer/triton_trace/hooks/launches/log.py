@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from triton_trace.base import guard
+from triton_trace.base import clock, guard
 from triton_trace.hooks.compiles import CompileRef, compiles_of
 from triton_trace.hooks.launches.launch_spans import LaunchSpan, Timing
+from triton_trace.hooks.launches.schedule import MINUTE_NS, Schedule
+from triton_trace.hooks.launches.slowdowns import SlowdownDetector
 from triton_trace.hooks.launches.stats import KernelStats
 from triton_trace.hooks.launches.summaries import SummaryWindow
 from triton_trace.journal import records
 from triton_trace.recording.tracer import Tracer
+
+_OVERDUE_NS = 45 * 10**9  # without a reading
+_ASKED_AT_ONCE = 4  # at one checkpoint: about what the event timer's budget allows
 
 
 class LaunchLog:
@@ -26,6 +31,8 @@ class LaunchLog:
             stats.reset()
         self.complete = True  # false once a launch of any kernel may have been missed
         self._window: SummaryWindow | None = None
+        self._schedule: Schedule | None = None
+        self._all_drafted_ns = clock.now_ns()
         self._spans: list[LaunchSpan] = []
         self._permitted: set[KernelStats] = set()
         self._active: dict[
@@ -37,6 +44,10 @@ class LaunchLog:
         return len(self._active)
 
     @property
+    def window_is_over(self) -> bool:
+        return self._schedule is not None and self._schedule.is_due
+
+    @property
     def _saw_every_launch(self) -> bool:
         return self.complete and not guard.is_incomplete()
 
@@ -45,6 +56,7 @@ class LaunchLog:
 
     def mark_changed(self, stats: KernelStats) -> None:
         self._window = self._window or SummaryWindow()
+        self._schedule = self._schedule or Schedule(backs_off=self._tracer.destination.url is not None)
         self._active[stats] = None
 
     def grant_permits(self, stats: KernelStats) -> None:
@@ -60,10 +72,15 @@ class LaunchLog:
         self._spans.append(span)
 
     def add_timings(self, timings: Iterable[Timing]) -> None:
-        for stats, span, reading, nanoseconds in timings:
+        for stats, span, reading, nanoseconds, sample in timings:
             if nanoseconds is not None:
                 stats.add_reading(reading, nanoseconds)
+                stats.read_ns = clock.now_ns()
                 self.mark_changed(stats)
+                if sample is not None and self._schedule is not None:
+                    stats.slowdowns = stats.slowdowns or SlowdownDetector()
+                    if stats.slowdowns.add(nanoseconds, sample):
+                        self._schedule.start_over()
             if span is not None:
                 if nanoseconds is not None:
                     span.set_time(reading, nanoseconds)
@@ -71,7 +88,8 @@ class LaunchLog:
 
     def write_first_launch(self, stats: KernelStats, first: LaunchSpan) -> None:
         """Journals a kernel's first launch at once, since it is the most likely to kill the process."""
-        assert self._window is not None
+        assert self._window is not None and self._schedule is not None
+        self._schedule.end_within_a_minute()
         self._tracer.record(records.KernelUsed(id=stats.ref.id))
         self._tracer.record_spans([first.to_journal(self._tracer.process_id), *self._window.spans([stats])], draft=True)
 
@@ -81,14 +99,32 @@ class LaunchLog:
 
     def checkpoint(self) -> None:
         """Closes the summary window if it is over, and otherwise writes a draft of what changed."""
-        if self._window is None:
-            return
-        if self._window.is_over():
-            self.close_window()
+        if self._window is None or self._schedule is None:
             return
         changed = {stats: stats.totals for stats, drafted in self._active.items() if stats.totals != drafted}
+        if changed:
+            self._schedule.note_launches()
+        if self._schedule.is_due:
+            self.close_window()
+            return
+        now = clock.now_ns()
+        self._ask_for_samples(changed, now)
+        if now - self._all_drafted_ns >= MINUTE_NS:  # the sidecar keeps only the journal's latest segments
+            self._all_drafted_ns, changed = now, {stats: stats.totals for stats in self._active}
         self._tracer.record_spans(self._window.spans(changed), draft=True)
         self._active |= changed
+
+    def _ask_for_samples(self, running: Iterable[KernelStats], now: int) -> None:
+        """Times the next launch of a few kernels: those whose speed may have changed, then the overdue ones."""
+        wanted = []
+        for stats in running:
+            detector = stats.slowdowns
+            urgency = detector and (detector.suspicion or (detector.is_slow and not stats.window_readings))
+            if urgency or now - max(stats.read_ns, stats.first_launch_ns) >= _OVERDUE_NS:
+                wanted.append((-(urgency or 0), stats.asked_ns, stats))
+        for _, _, stats in sorted(wanted, key=lambda each: each[:2])[:_ASKED_AT_ONCE]:
+            stats.revoke()
+            stats.next_sample, stats.asked_ns = 0, now
 
     def retire(self, refs: Iterable[CompileRef]) -> None:
         """Writes the final counts of compiles whose kernels are gone, and forgets them."""
@@ -109,6 +145,8 @@ class LaunchLog:
             active = list(dict.fromkeys([*active, *launched, *known]))
         window = self._window or SummaryWindow()
         self._window = window.following()
+        if self._schedule is not None:
+            self._schedule.begin_window()
         spans = window.spans(active, final=final and self._saw_every_launch)
         for stats in active:
             stats.reported, stats.window_readings = stats.totals, {}

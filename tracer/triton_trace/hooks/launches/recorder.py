@@ -340,7 +340,7 @@ class Recorder:
         if self._faults:
             self._faults.poll(capturing=self.captures.any_open)
         self._ticks += 1
-        if self._ticks % _TICKS_PER_WRITE == 0:
+        if self._ticks % _TICKS_PER_WRITE == 0 or self.log.window_is_over:
             self._write()
 
     def _write(self) -> None:

@@ -5,11 +5,14 @@ import operator
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from triton_trace.hooks.compiles import CompileRef
 from triton_trace.recording.callers import CallSite
 from triton_trace_proto import histogram
+
+if TYPE_CHECKING:
+    from triton_trace.hooks.launches.slowdowns import SlowdownDetector
 
 Reading = Literal["exact", "held"]
 READINGS_BEST_FIRST: tuple[Reading, ...] = ("exact", "held")
@@ -33,6 +36,7 @@ class KernelStats:
         "_counted",
         "_sampled_at",
         "_samples",
+        "asked_ns",
         "call_sites",
         "complete",
         "final_totals",
@@ -46,9 +50,11 @@ class KernelStats:
         "missed_holds",
         "next_sample",
         "permits",
+        "read_ns",
         "ref",
         "reported",
         "sample",
+        "slowdowns",
         "spans",
         "symbol",
         "window_readings",
@@ -74,6 +80,9 @@ class KernelStats:
         self.histograms: dict[Reading, Counter[int]] = {}
         self.window_readings: dict[Reading, list[int]] = {}
         self.next_sample = 0  # a value of `direct`
+        self.read_ns = 0  # when it last got a reading
+        self.asked_ns = 0  # when a sample was last asked for out of turn
+        self.slowdowns: SlowdownDetector | None = None
         self.holds = 0
         self.missed_holds = 0  # those that ended before the host had queued the launch
         self.largest: list[Sizes] = []

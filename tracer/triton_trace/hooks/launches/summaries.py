@@ -10,18 +10,12 @@ from triton_trace.hooks.launches.stats import READINGS_BEST_FIRST, KernelStats
 from triton_trace_proto import ids
 from triton_trace_proto.names import common, launches
 
-# The first windows are short, so that a job that has just started can be looked at.
-_SECONDS = (5, 15, 40, 60)
-
 
 class SummaryWindow:
     def __init__(self, sequence: int = 0) -> None:
         self._sequence = sequence
         self._trace_id = ids.new_trace_id()
         self._start_ns = clock.now_ns()
-
-    def is_over(self) -> bool:
-        return (clock.now_ns() - self._start_ns) / 1e9 >= _SECONDS[min(self._sequence, len(_SECONDS) - 1)]
 
     def following(self) -> "SummaryWindow":
         return SummaryWindow(self._sequence + 1)
@@ -75,11 +69,14 @@ class SummaryWindow:
                 {"grid": each[:3], "integers": dict(zip(names, each[3:], strict=False))} for each in stats.largest
             ]
             attributes[launches.LARGEST] = json.dumps(largest, separators=(",", ":"))
+        if stats.slowdowns and stats.slowdowns.latest:
+            attributes[launches.SLOWDOWN] = stats.slowdowns.latest.to_json()
         for reading, buckets in stats.histograms.items():
             attributes[launches.HISTOGRAM_PREFIX + reading] = [n for pair in sorted(buckets.items()) for n in pair]
         for reading in READINGS_BEST_FIRST:
             if times := stats.window_readings.get(reading):
+                times.sort()  # in place, so that the next draft has little to do
                 attributes[launches.READING] = reading
-                attributes[launches.WINDOW_MEDIAN_NS] = sorted(times)[len(times) // 2]
+                attributes[launches.WINDOW_MEDIAN_NS] = times[len(times) // 2]
                 break
         return attributes

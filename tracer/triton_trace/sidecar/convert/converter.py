@@ -16,6 +16,7 @@ from triton_trace.journal import Span, records
 from triton_trace.journal.reader import Gap, JournalReader, NewerJournalError, StoredRecord
 from triton_trace.replay.queue import ReplayQueue
 from triton_trace.replay.task import RUNS
+from triton_trace.sidecar.convert import launch_records
 from triton_trace.sidecar.convert.compile_spans import CompileSpanWriter, ReplayRequest
 from triton_trace.sidecar.convert.compile_state import CompileState
 from triton_trace.sidecar.convert.gpu_spans import GpuSpans
@@ -50,7 +51,7 @@ class _Journal:
         self.process = _UNKNOWN_PROCESS
         self.key: bytes | None = None  # signs its spans, if this user is known to have written them
         self.compiles: dict[str, CompileState] = {}
-        self.drafts: dict[str, tuple[records.Process, Span, int]] = {}
+        self.drafts: dict[str, tuple[Span, int]] = {}
         self.converted = converted  # the number of its first record that has not been given to the outbox
 
     @property
@@ -64,7 +65,7 @@ class _Journal:
         """
         current = self.reader.segment
         open_since = [state.segment for state in self.compiles.values() if not state.has_gap]
-        open_since += [segment for _, _, segment in self.drafts.values()]
+        open_since += [segment for _, segment in self.drafts.values()]
         return min([current, *(segment for segment in open_since if segment >= current - _MAX_HELD_SEGMENTS)])
 
 
@@ -159,9 +160,9 @@ class Converter:
                 for span in record.spans:
                     journal.drafts.pop(span.span_id, None)
                     if record.draft:
-                        journal.drafts[span.span_id] = (journal.process, span, stored.segment)
-                    elif is_new:
-                        self._outbox.add_span(journal.process.resource, span, journal.key)
+                        journal.drafts[span.span_id] = (span, stored.segment)
+                for span in launch_records.packed(record.spans) if is_new and not record.draft else ():
+                    self._outbox.add_span(journal.process.resource, span, journal.key)
             case records.KernelUsed():
                 self._used_compiles.append(record.id)
             case records.GpuFault() if is_new:
@@ -217,10 +218,14 @@ class Converter:
                 self._report_lost(journal, state)
             else:
                 self._report_crashed(journal, state)
-        for process, span, _ in journal.drafts.values():
-            guard.call(self._outbox.add_span, process.resource, span, journal.key)
+        self._write_drafts(journal)
         self._report_unread_dump(journal)
         journal.compiles, journal.drafts, journal.converted = {}, {}, _WHOLE_JOURNAL
+
+    @guard.guarded
+    def _write_drafts(self, journal: _Journal) -> None:
+        for span in launch_records.packed(span for span, _ in journal.drafts.values()):
+            guard.call(self._outbox.add_span, journal.process.resource, span, journal.key)
 
     @guard.guarded
     def _report_unread_dump(self, journal: _Journal) -> None:

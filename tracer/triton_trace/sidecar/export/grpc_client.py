@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from triton_trace.spool.destination import Destination
-from triton_trace_proto import endpoints
+from triton_trace_proto import endpoints, launch_record
 from triton_trace_proto.otlp import credentials, rpc_status
 from triton_trace_proto.otlp.failures import Failure, SendError
 from triton_trace_proto.otlp.sender import TIMEOUT_SECONDS
@@ -57,7 +57,7 @@ class GrpcClient:
             _EXPORT, ExportTraceServiceRequest.SerializeToString, ExportTraceServiceResponse.FromString
         )
         try:
-            answer = export(request, timeout=TIMEOUT_SECONDS, metadata=self._headers)
+            answer = export(launch_record.unpacked(request), timeout=TIMEOUT_SECONDS, metadata=self._headers)
         except grpc.RpcError as error:
             raise self._error(error) from None
         if said := answer.partial_success.error_message:
