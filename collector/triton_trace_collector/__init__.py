@@ -11,8 +11,9 @@ from triton_trace_collector.errors import TraceError
 if TYPE_CHECKING:
     from triton_trace_collector.client.traces import Traces
     from triton_trace_collector.model.bisection import Bisection
+    from triton_trace_collector.model.warm import WarmResult
 
-__all__ = ["TraceError", "bisect", "open"]
+__all__ = ["TraceError", "bisect", "open", "warm"]
 
 
 def open(dir_or_url: str | os.PathLike[str] | None = None, *, token: str | None = None) -> Traces:
@@ -20,6 +21,23 @@ def open(dir_or_url: str | os.PathLike[str] | None = None, *, token: str | None 
     from triton_trace_collector.client.traces import open_traces  # the CLI imports this package, and must start quickly
 
     return open_traces(dir_or_url, token=token)
+
+
+def warm(
+    job: str,
+    cache: str | os.PathLike[str],
+    *,
+    used_at: str | None = None,
+    python: str | None = None,
+    trust: bool = False,
+    where: str | os.PathLike[str] | None = None,
+    token: str | None = None,
+) -> WarmResult:
+    """Fills a Triton cache from a job's trace, as `triton-trace warm` does. `where` is a folder or a collector."""
+    from triton_trace_collector.actions import warm
+
+    with open(where, token=token) as traces:
+        return warm.warm(traces, job, cache, used_at=used_at, python=python, trust=trust)
 
 
 def bisect(

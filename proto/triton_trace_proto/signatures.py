@@ -13,7 +13,10 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from triton_trace_proto.names import common
 
-SIGNED_KINDS = (common.KIND_COMPILE, common.KIND_PROGRESS, common.KIND_AUTOTUNE, common.KIND_AUTOTUNE_CONFIG)
+SIGNED_KINDS = (
+    *(common.KIND_COMPILE, common.KIND_PROGRESS, common.KIND_HOST_MODULE),
+    *(common.KIND_AUTOTUNE, common.KIND_AUTOTUNE_CONFIG),
+)
 _SIGNED_RESOURCE = (common.HOST_NAME, common.JOB, common.TRITON_VERSION, common.TRITON_BUILD)
 _KEY_BYTES = 32
 

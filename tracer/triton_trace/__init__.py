@@ -10,12 +10,13 @@ if TYPE_CHECKING:
     from triton_trace import nogpu
     from triton_trace.callbacks import on_compile
     from triton_trace.nogpu.asm import asm
+    from triton_trace.preloading import preload
     from triton_trace.runtime import disable, enable, flush, mark
 
 __version__ = VERSION
-__all__ = ["asm", "disable", "enable", "flush", "mark", "nogpu", "on_compile"]
+__all__ = ["asm", "disable", "enable", "flush", "mark", "nogpu", "on_compile", "preload"]
 
-_HOMES = {"asm": "nogpu.asm", "on_compile": "callbacks"}
+_HOMES = {"asm": "nogpu.asm", "on_compile": "callbacks", "preload": "preloading"}
 
 if not TYPE_CHECKING:
 

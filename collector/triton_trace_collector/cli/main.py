@@ -23,7 +23,7 @@ _PANELS = {
     "Read": ("ls", "show", "ir", "diff", "search", "lines", "ui"),
     "Ask": ("why", "report", "compare", "bisect"),
     "Share": ("bundle", "import", "export"),
-    "Operate": ("serve", "replay", "prune"),
+    "Operate": ("warm", "serve", "replay", "prune"),
 }
 
 

@@ -247,7 +247,7 @@ class ChunkFacts:
 
     def _read_event(self, span: Span, known: Attributes) -> None:
         kind, process = _EVENT_TYPES[known[common.KIND]], self._process
-        from_span = {"name": span.name, "time_us": span.start_time_unix_nano // 1000}
+        from_span = {"id": self.trace_id, "name": span.name, "time_us": span.start_time_unix_nano // 1000}
         from_resource = {"job": process.job, "rank": process.rank, "process": process.id}
         event = msgspec.convert(from_span | from_resource | known.fields_of(kind), kind)
         self._add_fact(kind.STORED_AS, kind.subject(process.job), self._span_slot(span), msgspec.json.encode(event))

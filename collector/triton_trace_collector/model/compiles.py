@@ -106,6 +106,8 @@ class Inputs(msgspec.Struct, kw_only=True, gc=False):
     override: Annotated[Override | None, FromAttribute(names.OVERRIDE)] = None
     # for each of `functions`: the values that it reads and that Triton's cache key leaves out, by dotted name
     unkeyed: Annotated[list[dict[str, str]], FromAttribute(names.SOURCE_UNKEYED)] = []
+    # tells apart the keys under which launches keep one kernel in memory
+    specialization_id: Annotated[str | None, FromAttribute(names.SPECIALIZATION_ID)] = None
     # another @triton.jit object of the process asked for the same hash before
     redefined: Annotated[bool, FromAttribute(names.SOURCE_REDEFINED)] = False
 

@@ -32,7 +32,7 @@ class Event(msgspec.Struct, kw_only=True):
     """Something that happened in a job, reported by a span of its own. `Reader.events` lists those of one type.
 
     To add a type, subclass this and list it in EVENT_TYPES. Ingest fills its `FromAttribute` fields from the span's
-    attributes, and any field called `name`, `time_us`, `job`, `rank` or `process` from the span and its resource.
+    attributes, and any field called `id`, `name`, `time_us`, `job`, `rank` or `process` from the span and its resource.
     """
 
     SPAN_KIND: ClassVar[str]  # the span's `triton.kind`
@@ -100,4 +100,15 @@ class GraphRecompile(Event, kw_only=True):
     line: Annotated[int | None, FromAttribute(names.CALL_LINE)] = None
 
 
-EVENT_TYPES: tuple[type[Event], ...] = (Mark, Drop, SetupError, GraphRecompile)
+class HostModule(Event, kw_only=True):
+    """A module that Triton built with the C compiler, or found in its cache: its driver's helper, or a launcher."""
+
+    SPAN_KIND, STORED_AS = common.KIND_HOST_MODULE, EventKind("host_module")
+
+    id: str
+    cache_key: Annotated[str, FromAttribute(names.MODULE_CACHE_KEY)] = ""
+    file: Annotated[str, FromAttribute(names.MODULE_FILE)] = ""
+    time_us: int = 0
+
+
+EVENT_TYPES: tuple[type[Event], ...] = (Mark, Drop, SetupError, HostModule, GraphRecompile)

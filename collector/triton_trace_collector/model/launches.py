@@ -136,6 +136,9 @@ class Autotune(msgspec.Struct, kw_only=True):
     hooks: Annotated[bool, FromAttribute(names.HOOKS)] = False
     cache_results: Annotated[bool, FromAttribute(names.CACHE_RESULTS)] = False
     cache_miss: Annotated[names.CacheMiss | None, FromAttribute(names.CACHE_MISS)] = None
+    # in Triton's tuning cache, whether or not the job used that. None if the choice cannot be saved.
+    cache_key: Annotated[str | None, FromAttribute(names.CACHE_KEY)] = None
+    no_gpu: Annotated[bool, FromAttribute(names.NO_GPU)] = False  # chosen under the no-GPU driver
     overlapped: Annotated[bool, FromAttribute(names.OVERLAPPED)] = False
     error_type: Annotated[str | None, FromAttribute(compiles.ERROR_TYPE)] = None  # of what ended it
     error_message: Annotated[str | None, FromAttribute(compiles.ERROR_MESSAGE)] = None

@@ -12,8 +12,10 @@ from triton_trace_collector.analysis.lines.mapping import line_map, lines
 from triton_trace_collector.analysis.recompiles.why import why
 from triton_trace_collector.analysis.report import report
 from triton_trace_collector.analysis.shared_memory import shared_memory
+from triton_trace_collector.analysis.warm import warm_plan
 from triton_trace_collector.bundle.build import bundle
 from triton_trace_collector.queries import records, viewer
+from triton_trace_collector.queries.attachment_batches import attachments
 from triton_trace_collector.queries.query import Query, Transport, query
 from triton_trace_collector.queries.signed_spans import signed_spans
 
@@ -50,6 +52,8 @@ class Queries:
     place_dump = query(place_dump)
     bundle = query(bundle)
     signed_spans = query(signed_spans)
+    attachments = query(attachments)
+    warm_plan = query(warm_plan)
 
     job_overview = query(viewer.job_overview)
     text_place = query(viewer.text_place)

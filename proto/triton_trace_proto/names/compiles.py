@@ -7,6 +7,11 @@ CACHE_LAYER = "triton.cache.layer"  # memory or inductor, for a hit that did not
 CACHE_DIR = "triton.cache.dir"
 CACHE_FORCED = "triton.cache.forced"  # true under TRITON_ALWAYS_COMPILE
 CACHE_ENTRY = "triton.cache.entry"  # JSON: {state, path?, damage?, manager?, folder?}, in the words of cache.py
+CACHE_METADATA = "triton.cache.metadata"  # JSON: the metadata file of its entry in Triton's cache
+CACHE_FILE_NAME = "triton.cache.file_name"  # of its entry's files, where that is not the kernel's name
+# JSON: [module, function, its key in the function's in-memory cache, what was compiled (see encoded_values.py)]
+SPECIALIZATION = "triton.specialization"
+SPECIALIZATION_ID = "triton.specialization.id"  # a short digest of that
 HASH = "triton.kernel.hash"  # Triton's own; absent when the compile failed before it had one
 SYMBOL = "triton.kernel.symbol"  # its name in the binary, where that is another
 TARGET = "triton.target"  # cuda:90, hip:gfx942
@@ -86,6 +91,11 @@ LOCAL_BYTES = "triton.local_bytes"
 RESOURCE_NAME = "triton.resource.name"  # the next three describe OutOfResources
 RESOURCE_REQUIRED = "triton.resource.required"
 RESOURCE_LIMIT = "triton.resource.limit"
+
+# host_module: the root of its own trace.
+MODULE_CACHE_KEY = "triton.module.cache_key"
+MODULE_FILE = "triton.module.file"
+MODULE_DIGEST = "triton.module.digest"
 
 # origin: torch.compile's view of a kernel.
 TORCH_COMPILE_ID = "triton.torch.compile_id"

@@ -46,6 +46,11 @@ CACHE_RESULTS = "triton.autotune.cache_results"
 CACHE_MISS = "triton.autotune.cache_miss"  # why the choice was measured
 CacheMiss = Literal["off", "pre_hook", "empty_key", "no_gpu", "absent"]
 OVERLAPPED = "triton.autotune.overlapped"  # true when another thread called the autotuner meanwhile
+CHOICE = "triton.autotune.choice"  # JSON: warmed_cache.SavedChoice. Absent if a key or config cannot be built again.
+CACHE_KEY = "triton.autotune.cache_key"  # in Triton's tuning cache, whether or not the job used that
+UNCACHEABLE = "triton.autotune.uncacheable"  # a word of warmed_cache.Uncacheable
+NO_GPU = "triton.autotune.no_gpu"  # true when the choice was made under the no-GPU driver
+PRELOADED = "triton.preloaded"  # true on an autotuning or a compile that `preload` made
 
 # autotune_config: a child of autotune, with the COMPILE_ID of its compile when it has one.
 CONFIG_INDEX = "triton.autotune.config.index"

@@ -1,4 +1,4 @@
-"""Records why Triton's driver could not start. That happens at a job's first launch, before any compile."""
+"""Records the modules that Triton's driver builds, and why it could not start, which happens before any compile."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import sys
 from typing import Any
 
 from triton_trace.base.guard import guarded
-from triton_trace.recording.patches import Function
+from triton_trace.recording.patches import Call, Function, Steps
 from triton_trace.recording.tracer import Tracer
 
 # The classes that build and load a backend's helper, by module.
 _HELPERS = {"triton.backends.nvidia.driver": "CudaUtils", "triton.backends.amd.driver": "HIPUtils"}
+_HOST_MODULES = ("cuda_utils", "hip_utils", "__triton_launcher")  # the job may build others, which are its own affair
 
 
 def install(tracer: Tracer) -> None:
@@ -29,6 +30,19 @@ def install(tracer: Tracer) -> None:
     for module, name in _HELPERS.items():
         if module in sys.modules:
             tracer.patches.wrap(getattr(sys.modules[module], name), "__init__", record_errors)
+
+    recorded: set[str] = set()
+
+    def load_module(call: Call) -> Steps:
+        yield
+        name, path = call.argument(0, "name"), call.argument(1, "path")
+        if call.error is None and name in _HOST_MODULES and path not in recorded:
+            from triton_trace.hooks import host_modules
+
+            recorded.add(path)
+            host_modules.record(tracer, name, path)
+
+    tracer.patches.watch(sys.modules["triton.runtime.build"], "_load_module_from_path", load_module)
 
 
 @guarded

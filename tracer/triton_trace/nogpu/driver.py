@@ -18,7 +18,7 @@ from triton.compiler import compiler
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
-from triton_trace.nogpu import timing
+from triton_trace.nogpu import timing, tuning_cache
 from triton_trace.nogpu.binaries import registers_and_spills
 from triton_trace.nogpu.targets import MAX_THREADS, Target, TargetError
 from triton_trace_proto.backends import BACKENDS, HIP
@@ -190,12 +190,7 @@ def _clear_kernel_caches() -> None:
 
 
 def _replace_benchmarks() -> None:
-    def tune_without_disk_cache(tuner: Any, key: object, configs: object, benchmark: Callable[[], None]) -> bool:
-        # The cache may be shared with a real GPU, which must never take our winner for a measured one.
-        benchmark()
-        return False
-
-    _replace_while_active(Autotuner, "check_disk_cache", tune_without_disk_cache)
+    _replace_while_active(Autotuner, "check_disk_cache", tuning_cache.check_disk_cache)
     for name in dir(triton.testing):
         if name.startswith("do_bench"):
             _replace_while_active(triton.testing, name, timing.benchmark)

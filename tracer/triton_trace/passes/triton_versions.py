@@ -6,10 +6,15 @@ import sys
 from typing import Any
 
 
+def triton_key() -> str:
+    """Return Triton's own key for its build, with which each of its cache keys starts."""
+    key = getattr(sys.modules["triton.runtime.cache"], "triton_key", None)
+    return str((key or sys.modules["triton.compiler.compiler"].triton_key)())
+
+
 def triton_build() -> str:
     """Return the digest of Triton's own key for its build."""
-    key = getattr(sys.modules["triton.runtime.cache"], "triton_key", None)
-    return hashlib.sha256((key or sys.modules["triton.compiler.compiler"].triton_key)().encode()).hexdigest()
+    return hashlib.sha256(triton_key().encode()).hexdigest()
 
 
 def use_one_thread(context: Any) -> None:

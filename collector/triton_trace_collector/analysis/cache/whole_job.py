@@ -39,14 +39,9 @@ def search_cache(reader: Reader, job: str, rows: list[Compile]) -> CacheProblems
         builders = read_builders(reader, hit) if place < _MAX_HITS else None
         problems = cache_problems(reader, hit, builders)
         found += [(problem, each) for problem in problems for each in alike]
-        if builders == [] and _reads_own_values(hit) and not any(problem.kind == "stale_cache" for problem in problems):
+        if builders == [] and hit.reads_own_values and not any(problem.kind == "stale_cache" for problem in problems):
             unproven += len(alike)
     return CacheProblems(_without_expected_overrides(found), explained, sum(map(len, hits[_MAX_HITS:])), unproven)
-
-
-def _reads_own_values(hit: Variant) -> bool:
-    """Return whether any value outside the key is more than a name that was imported from Triton, such as `rsqrt`."""
-    return any(not text.endswith(f".{name}") for (_, name), text in hit.unkeyed.items())
 
 
 def _what_a_hit_shows(hit: Variant) -> object:

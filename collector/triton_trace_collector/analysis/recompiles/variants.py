@@ -101,6 +101,11 @@ class Variant:
         return {(function, name): text for function, values in by_function for name, text in values.items()}
 
     @property
+    def reads_own_values(self) -> bool:
+        """Whether any value outside the key is more than a name that was imported from Triton, such as `rsqrt`."""
+        return any(not text.endswith(f".{name}") for (_, name), text in self.unkeyed.items())
+
+    @property
     def entry_folder(self) -> str:
         """The folder of its entry in Triton's cache, or words for it where that is not known."""
         entry, hash = self.inputs.cache_entry, self.compile.hash or ""

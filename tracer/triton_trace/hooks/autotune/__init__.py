@@ -110,6 +110,7 @@ class _AutotuneHook:
     def check_disk_cache(self, call: Call) -> Steps:
         tuner = call.args[0]
         tuning = self._tuning(tuner)
+        tuning.set_looked_up(call.argument(2, "configs"))
         yield
         if call.error is None and not tuning.has_benchmarked:
             tuning.set_cached(tuner.configs_timings)

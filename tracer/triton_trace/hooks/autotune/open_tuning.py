@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from triton_trace.base import clock
+from triton_trace.hooks.autotune import choices
 from triton_trace.hooks.autotune.tuning import Candidate, Tuning, describe_config
 from triton_trace.hooks.compiles import facts, failures
 from triton_trace.hooks.launches.arguments import describe_arguments
@@ -33,6 +33,8 @@ class OpenTuning(Tuning):
         self._arguments = describe_arguments(list(arguments or ()), list((arguments or {}).values()))
         self._by_config: dict[str, Candidate] = {}
         self._has_config_hook = False
+        self._has_usual_run = arguments is not None
+        self._after_pruning: list[Any] = []
         code = tuner.base_fn.__code__
         self._attributes: Attributes = {
             names.TUNED_FILE: code.co_filename,
@@ -78,8 +80,14 @@ class OpenTuning(Tuning):
             )
         for config in after_early_prune or ():
             self.candidate_for(config).pruned_by = "perf_model"
-        for config in left:  # if these are not tried either, a subclass has pruned further
+        self._after_pruning = list(left)
+        for config in self._after_pruning:  # if these are not tried either, a subclass has pruned further
             self.candidate_for(config).pruned_by = "prune_configs"
+
+    def set_looked_up(self, configs: Iterable[Any]) -> None:
+        """Notes the configs with which the tuning cache is being asked. A subclass may have pruned further."""
+        if isinstance(configs, (list, tuple)):
+            self._has_usual_run, self._after_pruning = True, list(configs)
 
     def set_cached(self, timings: dict[Any, Any]) -> None:
         self.cached = True
@@ -137,9 +145,12 @@ class OpenTuning(Tuning):
             names.HOOKS: self._has_config_hook or _has_hooks(self.tuner),
             names.CACHE_MISS: self._cache_miss(),
         }
+        if winner is not None:
+            configs = self._after_pruning
+            self._attributes |= choices.choice_attributes(self.tuner, self._key, configs, self._has_usual_run) or {}
         key = _describe_key(self.tuner.keys, self._key or ())
-        root, *configs = self.spans(tuner="triton", kernel=self.tuner.base_fn.__name__, key=key, winner=winner)
-        return [root._replace(attributes={**root.attributes, **self._attributes}), *configs]
+        root, *children = self.spans(tuner="triton", kernel=self.tuner.base_fn.__name__, key=key, winner=winner)
+        return [root._replace(attributes={**root.attributes, **self._attributes}), *children]
 
     def _cache_miss(self) -> names.CacheMiss | None:
         """Returns why the choice was measured, and not read from disk. See `Autotuner.check_disk_cache`."""
@@ -151,8 +162,7 @@ class OpenTuning(Tuning):
             return "empty_key"
         if not self.tuner.cache_results:
             return "off"
-        no_gpu = sys.modules.get("triton_trace.nogpu.driver")
-        return "no_gpu" if no_gpu and no_gpu.is_active() else "absent"
+        return "no_gpu" if choices.is_without_gpu() else "absent"
 
 
 def _key_of(tuner: Any, arguments: dict[str, Any]) -> tuple[Any, ...]:

@@ -64,6 +64,12 @@ def has_pack_args() -> bool:
 triton_build = functools.cache(triton_versions.triton_build)  # cheap once a kernel has been compiled
 
 
+def pipeline_key() -> str:
+    """Returns what the job's hook on the compiler's stages adds to Triton's cache key, as it does from 3.7."""
+    hook = getattr(compiler_module().knobs.runtime, "add_stages_inspection_hook", None)
+    return hook()[0] if hook and "inspect_stages_key" in inspect.unwrap(compile_function()).__code__.co_varnames else ""
+
+
 def definition_line(function: Any) -> int:
     """The line of a JIT function's `def`. Triton has it ready only from 3.8."""
     first = int(function.starting_line_number)

@@ -12,7 +12,10 @@ from triton_trace.recording.tracer import Tracer
 def install(tracer: Tracer) -> None:
     def trace_submit(original: Function) -> Function:
         def submit(mode: Any, key: Any, compile_fn: Function, *args: Any, **kwargs: Any) -> Any:
-            caller = compiles_of(tracer).caller()
+            from triton_trace.hooks.compiles.specializations import launch_attributes
+
+            with compiles_of(tracer).with_attributes(launch_attributes() or {}):
+                caller = compiles_of(tracer).caller()
 
             @transparent
             def compile_for_caller() -> Any:

@@ -73,7 +73,7 @@ def examine_hit(group: Mapping[str, str], outputs: Mapping[str, str | bytes]) ->
     for stage, content in reversed(list(outputs.items())):
         if not content:
             return Entry("damaged", paths.get(stage), "empty")
-        if stage in backends.BINARY_STAGES and isinstance(content, bytes) and (damage := _binary_damage(content)):
+        if stage in backends.BINARY_STAGES and isinstance(content, bytes) and (damage := binary_damage(content)):
             return Entry("damaged", paths.get(stage), damage)
     return Entry("found")
 
@@ -113,7 +113,8 @@ def _path_in(error: OSError) -> str | None:
     return None if path is None else str(path)
 
 
-def _binary_damage(binary: bytes) -> Damage | None:
+def binary_damage(binary: bytes) -> Damage | None:
+    """Returns what is wrong with an ELF file, as far as its header shows."""
     if not b"\x7fELF".startswith(binary[:4]):
         return "unreadable"
     if len(binary) < _ELF_TABLES.size:

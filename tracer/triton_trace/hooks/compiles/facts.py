@@ -39,15 +39,21 @@ def _cache_key_text(value: object, text: str) -> str | None:
 
 
 as_json = json.JSONEncoder(separators=(",", ":"), default=text_of, ensure_ascii=False).encode
+_as_triton_json = json.JSONEncoder(default=vars).encode
 
 
 def target_name(target: Any) -> str:
     return f"{target.backend}:{target.arch}"
 
 
-def metadata_attributes(kernel: str, metadata: Mapping[str, Any]) -> Attributes:
+def metadata_attributes(kernel: str, metadata: Mapping[str, Any], text: str | None = None) -> Attributes:
+    """Describes Triton's metadata for a kernel. `text` is the file that holds it, if that is at hand."""
     symbol = metadata.get("name")
-    return {names.SHARED_BYTES: metadata.get("shared"), names.SYMBOL: None if symbol == kernel else symbol}
+    return {
+        names.SHARED_BYTES: metadata.get("shared"),
+        names.SYMBOL: None if symbol == kernel else symbol,
+        names.CACHE_METADATA: text or _as_triton_json(metadata),
+    }
 
 
 def argument_attributes(source: Any) -> Attributes:

@@ -39,6 +39,7 @@ class _Pipeline:
         self._stages: list[str] = []
         self._overridden: list[str] = []
         self._unsaved: object = _NOTHING
+        self._metadata_text: str | None = None
 
     def watch_stages(self, stages: dict[str, Function]) -> None:
         self.is_miss = True
@@ -61,6 +62,7 @@ class _Pipeline:
         """Records a file that Triton is about to cache. Returns its text, so that a module is printed only once."""
         stage = filename.rpartition(".")[2]
         if stage == "json":
+            self._metadata_text = str(data)
             return data
         if self._unsaved is not _NOTHING and self._unsaved is not data:
             self._overridden.append(stage)
@@ -94,7 +96,7 @@ class _Pipeline:
         cache = self.lookup and self.lookup.results(self._stages if self.is_miss else None)
         return {
             **(cache or {}),
-            **facts.metadata_attributes(self.compile.kernel, kernel.metadata._asdict()),
+            **facts.metadata_attributes(self.compile.kernel, kernel.metadata._asdict(), self._metadata_text),
             names.OVERRIDDEN: self._overridden or None,
         }
 
@@ -203,12 +205,15 @@ def install(tracer: Tracer) -> None:
 
 @guarded
 def _begin(tracer: Tracer, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> OpenCompile | None:
+    from triton_trace.hooks.compiles.specializations import launch_attributes
+
     source = args[0] if args else kwargs.get("src")
     target = args[1] if len(args) > 1 else kwargs.get("target")
     function = getattr(source, "fn", None)
     attributes: Attributes = {
         names.FRONTEND: facts.frontend_of(source),
         names.TARGET: facts.target_name(target) if hasattr(target, "arch") else None,
+        **(launch_attributes(source) or {}),
     }
     name = getattr(source, "name", None) if not isinstance(source, (str, os.PathLike)) else _kernel_name_in_file(source)
     return compiles_of(tracer).begin(str(name), function=function, source=source, attributes=attributes)
@@ -251,6 +256,7 @@ def _record_recipe(pipeline: _Pipeline, hash: str) -> None:
             names.TOOLCHAIN: str(local["backend"].hash()),
             names.PTXAS: _ptxas(target, knobs),
             names.CACHE_DIR: knobs.cache.dir,
+            names.CACHE_FILE_NAME: source.name if source.name != pipeline.compile.kernel else None,
             names.CACHE_FORCED: knobs.compilation.always_compile or None,
             **(facts.argument_attributes(source) if function is None else {}),
         },

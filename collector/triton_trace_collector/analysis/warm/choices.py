@@ -1,0 +1,97 @@
+"""Selects one autotuning for each key of Triton's tuning cache, so that all ranks get the same config."""
+
+import math
+from collections.abc import Hashable
+
+from triton_trace_collector.analysis.jobs import configs, grouped
+from triton_trace_collector.analysis.recompiles.variants import Variant, gave_code
+from triton_trace_collector.base.units import counted
+from triton_trace_collector.model.launches import Autotune
+from triton_trace_collector.model.warm import Cause, NotWarmed, PlannedChoice, WarmPlan
+
+
+def add_choices(plan: WarmPlan, variants: list[Variant], autotunes: list[Autotune], altered: set[str | None]) -> None:
+    """Add the choices to the plan. `altered` are the hashes of compiles whose code was not that of their source."""
+    compiled = _Compiled(variants)
+
+    def leave_out(autotune: Autotune, cause: Cause, reason: str) -> None:
+        plan.not_warmed.append(
+            NotWarmed(item="choice", id=autotune.id, kernel=autotune.kernel, cause=cause, reason=reason)
+        )
+
+    own = (autotune for autotune in autotunes if autotune.tuner == "triton")
+    for alike in grouped(own, lambda each: (each.cache_key or (each.kernel, each.key), each.no_gpu)).values():
+        last = alike[-1]
+        if all(each.winner is None for each in alike):
+            leave_out(last, "failed", "It ended without a choice.")
+        elif last.cache_key is None:
+            reason = (
+                "Its key in the tuning cache was not recorded: the trace is from release 0.1, "
+                "or its key or a config holds an object that cannot be built again."
+            )
+            leave_out(last, "not_recorded", reason)
+        elif not (fit := [each for each in alike if not compiled.hashes_of(each) & altered]):
+            leave_out(last, "overridden", "It measured code that was overridden, or compiled with passes left out.")
+        else:
+            by_winner = grouped(fit, lambda each: repr((won := configs.winner(each)) and won.config)).values()
+            launched = set().union(*(compiled.launched_with(each[0]) for each in by_winner))
+            # Only a process's own winner was compiled for the arguments that came after its tuning.
+            best = min(
+                by_winner, key=lambda same: (len(launched - compiled.built_for(same[0])), -len(same), _best_time(same))
+            )
+            chosen, winner = best[-1], compiled.winner_of(best[-1])
+            plan.choices.append(PlannedChoice(id=chosen.id, winner_hash=winner and winner.compile.hash))
+            plan.disagreements += len(by_winner) > 1
+            if len(by_winner) > 1 and (lacking := launched - compiled.built_for(chosen)):
+                reason = (
+                    f"Its processes chose different configs, and the one that all get was never compiled for "
+                    f"{counted(len(lacking), 'specialization')} that others launched. Trace a run with this cache, "
+                    "and warm again."
+                )
+                leave_out(chosen, "other_winner", reason)
+
+
+def _best_time(autotunes: list[Autotune]) -> float:
+    return min((winner.time_ms or math.inf) if (winner := configs.winner(each)) else math.inf for each in autotunes)
+
+
+class _Compiled:
+    """The specializations, such as alignments, for which each config of a kernel was compiled and launched."""
+
+    def __init__(self, variants: list[Variant]) -> None:
+        self._by_id = {each.compile.id: each for each in variants}
+        self._by_kernel = grouped(variants, lambda each: each.compile.kernel)
+        self._by_config: dict[str, dict[Hashable, list[Variant]]] = {}
+
+    def hashes_of(self, autotune: Autotune) -> set[str | None]:
+        found = (self._by_id.get(config.compile_id or "") for config in autotune.configs)
+        return {variant.compile.hash for variant in found if variant}
+
+    def winner_of(self, autotune: Autotune) -> Variant | None:
+        winner = configs.winner(autotune)
+        return self._by_id.get(winner.compile_id or "") if winner else None
+
+    def built_for(self, autotune: Autotune) -> set[str]:
+        return {_specialization(each) for each in self._like_winner(autotune) if gave_code(each.compile)}
+
+    def launched_with(self, autotune: Autotune) -> set[str]:
+        return {_specialization(each) for each in self._like_winner(autotune) if each.compile.launches != 0}
+
+    def _like_winner(self, autotune: Autotune) -> list[Variant]:
+        if (winner := self.winner_of(autotune)) is None:
+            return []
+        kernel = winner.compile.kernel
+        if kernel not in self._by_config:
+            self._by_config[kernel] = grouped(self._by_kernel[kernel], _config_of)
+        return self._by_config[kernel][_config_of(winner)]
+
+
+def _config_of(variant: Variant) -> Hashable:
+    """Return what is equal for the compiles of one config, with the same constexprs and types of tensor."""
+    inputs = variant.inputs
+    fixed = [(each.type, each.value) for each in inputs.arguments if each.declared_constexpr or "*" in each.type]
+    return repr((variant.compile.target, [each.digest for each in inputs.functions], inputs.options, fixed))
+
+
+def _specialization(variant: Variant) -> str:
+    return repr([each for each in variant.inputs.arguments if not each.declared_constexpr])
