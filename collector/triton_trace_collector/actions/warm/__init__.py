@@ -134,7 +134,7 @@ class _Warmer:
                 self._manifest.choices.append(
                     ManifestChoice(
                         attributes=record.attributes,
-                        configs=sorted(record.configs, key=lambda each: each.count(launches.CONFIG_INDEX) or 0),
+                        configs=[*sorted(record.configs, key=lambda each: each.count(launches.CONFIG_INDEX) or 0)],
                         winner_hash=choice.winner_hash,
                     )
                 )

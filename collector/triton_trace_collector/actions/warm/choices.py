@@ -36,7 +36,8 @@ def write_choice(cache: CacheFolder, record: TrustedRecord) -> bool:
     """Write the file that makes Triton take the recorded winner. Return False if the cache has that choice."""
     known, (saved, configs) = record.attributes, read_choice(record)
     winner = configs[known[names.WINNER]]
-    if (cause := known.choice(names.UNCACHEABLE, Uncacheable)) or saved.fields is None:
+    cause: Uncacheable | None = known.choice(names.UNCACHEABLE, Uncacheable)
+    if cause or saved.fields is None:
         if not known.flag(names.CACHED) and not any(config.ran or config.failure for config in configs):
             return False  # pruning left one config, which Triton takes without measuring
         cause = cause or "not_json"

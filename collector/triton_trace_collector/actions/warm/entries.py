@@ -25,7 +25,8 @@ def read_contents(traces: Queries, records: Iterable[TrustedRecord]) -> Contents
         for digest in (*record.attributes.array(names.IR_DIGESTS, str), record.attributes.text(names.MODULE_DIGEST))
         if digest and len(digest) == 64 and digest.isalnum()
     ]
-    wanted, found = list(dict.fromkeys(wanted)), {}
+    wanted = list(dict.fromkeys(wanted))
+    found: Contents = {}
     while wanted:
         batch = msgspec.msgpack.decode(traces.attachments(",".join(wanted[:MAX_DIGESTS])), type=list[bytes | None])
         found |= {

@@ -71,7 +71,10 @@ def _advise(reason: Reason, after: Variant, identical: bool | None, loss: str | 
             advice = f"{name} is part of Triton's cache key. Give it the same value in all runs that share a cache."
             return _add(reason, "same_environment", advice)
         case "version", _:
-            advice = "No cache entry survives this change. Fill the cache with the versions that the job runs."
+            advice = (
+                "No cache entry survives this change. Fill the cache with the versions that the job runs: "
+                "`triton-trace warm` does that from a trace with them."
+            )
             return _add(reason, "fill_cache", advice)
         case "option", _ if identical and name in TUNING_OPTIONS:  # other options can change the launch
             return _add(reason, "one_value", f"These values of {name} give the same code: pass one.", checked=True)

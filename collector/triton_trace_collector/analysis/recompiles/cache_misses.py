@@ -62,14 +62,17 @@ def cache_miss_reason(before: Variant, after: Variant) -> Reason:
     if old.status in ("running", "lost") or old.start_us + old.duration_ms * 1000 > new.start_us:
         other_process = "another process" if old.rank is None else f"rank {old.rank}"
         who = "another thread" if old.process == new.process else other_process
-        advice = "Fill the cache before the job starts, or let one rank compile first."
+        advice = "Fill the cache before the job starts, with `triton-trace warm`, or let one rank compile first."
         return reason("concurrent", new.kernel, f"{who} had not finished compiling it", "fill_cache", advice)
     entry = after.inputs.cache_entry
     if entry and entry.manager and entry.folder is None:
         summary = f"the cache manager {entry.manager} did not have it"
         return reason("manager", _MANAGER, summary, "unset_variable", _MANAGER_ADVICE)
     if old.host != new.host:
-        advice = f"The earlier compile ran on {old.host}. Share the folder between hosts, or put it in the image."
+        advice = (
+            f"The earlier compile ran on {old.host}. Share the folder between hosts, "
+            "or fill one for each host or for the image with `triton-trace warm`."
+        )
         return folder_reason("other_host", f"on {new.host} did not have it", "share_cache", advice)
     if entry and entry.state == "absent":
         return folder_reason("absent", "no longer had it", "keep_cache", "Keep the folder and its files between runs.")

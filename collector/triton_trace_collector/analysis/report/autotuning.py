@@ -24,7 +24,11 @@ _CACHE_MISSES: dict[CacheMiss | None, str] = {
     "absent": "cache_results is on, and the tuning cache had no entry for this key, code and list of configs.",
 }
 _CACHE_ADVICE: dict[CacheMiss | None, tuple[Remedy, str]] = {
-    "off": ("cache_results", "@triton.autotune(cache_results=True) keeps the choices on disk for later runs."),
+    "off": (
+        "cache_results",
+        "@triton.autotune(cache_results=True) keeps the choices on disk for later runs. "
+        "`triton-trace warm` puts this job's choices there.",
+    ),
     "pre_hook": (
         "remove_pre_hook",
         "If it is the same for all configs, do the hook's work before the launch, "

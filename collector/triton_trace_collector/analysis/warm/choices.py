@@ -40,7 +40,7 @@ def add_choices(plan: WarmPlan, variants: list[Variant], autotunes: list[Autotun
                 by_winner, key=lambda same: (len(launched - compiled.built_for(same[0])), -len(same), _best_time(same))
             )
             chosen, winner = best[-1], compiled.winner_of(best[-1])
-            plan.choices.append(PlannedChoice(id=chosen.id, winner_hash=winner and winner.compile.hash))
+            plan.choices.append(PlannedChoice(id=chosen.id, winner_hash=winner.compile.hash if winner else None))
             plan.disagreements += len(by_winner) > 1
             if len(by_winner) > 1 and (lacking := launched - compiled.built_for(chosen)):
                 reason = (
