@@ -9,10 +9,13 @@ from typing import Any
 
 import msgspec
 
+from triton_trace_proto.code.mlir import MlirError, Module
+
 _KERNEL = re.compile(r"^\s*tt\.func public @[^(\n]+\((.*)", re.MULTILINE)
 _PARAMETER = re.compile(r"(?:^|, )%[\w.$-]+: ")
 _PARAMETER_PARTS = re.compile(r"(.*?)(?: \{(tt\.[^{}]*)\})?((?: loc\(.*|\).*)?)", re.DOTALL)
 _LOOP_STAGES = re.compile(r"(?<=\btt\.num_stages = )\d{1,9}(?= : i32)")
+_IEEE_DOT = re.compile(r"(?<=\btt\.dot )%\S+, %\S+, %[^\s,]+(?= [:{])")  # MLIR leaves out the default precision.
 
 
 class NotApplicableError(ValueError):
@@ -64,7 +67,84 @@ class LimitLoopStages(_Change, frozen=True, tag="loop_stages"):
         return _LOOP_STAGES.sub(lambda stages: str(min(int(stages[0]), self.value)), source)
 
 
-Change = SetOption | SetParameterAttribute | LimitLoopStages
+class PipelineLoops(_Change, frozen=True, tag="pipeline_loops"):
+    """Give `stages` to each loop that turns pipelining off for itself, as `tl.range(num_stages=1)` does."""
+
+    stages: int
+
+    def edit_source(self, source: str) -> str:
+        return _changed(source, _LOOP_STAGES.sub(lambda old: old[0] if int(old[0]) > 1 else str(self.stages), source))
+
+
+class SetParameterToOne(_Change, frozen=True, tag="parameter_is_one"):
+    """Make an integer parameter the constant 1, as Triton does for an argument of 1."""
+
+    parameter: int
+
+    def edit_source(self, source: str) -> str:
+        start, end = parameter_span(source, self.parameter)
+        declared = re.match(r"(%\S+): (i\d+)", source[start:end])
+        if not declared:
+            raise NotApplicableError(f"parameter {self.parameter} is no integer")
+        signature, _, body = source[start + len(declared[1]) :].partition("\n")
+        constant = f"{declared[1]} = arith.constant 1 : {declared[2]}"
+        return f"{source[:start]}%unused.{self.parameter}{signature}\n    {constant}\n{body}"
+
+
+class ReplaceInteger(_Change, frozen=True, tag="integer"):
+    """Replace every integer constant that has one value, as another value of a constexpr would."""
+
+    old: int
+    new: int
+
+    def edit_source(self, source: str) -> str:
+        pattern = rf"(arith\.constant (?:dense<)?){self.old}(?=>? : (?:tensor<[\dx]+)?i(?:32|64))"
+        return _changed(source, re.sub(pattern, rf"\g<1>{self.new}", source))
+
+
+class DeclareMultiple(_Change, frozen=True, tag="multiple_of"):
+    """Declare that the scalar result of the operation at one place is a multiple of 16, as `tl.multiple_of` does."""
+
+    operation: str
+    line: int
+    column: int | None
+
+    def edit_source(self, source: str) -> str:
+        try:
+            module = Module(source)
+        except MlirError as error:
+            raise NotApplicableError(str(error)) from error
+        lines, hint = source.split("\n"), "tt.divisibility = dense<16> : tensor<1xi32>"
+        for each in (each for top in module.operations for each in top.walk() if each.name == self.operation):
+            if (place := module.place(each)) and (place.line, module.column(each)) == (self.line, self.column):
+                old, new = (" {", f" {{{hint}, ") if " {" in each.text else (" : ", f" {{{hint}}} : ")
+                lines[each.line - 1] = lines[each.line - 1].replace(old, new, 1)
+        return _changed(source, "\n".join(lines))
+
+
+class UseTf32(_Change, frozen=True, tag="tf32"):
+    """Give each dot whose input precision is ieee the precision tf32."""
+
+    def edit_source(self, source: str) -> str:
+        return _changed(source, _IEEE_DOT.sub(r"\g<0>, inputPrecision = tf32", source))
+
+
+Change = (
+    SetOption
+    | SetParameterAttribute
+    | LimitLoopStages
+    | PipelineLoops
+    | SetParameterToOne
+    | ReplaceInteger
+    | DeclareMultiple
+    | UseTf32
+)
+
+
+def _changed(source: str, edited: str) -> str:
+    if edited == source:
+        raise NotApplicableError("the source IR has nothing that the change applies to")
+    return edited
 
 
 def parameter_span(source: str, parameter: int) -> tuple[int, int]:
