@@ -93,7 +93,7 @@ def _describe(ttir: Ttir, group: list[Narrow], figures: CodeFigures) -> NarrowAc
 
 
 def has_room(access: Access) -> bool:
-    """Return whether a thread has more of this load's or store's data than one instruction moves, and could move more."""
+    """Return whether a load or store is below 16 bytes wide, while a thread has more of its data than that width."""
     return access.kind is not AccessKind.ATOMIC and (access.width_bytes or MULTIPLE) < _widest(access)
 
 

@@ -79,7 +79,8 @@ def analyse(ttir: Ttir, values: Sequence[Value], assumptions: Collection[Assumpt
             elif value in claims:
                 known[value] = _assumed(ttir.type_of(value), claims[value])
             elif all(each in known for each in used):
-                if value not in known or any(before.get(each) != known[each] for each in used):
+                is_current = value in known and all(before.get(each) == known[each] for each in used)
+                if not is_current:
                     known[value] = _evaluate(ttir, value, [known[each] for each in used])
         if known == before:
             return known
