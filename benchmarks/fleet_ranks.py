@@ -145,13 +145,16 @@ class Host:
         outlet = OutboxWriter(outbox, drops=drops)
         self._output, self._replayed = ReplayOutput(outlet, destination.ir_url), replayed
         self._sender = OutboxSender(outbox, destination, drops)
-        self.queue = ReplayQueue(self._spool, self, self._sender)
+        self.queue = ReplayQueue(self._spool, self, self._sender, max_processes=1)
         self.queue.hurry = True
         self._converter = Converter(self._spool, outlet, self.queue, ir_url=destination.ir_url)
 
     def publish(self, task, result, attachments):
         self._replayed[task.recipe_id] += 1
         return self._output.publish(task, result, attachments)
+
+    def publish_trial(self, saved, result):
+        self._output.publish_trial(saved, result)
 
     def take(self, journals):
         for number, journal in enumerate(journals):

@@ -2,6 +2,7 @@
 
 store/                      the collector's embedded store
     replayed/<spool>/<id>   without a collector: this recipe's result is in the store, or in the outbox on its way there
+    replayed/<spool>/<id>.trials  the trials that its replay proposed, and those that are done
 faults.log                  the tracer's internal errors, which it kept from the job
 gpu-dumps/                  the driver's core dumps, with TRITON_TRACE_GPU_FAULTS=dump
 max-disk                    the latest job's TRITON_TRACE_MAX_DISK in bytes, once any has set it
@@ -92,6 +93,9 @@ class Spool:
         self.destination_file = os.path.join(path, "destination.json")  # the address, without credentials
         self.refused_file = os.path.join(path, "refused")  # exists while the destination refuses the credential
         self.replayed = os.path.join(store(self.folder), "replayed", os.path.basename(path))  # gone with the store
+
+    def trials_file(self, recipe_id: str) -> str:
+        return os.path.join(self.replayed, recipe_id + ".trials")
 
     @classmethod
     def of_this_host(cls, folder: str, destination: str = LOCAL) -> "Spool":

@@ -55,6 +55,7 @@ class Job:
         self.variables = {
             "TRITON_TRACE_DIR": self.dir,
             "TRITON_TRACE_PASSES": None if replay else "off",
+            "TRITON_TRACE_REPLAY_PROCESSES": "1",  # tests run side by side already
             "TRITON_CACHE_DIR": self.cache,
             "TORCHINDUCTOR_CACHE_DIR": self.home / "inductor",
             "TRITON_DEFAULT_FP_FUSION": "1",  # Triton 3.9 warns on stderr without it

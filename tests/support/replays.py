@@ -57,8 +57,8 @@ class Replays:
 
     def __init__(self, home, claims=None, **arguments):
         self.spool = folder.Spool.of_this_host(str(home))
-        self.results, self.contents = {}, {}
-        self.queue = ReplayQueue(self.spool, self, claims, **arguments)
+        self.results, self.contents, self.trials = {}, {}, {}
+        self.queue = ReplayQueue(self.spool, self, claims, **{"max_processes": 1, **arguments})
         self.queue.hurry = True
 
     def publish(self, task, result, made):
@@ -68,6 +68,9 @@ class Replays:
             content = attachments.decode(attachment)
             self.contents |= dict(Pack(content)) if attachment.digest == result.pack else {attachment.digest: content}
         return True
+
+    def publish_trial(self, saved, result):
+        self.trials[saved.task.id] = result
 
     def finish(self):
         while self.queue.pending():

@@ -12,7 +12,8 @@ import msgspec
 from triton_trace.base.settings import Settings
 from triton_trace.replay.child.protocol import Build
 from triton_trace.replay.queue import ReplayQueue
-from triton_trace.replay.task import Task
+from triton_trace.replay.task import AUTOTUNE_LOSER, OTHER, TRIAL, Task
+from triton_trace.replay.task_files import SavedTask
 from triton_trace.sidecar.convert.replay_output import ReplayOutput
 from triton_trace.sidecar.export.client import CollectorClient
 from triton_trace.sidecar.outbox.drops import DropCounter
@@ -22,15 +23,18 @@ from triton_trace_collector.base import units
 from triton_trace_collector.client.traces import Traces
 from triton_trace_collector.errors import NotFoundError, TraceError, UnavailableError
 from triton_trace_collector.model.compiles import PendingRecipe
+from triton_trace_collector.model.trials import PendingTrial
 from triton_trace_proto import folder
 from triton_trace_proto.otlp.failures import SendError
 from triton_trace_proto.outbox import Outbox
 from triton_trace_proto.recipe import Recipe, ReplayResult
+from triton_trace_proto.trials.records import Trial, TrialResult
 from triton_trace_proto.v1.attachments_pb2 import Attachment, ClaimRecipeResponse
 
-_BATCH = 16
+_BATCH = 32  # enough to keep every replay process busy
 _MAX_LISTED = 1000
 _LOOK_SECONDS = 2.0
+_LOOK_FOR_TRIALS_SECONDS = 15.0
 _RETRY_SKIPPED_SECONDS = 3600.0
 _IDLE_SECONDS = 1.0
 _SURVEY_SECONDS = 30.0
@@ -53,7 +57,7 @@ class _Claims:
 
 
 class Worker:
-    """Replays the pending recipes of a folder or a collector, and calls `announce` with a line for each result."""
+    """Replays the pending recipes and trials of a folder or a collector, and announces each result in a line."""
 
     def __init__(self, traces: Traces, settings: Settings, announce: Callable[[str], None]) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="triton-trace-replay-", ignore_cleanup_errors=True)
@@ -62,12 +66,12 @@ class Worker:
         self._outbox = Outbox(spool.outbox)
         self._output = ReplayOutput(OutboxWriter(self._outbox, drops=DropCounter()))
         self._claims = _Claims(Destination.of(settings)) if settings.endpoint else None
-        self._queue = ReplayQueue(spool, self, self._claims)
+        self._queue = ReplayQueue(spool, self, self._claims, max_processes=settings.replay_processes)
         self._queue.hurry = True
         self._build: Build | str | None = None
         self._taken: set[str] = set()
-        self._looked_at = self._forgot_at = float("-inf")
-        self._replayed = self._delivered = 0
+        self._looked_at = self._forgot_at = self._looked_for_trials_at = float("-inf")
+        self._replayed = self._published = self._delivered = 0
 
     def replay_all(self) -> int:
         """Replay all that this machine can, and return the count. Raises TraceError if any recipe is left."""
@@ -103,8 +107,17 @@ class Worker:
     def publish(self, task: Task, result: ReplayResult, attachments: list[Attachment]) -> bool:
         is_kept = self._output.publish(task, result, attachments)
         self._replayed += 1
+        self._published += 1
         self._announce(f"{units.short_id(task.compile_id)}  {task.kernel}: {_describe_result(result)}")
         return is_kept
+
+    def publish_trial(self, saved: SavedTask, result: TrialResult) -> None:
+        self._output.publish_trial(saved, result)
+        self._taken.add(saved.task.id)
+        self._published += 1
+        self._replayed += result.outcome != "waiting"
+        if result.outcome != "waiting":
+            self._announce(f"{units.short_id(saved.task.compile_id)}  {saved.task.kernel}: {_describe_trial(result)}")
 
     def pending(self) -> int:
         return self._queue.pending()
@@ -146,7 +159,7 @@ class Worker:
         self._scratch.cleanup()
 
     def _deliver(self) -> None:
-        if self._delivered < self._replayed:
+        if self._delivered < self._published:
             for message in self._outbox.messages():
                 try:
                     if message.kind == "spans":
@@ -160,7 +173,7 @@ class Worker:
                                 each.remove()
                     raise
                 message.remove()
-            self._delivered = self._replayed
+            self._delivered = self._published
 
     def _queue_new_recipes(self) -> None:
         self._looked_at = time.monotonic()
@@ -168,7 +181,7 @@ class Worker:
             self._taken.clear()
             self._queue.unplayable.clear()
             self._forgot_at = self._looked_at
-        if self._build is None and not self._traces.pending_recipes(limit=1):
+        if self._build is None and not (self._traces.pending_recipes(limit=1) or self._pending_trials(1, None)):
             return  # without importing Triton
         if isinstance(build := self._own_build, str):
             return
@@ -177,6 +190,19 @@ class Worker:
             if each.recipe_id not in self._taken:
                 self._queue_recipe(each)
                 self._taken.add(each.recipe_id)
+        if not self._queue.pending() and self._looked_at - self._looked_for_trials_at > _LOOK_FOR_TRIALS_SECONDS:
+            trials = {each.trial_id: each for each in self._pending_trials(_MAX_LISTED, build.digest)}
+            for trial_id in [each for each in trials if each not in self._taken]:
+                self._queue_recipe(trials[trial_id])
+                self._taken.add(trial_id)
+            if not self._queue.pending():
+                self._looked_for_trials_at = self._looked_at
+
+    def _pending_trials(self, limit: int, build: str | None) -> list[PendingTrial]:
+        try:
+            return self._traces.pending_trials(limit=limit, triton_build=build)
+        except NotFoundError:  # The collector is of a release without trials.
+            return []
 
     def _cubin(self, pending: PendingRecipe) -> bytes:
         try:
@@ -188,6 +214,7 @@ class Worker:
 
     def _queue_recipe(self, pending: PendingRecipe) -> None:
         try:
+            trial = msgspec.json.decode(pending.trial, type=Trial) if isinstance(pending, PendingTrial) else None
             recipe = msgspec.json.decode(self._traces.attachment(pending.recipe_id), type=Recipe)
             if recipe.format > Recipe.FORMAT:
                 problem = "was made by a later release: upgrade triton-trace"
@@ -197,8 +224,12 @@ class Worker:
                     compile_id=pending.compile_id,
                     kernel=pending.kernel,
                     paths=pending.paths,
+                    urgency=TRIAL if trial else OTHER if pending.used else AUTOTUNE_LOSER,
+                    job=pending.job,
+                    trial=trial,
                 )
-                self._queue.add(task, recipe, self._traces.attachment(recipe.source), self._cubin(pending))
+                cubin = b"" if trial else self._cubin(pending)
+                self._queue.add(task, recipe, self._traces.attachment(recipe.source), cubin)
                 return
         except NotFoundError:
             problem = "has not arrived whole, or was dropped"
@@ -206,13 +237,20 @@ class Worker:
             raise
         except (TraceError, msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
             problem = f"cannot be read: {error}"
-        self._queue.unplayable[pending.recipe_id] = problem
+        if not isinstance(pending, PendingTrial):
+            self._queue.unplayable[pending.recipe_id] = problem
 
 
 def _describe_left(left: Mapping[str, int]) -> list[str]:
     return [
         f"{units.counted(count, 'recipe')} left: {'each' if count > 1 else 'it'} {why}" for why, count in left.items()
     ]
+
+
+def _describe_trial(result: TrialResult) -> str:
+    if result.outcome == "skipped":
+        return "a trial was skipped, since the job's trials have used their share of CPU time"
+    return "1 trial" + (f", which ended with: {result.error.partition(chr(10))[0]}" if result.error else "")
 
 
 def _describe_result(result: ReplayResult) -> str:

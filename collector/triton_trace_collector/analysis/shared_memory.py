@@ -6,6 +6,7 @@ import re
 from triton_trace_collector.analysis.code.allocations import ALLOC, Allocation, allocations
 from triton_trace_collector.analysis.ir.snapshots import has_own_passes
 from triton_trace_collector.analysis.ir.sources import Sources
+from triton_trace_collector.analysis.trials import trials_of
 from triton_trace_collector.base.units import counted
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CodeLine, CompileDetail
@@ -15,6 +16,8 @@ from triton_trace_collector.model.remedies import Remedy
 from triton_trace_collector.model.shared_memory import Buffer, SharedMemory
 from triton_trace_proto.code.mlir import MlirError, Module
 from triton_trace_proto.ir.locations import MlirLocations
+from triton_trace_proto.trials.changes import LimitLoopStages, SetOption
+from triton_trace_proto.trials.records import TrialResult
 
 _ALLOCATING_PASS = re.compile(r"allocate-(\w+-)?shared-memory")
 _DESCRIPTOR = re.compile(r"-> !ttg\.memdesc<((?:\d{1,9}x){1,8})(!tt\.ptr<[^>]*>|\w+)")
@@ -33,7 +36,7 @@ def is_out_of_shared_memory(detail: CompileDetail) -> bool:
 def add_breakdown(finding: Finding, reader: Reader, detail: CompileDetail) -> None:
     """Give a finding the compile's buffers, their remedy, and the line of the largest buffer."""
     memory = finding.shared_memory = breakdown(reader, detail)
-    finding.remedy = memory.remedy
+    finding.remedy, finding.checked = memory.remedy, memory.checked
     if memory.buffers and (source := memory.buffers[0].source):
         finding.file, finding.line = source.file, source.line
 
@@ -58,7 +61,10 @@ def breakdown(reader: Reader, detail: CompileDetail) -> SharedMemory:
         result.buffers = _located({each: found.pop(each) for each in at_peak}, locations, sources)
         result.reusing = _located(found, locations, sources)
         result.note = _note(result, is_allocated=digest == allocated)
-        result.remedy, result.advice = _advice(result, detail) or (None, None)
+        if result.total_bytes is not None and result.limit_bytes is not None:
+            tried = _by_stages(trials_of(reader, detail))
+            result.remedy, result.advice = _advice(result, detail, tried, result.total_bytes, result.limit_bytes)
+            result.checked = bool(_fitting(tried, result.limit_bytes))
         return result
     result.note = "The buffers are unknown: this compile has no TTGIR that can be read."
     return result
@@ -132,22 +138,48 @@ def _note(result: SharedMemory, *, is_allocated: bool) -> str | None:
     return " ".join(sentences) or None
 
 
-def _advice(result: SharedMemory, detail: CompileDetail) -> tuple[Remedy, str] | None:
+def _by_stages(results: list[TrialResult]) -> dict[int, TrialResult]:
+    """Return the finished trials that lowered the number of pipeline stages, by that number."""
+    found = {}
+    for result in results:
+        match result.trial.changes:
+            case (SetOption("num_stages", stages) | LimitLoopStages(stages), *_) if result.trial.shared_limit:
+                if result.outcome in ("ok", "failed"):
+                    found[stages] = result
+    return found
+
+
+def _fitting(tried: dict[int, TrialResult], limit: int) -> list[int]:
+    return [stages for stages, each in tried.items() if each.shared_bytes is not None and each.shared_bytes <= limit]
+
+
+def _advice(
+    result: SharedMemory, detail: CompileDetail, tried: dict[int, TrialResult], total: int, limit: int
+) -> tuple[Remedy, str]:
     """Return how to make a kernel fit that exceeds the device's limit."""
-    if result.total_bytes is None or result.limit_bytes is None or not result.buffers:
-        return None
-    excess = result.total_bytes - result.limit_bytes
+    if stages := max(_fitting(tried, limit), default=None):
+        advice = f"num_stages={stages} fits: {tried[stages].shared_bytes:,} of {limit:,} bytes."
+        kinds = set(map(type, tried[stages].trial.changes))
+        if LimitLoopStages in kinds:
+            advice += " Set it in tl.range, where the loop has its own" + (
+                ", and in the launch." if SetOption in kinds else "."
+            )
+        return "fewer_stages", advice
+    advice = f"It needs {total - limit:,} bytes less: shrink the tiles in the largest buffers, by smaller block sizes."
+    if 1 in tried and (least := tried[1].shared_bytes) is not None:
+        if all(each.shared_bytes == total for each in tried.values()):
+            return "smaller_blocks", f"Fewer pipeline stages take just as much. {advice}"
+        return "smaller_blocks", f"Even without pipelining it takes {least:,} bytes. {advice}"
     pipelined = [buffer for buffer in result.buffers if buffer.copies > 1 and buffer.bytes]
     per_stage = sum((buffer.bytes or 0) // buffer.copies for buffer in pipelined)
     single = max((buffer.bytes or 0 for buffer in (*result.buffers, *result.reusing) if buffer.copies == 1), default=0)
     stages = detail.inputs.options.get("num_stages")
-    if per_stage and isinstance(stages, int) and single <= result.limit_bytes:
-        fewer, copies = math.ceil(excess / per_stage), [buffer.copies for buffer in pipelined]
+    if per_stage and isinstance(stages, int) and single <= limit:
+        fewer, copies = math.ceil((total - limit) / per_stage), [buffer.copies for buffer in pipelined]
         # With more copies than the option gives, the loop sets its own number of stages.
-        if fewer < min(copies) and max(copies) <= stages:
+        if fewer < min(copies) and max(copies) <= stages and stages - fewer not in tried:
             return "fewer_stages", (
                 f"Each pipeline stage takes {per_stage:,} bytes, so num_stages={stages - fewer} instead of {stages} "
-                f"should need about {result.total_bytes - fewer * per_stage:,}. Smaller blocks also take less."
+                f"should need about {total - fewer * per_stage:,}. Smaller blocks also take less."
             )
-    advice = f"It needs {excess:,} bytes less: shrink the tiles in the largest buffers, by smaller block sizes."
-    return "smaller_blocks", advice if pipelined else f"No buffer is pipelined. {advice}"
+    return "smaller_blocks", advice if pipelined or not result.buffers else f"No buffer is pipelined. {advice}"

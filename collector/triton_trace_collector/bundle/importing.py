@@ -42,7 +42,7 @@ def isolate(contents: Contents, *, only_replay: bool = False) -> Contents:
         for scope in group.scope_spans:
             remove_where(scope.spans, lambda span: _is_about_another_record(span, compile_id))
             if only_replay:
-                remove_where(scope.spans, lambda span: kind_of(span) != common.KIND_REPLAY)
+                remove_where(scope.spans, lambda span: kind_of(span) not in (common.KIND_REPLAY, common.KIND_TRIAL))
     spans = list(spans_of(groups))
     recipe_ids = {pair.value.string_value for span in spans for pair in _attributes_named(span, names.RECIPE_ID)}
     recipes = {old: _private_recipe(contents, old) for old in recipe_ids}

@@ -82,11 +82,16 @@ class Collector:
         """
         index, now_us = self.store.index, clock.now_us()
         asked = [recipe for recipe in dict.fromkeys(recipe_ids) if is_id(recipe, 64)]
-        outcomes = index.facts("outcome", asked)
-        done = {fact.subject for fact in outcomes if _is_final(fact.data, (queued_us or {}).get(fact.subject, 0))}
+        outcomes = ((fact.subject, payloads.decode.decode(fact.data)) for fact in index.facts("outcome", asked))
+        done = {recipe: outcome for recipe, outcome in outcomes if _is_final(outcome, (queued_us or {}).get(recipe, 0))}
         undone = [recipe for recipe in asked if recipe not in done]
         granted = index.claim(undone, worker, now_us, now_us + lease_seconds * 1_000_000) if undone else None
-        return ClaimRecipeResponse(granted=granted, done=[recipe for recipe in asked if recipe in done])
+        replayed = {recipe: outcome for recipe, outcome in done.items() if isinstance(outcome, payloads.Replayed)}
+        return ClaimRecipeResponse(
+            granted=granted,
+            done=[recipe for recipe in asked if recipe in done],
+            proposed_trials={recipe: each.proposed_trials for recipe, each in replayed.items() if each.proposed_trials},
+        )
 
     def close(self) -> None:
         for observer in self.observers:
@@ -104,7 +109,6 @@ class Collector:
             self.put(texts)
 
 
-def _is_final(outcome: bytes, queued_us: int) -> bool:
-    replayed = payloads.decode.decode(outcome)
+def _is_final(replayed: payloads.Part, queued_us: int) -> bool:
     retry_after_us = replayed.retry_after_us if isinstance(replayed, payloads.Replayed) else None
     return retry_after_us is None or queued_us <= retry_after_us

@@ -29,6 +29,7 @@ from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches as launch_names
 from triton_trace_proto.recipe import ReplayResult
+from triton_trace_proto.trials.records import TrialResult
 
 _ENDED_VERSION = 1 << 47  # above the version of any progress span
 _INTERRUPTIONS = (
@@ -37,6 +38,7 @@ _INTERRUPTIONS = (
 )
 _EVENT_TYPES: dict[str, type[Event]] = {kind.SPAN_KIND: kind for kind in EVENT_TYPES}
 _OUTCOME_RANK = {"gave_up": 0, "crashed": 1, "failed": 2, "ok": 3}
+_TRIAL_RANK = {"waiting": 0, "skipped": 1, "gave_up": 2, "failed": 3, "ok": 4}
 
 
 class Process(msgspec.Struct, frozen=True):
@@ -165,6 +167,7 @@ class ChunkFacts:
             result.spill_store_bytes,
             len(result.warnings),
             span.end_time_unix_nano // 1000 if result.may_retry else None,
+            result.proposed_trials,
         )
         data = text.encode()
         # Of the attempts that gave up, the latest counts. Among other equal outcomes, any fixed order will do.
@@ -176,6 +179,24 @@ class ChunkFacts:
         self._facts.append(Fact(kind, subject, "replay", version, self.trace_id, payloads.encode(replayed)))
         self.references.update(digest for digest in [result.pack, *result.extras.values()] if is_id(digest, 64))
         self.passes.update(step.name for step in result.passes)
+
+    def _read_trial(self, span: Span, known: Attributes) -> None:
+        text, recipe = known.text(names.TRIAL_RESULT), known.text(names.RECIPE_ID)
+        result = from_json(text, TrialResult)
+        if text is None or result is None or not is_id(recipe, 64):
+            return
+        trial_id, rank = result.trial.id(recipe), _TRIAL_RANK[result.outcome]
+        self._add_fact("trial", recipe, trial_id, text.encode(), rank)
+        if result.outcome == "waiting":
+            compile_id, build = known.text(common.COMPILE_ID) or "", known.text(common.TRITON_BUILD) or ""
+            waiting = payloads.WaitingTrial(recipe, compile_id, build, result.trial)
+            self._add_fact("trial", payloads.WAITING_TRIALS, trial_id, msgspec.json.encode(waiting))
+            return
+        self._add_fact("trial", payloads.WAITING_TRIALS, trial_id, b"", rank)
+        is_final, end_us = result.outcome in ("ok", "failed"), span.end_time_unix_nano // 1000
+        outcome = payloads.Replayed(result.outcome, None, None, None, None, 0, None if is_final else end_us)
+        version = is_final << 32 | end_us // 10**6 % 2**32  # The next job tries again after the latest attempt.
+        self._facts.append(Fact("outcome", trial_id, "replay", version, self.trace_id, payloads.encode(outcome)))
 
     def _read_launch(self, span: Span, known: Attributes) -> None:
         benchmark, time_ns = bool(known.flag(launch_names.BENCHMARK)), known.count(launch_names.GPU_TIME_NS)
@@ -286,6 +307,7 @@ _READERS: dict[str, Callable[[ChunkFacts, Span, Attributes], None]] = {
     common.KIND_LOAD: ChunkFacts._read_load,
     common.KIND_ORIGIN: ChunkFacts._read_origin,
     common.KIND_REPLAY: ChunkFacts._read_replay,
+    common.KIND_TRIAL: ChunkFacts._read_trial,
     common.KIND_LAUNCH: ChunkFacts._read_launch,
     common.KIND_LAUNCH_ERROR: ChunkFacts._read_launch_error,
     common.KIND_LAUNCH_SUMMARY: ChunkFacts._read_launch_summary,

@@ -210,3 +210,5 @@ class PendingRecipe(msgspec.Struct, kw_only=True):
     paths: list[str]
     triton_version: str
     triton_build: str
+    job: str = ""
+    used: bool = True  # false for a config that an autotuner only tried

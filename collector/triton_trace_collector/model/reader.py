@@ -11,7 +11,9 @@ from triton_trace_collector.model.compiles import Compile, CompileDetail, Inputs
 from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import Drop, Event, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
+from triton_trace_collector.model.trials import PendingTrial
 from triton_trace_proto.recipe import ReplayResult
+from triton_trace_proto.trials.records import TrialResult
 
 E = TypeVar("E", bound=Event)
 
@@ -67,6 +69,9 @@ class Reader(HasAttachments, Protocol):
     def replays(self, recipe_ids: Collection[str]) -> dict[str, ReplayResult]:
         """Return the best replay result of each recipe that has one."""
 
+    def trials(self, recipe_ids: Collection[str]) -> dict[str, list[TrialResult]]:
+        """Return the trials of each recipe that has any, finished or not, in a fixed order."""
+
     def replay_of(self, compile_id: str) -> ReplayResult | None:
         """Return the result whose passes this compile shows: its own inline passes, else its recipe's."""
 
@@ -84,6 +89,9 @@ class Reader(HasAttachments, Protocol):
 
     def pending_recipes(self, limit: int, triton_build: str | None = None) -> list[PendingRecipe]:
         """Return the recipes that have no result and no live lease, most urgent first."""
+
+    def pending_trials(self, limit: int, triton_build: str | None = None) -> list[PendingTrial]:
+        """Return the trials that were queued and have no result."""
 
     def jobs(self) -> list[Job]:
         """Return all jobs, oldest first."""

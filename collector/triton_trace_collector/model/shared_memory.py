@@ -29,4 +29,5 @@ class SharedMemory(msgspec.Struct, kw_only=True):
     reusing: list[Buffer] = []  # those that use the same bytes at other times, largest first
     advice: str | None = None
     remedy: Remedy | None = None
+    checked: bool = False  # a trial showed that the advice makes the kernel fit
     note: str | None = None  # why the buffers are missing, or what the rest of the total is

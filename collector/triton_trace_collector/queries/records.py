@@ -12,6 +12,7 @@ from triton_trace_collector.model.compiles import Compile, CompileDetail, Passes
 from triton_trace_collector.model.jobs import Drop, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
 from triton_trace_collector.model.reader import CompileFilter, Reader
+from triton_trace_collector.model.trials import PendingTrial
 from triton_trace_proto import backends
 
 MAX_PENDING_RECIPES = 1000
@@ -122,3 +123,8 @@ def drops(reader: Reader, job: str | None = None) -> list[Drop]:
 def pending_recipes(reader: Reader, limit: int = 100, triton_build: str | None = None) -> list[PendingRecipe]:
     """Recipes that have no result and that no worker holds, most urgent first."""
     return reader.pending_recipes(min(max(limit, 0), MAX_PENDING_RECIPES), triton_build)
+
+
+def pending_trials(reader: Reader, limit: int = 100, triton_build: str | None = None) -> list[PendingTrial]:
+    """Trials that were queued and have no result."""
+    return reader.pending_trials(min(max(limit, 0), MAX_PENDING_RECIPES), triton_build)

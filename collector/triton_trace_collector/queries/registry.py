@@ -35,6 +35,7 @@ class Queries:
     marks = query(records.marks)
     drops = query(records.drops)
     pending_recipes = query(records.pending_recipes)
+    pending_trials = query(records.pending_trials)
 
     diff = query(diff)
     parting = query(parting)

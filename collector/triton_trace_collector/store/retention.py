@@ -154,5 +154,6 @@ def _delete_unnamed_blobs(store: Store, before_us: int) -> None:
 
 def _forget_replays(folder: str, recipes: Iterable[str]) -> None:
     for recipe, spool in itertools.product(recipes, layout.spools(folder)):
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(os.path.join(spool.replayed, recipe))
+        for marker in (os.path.join(spool.replayed, recipe), spool.trials_file(recipe)):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(marker)

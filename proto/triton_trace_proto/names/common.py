@@ -30,6 +30,7 @@ KIND_LOAD = "load"
 KIND_ORIGIN = "origin"  # what a front end learned about a compile after it ended
 KIND_GRAPH_RECOMPILE = "graph_recompile"  # the kernel belongs to a graph that Dynamo compiled again
 KIND_REPLAY = "replay"
+KIND_TRIAL = "trial"
 KIND_PASS = "pass"
 KIND_PASS_GROUP = "pass_group"  # the span named `replay` that holds the passes of a cache hit
 KIND_OUTSIDE_PASSES = "outside_passes"

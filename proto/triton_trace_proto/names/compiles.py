@@ -85,6 +85,9 @@ REPLAY_RESULT = "triton.replay.result"  # JSON: recipe.ReplayResult
 REPLAY_OUTCOME = "triton.replay.outcome"
 REPLAY_DIGESTS = "triton.replay.digests"  # string[]: the attachments that the result names
 
+# trial, in the trace of the recipe RECIPE_ID.
+TRIAL_RESULT = "triton.trial.result"  # JSON: trials.records.TrialResult
+
 # load, which also has SHARED_BYTES.
 REGISTERS = "triton.registers"  # as the driver reports them; absent on the no-GPU driver
 LOCAL_BYTES = "triton.local_bytes"

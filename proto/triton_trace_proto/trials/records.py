@@ -27,6 +27,7 @@ class Trial(msgspec.Struct, frozen=True):
 
     changes: tuple[Change, ...]
     until: Until
+    shared_limit: int | None = None  # the bytes of shared memory that the kernel should fit in
 
     def id(self, recipe_id: str) -> str:
         """Return the id under which this trial of a recipe is claimed and stored."""
@@ -41,6 +42,18 @@ class Trial(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(recipe, options=options, source=ids.digest(source)), source
 
 
+def encode_trials(trials: Sequence[Trial]) -> str:
+    return msgspec.json.encode(trials).decode() if trials else ""
+
+
+def decode_trials(text: str) -> list[Trial]:
+    """Return the trials that `encode_trials` wrote, or none if this release cannot read them."""
+    try:
+        return msgspec.json.decode(text or "[]", type=list[Trial])
+    except msgspec.DecodeError:
+        return []
+
+
 class TrialResult(Resources, frozen=True, kw_only=True):
     """What the changed kernel uses, and what the compiler made of it. What lies beyond `trial.until` is None."""
 
@@ -53,16 +66,6 @@ class TrialResult(Resources, frozen=True, kw_only=True):
     cpu_ms: float = 0
 
     def relocated(self, old: Sequence[str], new: Sequence[str]) -> "TrialResult":
-        """Return the result with the folders `old` replaced by `new`, in its figures and its messages."""
-
-        def move(text: str) -> str:
-            return portable.relocate_message(text, old, new)
-
-        code = self.code
-        if code is not None:
-            items = [*code.accesses, *code.loops, *code.dots, *code.conversions]
-            files = {item.file for item in items} | {line.file for line in code.instructions}
-            files |= {caller.file for item in items for caller in item.callers}
-            code = code.relocated({file: move(file) for file in files if file})
-        error = self.error and move(self.error)
-        return msgspec.structs.replace(self, code=code, error=error, warnings=list(map(move, self.warnings)))
+        """Return the result with the folders `old` replaced by `new`, in its figures and its error."""
+        error = self.error and portable.relocate_message(self.error, old, new)
+        return msgspec.structs.replace(self, code=self.code and self.code.relocated(old, new), error=error)

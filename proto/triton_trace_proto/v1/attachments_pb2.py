@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'triton_trace_proto/v1/attachments.proto\x12\x0ftriton_trace.v1\"e\n\nAttachment\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12+\n\x08\x65ncoding\x18\x02 \x01(\x0e\x32\x19.triton_trace.v1.Encoding\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0c\n\x04\x62\x61se\x18\x04 \x01(\t\"%\n\x12\x46indMissingRequest\x12\x0f\n\x07\x64igests\x18\x01 \x03(\t\"&\n\x13\x46indMissingResponse\x12\x0f\n\x07\x64igests\x18\x01 \x03(\t\">\n\nPutRequest\x12\x30\n\x0b\x61ttachments\x18\x01 \x03(\x0b\x32\x1b.triton_trace.v1.Attachment\")\n\x07Refusal\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"8\n\x0bPutResponse\x12)\n\x07refused\x18\x01 \x03(\x0b\x32\x18.triton_trace.v1.Refusal\"\x1c\n\nGetRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"\x1e\n\x0bGetResponse\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"\xc6\x01\n\x12\x43laimRecipeRequest\x12\x12\n\nrecipe_ids\x18\x01 \x03(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\x15\n\rlease_seconds\x18\x03 \x01(\r\x12\x44\n\tqueued_us\x18\x04 \x03(\x0b\x32\x31.triton_trace.v1.ClaimRecipeRequest.QueuedUsEntry\x1a/\n\rQueuedUsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"4\n\x13\x43laimRecipeResponse\x12\x0f\n\x07granted\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x03(\t\"@\n\x19ListPendingRecipesRequest\x12\r\n\x05limit\x18\x01 \x01(\r\x12\x14\n\x0ctriton_build\x18\x02 \x01(\t\"\x83\x01\n\rPendingRecipe\x12\x11\n\trecipe_id\x18\x01 \x01(\t\x12\x12\n\ncompile_id\x18\x02 \x01(\t\x12\x0e\n\x06kernel\x18\x03 \x01(\t\x12\r\n\x05paths\x18\x04 \x03(\t\x12\x16\n\x0etriton_version\x18\x05 \x01(\t\x12\x14\n\x0ctriton_build\x18\x06 \x01(\t\"M\n\x1aListPendingRecipesResponse\x12/\n\x07recipes\x18\x01 \x03(\x0b\x32\x1e.triton_trace.v1.PendingRecipe*^\n\x08\x45ncoding\x12\x18\n\x14\x45NCODING_UNSPECIFIED\x10\x00\x12\x11\n\rENCODING_ZSTD\x10\x01\x12\x12\n\x0e\x45NCODING_DELTA\x10\x02\x12\x11\n\rENCODING_PACK\x10\x03\x32\xba\x03\n\x11\x41ttachmentService\x12X\n\x0b\x46indMissing\x12#.triton_trace.v1.FindMissingRequest\x1a$.triton_trace.v1.FindMissingResponse\x12@\n\x03Put\x12\x1b.triton_trace.v1.PutRequest\x1a\x1c.triton_trace.v1.PutResponse\x12@\n\x03Get\x12\x1b.triton_trace.v1.GetRequest\x1a\x1c.triton_trace.v1.GetResponse\x12X\n\x0b\x43laimRecipe\x12#.triton_trace.v1.ClaimRecipeRequest\x1a$.triton_trace.v1.ClaimRecipeResponse\x12m\n\x12ListPendingRecipes\x12*.triton_trace.v1.ListPendingRecipesRequest\x1a+.triton_trace.v1.ListPendingRecipesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'triton_trace_proto/v1/attachments.proto\x12\x0ftriton_trace.v1\"e\n\nAttachment\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12+\n\x08\x65ncoding\x18\x02 \x01(\x0e\x32\x19.triton_trace.v1.Encoding\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0c\n\x04\x62\x61se\x18\x04 \x01(\t\"%\n\x12\x46indMissingRequest\x12\x0f\n\x07\x64igests\x18\x01 \x03(\t\"&\n\x13\x46indMissingResponse\x12\x0f\n\x07\x64igests\x18\x01 \x03(\t\">\n\nPutRequest\x12\x30\n\x0b\x61ttachments\x18\x01 \x03(\x0b\x32\x1b.triton_trace.v1.Attachment\")\n\x07Refusal\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"8\n\x0bPutResponse\x12)\n\x07refused\x18\x01 \x03(\x0b\x32\x18.triton_trace.v1.Refusal\"\x1c\n\nGetRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"\x1e\n\x0bGetResponse\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"\xc6\x01\n\x12\x43laimRecipeRequest\x12\x12\n\nrecipe_ids\x18\x01 \x03(\t\x12\x0e\n\x06worker\x18\x02 \x01(\t\x12\x15\n\rlease_seconds\x18\x03 \x01(\r\x12\x44\n\tqueued_us\x18\x04 \x03(\x0b\x32\x31.triton_trace.v1.ClaimRecipeRequest.QueuedUsEntry\x1a/\n\rQueuedUsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xbe\x01\n\x13\x43laimRecipeResponse\x12\x0f\n\x07granted\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x03(\t\x12Q\n\x0fproposed_trials\x18\x03 \x03(\x0b\x32\x38.triton_trace.v1.ClaimRecipeResponse.ProposedTrialsEntry\x1a\x35\n\x13ProposedTrialsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"@\n\x19ListPendingRecipesRequest\x12\r\n\x05limit\x18\x01 \x01(\r\x12\x14\n\x0ctriton_build\x18\x02 \x01(\t\"\x9e\x01\n\rPendingRecipe\x12\x11\n\trecipe_id\x18\x01 \x01(\t\x12\x12\n\ncompile_id\x18\x02 \x01(\t\x12\x0e\n\x06kernel\x18\x03 \x01(\t\x12\r\n\x05paths\x18\x04 \x03(\t\x12\x16\n\x0etriton_version\x18\x05 \x01(\t\x12\x14\n\x0ctriton_build\x18\x06 \x01(\t\x12\x0b\n\x03job\x18\x07 \x01(\t\x12\x0c\n\x04used\x18\x08 \x01(\x08\"M\n\x1aListPendingRecipesResponse\x12/\n\x07recipes\x18\x01 \x03(\x0b\x32\x1e.triton_trace.v1.PendingRecipe*^\n\x08\x45ncoding\x12\x18\n\x14\x45NCODING_UNSPECIFIED\x10\x00\x12\x11\n\rENCODING_ZSTD\x10\x01\x12\x12\n\x0e\x45NCODING_DELTA\x10\x02\x12\x11\n\rENCODING_PACK\x10\x03\x32\xba\x03\n\x11\x41ttachmentService\x12X\n\x0b\x46indMissing\x12#.triton_trace.v1.FindMissingRequest\x1a$.triton_trace.v1.FindMissingResponse\x12@\n\x03Put\x12\x1b.triton_trace.v1.PutRequest\x1a\x1c.triton_trace.v1.PutResponse\x12@\n\x03Get\x12\x1b.triton_trace.v1.GetRequest\x1a\x1c.triton_trace.v1.GetResponse\x12X\n\x0b\x43laimRecipe\x12#.triton_trace.v1.ClaimRecipeRequest\x1a$.triton_trace.v1.ClaimRecipeResponse\x12m\n\x12ListPendingRecipes\x12*.triton_trace.v1.ListPendingRecipesRequest\x1a+.triton_trace.v1.ListPendingRecipesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,8 +23,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CLAIMRECIPEREQUEST_QUEUEDUSENTRY']._loaded_options = None
   _globals['_CLAIMRECIPEREQUEST_QUEUEDUSENTRY']._serialized_options = b'8\001'
-  _globals['_ENCODING']._serialized_start=1003
-  _globals['_ENCODING']._serialized_end=1097
+  _globals['_CLAIMRECIPERESPONSE_PROPOSEDTRIALSENTRY']._loaded_options = None
+  _globals['_CLAIMRECIPERESPONSE_PROPOSEDTRIALSENTRY']._serialized_options = b'8\001'
+  _globals['_ENCODING']._serialized_start=1169
+  _globals['_ENCODING']._serialized_end=1263
   _globals['_ATTACHMENT']._serialized_start=60
   _globals['_ATTACHMENT']._serialized_end=161
   _globals['_FINDMISSINGREQUEST']._serialized_start=163
@@ -45,14 +47,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLAIMRECIPEREQUEST']._serialized_end=668
   _globals['_CLAIMRECIPEREQUEST_QUEUEDUSENTRY']._serialized_start=621
   _globals['_CLAIMRECIPEREQUEST_QUEUEDUSENTRY']._serialized_end=668
-  _globals['_CLAIMRECIPERESPONSE']._serialized_start=670
-  _globals['_CLAIMRECIPERESPONSE']._serialized_end=722
-  _globals['_LISTPENDINGRECIPESREQUEST']._serialized_start=724
-  _globals['_LISTPENDINGRECIPESREQUEST']._serialized_end=788
-  _globals['_PENDINGRECIPE']._serialized_start=791
-  _globals['_PENDINGRECIPE']._serialized_end=922
-  _globals['_LISTPENDINGRECIPESRESPONSE']._serialized_start=924
-  _globals['_LISTPENDINGRECIPESRESPONSE']._serialized_end=1001
-  _globals['_ATTACHMENTSERVICE']._serialized_start=1100
-  _globals['_ATTACHMENTSERVICE']._serialized_end=1542
+  _globals['_CLAIMRECIPERESPONSE']._serialized_start=671
+  _globals['_CLAIMRECIPERESPONSE']._serialized_end=861
+  _globals['_CLAIMRECIPERESPONSE_PROPOSEDTRIALSENTRY']._serialized_start=808
+  _globals['_CLAIMRECIPERESPONSE_PROPOSEDTRIALSENTRY']._serialized_end=861
+  _globals['_LISTPENDINGRECIPESREQUEST']._serialized_start=863
+  _globals['_LISTPENDINGRECIPESREQUEST']._serialized_end=927
+  _globals['_PENDINGRECIPE']._serialized_start=930
+  _globals['_PENDINGRECIPE']._serialized_end=1088
+  _globals['_LISTPENDINGRECIPESRESPONSE']._serialized_start=1090
+  _globals['_LISTPENDINGRECIPESRESPONSE']._serialized_end=1167
+  _globals['_ATTACHMENTSERVICE']._serialized_start=1266
+  _globals['_ATTACHMENTSERVICE']._serialized_end=1708
 # @@protoc_insertion_point(module_scope)

@@ -93,12 +93,21 @@ class ClaimRecipeRequest(_message.Message):
     def __init__(self, recipe_ids: _Optional[_Iterable[str]] = ..., worker: _Optional[str] = ..., lease_seconds: _Optional[int] = ..., queued_us: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class ClaimRecipeResponse(_message.Message):
-    __slots__ = ("granted", "done")
+    __slots__ = ("granted", "done", "proposed_trials")
+    class ProposedTrialsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     GRANTED_FIELD_NUMBER: _ClassVar[int]
     DONE_FIELD_NUMBER: _ClassVar[int]
+    PROPOSED_TRIALS_FIELD_NUMBER: _ClassVar[int]
     granted: str
     done: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, granted: _Optional[str] = ..., done: _Optional[_Iterable[str]] = ...) -> None: ...
+    proposed_trials: _containers.ScalarMap[str, str]
+    def __init__(self, granted: _Optional[str] = ..., done: _Optional[_Iterable[str]] = ..., proposed_trials: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class ListPendingRecipesRequest(_message.Message):
     __slots__ = ("limit", "triton_build")
@@ -109,20 +118,24 @@ class ListPendingRecipesRequest(_message.Message):
     def __init__(self, limit: _Optional[int] = ..., triton_build: _Optional[str] = ...) -> None: ...
 
 class PendingRecipe(_message.Message):
-    __slots__ = ("recipe_id", "compile_id", "kernel", "paths", "triton_version", "triton_build")
+    __slots__ = ("recipe_id", "compile_id", "kernel", "paths", "triton_version", "triton_build", "job", "used")
     RECIPE_ID_FIELD_NUMBER: _ClassVar[int]
     COMPILE_ID_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     PATHS_FIELD_NUMBER: _ClassVar[int]
     TRITON_VERSION_FIELD_NUMBER: _ClassVar[int]
     TRITON_BUILD_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    USED_FIELD_NUMBER: _ClassVar[int]
     recipe_id: str
     compile_id: str
     kernel: str
     paths: _containers.RepeatedScalarFieldContainer[str]
     triton_version: str
     triton_build: str
-    def __init__(self, recipe_id: _Optional[str] = ..., compile_id: _Optional[str] = ..., kernel: _Optional[str] = ..., paths: _Optional[_Iterable[str]] = ..., triton_version: _Optional[str] = ..., triton_build: _Optional[str] = ...) -> None: ...
+    job: str
+    used: bool
+    def __init__(self, recipe_id: _Optional[str] = ..., compile_id: _Optional[str] = ..., kernel: _Optional[str] = ..., paths: _Optional[_Iterable[str]] = ..., triton_version: _Optional[str] = ..., triton_build: _Optional[str] = ..., job: _Optional[str] = ..., used: bool = ...) -> None: ...
 
 class ListPendingRecipesResponse(_message.Message):
     __slots__ = ("recipes",)

@@ -31,6 +31,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "max_disk": quantities.size,
     "command_values": values.switch,
     "debug": values.switch,
+    "replay_processes": values.count,
 }
 
 
@@ -48,6 +49,7 @@ class Settings(NamedTuple):
     max_disk: int = 2 << 30
     command_values: bool = False
     debug: bool = False
+    replay_processes: int | None = None
 
     @classmethod
     def from_environment(cls, **keywords: object) -> "Settings":

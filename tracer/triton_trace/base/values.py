@@ -23,6 +23,13 @@ def choice(text: str, *words: str) -> str:
     return word
 
 
+def count(text: str) -> int:
+    """Parses a whole number from 1 on."""
+    if not (text.strip().isascii() and text.strip().isdigit() and len(text) < 10 and int(text)):
+        raise ValueError(f"is {text!r}, but must be a whole number, 1 or more")
+    return int(text)
+
+
 def path(text: str) -> str:
     return os.path.abspath(os.path.expanduser(text))
 

@@ -124,6 +124,13 @@ class ReplayProcess:
         poll.register(self._replies, select.POLLIN)
         return bool(poll.poll(seconds * 1000))
 
+    def fileno(self) -> int:
+        """Return the descriptor that becomes readable when a reply arrives."""
+        return self._replies.fileno()
+
+    def memory_bytes(self) -> int:
+        return limits.usage(self._process.pid).memory_bytes
+
     def starved(self) -> bool:
         """Whether the process has recently waited for the CPU much longer than it ran."""
         self._sample_cpu_usage()

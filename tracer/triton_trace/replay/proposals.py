@@ -11,12 +11,14 @@ from triton_trace.base import guard
 from triton_trace_proto.code.figures import CodeFigures
 from triton_trace_proto.recipe import Recipe
 from triton_trace_proto.resources import Resources
-from triton_trace_proto.trials.changes import SetOption
-from triton_trace_proto.trials.records import Trial, Until
+from triton_trace_proto.trials.changes import Change, LimitLoopStages, SetOption, own_loop_stages
+from triton_trace_proto.trials.records import Trial, TrialResult, Until
 
 _MAX_TRIALS = 4
 _HARMLESS_SPILL_BYTES = 64
 _MAX_THREADS = 1024
+_MAX_WARPS_FACTOR = 4
+_MAX_STAGES = 8
 
 
 class Replayed(NamedTuple):
@@ -38,13 +40,41 @@ def propose(replayed: Replayed) -> list[Trial]:
     return list(dict.fromkeys(found))[:_MAX_TRIALS]
 
 
+def fewer_stages(recipe: Recipe, source: bytes, shared_limit: int, below: int | None = None) -> Iterator[Trial]:
+    """Yield a trial with one pipeline stage less, for a kernel that needs more shared memory than the limit."""
+    option, own = recipe.options.get("num_stages"), own_loop_stages(source.decode(errors="replace")) or 0
+    if isinstance(option, int) and not _has_layouts(recipe):
+        stages = min((below or max(option, own)) - 1, _MAX_STAGES)
+        changes: list[Change] = [SetOption("num_stages", stages)] if stages < option else []
+        changes += [LimitLoopStages(stages)] if stages < own else []
+        if stages >= 1:
+            yield Trial(tuple(changes), Until.SHARED_MEMORY, shared_limit)
+
+
+def follow_up(recipe: Recipe, source: bytes, result: TrialResult) -> Iterator[Trial]:
+    """Yield the next trial, if this one went in the right direction and not far enough."""
+    limit = result.trial.shared_limit
+    match result.trial.changes:
+        case (SetOption("num_stages", stages) | LimitLoopStages(stages), *_) if limit is not None:
+            if result.outcome == "failed" or (result.shared_bytes or 0) > limit:
+                yield from fewer_stages(recipe, source, limit, below=stages)
+        case (SetOption("num_warps", warps),) if warps < _MAX_WARPS_FACTOR * recipe.options.get("num_warps", 0):
+            yield from _twice_the_warps(recipe, warps, result)
+
+
 def _more_warps(replayed: Replayed) -> Iterator[Trial]:
-    recipe, warps = replayed.recipe, replayed.recipe.options.get("num_warps")
-    spills = (replayed.resources.spill_store_bytes or 0) > _HARMLESS_SPILL_BYTES
-    # Gluon's layouts, like those of a TTGIR file, are written for one number of warps.
-    has_layouts = recipe.language == "gluon" or recipe.source_stage == "ttgir"
-    if spills and not has_layouts and isinstance(warps, int) and 2 * warps * recipe.warp_size <= _MAX_THREADS:
+    if isinstance(warps := replayed.recipe.options.get("num_warps"), int) and not _has_layouts(replayed.recipe):
+        yield from _twice_the_warps(replayed.recipe, warps, replayed.resources)
+
+
+def _twice_the_warps(recipe: Recipe, warps: int, resources: Resources) -> Iterator[Trial]:
+    if (resources.spill_store_bytes or 0) > _HARMLESS_SPILL_BYTES and 2 * warps * recipe.warp_size <= _MAX_THREADS:
         yield Trial((SetOption("num_warps", 2 * warps),), Until.REGISTERS)
+
+
+def _has_layouts(recipe: Recipe) -> bool:
+    """Whether the source has its layouts and buffers already, as in Gluon, so that options do not choose them."""
+    return recipe.language == "gluon" or recipe.source_stage == "ttgir"
 
 
 PROPOSERS: list[Callable[[Replayed], Iterable[Trial]]] = [_more_warps]

@@ -1,4 +1,4 @@
-"""Replays one recipe at a time, in a process that it keeps between them."""
+"""Replays one recipe or trial at a time, in a process that it keeps between them."""
 
 import os
 import shutil
@@ -15,14 +15,19 @@ from triton_trace.replay.child.protocol import Build, Exited, LimitExceeded, Rep
 from triton_trace.replay.process import Installation, ProcessEndedError, ReplayProcess
 from triton_trace.replay.report import Finished, Report
 from triton_trace.replay.task import Origin, Task
+from triton_trace.replay.trial_report import trial_result
+from triton_trace_proto.backends import BACKENDS, HIP
 from triton_trace_proto.folder import make_private
 from triton_trace_proto.ir import portable
 from triton_trace_proto.recipe import Recipe
+from triton_trace_proto.trials.changes import NotApplicableError
+from triton_trace_proto.trials.records import TrialResult, Until
 
 _CRASH_SIGNALS = {signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP}
 _OWN_TOOLS = ("TRITON_LIBDEVICE_PATH", *(name for tools in inputs.TOOLS.values() for name in tools))
 # For the process itself, which watches its replays more closely. An import from a network file system can be slow.
 _PROCESS_STILL_SECONDS = 120
+_TRIAL_CPU_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ class Replayer:
         if self._process is not None and self._process.idle and self.hurry:
             self.stop_process()
 
-    def poll(self) -> Finished | Unplayable | None:
+    def poll(self) -> Finished | TrialResult | Unplayable | None:
         """Advance the replay without blocking. Return its result, or None while it runs."""
         run = self._run
         assert run is not None
@@ -87,6 +92,8 @@ class Replayer:
                 run.reply = Exited(-signal.SIGKILL)
                 return None
             ended = self._give_up(run, "the replay process could not start", may_retry=True)
+        except NotApplicableError as error:
+            ended = self._result(run, self._empty_report(run), ReplayEnded("failed", str(error)))
         except OSError:
             raise
         except Exception as error:  # Otherwise this recipe would crash every later sidecar too.
@@ -107,12 +114,15 @@ class Replayer:
     def is_starved(self) -> bool:
         return self._process is not None and self._process.idle and self._process.starved()
 
-    def wait(self, seconds: float) -> bool:
-        """Sleep until `poll` has work to do or `seconds` have passed, and return whether it has."""
+    def memory_bytes(self) -> int:
+        return 0 if self._process is None else self._process.memory_bytes()
+
+    def awaited_descriptor(self) -> int | None:
+        """Return a descriptor that becomes readable when `poll` has work to do, or None if it has work now."""
         run = self._run
-        if self._process is None or run is None or run.reply:
-            return True
-        return self._process.wait(seconds) or run.has_unread_events
+        if self._process is None or run is None or run.reply or run.has_unread_events:
+            return None
+        return self._process.fileno()
 
     def own_build(self) -> Build | str:
         """Return the build of this environment's Triton, or why there is none. Blocks until Triton is imported."""
@@ -183,6 +193,7 @@ class Replayer:
     def _send_request(self, run: _Run) -> None:
         assert self._process is not None
         task, origin, files = run.task, run.origin, None
+        recipe, source = task.trial.derive(run.recipe, run.source) if task.trial else (run.recipe, run.source)
         if origin is not None:
             files = origin.tools | {inputs.LIBRARY + name: path for name, path in origin.libraries.items()}
         placeholders = portable.placeholders(len(task.paths))
@@ -190,25 +201,26 @@ class Replayer:
         paths = task.paths if origin is not None or recipes.depends_on_folders(run.recipe) else placeholders
         shutil.rmtree(self._folder, ignore_errors=True)
         make_private(str(self._folder))
-        (self._folder / protocol.SOURCE).write_bytes(portable.relocate(run.source, placeholders, paths))
+        (self._folder / protocol.SOURCE).write_bytes(portable.relocate(source, placeholders, paths))
         if code := portable.machine_code(run.cubin):
             (self._folder / protocol.JOB_CUBIN).write_bytes(run.cubin)
             (self._folder / protocol.JOB_MACHINE_CODE).write_bytes(code)
-        run.report = Report(self._folder, task, paths)
+        run.report = Report(self._folder, task, recipe, paths)
         request = protocol.Request(
             folder=str(self._folder),
-            recipe=msgspec.to_builtins(run.recipe),
+            recipe=msgspec.to_builtins(recipe),
             files=files,
             tools={name: os.path.abspath(os.environ[name]) for name in _OWN_TOOLS if os.environ.get(name)},
             idle=not self.hurry,
             cpu_seconds=_cpu_limit(run),
             still_seconds=run.limits.still_seconds,
             memory_bytes=run.limits.memory_bytes,
+            last_step=_last_step(recipe, task.trial.until) if task.trial else None,
         )
         self._process.send(request)
         self._process.idle = self._process.idle or not self.hurry
 
-    def _watch(self, run: _Run, report: Report) -> Finished | Unplayable | None:
+    def _watch(self, run: _Run, report: Report) -> Finished | TrialResult | Unplayable | None:
         """Read the replay's new events, and return its result once the process has replied."""
         if run.reply is None:
             assert self._process is not None
@@ -221,10 +233,31 @@ class Replayer:
         if run.has_unread_events or run.reply is None:
             return None
         ending = report.ending or _explain_early_end(run, report)
-        return ending if isinstance(ending, Unplayable) else report.finish(ending)
+        return ending if isinstance(ending, Unplayable) else self._result(run, report, ending)
 
-    def _give_up(self, run: _Run, message: str, *, may_retry: bool) -> Finished:
-        return Report(self._folder, run.task, ()).finish(ReplayEnded("gave_up", message, may_retry=may_retry))
+    def _give_up(self, run: _Run, message: str, *, may_retry: bool) -> Finished | TrialResult:
+        return self._result(run, self._empty_report(run), ReplayEnded("gave_up", message, may_retry=may_retry))
+
+    def _empty_report(self, run: _Run) -> Report:
+        return Report(self._folder, run.task, run.recipe, ())
+
+    def _result(self, run: _Run, report: Report, ending: ReplayEnded) -> Finished | TrialResult:
+        cpu_seconds = run.reply.cpu_seconds if isinstance(run.reply, Exited) else 0
+        if run.reply == LimitExceeded("time"):
+            cpu_seconds = _cpu_limit(run)
+        if run.task.trial is None:
+            return report.finish(ending, cpu_seconds)
+        return trial_result(report, run.task.trial, ending, cpu_seconds)
+
+
+def _last_step(recipe: Recipe, until: Until) -> str:
+    """Return the earliest step of a compile that gives what a trial asks for."""
+    backend = BACKENDS[recipe.backend]
+    if until is Until.SHARED_MEMORY:
+        # Passes for clusters and for instrumentation can take more shared memory after the allocation.
+        is_plain = recipe.options.get("num_ctas", 1) == 1 and not recipe.options.get("instrumentation_mode")
+        return protocol.ALLOCATION if is_plain else "llir"
+    return backend.binary if until is Until.REGISTERS and backend is not HIP else backend.assembly
 
 
 def _explain_early_end(run: _Run, report: Report) -> ReplayEnded:
@@ -247,4 +280,6 @@ def _explain_early_end(run: _Run, report: Report) -> ReplayEnded:
 
 def _cpu_limit(run: _Run) -> float:
     start, end = run.task.window
+    if run.task.trial is not None:  # A change can make a compile far slower, and a job may be waiting for it.
+        return min(max(_TRIAL_CPU_SECONDS, 4 * (end - start) / 1e9), run.limits.cpu_seconds)
     return max(run.limits.cpu_seconds, min(4 * (end - start) / 1e9, 12 * run.limits.cpu_seconds))

@@ -1,5 +1,6 @@
 """Reads the events of a replay while it runs, and builds its result."""
 
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,32 +8,39 @@ from typing import NamedTuple
 
 import msgspec
 
-from triton_trace.replay import diagnostics, operations
+from triton_trace.replay import diagnostics, operations, proposals
 from triton_trace.replay.child import protocol
 from triton_trace.replay.passes import PassList
 from triton_trace.replay.task import Task
 from triton_trace_proto import attachments
-from triton_trace_proto.backends import CUDA, HIP
-from triton_trace_proto.ir import portable
-from triton_trace_proto.recipe import ReplayError, ReplayResult, StageResult
+from triton_trace_proto.backends import ASSEMBLY_STAGES, CUDA, HIP
+from triton_trace_proto.code import figures
+from triton_trace_proto.code.reader import read_figures
+from triton_trace_proto.ir import locations, portable
+from triton_trace_proto.recipe import Recipe, ReplayError, ReplayResult, StageResult
+from triton_trace_proto.resources import Resources
+from triton_trace_proto.trials.records import encode_trials
 from triton_trace_proto.v1.attachments_pb2 import Attachment
 
 _SLICE_SECONDS = 0.05
 _MAX_LOG_BYTES = 4 << 20
+_FILE_DIRECTIVE = re.compile(r'(?<=\.file)(\s+\d+\s+")(/@\d+)(?=[/"])')
 
 
 class Finished(NamedTuple):
     result: ReplayResult
     attachments: list[Attachment]
+    cpu_seconds: float
 
 
 class Report:
     """Builds one replay's result from its events, replacing the path table `paths` with the task's own."""
 
-    def __init__(self, folder: Path, task: Task, paths: Sequence[str]) -> None:
+    def __init__(self, folder: Path, task: Task, recipe: Recipe, paths: Sequence[str]) -> None:
         self.ending: protocol.ReplayEnded | protocol.Unplayable | None = None
         self.stage: str | None = None  # the latest to have started
-        self._folder, self._task, self._paths = folder, task, paths
+        self.task = task
+        self._folder, self._recipe, self._paths = folder, recipe, paths
         self._offset = 0
         self._passes = PassList()
         self._stages: list[StageResult] = []
@@ -40,6 +48,7 @@ class Report:
         self._failed_pass_ns = 0
         self._log_start = 0  # where the messages of the current step begin
         self._assembler_log = ""
+        self._shared_bytes: int | None = None
 
     def read_events(self) -> bool:
         """Read new events for a short while. Return True if none is left."""
@@ -76,6 +85,8 @@ class Report:
                 self._open_pass, self._log_start = None, log_size
             case protocol.AssemblerRan(log):
                 self._assembler_log += log.replace(f"{self._folder}/", "")
+            case protocol.SharedMemoryAllocated(size_bytes):
+                self._shared_bytes = size_bytes
             case protocol.StageEnded(duration_ns):
                 self._stages.append(StageResult(name=self.stage or "", duration_ms=round(duration_ns / 1e6, 3)))
             case protocol.ReplayEnded() | protocol.Unplayable():
@@ -83,30 +94,58 @@ class Report:
 
     def _read_and_delete(self, name: str) -> bytes:
         path = self._folder / name
-        text = portable.relocate(path.read_bytes(), self._paths, self._task.paths)
+        text = portable.relocate(path.read_bytes(), self._paths, self.task.paths)
         path.unlink()
         return text
 
-    def finish(self, ending: protocol.ReplayEnded) -> Finished:
+    def resources(self) -> Resources:
+        """Return the registers, spills and shared memory, as far as the stages that ran show them."""
+        if (amdgcn := self._stage_output(HIP.assembly)) is None:
+            found = diagnostics.ptxas_resources(self._assembler_log)
+        else:
+            found = diagnostics.amdgcn_resources(amdgcn.decode(errors="replace"))
+        return msgspec.structs.replace(found, shared_bytes=self._shared_bytes)
+
+    def texts(self) -> dict[str, str]:
+        """Return the source and the outputs that figures are read from, by stage, with the task's folders."""
+        found = {self._recipe.source_stage: (self._folder / protocol.SOURCE).read_bytes()}
+        found |= {stage: text for stage in ("ttir", "ttgir") if (text := self._stage_output(stage))}
+        texts = {
+            stage: portable.relocate(text, self._paths, self.task.paths).decode(errors="replace")
+            for stage, text in found.items()
+        }
+        for stage in ASSEMBLY_STAGES:
+            if assembly := self._stage_output(stage):
+                texts[stage] = _with_folders(assembly.decode(errors="replace"), self._paths, self.task.paths)
+        return texts
+
+    def finish(self, ending: protocol.ReplayEnded, cpu_seconds: float = 0) -> Finished:
         """Build the result and its attachments from all that the replay has reported."""
         outcome, ptx, amdgcn = ending.outcome, self._stage_output(CUDA.assembly), self._stage_output(HIP.assembly)
         if amdgcn is None:
             fingerprint = None if ptx is None else portable.fingerprint(CUDA.assembly, ptx)
-            resources = diagnostics.ptxas_resources(self._assembler_log)
         else:
             fingerprint = portable.fingerprint(HIP.assembly, amdgcn)
-            resources = diagnostics.amdgcn_resources(amdgcn.decode(errors="replace"))
+        resources = self.resources()
         earlier = self._read_log(0, None if outcome == "ok" else self._log_start)
         error = None if outcome == "ok" else self._error(ending, ptx)
         extras = operations.extras(self._folder) if outcome == "ok" else {}
+        proposed = ""
+        if outcome == "ok":
+            texts = self.texts()
+            code, source = read_figures(texts), texts[self._recipe.source_stage]
+            placeholders = portable.placeholders(len(self.task.paths))
+            extras[figures.ROLE] = msgspec.json.encode(code.relocated(self.task.paths, placeholders))
+            replayed = proposals.Replayed(self._recipe, source, texts.get("ttir"), texts.get("ttgir"), code, resources)
+            proposed = encode_trials(proposals.propose(replayed))
         if log := self._read_log(0, None) + self._assembler_log:
             extras["log"] = log.encode(errors="replace")
         made = {role: attachments.whole(content) for role, content in extras.items()}
         pack = self._passes.pack()
         result = ReplayResult(
             outcome=outcome,
-            compile_id=self._task.compile_id,
-            paths=self._task.paths,
+            compile_id=self.task.compile_id,
+            paths=self.task.paths,
             input_ir=self._passes.input_ir,
             passes=self._passes.passes,
             stages=self._stages,
@@ -116,9 +155,10 @@ class Report:
             may_retry=ending.may_retry,
             warnings=diagnostics.warnings(earlier, resources.warnings),
             extras={role: attachment.digest for role, attachment in made.items()},
+            proposed_trials=proposed,
         )
         result = msgspec.structs.replace(result, **resources.figures())
-        return Finished(result, [*([pack] if pack else []), *made.values()])
+        return Finished(result, [*([pack] if pack else []), *made.values()], cpu_seconds)
 
     def _error(self, ending: protocol.ReplayEnded, ptx: bytes | None) -> ReplayError:
         text = diagnostics.failure_text(self._read_log(self._log_start, None) + self._assembler_log)
@@ -151,4 +191,14 @@ class Report:
             return ""
 
     def _with_task_paths(self, text: bytes) -> str:
-        return portable.relocate_message(text.decode(errors="replace"), self._paths, self._task.paths)
+        return portable.relocate_message(text.decode(errors="replace"), self._paths, self.task.paths)
+
+
+def _with_folders(assembly: str, old: Sequence[str], new: Sequence[str]) -> str:
+    """Replace the placeholders in the `.file` directives of PTX or AMDGCN with the task's folders."""
+    moves = {placeholder: _assembler_string(folder) for placeholder, folder in zip(old, new, strict=False)}
+    return _FILE_DIRECTIVE.sub(lambda match: match[1] + moves.get(match[2], match[2]), assembly)
+
+
+def _assembler_string(mlir_string: str) -> str:
+    return locations.unescape(mlir_string).replace("\\", "\\\\").replace('"', '\\"')

@@ -1,11 +1,14 @@
-"""A recipe that waits for replay, with what is known about the compile that brought it."""
+"""A recipe or a trial that waits for replay, with what is known about the compile that brought it."""
 
 from typing import Any
 
 import msgspec
 
+from triton_trace_proto.trials.records import Trial
+
 # Urgencies, highest first: a failed compile, a kernel that the job runs, the rest, a config that autotuning rejected.
-FAILURE, RUNS, OTHER, AUTOTUNE_LOSER = range(4)
+# Trials come after them all, from TRIAL on.
+FAILURE, RUNS, OTHER, AUTOTUNE_LOSER, TRIAL = range(5)
 
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,6 +35,16 @@ class Task(msgspec.Struct, kw_only=True):
     origin: Origin | None = None  # None for a foreign recipe
     later_origins: list[Origin] = []  # of other jobs that brought the recipe while it waited
     attempts: int = 0
+    job: str = ""  # whose budget pays for the recipe's trials
+    trial: Trial | None = None  # to compile in place of the recipe itself
+
+    @property
+    def id(self) -> str:
+        return self.recipe_id if self.trial is None else self.trial.id(self.recipe_id)
+
+    @property
+    def owners(self) -> set[str]:
+        return {origin.owner for origin in self.origins}
 
     @property
     def origins(self) -> list[Origin]:

@@ -40,7 +40,9 @@ _ENVIRONMENT_DELETED = "the Python environment of the sidecar was deleted"
 
 
 class Sidecar:
-    def __init__(self, spool: folder.Spool, destination: Destination, max_disk: int) -> None:
+    def __init__(
+        self, spool: folder.Spool, destination: Destination, max_disk: int, replay_processes: int | None = None
+    ) -> None:
         self._spool = spool
         self._outbox = Outbox(spool.outbox)
         drops = DropCounter(spool)
@@ -54,7 +56,9 @@ class Sidecar:
         local_copy = Outbox(folder.Spool.of_this_host(spool.folder).outbox) if is_other_backend else None
         self._writer = OutboxWriter(self._outbox, local_copy=local_copy, drops=drops, cap=(spool.folder, max_disk))
         claims = self._sender if destination.is_collector else None
-        self._replays = ReplayQueue(spool, ReplayOutput(self._writer, destination.ir_url), claims)
+        self._replays = ReplayQueue(
+            spool, ReplayOutput(self._writer, destination.ir_url), claims, max_processes=replay_processes
+        )
         self._converter = Converter(spool, self._writer, self._replays, ir_url=destination.ir_url)
         self._waiters = Waiters(spool)
         self._disk_problem: str | None = None
@@ -121,7 +125,7 @@ class Sidecar:
 
     def _prioritize(self, waiters: list[Waiter]) -> None:
         """Run replay at normal priority while someone waits, and first for the waiter with the fewest recipes."""
-        self._replays.hurry = bool(waiters)
+        self._replays.hurry, self._replays.pool.beside_job = bool(waiters), self._converter.has_live_journals
         wanted = (self._recipes_of(waiter, self._replays.waiting()) for waiter in waiters if waiter.owner_key)
         self._replays.first = min(filter(None, wanted), key=len, default=())
 
@@ -226,7 +230,7 @@ def main(configuration: dict[str, Any]) -> None:
         public = {"url": destination.shown_url, "is_collector": destination.is_collector, "grpc": destination.grpc}
         write_durably(Path(spool.destination_file), json.dumps(public).encode())
     try:
-        sidecar = Sidecar(spool, destination, configuration["max_disk"])
+        sidecar = Sidecar(spool, destination, configuration["max_disk"], configuration.get("replay_processes"))
         signal.signal(signal.SIGTERM, lambda *_: setattr(sidecar, "stopping", True))
         succession.remove_stale_offers(spool)
         sidecar.run()

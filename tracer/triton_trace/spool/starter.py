@@ -112,6 +112,7 @@ class SidecarStarter:
             "spool": self.spool.path,
             "destination": self._destination._asdict(),
             "max_disk": self._settings.max_disk,
+            "replay_processes": self._settings.replay_processes,
             "debug": self._settings.debug,
         }
         command = interpreter.command()

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from triton_trace_collector.analysis.recompiles.arguments import parameter
+from triton_trace_collector.analysis.recompiles.specialized_code import Loss
 from triton_trace_collector.analysis.recompiles.variants import TUNING_OPTIONS, Variant
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.reasons import Reason
@@ -18,7 +19,7 @@ def with_advice(
     reasons: list[Reason],
     after: Variant,
     identical: bool | None,
-    losses: Mapping[str, str],
+    losses: Mapping[str, Loss],
     tuned: Collection[str] = (),
 ) -> list[Reason]:
     """Return the reasons, each with advice where the record supports some.
@@ -54,7 +55,9 @@ def cause_names(reasons: list[Reason]) -> str:
     return ", ".join(dict.fromkeys(names))
 
 
-def _advise(reason: Reason, after: Variant, identical: bool | None, loss: str | None, tuned: Collection[str]) -> Reason:
+def _advise(
+    reason: Reason, after: Variant, identical: bool | None, loss: Loss | None, tuned: Collection[str]
+) -> Reason:
     """Return the reason with the advice for its kind and cause, or unchanged if there is none."""
     name = reason.name or ""
     match reason.kind, reason.cause:
@@ -82,10 +85,10 @@ def _advise(reason: Reason, after: Variant, identical: bool | None, loss: str | 
             return reason
         case "constexpr", _:
             return _advise_on_constexpr(reason, name, identical)
-        case "specialization", _ if loss:
+        case "specialization", _ if loss and loss.words:
             return _advise_on_keeping_specialization(reason, name, loss)
         case "specialization", _:
-            return _advise_on_specialization(reason, name, identical)
+            return _advise_on_specialization(reason, name, identical, is_as_good=loss is not None)
         case "dtype", "integer_width" if parameter(name) == name:
             advice = f"Triton widens an integer from 2**31 on. Declare `{name}: tl.int64` to get one width for all."
             return _add(reason, "declare_int64", advice)
@@ -119,26 +122,29 @@ def _are_powers_of_two(reason: Reason) -> bool:
     return all(len(value or "") < 20 and int(value or 0).bit_count() <= 1 for value in (reason.before, reason.after))
 
 
-def _advise_on_keeping_specialization(reason: Reason, name: str, loss: str) -> Reason:
+def _advise_on_keeping_specialization(reason: Reason, name: str, loss: Loss) -> Reason:
     """Advise calls that all get the specialized variant, since the other one's code is worse."""
+    words = loss.words
     match reason.cause:
         case "divisibility":
-            advice = f"Pad the rows or the data, so that {name} is always a multiple of 16. The other code has {loss}."
-            return _add(reason, "pad", advice, checked=True)
+            advice = f"Pad the rows or the data, so that {name} is always a multiple of 16. The other code has {words}."
+            return _add(reason, "pad", advice, checked=loss.is_certain)
         case "alignment":
-            advice = f"Pass a tensor that starts on a 16-byte boundary, as a clone() does. The other code has {loss}."
-            return _add(reason, "align", advice, checked=True)
+            advice = f"Pass a tensor that starts on a 16-byte boundary, as a clone() does. The other code has {words}."
+            return _add(reason, "align", advice, checked=loss.is_certain)
         case "equal_to_1":
-            advice = f"Keep both variants, or if {name} is a stride, pass contiguous tensors: one for all has {loss}."
+            advice = f"Keep both variants, or if {name} is a stride, pass contiguous tensors: one for all has {words}."
             return _add(reason, None, advice)
     return reason
 
 
-def _advise_on_specialization(reason: Reason, name: str, identical: bool | None) -> Reason:
+def _advise_on_specialization(reason: Reason, name: str, identical: bool | None, *, is_as_good: bool) -> Reason:
     if parameter(name) != name:  # Triton specializes the elements of a tuple whatever the decorator says
         advice = f"Pass it outside the tuple {parameter(name)}, where do_not_specialize can reach it."
         return _add(reason, "unpack_tuple", advice)
     cost = "The code is the same either way." if identical else "The one variant that remains may be slower."
+    if is_as_good and not identical:
+        cost = "Its loads, stores, pipelining and dots stay the same."
     decorator = f'Use @triton.jit(do_not_specialize=["{name}"])'
     match reason.cause:
         case "alignment":
@@ -146,12 +152,12 @@ def _advise_on_specialization(reason: Reason, name: str, identical: bool | None)
                 "Pass a tensor that starts on a 16-byte boundary (a slice may not; its clone() does), "
                 f'or use @triton.jit(do_not_specialize_on_alignment=["{name}"]). {cost}'
             )
-            return _add(reason, "align", advice, checked=bool(identical))
+            return _add(reason, "align", advice, checked=bool(identical) or is_as_good)
         case "pointer_range":
             return _add(reason, "do_not_specialize", f"{decorator}, which gives up buffer operations on it. {cost}")
         case "divisibility" | "equal_to_1":
-            # Only for divisibility is one of the two compiles the variant that the decorator leaves.
-            checked = bool(identical) and reason.cause == "divisibility"
+            # Only for divisibility is one of the two compiles always the variant that the decorator leaves.
+            checked = is_as_good or (bool(identical) and reason.cause == "divisibility")
             return _add(reason, "do_not_specialize", f"{decorator}. {cost}", checked=checked)
     return reason
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from triton_trace_collector.analysis.jobs import grouped
+from triton_trace_collector.analysis.report import spills
 from triton_trace_collector.analysis.report.authors import can_edit, is_generated
 from triton_trace_collector.analysis.report.job_view import JobView, example_ids, first_few
 from triton_trace_collector.analysis.shared_memory import add_breakdown
@@ -15,28 +16,26 @@ from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.compiles import Compile, SourceFunction
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.launches import ACCURATE_READINGS
-from triton_trace_proto import backends
 
-_MAX_NVIDIA_REGISTERS = 255
 _HARMLESS_SPILL_BYTES = 64  # 16 registers, which Inductor's autotuner also accepts
 _HARMLESS_LIBRARY_SPILL_BYTES = 1024  # tuned attention kernels spill a few hundred bytes
 _PTXAS_REMARK = re.compile(r"ptxas\S* info\b")
 _VARIANTS_READ = 200
+_KERNELS_WITH_SPILL_LINES = 10  # each takes a reading of its machine code
 _NOTABLE_SHARED_BYTES = 16 << 10
 _SHARED_KERNELS = 3
 
 
 def find_spills(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel that the job uses and that spills registers, about its worst variant."""
-    for rows in _busiest_kernels_first(row for row in view.rows if row.spill_store_bytes and view.is_used(row)):
+    kernels = _busiest_kernels_first(row for row in view.rows if row.spill_store_bytes and view.is_used(row))
+    for place, rows in enumerate(kernels):
         rows.sort(key=lambda row: row.spill_store_bytes or 0, reverse=True)
         worst = rows[0]
-        at_limit = worst.registers == _MAX_NVIDIA_REGISTERS and backends.of_target(worst.target) is backends.CUDA
         definition = _definition(view, worst)
         is_editable = can_edit(worst, definition.file if definition else None)
         harmless = _HARMLESS_SPILL_BYTES if is_editable else _HARMLESS_LIBRARY_SPILL_BYTES
-        has_advice = at_limit and is_editable
-        yield Finding(
+        finding = Finding(
             kind="spill",
             severity="warning" if (worst.spill_store_bytes or 0) > harmless else "info",
             title=f"{worst.kernel} spills registers: {worst.spill_store_bytes:,} bytes of spill stores"
@@ -47,12 +46,13 @@ def find_spills(view: JobView) -> Iterator[Finding]:
             size=worst.spill_store_bytes,
             count=len(rows),
             details=_describe_launches(rows),
-            advice="It has all the registers that a thread can get. More warps or smaller blocks need fewer."
-            if has_advice
-            else None,
-            remedy="more_warps" if has_advice else None,
             compiles=example_ids(rows),
         )
+        if definition and place < _KERNELS_WITH_SPILL_LINES:
+            spills.add_spilling_line(finding, view, worst)
+        if is_editable:
+            spills.add_advice(finding, view, worst)
+        yield finding
 
 
 def find_compiler_warnings(view: JobView) -> Iterator[Finding]:

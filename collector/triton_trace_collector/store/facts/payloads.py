@@ -3,9 +3,11 @@
 kind      subject            slot                data
 compile   compile            (a part's own)      a Part
 inputs    compile                                Inputs, as JSON
-outcome   recipe, autotune                       Replayed, Tuned
+outcome   recipe, trial, autotune                Replayed, Tuned
 user      recipe, autotune   compile             nothing: that compile's row depends on the subject's outcome
 result    recipe, compile                        ReplayResult, as JSON
+trial     recipe             trial               TrialResult, as JSON
+trial     `waiting`          trial               WaitingTrial, as JSON, or nothing once it has a result
 origin    kernel hash                            the model's lines, as JSON
 origin    imported compile                       the same, for that compile only
 window    compile            span                LaunchWindow, as JSON, from a summary that came as a span
@@ -23,6 +25,9 @@ import msgspec
 
 from triton_trace_collector.model.compiles import Status
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig, Reading, Slowdown
+from triton_trace_proto.trials.records import Trial
+
+WAITING_TRIALS = "waiting"
 
 
 class _Payload(msgspec.Struct, array_like=True, gc=False):
@@ -106,6 +111,16 @@ class Replayed(_Payload, tag="replayed"):
     spill_store_bytes: int | None
     warnings: int
     retry_after_us: int | None = None  # when it gave up, if the reason may be temporary
+    proposed_trials: str = ""
+
+
+class WaitingTrial(msgspec.Struct, gc=False):
+    """A trial that was queued, with the compile that it was queued for."""
+
+    recipe: str
+    compile_id: str
+    build: str
+    trial: Trial
 
 
 class Tuned(_Payload, tag="tuned"):

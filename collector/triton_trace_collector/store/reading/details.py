@@ -191,11 +191,16 @@ def _passes_note(detail: CompileDetail, known: Attributes, result: ReplayResult 
         if detail.overridden:
             return f"the job replaced its {' and '.join(detail.overridden)} with a file"
         if ending and detail.error and result and result.error and result.error.type == detail.error.type:
-            return f"the replay also ended with {detail.error.type}, but in another stage or on other code"
-        if ending:
-            return f"the replay ended otherwise than the job, with {ending}"
-        same_end = detail.status == "ok" or detail.stage == "load"
-        return "the replay made other code than the job" if same_end else "the replay did not fail as the job did"
+            how = f"also ended with {detail.error.type}, but in another stage or on other code"
+        elif ending:
+            how = f"ended otherwise than the job, with {ending}"
+        else:
+            same_end = detail.status == "ok" or detail.stage == "load"
+            how = "made other code than the job" if same_end else "did not fail as the job did"
+        return (
+            f"the replay {how}; to see why, record the job's own passes with TRITON_TRACE_PASSES=inline"
+            " and TRITON_ALWAYS_COMPILE=1"
+        )
     return None
 
 

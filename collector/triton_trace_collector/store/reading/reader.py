@@ -19,6 +19,7 @@ from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark, SetupError
 from triton_trace_collector.model.launches import Autotune, LaunchSizes, LaunchWindow
 from triton_trace_collector.model.reader import CompileFilter, E, page_newest_first
+from triton_trace_collector.model.trials import PendingTrial
 from triton_trace_collector.store import settings
 from triton_trace_collector.store.attachments import BLOB_PERIOD_US, Attachments
 from triton_trace_collector.store.facts import fold, gpu_events, payloads
@@ -146,19 +147,40 @@ class StoreReader:
 
     def pending_recipes(self, limit: int, triton_build: str | None = None) -> list[PendingRecipe]:
         rows = self._index.compiles.pending_recipes(limit, triton_build, clock.now_us())
-        traces = load_traces(self._index, [row.id for row in rows])
+        return list(self._as_pending(rows).values())
+
+    def pending_trials(self, limit: int, triton_build: str | None = None) -> list[PendingTrial]:
+        facts = sorted(self._index.facts("trial", [payloads.WAITING_TRIALS]), key=lambda fact: fact.slot)
+        decoded = (from_json(fact.data, payloads.WaitingTrial) for fact in facts if fact.data)
+        waiting = [each for each in decoded if each and triton_build in (None, each.build)]
+        rows = self.rows({each.compile_id for each in waiting if is_id(each.compile_id, 32)})
+        waiting = [each for each in waiting if each.compile_id in rows and rows[each.compile_id].recipe == each.recipe]
+        recipes = self._as_pending([rows[each.compile_id] for each in waiting[:limit]])
         return [
-            PendingRecipe(
+            PendingTrial(
+                **msgspec.structs.asdict(recipes[each.compile_id]),
+                trial_id=each.trial.id(each.recipe),
+                trial=msgspec.json.encode(each.trial).decode(),
+            )
+            for each in waiting[:limit]
+        ]
+
+    def _as_pending(self, rows: list[Compile]) -> dict[str, PendingRecipe]:
+        traces = load_traces(self._index, list({row.id for row in rows}))
+        return {
+            row.id: PendingRecipe(
                 recipe_id=row.recipe,
                 compile_id=row.id,
                 kernel=row.kernel,
                 paths=trace.attributes.array(names.PATHS, str),
                 triton_version=row.triton_version or "",
                 triton_build=trace.resource().text(common.TRITON_BUILD) or "",
+                job=row.job or "",
+                used=bool(row.launches) or not row.autotune,
             )
             for row in rows
             if row.recipe and (trace := CompileTrace(traces.get(row.id) or TracesData()))
-        ]
+        }
 
     def attachment(self, digest: str) -> bytes:
         return self._attachments.read(digest)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import resource
 import subprocess
 import time
@@ -18,6 +19,30 @@ from triton_trace_proto.backends import MLIR_STAGES, STAGES
 
 if TYPE_CHECKING:
     from triton_trace_proto.recipe import Recipe
+
+_ALLOCATING_PASS = re.compile(r"allocate-(\w+-)?shared-memory")
+_TEXTS_FOR_FIGURES = ("ttir", "ttgir")
+
+
+class _Allocated(BaseException):
+    """Ends a trial that asks only for the size of shared memory."""
+
+
+class _StopAfterAllocation:
+    """Watches the passes of a trial, and raises `_Allocated` before the one that follows the allocation."""
+
+    clock_ns = staticmethod(time.process_time_ns)
+    _is_allocated = False
+
+    def pipeline_starts(self, text: splitter.Text) -> None:
+        pass
+
+    def pass_starts(self, name: str, options: str) -> None:
+        if self._is_allocated:
+            raise _Allocated
+
+    def pass_ended(self, name: str, options: str, duration_ns: int, text: splitter.Text | None) -> None:
+        self._is_allocated = _ALLOCATING_PASS.match(name) is not None
 
 
 class _PassReporter:
@@ -98,7 +123,7 @@ def _replay(request: Request, events: EventWriter) -> None:
         foreign.check_locations(str(module))
 
     passes = _PassReporter(events)
-    observers = [passes]
+    observers: list[splitter.Observer] = [] if request.last_step else [passes]
     splitter.install(libtriton, lambda: next(iter(observers), None))
     if skipped := recipe.env.get(skipped_passes.VARIABLE):
         selection = skipped_passes.Selection(skipped)
@@ -115,12 +140,17 @@ def _replay(request: Request, events: EventWriter) -> None:
     if snapshot_stage and first != "source":
         module.create_location_snapshot(events.path(f"snapshot.{first}"))
     for stage in names:
-        if stage == "llir":
+        if stage == "llir" and request.last_step == protocol.ALLOCATION:
+            observers.append(_StopAfterAllocation())
+        elif stage == "llir" and request.last_step is None:
             line_lowering = LineLowering(module, names[names.index(stage) :], lower, events, observers.clear)
         events.send(protocol.StageStarted(stage))
         start, failure = _cpu_ns() - passes.printing_ns, None
         try:
             module = lower(stage, module)
+        except _Allocated:
+            events.send(protocol.SharedMemoryAllocated(module.get_int_attr("ttg.shared")))
+            break
         except (OSError, MemoryError, foreign.RefusedError):
             raise
         except Exception as error:
@@ -131,6 +161,12 @@ def _replay(request: Request, events: EventWriter) -> None:
             return
         if stage in STAGES and stage not in MLIR_STAGES:
             events.write_file(stage, module)
+        elif stage in _TEXTS_FOR_FIGURES:
+            events.write_file(stage, str(module))
+        if stage == "llir" and request.last_step and "shared" in metadata:
+            events.send(protocol.SharedMemoryAllocated(metadata["shared"]))
+        if request.last_step == stage or (request.last_step == protocol.ALLOCATION and stage == "llir"):
+            break
         if stage == snapshot_stage and stage in MLIR_STAGES:
             module.create_location_snapshot(events.path(f"snapshot.{stage}"))
     events.send(ReplayEnded("ok"))

@@ -60,10 +60,10 @@ def _supervise(request: Request, replies: int) -> Exited | LimitExceeded:
         ready, _, _ = select.select([ended, 0], [], [], _TICK_SECONDS)
         if 0 in ready:
             _kill_process_group()
-        reaped, status = os.waitpid(pid, 0 if ready else os.WNOHANG)
+        reaped, status, total = os.wait4(pid, 0 if ready else os.WNOHANG)
         if reaped:
             os.close(ended)
-            return Exited(os.waitstatus_to_exitcode(status))
+            return Exited(os.waitstatus_to_exitcode(status), total.ru_utime + total.ru_stime)
         used = limits.usage(pid)
         # Counted in ticks and not while runnable, so that neither a busy machine nor a suspended job looks like a hang.
         still_ticks = 0 if used.runnable or used.cpu_seconds != cpu_seconds else still_ticks + 1

@@ -17,6 +17,8 @@ JOB_MACHINE_CODE = "job.code"  # the instructions of JOB_CUBIN
 SNAPSHOT = "operations.ttgir"  # the locations of the second lowering point into this file
 LOCATED = "located."  # prefix of the outputs of the second lowering
 
+ALLOCATION = "allocation"  # the step that decides the size of shared memory
+
 
 class Request(NamedTuple):
     """Asks the replay process to compile one recipe, within these limits."""
@@ -29,6 +31,8 @@ class Request(NamedTuple):
     cpu_seconds: float
     still_seconds: float
     memory_bytes: int
+    # For a trial, which keeps no passes: the stage after which it stops, or ALLOCATION.
+    last_step: str | None = None
 
 
 class Build(NamedTuple):
@@ -51,6 +55,7 @@ class ImportFailed(NamedTuple):
 
 class Exited(NamedTuple):
     code: int  # of the fork that compiled; negative for a signal
+    cpu_seconds: float = 0
 
 
 class LimitExceeded(NamedTuple):
@@ -80,6 +85,10 @@ class AssemblerRan(NamedTuple):
     log: str
 
 
+class SharedMemoryAllocated(NamedTuple):
+    size_bytes: int
+
+
 class StageEnded(NamedTuple):
     duration_ns: int
 
@@ -98,7 +107,17 @@ class Unplayable(NamedTuple):
 
 
 Reply = Build | ImportFailed | Exited | LimitExceeded
-Event = StageStarted | PipelineStarted | PassStarted | PassEnded | AssemblerRan | StageEnded | ReplayEnded | Unplayable
+Event = (
+    StageStarted
+    | PipelineStarted
+    | PassStarted
+    | PassEnded
+    | AssemblerRan
+    | SharedMemoryAllocated
+    | StageEnded
+    | ReplayEnded
+    | Unplayable
+)
 Message = Request | Reply | Event
 _TYPES: dict[str, type[Message]] = {each.__name__: each for each in get_args(Message)}
 

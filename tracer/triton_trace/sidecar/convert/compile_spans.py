@@ -141,6 +141,7 @@ class CompileSpanWriter:
             stage_windows=state.stage_windows(state.last_ns),
             resource={name: value for name, value in process.resource.items() if value is not None},
             origin=origin,
+            job=origin.owner,
         )
         return ReplayRequest(task, recipe, source, state.outputs.get("cubin", b""))
 

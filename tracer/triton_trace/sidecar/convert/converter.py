@@ -20,11 +20,13 @@ from triton_trace.sidecar.convert import launch_records
 from triton_trace.sidecar.convert.compile_spans import CompileSpanWriter, ReplayRequest
 from triton_trace.sidecar.convert.compile_state import CompileState
 from triton_trace.sidecar.convert.gpu_spans import GpuSpans
+from triton_trace.sidecar.convert.specializations import SpecializationWatcher
 from triton_trace.sidecar.outbox.drops import dropped_span
 from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace_proto import folder, ids, signatures
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
+from triton_trace_proto.trials.records import Trial
 
 _RUNNING_AFTER_NS = 2 * 10**9
 _TURN_SECONDS = 1.0  # then the next journal gets its turn, so that one busy rank hides no other's hang
@@ -89,6 +91,9 @@ class Converter:
         # One for each recipe and origin, not for each compile, since it holds the source and the binary.
         self._replay_requests: dict[tuple[str, str], ReplayRequest] = {}
         self._used_compiles: list[str] = []
+        self._shared_limits: dict[str, int] = {}  # by compile that needs more shared memory than that
+        self._specializations = SpecializationWatcher()
+        self._trials: list[tuple[str, Trial]] = []  # each with its recipe's id
         self._recipe_of: OrderedDict[str, str] = OrderedDict()
         self.refused: dict[str, str] = {}  # journals of a newer format, with the line that says so
 
@@ -158,6 +163,8 @@ class Converter:
                 for content in stored.blobs if is_new else ():
                     self._outbox.add_content(content)
                 for span in record.spans:
+                    if is_new and (limit := _exceeded_shared_limit(span)):
+                        self._shared_limits[span.trace_id] = limit
                     journal.drafts.pop(span.span_id, None)
                     if record.draft:
                         journal.drafts[span.span_id] = (span, stored.segment)
@@ -188,6 +195,12 @@ class Converter:
             self._recipe_of[state.id] = request.task.recipe_id
             if len(self._recipe_of) > _MAX_REMEMBERED_COMPILES:
                 self._recipe_of.popitem(last=False)
+            guard.call(self._watch_specializations, request, state)
+
+    def _watch_specializations(self, request: ReplayRequest, state: CompileState) -> None:
+        # Other front ends choose specializations themselves.
+        if self._replays is not None and state.attributes.get(names.FRONTEND) in ("jit", "gluon"):
+            self._trials += self._specializations.trials_for(request, str(state.attributes.get(names.ARGUMENTS, "[]")))
 
     def _report_gap(self, journal: _Journal, gap: Gap) -> None:
         for state in journal.compiles.values():
@@ -263,11 +276,24 @@ class Converter:
         for compile_id in self._used_compiles:
             if self._replays is not None and compile_id in self._recipe_of:
                 self._replays.promote(self._recipe_of[compile_id], RUNS)
-        self._replay_requests, self._used_compiles = {}, []
+        for compile_id, limit in self._shared_limits.items():
+            if self._replays is not None and compile_id in self._recipe_of:
+                self._replays.propose_to_fit(self._recipe_of[compile_id], limit)
+        for recipe_id, trial in self._trials:
+            if self._replays is not None:
+                self._replays.propose(recipe_id, [trial])
+        self._replay_requests, self._used_compiles, self._shared_limits, self._trials = {}, [], {}, []
         self._outbox.commit({name: journal.converted for name, journal in self._journals.items()})
 
     def _journal_names(self) -> list[str]:
         return [name for name in folder.visible_files(self._spool.journals) if name not in self.refused]
+
+
+def _exceeded_shared_limit(span: Span) -> int | None:
+    """Return the device's limit if this is a load that failed for lack of shared memory."""
+    known = span.attributes
+    is_refused = known.get(common.KIND) == common.KIND_LOAD and known.get(names.RESOURCE_NAME) == "shared memory"
+    return limit if is_refused and isinstance(limit := known.get(names.RESOURCE_LIMIT), int) else None
 
 
 def remove_leftovers(spool: folder.Spool) -> None:

@@ -1,4 +1,4 @@
-"""Turns the result of a replay, or of inline passes, into spans and attachments."""
+"""Turns the result of a replay, of a trial, or of inline passes, into spans and attachments."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,11 +8,13 @@ import msgspec
 from triton_trace.base import clock
 from triton_trace.journal import Attributes, Span, Value
 from triton_trace.replay.task import Task
+from triton_trace.replay.task_files import SavedTask
 from triton_trace.sidecar.outbox.writer import OutboxWriter
 from triton_trace_proto import ids, timeline
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recipe import ReplayResult
+from triton_trace_proto.trials.records import TrialResult
 from triton_trace_proto.v1.attachments_pb2 import Attachment
 
 
@@ -34,6 +36,22 @@ class ReplayOutput:
         passes = self._pass_spans(task.compile_id, task.window, task.stage_windows, result) if task.window[1] else ()
         spans = [*passes, Span(f"replay {task.kernel}", trace, span_id, None, start, end, attributes, links, error)]
         return self._writer.commit_replay(task.recipe_id, [(task.resource, span) for span in spans], attachments)
+
+    def publish_trial(self, saved: SavedTask, result: TrialResult) -> None:
+        """Write a trial's span to the outbox. It belongs to its recipe's trace, and is kept as long as that."""
+        task, trace, end = saved.task, ids.recipe_trace_id(saved.task.recipe_id), clock.now_ns()
+        attributes: Attributes = {
+            common.KIND: common.KIND_TRIAL,
+            common.KERNEL_NAME: task.kernel,
+            common.COMPILE_ID: task.compile_id,
+            common.TRITON_BUILD: saved.recipe.triton_build,
+            names.RECIPE_ID: task.recipe_id,
+            names.TRIAL_RESULT: msgspec.json.encode(result).decode(),
+        }
+        span_id, start = ids.span_id(trace, os.urandom(8).hex()), end - int(result.cpu_ms * 1e6)
+        span = Span(f"trial {task.kernel}", trace, span_id, ids.span_id(trace), start, end, attributes)
+        self._writer.add_span(task.resource, span)
+        self._writer.commit()
 
     def add_inline(
         self,
