@@ -13,7 +13,8 @@ from triton_trace.base import guard
 _SLOWEST_FIRST = {"tracer": 0, "e2e": 1, "viewer": 2, "collector": 3}
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.pluginmanager.set_blocked("triton_trace.pytest_plugin")  # some tests enable tracing in this process
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # some tests abort the compiler
     for name in [name for name in os.environ if name.startswith(("TRITON_TRACE_", "OTEL_"))]:
         del os.environ[name]

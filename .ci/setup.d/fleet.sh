@@ -17,3 +17,12 @@ done
 
 [ -d .tools/grafana/node_modules/@grafana/schema ] ||
   npm install --silent --no-audit --no-fund --prefix .tools/grafana @grafana/schema@12 typescript@5
+
+# conda-forge's Prometheus has no promtool. Debian's is unpacked, so that no service is set up.
+if [ ! -x .tools/bin/promtool ]; then
+  package=$(mktemp -d)
+  trap 'rm -rf "$package"' EXIT
+  (cd "$package" && { apt-get download -qq prometheus || { apt-get update -qq && apt-get download -qq prometheus; }; })
+  dpkg-deb --extract "$package"/*.deb "$package/files"
+  install -D "$package/files/usr/bin/promtool" .tools/bin/promtool
+fi

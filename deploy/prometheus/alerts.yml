@@ -67,11 +67,17 @@ groups:
           summary: "A compile has run for {{ $value | humanizeDuration }}. See `triton-trace ls --status running`."
 
       - alert: TritonCompilesAfterWarmUp
-        expr: sum(increase(triton_trace_compiles_after_warm_total[15m])) > 0
-        for: 30m
+        # `increase` misses what a collector counted before its first scrape, whether it is new or has restarted.
+        expr: |
+          sum(increase(triton_trace_compiles_after_warm_total[15m])) > 0
+            or sum(increase(triton_trace_events_after_warm_total[15m])) > 0
+            or sum({__name__=~"triton_trace_(compiles|events)_after_warm_total"}
+              unless {__name__=~"triton_trace_(compiles|events)_after_warm_total"} offset 15m) > 0
+            or sum({__name__=~"triton_trace_(compiles|events)_after_warm_total"}
+              and on (job, instance) time() - process_start_time_seconds < 900) > 0
         labels: { severity: warning }
         annotations:
-          summary: Kernels keep compiling after warm-up. `triton-trace report` names the causes.
+          summary: A kernel was compiled, tuned or refused after warm-up. `triton-trace report` names the cause.
 
       - alert: TritonGpuFault
         expr: max(triton_trace_gpu_events{kind="fault"}) > max(min_over_time(triton_trace_gpu_events{kind="fault"}[30m]))

@@ -8,15 +8,23 @@ from triton_trace.base import VERSION
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from triton_trace import nogpu
+    from triton_trace.base.errors import AfterWarmError
     from triton_trace.callbacks import on_compile
+    from triton_trace.labels import label
     from triton_trace.nogpu.asm import asm
     from triton_trace.preloading import preload
     from triton_trace.runtime import disable, enable, flush, mark
 
 __version__ = VERSION
-__all__ = ["asm", "disable", "enable", "flush", "mark", "nogpu", "on_compile", "preload"]
+__all__ = ["AfterWarmError", "asm", "disable", "enable", "flush", "label", "mark", "nogpu", "on_compile", "preload"]
 
-_HOMES = {"asm": "nogpu.asm", "on_compile": "callbacks", "preload": "preloading"}
+_HOMES = {
+    "AfterWarmError": "base.errors",
+    "asm": "nogpu.asm",
+    "label": "labels",
+    "on_compile": "callbacks",
+    "preload": "preloading",
+}
 
 if not TYPE_CHECKING:
 
@@ -25,7 +33,8 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         if name == "nogpu":
             return __import__(f"{__name__}.nogpu", fromlist=["install"])
-        return getattr(__import__(f"{__name__}.{_HOMES.get(name, 'runtime')}", fromlist=[name]), name)
+        home = __import__(f"{__name__}.{_HOMES.get(name, 'runtime')}", fromlist=[name])
+        return globals().setdefault(name, getattr(home, name))
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

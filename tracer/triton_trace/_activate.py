@@ -42,6 +42,11 @@ def _enable_core_dumps() -> None:
         core_dumps.enable(settings.dir, os.environ.__setitem__)
 
 
+def _add_pytest_plugin(config_module: object) -> None:
+    """Has pytest load our plugin. xdist's controller needs it too, and never imports Triton."""
+    vars(config_module)["default_plugins"] += ("triton_trace.pytest_plugin",)
+
+
 def _exit() -> None:
     runtime = sys.modules.get("triton_trace.runtime")
     if runtime is not None:
@@ -72,6 +77,7 @@ def _activate() -> bool:
             _enable_core_dumps()
         ours = {name: os.environ[name] for name in os.environ if name.startswith(_PREFIXES)}
         imports.when_imported("triton", lambda _: _enable_with(ours))
+        imports.when_imported("_pytest.config", _add_pytest_plugin)
     return wanted
 
 

@@ -7,6 +7,7 @@ from triton_trace import runtime
 from triton_trace.base.guard import guarded, transparent
 from triton_trace.hooks.compiles import compiles_of, untraced
 from triton_trace.hooks.inductor.workers import Request, with_reply
+from triton_trace.recording import context
 from triton_trace.recording.patches import Function
 from triton_trace.recording.tracer import Tracer
 
@@ -23,7 +24,8 @@ class TracedCompile:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         tracer = self._enable()
         try:
-            with compiles_of(tracer).on_behalf_of(self._request.caller) if tracer else contextlib.nullcontext():
+            behalf = compiles_of(tracer).on_behalf_of(self._request.caller) if tracer else contextlib.nullcontext()
+            with behalf, context.allowed():  # AFTER_WARM has had its say in the parent
                 result = self._function(*args, **kwargs)
         finally:
             _between_tasks.enter_context(untraced())  # a task that comes without a request is from after disable()

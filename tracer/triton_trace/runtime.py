@@ -15,7 +15,7 @@ from triton_trace.base.settings import PREFIX, Settings, misspelled_variables
 from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.compiles.open_compile import OpenCompile
 from triton_trace.journal import Span
-from triton_trace.recording import identity
+from triton_trace.recording import context, identity
 from triton_trace.recording.tracer import Tracer
 from triton_trace.spool.destination import otel_is_disabled
 from triton_trace_proto import folder, ids, quantities
@@ -51,7 +51,7 @@ def enable(**settings: object) -> None:
 def disable() -> None:
     """Stops tracing, and restores all that enable() replaced. What was recorded is still delivered."""
     with _State.lock:
-        _State.keywords, _State.was_disabled = {}, True
+        _State.keywords, _State.was_disabled, context.is_warm = {}, True, False
         if _recording_tracer() is not None:
             _replace_tracer(None)
 
@@ -69,7 +69,7 @@ def flush(timeout: float | str | None = None) -> bool:
 
 
 def mark(name: str) -> None:
-    """Names this moment. `mark("warm")` ends warm-up: `triton-trace report` lists the compiles after it."""
+    """Names this moment. `mark("warm")` ends warm-up: TRITON_TRACE_AFTER_WARM says what a later compile does."""
     _mark(name)
 
 
@@ -95,6 +95,13 @@ def add_compile_listener(listener: Listener) -> Callable[[], None]:
 
 def current() -> Tracer | None:
     return _State.tracer
+
+
+def started_tracer() -> Tracer | None:
+    """Returns the tracer that records. Under TRITON_TRACE_ENABLE it starts now, if Triton is not imported yet."""
+    if _is_enabled_by_variable():
+        enable_from_environment()
+    return _recording_tracer()
 
 
 def enable_from_environment() -> None:
@@ -132,6 +139,20 @@ def _enable(settings: Settings, problems: list[str]) -> None:
         guard.warn("Triton is not installed, so there is nothing to trace: run `pip install triton`.")
     _replace_tracer(settings)
     guard.debug(f"tracing with {settings}")
+    if "_pytest.config" in sys.modules:
+        _join_pytest()
+
+
+@guarded
+def _join_pytest() -> None:
+    """Registers our plugin with the pytest that has called enable(), as from a conftest.py or a fixture."""
+    name, manager_class = "triton_trace.pytest_plugin", sys.modules["_pytest.config"].PytestPluginManager
+    frame = sys._getframe().f_back
+    while frame and not (frame.f_code.co_name == "_hookexec" and isinstance(frame.f_locals.get("self"), manager_class)):
+        frame = frame.f_back
+    if frame and not ((manager := frame.f_locals["self"]).has_plugin(name) or manager.is_blocked(name)):
+        manager.register(plugin := importlib.import_module(name), name)
+        plugin.join_running_test()
 
 
 @guarded
@@ -184,9 +205,12 @@ def _flush(timeout: float | None) -> bool:
 
 @guarded
 def _mark(name: str) -> None:
-    if _is_enabled_by_variable():  # Triton may not have been imported yet
-        enable_from_environment()
-    if (tracer := _recording_tracer()) is not None:
+    tracer = started_tracer()
+    if name == "warm":
+        context.is_warm = True
+        if tracer is None and (mode := Settings.lenient({})[0].after_warm) != "record":
+            guard.warn(f"{PREFIX}AFTER_WARM={mode} does nothing, since tracing is off: set {PREFIX}ENABLE=1.")
+    if tracer is not None:
         trace, now = ids.new_trace_id(), clock.now_ns()
         attributes = {common.KIND: common.KIND_MARK, common.MARK_NAME: str(name)}
         tracer.record_spans([Span(f"mark {name}", trace, ids.span_id(trace), None, now, now, attributes)])

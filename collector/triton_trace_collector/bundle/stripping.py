@@ -14,7 +14,7 @@ from triton_trace_collector.bundle.record import Record, is_pack
 from triton_trace_collector.bundle.spans import remove_where
 from triton_trace_proto import backends, ids
 from triton_trace_proto.attachments.pack import Pack, PackWriter
-from triton_trace_proto.names import common
+from triton_trace_proto.names import common, context
 from triton_trace_proto.names import compiles as names
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -65,15 +65,20 @@ class _Stripper:
             span.status.message = self.mask.prose(span.status.message)
             # Links to the user's own traces lead nowhere for the receiver.
             remove_where(span.links, lambda link: link.trace_id not in trace_ids)
+            remove_where(span.attributes, lambda attribute: _names_the_caller(attribute.key))
             parts = (span, *span.events, *span.links)
             self._attributes([attribute for part in parts for attribute in part.attributes])  # type: ignore[attr-defined]
         record.detail = detail = self._struct(record.detail)
         detail.host, detail.job = detail.host and HOST, detail.job and _JOB
+        detail.labels, detail.request_trace_id = {}, None
+        for error in detail.launch_errors:
+            error.labels = {}
         for event in detail.gpu_events:
             event.host, event.job = detail.host, detail.job
         record.shared_memory = record.shared_memory and self._struct(record.shared_memory)
         record.interpreted = record.interpreted and self._struct(record.interpreted)
-        record.attributes = {key: self._attribute_value(key, value) for key, value in record.attributes.items()}
+        kept = {key: value for key, value in record.attributes.items() if not _names_the_caller(key)}
+        record.attributes = {key: self._attribute_value(key, value) for key, value in kept.items()}
         record.extras = self._walk(record.extras)
 
     def _attachments(self) -> None:
@@ -156,6 +161,11 @@ class _Stripper:
                 result["size"] = self.sizes.get(result["ir"], result["size"])
             return result
         return value
+
+
+def _names_the_caller(key: str) -> bool:
+    """Return whether the attribute is a label or a request's id. A label can be anything, such as a customer's name."""
+    return key.startswith(context.LABEL_PREFIX) or key in (context.REQUEST_TRACE_ID, context.REQUEST_SPAN_ID)
 
 
 def _strings(value: AnyValue) -> Iterator[AnyValue]:

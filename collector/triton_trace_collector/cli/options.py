@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from triton_trace.base.settings import Settings, SettingsError
 from triton_trace_collector.errors import TraceError
+from triton_trace_proto import quantities
 from triton_trace_proto.folder import is_trace_folder
 
 if TYPE_CHECKING:
@@ -134,3 +137,18 @@ def _require_trace_folder(path: str) -> None:
     if names and not is_trace_folder(path):
         inside = next(filter(is_trace_folder, (os.path.join(path, name) for name in names)), None)
         raise TraceError(f"{path} holds no traces" + (f", but {inside} does" if inside else ", only other files"))
+
+
+def parse_time(flag: str, text: str | None) -> int | None:
+    """Convert an age or an ISO time to microseconds since the epoch."""
+    if text is None:
+        return None
+    if re.fullmatch(r"[\d.]+ *[^\W\d]+", text.strip()):
+        age = parsed(flag, text, quantities.seconds)
+        return max(int((time.time() - age) * 1e6), 0)
+    try:
+        return int(datetime.fromisoformat(text.strip().replace("Z", "+00:00")).timestamp() * 1e6)
+    except (ValueError, OverflowError):
+        raise TraceError(
+            f"{flag} takes an age such as 10m or 2d, or a time such as 2026-01-31T14:00, not {text}"
+        ) from None

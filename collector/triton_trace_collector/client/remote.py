@@ -80,9 +80,9 @@ class RemoteTransport:
 
     def _request(self, path: str, parameters: dict[str, Any], body: bytes | None, media_type: str) -> bytes:
         headers = {"accept": "application/json"} | ({} if body is None else {"content-type": media_type})
-        texts = {name: str(value).lower() if isinstance(value, bool) else value for name, value in parameters.items()}
+        texts = {name: _parameter(value) for name, value in parameters.items()}
         try:
-            url = self.url + path + (f"?{urlencode(texts)}" if texts else "")
+            url = self.url + path + (f"?{urlencode(texts, doseq=True)}" if texts else "")
         except UnicodeError as error:
             raise TraceError(f"the query cannot be sent: {error}") from None
         for attempts_left in reversed(range(_ATTEMPTS)):
@@ -118,3 +118,10 @@ class RemoteTransport:
 
     def _not_a_collector(self, cause: object) -> TraceError:
         return TraceError(f"{self.url} does not answer as a triton-trace collector of this version would ({cause})")
+
+
+def _parameter(value: object) -> object:
+    """Return an argument as the query string has it. A list repeats its parameter, and a dict is one of NAME=VALUE."""
+    if isinstance(value, dict):
+        return [f"{name}={each}" for name, each in value.items()]
+    return str(value).lower() if isinstance(value, bool) else value

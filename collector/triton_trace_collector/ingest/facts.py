@@ -10,11 +10,12 @@ import msgspec
 
 from triton_trace_collector.base.attributes import MAX_COUNT, Attributes, FromAttribute, from_json
 from triton_trace_collector.ingest.gpu_events import read_record
-from triton_trace_collector.ingest.inputs import cache_events, encoded_inputs
+from triton_trace_collector.ingest.inputs import cache_events, configuration, encoded_inputs
 from triton_trace_collector.ingest.launch_totals import totals_fact
+from triton_trace_collector.model import labels
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.gpu_events import GpuEvent
-from triton_trace_collector.model.jobs import EVENT_TYPES, Event
+from triton_trace_collector.model.jobs import EVENT_TYPES, Event, Refusal
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig, LaunchWindow
 from triton_trace_collector.store.facts import gpu_events, launch_records, payloads
 from triton_trace_collector.store.facts.fold import awaited_by
@@ -25,7 +26,7 @@ from triton_trace_collector.store.otlp.wire import Span
 from triton_trace_collector.store.records import Fact, FactKind
 from triton_trace_proto import launch_record
 from triton_trace_proto.launch_record import LaunchRecord, Summary
-from triton_trace_proto.names import common
+from triton_trace_proto.names import common, context
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches as launch_names
 from triton_trace_proto.recipe import ReplayResult
@@ -101,6 +102,8 @@ class ChunkFacts:
         if status not in ("ok", "failed", "crashed"):
             status = "failed" if wire.has_failed(span) else "ok"
         recipe, autotune = known.text(names.RECIPE_ID), known.text(names.AUTOTUNE_ID)
+        constexprs, options = configuration(span.attributes[:])
+        request = known.text(context.REQUEST_TRACE_ID)
         head = payloads.Head(
             kernel=known.text(common.KERNEL_NAME) or span.name.removeprefix("compile "),
             hash=known.text(names.HASH),
@@ -128,6 +131,12 @@ class ChunkFacts:
             interrupted=known.get(names.ERROR_TYPE) in _INTERRUPTIONS or known.get(names.ERROR_STAGE) == "cache",
             heard_us=0 if lost else self._heard_us if running else None,
             imported=process.imported_with is not None,
+            labels=labels.read_labels(known),
+            constexprs=constexprs,
+            options=options,
+            request_trace_id=request if is_id(request, 32) else None,
+            # A kernel from memory was only recorded late.
+            after_warm=bool(known.flag(context.AFTER_WARM)) and known.get(names.CACHE_LAYER) != "memory",
         )
         data, compile_id = payloads.encode(head), self.trace_id
         if running:
@@ -138,6 +147,8 @@ class ChunkFacts:
         self._facts.append(Fact("compile", compile_id, "", version, compile_id, data))
         self._facts.append(Fact("inputs", compile_id, "", version, compile_id, inputs))
         self._facts += [Fact("user", subject, compile_id, 0, compile_id, b"") for subject in awaited_by(head)]
+        slot = payloads.label_slot(head.start_us, compile_id)
+        self._facts += [Fact("label", term, slot, 0, compile_id, b"") for term in labels.terms(head.labels)]
         for event in () if running else cache_events(compile_id, known):
             self._add_fact(event.STORED_AS, event.subject(process.job), compile_id, msgspec.json.encode(event))
         self._read_origin(span, known)
@@ -256,6 +267,7 @@ class ChunkFacts:
             process=self._process.id,
             start_us=span.start_time_unix_nano // 1000,
             duration_ms=duration_ms(span),
+            labels=labels.read_labels(known),
             **known.fields_of(Autotune),
         )
         if root.winner is not None:
@@ -268,10 +280,18 @@ class ChunkFacts:
 
     def _read_event(self, span: Span, known: Attributes) -> None:
         kind, process = _EVENT_TYPES[known[common.KIND]], self._process
-        from_span = {"id": self.trace_id, "name": span.name, "time_us": span.start_time_unix_nano // 1000}
+        from_span = {
+            "id": self.trace_id,
+            "name": span.name,
+            "time_us": span.start_time_unix_nano // 1000,
+            "labels": labels.read_labels(known),
+        }
         from_resource = {"job": process.job, "rank": process.rank, "process": process.id}
         event = msgspec.convert(from_span | from_resource | known.fields_of(kind), kind)
         self._add_fact(kind.STORED_AS, kind.subject(process.job), self._span_slot(span), msgspec.json.encode(event))
+        if isinstance(event, Refusal):
+            version, data = event.time_us // 1000, msgspec.json.encode(event)
+            self._facts.append(Fact("refusing", "", process.job or "", version, self.trace_id, data))
 
     def _read_gpu_event(self, span: Span, known: Attributes) -> None:
         if record := read_record(known):

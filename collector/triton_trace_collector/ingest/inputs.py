@@ -8,6 +8,7 @@ import msgspec
 from triton_trace_collector.base.attributes import Attributes, from_json, keys_of
 from triton_trace_collector.model.cache import CacheEntry, CacheEvent, Override, OverrideEvent
 from triton_trace_collector.model.compiles import Inputs
+from triton_trace_collector.model.configuration import constexprs_of, options_of
 from triton_trace_collector.store.otlp import wire
 from triton_trace_proto.names import compiles as names
 
@@ -21,6 +22,16 @@ def encoded_inputs(pairs: Iterable[bytes], known: Attributes, build: str | None)
     return msgspec.json.encode(
         msgspec.structs.replace(shared, triton_build=build, cache_dir=known.text(names.CACHE_DIR))
     )
+
+
+def configuration(pairs: Iterable[bytes]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the constexprs and options for a compile's row, from its span's encoded attributes."""
+    return _configurations[tuple(filter(_is_shared, pairs))]
+
+
+def _read_configuration(pairs: tuple[bytes, ...]) -> tuple[dict[str, Any], dict[str, Any]]:
+    inputs = _shared_inputs[pairs]
+    return constexprs_of(inputs), options_of(inputs)
 
 
 def cache_events(compile_id: str, known: Attributes) -> Iterator[CacheEvent]:
@@ -59,3 +70,4 @@ _is_shared = wire.Memo[bytes, bool](lambda raw: wire.decode_pair(raw)[0].startsw
 _shared_inputs = wire.Memo[tuple[bytes, ...], Inputs](
     lambda pairs: inputs_of(wire.attributes_of(pairs)), lambda pairs: sum(map(len, pairs))
 )
+_configurations = wire.Memo(_read_configuration, lambda pairs: sum(map(len, pairs)))

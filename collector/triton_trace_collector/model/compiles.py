@@ -20,7 +20,7 @@ PassesState = Literal["verified", "diverged", "unverified", "inline", "pending",
 
 
 class Compile(msgspec.Struct, kw_only=True, gc=False):
-    """A compile as one row of a list. It is flat, so that a job of 100,000 compiles is cheap to list."""
+    """A compile as one row of a list. It is small, so that a job of 100,000 compiles is cheap to list."""
 
     id: str
     trace_id: str
@@ -59,6 +59,11 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     imported: bool = False  # it came from a bundle, so all of it is its sender's word
     gpu_role: GpuRole | None = None  # in a GPU fault or hang. Queries fill it in; it is not stored.
     launch_size: int | None = None  # of its largest launch: the programs times the largest integer argument
+    labels: dict[str, str] = {}
+    constexprs: dict[str, Any] = {}
+    options: dict[str, Any] = {}  # those that tell configs apart; `CompileDetail.inputs.options` has all
+    request_trace_id: str | None = None  # of the OpenTelemetry span that the application had open
+    after_warm: bool = False  # its process, or the one that it was forked from, had called mark("warm")
 
 
 def is_alarm(row: Compile) -> bool:

@@ -10,7 +10,7 @@ from triton_trace_proto.names import launches as launch_names
 
 
 class LaunchError(msgspec.Struct, kw_only=True):
-    """The launches of one compile that raised the same exception at the same line."""
+    """The launches of one compile that raised the same exception at the same line, with the same labels."""
 
     type: Annotated[str, FromAttribute(names.ERROR_TYPE)] = "unknown"
     message: Annotated[str, FromAttribute(names.ERROR_MESSAGE)] = ""
@@ -18,6 +18,7 @@ class LaunchError(msgspec.Struct, kw_only=True):
     file: Annotated[str | None, FromAttribute(names.ERROR_FILE)] = None
     line: Annotated[int | None, FromAttribute(names.ERROR_LINE)] = None
     cause: Annotated[Literal["no_allocator", "large_grid"] | None, FromAttribute(names.ERROR_CAUSE)] = None
+    labels: dict[str, str] = {}
     advice: str | None = None  # `show` fills it in
 
 

@@ -69,4 +69,6 @@ class Finding(msgspec.Struct, kw_only=True):
     checked: bool = False  # a trial, or two recorded compiles, showed that the advice does what it says
     snippet: str | None = None  # Python to paste
     compiles: list[str] = []  # a few ids to look at, the most relevant first
+    labels: list[dict[str, str]] = []  # of a few of the records that it is about
+    requests: list[str] = []  # the trace ids of a few of the application's spans that waited for those
     shared_memory: SharedMemory | None = None

@@ -5,7 +5,8 @@ from typing import Annotated, ClassVar, Literal, NewType
 import msgspec
 
 from triton_trace_collector.base.attributes import FromAttribute
-from triton_trace_proto.names import common
+from triton_trace_proto.after_warm import Work
+from triton_trace_proto.names import common, context
 from triton_trace_proto.names import compiles as names
 
 # An imported compile is alone in a job, whose name is the sender's, this separator and the compile's short id.
@@ -15,7 +16,7 @@ SetupCause = Literal["no_compiler", "build_failed", "no_python_headers", "no_lib
 
 
 class Job(msgspec.Struct):
-    """A job's name, with totals over its compiles. It has none if Triton's driver could not start."""
+    """A job's name, with totals over its compiles. It has none if they were refused, or the driver could not start."""
 
     name: str
     start_us: int
@@ -32,7 +33,8 @@ class Event(msgspec.Struct, kw_only=True):
     """Something that happened in a job, reported by a span of its own. `Reader.events` lists those of one type.
 
     To add a type, subclass this and list it in EVENT_TYPES. Ingest fills its `FromAttribute` fields from the span's
-    attributes, and any field called `id`, `name`, `time_us`, `job`, `rank` or `process` from the span and its resource.
+    attributes, and any field called `id`, `name`, `time_us`, `job`, `rank`, `process` or `labels` from the span and its
+    resource.
     """
 
     SPAN_KIND: ClassVar[str]  # the span's `triton.kind`
@@ -111,4 +113,23 @@ class HostModule(Event, kw_only=True):
     time_us: int = 0
 
 
-EVENT_TYPES: tuple[type[Event], ...] = (Mark, Drop, SetupError, HostModule, GraphRecompile)
+class Refusal(Event, kw_only=True):
+    """Work after `mark("warm")` in whose place the job raised AfterWarmError. One event may stand for several."""
+
+    SPAN_KIND, STORED_AS = context.KIND_REFUSAL, EventKind("refusal")
+
+    work: Annotated[Work, FromAttribute(context.REFUSED_WORK)] = "compile"
+    kernel: Annotated[str, FromAttribute(common.KERNEL_NAME)] = "a kernel"  # for a graph, its function
+    cause: Annotated[str, FromAttribute(context.REFUSED_CAUSE)] = "of something that was not recorded"
+    culprit: Annotated[str | None, FromAttribute(context.REFUSED_NAME)] = None  # an argument or option
+    count: Annotated[int, FromAttribute(context.REFUSED_COUNT)] = 1
+    file: Annotated[str | None, FromAttribute(names.CALL_FILE)] = None
+    line: Annotated[int | None, FromAttribute(names.CALL_LINE)] = None
+    request_trace_id: Annotated[str | None, FromAttribute(context.REQUEST_TRACE_ID)] = None
+    labels: dict[str, str] = {}
+    time_us: int = 0
+    job: str | None = None
+    rank: int | None = None
+
+
+EVENT_TYPES: tuple[type[Event], ...] = (Mark, Drop, SetupError, HostModule, Refusal, GraphRecompile)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from triton_trace_collector.base.attributes import FromAttribute
-from triton_trace_proto.names import common, compiles
+from triton_trace_proto.names import common, compiles, context
 from triton_trace_proto.names import launches as names
 
 Reading = Literal["exact", "held", "busy", "idle"]
@@ -124,6 +124,11 @@ class Autotune(msgspec.Struct, kw_only=True):
     margin: Annotated[float | None, FromAttribute(names.MARGIN)] = None
     cached: Annotated[bool, FromAttribute(names.CACHED)] = False
     process: str | None = None
+    labels: dict[str, str] = {}
+    request_trace_id: Annotated[str | None, FromAttribute(context.REQUEST_TRACE_ID)] = None
+    after_warm: Annotated[bool, FromAttribute(context.AFTER_WARM)] = False
+    call_file: Annotated[str | None, FromAttribute(compiles.CALL_FILE)] = None  # with `call_line`: the call site
+    call_line: Annotated[int | None, FromAttribute(compiles.CALL_LINE)] = None
     # The rest is recorded only for triton.autotune, and not by version 0.1. `file` says whether it was.
     file: Annotated[str | None, FromAttribute(names.TUNED_FILE)] = None
     line: Annotated[int | None, FromAttribute(names.TUNED_LINE)] = None

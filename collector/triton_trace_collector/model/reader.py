@@ -27,6 +27,7 @@ class CompileFilter(msgspec.Struct, kw_only=True, frozen=True):
     target: str | None = None
     hash: str | None = None
     passes_state: PassesState | None = None
+    labels: tuple[str, ...] = ()  # as NAME=VALUE; a compile must have all
     since_us: int | None = None
     until_us: int | None = None
     limit: int | None = None  # keeps the newest

@@ -1,7 +1,8 @@
 """How a function over a Reader becomes a method of `Traces` and a route `GET /api/v1/<name>`.
 
 Parameters are strings, numbers, booleans or None, and travel in the query string. A `bytes` parameter, at most one,
-travels as the body of a POST. A result is `bytes`, or anything that msgspec can encode.
+travels as the body of a POST. A result is `bytes`, or anything that msgspec can encode. A list of strings repeats its
+parameter.
 """
 
 import functools

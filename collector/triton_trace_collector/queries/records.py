@@ -9,7 +9,9 @@ from triton_trace_collector.analysis.recompiles import why
 from triton_trace_collector.base import units
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile, CompileDetail, PassesState, PendingRecipe, Status
+from triton_trace_collector.model.configuration import add_where_missing
 from triton_trace_collector.model.jobs import Drop, Job, Mark
+from triton_trace_collector.model.labels import parse_filter
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
 from triton_trace_collector.model.reader import CompileFilter, Reader
 from triton_trace_collector.model.trials import PendingTrial
@@ -29,11 +31,15 @@ def compiles(
     target: str | None = None,
     hash: str | None = None,
     passes_state: PassesState | None = None,
+    label: dict[str, str | int | float | bool] | list[str] | str | None = None,
     since_us: int | None = None,
     until_us: int | None = None,
     limit: int | None = None,
 ) -> list[Compile]:
-    """Compiles, oldest first. `kernel` may be a glob, and `limit` keeps the newest."""
+    """Compiles, oldest first. `kernel` may be a glob, and `limit` keeps the newest.
+
+    `label` is a dict, or one or several NAME=VALUE texts.
+    """
     if limit is not None and limit < 0:
         raise TraceError(f"limit is {limit}, but must not be negative")
     rows = matching_compiles(
@@ -47,12 +53,14 @@ def compiles(
             target=target,
             hash=hash,
             passes_state=passes_state,
+            labels=parse_filter(label),
             since_us=since_us,
             until_us=until_us,
             limit=limit,
         ),
     )
     gpu_events.add_roles(reader, rows)
+    add_where_missing(reader, rows)
     return rows
 
 

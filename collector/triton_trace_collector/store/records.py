@@ -12,7 +12,19 @@ from triton_trace_collector.model.jobs import EventKind
 
 FactKind = (
     Literal[
-        "compile", "inputs", "outcome", "user", "result", "trial", "origin", "window", "launches", "autotune", "gpu"
+        "compile",
+        "inputs",
+        "label",
+        "refusing",
+        "outcome",
+        "user",
+        "result",
+        "trial",
+        "origin",
+        "window",
+        "launches",
+        "autotune",
+        "gpu",
     ]
     | EventKind
 )

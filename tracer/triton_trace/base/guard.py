@@ -104,7 +104,7 @@ def warn(message: str) -> None:
         debug(message)
     else:
         _State.warned[0], _State.warning = 1, message
-        _print(message)
+        print_line(message)
 
 
 def printed_warning() -> str | None:
@@ -114,7 +114,7 @@ def printed_warning() -> str | None:
 
 def debug(message: str) -> None:
     if _State.debug:
-        _print(f"[{os.getpid()}] {message}")
+        print_line(f"[{os.getpid()}] {message}")
 
 
 def unsupported(what: str) -> None:
@@ -179,7 +179,7 @@ def _set_exc_info(error: BaseException) -> None:
     ctypes.pythonapi["PyErr_SetExcInfo"](*parts)
 
 
-def _print(message: str) -> None:
+def print_line(message: str) -> None:
     with contextlib.suppress(Exception):  # stderr may be closed, or None
         sys.stderr.write(f"triton_trace: {message}\n")
         sys.stderr.flush()

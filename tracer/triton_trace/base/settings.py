@@ -25,6 +25,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "passes": lambda text: values.choice(text, "replay", "inline", "off"),
     "timing": lambda text: values.choice(text, "sampled", "count", "exact", "off"),
     "gpu_faults": lambda text: values.choice(text, "launches", "dump", "off"),
+    "after_warm": lambda text: values.one_of(text, "record", "warn", "raise"),
     "kernels": values.globs,
     "inline_ir": quantities.size,
     "exit_wait": quantities.seconds,
@@ -43,6 +44,7 @@ class Settings(NamedTuple):
     passes: Literal["replay", "inline", "off"] = "replay"
     timing: Literal["sampled", "count", "exact", "off"] = "sampled"
     gpu_faults: Literal["launches", "dump", "off"] = "launches"
+    after_warm: Literal["record", "warn", "raise"] = "record"
     kernels: tuple[str, ...] = ()
     inline_ir: int = 0
     exit_wait: float = 5.0

@@ -17,7 +17,13 @@ def switch(text: str) -> bool:
 def choice(text: str, *words: str) -> str:
     """Parses one of `words`. Any spelling of on means the first word, and any spelling of off means `off`."""
     word = text.strip().lower()
-    word = words[0] if word in _ON else "off" if word in _OFF else word
+    meant = words[0] if word in _ON else "off" if word in _OFF else word
+    return meant if meant in words else one_of(text, *words)
+
+
+def one_of(text: str, *words: str) -> str:
+    """Parses one of `words`, where on and off would have no clear meaning."""
+    word = text.strip().lower()
     if word not in words:
         raise ValueError(f"is {text!r}, but must be {', '.join(words[:-1])} or {words[-1]}")
     return word

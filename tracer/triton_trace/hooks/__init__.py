@@ -33,6 +33,11 @@ _RECORDING_HOOKS = {
     "triton.runtime.interpreter": ("interpreter",),
     "helion": ("helion",),
 }
+# For AFTER_WARM=warn and raise. They come last, so that work which they refuse never reaches the others.
+_GUARD_HOOKS = {
+    "triton": ("after_warm.compiles", "after_warm.autotunings", "after_warm.torch_compile"),
+    "helion": ("after_warm.helion",),
+}
 
 
 def install(tracer: Tracer) -> None:
@@ -41,6 +46,7 @@ def install(tracer: Tracer) -> None:
 
         guard.call(core_dumps.enable, tracer.settings.dir, tracer.patches.set_variable)
     groups = [_COMPILE_HOOKS, _RECORDING_HOOKS] if tracer.recording else [_COMPILE_HOOKS]
+    groups += [_GUARD_HOOKS] if tracer.settings.after_warm != "record" else []
     for trigger in dict.fromkeys(trigger for group in groups for trigger in group):
         _install_after_import(tracer, trigger, [name for group in groups for name in group.get(trigger, ())])
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from triton_trace.base import clock
-from triton_trace.hooks.autotune.tuning import Candidate, Tuning
+from triton_trace.hooks.autotune.tuning import Candidate, Tuning, record_tuning
 from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.launches import recorder_of
 from triton_trace.recording.patches import Call, Steps
@@ -21,7 +21,7 @@ def install(tracer: Tracer) -> None:
         name = getattr(getattr(call.args[0].kernel, "kernel", None), "name", None)
         if call.error is None and name is not None and tracer.settings.traces(kernel := f"_helion_{name}"):
             tuning.candidates.append(winner := Candidate({"kwargs": dict(call.result)}, start_ns))
-            tracer.record_spans(tuning.spans(tuner="helion", kernel=kernel, key="", winner=winner))
+            record_tuning(tracer, tuning.spans(tuner="helion", kernel=kernel, key="", winner=winner))
 
     def watch_jobs(module: Any) -> None:
         for name in vars(module).keys() & {"BenchmarkJob", "AccuracyCheckJob"}:

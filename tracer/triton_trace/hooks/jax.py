@@ -5,6 +5,7 @@ import sys
 import threading
 from typing import Any
 
+from triton_trace.base.errors import AfterWarmError
 from triton_trace.base.guard import guarded
 from triton_trace.hooks.compat import jax as compat
 from triton_trace.hooks.compat.compiler import backend_classes
@@ -68,7 +69,7 @@ class _Request:
 
     @guarded
     def finish(self, error: BaseException | None) -> None:
-        if error is not None and self.compile is None:
+        if error is not None and self.compile is None and not isinstance(error, AfterWarmError):
             self.begin()
         if self.compile is not None:
             self.compile.finish(error, attributes={names.SHARED_BYTES: self.shared_bytes})
@@ -102,6 +103,10 @@ def install(tracer: Tracer) -> None:
             request = _thread.request
             if request is None or request.compile is not None:
                 return original(function, source, *args, **kwargs)
+            if tracer.settings.after_warm != "record":
+                from triton_trace.hooks.after_warm.compiles import check_compile
+
+                check_compile(tracer, source, vars(kwargs["options"]) if "options" in kwargs else None)
             request.begin(source)
             request.record_recipe(source, kwargs.get("options"))
             return request.run_stage("source", original, function, source, *args, **kwargs)

@@ -1,4 +1,4 @@
-"""Who asked for a compile: the line in the job's code, and the span that the application has open."""
+"""Who asked for a compile: the line in the job's code, its labels, and the span that the application has open."""
 
 import enum
 import functools
@@ -9,9 +9,12 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
 
-from triton_trace.base.guard import is_ours
+from triton_trace.base.guard import is_ours, warn
 from triton_trace.journal import Attributes
+from triton_trace.recording import context, requests
+from triton_trace_proto import labels
 from triton_trace_proto.names import compiles as names
+from triton_trace_proto.names import context as context_names
 
 _MACHINERY = frozenset({"triton", "torch", "jax", "jax_triton", "helion", "tritonparse", "triton_trace"})
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -40,7 +43,23 @@ class _Owner(enum.Enum):
 def caller() -> Caller:
     site = call_site()
     keys = (names.CALL_FILE, names.CALL_LINE, names.CALL_FUNCTION)
-    return Caller(dict(zip(keys, site, strict=True)) if site else {}, _links())
+    attributes: Attributes = {**(dict(zip(keys, site, strict=True)) if site else {}), **label_attributes()}
+    if request := requests.current():
+        attributes[context_names.REQUEST_TRACE_ID], attributes[context_names.REQUEST_SPAN_ID] = request
+    if context.is_warm:
+        attributes[context_names.AFTER_WARM] = True
+    return Caller(attributes, _links(request))
+
+
+def label_attributes() -> dict[str, str]:
+    """Returns the labels in force, within their limits, as attributes."""
+    pairs = list(context.labels().items())
+    if len(pairs) > labels.MAX_LABELS:
+        warn(f"only {labels.MAX_LABELS} labels are recorded at once, so {pairs[labels.MAX_LABELS][0]!r:.80} is not.")
+    return {
+        context_names.LABEL_PREFIX + labels.name_text(name): labels.value_text(value)
+        for name, value in pairs[: labels.MAX_LABELS]
+    }
 
 
 def call_site() -> CallSite | None:
@@ -90,11 +109,8 @@ def _owner(file: str, function: str, module: str) -> _Owner:
     return _Owner.LIBRARY if is_generated or is_installed else _Owner.USER
 
 
-def _links() -> list[tuple[str, str]]:
-    links = []
-    get_current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
-    if get_current_span is not None and (context := get_current_span().get_span_context()).is_valid:
-        links.append((f"{context.trace_id:032x}", f"{context.span_id:016x}"))
+def _links(request: tuple[str, str] | None) -> list[tuple[str, str]]:
+    links = [request] if request else []
     if (parent := os.environ.get("TRACEPARENT")) and (match := re.match(_TRACEPARENT, parent.strip().lower())):
         links.append((match[1], match[2]))
     return list(dict.fromkeys(links))

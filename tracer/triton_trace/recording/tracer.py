@@ -110,6 +110,15 @@ class Tracer:
         progress = waiting.wait(self._starter, "replay", owner=self.generated_job, timeout=timeout)
         return progress.done and not (progress.dropped or dropped or self._journal.is_behind)
 
+    def deliver(self, timeout: float) -> bool:
+        """Writes what is held back, and waits until an endpoint has all records. It does not wait for replay."""
+        _call_all(self._flush_callbacks)
+        if self.destination.url is None or not os.path.isdir(self.spool.path):
+            return True
+        from triton_trace.spool import waiting
+
+        return waiting.wait(self._starter, "deliver", timeout=timeout, until_stuck=True).done
+
     def end(self) -> None:
         """Writes the last records of this process. Only the first call does anything."""
         if not self._ended:

@@ -3,7 +3,9 @@
 from collections import Counter
 
 from triton_trace_collector.analysis.jobs.scheduler_ids import job_names
+from triton_trace_collector.analysis.jobs.since import since
 from triton_trace_collector.analysis.report import coverage
+from triton_trace_collector.analysis.report.callers import add_callers_of_compiles
 from triton_trace_collector.analysis.report.finders import FINDERS
 from triton_trace_collector.analysis.report.gpu_time import kernels_by_gpu_time
 from triton_trace_collector.analysis.report.job_view import JobView, total_seconds
@@ -15,8 +17,9 @@ from triton_trace_collector.model.report import Report
 _PER_KIND = 10
 
 
-def report(reader: Reader, job: str | None = None) -> Report:
+def report(reader: Reader, job: str | None = None, since_us: int | None = None) -> Report:
     """A job's findings, ranked by severity and time lost. The default is the newest job."""
+    reader = since(reader, since_us)
     view = JobView(reader, job)
     parts = job_names(reader, view.job)
     findings = _find_all(view) if len(parts) == 1 else [each for part in parts for each in _find_in_step(reader, part)]
@@ -26,6 +29,7 @@ def report(reader: Reader, job: str | None = None) -> Report:
         seen[finding.kind] += 1
         if seen[finding.kind] <= _PER_KIND:
             listed.append(finding)
+    add_callers_of_compiles(listed, view.rows + view.interpreted)
     return Report(
         job=view.job,
         compiles=len(view.rows),

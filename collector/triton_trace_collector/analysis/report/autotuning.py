@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from triton_trace_collector.analysis.jobs import configs, grouped
+from triton_trace_collector.analysis.jobs.warm_up import was_tuned_after_warm_up
 from triton_trace_collector.analysis.report.job_view import JobView, first_few, format_ranks, total_seconds
 from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.compiles import Compile
@@ -145,7 +146,8 @@ def find_autotuning_costs(view: JobView) -> Iterator[Finding]:
         if measured := [autotune for autotune in group if autotune.cache_miss and autotune.winner is not None]:
             _add_cache_advice(view, finding, measured)
         for autotune in group:
-            _add_time(view, finding, autotune, compiles.get(autotune.id, []))
+            if not was_tuned_after_warm_up(autotune):  # its time is counted in after_warm.py
+                add_time(view, finding, autotune, compiles.get(autotune.id, []))
         yield finding
 
 
@@ -189,7 +191,7 @@ def _add_cache_advice(view: JobView, finding: Finding, measured: list[Autotune])
         finding.severity = "warning"
 
 
-def _add_time(view: JobView, finding: Finding, autotune: Autotune, compiles: list[Compile]) -> None:
+def add_time(view: JobView, finding: Finding, autotune: Autotune, compiles: list[Compile]) -> None:
     """Add an autotuning's time to the finding, with that of its compiles before it began: Inductor compiles ahead."""
     ahead = [row for row in compiles if row.start_us < autotune.start_us and row.cache != "hit"]
     within = [row for row in compiles if 0 <= row.start_us - autotune.start_us < autotune.duration_ms * 1000]

@@ -8,6 +8,7 @@ from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.report.job_view import JobView, example_ids, first_few, format_ranks, total_seconds
 from triton_trace_collector.analysis.shared_memory import add_breakdown, is_out_of_shared_memory
 from triton_trace_collector.base.units import counted, duration
+from triton_trace_collector.model import labels
 from triton_trace_collector.model.compiles import Compile, Error, is_alarm
 from triton_trace_collector.model.failures import LaunchError
 from triton_trace_collector.model.findings import Finding
@@ -16,6 +17,7 @@ from triton_trace_proto.backends import BINARY_STAGES
 
 _EXPLAINED = 10
 _OTHER_VARIANTS = 6
+_LABELLED = 5
 _LAUNCH_ERRORS_READ = 256  # compiles of each kernel
 _ASSEMBLER_ERROR = re.compile(r"\b(?:error|fatal) *:")
 
@@ -81,6 +83,7 @@ def find_launch_errors(view: JobView) -> Iterator[Finding]:
             count=len(rows),
             details=[*first_few(each.message for _, each in group), *_place(error)],
             compiles=example_ids([*rows]),
+            labels=labels.distinct(each.labels for _, each in group)[:_LABELLED],
         )
         _advise(finding, launch_advice(first, error))
         yield finding

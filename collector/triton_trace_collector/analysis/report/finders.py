@@ -8,6 +8,7 @@ remedy are words in model/findings.py and model/remedies.py. If its time lost in
 from collections.abc import Callable, Iterable
 
 from triton_trace_collector.analysis.report import (
+    after_warm,
     autotuning,
     cache,
     failures,
@@ -31,6 +32,7 @@ FINDERS: list[Callable[[JobView], Iterable[Finding]]] = [
     failures.find_setup_errors,
     failures.find_failed_compiles,
     failures.find_launch_errors,
+    after_warm.find_refusals,
     failures.find_stuck_compiles,
     lambda view: view.overflows.findings,
     interpreter.find_interpreter_problems,
@@ -39,7 +41,8 @@ FINDERS: list[Callable[[JobView], Iterable[Finding]]] = [
     slow_passes.find_slow_passes,
     recompiles.find_recompiles,
     graphs.find_graph_recompiles,
-    recompiles.find_compiles_after_warm_up,
+    after_warm.find_autotunings,
+    after_warm.find_compiles,
     ranks.find_stragglers,
     ranks.find_duplicate_compiles,
     lambda view: view.tuning_side_effects.findings,

@@ -1,9 +1,8 @@
-"""Findings about recompiles: which argument, option or variable caused them, and which came after warm-up."""
+"""Findings about recompiles: which argument, option or variable caused them."""
 
 from collections.abc import Iterator
 
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.analysis.jobs.warm_up import after_warm_up
 from triton_trace_collector.analysis.recompiles.advice import as_finding, cause_names, with_advice
 from triton_trace_collector.analysis.recompiles.specialized_code import losses_without_specialization
 from triton_trace_collector.analysis.recompiles.whole_job import Recompile
@@ -31,30 +30,6 @@ def find_recompiles(view: JobView) -> Iterator[Finding]:
     for kernel, rows in view.recompiles.unexamined.items():
         if rows:
             yield view.charge(_unexamined(kernel, rows, by_kernel.get(kernel, [])), rows)
-
-
-def find_compiles_after_warm_up(view: JobView) -> Iterator[Finding]:
-    """Yield a finding for each kernel that was compiled, or read from the cache, after `mark("warm")`."""
-    for kernel, rows in grouped(after_warm_up(view.reader.marks(view.job), view.rows), lambda row: row.kernel).items():
-        explained = filter(None, map(view.recompiles.by_hash.get, dict.fromkeys(row.hash for row in rows)))
-        details = first_few(summarize(each.reasons) for each in explained)
-        if view.by_kernel[kernel][0] is rows[0]:
-            details.insert(0, "warm-up never ran this kernel")
-        if hits := sum(row.cache == "hit" for row in rows):
-            details.append(f"{hits:,} of them came from Triton's cache")
-        finding = Finding(
-            kind="after_warm",
-            severity="warning",
-            title=f"{counted(len(rows), 'compile')} of {kernel} after warm-up",
-            kernel=kernel,
-            seconds_lost=total_seconds(rows),
-            count=len(rows),
-            details=details,
-            advice='Run these variants before mark("warm").',
-            remedy="warm_up",
-            compiles=example_ids(rows),
-        )
-        yield view.charge(finding, rows)
 
 
 def _misses(view: JobView, hash: str | None) -> list[Compile]:

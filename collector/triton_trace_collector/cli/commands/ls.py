@@ -1,9 +1,6 @@
 from __future__ import annotations
 
 import functools
-import re
-import time
-from datetime import datetime
 from typing import Annotated, Any, get_args
 
 import typer
@@ -13,10 +10,8 @@ from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.options import Location, option
 from triton_trace_collector.cli.views import compiles
-from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import PassesState, Status
 from triton_trace_collector.model.jobs import Job
-from triton_trace_proto import quantities
 
 _PAGE = 100
 _HASH_DIGITS = 64
@@ -35,6 +30,9 @@ def ls(
     target: Annotated[str | None, _filter("--target TARGET", "Such as cuda:90 or hip:gfx942.")] = None,
     hash: Annotated[str | None, _filter("--hash HASH", "Triton's own hash of the kernel.")] = None,
     passes: Annotated[str | None, _filter("--passes STATE", f"One of {', '.join(get_args(PassesState))}.")] = None,
+    label: Annotated[
+        list[str] | None, _filter("--label NAME=VALUE", "Only compiles with this label. Repeat it to ask for several.")
+    ] = None,
     since: Annotated[
         str | None, _filter("--since WHEN", "Started after this: an age (10m, 2d) or an ISO time.")
     ] = None,
@@ -54,8 +52,9 @@ def ls(
         "target": target and _normal_target(target),
         "hash": hash and hash.lower(),
         "passes_state": passes and passes.lower(),
-        "since_us": _parse_time("--since", since),
-        "until_us": _parse_time("--until", until),
+        "label": label or None,
+        "since_us": options.parse_time("--since", since),
+        "until_us": options.parse_time("--until", until),
     }
     filters = {name: value for name, value in filters.items() if value is not None}
     if jobs and (filters or page > 1):
@@ -79,7 +78,10 @@ def ls(
         elif filters or page > 1:
             output.note(f"No compile fits. {_hint_for_no_match(traces.jobs() if job else [], job, hash)}")
         elif traces.jobs():
-            output.note("No compiles: Triton's driver could not start. `triton-trace report` says why.", "yellow")
+            output.note(
+                "No compiles: Triton's driver could not start, or all were refused. `triton-trace report` says why.",
+                "yellow",
+            )
         else:
             place = settings.endpoint or settings.dir
             output.note(f"No compiles in {place} yet. Try `triton-trace demo`, or `triton-trace run -- python job.py`.")
@@ -115,18 +117,3 @@ def _hint_for_no_match(jobs: list[Job], job: str | None, hash: str | None) -> st
     if hash and len(hash) < _HASH_DIGITS:
         return "--hash takes a whole hash, as `triton-trace show --full` gives it."
     return "`triton-trace ls --jobs` lists the jobs."
-
-
-def _parse_time(flag: str, text: str | None) -> int | None:
-    """Convert an age or an ISO time to microseconds since the epoch."""
-    if text is None:
-        return None
-    if re.fullmatch(r"[\d.]+ *[^\W\d]+", text.strip()):
-        age = options.parsed(flag, text, quantities.seconds)
-        return max(int((time.time() - age) * 1e6), 0)
-    try:
-        return int(datetime.fromisoformat(text.strip().replace("Z", "+00:00")).timestamp() * 1e6)
-    except (ValueError, OverflowError):
-        raise TraceError(
-            f"{flag} takes an age such as 10m or 2d, or a time such as 2026-01-31T14:00, not {text}"
-        ) from None

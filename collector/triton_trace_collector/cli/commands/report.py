@@ -27,6 +27,9 @@ def report(
             " `info`. Repeat it, or use commas.",
         ),
     ] = None,
+    since: Annotated[
+        str | None, option("--since WHEN", "Only what began after this: an age (10m, 2d) or an ISO time.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """List what to fix first in a job: errors, then warnings, each ranked by time lost.
@@ -40,7 +43,7 @@ def report(
     gc.disable()  # a large job makes many objects and no cycles, and the process ends soon
     try:
         with where.open() as traces:
-            result = traces.report(job)
+            result = traces.report(job, options.parse_time("--since", since))
     except (TraceError, OSError) as error:
         if not rules:
             raise

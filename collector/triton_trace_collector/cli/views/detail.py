@@ -6,15 +6,18 @@ from itertools import groupby
 from rich.console import RenderableType
 from rich.text import Text
 
+from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import compiles
+from triton_trace_collector.model import labels
 from triton_trace_collector.model.compiles import CodeLine, CompileDetail, Error
 from triton_trace_proto.backends import BINARY_STAGES
 
 _USUAL_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
 _FIGURES_WITH_OWN_LINE = ("registers", "spill_store_bytes", "spill_load_bytes", "shared_bytes")
 _WRONG = ("stale", "damaged", "left_in_cache")
+_SHOWN_LABELS = 5
 _SHOWN_LINES = 30
 _SHOWN_WIDTH = 1000
 
@@ -42,6 +45,8 @@ def summary(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
         ),
         ("defined at", f"{kernel.file}:{kernel.line}" if kernel else None),
         ("called at", _place(detail.call_site) if detail.call_site else None),
+        ("labels", labels.describe(detail.labels)),
+        ("request's trace", detail.request_trace_id),
         ("overridden", ", ".join(detail.overridden)),
     ]
     if full:
@@ -80,11 +85,13 @@ def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], 
 
 
 def launch_errors(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
-    for failure in detail.launch_errors:
+    for alike in grouped(detail.launch_errors, lambda each: (each.type, each.message, each.file, each.line)).values():
+        failure, labelled = alike[0], labels.distinct(each.labels for each in alike)
         yield from output.section(
-            f"{units.counted(failure.count, 'launch')} raised",
+            f"{units.counted(sum(each.count for each in alike), 'launch')} raised",
             output.styled(_limited(f"{failure.type}: {failure.message}", full), "red"),
             failure.file and f"at  {failure.file}:{failure.line}",
+            *(f"labels: {labels.describe(each)}" for each in labelled[: None if full else _SHOWN_LABELS]),
             failure.advice and output.styled(failure.advice, "green"),
         )
 

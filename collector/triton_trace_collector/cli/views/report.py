@@ -5,6 +5,7 @@ from rich.console import Group, RenderableType
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import shared_memory
+from triton_trace_collector.model import labels
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.report import KernelTime, Report
 
@@ -44,6 +45,9 @@ def describe_finding(finding: Finding) -> list[RenderableType]:
     """Return the lines of a finding: its title, details, advice and code."""
     style = "bold red" if finding.severity == "error" else "bold"
     body: list[RenderableType] = [output.styled(finding.title, style), *map(output.styled, finding.details)]
+    body += [output.styled(f"labels: {labels.describe(each)}") for each in finding.labels]
+    if finding.requests:
+        body.append(output.styled(f"requests' traces: {', '.join(finding.requests)}"))
     if finding.shared_memory:
         body += shared_memory.buffers(finding.shared_memory)
     if finding.advice:

@@ -4,6 +4,7 @@ from rich.console import RenderableType
 
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
+from triton_trace_collector.model import labels
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reasons import Reason, summarize
 from triton_trace_collector.model.why import Why
@@ -15,13 +16,16 @@ def render(why: Why) -> list[RenderableType]:
         output.styled(f"{row.kernel} {units.short_id(row.id)}", "bold"),
         output.styled(why.summary),
     ]
+    caller = [("labels", labels.describe(row.labels)), ("request's trace", row.request_trace_id)]
     if earlier is None:
+        parts += ["", output.fields(caller)] if row.labels or row.request_trace_id else []
         return parts + _advice(why.reasons)
     code = {True: "identical to the earlier code", False: "differs from the earlier code", None: None}
     facts = [
         ("compared with", f"{units.short_id(earlier.id)}, {_when_and_where(earlier, row)}"),
         ("time lost", units.duration(why.seconds_lost * 1000) if why.seconds_lost else None),
         ("new code", code[why.identical_code]),
+        *caller,
     ]
     parts += ["", output.fields(facts)]
     if changes := [reason for reason in why.reasons if reason.kind != "cache" and reason.before]:

@@ -1,7 +1,7 @@
 """The routes that read: `/api/v1/<query>`, `/ir/<digest>` and `/healthz`."""
 
 import inspect
-from typing import Any
+from typing import Any, get_args
 
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
@@ -60,7 +60,8 @@ def _query_route(collector: Collector, body_quota: Quota, threads: ThreadPool, q
         return Response(result, media_type=_BINARY) if isinstance(result, bytes) else json_reply(result)
 
     async def endpoint(request: Request) -> Response:
-        arguments = {name: _parse_argument(query, name, text) for name, text in request.query_params.items()}
+        given = request.query_params
+        arguments = {name: _parse_argument(query, name, given.getlist(name)) for name in given}
         with body_quota.reserve(0) as reserve:
             if query.body and request.method == "POST":
                 arguments[query.body] = await read_body(request, limits.QUERY_BODY_BYTES, reserve)
@@ -73,8 +74,8 @@ def _query_route(collector: Collector, body_quota: Quota, threads: ThreadPool, q
     return Route(paths.QUERIES + query.name, endpoint, methods=["GET", "POST"] if query.body else ["GET"])
 
 
-def _parse_argument(query: Query, name: str, text: str) -> Any:
+def _parse_argument(query: Query, name: str, texts: list[str]) -> Any:
     known = [parameter for parameter in query.signature.parameters if parameter != query.body]
     if name not in known:
         raise TraceError(f"{query.name} has no parameter {name[:60]!r}; it takes {', '.join(known) or 'none'}")
-    return query.convert(name, text)
+    return query.convert(name, texts if list[str] in get_args(query.types[name]) else texts[-1])

@@ -11,6 +11,7 @@ from starlette.routing import Route
 
 from triton_trace_collector.ingest.collector import Collector, Observer
 from triton_trace_collector.server.forward.forwarder import Forwarder
+from triton_trace_collector.server.metrics.after_warm import AfterWarmCounts
 from triton_trace_collector.server.metrics.compiles import CompileCounts, add_series
 from triton_trace_collector.server.metrics.state import ForwardState, StoreState
 from triton_trace_collector.store.records import Batch, Change
@@ -25,6 +26,7 @@ class Metrics(Observer):
         # First, since its check of warm-up adds to the counts of compiles.
         registry.register(StoreState(collector, lambda: self._compiles.check_warm_up(collector.reader)))
         self._compiles: CompileCounts = CompileCounts(registry)
+        self._after_warm = AfterWarmCounts(registry)
         ProcessCollector(registry=registry)
         if forwarder:
             registry.register(ForwardState(forwarder))
@@ -53,6 +55,7 @@ class Metrics(Observer):
     def spans_stored(self, request: ExportTraceServiceRequest, batch: Batch, changes: list[Change]) -> None:
         self._spans.labels("stored").inc(batch.spans)
         self._compiles.count(changes)
+        self._after_warm.count(batch.facts)
 
     def spans_rejected(self, count: int) -> None:
         self._spans.labels("rejected").inc(count)

@@ -72,7 +72,12 @@ class CompileRows:
     def matching(self, where: CompileFilter) -> list[Compile]:
         if where.job == "" or (where.limit is not None and where.limit <= 0):
             return []
-        if where.job is not None and where.hash is None and (where.limit or _LONG_LIST) >= _LONG_LIST:
+        if (
+            where.job is not None
+            and where.hash is None
+            and not where.labels
+            and (where.limit or _LONG_LIST) >= _LONG_LIST
+        ):
             return self._of_job(where)
         return list(itertools.islice(self._newest(where), where.limit and min(where.limit, 2**62)))[::-1]
 
@@ -149,7 +154,7 @@ class CompileRows:
             size = min(size * 2, _LARGEST_PAGE)
 
     def _entries(self, where: CompileFilter, wanted: int) -> Iterator[tuple[int, _JobKey]]:
-        conditions = [f"list = {literal(filters.lists_of(where)[0])}", *filters.conditions(where)]
+        conditions = [*self._list_conditions(where), *filters.conditions(where)]
         page, older = wanted * 2, "true"  # an entry is there once for each of its states, until those are merged
         while True:
             # Without `list` in the order, ClickHouse does not see that this is the key's, and sorts the whole list.
@@ -162,6 +167,17 @@ class CompileRows:
             if len(rows) < page:
                 return
             page, older = min(page * 4, _LARGEST_PAGE * 2), f"minus_start_us > {rows[-1][0]}"
+
+    def _list_conditions(self, where: CompileFilter) -> list[str]:
+        """Choose the list to read. A label may be on one compile or on all, so with labels the lists are counted."""
+        *lists, everything = filters.lists_of(where)
+        if not where.labels or len(lists) == 1:
+            return [f"list = {literal((lists or [everything])[0])}"]
+        count = "SELECT count() FROM lists WHERE list = {}".format
+        length, shortest = min((self._database.number(count(literal(name))), name) for name in lists)
+        others = set(filters.label_lists(where.labels)) - {shortest} if length > _LONG_LIST else ()
+        in_others = (f"id IN (SELECT id FROM lists WHERE list = {literal(name)})" for name in others)
+        return [f"list = {literal(shortest)}", *in_others]
 
     def _by_key(self, job_keys: list[_JobKey]) -> dict[_JobKey, Compile]:
         """Read rows from `job_compiles`, where neighbours in a list mostly lie together, unlike in `compiles`."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from triton_trace_collector.model import labels
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reader import EQUALITY_FILTERS, CompileFilter, is_glob
 from triton_trace_collector.store.clickhouse.database import literal
@@ -11,17 +12,22 @@ _GLOB_PART = re.compile(r"\[([!^]?)(\]?[^\]]*)\]|.", re.DOTALL)
 
 
 def lists_of(row: Compile | CompileFilter) -> list[str]:
-    """Return the names of the lists that hold this compile, or all matches of this filter, narrowest first."""
+    """Return the names of the lists that hold this compile, or all matches of this filter, probably narrowest first."""
     names = {"hash": row.hash, "job": row.job, "status": row.status, "kernel": row.kernel}
     if row.status == "ok":
         del names["status"]
     if isinstance(row, CompileFilter) and is_glob(row.kernel or ""):
         del names["kernel"]
-    return [*(f"{name}={value}" for name, value in names.items() if value is not None), ""]
+    lists = [f"{name}={value}" for name, value in names.items() if value is not None]
+    return [*lists, *label_lists(row.labels if isinstance(row, CompileFilter) else labels.terms(row.labels)), ""]
+
+
+def label_lists(terms: Iterable[str]) -> list[str]:
+    return [f"label={term}" for term in terms]
 
 
 def conditions(where: CompileFilter) -> list[str]:
-    """Return the filter as SQL conditions, except for `hash`, which selects a list instead."""
+    """Return the filter as SQL conditions, except for `hash` and `labels`, which select a list instead."""
     found = [f"{name} = {literal(value)}" for name in EQUALITY_FILTERS if (value := getattr(where, name)) is not None]
     if where.kernel is not None:
         found.append(_kernel_condition(where.kernel))
@@ -33,6 +39,8 @@ def conditions(where: CompileFilter) -> list[str]:
 
 
 def has_equal_fields(row: Compile, where: CompileFilter) -> bool:
+    if where.labels and not set(where.labels).issubset(labels.terms(row.labels)):
+        return False
     return all(getattr(where, name) in (None, getattr(row, name)) for name in (*EQUALITY_FILTERS, "hash"))
 
 

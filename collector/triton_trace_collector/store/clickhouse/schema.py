@@ -80,7 +80,7 @@ JOB_COMPILES = Table(
     granularity=128,
     indexes=["passes_state TYPE set(0) GRANULARITY 128"],
 )
-# A compile is in the list of all, and in those of its job, kernel and hash, and of each status but `ok` that it had.
+# A compile is in the list of all, in those of its job, kernel, hash and labels, and of each status but `ok` it had.
 LISTS = Table(
     "lists",
     {

@@ -133,6 +133,11 @@ def _fold_row(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fac
         launch_size=max((process.launch_size for process in parts.totals), default=0) or None,
         heard_us=head.heard_us,
         imported=head.imported,
+        labels=head.labels,
+        constexprs=head.constexprs,
+        options=head.options,
+        request_trace_id=head.request_trace_id,
+        after_warm=head.after_warm,
     )
     if replayed and has_own_figures(row):
         row.registers, row.spill_store_bytes = replayed.registers, replayed.spill_store_bytes

@@ -4,6 +4,9 @@ kind      subject            slot                data
 compile   compile            (a part's own)      a Part
 inputs    compile                                Inputs, as JSON
 outcome   recipe, trial, autotune                Replayed, Tuned
+label     NAME=VALUE         start and compile   nothing: that compile has the label
+refusing                     job                 its latest Refusal, by which a job with no compile is found
+outcome   recipe, autotune                       Replayed, Tuned
 user      recipe, autotune   compile             nothing: that compile's row depends on the subject's outcome
 result    recipe, compile                        ReplayResult, as JSON
 trial     recipe             trial               TrialResult, as JSON
@@ -19,7 +22,7 @@ gpu       `job:` + job       trace               GpuEvent, as JSON
 gpu       `counted`          trace               what metrics need of it (see gpu_events.py)
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -63,6 +66,11 @@ class Head(_Payload, tag="head"):
     interrupted: bool  # it failed through no fault of the compiler's
     heard_us: int | None
     imported: bool = False
+    labels: dict[str, str] = {}
+    constexprs: dict[str, Any] = {}
+    options: dict[str, Any] = {}
+    request_trace_id: str | None = None
+    after_warm: bool = False
 
 
 class Loaded(_Payload, tag="load"):
@@ -142,6 +150,11 @@ decode: "msgspec.msgpack.Decoder[Part]" = msgspec.msgpack.Decoder(Part)
 
 def totals_slot(process: str | None) -> str:
     return f"totals/{process}"
+
+
+def label_slot(start_us: int, compile_id: str) -> str:
+    """Return the slot of a label's fact. Slots sort as compiles are listed."""
+    return f"{start_us:019d}{compile_id}"
 
 
 def tuning(autotune_id: str) -> str:

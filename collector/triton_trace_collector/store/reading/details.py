@@ -11,6 +11,7 @@ from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Error, Pass, Stage, TorchOrigin
 from triton_trace_collector.model.failures import LaunchError
 from triton_trace_collector.model.jobs import GraphRecompile
+from triton_trace_collector.model.labels import read_labels
 from triton_trace_collector.model.launches import Launch
 from triton_trace_collector.store.facts.fold import has_own_figures
 from triton_trace_collector.store.facts.launch_times import reading_of
@@ -219,8 +220,10 @@ def _launch_errors(trace: CompileTrace) -> list[LaunchError]:
     """Sum the counts of the spans that report the same error. The earliest error is first."""
     errors: dict[tuple[object, ...], LaunchError] = {}
     for span in sorted(trace.of(common.KIND_LAUNCH_ERROR), key=lambda span: span.start_time_unix_nano):
-        new = LaunchError(**Attributes.of(span.attributes).fields_of(LaunchError))
-        if (first := errors.setdefault((new.type, new.message, new.cause, new.file, new.line), new)) is not new:
+        known = Attributes.of(span.attributes)
+        new = LaunchError(**known.fields_of(LaunchError), labels=read_labels(known))
+        key = new.type, new.message, new.cause, new.file, new.line, frozenset(new.labels.items())
+        if (first := errors.setdefault(key, new)) is not new:
             first.count += new.count
     return list(errors.values())
 

@@ -15,8 +15,9 @@ from triton_trace_collector.base import clock, limits, units
 from triton_trace_collector.base.attributes import Attributes, from_json
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
+from triton_trace_collector.model.configuration import add_where_missing
 from triton_trace_collector.model.gpu_events import GpuEvent
-from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark, SetupError
+from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark, Refusal, SetupError
 from triton_trace_collector.model.launches import Autotune, LaunchSizes, LaunchWindow
 from triton_trace_collector.model.reader import CompileFilter, E, page_newest_first
 from triton_trace_collector.model.trials import PendingTrial
@@ -91,6 +92,7 @@ class StoreReader:
         detail = describe(row, CompileTrace(self.trace(compile_id)), results)
         detail.missing_ir = missing_ir(detail, self._index.attachments.find)
         detail.inputs = self.inputs([compile_id]).get(compile_id) or Inputs()
+        add_where_missing(self, [detail])
         if row.gpu_reading or row.launch_size:
             parts = fold.Parts(self._index.facts("compile", [compile_id]))
             detail.launch_times = launch_times(parts.totals, parts.first_launches.values()) if row.gpu_reading else None
@@ -213,8 +215,12 @@ class StoreReader:
         return sorted(jobs + self._jobs_without_compiles({job.name for job in jobs}), key=lambda job: job.start_us)
 
     def _jobs_without_compiles(self, with_compiles: set[str]) -> list[Job]:
-        errors: dict[str, list[SetupError]] = {}
-        for error in sorted(self.events(SetupError, None), key=lambda error: error.time_us):
+        errors: dict[str, list[SetupError | Refusal]] = {}
+        events: list[SetupError | Refusal] = [
+            *self.events(SetupError, None),
+            *self._decoded_facts("refusing", [""], Refusal),
+        ]
+        for error in sorted(events, key=lambda error: error.time_us):
             if error.job and error.job not in with_compiles:
                 errors.setdefault(error.job, []).append(error)
         return [

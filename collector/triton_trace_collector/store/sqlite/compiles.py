@@ -7,6 +7,7 @@ from typing import Any
 from triton_trace_collector.model.compiles import Compile, is_alarm
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.model.reader import EQUALITY_FILTERS, CompileFilter, is_glob
+from triton_trace_collector.store.facts.payloads import label_slot
 from triton_trace_collector.store.records import Change, Row, decode_compile, encode_compile
 from triton_trace_collector.store.sqlite.database import Database, select_in
 
@@ -16,6 +17,10 @@ _COLUMNS = (
 )
 _INSERT = f"INSERT INTO compiles ({', '.join(_COLUMNS)}, id) VALUES ({'?, ' * len(_COLUMNS)}?)"
 _UPDATE = f"UPDATE compiles SET {' = ?, '.join(_COLUMNS)} = ? WHERE id = ?"
+_HAS_LABEL = """EXISTS (SELECT 1 FROM facts AS other
+    WHERE other.subject = ? AND other.kind = 'label' AND other.slot = printf('%019d', start_us) || id)"""
+_COMMON_LABEL = 20_000  # with so many compiles, another filter probably narrows more
+_MAX_TIME_US = 2**63 - 1
 
 
 def write(connection: sqlite3.Connection, rows: list[Row]) -> list[Change]:
@@ -67,10 +72,23 @@ class SqliteCompiles:
         elif where.passes_state not in (None, "verified") and where.job is None:
             index = "compiles_not_verified"
             conditions.append("passes_state != 'verified'")
-        sql = f"SELECT data FROM compiles INDEXED BY {index} WHERE {' AND '.join(conditions)}"
+        source, order = f"compiles INDEXED BY {index}", ["start_us", "id"]
+        labels = sorted((self._count_labelled(label), label) for label in where.labels)
+        if labels and (labels[0][0] < _COMMON_LABEL or index == "compiles_by_time"):
+            source, order = "facts AS label CROSS JOIN compiles ON id = label.trace_id", ["label.slot"]
+            conditions.append("label.kind = 'label' AND label.subject = ? AND label.slot BETWEEN ? AND ?")
+            until_us = _MAX_TIME_US if where.until_us is None else where.until_us
+            parameters += [labels.pop(0)[1], label_slot(where.since_us or 0, ""), label_slot(until_us, "g")]
+        conditions += [_HAS_LABEL] * len(labels)
+        parameters += [label for _, label in labels]
+        sql = f"SELECT compiles.data FROM {source} WHERE {' AND '.join(conditions)}"
         if where.limit is None:
-            return self._select(f"{sql} ORDER BY start_us, id", parameters)
-        return self._select(f"{sql} ORDER BY start_us DESC, id DESC LIMIT ?", [*parameters, where.limit])[::-1]
+            return self._select(f"{sql} ORDER BY {', '.join(order)}", parameters)
+        return self._select(f"{sql} ORDER BY {' DESC, '.join(order)} DESC LIMIT ?", [*parameters, where.limit])[::-1]
+
+    def _count_labelled(self, label: str) -> int:
+        sql = "SELECT count(*) FROM (SELECT 1 FROM facts WHERE subject = ? AND kind = 'label' LIMIT ?)"
+        return int(self._database.query(sql, [label, _COMMON_LABEL])[0][0])
 
     def by_id(self, compile_ids: Collection[str]) -> dict[str, Compile]:
         with self._database.reading() as connection:

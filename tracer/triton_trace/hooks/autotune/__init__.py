@@ -10,8 +10,9 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 from triton_trace.base import clock
+from triton_trace.base.errors import AfterWarmError
 from triton_trace.base.guard import guarded, hide_frames
-from triton_trace.hooks.autotune.tuning import Candidate
+from triton_trace.hooks.autotune.tuning import Candidate, record_tuning
 from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.compiles import OpenCompile, compiles_of
 from triton_trace.hooks.launches import recorder_of
@@ -27,7 +28,7 @@ class _Thread(threading.local):
     candidate: Candidate | None = None
 
 
-class _AutotuneHook:
+class AutotuneHook:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._recorder = recorder_of(tracer)
@@ -56,9 +57,9 @@ class _AutotuneHook:
 
     def prune_configs(self, call: Call) -> Steps:
         tuner = call.args[0]
-        if self._run_arguments(tuner) is None:  # `warmup` prunes too, and chooses nothing
+        if self.run_arguments(tuner) is None:  # `warmup` prunes too, and chooses nothing
             return
-        tuning, declared, early_prune = self._tuning(tuner), list(tuner.configs), tuner.early_config_prune
+        tuning, declared, early_prune = self.tuning(tuner), list(tuner.configs), tuner.early_config_prune
         thread = threading.get_ident()
         after_early_prune = None if early_prune else declared
 
@@ -80,7 +81,7 @@ class _AutotuneHook:
 
     def bench(self, call: Call) -> Steps:
         tuner = call.args[0]
-        tuning = self._tuning(tuner)
+        tuning = self.tuning(tuner)
         candidate = tuning.begin_benchmark(call.kwargs["config"])
         post_hook, outer = tuner.post_hook, self._thread.candidate
 
@@ -109,12 +110,12 @@ class _AutotuneHook:
 
     def check_disk_cache(self, call: Call) -> Steps:
         tuner = call.args[0]
-        tuning = self._tuning(tuner)
+        tuning = self.tuning(tuner)
         tuning.set_looked_up(call.argument(2, "configs"))
         yield
         if call.error is None and not tuning.has_benchmarked:
             tuning.set_cached(tuner.configs_timings)
-            if self._run_arguments(tuner) is not None:
+            if self.run_arguments(tuner) is not None:
                 self._attribute_final_compile(tuning)
 
     def on_compile_end(self, compile: OpenCompile) -> None:
@@ -127,15 +128,21 @@ class _AutotuneHook:
             if thread in (None, place[0]) and tuning.has_outlived_its_run and self._open.pop(place, None) is tuning:
                 self._record(tuning, None, None)
 
-    def _tuning(self, tuner: Any) -> OpenTuning:
+    def tuning(self, tuner: Any) -> OpenTuning:
+        """Returns this thread's open autotuning, and opens one if there is none."""
         from triton_trace.hooks.autotune.open_tuning import OpenTuning
 
         self.finish_decided(thread := threading.get_ident())
         if (place := (thread, id(tuner))) not in self._open:
-            self._open[place] = OpenTuning(tuner, self._run_arguments(tuner))
+            self._open[place] = OpenTuning(tuner, self.run_arguments(tuner))
         return self._open[place]
 
-    def _run_arguments(self, tuner: Any) -> dict[str, Any] | None:
+    def discard(self, tuner: Any) -> None:
+        """Forgets this thread's open autotuning, which will not take place."""
+        if tuning := self._open.pop((threading.get_ident(), id(tuner)), None):
+            tuning.until_recorded.close()
+
+    def run_arguments(self, tuner: Any) -> dict[str, Any] | None:
         """Returns the arguments of this thread's `tuner.run`. Reading its frame costs other launches nothing."""
         frame: FrameType | None = sys._getframe()
         while frame and not (frame.f_code is self._run_code and frame.f_locals["args"][0] is tuner):
@@ -177,18 +184,18 @@ class _AutotuneHook:
         self.finish_decided(thread)
         if self._thread.candidate is None:  # what is left will never be decided, and would slow every tuned launch
             for place, tuning in list(self._open.items()):
-                if place[0] == thread and self._run_arguments(tuning.tuner) is None:
+                if place[0] == thread and self.run_arguments(tuning.tuner) is None:
                     self._open.pop(place, None)
 
     def _record(self, tuning: OpenTuning, kernel: Any, error: BaseException | None) -> None:
         tuning.until_recorded.close()
         if not tuning.candidates or not self._tracer.settings.traces(tuning.tuner.base_fn.__name__):
             return
-        winner = tuning.conclude(error)
+        winner = tuning.conclude(None if isinstance(error, AfterWarmError) else error)  # that is no fault of a config
         if winner and isinstance(kernel, compat.compiler_module().CompiledKernel):
             winner.compile = winner.compile or compiles_of(self._tracer).ref_of(kernel)
             tuning.set_grid(winner, list(self._recorder.history.recent))
-        self._tracer.record_spans(tuning.finished_spans(winner))
+        record_tuning(self._tracer, tuning.finished_spans(winner))
 
 
 @contextlib.contextmanager
@@ -206,7 +213,7 @@ def _replacing(tuner: Any, name: str, wrapper: Function) -> Iterator[None]:
 
 def install(tracer: Tracer) -> None:
     autotuner = sys.modules["triton.runtime.autotuner"].Autotuner
-    hook = _AutotuneHook(tracer)
+    hook = tracer.shared(AutotuneHook)
     tracer.patches.wrap(autotuner, "run", hook.trace_run, hot=True)
     tracer.patches.watch(autotuner, "prune_configs", hook.prune_configs)
     tracer.patches.watch(autotuner, "_bench", hook.bench)

@@ -13,7 +13,7 @@ from triton_trace.hooks.compiles import facts, failures
 from triton_trace.hooks.launches.arguments import describe_arguments
 from triton_trace.hooks.launches.history import Item
 from triton_trace.journal import Attributes, Span
-from triton_trace_proto.names import compiles
+from triton_trace_proto.names import compiles, context
 from triton_trace_proto.names import launches as names
 
 
@@ -25,11 +25,13 @@ class OpenTuning(Tuning):
         self.tuner = tuner
         self.until_recorded = contextlib.ExitStack()
         self.has_benchmarked = False
+        self.is_admitted = False  # AFTER_WARM has let it begin
         self.is_reentered = False  # a hook or a benchmark launched the same kernel
         # It holds the job's tensors, and this object outlives a subclass's own `run`.
         self._nargs = None if arguments is None else getattr(tuner, "nargs", None)
-        self._choices_at_start = len(self._choices)
-        self._key = None if arguments is None else _key_of(tuner, arguments)
+        self._choices_at_start = len(self.choices)
+        self.key = None if arguments is None else _key_of(tuner, arguments)
+        self.key_parts = [] if arguments is None else _key_parts(tuner, arguments)
         self._arguments = describe_arguments(list(arguments or ()), list((arguments or {}).values()))
         self._by_config: dict[str, Candidate] = {}
         self._has_config_hook = False
@@ -48,14 +50,14 @@ class OpenTuning(Tuning):
         }
 
     @property
-    def _choices(self) -> dict[Any, Any]:
+    def choices(self) -> dict[Any, Any]:
         """The autotuner's choices by key. It is empty for a subclass that keeps them elsewhere."""
         return self.tuner.cache if isinstance(self.tuner.cache, dict) else {}
 
     @property
     def has_outlived_its_run(self) -> bool:
         """Whether a subclass's own `run`, whose end is not seen, has made its choice."""
-        return self._key is None and len(self._choices) > self._choices_at_start
+        return self.key is None and len(self.choices) > self._choices_at_start
 
     def candidate_for(self, config: Any) -> Candidate:
         """Returns the candidate for a triton.Config, and adds it if it is new."""
@@ -99,7 +101,7 @@ class OpenTuning(Tuning):
     def check_for_overlap(self) -> bool:
         """Returns whether another thread has replaced `nargs`, where the autotuner keeps the arguments of one call."""
         if (
-            self._key is not None
+            self.key is not None
             and not self.is_reentered
             and (self._nargs is None or self.tuner.nargs is not self._nargs)
         ):
@@ -109,8 +111,8 @@ class OpenTuning(Tuning):
     def conclude(self, error: BaseException | None) -> Candidate | None:
         """Returns the winner. `error` is what `run` raised, in the tuning or in the launch that followed it."""
         if self.has_outlived_its_run:
-            self._key = next(reversed(self._choices))
-        config = self._choices.get(self._key)
+            self.key = next(reversed(self.choices))
+        config = self.choices.get(self.key)
         winner = None if config is None else self.candidate_for(config)
         if winner:
             winner.pruned_by = None
@@ -144,11 +146,13 @@ class OpenTuning(Tuning):
         self._attributes |= {
             names.HOOKS: self._has_config_hook or _has_hooks(self.tuner),
             names.CACHE_MISS: self._cache_miss(),
+            # Choosing the one config that pruning left takes no time.
+            **({} if self.has_benchmarked or self.cached else {context.AFTER_WARM: None}),
         }
         if winner is not None:
             configs = self._after_pruning
-            self._attributes |= choices.choice_attributes(self.tuner, self._key, configs, self._has_usual_run) or {}
-        key = _describe_key(self.tuner.keys, self._key or ())
+            self._attributes |= choices.choice_attributes(self.tuner, self.key, configs, self._has_usual_run) or {}
+        key = describe_key(self.tuner.keys, self.key or ())
         root, *children = self.spans(tuner="triton", kernel=self.tuner.base_fn.__name__, key=key, winner=winner)
         return [root._replace(attributes={**root.attributes, **self._attributes}), *children]
 
@@ -158,7 +162,7 @@ class OpenTuning(Tuning):
             return None
         if self._has_config_hook:
             return "pre_hook"
-        if not self._key:
+        if not self.key:
             return "empty_key"
         if not self.tuner.cache_results:
             return "off"
@@ -171,7 +175,14 @@ def _key_of(tuner: Any, arguments: dict[str, Any]) -> tuple[Any, ...]:
     return (*(arguments[name] for name in tuner.keys if name in arguments), *dtypes)
 
 
-def _describe_key(key_names: list[str], values: tuple[Any, ...]) -> str:
+def _key_parts(tuner: Any, arguments: dict[str, Any]) -> list[str]:
+    """Returns the name of the argument behind each part of the key."""
+    return [name for name in tuner.keys if name in arguments] + [
+        name for name, value in arguments.items() if hasattr(value, "dtype")
+    ]
+
+
+def describe_key(key_names: list[str], values: tuple[Any, ...]) -> str:
     """Formats an autotuning key: the values of the `key` arguments that were passed, then every tensor's dtype."""
     named = len(values) >= len(key_names) and not any(_is_dtype(value) for value in values[: len(key_names)])
     labels = [f"{name}=" for name in key_names] if named else []

@@ -6,6 +6,8 @@ from typing import Any
 from triton_trace.base import clock
 from triton_trace.hooks.compiles import CompileRef, facts, failures
 from triton_trace.journal import Attributes, Span
+from triton_trace.recording import callers, requests
+from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import ids
 from triton_trace_proto.names import common, compiles, launches
 
@@ -43,6 +45,7 @@ class Tuning:
         self.id = ids.new_trace_id()
         self.candidates: list[Candidate] = []
         self.cached = False
+        self.caller = callers.caller()
 
     def candidate(self, config: dict[str, Any]) -> Candidate:
         """Returns the candidate for `config`, and adds it if it is new."""
@@ -54,6 +57,7 @@ class Tuning:
     def spans(self, *, tuner: str, kernel: str, key: str, winner: Candidate | None) -> list[Span]:
         root = ids.span_id(self.id)
         attributes: Attributes = {
+            **self.caller.attributes,
             common.KIND: common.KIND_AUTOTUNE,
             common.KERNEL_NAME: kernel,
             launches.TUNER: tuner,
@@ -66,7 +70,7 @@ class Tuning:
         start_ns = min(candidate.start_ns for candidate in self.candidates)
         end_ns = max(candidate.end_ns for candidate in self.candidates)
         return [
-            Span(f"autotune {kernel}", self.id, root, None, start_ns, end_ns, attributes),
+            Span(f"autotune {kernel}", self.id, root, None, start_ns, end_ns, attributes, self.caller.links),
             *(self._candidate_span(kernel, index, candidate) for index, candidate in enumerate(self.candidates)),
         ]
 
@@ -96,6 +100,12 @@ class Tuning:
         return Span(
             f"config {index}", self.id, span_id, ids.span_id(self.id), candidate.start_ns, end_ns, attributes, links
         )
+
+
+def record_tuning(tracer: Tracer, spans: list[Span]) -> None:
+    """Writes an autotuning's spans, of which the first is its root."""
+    tracer.record_spans(spans)
+    requests.record_wait(tracer, spans[0])
 
 
 def describe_config(config: Any) -> dict[str, Any]:

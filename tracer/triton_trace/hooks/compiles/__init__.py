@@ -23,7 +23,7 @@ from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import backends
 from triton_trace_proto.names import compiles as names
 
-__all__ = ["CompileRef", "Compiles", "OpenCompile", "compiles_of", "stage_outputs", "untraced"]
+__all__ = ["CompileRef", "Compiles", "OpenCompile", "compiles_of", "options_from_metadata", "stage_outputs", "untraced"]
 
 _GONE_AT_ONCE = 256
 _WARPS = r'"ttg\.num-warps" = (\d+)'
@@ -147,6 +147,10 @@ class Compiles:
         if ref.hash is not None:
             self._by_hash[ref.hash] = ref
 
+    def kernels(self) -> list[Any]:
+        """Returns the CompiledKernels that this process has been seen to make or use, and that are still alive."""
+        return [kernel for ref in self._by_kernel.keyrefs() if (kernel := ref()) is not None]
+
     def by_hash(self, hash: str) -> CompileRef | None:
         return self._by_hash.get(hash)
 
@@ -203,7 +207,7 @@ class Compiles:
         compile.record_recipe(
             hash=hash,
             target=target,
-            options=_options_from_metadata(metadata, target, outputs),
+            options=options_from_metadata(metadata, target, outputs),
             keyed_variables={key: value for key, value in metadata.items() if key.isupper() and isinstance(value, str)},
             source_stage=next(iter(outputs), "source"),
             gluon=compat.is_gluon(source) or "glir" in outputs or ("ttgir" in outputs and "ttir" not in outputs),
@@ -232,9 +236,10 @@ def stage_outputs(ir: Mapping[str, str | bytes]) -> dict[str, str | bytes]:
     return {stage: ir[stage] for stage in (*backends.STAGES, *others) if stage in ir}
 
 
-def _options_from_metadata(
+def options_from_metadata(
     metadata: Mapping[str, Any], target: Any, outputs: Mapping[str, str | bytes]
 ) -> dict[str, Any]:
+    """Returns the options with which a kernel was compiled."""
     defaults = vars(compat.compiler_module().make_backend(target).parse_options({}))
     options = {name: metadata[name] for name in defaults if name in metadata}
     # Warp specialization overwrites num_warps in the metadata with the total.

@@ -10,12 +10,14 @@ from triton_trace.base import clock, guard
 from triton_trace.base.guard import guarded
 from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.compiles import facts, failures, source_facts, sources, variables
-from triton_trace.journal import Attributes, records
+from triton_trace.journal import Attributes, Span, records
+from triton_trace.recording import requests
 from triton_trace.recording.callers import Caller
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
+from triton_trace_proto.names import context as context_names
 
 
 class CompileRef(NamedTuple):
@@ -139,6 +141,11 @@ class OpenCompile:
             ending |= self._error_attributes(error) or {names.ERROR_TYPE: type(error).__name__}
         self.attributes |= ending
         self._record(records.CompileEnd(t=self.end_ns, attributes=ending, id=self.id))
+        was_waited_for = self.attributes.get(names.CACHE_LAYER) != "memory"  # or it only predates tracing
+        if self.recorded and was_waited_for and context_names.REQUEST_SPAN_ID in self.attributes:
+            name = f"compile {self.kernel}"
+            span = Span(name, self.id, ids.span_id(self.id), None, self.start_ns, self.end_ns, self.attributes)
+            requests.record_wait(self._tracer, span)
         guard.debug(f"compile {self.id[:12]} of {self.kernel}: {self.status}, cache {self.cache}")
         try:
             self._on_end(self)

@@ -24,8 +24,8 @@ _OTHER_BENCHMARKS = (
 
 
 def install(tracer: Tracer) -> None:
-    _when_imported(tracer, "torch._dynamo.trace_rules", lambda module: _hide_from_dynamo(tracer, module))
-    _when_imported(tracer, "torch._inductor", lambda _: _install(tracer))
+    when_imported(tracer, "torch._dynamo.trace_rules", lambda module: _hide_from_dynamo(tracer, module))
+    when_imported(tracer, "torch._inductor", lambda _: _install(tracer))
 
 
 def _install(tracer: Tracer) -> None:
@@ -43,20 +43,22 @@ def _install(tracer: Tracer) -> None:
         ("select_algorithm", choices.install),
     ]
     for module, hook in hooks:
-        _when_imported(tracer, f"torch._inductor.{module}", hook)
+        when_imported(tracer, f"torch._inductor.{module}", hook)
 
     def watch(module: str, owner: str, method: str, watcher: Callable[[Call], Steps]) -> None:
         name = f"torch._inductor.{module}"
-        _when_imported(tracer, name, lambda loaded: tracer.patches.watch(getattr(loaded, owner), method, watcher))
+        when_imported(tracer, name, lambda loaded: tracer.patches.watch(getattr(loaded, owner), method, watcher))
 
-    _when_imported(tracer, "torch._dynamo.convert_frame", known_origins.watch_recompiles)
+    when_imported(tracer, "torch._dynamo.convert_frame", known_origins.watch_recompiles)
     watch("codegen.triton", "TritonScheduling", "define_kernel", known_origins.define_kernel)
     watch("output_code", "CompiledFxGraph", "after_deserialization", known_origins.restore_graph)
     for module, owner, method in _OTHER_BENCHMARKS:
         watch(module, owner, method, recorder_of(tracer).count_apart)
 
 
-def _when_imported(tracer: Tracer, name: str, hook: Callable[[Any], object]) -> None:
+def when_imported(tracer: Tracer, name: str, hook: Callable[[Any], object]) -> None:
+    """Runs a hook once a module of torch is imported, and warns if this version lacks what it attaches to."""
+
     def attach(module: Any) -> None:
         try:
             hook(module)

@@ -81,7 +81,7 @@ class Origins:
             code = call.argument(1, "frame").f_code
             self._recompiles[compile_id] = {
                 names.TORCH_COMPILE_ID: compile_id,
-                names.TORCH_GUARDS: [_without_strings(text) for text in call.result[:_MOST_GUARDS]],
+                names.TORCH_GUARDS: [without_strings(text) for text in call.result[:_MOST_GUARDS]],
                 names.CALL_FILE: code.co_filename,
                 names.CALL_LINE: code.co_firstlineno,
                 names.CALL_FUNCTION: code.co_name,
@@ -106,7 +106,7 @@ class Origins:
             self._thread.restoring = outer
 
 
-def _without_strings(guard: str) -> str:
+def without_strings(guard: str) -> str:
     """Returns a guard's first line without the strings that it compares with, which may be prompts or secrets."""
     subject, operator, expected = guard.partition("\n")[0].partition(" == ")
     return (subject + operator + _KEY_OR_STRING.sub(lambda match: match[1] or "<text>", expected))[:_LONGEST_GUARD]

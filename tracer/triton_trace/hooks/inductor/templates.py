@@ -4,9 +4,10 @@ import weakref
 from typing import Any
 
 from triton_trace.base import clock
-from triton_trace.hooks.autotune.tuning import Candidate, Tuning
+from triton_trace.hooks.autotune.tuning import Candidate, Tuning, record_tuning
 from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.launches import recorder_of
+from triton_trace.recording.context import allowed
 from triton_trace.recording.patches import Call, Steps
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto.names import compiles as names
@@ -33,7 +34,9 @@ class Templates:
 
     def _precompile(self, call: Call) -> Steps:
         tuning, candidate = self._tuning_and_candidate(call.args[0])
-        with compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id}):
+        compiles = compiles_of(self._tracer)
+        # It runs on a thread of Inductor's pool.
+        with compiles.with_attributes({names.AUTOTUNE_ID: tuning.id}), compiles.on_behalf_of(tuning.caller), allowed():
             yield
         if call.error is not None:
             candidate.set_error(call.error)
@@ -65,7 +68,7 @@ class Templates:
             self._tunings.pop(choice, None)
         winner = tuning.candidate(_describe_choice(min(timings, key=timings.__getitem__)))
         key = ", ".join("x".join(map(str, node.get_size())) for node in call.argument(1, "input_nodes"))
-        self._tracer.record_spans(tuning.spans(tuner="inductor", kernel=name, key=key, winner=winner))
+        record_tuning(self._tracer, tuning.spans(tuner="inductor", kernel=name, key=key, winner=winner))
 
 
 def _describe_choice(choice: Any) -> dict[str, Any]:

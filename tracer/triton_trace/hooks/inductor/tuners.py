@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from triton_trace.base import clock
-from triton_trace.hooks.autotune.tuning import Tuning, describe_config
+from triton_trace.hooks.autotune.tuning import Tuning, describe_config, record_tuning
 from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.inductor.launchers import Launchers, kernel_of
 from triton_trace.hooks.inductor.origins import Origins
 from triton_trace.hooks.launches import recorder_of
+from triton_trace.recording import callers
 from triton_trace.recording.patches import Call, Steps
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto.names import compiles as names
@@ -99,6 +100,7 @@ class Tuners:
 
     def _autotune_to_one_config(self, call: Call) -> Steps:
         tuner = call.args[0]
+        self._tuning(tuner).caller = callers.caller()  # the first launch pays, not the code that compiled the configs
         yield
         if call.error is not None:
             self._recorder.autotuning_raised(call.error)
@@ -131,7 +133,7 @@ class Tuners:
             winner.compile = self._launchers.ref_of(kernel_of(launcher), tuner)
         if tuning.cached or len(tuning.candidates) > 1:
             key = ", ".join(f"{axis}={size}" for axis, size in (tuner.size_hints or {}).items())
-            self._tracer.record_spans(tuning.spans(tuner="inductor", kernel=kernel, key=key, winner=winner))
+            record_tuning(self._tracer, tuning.spans(tuner="inductor", kernel=kernel, key=key, winner=winner))
 
 
 def _uses_coordinate_descent(tuner: Any) -> bool:

@@ -16,7 +16,7 @@ from triton_trace.hooks.autotune.tuning import Tuning
 from triton_trace.hooks.compiles import CompileRef, compiles_of
 from triton_trace.hooks.inductor.tuners import Tuners
 from triton_trace.journal import Attributes
-from triton_trace.recording import identity, process
+from triton_trace.recording import identity, process, requests
 from triton_trace.recording.callers import Caller
 from triton_trace.recording.patches import Function
 from triton_trace.recording.tracer import Tracer
@@ -44,6 +44,7 @@ class _Reply(NamedTuple):
     sender: int
     compiles: list[CompileRef]
     tuning: Tuning | None
+    caller: Caller | None
 
 
 class Pools:
@@ -98,7 +99,7 @@ def with_reply(result: Any, tracer: Tracer, request: Request) -> _UnpickledAsCal
     compiles, pools = compiles_of(tracer), _pools.get(id(tracer))
     # The parent launches these, so this process must not end by saying that they had no launch.
     refs, compiles.known = list(compiles.known.values()), {}
-    reply = _Reply(request.sender, refs, pools.tuners.open.pop(result[0], None) if pools else None)
+    reply = _Reply(request.sender, refs, pools.tuners.open.pop(result[0], None) if pools else None, request.caller)
     return _UnpickledAsCall(_receive, (result, reply))
 
 
@@ -112,5 +113,8 @@ def _adopt_compiles(result: Any, reply: _Reply) -> None:
     if (pools := _pools.get(reply.sender)) is not None:
         for ref in reply.compiles:
             compiles_of(pools.tracer).adopt(ref)
+            if reply.caller is not None:
+                requests.add_event(reply.caller.attributes, f"compile {ref.kernel}", ref.id)
         if reply.tuning is not None:
+            reply.tuning.caller = reply.caller or reply.tuning.caller
             pools.tuners.open[result[0]] = reply.tuning

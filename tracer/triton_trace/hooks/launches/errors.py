@@ -18,6 +18,7 @@ from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches as launch_names
 
 _MAX_MESSAGES = 16  # for each compile, since a message may hold a number that never repeats
+_MAX_LABEL_SETS = 64  # likewise, since a label may be a request's id. Further failures are counted without labels.
 _FURTHER_MESSAGES = "(further messages, which were not recorded)"
 _MAX_CUDA_GRID = 65_535  # in the second and third dimension
 
@@ -30,6 +31,7 @@ class _Failure(NamedTuple):
     message: str
     cause: str | None
     site: callers.CallSite | None
+    labels: tuple[tuple[str, str], ...]
 
 
 class _Thread(threading.local):
@@ -44,10 +46,11 @@ class LaunchErrors:
         self._thread = _Thread()
         self._totals = Counter[_Failure]()
         self._unwritten = Counter[_Failure]()
-        self._messages = Counter[CompileRef]()
+        self._seen: dict[CompileRef, tuple[set[object], set[object]]] = {}  # messages and labels
 
     def add(self, compile: CompileRef, error: BaseException, grid: tuple[object, ...], *, in_benchmark: bool) -> None:
-        failure = _Failure(compile, *_type_and_message(error), _cause(error, grid), callers.call_site())
+        labels = tuple(callers.label_attributes().items())
+        failure = _Failure(compile, *_type_and_message(error), _cause(error, grid), callers.call_site(), labels)
         if in_benchmark:
             self._thread.in_benchmark = failure
         else:
@@ -65,9 +68,11 @@ class LaunchErrors:
 
     def _count(self, failure: _Failure) -> None:
         if failure not in self._totals:
-            self._messages[failure.compile] += 1
-            if self._messages[failure.compile] > _MAX_MESSAGES:
+            messages, labels = self._seen.setdefault(failure.compile, (set(), set()))
+            if not _fits(messages, failure._replace(labels=()), _MAX_MESSAGES):
                 failure = failure._replace(message=_FURTHER_MESSAGES)
+            if not _fits(labels, failure.labels, _MAX_LABEL_SETS):
+                failure = failure._replace(labels=())
         self._totals[failure] += 1
         self._unwritten[failure] += 1
         if self._totals[failure].bit_count() == 1:
@@ -76,6 +81,7 @@ class LaunchErrors:
     def _write(self, failure: _Failure) -> None:
         compile, site, now = failure.compile, failure.site, clock.now_ns()
         attributes: Attributes = {
+            **dict(failure.labels),
             common.KIND: common.KIND_LAUNCH_ERROR,
             common.COMPILE_ID: compile.id,
             common.KERNEL_NAME: compile.kernel,
@@ -89,6 +95,13 @@ class LaunchErrors:
         span_id = ids.span_id(compile.id, "launch error", self._tracer.process_id, failure, self._totals[failure])
         name, parent = f"failed launch {compile.kernel}", ids.span_id(compile.id)
         self._tracer.record_spans([Span(name, compile.id, span_id, parent, now, now, attributes, (), failure.message)])
+
+
+def _fits(seen: set[object], item: object, most: int) -> bool:
+    """Adds an item to a set unless that is full, and returns whether it is in it."""
+    if len(seen) < most:
+        seen.add(item)
+    return item in seen
 
 
 def _type_and_message(error: BaseException) -> tuple[str, str]:
