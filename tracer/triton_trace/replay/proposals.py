@@ -4,16 +4,22 @@ To add a symptom, write a function from `Replayed` to trials, and list it in `PR
 healthy code. The queue compiles the trials only if a job uses the kernel, and only within the budget.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from triton_trace.base import guard
 from triton_trace_proto.code.figures import CodeFigures
+from triton_trace_proto.code.mlir import MlirError
+from triton_trace_proto.code.symptoms import find_symptoms, needs_ttir
+from triton_trace_proto.code.symptoms.targets import Target
+from triton_trace_proto.code.symptoms.values import Ttir
 from triton_trace_proto.recipe import Recipe
 from triton_trace_proto.resources import Resources
 from triton_trace_proto.trials.changes import Change, LimitLoopStages, SetOption, own_loop_stages
 from triton_trace_proto.trials.records import Trial, TrialResult, Until
 
+_GENERATED = re.compile(r"tt\.func public @triton_(?:poi|per|red|spl|tem|for)_")
 _MAX_TRIALS = 4
 _HARMLESS_SPILL_BYTES = 64
 _MAX_THREADS = 1024
@@ -72,9 +78,22 @@ def _twice_the_warps(recipe: Recipe, warps: int, resources: Resources) -> Iterat
         yield Trial((SetOption("num_warps", 2 * warps),), Until.REGISTERS)
 
 
+def _causes_of_slow_code(replayed: Replayed) -> list[Trial]:
+    """Propose trials for narrow accesses, loops without pipelining and dots without tensor cores."""
+    recipe, figures = replayed.recipe, replayed.figures
+    target = Target(recipe.backend, str(recipe.arch))
+    # Nobody can follow advice about a kernel that Inductor wrote.
+    if not replayed.ttir or _GENERATED.search(replayed.ttir) or not needs_ttir(figures, target):
+        return []
+    try:
+        return find_symptoms(figures, Ttir(replayed.ttir), target, recipe.options.get("num_stages")).trials()
+    except MlirError:
+        return []
+
+
 def _has_layouts(recipe: Recipe) -> bool:
     """Whether the source has its layouts and buffers already, as in Gluon, so that options do not choose them."""
     return recipe.language == "gluon" or recipe.source_stage == "ttgir"
 
 
-PROPOSERS: list[Callable[[Replayed], Iterable[Trial]]] = [_more_warps]
+PROPOSERS: list[Callable[[Replayed], Iterable[Trial]]] = [_more_warps, _causes_of_slow_code]

@@ -10,7 +10,7 @@ from triton_trace_collector.analysis.report.finders import FINDERS
 from triton_trace_collector.analysis.report.gpu_time import kernels_by_gpu_time
 from triton_trace_collector.analysis.report.job_view import JobView, total_seconds
 from triton_trace_collector.analysis.report.time_lost import count_once
-from triton_trace_collector.model.findings import SEVERITIES, Finding, FindingKind
+from triton_trace_collector.model.findings import SEVERITIES, SLOW_CODE_KINDS, Finding, FindingKind
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.report import Report
 
@@ -60,14 +60,20 @@ def _find_in_step(reader: Reader, part: str) -> list[Finding]:
 
 
 def _ranked(findings: list[Finding]) -> list[Finding]:
-    """Sort by severity, then by time lost, then by kind and its own size. What stopped the job leads its severity."""
+    """Sort by severity, then by time lost, then by kind and its own size.
+
+    What stopped the job leads its severity. The kinds of slow code stand together, in the order of their GPU time.
+    """
     kinds = list(dict.fromkeys(finding.kind for finding in findings))
+    slow_code = min((kinds.index(kind) for kind in SLOW_CODE_KINDS if kind in kinds), default=0)
     return sorted(
         findings,
         key=lambda finding: (
             SEVERITIES.index(finding.severity),
             finding.kind not in ("gpu_fault", "gpu_hang", "stuck"),
             -(finding.seconds_lost or 0),
+            slow_code if finding.kind in SLOW_CODE_KINDS else kinds.index(finding.kind),
+            -(finding.gpu_total_ms or 0),
             kinds.index(finding.kind),
             -(finding.size or 0),
         ),

@@ -44,6 +44,7 @@ def find_spills(view: JobView) -> Iterator[Finding]:
             file=definition.file if definition else None,
             line=definition.line if definition else None,
             size=worst.spill_store_bytes,
+            gpu_total_ms=_gpu_ms_and_launches(rows)[0] or None,
             count=len(rows),
             details=_describe_launches(rows),
             compiles=example_ids(rows),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from triton_trace_proto.code.figures import CodeFigures
 from triton_trace_proto.code.symptoms.accesses import NarrowAccesses, find_narrow_accesses, has_room
-from triton_trace_proto.code.symptoms.dots import SlowDots, find_slow_dots
+from triton_trace_proto.code.symptoms.dots import SlowDots, find_slow_dots, suspect_dots
 from triton_trace_proto.code.symptoms.loops import UnpipelinedLoop, find_unpipelined_loops, suspect_loops
 from triton_trace_proto.code.symptoms.targets import Target
 from triton_trace_proto.code.symptoms.values import Ttir
@@ -18,7 +18,7 @@ class Symptoms:
     dots: list[SlowDots] = field(default_factory=list)
     loops: list[UnpipelinedLoop] = field(default_factory=list)
     accesses: list[NarrowAccesses] = field(default_factory=list)
-    is_complete: bool = True  # false if there were too many narrow accesses, or no TTIR to explain them
+    is_complete: bool = True  # false without TTIR or line information, or with too many narrow accesses
 
     def trials(self) -> list[Trial]:
         """Return the trials that would check the advice for the gravest symptoms."""
@@ -28,13 +28,14 @@ class Symptoms:
 
 
 def needs_ttir(figures: CodeFigures, target: Target) -> bool:
-    """Return whether an access or a loop may have a symptom. Most kernels have none, and their TTIR is not parsed."""
-    return any(map(has_room, figures.accesses)) or bool(suspect_loops(figures, target))
+    """Return whether the figures leave room for a symptom. Most kernels have none, and their TTIR is not parsed."""
+    return any(map(has_room, figures.accesses)) or bool(suspect_loops(figures, target) or suspect_dots(figures, target))
 
 
 def find_symptoms(figures: CodeFigures, ttir: Ttir | None, target: Target, num_stages: object) -> Symptoms:
-    found = Symptoms(list(find_slow_dots(figures, target)), is_complete=not needs_ttir(figures, target))
-    if ttir:
-        found.loops = list(find_unpipelined_loops(ttir, figures, target, num_stages))
-        found.accesses, found.is_complete = find_narrow_accesses(ttir, figures)
-    return found
+    if ttir is None:
+        return Symptoms(is_complete=not needs_ttir(figures, target))
+    dots = list(find_slow_dots(ttir, figures, target))
+    loops = list(find_unpipelined_loops(ttir, figures, target, num_stages))
+    accesses, is_complete = find_narrow_accesses(ttir, figures)
+    return Symptoms(dots, loops, accesses, is_complete and all(dot.line for dot in figures.dots))

@@ -55,6 +55,7 @@ class Narrow(NamedTuple):
     access: Access
     possible_bytes: int
     causes: list[Cause]
+    can_be_tried: bool
 
 
 @dataclass
@@ -75,7 +76,7 @@ def find_narrow_accesses(ttir: Ttir, figures: CodeFigures) -> tuple[list[NarrowA
         nodes = ttir.nodes_at(access, [f"tt.{access.kind.value}"])
         if nodes and nodes[0].operands and steps < _MAX_STEPS:
             search = _Search(ttir, access, nodes[0].operands)
-            if narrow := search.run():
+            if (narrow := search.run()) and not _is_edge(narrow, figures):
                 groups = _with_member(groups, narrow)
             steps += search.steps
         else:
@@ -88,7 +89,7 @@ def _describe(ttir: Ttir, group: list[Narrow], figures: CodeFigures) -> NarrowAc
     by_subject = {cause.subject: cause for each in reversed(group) for cause in each.causes}
     causes = [by_subject[subject] for subject in sorted(by_subject)]
     edits = [_change(ttir, cause) for cause in causes]
-    removals = tuple(dict.fromkeys(filter(None, edits))) if all(edits) else ()
+    removals = tuple(dict.fromkeys(filter(None, edits))) if all(edits) and group[0].can_be_tried else ()
     return NarrowAccesses(group, causes, _is_major(group, figures), removals)
 
 
@@ -113,6 +114,7 @@ class _Search:
         self._ttir, self._access, self._pointer = ttir, access, operands[0]
         self._mask = operands[1:2] if access.kind is AccessKind.LOAD else operands[2:3]
         self._values = sources([self._pointer, *self._mask], lambda value: not axis_info.is_modelled(value))
+        self._assumes_alignment = False
         self._known = axis_info.analyse(ttir, self._values)
 
     def run(self) -> Narrow | None:
@@ -120,14 +122,25 @@ class _Search:
         if now >= _widest(self._access):
             return None
         candidates = self._candidates()
-        attempts = [candidates, *([*candidates, each] for each in self._inner_strides())]
+        contiguous = [[*candidates, each] for each in self._inner_strides()]
+        if narrow := self._first_to_widen([candidates, *contiguous], now):
+            return narrow
+        # A block that runs down a column starts at any element, as its stride along the row is compiled in as 1.
+        # Transposing the tensor changes both strides, which no trial can do.
+        self._assumes_alignment = self._access.coalesced is False
+        return self._first_to_widen(contiguous, now) if self._assumes_alignment else None
+
+    def _first_to_widen(self, attempts: list[list[Assumption]], now: int) -> Narrow | None:
         for assumptions in attempts:
             if (possible := self._width(assumptions)) > now:
                 needed = list(assumptions)
                 for each in reversed(assumptions):
                     if self._width(fewer := [other for other in needed if other != each]) == possible:
                         needed = fewer
-                return Narrow(self._access, possible, [self._cause(each, needed, possible) for each in needed])
+                found = (self._cause(each, needed, possible) for each in needed)
+                causes = list({cause.subject: cause for cause in found}.values())
+                if not self._assumes_alignment or any(each.claim is Claim.ONE for each in needed):
+                    return Narrow(self._access, possible, causes, can_be_tried=not self._assumes_alignment)
         return None
 
     def _candidates(self) -> list[Assumption]:
@@ -180,7 +193,8 @@ class _Search:
             return size
         inner = max(range(len(axes)), key=lambda at: (axes[at].contiguity, at))
         runs = [known.get(each, axis_info.Info()).axis(inner).constancy for each in self._mask if masked]
-        elements = min(axes[inner].contiguity, max(axes[inner].divisibility // size, 1), *runs)
+        aligned = MULTIPLE if self._assumes_alignment else max(axes[inner].divisibility // size, 1)
+        elements = min(axes[inner].contiguity, aligned, *runs)
         return min(elements * size, _widest(self._access))
 
     def _cause(self, assumption: Assumption, needed: list[Assumption], possible: int) -> Cause:
@@ -197,6 +211,17 @@ class _Search:
         else:
             obstacle = Obstacle.STRIDE if any(factor is value for _, factor in self._factors()) else Obstacle.OFFSET
         return Cause(obstacle, value.parameter, constant(value))
+
+
+def _is_edge(narrow: Narrow, figures: CodeFigures) -> bool:
+    """Return whether a masked access only handles the last block, beside a wider one without a mask for the others."""
+
+    def moves(access: Access) -> tuple[object, ...]:
+        return access.kind, access.parameter, access.shape
+
+    twins = (each for each in figures.accesses if moves(each) == moves(narrow.access) and not each.masked)
+    is_only_mask = all(cause.obstacle in (Obstacle.MASK_BOUND, Obstacle.COMPARISON) for cause in narrow.causes)
+    return is_only_mask and any((each.width_bytes or 0) > (narrow.access.width_bytes or 0) for each in twins)
 
 
 def _widest(access: Access) -> int:

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from triton_trace_proto.code.figures import CodeFigures, Dot
+from triton_trace_proto.code.mlir import Operation
 from triton_trace_proto.code.symptoms.targets import Target
+from triton_trace_proto.code.symptoms.values import Ttir
+from triton_trace_proto.ir.locations import is_tritons_own
 from triton_trace_proto.trials.changes import Change, UseTf32
 
 SMALLEST_TILE = 16  # Every Triton version has tensor-core instructions for this M, N and K.
@@ -26,16 +29,25 @@ class SlowDots:
     changes: tuple[Change, ...]  # that remove the hindrance. Empty if no trial can
 
 
-def find_slow_dots(figures: CodeFigures, target: Target) -> Iterator[SlowDots]:
+def suspect_dots(figures: CodeFigures, target: Target) -> list[Dot]:
+    """Return the dots that do not run on tensor cores, and whose type the GPU's tensor cores take."""
+    without = (dot for dot in figures.dots if dot.tensor_cores is False and dot.operands)
+    return [dot for dot in without if all(map(target.tensor_cores_take, dot.operands))]
+
+
+def find_slow_dots(ttir: Ttir, figures: CodeFigures, target: Target) -> Iterator[SlowDots]:
     groups: dict[Hindrance, list[Dot]] = {}
-    for dot in sorted(figures.dots, key=lambda dot: dot.loop is None):
-        if dot.tensor_cores is False and dot.operands and all(map(target.tensor_cores_take, dot.operands)):
-            groups.setdefault(_hindrance(dot, target), []).append(dot)
+    for dot in sorted(suspect_dots(figures, target), key=lambda dot: dot.loop is None):
+        # Triton also makes dots of its own, from a product that tl.sum reduces.
+        for node in ttir.nodes_at(dot, ["tt.dot"])[:1]:
+            if not is_tritons_own(ttir.module.frames(node.operation)[0].file):
+                groups.setdefault(_hindrance(dot, node.operation, target), []).append(dot)
     for hindrance, dots in groups.items():
         yield SlowDots(dots, hindrance, (UseTf32(),) if hindrance is Hindrance.IEEE else ())
 
 
-def _hindrance(dot: Dot, target: Target) -> Hindrance:
-    if target.is_nvidia and dot.precision == "ieee":
+def _hindrance(dot: Dot, written: Operation, target: Target) -> Hindrance:
+    is_f32 = bool(written.types) and written.types[0].element == "f32"
+    if target.is_nvidia and is_f32 and "inputPrecision" not in written.text:  # MLIR leaves out its default, ieee.
         return Hindrance.IEEE
     return Hindrance.SMALL_TILE if min(dot.shape[-3:], default=SMALLEST_TILE) < SMALLEST_TILE else Hindrance.UNKNOWN

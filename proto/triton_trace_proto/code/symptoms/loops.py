@@ -10,10 +10,9 @@ from triton_trace_proto.code.graph import LOOPS, Node, Value
 from triton_trace_proto.code.mlir import Operation
 from triton_trace_proto.code.symptoms.accesses import is_too_narrow_to_pipeline
 from triton_trace_proto.code.symptoms.targets import Target
-from triton_trace_proto.code.symptoms.values import LOADS, Ttir, constant, made_by, sources
+from triton_trace_proto.code.symptoms.values import DOTS, LOADS, Ttir, constant, made_by, sources
 from triton_trace_proto.trials.changes import Change, PipelineLoops, SetOption
 
-DOTS = ("tt.dot", "tt.dot_scaled")
 SIDE_EFFECTS = {
     "gpu.barrier": "tl.debug_barrier",
     "ttg.barrier": "tl.debug_barrier",

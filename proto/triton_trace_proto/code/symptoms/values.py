@@ -10,6 +10,7 @@ from triton_trace_proto.code.mlir import Module, Type
 from triton_trace_proto.ir.locations import is_tritons_own
 
 LOADS = ("tt.load", "tt.descriptor_load", "tt.descriptor_gather")
+DOTS = ("tt.dot", "tt.dot_scaled")
 _NO_TYPE = Type("", (), "")
 _INTEGER = re.compile(r"(?:dense<)?(-?\d{1,20})(?![\dx.])")
 
@@ -23,13 +24,14 @@ class Ttir:
         self.parameters = self.module.kernel.regions[0][0].arguments
         self._by_lines: dict[frozenset[int], list[Node]] = defaultdict(list)
         for node in self.nodes:
-            if node.name in (*LOADS, "tt.store", "tt.dot", "tt.dot_scaled"):
+            if node.name in (*LOADS, *DOTS, "tt.store"):
                 frames = self.module.frames(node.operation)
                 self._by_lines[frozenset(each.line for each in frames if not is_tritons_own(each.file))].append(node)
 
     def nodes_at(self, item: Item, names: Collection[str]) -> list[Node]:
         """Return the loads, stores or dots with these names at a figure's place. An unrolled loop leaves several."""
-        on_line = self._by_lines.get(frozenset([item.line or 0, *(each.line for each in item.callers)]), [])
+        lines = frozenset([item.line, *(each.line for each in item.callers)]) if item.line else None
+        on_line = self._by_lines.get(lines, []) if lines else []
         return [each for each in on_line if each.name in names and self.module.column(each.operation) == item.column]
 
     def type_of(self, value: Value) -> Type:
