@@ -269,6 +269,25 @@ def test_another_build_is_not_written(make_job):
 
 
 @pytest.mark.long
+def test_a_helper_that_was_built_before_tracing_is_warmed_too(job):
+    program = """
+        import os, triton_trace
+        from triton.backends.nvidia import driver
+        from triton.runtime.build import compile_module_from_src
+        from tests.support import kernels
+        driver.CudaUtils.__new__(driver.CudaUtils).load_binary = compile_module_from_src(
+            os.environ["HELPER"], "cuda_utils"
+        ).load_binary
+        triton_trace.enable(job="late")
+        kernels.compile_ahead("add")
+    """
+    job.run(program, traced=False, HELPER=HELPER)
+    warm(job, "late", "warmed")
+    (built,) = job.cache.glob("*/cuda_utils*.so")
+    assert (job.home / "warmed" / built.relative_to(job.cache)).read_bytes() == built.read_bytes()
+
+
+@pytest.mark.long
 def test_from_a_collector(job):
     with Collector(job.home / "collector") as collector:
         job.variables["TRITON_TRACE_ENDPOINT"] = collector.url
@@ -288,3 +307,92 @@ def test_the_last_release_did_not_record_enough(tmp_path, monkeypatch):
         result = action.warm(traces, traces.jobs()[0].name, tmp_path / "cache", trust=True)
     assert "not_recorded" in {each.cause for each in result.not_warmed}
     assert (result.is_empty, files(tmp_path / "cache")) == (True, {})
+
+
+UNUSUAL = """
+import gc, json, os, sys, types
+from concurrent.futures import ThreadPoolExecutor
+import torch
+import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+import triton_trace
+from tests.support.kernels import gluon
+
+def configs(name, *values):
+    return [triton.Config({name: value}) for value in values]
+
+def make(factor):
+    @triton.jit
+    def closure(X):
+        tl.store(X, factor)
+    return closure
+
+class Model:
+    @staticmethod
+    @triton.jit
+    def member(X):
+        tl.store(X, 1)
+
+@triton.jit
+def store(X, n, KIND: tl.constexpr = tl.float32, SIZE: tl.constexpr = 1):
+    tl.store(X + tl.arange(0, SIZE), tl.full([SIZE], n, KIND))
+
+@triton.jit
+def described(D):
+    D.store([0, 0], D.load([16, 0]))
+
+@triton.jit
+def opaque(X, THING: tl.constexpr):
+    tl.store(X, 2)
+
+class Thing:
+    def __repr__(self):
+        return "thing"
+
+def made(configs, named, **_):
+    return [triton.Config({"SIZE": named["n"] * each}) for each in (1, 2)]
+
+by_dtype = triton.autotune(configs("KIND", tl.float16, tl.int32), key=["n"])(store)
+by_size = triton.autotune(configs("SIZE", 2, 4), key=["KIND"])(store)
+by_pruning = triton.autotune(configs("SIZE", 8, 16), key=["n"], prune_configs_by={"early_config_prune": made})(store)
+closures = [make(tl.constexpr(2)), make(tl.constexpr(3))]
+
+if "PRELOAD" in os.environ:
+    if "FREEZE" in os.environ:
+        gc.freeze()
+    print(json.dumps(triton_trace.preload("first")))
+    triton_trace.mark("warm")
+
+def step():
+    from liger_kernel.ops.rms_norm import LigerRMSNormFunction
+    x = torch.ones(64, 64, device="cuda", requires_grad=True)
+    LigerRMSNormFunction.apply(x, torch.ones(64, device="cuda"), 1e-6).sum().backward()
+    by_dtype[(1,)](x, 5), by_size[(1,)](x, 5, KIND=tl.float16), by_pruning[(1,)](x, 32), Model.member[(1,)](x)
+    described[(1,)](TensorDescriptor.from_tensor(x, [16, 16]))
+    gluon.double[(1,)](x, x, 128, 32)
+    with ThreadPoolExecutor(1) as pool, triton.AsyncCompileMode(pool):
+        store.warmup(x, 1, grid=(1,), num_warps=2)
+    store[(1,)](x, 1, num_warps=2)
+    if "FREEZE" not in os.environ:
+        [closure[(1,)](x) for closure in closures]
+    if "PRELOAD" not in os.environ:
+        opaque[(1,)](x, Thing())
+
+step()
+"""
+
+
+@pytest.mark.long
+def test_preload_of_unusual_kernels_and_autotuners(make_job):
+    job = make_job(triton=None, TRITON_TRACE_TARGET="cuda:90", TRITON_TRACE_AFTER_WARM="raise")
+    program = job.script(UNUSUAL, "unusual.py")
+    job.run(program, TRITON_TRACE_JOB="first")
+    result = warm(job, "first", "warmed")
+    assert (causes(result), list(result["variables"])) == ({("store", "not_json")}, ["TRITON_CACHE_DIR"])
+    assert any("Do not set TRITON_CACHE_AUTOTUNING" in note for note in result["notes"])
+    for name, variables, lost in (("second", {}, []), ("frozen", {"FREEZE": 1}, [["closure", "not_found"]])):
+        variables |= {"TRITON_TRACE_JOB": name, "TRITON_CACHE_DIR": job.home / "warmed", "PRELOAD": 1}
+        left = json.loads(job.run(program, **variables).stdout)
+        assert sorted(each[:2] for each in left) == [*lost, ["opaque", "not_recorded"]]
+        assert {row.cache for row in job.compiles(job=name)} == {"hit"}

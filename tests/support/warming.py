@@ -124,7 +124,9 @@ print(json.dumps(seen | {"best": best, "hook_calls": len(zoo.hook_calls)}))
 """
 HELPER = """
 #include <Python.h>
-static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "cuda_utils"};
+static PyObject *load(PyObject *self, PyObject *arguments) { Py_RETURN_NONE; }
+static PyMethodDef methods[] = {{"load_binary", load, METH_VARARGS}, {NULL}};
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "cuda_utils", NULL, -1, methods};
 PyMODINIT_FUNC PyInit_cuda_utils(void) { return PyModule_Create(&module); }
 """
 ALL = ("plain", "scaled", "shifted", "typed", "tuned", "hooked", "in_main")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import sys
+from types import ModuleType
 from typing import Any
 
 from triton_trace.base.guard import guarded
+from triton_trace.hooks.compiles import compiles_of
 from triton_trace.recording.patches import Call, Function, Steps
 from triton_trace.recording.tracer import Tracer
 
@@ -31,18 +33,31 @@ def install(tracer: Tracer) -> None:
         if module in sys.modules:
             tracer.patches.wrap(getattr(sys.modules[module], name), "__init__", record_errors)
 
+    _record_host_modules(tracer)
+
+
+def _record_host_modules(tracer: Tracer) -> None:
     recorded: set[str] = set()
 
-    def load_module(call: Call) -> Steps:
-        yield
-        name, path = call.argument(0, "name"), call.argument(1, "path")
-        if call.error is None and name in _HOST_MODULES and path not in recorded:
+    def record(name: str, path: str) -> None:
+        if name in _HOST_MODULES and path not in recorded:
             from triton_trace.hooks import host_modules
 
             recorded.add(path)
             host_modules.record(tracer, name, path)
 
+    def load_module(call: Call) -> Steps:
+        yield
+        if call.error is None:
+            record(call.argument(0, "name"), call.argument(1, "path"))
+
     tracer.patches.watch(sys.modules["triton.runtime.build"], "_load_module_from_path", load_module)
+    # A helper that was loaded before tracing began is recorded with the first compile, since enable() writes nothing.
+    for module, name in _HELPERS.items():
+        helper = getattr(getattr(sys.modules.get(module), name, None), "instance", None)
+        loaded = getattr(getattr(helper, "load_binary", None), "__self__", None)
+        if isinstance(loaded, ModuleType):
+            compiles_of(tracer).end_listeners.append(lambda _, found=loaded: record(found.__name__, found.__file__))
 
 
 @guarded

@@ -3,6 +3,7 @@
 import functools
 import gc
 import importlib
+import inspect
 import itertools
 import sys
 from collections import Counter
@@ -21,6 +22,7 @@ from triton.runtime.jit import JITFunction
 from triton_trace.nogpu import timing, tuning_cache
 from triton_trace.nogpu.binaries import registers_and_spills
 from triton_trace.nogpu.targets import MAX_THREADS, Target, TargetError
+from triton_trace.recording.patches import Function, Patches
 from triton_trace_proto.backends import BACKENDS, HIP
 
 launches: Counter[str] = Counter()
@@ -190,16 +192,18 @@ def _clear_kernel_caches() -> None:
 
 
 def _replace_benchmarks() -> None:
-    _replace_while_active(Autotuner, "check_disk_cache", tuning_cache.check_disk_cache)
+    # In place, so that it runs inside the tracer's hook, whichever of the two came first.
+    Patches().divert(
+        inspect.unwrap(Autotuner.check_disk_cache),
+        lambda original: _while_active(tuning_cache.check_disk_cache, original),
+    )
     for name in dir(triton.testing):
         if name.startswith("do_bench"):
-            _replace_while_active(triton.testing, name, timing.benchmark)
+            setattr(triton.testing, name, _while_active(timing.benchmark, getattr(triton.testing, name)))
 
 
-def _replace_while_active(owner: object, name: str, replacement: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-
+def _while_active(replacement: Function, original: Function) -> Function:
     def either(*args: Any, **kwargs: Any) -> Any:
         return (replacement if is_active() else original)(*args, **kwargs)
 
-    setattr(owner, name, either)
+    return either

@@ -30,10 +30,10 @@ def preload(job: str, *, devices: Iterable[int] | None = None, trust: bool = Fal
     """
     triton = importlib.import_module("triton")
     try:
-        manifest = read_manifest(triton.knobs.cache.dir, job, trust=trust)
+        preloader = _Preloader(read_manifest(triton.knobs.cache.dir, job, trust=trust), triton)
     except LeftOutError as error:
         return [NotPreloaded(None, error.cause, str(error))]
-    preloader, driver = _Preloader(manifest, triton), triton.runtime.driver.active
+    driver = triton.runtime.driver.active
     if devices is None:
         preloader.put_all()
     else:
@@ -52,9 +52,18 @@ class _Preloader:
         self._triton = triton
         self.left_out = [NotPreloaded(kernel, "not_warmed", reason) for kernel, reason in manifest.not_warmed]
         self.left_out += [_without_key(each) for each in manifest.kernels if not each.specialization]
-        self._kernels = [(each, json.loads(each.specialization)) for each in manifest.kernels if each.specialization]
-        self._choices = [(each, SavedChoice(**json.loads(each.attributes[names.CHOICE]))) for each in manifest.choices]
-        wanted = [(module, name) for _, (module, name, _, _) in self._kernels]
+        try:
+            self._kernels = [
+                (each, json.loads(each.specialization)) for each in manifest.kernels if each.specialization
+            ]
+            self._choices = [
+                (each, SavedChoice(**json.loads(each.attributes[names.CHOICE]))) for each in manifest.choices
+            ]
+            wanted = [(str(module), str(name)) for _, (module, name, _, _) in self._kernels]
+        except (ValueError, LookupError, TypeError) as error:
+            raise LeftOutError(
+                "not_warmed", f"The cache's list for the job is damaged ({error}). Warm it again."
+            ) from None
         self._definitions = Definitions([*wanted, *((saved.module, saved.function) for _, saved in self._choices)])
 
     def put_all(self) -> None:

@@ -43,7 +43,8 @@ class Definitions:
             while issubclass(type(value), interface) and "fn" in vars(value):  # autotune, heuristics, jit
                 layers.append(value)
                 value = value.fn
-            if layers and isinstance(layers[-1], compat.jit_function_class()):
+            # Inductor takes the Python function out of the kernels that it pickles.
+            if layers and isinstance(layers[-1], compat.jit_function_class()) and value is not None:
                 self._by_name.setdefault(value.__qualname__, {}).update({id(each): each for each in layers})
 
     def put_into_each(self, kind: type, module: str, name: str, put: Callable[[Any], None]) -> None:
@@ -72,7 +73,7 @@ def _members_of(modules: Iterable[str]) -> Iterator[object]:
         for value in list(getattr(sys.modules.get(name), "__dict__", {}).values()):
             yield value
             if issubclass(type(value), type) and value.__module__ == name:
-                yield from list(vars(value).values())
+                yield from [each.__func__ if type(each) is staticmethod else each for each in vars(value).values()]
 
 
 def _function_in(kernel: Any) -> Any:

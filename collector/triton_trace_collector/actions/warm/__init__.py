@@ -139,7 +139,8 @@ class _Warmer:
                     )
                 )
                 self._listed_choices.add(choice.id)
-                _count(self._result.choices, written=choices.write_choice(self._cache, record))
+                if (written := choices.write_choice(self._cache, record)) is not None:
+                    _count(self._result.choices, written=written)
 
     def _write_host_modules(self) -> None:
         contents = entries.read_contents(self._traces, map(self._records.__getitem__, self._plan.host_modules))

@@ -32,14 +32,14 @@ def read_choice(record: TrustedRecord) -> tuple[SavedChoice, list[AutotuneConfig
     return saved, configs
 
 
-def write_choice(cache: CacheFolder, record: TrustedRecord) -> bool:
-    """Write the file that makes Triton take the recorded winner. Return False if the cache has that choice."""
+def write_choice(cache: CacheFolder, record: TrustedRecord) -> bool | None:
+    """Write the file that makes Triton take the winner. Return False if it is there, None if none is needed."""
     known, (saved, configs) = record.attributes, read_choice(record)
     winner = configs[known[names.WINNER]]
     cause: Uncacheable | None = known.choice(names.UNCACHEABLE, Uncacheable)
     if cause or saved.fields is None:
         if not known.flag(names.CACHED) and not any(config.ran or config.failure for config in configs):
-            return False  # pruning left one config, which Triton takes without measuring
+            return None  # pruning left one config, which Triton takes without measuring
         cause = cause or "not_json"
         raise NotWarmedError(cause, f"{_UNCACHEABLE[cause]} Call triton_trace.preload, which needs no such cache.")
     key = known.text(names.CACHE_KEY) or ""
