@@ -76,5 +76,6 @@ class ReplayResult(Resources, msgspec.Struct, frozen=True, kw_only=True):
     error: ReplayError | None = None
     may_retry: bool = False  # it gave up for a reason that may be temporary, such as a lack of memory
     extras: dict[str, str] = {}  # further attachments by role, such as "log", "machine" and "lines"
+    cpu_ms: float = 0  # of the replay process and its children
     # JSON: the trials that the code's symptoms call for. As text, so that a newer kind of trial spoils no result.
     proposed_trials: str = ""

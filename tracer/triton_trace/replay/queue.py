@@ -168,6 +168,7 @@ class ReplayQueue:
         else:
             self._files.save(saved)
             self._index(task, clock.now_ns())
+            self._deferred_at = float("-inf")  # The pause may have been for trials that wait for their budget.
         return True
 
     def _enqueue_trial(self, saved: SavedTask) -> None:
@@ -315,7 +316,7 @@ class ReplayQueue:
             self._files.save(saved)
             self._entries[task.id] = self._entries.pop(task.id)
             return
-        self._plan.budget(task.job).replay_seconds += ended.cpu_seconds
+        self._plan.budget(task.job).replay_seconds += result.cpu_ms / 1000
         if self._output.publish(task, result, ended.attachments) and self._claims is None:
             # A temporary failure, such as a lack of memory, is final only for the jobs that it was tried for.
             self._files.mark_replayed(task, is_final=not result.may_retry, proposed=result.proposed_trials)

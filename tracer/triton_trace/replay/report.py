@@ -30,7 +30,6 @@ _FILE_DIRECTIVE = re.compile(r'(?<=\.file)(\s+\d+\s+")(/@\d+)(?=[/"])')
 class Finished(NamedTuple):
     result: ReplayResult
     attachments: list[Attachment]
-    cpu_seconds: float
 
 
 class Report:
@@ -155,10 +154,11 @@ class Report:
             may_retry=ending.may_retry,
             warnings=diagnostics.warnings(earlier, resources.warnings),
             extras={role: attachment.digest for role, attachment in made.items()},
+            cpu_ms=round(cpu_seconds * 1000, 1),
             proposed_trials=proposed,
         )
         result = msgspec.structs.replace(result, **resources.figures())
-        return Finished(result, [*([pack] if pack else []), *made.values()], cpu_seconds)
+        return Finished(result, [*([pack] if pack else []), *made.values()])
 
     def _error(self, ending: protocol.ReplayEnded, ptx: bytes | None) -> ReplayError:
         text = diagnostics.failure_text(self._read_log(self._log_start, None) + self._assembler_log)

@@ -51,7 +51,7 @@ def add_advice(finding: Finding, view: JobView, row: Compile) -> None:
             finding.remedy, finding.checked = "more_warps", True
     elif tried:
         finding.details.append(
-            "More warps do not help: " + "; ".join(_refutation(*each, row) for each in tried.items())
+            "More warps do not remove the spills: " + "; ".join(_refutation(*each, row) for each in tried.items())
         )
         finding.advice, finding.remedy = "Smaller blocks need fewer registers.", "smaller_blocks"
     elif row.registers == _MAX_NVIDIA_REGISTERS and backends.of_target(row.target) is backends.CUDA:
