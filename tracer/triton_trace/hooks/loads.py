@@ -1,5 +1,6 @@
 """Records the loading of a kernel onto the GPU, which is where OutOfResources is raised."""
 
+import functools
 import sys
 import weakref
 from typing import Any
@@ -66,7 +67,7 @@ def record_load(tracer: Tracer, ref: CompileRef, start_ns: int, kernel: Any, err
             attributes[names.ERROR_FILE] = caller.attributes.get(names.CALL_FILE)
             attributes[names.ERROR_LINE] = caller.attributes.get(names.CALL_LINE)
     if registers and (gpu := _gpu_name()):
-        tracer.describe_process({common.GPU: gpu})
+        tracer.describe_process({common.GPU: gpu, **_memory_facts(gpu)})
     span_id = ids.span_id(ref.id, "load", tracer.process_id, start_ns)
     tracer.record_spans([Span("load", ref.id, span_id, ids.span_id(ref.id), start_ns, end_ns, attributes, (), message)])
 
@@ -80,3 +81,17 @@ def _on_load(tracer: Tracer, kernel: Any, start_ns: int, error: BaseException | 
 def _gpu_name() -> str | None:
     cuda = sys.modules.get("torch.cuda")
     return str(cuda.get_device_name()) if cuda is not None and cuda.is_initialized() else None
+
+
+@functools.cache
+def _memory_facts(gpu: str) -> Attributes:
+    """Return the peak memory bandwidth and the L2 size of the current GPU, whose name is `gpu`.
+
+    Only NVIDIA's memory clock tells the peak, and not on an integrated GPU or a MIG slice. Older torch has no clock.
+    """
+    torch = sys.modules["torch"]
+    found: Any = torch.cuda.get_device_properties() if torch.version.cuda and " MIG " not in gpu else None
+    if not (kilohertz := getattr(found, "memory_clock_rate", 0)) or found.is_integrated:
+        return {}
+    peak = 2 * kilohertz * 1000 * found.memory_bus_width // 8
+    return {common.GPU_PEAK_BYTES_PER_SECOND: peak, common.GPU_L2_BYTES: found.L2_cache_size}

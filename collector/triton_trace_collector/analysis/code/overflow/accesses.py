@@ -85,10 +85,13 @@ _Body = Callable[[_Scope, Expression, list[Expression]], list[Expression]]
 
 
 def list_accesses(
-    module: Module, grid: Sequence[int], arguments: Sequence[int | None], budget: Budget, widened: Collection[Operation]
+    module: Module, grid: Sequence[int], arguments: Sequence[int | None], budget: Budget, widened: Collection[Operation], *, all_offsets: bool = False
 ) -> Accesses:
-    """Return the accesses whose offsets may wrap in this launch. Raises MlirError and OutOfSteps."""
-    walker = _Walker(module, grid, budget, widened)
+    """Return the accesses whose offsets may wrap in this launch, or all whose offsets and masks are known.
+
+    Raises MlirError and OutOfSteps.
+    """
+    walker = _Walker(module, grid, budget, widened, all_offsets)
     try:
         walker.walk_kernel(arguments)
     except (LookupError, ValueError, TypeError) as error:
@@ -99,8 +102,8 @@ def list_accesses(
 class _Walker:
     """Turns a kernel's operations into expressions, and collects its accesses in `found`."""
 
-    def __init__(self, module: Module, grid: Sequence[int], budget: Budget, widened: Collection[Operation]) -> None:
-        self._module, self._budget, self._widened = module, budget, widened
+    def __init__(self, module: Module, grid: Sequence[int], budget: Budget, widened: Collection[Operation], all_offsets: bool) -> None:
+        self._module, self._budget, self._widened, self._all_offsets = module, budget, widened, all_offsets
         self._build = Builder(budget)
         self._values = Values(self._build, grid, widened)
         self._descriptors: dict[Expression, _Descriptor] = {}
@@ -217,7 +220,7 @@ class _Walker:
             case name if name.startswith("tt.descriptor_") and operands[0] in self._descriptors:
                 self._descriptor_access(operation, scope, self._descriptors[operands[0]], operands[1:])
             case name if name in _MASK_POSITIONS:
-                if operands[0].may_wrap:
+                if operands[0].may_wrap or self._all_offsets:
                     mask = operands[_MASK_POSITIONS[name] :][:1]
                     self._record(operation, scope, operands[0], mask, operation.types[0].shape)
             case _:
@@ -237,8 +240,9 @@ class _Walker:
     def _record(
         self, operation: Operation, scope: _Scope, offset: Expression, masks: list[Expression], shape: Sequence[int]
     ) -> None:
-        """Add an access to `found`, if its offset is known and may wrap, and it may execute."""
-        if not (scope.records and offset.is_known and offset.may_wrap) or self._may_have_ended:
+        """Add an access to `found`, if its offset is known and of interest, and it may execute."""
+        is_wanted = offset.is_known and (offset.may_wrap or self._all_offsets)
+        if not (scope.records and is_wanted) or self._may_have_ended:
             return
         self._budget.spend(len(scope.path))
         conditions = [*(self._holds(each) for each in scope.path if each.condition.is_known), *masks]
