@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.programs import program
 from triton_trace.nogpu.targets import TARGETS
-from triton_trace_collector.analysis.explain.occupancy import occupancy
+from triton_trace_collector.analysis.code.occupancy import occupancy
 from triton_trace_proto.code.figures import CodeFigures
 from triton_trace_proto.resources import Resources
 

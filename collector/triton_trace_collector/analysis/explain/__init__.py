@@ -6,7 +6,7 @@ import msgspec
 
 from triton_trace_collector.analysis.code.figures import figures_of
 from triton_trace_collector.analysis.explain.bandwidth import bandwidth
-from triton_trace_collector.analysis.explain.occupancy import occupancy
+from triton_trace_collector.analysis.code.occupancy import occupancy
 from triton_trace_collector.analysis.report import failures, resources
 from triton_trace_collector.analysis.report.job_view import JobView
 from triton_trace_collector.base.units import counted, short_id

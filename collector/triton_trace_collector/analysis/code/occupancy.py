@@ -26,7 +26,7 @@ class _Processor(NamedTuple):
 
 
 _CDNA = _Processor(32, 16, 64 * _KIB, 512)
-_RDNA = _Processor(64, 32, 128 * _KIB, 512)
+_RDNA = _Processor(64, 32, 128 * _KIB, _KIB)
 _PROCESSORS = {
     "cuda:70": _Processor(64, 32, 96 * _KIB, 256),
     "cuda:75": _Processor(32, 16, 64 * _KIB, 256),
