@@ -4,6 +4,7 @@ from triton_trace_collector.analysis.code.overflow.findings import index_overflo
 from triton_trace_collector.analysis.compare import compare
 from triton_trace_collector.analysis.diff.parting import parting
 from triton_trace_collector.analysis.diff.texts import diff
+from triton_trace_collector.analysis.explain import explain
 from triton_trace_collector.analysis.gpu_events import gpu_events
 from triton_trace_collector.analysis.gpu_events.imported_dumps import place_dump
 from triton_trace_collector.analysis.interpreted import interpreted
@@ -41,6 +42,7 @@ class Queries:
     parting = query(parting)
     search = query(search)
     introduced = query(introduced)
+    explain = query(explain)
     why = query(why)
     report = query(report)
     compare = query(compare)
