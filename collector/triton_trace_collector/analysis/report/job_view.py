@@ -22,9 +22,10 @@ _EXAMPLES = 5
 class JobView:
     """The compiles and autotunings of one job. Work that several finders need is a cached property here."""
 
-    def __init__(self, reader: Reader, job: str | None) -> None:
+    def __init__(self, reader: Reader, job: str | None, *, only: Compile | None = None) -> None:
+        """With `only`, the view has that one compile of the job, and no autotunings."""
         self.reader = reader
-        self.job, everything = job_compiles(reader, job, may_be_empty=True)
+        self.job, everything = (job or "", [only]) if only else job_compiles(reader, job, may_be_empty=True)
         self.rows = [row for row in everything if row.frontend != "interpreter"]
         self.interpreted = [row for row in everything if row.frontend == "interpreter"]
         self.not_ok = [row for row in everything if row.status != "ok"]
@@ -33,7 +34,7 @@ class JobView:
         self.by_rank = grouped(self.rows, attrgetter("rank"))
         self.misses_by_hash = grouped(self.misses, attrgetter("hash"))
         self.misses_by_hash.pop(None, None)
-        self.autotunes = reader.autotunes(job=self.job)
+        self.autotunes = [] if only else reader.autotunes(job=self.job)
         self.charges: list[Charge] = []
 
     def charge(self, finding: Finding, rows: Sequence[Compile], each_ms: float = math.inf) -> Finding:
