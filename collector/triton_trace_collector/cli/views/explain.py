@@ -35,11 +35,13 @@ def render(answer: Explanation, place: str, *, everything: bool) -> Iterator[Ren
     """Yield the findings, then the figures. `place` has the flags that a suggested command needs."""
     figures, id = answer.figures, units.short_id(answer.id)
     yield output.styled("  ".join(filter(None, (answer.kernel, id, answer.target))), "bold")
-    for finding in answer.findings:
-        yield Group("", *describe_finding(finding))
-    if not answer.findings:
-        is_partial = bool(figures.not_examined)
-        yield Group("", output.styled("No findings in what was examined." if is_partial else "No findings.", "green"))
+    serious = [finding for finding in answer.findings if finding.severity != "info"]
+    yield from (Group("", *describe_finding(finding)) for finding in serious)
+    if not serious:
+        scope = " in what was examined" * bool(figures.not_examined)
+        yield Group("", output.styled(f"No findings{' to act on' * bool(answer.findings)}{scope}.", "green"))
+    rest_of_findings = (Group(*describe_finding(each)) for each in answer.findings if each.severity == "info")
+    yield from output.section("For information", *rest_of_findings)
     for title, columns, rows in tables(figures, by_line=everything):
         shown = rows if everything else rows[:_ROWS]
         rest = output.styled(f"and {len(rows) - len(shown):,} more: --all lists them", "dim")
