@@ -21,7 +21,9 @@ UNITS = {
 }
 QUICK = [("3.9", "cuda:90"), ("3.4", "hip:gfx942")]
 COMPILERS = [
-    pytest.param((version, target), id=f"{version}-{target}", marks=[] if (version, target) in QUICK else pytest.mark.long)
+    pytest.param(
+        (version, target), id=f"{version}-{target}", marks=[] if (version, target) in QUICK else pytest.mark.long
+    )
     for version in TRITON_VERSIONS
     for target in (UNITS if version == "3.9" else ("cuda:90", "hip:gfx942"))
 ]
@@ -60,7 +62,11 @@ def run(request, make_job):
 
 def test_a_matmul_has_wide_loads_ahead_of_a_dot_on_tensor_cores(run):
     figures = run["matmul"]
-    assert [(each.kind.value, each.argument) for each in figures.accesses] == [("load", "A"), ("load", "B"), ("store", "C")]
+    assert [(each.kind.value, each.argument) for each in figures.accesses] == [
+        ("load", "A"),
+        ("load", "B"),
+        ("store", "C"),
+    ]
     for load in figures.accesses[:2]:
         assert (load.line, load.width_bytes, load.element, load.loop) == (line_of("matmul's dot"), 16, "f16", 0)
         assert load.coalesced and load.prefetched and not load.gather
@@ -151,5 +157,7 @@ def test_descriptors_are_tma_and_a_specialized_loop_counts_once(make_job, versio
 def test_without_line_information_a_pipelined_load_still_counts_once(make_job):
     run = Run(make_job(TRITON_TRACE_TARGET="cuda:80", TRITON_DISABLE_LINE_INFO=1), "matmul")
     figures = run["matmul"]
-    assert [(each.argument, each.line, each.width_bytes) for each in figures.accesses] == [(name, None, 16) for name in "ABC"]
+    assert [(each.argument, each.line, each.width_bytes) for each in figures.accesses] == [
+        (name, None, 16) for name in "ABC"
+    ]
     assert figures.loops[0].stages == 3 and "no line information" in figures.not_examined[0]

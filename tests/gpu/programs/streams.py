@@ -30,7 +30,10 @@ def matmul(A, B, C, K, SIDE: tl.constexpr):
     side, depth = tl.arange(0, SIDE), tl.arange(0, 64)
     total = tl.zeros((SIDE, SIDE), tl.float32)
     for k in range(0, K, 64):
-        left, right = tl.load(A + side[:, None] * K + k + depth[None, :]), tl.load(B + (k + depth[:, None]) * K + side[None, :])
+        left, right = (
+            tl.load(A + side[:, None] * K + k + depth[None, :]),
+            tl.load(B + (k + depth[:, None]) * K + side[None, :]),
+        )
         total = tl.dot(left, right, total)
     tl.store(C + side[:, None] * K + side[None, :], total.to(tl.float16))
 
@@ -38,7 +41,9 @@ def matmul(A, B, C, K, SIDE: tl.constexpr):
 def programs_per_sm(kernel):
     count, threads = ctypes.c_int(), kernel.metadata.num_warps * 32
     ask = ctypes.CDLL("libcuda.so.1").cuOccupancyMaxActiveBlocksPerMultiprocessor
-    assert not ask(ctypes.byref(count), ctypes.c_void_p(kernel.function), threads, ctypes.c_size_t(kernel.metadata.shared))
+    assert not ask(
+        ctypes.byref(count), ctypes.c_void_p(kernel.function), threads, ctypes.c_size_t(kernel.metadata.shared)
+    )
     return count.value
 
 

@@ -38,7 +38,9 @@ def explain(reader: Reader, id: str) -> Explanation:
     """What the compiler made of a kernel, and what holds it back: its figures, and the findings about its code."""
     detail = reader.detail(reader.resolve(id))
     if detail.frontend == "interpreter":
-        raise TraceError(f"{detail.kernel} ran in Triton's interpreter, which makes no code; `triton-trace show` has it")
+        raise TraceError(
+            f"{detail.kernel} ran in Triton's interpreter, which makes no code; `triton-trace show` has it"
+        )
     code = figures_of(reader, detail)
     fitting = occupancy(detail.target, code, detail.resources)
     view = JobView(reader, detail.job, only=msgspec.structs.replace(detail, rejected=False))
@@ -47,7 +49,7 @@ def explain(reader: Reader, id: str) -> Explanation:
         findings += resources.find_large_shared_memory(view)
     notes = (*code.not_examined, *_not_examined(view, detail, code, fitting))
     figures = Figures(
-        **msgspec.structs.asdict(code) | {"not_examined": notes},
+        **msgspec.structs.asdict(msgspec.structs.replace(code, not_examined=notes)),
         resources=detail.resources,
         occupancy=fitting,
         bandwidth=bandwidth(reader, detail),

@@ -13,7 +13,14 @@ from typing import NamedTuple
 
 from triton_trace_collector.analysis.code.overflow import STEPS
 from triton_trace_collector.analysis.code.overflow.accesses import Access, list_accesses
-from triton_trace_collector.analysis.code.overflow.expressions import Bounds, Budget, Expression, Kind, evaluate, in_order
+from triton_trace_collector.analysis.code.overflow.expressions import (
+    Bounds,
+    Budget,
+    Expression,
+    Kind,
+    evaluate,
+    in_order,
+)
 
 from triton_trace_collector.model.launches import Launch, LaunchArgument
 from triton_trace_proto.code.figures import AccessKind

@@ -11,7 +11,16 @@ from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views.report import describe_finding
 from triton_trace_collector.model.explanation import Bandwidth, Explanation, Figures, Limit, Occupancy
 from triton_trace_proto import backends
-from triton_trace_proto.code.figures import Access, Conversion, Dot, InstructionClass, Item, LineCounts, Loop, SourceLine
+from triton_trace_proto.code.figures import (
+    Access,
+    Conversion,
+    Dot,
+    InstructionClass,
+    Item,
+    LineCounts,
+    Loop,
+    SourceLine,
+)
 
 _ROWS = 30
 _LIMITS: dict[Limit, str] = {
@@ -102,7 +111,7 @@ def resources(answer: Explanation) -> list[tuple[str, str | None]]:
 def _row(item: Item, loops: Sequence[Loop], *cells: str | None) -> Row:
     place = _place(item) and " < ".join(filter(None, map(_place, (item, *item.callers))))
     loop = loops[item.loop] if item.loop is not None and item.loop < len(loops) else None
-    inside = loop and (f"in line {loop.line}" if loop.line else "in a loop")
+    inside = None if loop is None else f"in line {loop.line}" if loop.line else "in a loop"
     return [place, *cells, inside, str(item.evidence[0].line) if item.evidence else None]
 
 
@@ -144,7 +153,11 @@ def _dot(dot: Dot) -> Row:
 
 
 def _conversion(each: Conversion) -> Row:
-    return [_tile(each.shape, each.element), units.size(each.size_bytes), f"{each.source_layout} → {each.result_layout}"]
+    return [
+        _tile(each.shape, each.element),
+        units.size(each.size_bytes),
+        f"{each.source_layout} → {each.result_layout}",
+    ]
 
 
 def _totals(figures: Figures) -> Iterator[Row]:
@@ -159,7 +172,10 @@ def _line_counts(line: LineCounts) -> Row:
 
 def _counts(counts: Mapping[InstructionClass, int]) -> Row:
     ordered = (name for name in InstructionClass if name in counts)
-    return [f"{sum(counts.values()):,}", ", ".join(f"{counts[name]:,} {name.value.replace('_', ' ')}" for name in ordered)]
+    return [
+        f"{sum(counts.values()):,}",
+        ", ".join(f"{counts[name]:,} {name.value.replace('_', ' ')}" for name in ordered),
+    ]
 
 
 def _occupancy(fitting: Occupancy, processor: str) -> str:

@@ -85,7 +85,13 @@ _Body = Callable[[_Scope, Expression, list[Expression]], list[Expression]]
 
 
 def list_accesses(
-    module: Module, grid: Sequence[int], arguments: Sequence[int | None], budget: Budget, widened: Collection[Operation], *, all_offsets: bool = False
+    module: Module,
+    grid: Sequence[int],
+    arguments: Sequence[int | None],
+    budget: Budget,
+    widened: Collection[Operation],
+    *,
+    all_offsets: bool = False,
 ) -> Accesses:
     """Return the accesses whose offsets may wrap in this launch, or all whose offsets and masks are known.
 
@@ -102,7 +108,9 @@ def list_accesses(
 class _Walker:
     """Turns a kernel's operations into expressions, and collects its accesses in `found`."""
 
-    def __init__(self, module: Module, grid: Sequence[int], budget: Budget, widened: Collection[Operation], all_offsets: bool) -> None:
+    def __init__(
+        self, module: Module, grid: Sequence[int], budget: Budget, widened: Collection[Operation], all_offsets: bool
+    ) -> None:
         self._module, self._budget, self._widened, self._all_offsets = module, budget, widened, all_offsets
         self._build = Builder(budget)
         self._values = Values(self._build, grid, widened)
