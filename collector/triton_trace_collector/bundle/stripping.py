@@ -26,7 +26,7 @@ _REPLACED_RESOURCES = {common.HOST_NAME: HOST, common.JOB: _JOB, common.SERVICE_
 # A list of names and no prefix, because OTEL_RESOURCE_ATTRIBUTES can add any name.
 _KEPT_RESOURCES = {
     *_REPLACED_RESOURCES,
-    *(common.PROCESS_ID, common.RANK, common.RESTART, common.GPU, common.COMMAND, common.PYTHON_VERSION),
+    *(common.PROCESS_ID, common.RANK, common.RESTART, *common.GPU_FACTS, common.COMMAND, common.PYTHON_VERSION),
     *(common.TRITON_VERSION, common.TRITON_BUILD, common.TORCH_VERSION, common.TRACER_VERSION),
 }
 # The attributes and JSON fields that hold messages, not code.

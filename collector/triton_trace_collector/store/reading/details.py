@@ -58,7 +58,8 @@ class CompileTrace:
         # A process learns its GPU only when it first uses it.
         for span in self.of(common.KIND_LOAD) + self.of(common.KIND_LAUNCH):
             if merged.text(common.GPU) is None:
-                merged[common.GPU] = Attributes.of(self._resources[span.span_id].attributes).text(common.GPU)
+                later = Attributes.of(self._resources[span.span_id].attributes)
+                merged.update({key: later[key] for key in common.GPU_FACTS if key in later})
         return merged
 
 
