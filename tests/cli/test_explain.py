@@ -2,7 +2,6 @@
 
 import re
 
-import msgspec
 import pytest
 
 from tests.support.kernels import figures as kernels

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from triton_trace_collector.analysis.code.figures import figures_of
-from triton_trace_collector.analysis.explain.bandwidth import bandwidth
 from triton_trace_collector.analysis.code.occupancy import occupancy
+from triton_trace_collector.analysis.explain.bandwidth import bandwidth
 from triton_trace_collector.analysis.report import failures, resources
 from triton_trace_collector.analysis.report.job_view import JobView
 from triton_trace_collector.base.units import counted, short_id
@@ -69,6 +69,6 @@ def _not_examined(view: JobView, detail: CompileDetail, code: CodeFigures, fitti
         unknown = "the kernel's registers" if detail.resources.registers is None else f"the limits of {detail.target}"
         yield f"Occupancy is not known: it needs {unknown if code.num_warps else 'the number of warps'}."
     if unknown_widths := sum(each.width_bytes is None and not each.tma for each in code.accesses if code.instructions):
-        yield f"The instructions of {counted(unknown_widths, 'access')} cannot be told from others, so nor can the width."
+        yield f"The width of {counted(unknown_widths, 'access')} is not known: the instructions have no line."
     if view.overflows.unexamined:
         yield "Its launches could not be fully examined for index overflow."

@@ -21,7 +21,6 @@ from triton_trace_collector.analysis.code.overflow.expressions import (
     evaluate,
     in_order,
 )
-
 from triton_trace_collector.model.launches import Launch, LaunchArgument
 from triton_trace_proto.code.figures import AccessKind
 from triton_trace_proto.code.graph import Graph
@@ -58,7 +57,7 @@ class _Tensor(NamedTuple):
             run *= size if stride == run else 1
         return run * self.element_bytes
 
-    def index(self, offset: int) -> list[int] | None:
+    def element_at(self, offset: int) -> list[int] | None:
         """Return an element's index along each axis, or None if the offset is not one of the tensor's."""
         index = []
         for stride, size in self.axes:
@@ -130,7 +129,7 @@ class _Sampler:
             if element_bytes(element.element) != tensor.element_bytes or share * len(offsets) > 1 + _TOLERANCE:
                 return False
             passes += share * len(offsets)
-            for index in map(tensor.index, offsets):
+            for index in map(tensor.element_at, offsets):
                 if index is None:
                     return False
                 for slices, at, (_, size) in zip(touched, index, tensor.axes, strict=True):

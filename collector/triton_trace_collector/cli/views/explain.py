@@ -103,13 +103,13 @@ def resources(answer: Explanation) -> list[tuple[str, str | None]]:
         ("spills", None if used.spill_store_bytes is None else spills),
         ("shared memory", None if used.shared_bytes is None else f"{used.shared_bytes:,} bytes"),
         ("tensor memory", None if columns is None else f"{columns} columns"),
-        ("occupancy", figures.occupancy and _occupancy(figures.occupancy, processor)),
-        ("bandwidth", figures.bandwidth and _bandwidth(figures.bandwidth)),
+        ("occupancy", _occupancy(figures.occupancy, processor) if figures.occupancy else None),
+        ("bandwidth", _bandwidth(figures.bandwidth) if figures.bandwidth else None),
     ]
 
 
 def _row(item: Item, loops: Sequence[Loop], *cells: str | None) -> Row:
-    place = _place(item) and " < ".join(filter(None, map(_place, (item, *item.callers))))
+    place = _place(item) and " < ".join(filter(None, [_place(item), *map(_place, item.callers)]))
     loop = loops[item.loop] if item.loop is not None and item.loop < len(loops) else None
     inside = None if loop is None else f"in line {loop.line}" if loop.line else "in a loop"
     return [place, *cells, inside, str(item.evidence[0].line) if item.evidence else None]
