@@ -36,6 +36,8 @@ def spell(node: types.Type) -> str:
             return " | ".join(dict.fromkeys(map(spell, node.types)))
         case types.LiteralType():
             return " | ".join(map(json.dumps, node.values))
+        case types.EnumType():
+            return " | ".join(json.dumps(member.value) for member in node.cls)
         case types.CollectionType():
             return f"Array<{spell(node.item_type)}>"
         case types.TupleType():
