@@ -13,6 +13,7 @@ import triton_trace_collector.client.traces  # noqa: F401  (importing it registe
 from triton_trace_collector.queries.query import Query
 from triton_trace_collector.queries.registry import QUERIES
 from triton_trace_proto.backends import SASS, STAGES
+from triton_trace_proto.code import figures
 
 SIMPLE = {
     types.NoneType: "null",
@@ -55,7 +56,9 @@ def declare(struct: types.StructType) -> str:
     if struct.cls in names:
         return names[struct.cls]
     name = struct.cls.__name__
-    if name in names.values():
+    if struct.cls.__module__ == figures.__name__:  # Its names are common words, such as Access.
+        name = "Code" + name.removeprefix("Code")
+    elif name in names.values():
         name = struct.cls.__module__.rpartition(".")[2].title() + name
     names[struct.cls] = name
     if struct.array_like:
