@@ -252,7 +252,7 @@ def test_which_pass_introduced_a_text(cli):
         ("ir gemm --pass -1", "passes 0 to"),
         ("ir gemm --pass canonicalize", "give an index"),
         ("ir broken --pass 0", "no passes"),
-        ("diff gemm", "--pass"),
+        ("diff gemm", "no earlier good compile"),
         ("diff gemm broken", "no stage's IR in common"),
         ("diff gemm add --stage cubin", "no text for stage cubin"),
         ("search x --in broken", "has no IR"),

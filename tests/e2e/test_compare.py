@@ -55,7 +55,7 @@ def test_kernels_are_matched_across_versions(run):
             "launch-time": (None, None),
         }
         assert before.resources.registers > 0
-        assert change.parting.at != "nowhere"
+        assert (change.parting is None) == change.same_assembly == (change.kernel == "add")
 
 
 def test_a_changed_option_is_followed_to_the_first_pass_that_it_changes(run):

@@ -58,6 +58,7 @@ class MemoryReader:
             for row in self.rows.values()
             if where.job in (None, row.job)
             and where.hash in (None, row.hash)
+            and where.status in (None, row.status)
             and (where.kernel is None or fnmatch.fnmatchcase(row.kernel, where.kernel))
             and (where.until_us is None or row.start_us <= where.until_us)
         ]

@@ -13,6 +13,7 @@ from triton_trace_collector.ingest import outboxes
 from triton_trace_collector.ingest.automatic_retention import AutomaticRetention
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.ingest.trace_folder import TraceFolder
+from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.queries.query import Query, refusals
 from triton_trace_proto.outbox import Message
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
@@ -37,6 +38,10 @@ class LocalTransport:
         return self._collector
 
     def call(self, query: Query, arguments: dict[str, Any]) -> Any:
+        return query.run(self.current_reader(), arguments)
+
+    def current_reader(self) -> Reader:
+        """Takes in what is new, and returns the store's reader."""
         self.journals.convert()
         try:
             collector = self.collector
@@ -45,7 +50,7 @@ class LocalTransport:
                 AutomaticRetention(self.folder, collector.store).run()
         except DiskFullError as error:
             collector = self._collector_for_full_disk(error)
-        return query.run(collector.reader, arguments)
+        return collector.reader
 
     def send(self, message: ExportTraceServiceRequest | PutRequest) -> list[str]:
         self.folder.will_hold_own_data()

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from triton_trace_collector.client import baseline_file, comparing
 from triton_trace_collector.client.local import LocalTransport, ScratchTransport
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.bundle import ImportResult
+from triton_trace_collector.model.compare import Comparison
 from triton_trace_collector.model.dump_import import DumpImport
 from triton_trace_collector.queries.query import Transport
 from triton_trace_collector.queries.registry import Queries
@@ -26,6 +28,17 @@ class Traces(Queries):
 
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
+
+    def compare(self, before: comparing.Operand, after: comparing.Operand, fail_on: str | None = None) -> Comparison:
+        """How each kernel changed between two jobs, trace folders or baseline files.
+
+        `fail_on` holds rules, such as `code-quality,spills,compile-time=20%`.
+        """
+        return comparing.compare(self, before, after, fail_on)
+
+    def baseline(self, job: comparing.Operand | None = None) -> bytes:
+        """The content of a baseline file for a job or a trace folder. The default is the newest job."""
+        return baseline_file.encode(comparing.summary(self, job))
 
     def take_in(
         self, *, spans: Iterable[ExportTraceServiceRequest] = (), attachments: Iterable[PutRequest] = ()

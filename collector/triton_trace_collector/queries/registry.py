@@ -2,6 +2,8 @@
 
 from triton_trace_collector.analysis.code.overflow.findings import index_overflows
 from triton_trace_collector.analysis.compare import compare
+from triton_trace_collector.analysis.compare.last_good import last_edit
+from triton_trace_collector.analysis.compare.summaries import job_summary
 from triton_trace_collector.analysis.diff.parting import parting
 from triton_trace_collector.analysis.diff.texts import diff
 from triton_trace_collector.analysis.explain import explain
@@ -40,12 +42,14 @@ class Queries:
 
     diff = query(diff)
     parting = query(parting)
+    last_edit = query(last_edit)
     search = query(search)
     introduced = query(introduced)
     explain = query(explain)
     why = query(why)
     report = query(report)
     compare = query(compare)
+    job_summary = query(job_summary)
     shared_memory = query(shared_memory)
     index_overflows = query(index_overflows)
     lines = query(lines)

@@ -1,56 +1,53 @@
-"""What changed between two jobs, kernel by kernel."""
+"""What changed between two jobs, kernel by kernel.
 
-import statistics
-from collections.abc import Iterable
+sides.py and summaries.py read the two sides, matching.py pairs their variants, kernel_change.py compares each pair, and
+gate.py checks the rules. last_good.py compares one compile with the one before it.
+"""
 
-from triton_trace_collector.analysis.compare import gate, runs
+from dataclasses import dataclass
+
+from triton_trace_collector.analysis.compare import gate, sides
+from triton_trace_collector.analysis.compare.kernel_change import kernel_change
 from triton_trace_collector.analysis.compare.matching import baseline, match
-from triton_trace_collector.analysis.compare.variants import JobVariant, Kernels, variants_by_kernel
-from triton_trace_collector.analysis.diff.parting import parting
-from triton_trace_collector.analysis.jobs import job_compiles
-from triton_trace_collector.analysis.recompiles.differences import differences, identical_code
-from triton_trace_collector.base.units import counted, short_id
+from triton_trace_collector.analysis.compare.measures import measured
+from triton_trace_collector.analysis.compare.sides import Side
+from triton_trace_collector.analysis.compare.variants import JobVariant
+from triton_trace_collector.analysis.diff.parting import parting_of
+from triton_trace_collector.base.units import counted
 from triton_trace_collector.errors import NotFoundError
-from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Unmatched
-from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.model.launches import ACCURATE_READINGS
-from triton_trace_collector.model.reader import Reader
+from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Unmatched
+from triton_trace_collector.model.compiles import is_alarm
+from triton_trace_collector.model.reader import Reader, attachment_or_none
 
 # Finding where two compiles first differ reads their pass IR, which is megabytes.
 _MAX_PARTINGS = 50
-_EXAMPLES = 3
 
 
 def compare(reader: Reader, before: str, after: str, fail_on: str | None = None) -> Comparison:
     """How each kernel changed from one job to another. `fail_on` holds rules, such as `spills,compile-time=20%`."""
-    rules = [] if fail_on is None else gate.parse(fail_on)
-    (old_job, old_rows), (new_job, new_rows) = job_compiles(reader, before), job_compiles(reader, after)
-    old_runs, new_runs = runs.split(reader, old_rows), runs.split(reader, new_rows)
-    runs.mark_stale(old_runs, new_runs)
-    runs.mark_stale(new_runs, old_runs)
-    old_kernels, new_kernels = variants_by_kernel(reader, old_runs), variants_by_kernel(reader, new_runs)
-    found = match(old_kernels, new_kernels)
+    rules = gate.parse(fail_on)
+    old, new = sides.read_sides(sides.stored_job(reader, before), sides.stored_job(reader, after))
+    return compare_sides(old, new, rules)
+
+
+def compare_sides(before: Side, after: Side, rules: list[gate.Rule]) -> Comparison:
+    found = match(before.kernels, after.kernels)
+    changes = (kernel_change(before, old, after, new) for old, new in found.pairs)
     result = Comparison(
-        before=old_job,
-        after=new_job,
-        triton_before=sorted({row.triton_version for row in old_rows if row.triton_version}),
-        triton_after=sorted({row.triton_version for row in new_rows if row.triton_version}),
-        kernels=sorted((_compare_variants(old, new) for old, new in found.pairs), key=_largest_regression_first),
-        added=[_added(item, old_kernels) for item in found.added],
-        removed=list(map(_unmatched, found.removed)),
-        notes=[*_rerun_notes(old_job, old_runs, old_kernels), *_rerun_notes(new_job, new_runs, new_kernels)],
+        before=before.name,
+        after=after.name,
+        before_kind=before.kind,
+        after_kind=after.kind,
+        triton_before=before.triton_versions,
+        triton_after=after.triton_versions,
+        kernels=sorted(changes, key=_largest_regression_first),
+        added=[_added(after, item, before) for item in found.added],
+        removed=[_unmatched(before, item) for item in found.removed],
+        notes=[*before.notes, *after.notes],
     )
-    differing = [change for change in result.kernels if not change.identical_code]
-    for change in differing[:_MAX_PARTINGS]:
-        try:
-            change.parting = parting(reader, change.before, change.after, with_diff=False)
-        except NotFoundError:
-            continue  # its IR was dropped or pruned
-    if len(differing) > _MAX_PARTINGS:
-        result.notes.append(
-            f"The IR was diffed for only {_MAX_PARTINGS} kernels. `triton-trace diff ID ID` does it for any."
-        )
-    if pending := sum((row.replay_state or row.passes_state) == "pending" for row in (*old_rows, *new_rows)):
+    if before.reader and after.reader:
+        _add_partings(result, before.reader, after.reader)
+    if pending := before.pending + after.pending:
         result.notes.append(
             f"Replay is pending for {counted(pending, 'compile')}, so their spills and passes are unknown. "
             "`triton-trace flush` or `triton-trace replay` finishes it."
@@ -61,95 +58,56 @@ def compare(reader: Reader, before: str, after: str, fail_on: str | None = None)
     return result
 
 
-def _rerun_notes(job: str, job_runs: list[runs.Run], kernels: Kernels) -> list[str]:
-    """Say that a job was run more than once, and which variants come only from an earlier run."""
-    if not any(run.stale for run in job_runs):
-        return []
-    note = f"{job} was run more than once, and its newest compiles were paired first."
-    if stale := [item.variant.compile.id for kernel in kernels.values() for item in kernel if item.run.stale]:
-        examples = ", ".join(map(short_id, stale[:_EXAMPLES])) + ", …" * (len(stale) > _EXAMPLES)
-        note += (
-            f" The comparison still includes {counted(len(stale), 'variant')} that only an earlier run compiled "
-            f"({examples}). Give the job a new name to leave earlier runs out."
+@dataclass
+class _TwoStores:
+    first: Reader
+    second: Reader
+
+    def attachment(self, digest: str) -> bytes:
+        return attachment_or_none(self.first, digest) or self.second.attachment(digest)
+
+
+def _add_partings(result: Comparison, before: Reader, after: Reader) -> None:
+    differing = [change for change in result.kernels if not change.same_assembly]
+    for change in differing[:_MAX_PARTINGS]:
+        try:
+            details = before.detail(change.before), after.detail(change.after)
+            change.parting = parting_of(_TwoStores(before, after), *details)
+        except NotFoundError:
+            continue  # its IR was dropped or pruned
+    if len(differing) > _MAX_PARTINGS:
+        result.notes.append(
+            f"The IR was diffed for only {_MAX_PARTINGS} kernels. `triton-trace diff ID ID` does it for any."
         )
-    return [note]
 
 
-def _compare_variants(old: JobVariant, new: JobVariant) -> KernelChange:
-    measures = {
-        metric: Measure(before=_measured(old, metric), after=_measured(new, metric)) for metric in _COMPILE_FIELDS
-    }
-    measures["launch-time"] = _launch_time(old.history[0], new.history[0])
-    return KernelChange(
-        kernel=new.variant.compile.kernel,
-        variant=new.label,
-        before=old.variant.compile.id,
-        after=new.variant.compile.id,
-        status_before=old.variant.compile.status,
-        status_after=new.variant.compile.status,
-        rejected=new.variant.compile.rejected,
-        measures=measures,
-        identical_code=identical_code(old.variant, new.variant),
-        inputs=differences(old.variant, new.variant),
-    )
-
-
-_COMPILE_FIELDS: dict[Metric, str] = {
-    "compile-time": "duration_ms",
-    "registers": "registers",
-    "spills": "spill_store_bytes",
-    "shared-memory": "shared_bytes",
-}
-
-
-def _measured(item: JobVariant, metric: Metric) -> float | None:
-    """Return a metric's median in the newest run that has it. A run with only cache hits has no compile time."""
-    for rows in item.history:
-        # Neither a cache hit nor a failure is a compile's time.
-        usable = (row for row in rows if metric != "compile-time" or (row.cache, row.status) == ("miss", "ok"))
-        if (value := _median(getattr(row, _COMPILE_FIELDS[metric]) for row in usable)) is not None:
-            return value
-    return None
-
-
-def _launch_time(old: list[Compile], new: list[Compile]) -> Measure:
-    """Return the median GPU times, from one kind of reading: held and exact ones can differ by a microsecond."""
-    best = Measure()
-    for reading in ACCURATE_READINGS:
-        before, after = (
-            _median(row.gpu_median_us for row in rows if row.gpu_reading == reading) for rows in (old, new)
-        )
-        if before is not None and after is not None:
-            return Measure(before=before, after=after)
-        if best == Measure():
-            best = Measure(before=before, after=after)
-    return best
-
-
-def _median(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return statistics.median_low(known) if known else None
-
-
-def _largest_regression_first(change: KernelChange) -> tuple[bool, float, str]:
+def _largest_regression_first(change: KernelChange) -> tuple[bool, bool, float, str]:
     growth = (gate.growth(measure) or 0 for metric, measure in change.measures.items() if metric != "compile-time")
-    return change.status_after == change.status_before, -max(growth), change.kernel
+    return change.status_after == change.status_before, not gate.losses(change), -max(growth), change.kernel
 
 
-def _added(item: JobVariant, before: Kernels) -> Unmatched:
+def _added(side: Side, item: JobVariant, before: Side) -> Unmatched:
     """Describe an added variant, with its resources against those of the nearest earlier variant."""
-    added, nearest = _unmatched(item), baseline(item, before)
+    added, nearest = _unmatched(side, item), baseline(item, before.kernels)
     if added.status == "ok" and nearest:
         added.baseline = nearest.variant.compile.id
         added.measures = {
-            metric: Measure(before=_measured(nearest, metric), after=_measured(item, metric))
-            for metric in gate.RESOURCES
+            metric: Measure(before=measured(nearest, metric), after=measured(item, metric)) for metric in gate.RESOURCES
         }
     elif added.status == "ok":
-        added.measures = {"spills": Measure(before=0, after=_measured(item, "spills"))}
+        added.measures = {"spills": Measure(before=0, after=measured(item, "spills"))}
     return added
 
 
-def _unmatched(item: JobVariant) -> Unmatched:
-    row = item.variant.compile
-    return Unmatched(kernel=row.kernel, variant=item.label, compile_id=row.id, status=row.status, rejected=row.rejected)
+def _unmatched(side: Side, item: JobVariant) -> Unmatched:
+    row, definition = item.variant.compile, item.variant.definition
+    return Unmatched(
+        kernel=row.kernel,
+        variant=item.label,
+        compile_id=row.id,
+        status=row.status,
+        rejected=row.rejected,
+        file=definition.file if definition else None,
+        line=definition.line if definition else None,
+        error=side.error(row.id) if is_alarm(row) else None,
+    )

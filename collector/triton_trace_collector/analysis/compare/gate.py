@@ -1,6 +1,7 @@
 """Parses and checks the rules of `compare --fail-on`."""
 
 import math
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,13 +10,23 @@ from typing import cast, get_args
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.base.units import counted, duration, short_id
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Violation
+from triton_trace_collector.model.compare import (
+    CodeChange,
+    CodeChangeKind,
+    Comparison,
+    KernelChange,
+    Measure,
+    Metric,
+    Violation,
+)
 from triton_trace_proto import quantities
 
 METRICS: tuple[Metric, ...] = get_args(Metric)
 RESOURCES: tuple[Metric, ...] = ("registers", "spills", "shared-memory")
 _FAILED = ("failed", "crashed")
-_EVENTS = ("failures", "code", "added", "removed")
+_CODE_QUALITY = "code-quality"
+_QUALITIES: tuple[CodeChangeKind, ...] = ("access_width", "pipelining", "tensor_cores")
+_EVENTS = ("failures", _CODE_QUALITY, "code", "added", "removed")
 _ANY = "any"
 _ALIASES = {"spill": "spills", "shared": "shared-memory", "register": "registers", "failure": "failures"}
 # Times vary from run to run, so by default they may grow by a share, and in any case by an amount (ms, µs).
@@ -35,8 +46,10 @@ class Rule:
     required: bool = True  # false for the parts of `any`, which apply where there is data
 
 
-def parse(text: str) -> list[Rule]:
+def parse(text: str | None) -> list[Rule]:
     """Parse comma-separated rules, expanding `any`."""
+    if text is None:
+        return []
     rules = []
     for part in filter(None, map(str.strip, text.split(","))):
         if part.lower() == _ANY:
@@ -93,6 +106,11 @@ def check(rules: list[Rule], result: Comparison) -> tuple[list[Violation], list[
     return violations, list(dict.fromkeys(filter(None, (_why_unchecked(rule, result) for rule in rules))))
 
 
+def losses(change: KernelChange) -> list[CodeChange]:
+    """Return the changes that break the rule `code-quality`."""
+    return [each for each in change.code_changes if each.effect == "worse" and each.kind in _QUALITIES]
+
+
 def growth(measure: Measure) -> float | None:
     """Return the change as a fraction of the earlier value, or None if either value is missing."""
     if measure.before is None or measure.after is None:
@@ -132,9 +150,16 @@ def _describe_violation(rule: Rule, change: KernelChange) -> str | None:
     if rule.name == "failures":
         broke = change.status_before not in _FAILED and change.status_after in _FAILED and not change.rejected
         return f"{change.status_after}, and did not before" if broke else None
+    if rule.name == _CODE_QUALITY:
+        found = [each.summary + (f" at {_place(each)}" if each.line else "") for each in losses(change)]
+        return f"got worse: {'; '.join(found)}" if found else None
     if rule.name == "code":
         return "has different code" if change.identical_code is False else None
     return _describe_growth(rule, change.measures)
+
+
+def _place(change: CodeChange) -> str:
+    return f"{os.path.basename(change.file or '')}:{change.line}"
 
 
 def _describe_growth(rule: Rule, measures: dict[Metric, Measure]) -> str | None:
@@ -162,11 +187,15 @@ def _why_unchecked(rule: Rule, result: Comparison) -> str | None:
         return (
             f"{rule.text}: for {counted(unknown, 'kernel')}, no PTX or AMDGCN was kept, or ptxas or its flags changed"
         )
+    if rule.name == _CODE_QUALITY and (unread := [change for change in made if not change.code_examined]):
+        cause = next(iter(unread[0].not_examined), "No PTX or AMDGCN was kept.").removesuffix(".")
+        return f"{rule.text}: the code of {counted(len(unread), 'kernel')} was not fully examined. {cause}"
     if rule.name not in METRICS:
         return None
     unknown = sum(growth(change.measures[rule.name]) is None for change in made)
     if rule.name in _DEFAULT_TOLERANCES:
         cause = "a cache hit has no compile time" if rule.name == "compile-time" else "no launch was timed in both"
+        cause = "a baseline has no times" if "baseline" in (result.before_kind, result.after_kind) else cause
         return f"{rule.text}: {cause}" if rule.required and unknown == len(made) else None
     unknown += sum(growth(new.measures[rule.name]) is None for new in result.added if rule.name in new.measures)
     cause = f"{rule.name} unknown for {counted(unknown, 'kernel')}, for lack of a verified replay"

@@ -1,7 +1,8 @@
 """Pairs each variant of a kernel in one job with its counterpart in another.
 
 Triton's hash changes with its version, so variants are matched by what the user chose: the kernel's name, its
-arguments, its tuning options and any other option in which its variants differ.
+arguments, its tuning options and any other option in which its variants differ. What changed in all of them, such as
+the target or an argument's divisibility, is left out.
 """
 
 from collections.abc import Callable, Hashable
@@ -59,7 +60,11 @@ def _match_kernel(old: list[JobVariant], new: list[JobVariant], found: Matching)
     current_old, stale_old = ([item for item in old if item.run.stale == stale] for stale in (False, True))
     current_new, stale_new = ([item for item in new if item.run.stale == stale] for stale in (False, True))
     pairs: Pairs = []
-    removed, added = _pair_nearest(*_pair_same(current_old, current_new, pairs), pairs)
+    removed, added = _pair_same(current_old, current_new, pairs)
+    has_one_compiler = not set(map(_compiler, old)).isdisjoint(map(_compiler, new))
+    if not has_one_compiler or len(removed) * len(added) > _MAX_PAIRS_TRIED:
+        removed, added = _pair_alike(removed, added, pairs)
+    removed, added = _pair_nearest(removed, added, pairs)
     counterparts = dict(pairs)
     left_old, left_new = _pair_same([*stale_old, *removed], [*stale_new, *added], pairs)
     # A stale variant that `before` still has shares its counterpart with the variant that came in its place.
@@ -73,6 +78,10 @@ def _match_kernel(old: list[JobVariant], new: list[JobVariant], found: Matching)
     found.added += dict.fromkeys([*added, *left_new])
 
 
+def _compiler(item: JobVariant) -> Hashable:
+    return item.variant.compile.target, item.variant.inputs.triton_build
+
+
 def _pair_same(old: list[JobVariant], new: list[JobVariant], pairs: Pairs) -> tuple[list[JobVariant], list[JobVariant]]:
     """Pair variants with the same hash, or else the same choices. Return the unpaired rest of each list."""
     for key in _KEYS:
@@ -84,6 +93,33 @@ def _pair_same(old: list[JobVariant], new: list[JobVariant], pairs: Pairs) -> tu
                 left.append(item)
         old, new = [item for others in waiting.values() for item in others], left
     return old, new
+
+
+def _pair_alike(
+    old: list[JobVariant], new: list[JobVariant], pairs: Pairs
+) -> tuple[list[JobVariant], list[JobVariant]]:
+    """Pair variants that agree in each choice of which the two lists share a value. Return the unpaired rest."""
+    parts = {item: _parts(item) for item in (*old, *new)}
+    before, after = ({part for item in items for part in parts[item].items()} for items in (old, new))
+    names = sorted({name for name, _ in before & after})
+    waiting = grouped(reversed(old), lambda item: tuple(map(parts[item].get, names)))
+    left = []
+    for item in new:
+        others = waiting.get(tuple(map(parts[item].get, names)))
+        if others and item.variant.is_same_kernel(others[-1].variant):
+            pairs.append((others.pop(), item))
+        else:
+            left.append(item)
+    return [item for others in waiting.values() for item in others], left
+
+
+def _parts(item: JobVariant) -> dict[str, str]:
+    """Return a variant's choices, with each argument split into its type and its divisibility."""
+    parts = dict(item.choices)
+    for argument in item.variant.inputs.arguments:
+        parts[f"argument {argument.name}"] = f"{argument.type} {argument.value}"
+        parts[f"divisibility {argument.name}"] = str(argument.attributes.get("tt.divisibility"))
+    return parts
 
 
 def _pair_nearest(

@@ -37,9 +37,13 @@ def variants_by_kernel(reader: Reader, runs: list[Run]) -> Kernels:
     for row, (current, *earlier) in zip(chosen, histories, strict=True):
         if variant := variants.get(row.id):
             same_code = [[each for each in rows if each.instructions == row.instructions] for rows in earlier]
-            found.append(JobVariant(variant, [current, *same_code], run_of[current[-1].id], _choices(variant)))
+            found.append(JobVariant(variant, [current, *same_code], run_of[current[-1].id], choices_of(variant)))
     kernels = grouped(found, lambda item: item.variant.compile.kernel)
-    kernels = {name: _without_replaced(kernel) for name, kernel in kernels.items()}
+    return labelled({name: _without_replaced(kernel) for name, kernel in kernels.items()})
+
+
+def labelled(kernels: Kernels) -> Kernels:
+    """Give each variant its label, and the options in which it differs from its siblings."""
     for kernel in kernels.values():
         _add_varied_options(kernel)
         _set_labels(kernel)
@@ -107,7 +111,7 @@ def _most_informative_first(row: Compile) -> tuple[bool, ...]:
     return not is_alarm(row), row.status == "ok", row.passes_state not in ("verified", "inline"), row.cache != "miss"
 
 
-def _choices(variant: Variant) -> dict[str, str]:
+def choices_of(variant: Variant) -> dict[str, str]:
     """Return what the user chose for a variant: its arguments, tuning options and target."""
     options = variant.inputs.options
     return {

@@ -32,7 +32,7 @@ def job_compiles(reader: Reader, reference: str | None, *, may_be_empty: bool = 
     if not names:
         raise NotFoundError("No job has been traced here yet. Run one with `triton-trace run -- COMMAND`.")
     if reference is None:
-        matches = ([name for name in names if not _PROBE.fullmatch(name)] or names)[-1:]
+        matches = ([name for name in names if not is_probe(name)] or names)[-1:]
     elif reference in names:
         matches = [reference]
     else:
@@ -45,6 +45,10 @@ def job_compiles(reader: Reader, reference: str | None, *, may_be_empty: bool = 
     if not rows and not may_be_empty:
         raise NotFoundError(f"The job {matches[0]!r} has no compile. `triton-trace report` says why.")
     return matches[0], rows
+
+
+def is_probe(job: str | None) -> bool:
+    return bool(_PROBE.fullmatch(job or ""))
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -76,7 +76,12 @@ def identical_code(before: Variant, after: Variant) -> bool | None:
         return None
     if old != new:
         return False
-    return True if after.backend != "cuda" or _ptxas_settings(before) == _ptxas_settings(after) else None
+    return True if same_assembler(before, after) else None
+
+
+def same_assembler(before: Variant, after: Variant) -> bool:
+    """Return whether equal PTX or AMDGCN would give the two compiles equal machine code."""
+    return after.backend != "cuda" or _ptxas_settings(before) == _ptxas_settings(after)
 
 
 def _ptxas_settings(variant: Variant) -> tuple[Any, ...]:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli import formats, options, output
 from triton_trace_collector.cli.options import Location, argument, option
 from triton_trace_collector.errors import TraceError
 
@@ -12,25 +12,29 @@ _CANNOT_COMPARE = 2
 
 def compare(
     where: Location,
-    before: Annotated[str, argument("BEFORE", "The earlier job's name, or a unique prefix.")],
-    after: Annotated[str, argument("AFTER", "The later job's name, or a unique prefix.")],
+    before: Annotated[str, argument("BEFORE", "The earlier job's name or prefix, a trace folder, or a baseline file.")],
+    after: Annotated[str, argument("AFTER", "The later one, in any of those forms.")],
     fail_on: Annotated[
         list[str] | None,
         option(
             "--fail-on RULE",
             "Exit 1 when a kernel grew in `compile-time`, `registers`, `spills`, `shared-memory` or `launch-time`"
             " (optionally past a limit: `registers=8`, `compile-time=50%`), or on new `failures`; `any` is all of"
-            " those. Also `code` (it differs), `added` and `removed`. Repeat it, or use commas.",
+            " those. Also `code-quality` (narrower loads or stores, lost pipelining or tensor cores),"
+            " `code` (it differs), `added` and `removed`. Repeat it, or use commas.",
         ),
     ] = None,
+    format: formats.Option = formats.Format.TEXT,
     json: options.Json = False,
 ) -> None:
     """Show what changed between two jobs, kernel by kernel, across Triton versions too.
 
     Exit code: 0 if no rule is broken, 1 if one is, 2 if the jobs cannot be compared or a rule lacks its data.
     """
+    from triton_trace_collector.cli.markdown import compare as markdown
     from triton_trace_collector.cli.views.compare import render
 
+    as_markdown = formats.wants_markdown(format, json)
     try:
         with where.open() as traces:
             result = traces.compare(before, after, ",".join(fail_on) if fail_on else None)
@@ -39,6 +43,8 @@ def compare(
         raise typer.Exit(_CANNOT_COMPARE) from None
     if json:
         output.print_json(result)
+    elif as_markdown:
+        output.print_bytes(markdown.render(result).encode())
     else:
         output.show(*render(result, where.flags), page=not fail_on)
     for rule in result.unchecked:

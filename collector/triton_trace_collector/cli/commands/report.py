@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli import formats, options, output
 from triton_trace_collector.cli.options import Location, argument, option
 from triton_trace_collector.errors import TraceError
 
@@ -30,6 +30,7 @@ def report(
     since: Annotated[
         str | None, option("--since WHEN", "Only what began after this: an age (10m, 2d) or an ISO time.")
     ] = None,
+    format: formats.Option = formats.Format.TEXT,
     json: options.Json = False,
 ) -> None:
     """List what to fix first in a job: errors, then warnings, each ranked by time lost.
@@ -37,9 +38,11 @@ def report(
     It ends with what was examined, and what could not be. With --fail-on, the exit code is 1 if there is such a
     finding, and 2 if the job cannot be read.
     """
+    from triton_trace_collector.cli.markdown.findings import render_report
     from triton_trace_collector.cli.views.report import render
 
     job, rules = options.one_job(name, job), _parse_rules(fail_on or [])
+    as_markdown = formats.wants_markdown(format, json)
     gc.disable()  # a large job makes many objects and no cycles, and the process ends soon
     try:
         with where.open() as traces:
@@ -51,10 +54,12 @@ def report(
         raise typer.Exit(_CANNOT_REPORT) from None
     gc.freeze()  # so that the exit does not look for cycles either
     failing = [finding for finding in result.findings if any(_matches(finding, rule) for rule in rules)]
+    shown = [each for each in result.findings if show_all or each.severity != "info" or each in failing]
     if json:
         output.print_json(result)
+    elif as_markdown:
+        output.print_bytes(render_report(result, shown).encode())
     else:
-        shown = [each for each in result.findings if show_all or each.severity != "info" or each in failing]
         output.show(*render(result, shown, where.flags), page=not rules)
     if failing:
         raise typer.Exit(_FOUND)

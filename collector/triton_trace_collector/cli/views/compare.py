@@ -8,6 +8,7 @@ from triton_trace_collector.analysis.compare.gate import METRICS, RESOURCES, for
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
+from triton_trace_collector.cli.views import code_changes
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Metric, Unmatched
 
 _NOTABLE = 0.1
@@ -19,20 +20,21 @@ def render(result: Comparison, place: str) -> list[RenderableType]:
             f"{_job(result.before, result.triton_before)} → {_job(result.after, result.triton_after)}", "bold"
         )
     ]
-    changes = result.kernels
+    changes, kinds = result.kernels, (result.before_kind, result.after_kind)
     causes = Counter(text for change in changes for text in {reason.summary for reason in change.inputs})
     everywhere = [text for text, count in sorted(causes.items()) if count == len(changes) > 1]
     if everywhere:
         parts.append(output.styled(f"For every kernel, {', and '.join(everywhere)}."))
     if changes:
-        shown = [m for m in METRICS if any(change.measures[m] != Measure() for change in changes)]
+        metrics = RESOURCES if "baseline" in kinds else METRICS
+        shown = [m for m in metrics if any(change.measures[m] != Measure() for change in changes)]
         columns = ["*kernel", *(f">{metric.replace('-', ' ')}" for metric in shown), "code"]
         rows = (
             [_name(c), *(_measure_cell(metric, c.measures[metric]) for metric in shown), _code_cell(c)] for c in changes
         )
         parts += ["", output.table(columns, rows)]
     for lines, alike in grouped(changes, lambda change: _explanation(change, everywhere)).items():
-        parts += _explanation_section(lines, alike, place) if lines else []
+        parts += _explanation_section(lines, alike, None if "folder" in kinds else place) if lines else []
     for title, kernels in ((f"Only in {result.before}", result.removed), (f"Only in {result.after}", result.added)):
         if kernels:
             rows = (
@@ -78,19 +80,30 @@ def _code_cell(change: KernelChange) -> RenderableType:
     if (change.status_before, change.status_after) != ("ok", "ok"):
         after = "rejected" if change.rejected else change.status_after
         return output.styled(f"{change.status_before} → {after}", "" if after in ("ok", "rejected") else "red")
-    return {True: "identical", False: "differs", None: "unknown"}[change.identical_code]
+    if any(each.effect == "worse" for each in change.code_changes):
+        return output.styled("worse", "red")
+    return {True: "identical", False: "differs", None: "same PTX" if change.same_assembly else "unknown"}[
+        change.identical_code
+    ]
 
 
-def _explanation(change: KernelChange, everywhere: list[str]) -> tuple[str, ...]:
-    """Return the lines that say why a kernel changed, without the causes that all kernels share."""
-    causes = (reason.summary for reason in change.inputs if reason.summary not in everywhere)
-    return (*causes, change.parting.summary) if change.parting else tuple(causes)
+def _explanation(change: KernelChange, everywhere: list[str]) -> tuple[code_changes.Line, ...]:
+    """Return the lines that say why and how a kernel changed, without the causes that all kernels share."""
+    causes = (each for each in change.inputs if each.summary not in everywhere)
+    return (
+        *((each.summary, "") for each in causes if each.kind != "source" or not change.identical_code),
+        *code_changes.describe(change),
+        *((text, "") for text in code_changes.passes(change)),
+    )
 
 
-def _explanation_section(lines: tuple[str, ...], changes: list[KernelChange], place: str) -> list[RenderableType]:
-    body = list(map(output.styled, lines))
+def _explanation_section(
+    lines: tuple[code_changes.Line, ...], changes: list[KernelChange], place: str | None
+) -> list[RenderableType]:
+    """Return one section for kernels that changed alike. With no `place`, their compiles are in two stores."""
+    body = [output.styled(*line) for line in lines]
     for change in changes:
-        if change.parting:
+        if change.parting and place is not None:
             command = f"triton-trace diff {units.short_id(change.before)} {units.short_id(change.after)}{place}"
             body.append(output.styled(command + f"  # {_name(change)}" * (len(changes) > 1), "dim"))
     title = _name(changes[0]) if len(changes) == 1 else ", ".join(dict.fromkeys(change.kernel for change in changes))

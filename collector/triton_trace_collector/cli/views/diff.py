@@ -21,7 +21,7 @@ def render(diff: Diff, locations: bool) -> str:
     lines = [_paint(f"--- {_label(diff.before)}", "1", colour), _paint(f"+++ {_label(diff.after)}", "1", colour)]
     mark = colour and diff.removed + diff.added <= _MOST_MARKED_LINES
     for hunk in diff.hunks:
-        lines.append(_paint(_hunk_header(hunk), "36", colour))
+        lines.append(_paint(hunk_header(hunk), "36", colour))
         removed: list[str] = []
         for sign, group in groupby(hunk.lines, key=lambda line: line[0]):
             texts = [line[3] for line in group]
@@ -42,7 +42,7 @@ def _label(version: Version) -> str:
     return output.clean(f"{units.short_id(version.compile_id)} after {step}")
 
 
-def _hunk_header(hunk: Hunk) -> str:
+def hunk_header(hunk: Hunk) -> str:
     before = [number for _, number, _, _ in hunk.lines if number]
     after = [number for _, _, number, _ in hunk.lines if number]
     ranges = (f"{sign}{side[0]},{len(side)}" for sign, side in (("-", before), ("+", after)) if side)

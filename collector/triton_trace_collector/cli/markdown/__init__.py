@@ -1,0 +1,1 @@
+"""Renders answers as GitHub's Markdown, for a comment on a pull request."""

@@ -1,0 +1,50 @@
+"""Renders findings as a comment, for `report` and `explain`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from triton_trace_collector.base.units import counted, duration
+from triton_trace_collector.cli.markdown.page import Page, joined
+from triton_trace_collector.model.findings import SEVERITIES, Finding
+from triton_trace_collector.model.report import Report
+
+_MAX_FINDINGS = 10
+_MAX_NOTES = 5
+_NOUNS = {"error": "error", "warning": "warning", "info": "remark"}
+
+
+def render_report(report: Report, shown: list[Finding]) -> str:
+    page = Page()
+    page.heading(f"Triton kernels: {tally(shown)}")
+    add_findings(page, shown)
+    last_of_kind = {finding.kind: finding for finding in report.findings}
+    if omitted := sum(count for kind, count in report.omitted.items() if last_of_kind[kind] in shown):
+        page.paragraph(f"{counted(omitted, 'further finding')} of these kinds rank lower.")
+    page.paragraph(page.text(f"Examined: {', '.join(report.examined) or 'no compiles or launches'}."))
+    add_notes(page, report.notes)
+    return page.render()
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    words = [counted(counts[severity], _NOUNS[severity]) for severity in SEVERITIES if counts[severity]]
+    return ", ".join(words) or "no findings to act on"
+
+
+def add_findings(page: Page, findings: Sequence[Finding]) -> None:
+    page.items([_finding(page, each) for each in findings], _MAX_FINDINGS)
+
+
+def add_notes(page: Page, notes: Sequence[str]) -> None:
+    page.items([[page.text(note)] for note in notes], _MAX_NOTES)
+
+
+def _finding(page: Page, finding: Finding) -> list[str]:
+    place = page.place(finding.file, finding.line)
+    lost = f" ({duration(finding.seconds_lost * 1000)} lost)" if finding.seconds_lost else ""
+    label = f"**{_NOUNS[finding.severity].capitalize()}**" + (f" at {place}" if place else "")
+    return [
+        joined(label, page.text(finding.title)) + lost,
+        *map(page.text, finding.details[:1]),
+        page.text(finding.advice or ""),
+    ]
