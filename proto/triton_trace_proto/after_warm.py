@@ -6,7 +6,7 @@ Work = Literal["compile", "autotuning", "graph"]
 
 
 def describe(work: Work, subject: str) -> str:
-    """Returns a phrase such as "a new variant of add". `subject` is a kernel, or for a graph its function."""
+    """Returns a phrase such as "a compile or load of add". `subject` is a kernel, or for a graph its function."""
     if work == "graph":
         return f"a new torch.compile graph of {subject}"
-    return f"a new variant of {subject}" if work == "compile" else f"an autotuning of {subject}"
+    return f"a compile or load of {subject}" if work == "compile" else f"an autotuning of {subject}"

@@ -18,6 +18,8 @@ def test_a_store_an_outbox_and_a_journal_of_the_first_format(job):
     ]
     assert [each.inputs.arguments[1].value for each in compiles] == ["64", "128", "256"]
     assert [(each.passes_state, len(each.passes) > 50) for each in compiles[:2]] == [("verified", True)] * 2
+    listed = [(list(row.constexprs.values()), row.options["num_warps"], row.labels) for row in job.compiles()]
+    assert listed == [([block], 4, {}) for block in (64, 128, 256)]
     with job.traces() as traces:
         for compile in compiles:
             assert [stage.name for stage in compile.stages] == ["source", "ttir", "ttgir", "llir", "ptx", "cubin"]

@@ -153,7 +153,7 @@ for index in range(30):
     served, tuning, compile, *others = result.stderr.splitlines()
     assert served == "served"
     assert "an autotuning of add" in tuning and "(n=1023, " in tuning
-    assert "a new variant of add" in compile and "n is equal to 1" in compile
+    assert "a compile or load of add" in compile and "n is equal to 1" in compile
     assert len(others) == 18 and all("site" in line for line in others)
 
 

@@ -239,7 +239,7 @@ def test_a_request_leads_to_what_it_waited_for_and_back(job, tmp_path):
         assert references == {("CHILD_OF", seen["compile"]["trace"]), ("FOLLOWS_FROM", late.id)}
         assert seen["compile"]["trace"] in job.cli("why", late.id, "--endpoint", collector.url).stdout
         requests = {each.title: each.requests for each in traces.report().findings if each.kind == "after_warm"}
-        assert requests.pop("Refused a new variant of add after warm-up") == [seen["refusal"]["trace"]]
+        assert requests.pop("Refused a compile or load of add after warm-up") == [seen["refusal"]["trace"]]
         assert requests.pop("1 autotuning of add after warm-up") == [seen["tuning"]["trace"]]
         assert list(requests.values()) == [[seen["compile"]["trace"], seen["tuning"]["trace"]]]
         metrics = collector.http.get("/metrics").text

@@ -46,9 +46,11 @@ def test_the_manuals_commands_and_a_second_run_under_the_same_name(suite):
     assert "No errors or warnings in 1 compile" in again and "test_bad_block" not in again
 
 
-def test_an_untraced_run_imports_nothing(job):
+def test_an_untraced_run_imports_nothing_and_a_run_without_kernels_has_no_summary(job):
+    job.variables["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     job.script("import sys\ndef test(): assert not [name for name in sys.modules if 'triton' in name]", "test_it.py")
-    job.run(["-m", "pytest", *QUICK], traced=False, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    job.run(["-m", "pytest", *QUICK], traced=False)
+    assert "triton-trace" not in job.run(["-m", "pytest", *QUICK], check=False).stdout
 
 
 @pytest.mark.long

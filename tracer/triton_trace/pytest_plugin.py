@@ -11,15 +11,13 @@ import json
 import os
 import shlex
 import subprocess
-import time
 from collections.abc import Iterator
-from datetime import datetime, timezone
 from typing import Any
 
 import pytest
 
 from triton_trace import runtime
-from triton_trace.base import guard, interpreter
+from triton_trace.base import clock, guard, interpreter
 from triton_trace.recording import context, identity
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import labels
@@ -28,11 +26,11 @@ _DELIVERY_SECONDS = 3
 _REPORT_SECONDS = 15
 _MAX_FINDINGS = 20
 _MAX_TESTS = 3
-_STARTED = pytest.StashKey[float]()
+_started_us: dict[object, int] = {}  # by pytest's config
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.stash[_STARTED] = time.time()
+    _started_us[config] = clock.now_ns() // 1000
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -50,29 +48,23 @@ def join_running_test() -> None:
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     if not (hasattr(config, "workerinput") or config.getoption("collectonly")):  # xdist's controller speaks for all
-        guard.call(_summarize, terminalreporter, config.stash[_STARTED])
+        guard.call(_summarize, terminalreporter, _started_us.pop(config))
 
 
-def _summarize(terminal: Any, started: float) -> None:
+def _summarize(terminal: Any, since_us: int) -> None:
     if (tracer := runtime.started_tracer()) is None:
         return
     settings = tracer.settings
     job = settings.job or identity.job(tracer.generated_job)
-    since = datetime.fromtimestamp(started, timezone.utc).isoformat(timespec="milliseconds")
     is_delivered = tracer.deliver(_DELIVERY_SECONDS)
     try:
-        report = _read_report(tracer, job, since)
+        report = _read_report(tracer, job, since_us)
     except _NoReportError as error:
         lines = [f"No findings can be listed: {error}"]
     else:
-        findings = [finding for finding in report["findings"] if finding["severity"] != "info"]
-        if not (findings or report["compiles"]):
+        if is_delivered and not (report and (report["findings"] or report["examined"])):
             return
-        lines = [line for finding in findings[:_MAX_FINDINGS] for line in _describe(finding)]
-        if left_out := max(len(findings) - _MAX_FINDINGS, 0) + sum(report["omitted"].values()):
-            lines.append(f"Further findings, of any severity: {left_out:,}.")
-        lines.append(f"{'Examined' if findings else 'No errors or warnings in'} {', '.join(report['examined'])}.")
-        lines += report["notes"]
+        lines = list(_describe_report(report)) if report else []
     if not is_delivered:
         lines.append("Some records have not reached the collector yet, and were not examined.")
     terminal.section("triton-trace")
@@ -85,13 +77,13 @@ class _NoReportError(Exception):
     pass
 
 
-def _read_report(tracer: Tracer, job: str, since: str) -> Any:
-    """Returns the JSON of `report`. It runs in another process, which can be stopped and imports nothing here."""
-    command = [interpreter.executable(), "-m", "triton_trace_collector", "report", f"--job={job}", f"--since={since}"]
+def _read_report(tracer: Tracer, job: str, since_us: int) -> Any:
+    """Returns the JSON of `report`, or None. It runs in another process, which can be stopped and imports nothing here."""
+    command = [interpreter.executable(), "-m", "triton_trace_collector.actions.run_report", job, str(since_us)]
     variables = {**os.environ, **tracer.settings.as_environment(), "TRITON_TRACE_ENABLE": "0"}
     try:
         result = subprocess.run(
-            [*command, "--json"], env=variables, stdin=subprocess.DEVNULL, capture_output=True, timeout=_REPORT_SECONDS
+            command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, timeout=_REPORT_SECONDS
         )
     except subprocess.TimeoutExpired:
         raise _NoReportError(f"the report took over {_REPORT_SECONDS} s") from None
@@ -101,6 +93,16 @@ def _read_report(tracer: Tracer, job: str, since: str) -> Any:
         if result.returncode == 0:
             return json.loads(result.stdout)
     raise _NoReportError((result.stderr or result.stdout).decode(errors="replace").strip().rpartition("\n")[2])
+
+
+def _describe_report(report: Any) -> Iterator[str]:
+    findings = [finding for finding in report["findings"] if finding["severity"] != "info"]
+    for finding in findings[:_MAX_FINDINGS]:
+        yield from _describe(finding)
+    if left_out := max(len(findings) - _MAX_FINDINGS, 0) + sum(report["omitted"].values()):
+        yield f"Further findings, of any severity: {left_out:,}."
+    yield f"{'Examined' if findings else 'No errors or warnings in'} {', '.join(report['examined']) or 'no compiles'}."
+    yield from report["notes"]
 
 
 def _describe(finding: Any) -> Iterator[str]:

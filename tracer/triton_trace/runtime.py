@@ -15,7 +15,7 @@ from triton_trace.base.settings import PREFIX, Settings, misspelled_variables
 from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.compiles.open_compile import OpenCompile
 from triton_trace.journal import Span
-from triton_trace.recording import context, identity
+from triton_trace.recording import identity
 from triton_trace.recording.tracer import Tracer
 from triton_trace.spool.destination import otel_is_disabled
 from triton_trace_proto import folder, ids, quantities
@@ -50,6 +50,8 @@ def enable(**settings: object) -> None:
 
 def disable() -> None:
     """Stops tracing, and restores all that enable() replaced. What was recorded is still delivered."""
+    from triton_trace.recording import context
+
     with _State.lock:
         _State.keywords, _State.was_disabled, context.is_warm = {}, True, False
         if _recording_tracer() is not None:
@@ -207,6 +209,8 @@ def _flush(timeout: float | None) -> bool:
 def _mark(name: str) -> None:
     tracer = started_tracer()
     if name == "warm":
+        from triton_trace.recording import context
+
         context.is_warm = True
         if tracer is None and (mode := Settings.lenient({})[0].after_warm) != "record":
             guard.warn(f"{PREFIX}AFTER_WARM={mode} does nothing, since tracing is off: set {PREFIX}ENABLE=1.")

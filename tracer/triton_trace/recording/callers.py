@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 from triton_trace.base.guard import is_ours, warn
 from triton_trace.journal import Attributes
-from triton_trace.recording import context, requests
-from triton_trace_proto import labels
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import context as context_names
 
@@ -41,6 +39,8 @@ class _Owner(enum.Enum):
 
 
 def caller() -> Caller:
+    from triton_trace.recording import context, requests  # not at enable()
+
     site = call_site()
     keys = (names.CALL_FILE, names.CALL_LINE, names.CALL_FUNCTION)
     attributes: Attributes = {**(dict(zip(keys, site, strict=True)) if site else {}), **label_attributes()}
@@ -53,6 +53,9 @@ def caller() -> Caller:
 
 def label_attributes() -> dict[str, str]:
     """Returns the labels in force, within their limits, as attributes."""
+    from triton_trace.recording import context
+    from triton_trace_proto import labels
+
     pairs = list(context.labels().items())
     if len(pairs) > labels.MAX_LABELS:
         warn(f"only {labels.MAX_LABELS} labels are recorded at once, so {pairs[labels.MAX_LABELS][0]!r:.80} is not.")

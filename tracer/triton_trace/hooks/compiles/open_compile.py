@@ -11,7 +11,6 @@ from triton_trace.base.guard import guarded
 from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.compiles import facts, failures, source_facts, sources, variables
 from triton_trace.journal import Attributes, Span, records
-from triton_trace.recording import requests
 from triton_trace.recording.callers import Caller
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import ids
@@ -143,6 +142,8 @@ class OpenCompile:
         self._record(records.CompileEnd(t=self.end_ns, attributes=ending, id=self.id))
         was_waited_for = self.attributes.get(names.CACHE_LAYER) != "memory"  # or it only predates tracing
         if self.recorded and was_waited_for and context_names.REQUEST_SPAN_ID in self.attributes:
+            from triton_trace.recording import requests
+
             name = f"compile {self.kernel}"
             span = Span(name, self.id, ids.span_id(self.id), None, self.start_ns, self.end_ns, self.attributes)
             requests.record_wait(self._tracer, span)
