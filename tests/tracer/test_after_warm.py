@@ -113,7 +113,7 @@ def refused(make_job):
         ("option", "num_warps", "num_warps changed from 4 to 8"),
         ("disk", "BLOCK", "to 32"),
         ("kernel", None, "this process has no variant of it yet"),
-        ("key", "n", "it differs in n from (n=1024, float32, float32, float32)"),
+        ("key", "n", "is new: n changed from 1024 to 2048"),
         ("forgiving", None, "its tuning key (n=2048, float32, float32, float32) is new"),
         ("tuning cache", None, "its tuning key (n=2048, float32, float32, float32) is new"),
         ("thread", "BLOCK", "to 256"),
@@ -209,6 +209,38 @@ def test_torch_compile_is_refused_before_it_traces_and_goes_on_serving(make_job)
     assert seen["eager"] is None
     (warning,) = [line for line in result.stderr.splitlines() if line.startswith("triton_trace:")]
     assert "graph of model" in warning and "actual 16" in warning
+
+
+TUNING = """
+import torch, triton, triton_trace
+from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+def model(x):
+    return (x * 2).sum(-1).cos()
+
+tuning = CachingAutotuner.autotune_to_one_config
+def marked_just_before(*args, **kwargs):  # as when a graph was compiled in warm-up, and not run
+    triton_trace.mark("warm")
+    return tuning(*args, **kwargs)
+
+CachingAutotuner.autotune_to_one_config = marked_just_before
+compiled = torch.compile(model, options={"max_autotune_pointwise": True})
+for _ in range(2):
+    try:
+        compiled(torch.randn(64, 4096))
+    except triton_trace.AfterWarmError as error:
+        print(error.work)
+"""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("mode", ["record", "raise"])
+def test_inductors_autotuning_after_the_mark(make_job, mode):
+    job = make_job(triton=None, TRITON_TRACE_TARGET="cuda:90", TORCHINDUCTOR_COMPILE_THREADS=1)
+    refused = job.run(TUNING, TRITON_TRACE_AFTER_WARM=mode).stdout.split()
+    assert refused == (["autotuning"] * 2 if mode == "raise" else [])
+    (finding,) = [each for each in job.json("report")["findings"] if each["kind"] == "after_warm"]
+    assert ("Refused an autotuning of triton_" if refused else "1 autotuning of triton_") in finding["title"]
 
 
 def test_report_shows_each_refusal_with_its_cause(refused):

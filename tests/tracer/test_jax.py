@@ -129,3 +129,24 @@ def test_callbacks_get_every_compile(outputs):
 def test_the_docs_example(job):
     job.variables["TRITON_TRACE_PASSES"] = "off"
     examples.assert_shows(Environment(job, "0.4").run(job.script(examples.script("jax.md"))), "jax.md")
+
+
+@pytest.mark.long
+def test_a_compile_after_warm_up_is_refused_and_is_no_failed_compile(environment, job):
+    program = (
+        PROGRAM.partition("result = {")[0]
+        + """
+triton_trace.enable(after_warm="raise")
+lower(lambda x: call(negate, x, BLOCK=128))
+triton_trace.mark("warm")
+lower(lambda x: call(negate, x, BLOCK=128))
+try:
+    lower(lambda x: call(negate, x, BLOCK=64))
+except triton_trace.AfterWarmError as error:
+    print(error)
+"""
+    )
+    own = Environment(job, environment.python.parts[-3].removeprefix("jax-triton-"))
+    message = own.run(job.script(program), "traced")
+    assert "refused a compile or load of negate" in message and "BLOCK=64" in message
+    assert [row.status for row in job.compiles()] == ["ok"]

@@ -78,7 +78,7 @@ class _NoReportError(Exception):
 
 
 def _read_report(tracer: Tracer, job: str, since_us: int) -> Any:
-    """Returns the JSON of `report`, or None. It runs in another process, which can be stopped and imports nothing here."""
+    """Returns the JSON of `report`, or None. It runs in another process, which can be stopped."""
     command = [interpreter.executable(), "-m", "triton_trace_collector.actions.run_report", job, str(since_us)]
     variables = {**os.environ, **tracer.settings.as_environment(), "TRITON_TRACE_ENABLE": "0"}
     try:

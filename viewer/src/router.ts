@@ -1,7 +1,8 @@
 /** The address is the only state that a page keeps, so every view can be linked to. */
 import { useEffect, useState } from "preact/hooks";
 
-type Parameters = Record<string, string | number | boolean | null | undefined>;
+type Scalar = string | number | boolean;
+type Parameters = Record<string, Scalar | Scalar[] | Record<string, Scalar> | null | undefined>;
 
 export interface Address {
   path: string[];
@@ -17,7 +18,10 @@ const listeners = new Set<() => void>();
 export function url(path: string, parameters: Parameters = {}): string {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(parameters)) {
-    if (value !== null && value !== undefined) query.set(name, String(value));
+    if (value === null || value === undefined) continue;
+    // A list repeats its parameter, and an object is a list of NAME=VALUE.
+    const pairs = typeof value === "object" ? Object.entries(value).map((pair) => pair.join("=")) : [value];
+    for (const each of Array.isArray(value) ? value : pairs) query.append(name, String(each));
   }
   return root.pathname + path + (query.size ? `?${query}` : "");
 }

@@ -104,9 +104,9 @@ def install(tracer: Tracer) -> None:
             if request is None or request.compile is not None:
                 return original(function, source, *args, **kwargs)
             if tracer.settings.after_warm != "record":
-                from triton_trace.hooks.after_warm.compiles import check_compile
+                from triton_trace.hooks.after_warm import AfterWarm, variants
 
-                check_compile(tracer, source, vars(kwargs["options"]) if "options" in kwargs else None)
+                tracer.shared(AfterWarm).check("compile", source.name, lambda: variants.asked_by("jax-triton", source))
             request.begin(source)
             request.record_recipe(source, kwargs.get("options"))
             return request.run_stage("source", original, function, source, *args, **kwargs)

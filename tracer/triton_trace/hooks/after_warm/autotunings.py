@@ -63,8 +63,11 @@ def _cause(tuning: OpenTuning) -> Cause:
     if not known:
         return Cause(text)
     nearest = min(reversed(known), key=lambda other: sum(map(_differs, other, key)))
-    changed = [name for name, old, new in zip(tuning.key_parts, nearest, key, strict=True) if _differs(old, new)]
-    return Cause(f"{text}: it differs in {', '.join(changed)} from ({describe_key(names, nearest)})", changed[0])
+    changed = [part for part in zip(tuning.key_parts, nearest, key, strict=True) if _differs(*part[1:])]
+    changes = [
+        f"{name} changed from {describe_key([], (old,))} to {describe_key([], (new,))}" for name, old, new in changed
+    ]
+    return Cause(f"{text}: {'; '.join(changes)}", changed[0][0]) if changed else Cause(text)
 
 
 def _differs(old: object, new: object) -> bool:

@@ -18,7 +18,7 @@ def install(tracer: Tracer) -> None:
     def guard_compile(original: Function) -> Function:
         def compile(*args: Any, **kwargs: Any) -> Any:
             given = dict(zip(("src", "target", "options"), args, strict=False)) | kwargs
-            check_compile(tracer, given.get("src"), given.get("options"))
+            _check(tracer, given.get("src"), given.get("options"))
             return original(*args, **kwargs)
 
         return compile
@@ -29,7 +29,7 @@ def install(tracer: Tracer) -> None:
             given = closure_values(compile_fn) if hasattr(compile_fn, "__closure__") else {}
             if "src" not in given:
                 return original(mode, key, compile_fn, *args, **kwargs)
-            check_compile(tracer, given["src"], getattr(given.get("options"), "__dict__", None))
+            _check(tracer, given["src"], getattr(given.get("options"), "__dict__", None))
             return original(mode, key, functools.partial(_run_allowed, compile_fn), *args, **kwargs)
 
         return submit
@@ -43,7 +43,7 @@ def install(tracer: Tracer) -> None:
         tracer.patches.wrap(mode, "submit", guard_submit)
 
 
-def check_compile(tracer: Tracer, source: Any, options: Mapping[str, object] | None) -> None:
+def _check(tracer: Tracer, source: Any, options: Mapping[str, object] | None) -> None:
     """Applies AFTER_WARM to a compile of `source`, which is an ASTSource or the path of a file."""
     if context.is_guarded():
         is_path = isinstance(source, (str, os.PathLike))

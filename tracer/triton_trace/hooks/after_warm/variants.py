@@ -28,6 +28,8 @@ def cause(tracer: Tracer, source: Any, options: Mapping[str, object]) -> Cause:
     function = getattr(source, "fn", None)
     if function is None:
         return Cause("triton.compile was called on a file")
+    if facts.frontend_of(source) == "inductor":
+        return asked_by("Inductor", source)
     others = compiles_of(tracer).kernels()
     kernels = _variants_of(function, others)
     if not kernels:
@@ -49,6 +51,11 @@ def cause(tracer: Tracer, source: Any, options: Mapping[str, object]) -> Cause:
     more = [f"{len(changes) - _MAX_SHOWN} more differ"] if len(changes) > _MAX_SHOWN else []
     text = "; ".join([*(change.text for change in changes[:_MAX_SHOWN]), *more])
     return Cause(text, changes[0].name)
+
+
+def asked_by(front_end: str, source: Any) -> Cause:
+    """Returns the cause for a front end that keeps no CompiledKernels, so that there are none to compare with."""
+    return Cause(f"{front_end} asked for it with ({facts.argument_attributes(source)[names.SIGNATURE]})")
 
 
 def _variants_of(function: Any, others: list[Any]) -> list[Any]:
