@@ -64,7 +64,8 @@ class Worker:
         spool = folder.Spool.of_this_host(self._scratch.name)
         self._traces, self._announce = traces, announce
         self._outbox = Outbox(spool.outbox)
-        self._output = ReplayOutput(OutboxWriter(self._outbox, drops=DropCounter()))
+        self._writer = OutboxWriter(self._outbox, drops=DropCounter())
+        self._output = ReplayOutput(self._writer)
         self._claims = _Claims(Destination.of(settings)) if settings.endpoint else None
         self._queue = ReplayQueue(spool, self, self._claims, max_processes=settings.replay_processes)
         self._queue.hurry = True
@@ -113,10 +114,11 @@ class Worker:
 
     def publish_trial(self, saved: SavedTask, result: TrialResult) -> None:
         self._output.publish_trial(saved, result)
+        self._writer.commit()
         self._taken.add(saved.task.id)
         self._published += 1
-        self._replayed += result.outcome != "waiting"
         if result.outcome != "waiting":
+            self._replayed += 1
             self._announce(f"{units.short_id(saved.task.compile_id)}  {saved.task.kernel}: {_describe_trial(result)}")
 
     def pending(self) -> int:

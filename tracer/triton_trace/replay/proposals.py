@@ -69,7 +69,8 @@ def follow_up(recipe: Recipe, source: bytes, result: TrialResult) -> Iterator[Tr
 
 
 def _more_warps(replayed: Replayed) -> Iterator[Trial]:
-    if isinstance(warps := replayed.recipe.options.get("num_warps"), int) and not _has_layouts(replayed.recipe):
+    warps = replayed.recipe.options.get("num_warps")
+    if isinstance(warps, int) and not _has_layouts(replayed.recipe) and not _GENERATED.search(replayed.source):
         yield from _twice_the_warps(replayed.recipe, warps, replayed.resources)
 
 

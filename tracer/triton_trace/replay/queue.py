@@ -38,7 +38,7 @@ class ResultPublisher(Protocol):
         """Store a replay's result durably. Return False if the disk cap has no room for it."""
 
     def publish_trial(self, saved: SavedTask, result: TrialResult) -> None:
-        """Store a trial's result durably, or the fact that it waits."""
+        """Store a trial's result durably. The fact that it waits may be stored a moment later."""
 
 
 class RecipeClaims(Protocol):
@@ -238,10 +238,12 @@ class ReplayQueue:
         if not affordable:
             self._leased_to_others.clear()
             # The budget grows with each replay, so trials wait as long as more replays can come.
-            is_spent = not self.pool.busy() and (self.hurry or not self.pool.beside_job)
-            for task_id in waiting if is_spent else ():
+            earning = {each.saved.task.job for each in self.pool.slots if each.saved}
+            may_skip = self.hurry or not self.pool.beside_job
+            skipped = [each for each in waiting if may_skip and self._entries[each].trial_of_job not in earning]
+            for task_id in skipped:
                 self._skip_trial(task_id)
-            return is_spent and bool(waiting)
+            return bool(skipped)
         candidates = heapq.nsmallest(_CLAIM_BATCH, affordable, key=lambda each: self._entries[each].urgency)
         if not self.hurry:
             if free is not None and free < _MIN_FREE_BYTES:

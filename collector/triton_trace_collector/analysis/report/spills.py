@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 
+from triton_trace_collector.analysis.code.occupancy import occupancy
 from triton_trace_collector.analysis.lines.mapping import line_map
 from triton_trace_collector.analysis.report.job_view import JobView
 from triton_trace_collector.analysis.trials import trials_of
@@ -70,12 +71,11 @@ def _by_warps(results: list[TrialResult]) -> dict[int, TrialResult]:
 
 
 def _can_run(result: TrialResult, row: Compile) -> bool:
-    """Whether the trial compiled, and needs no more shared memory than is known to fit."""
-    return result.outcome == "ok" and (result.shared_bytes or 0) <= max(row.shared_bytes or 0, _shared_limit(row))
-
-
-def _shared_limit(row: Compile) -> int:
-    return 48 << 10
+    """Whether the trial compiled, and its shared memory is known to fit on the GPU."""
+    if result.code is None:
+        return False
+    fit = occupancy(row.target, result.code, result)
+    return (result.shared_bytes or 0) <= (row.shared_bytes or 0) or (fit is not None and fit.programs > 0)
 
 
 def _refutation(warps: int, result: TrialResult, row: Compile) -> str:

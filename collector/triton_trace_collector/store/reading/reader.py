@@ -178,7 +178,7 @@ class StoreReader:
                 triton_version=row.triton_version or "",
                 triton_build=trace.resource().text(common.TRITON_BUILD) or "",
                 job=row.job or "",
-                used=bool(row.launches) or not row.autotune,
+                used=bool(row.launches) or not (row.autotune or row.frontend == "inductor"),
             )
             for row in rows
             if row.recipe and (trace := CompileTrace(traces.get(row.id) or TracesData()))

@@ -172,4 +172,5 @@ def _urgency(attributes: Attributes) -> int:
     is_candidate = attributes.get(names.AUTOTUNE_ID) is not None
     if attributes[names.STATUS] == "crashed" or (attributes[names.STATUS] == "failed" and not is_candidate):
         return FAILURE
+    is_candidate |= attributes.get(names.FRONTEND) == "inductor"  # It compiles all configs before it tunes them.
     return AUTOTUNE_LOSER if is_candidate else OTHER  # until the job says that it uses this one

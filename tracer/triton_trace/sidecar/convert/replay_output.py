@@ -51,7 +51,8 @@ class ReplayOutput:
         span_id, start = ids.span_id(trace, os.urandom(8).hex()), end - int(result.cpu_ms * 1e6)
         span = Span(f"trial {task.kernel}", trace, span_id, ids.span_id(trace), start, end, attributes)
         self._writer.add_span(task.resource, span)
-        self._writer.commit()
+        if result.outcome != "waiting":  # That comes amid a conversion, which commits it with the journal's position.
+            self._writer.commit()
 
     def add_inline(
         self,
