@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from triton_trace_collector.errors import TraceError
@@ -11,9 +11,10 @@ from triton_trace_collector.errors import TraceError
 if TYPE_CHECKING:
     from triton_trace_collector.client.traces import Traces
     from triton_trace_collector.model.bisection import Bisection
+    from triton_trace_collector.model.recompile import Recompilation
     from triton_trace_collector.model.warm import WarmResult
 
-__all__ = ["TraceError", "bisect", "open", "warm"]
+__all__ = ["TraceError", "bisect", "open", "recompile", "warm"]
 
 
 def open(dir_or_url: str | os.PathLike[str] | None = None, *, token: str | None = None) -> Traces:
@@ -21,6 +22,33 @@ def open(dir_or_url: str | os.PathLike[str] | None = None, *, token: str | None 
     from triton_trace_collector.client.traces import open_traces  # the CLI imports this package, and must start quickly
 
     return open_traces(dir_or_url, token=token)
+
+
+def recompile(
+    job_or_id: str,
+    job: str,
+    *,
+    target: str | None = None,
+    python: str | os.PathLike[str] | None = None,
+    set: Mapping[str, object] | Sequence[str] = (),
+    ir: str | os.PathLike[str] | None = None,
+    skip_pass: Sequence[str] = (),
+    workers: int | None = None,
+    timeout: float = 600,
+    replay: bool = True,
+    trust: bool = False,
+    where: str | os.PathLike[str] | None = None,
+    token: str | None = None,
+) -> Recompilation:
+    """Compiles recorded kernels again into the new job `job`, as `triton-trace recompile` does."""
+    from triton_trace_collector.actions import location, recompile
+    from triton_trace_collector.actions.recompile.choices import parse_choices
+
+    choices = parse_choices(target=target, python=python, values=set, ir=ir, skipped_passes=skip_pass)
+    settings = location.settings_for(where, token)
+    return recompile.recompile(
+        job_or_id, job, settings, choices, workers=workers, timeout=timeout, replay=replay, trust=trust
+    )
 
 
 def warm(

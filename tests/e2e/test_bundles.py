@@ -83,7 +83,7 @@ def laid_out(data, LAYOUT: gl.constexpr):
     gl.store(places, gl.load(places) + 1)
 
 
-class Mode(enum.IntEnum):
+class Mode(enum.IntFlag):
     TWICE = 2
 
 

@@ -21,7 +21,7 @@ PROGRAM = "triton-trace"
 _PANELS = {
     "Trace": ("demo", "run", "flush", "doctor"),
     "Read": ("ls", "show", "ir", "diff", "search", "lines", "ui"),
-    "Ask": ("why", "explain", "report", "compare", "baseline", "bisect"),
+    "Ask": ("why", "explain", "report", "compare", "baseline", "recompile", "bisect"),
     "Share": ("bundle", "import", "export"),
     "Operate": ("warm", "serve", "replay", "prune"),
 }

@@ -26,10 +26,11 @@ from triton_trace_collector.store.otlp.wire import Span
 from triton_trace_collector.store.records import Fact, FactKind
 from triton_trace_proto import launch_record
 from triton_trace_proto.launch_record import LaunchRecord, Summary
-from triton_trace_proto.names import common, context
+from triton_trace_proto.names import common, context, recompiles
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches as launch_names
 from triton_trace_proto.recipe import ReplayResult
+from triton_trace_proto.recompile_tasks import Role
 from triton_trace_proto.trials.records import TrialResult
 
 _ENDED_VERSION = 1 << 47  # above the version of any progress span
@@ -37,6 +38,7 @@ _INTERRUPTIONS = (
     *("KeyboardInterrupt", "SystemExit", "MemoryError"),
     *(name for name, value in vars(builtins).items() if isinstance(value, type) and issubclass(value, OSError)),
 )
+_CAUGHT_BY_AUTOTUNERS = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
 _EVENT_TYPES: dict[str, type[Event]] = {kind.SPAN_KIND: kind for kind in EVENT_TYPES}
 _OUTCOME_RANK = {"gave_up": 0, "crashed": 1, "failed": 2, "ok": 3}
 _TRIAL_RANK = {"waiting": 0, "skipped": 1, "gave_up": 2, "failed": 3, "ok": 4}
@@ -138,6 +140,10 @@ class ChunkFacts:
             # A kernel from memory was only recorded late.
             after_warm=bool(known.flag(context.AFTER_WARM)) and known.get(names.CACHE_LAYER) != "memory",
         )
+        if is_id(original := known.text(recompiles.RECOMPILE_OF), 32):
+            head.recompiled_from, head.recompile_role = original, known.choice(recompiles.RECOMPILE_ROLE, Role)
+            is_caught = status == "ok" or known.get(names.ERROR_TYPE) in _CAUGHT_BY_AUTOTUNERS
+            head.skippable = head.recompile_role == "rejected" or (head.recompile_role == "lost" and is_caught)
         data, compile_id = payloads.encode(head), self.trace_id
         if running:
             version = _ENDED_VERSION - 1 if lost else min(int(head.duration_ms * 1000), _ENDED_VERSION - 2)

@@ -13,6 +13,7 @@ from triton_trace_collector.model.launches import Launch, LaunchSizes, LaunchTim
 from triton_trace_collector.model.reasons import Reason
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
+from triton_trace_proto.recompile_tasks import Role
 from triton_trace_proto.resources import Resources
 
 Status = Literal["ok", "failed", "crashed", "running", "lost"]
@@ -64,6 +65,8 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     options: dict[str, Any] = {}  # those that tell configs apart; `CompileDetail.inputs.options` has all
     request_trace_id: str | None = None  # of the OpenTelemetry span that the application had open
     after_warm: bool = False  # its process, or the one that it was forked from, had called mark("warm")
+    recompiled_from: str | None = None  # if `recompile` made it: the id of the original
+    recompile_role: Role | None = None  # and what became of that one in its job
 
 
 def is_alarm(row: Compile) -> bool:

@@ -25,6 +25,7 @@ class LaunchArgument(msgspec.Struct, kw_only=True):
     strides: list[int] | None = None
     alignment: int | None = None  # the largest power of two, up to 256, that divides the address
     value: bool | int | float | str | None = None
+    over_2gb: bool = False  # the tensor's storage is, which AMD's backend specializes on. Release 0.1 did not say
 
 
 class Launch(msgspec.Struct, kw_only=True):

@@ -19,6 +19,7 @@ from triton_trace_collector.analysis.recompiles.differences import (
 from triton_trace_collector.analysis.recompiles.nearest import distance, nearest
 from triton_trace_collector.analysis.recompiles.specialized_code import losses_without_specialization
 from triton_trace_collector.analysis.recompiles.variants import Variant, read_variants
+from triton_trace_collector.base.units import short_id
 from triton_trace_collector.model.compiles import Compile, CompileDetail
 from triton_trace_collector.model.jobs import GraphRecompile
 from triton_trace_collector.model.reader import CompileFilter, Reader
@@ -45,6 +46,8 @@ def _explain(reader: Reader, detail: CompileDetail) -> Why:
     this = Variant(row, detail.inputs)
     if row.frontend == "interpreter":
         return Why(compile=row, summary="Nothing was compiled: the interpreter ran this launch.")
+    if row.recompiled_from:
+        return Why(compile=row, summary=f"`triton-trace recompile` made it from {short_id(row.recompiled_from)}.")
     answer = _compare_with_earlier(reader, this, detail.torch.recompile if detail.torch else None)
     _add_cache_problems(answer, this, cache_problems(reader, this, read_builders(reader, this)))
     return answer

@@ -6,7 +6,7 @@ from triton_trace_collector.analysis.jobs.scheduler_ids import job_names
 from triton_trace_collector.analysis.jobs.since import since
 from triton_trace_collector.analysis.report import coverage
 from triton_trace_collector.analysis.report.callers import add_callers_of_compiles
-from triton_trace_collector.analysis.report.finders import FINDERS
+from triton_trace_collector.analysis.report.finders import finders_for
 from triton_trace_collector.analysis.report.gpu_time import kernels_by_gpu_time
 from triton_trace_collector.analysis.report.job_view import JobView, total_seconds
 from triton_trace_collector.analysis.report.time_lost import count_once
@@ -46,7 +46,7 @@ def report(reader: Reader, job: str | None = None, since_us: int | None = None) 
 
 
 def _find_all(view: JobView) -> list[Finding]:
-    findings = [finding for finder in FINDERS for finding in finder(view)]
+    findings = [finding for finder in finders_for(view) for finding in finder(view)]
     count_once(view.charges)
     return findings
 

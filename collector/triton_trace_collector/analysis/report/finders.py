@@ -53,3 +53,15 @@ FINDERS: list[Callable[[JobView], Iterable[Finding]]] = [
     resources.find_spills,
     resources.find_large_shared_memory,
 ]
+# These ask why a job compiled as often as it did. `recompile` compiles each variant once, for no such reason.
+_ABOUT_THE_RUN = (
+    cache.find_cache_problems,
+    cache.find_reloads,
+    recompiles.find_recompiles,
+    ranks.find_stragglers,
+    ranks.find_duplicate_compiles,
+)
+
+
+def finders_for(view: JobView) -> list[Callable[[JobView], Iterable[Finding]]]:
+    return [finder for finder in FINDERS if not (view.is_recompiled and finder in _ABOUT_THE_RUN)]

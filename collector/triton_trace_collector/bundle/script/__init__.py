@@ -4,21 +4,18 @@ Recorded text reaches the script only as a literal, as a checked identifier, or 
 """
 
 import re
-from typing import Any
 
-from triton_trace_collector.analysis.recompiles.arguments import parameter
-from triton_trace_collector.analysis.recompiles.variants import OPTION_VARIABLES, chosen_options
+from triton_trace_collector.analysis.recompiles.variants import chosen_options
+from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.bundle.record import Record
+from triton_trace_collector.bundle.script.arguments import source_arguments
 from triton_trace_collector.bundle.script.definitions import Definitions
-from triton_trace_collector.bundle.script.launching import TENSOR, launch_values, nested
-from triton_trace_collector.bundle.script.values import GLUON, UnrepeatableError, assignment, literal
+from triton_trace_collector.bundle.script.functions import Functions
+from triton_trace_collector.bundle.script.launching import TENSOR, launch_values
+from triton_trace_collector.bundle.script.settings import compiler_variables, option_value
+from triton_trace_collector.bundle.script.values import UnrepeatableError, assignment, literal, needs_of
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.interpreted import Interpreted
-
-_COMPILER_VARIABLE = re.compile(r"(TRITON|MLIR|LLVM|AMDGCN|NVPTX|DISABLE|ALLOW|STORE|USE|PTXAS)_[A-Z0-9_]+")
-_NAMES_A_FILE = re.compile(r"PATH|PLUGIN|_DIR")
-_FRONT_END_VARIABLES = ("TRITON_ALLOW_NON_CONSTEXPR_GLOBALS", "TRITON_DISABLE_LINE_INFO")
-_LAZY_MODULES = (f"{GLUON}.language.amd", f"{GLUON}.language", GLUON, "triton.tools.tensor_descriptor")
 
 _FROM_IR = """\
     class Source(triton.compiler.ASTSource):
@@ -51,10 +48,10 @@ def write_script(record: Record, first_ir: str | None) -> str:
     detail = record.detail
     try:
         if record.interpreted:
-            return _interpreted(detail, record.interpreted, Definitions(record))
+            return _interpreted(detail, record.interpreted, _definitions(record))
         if detail.frontend == "file":
             raise UnrepeatableError("it was compiled from an IR file")
-        return _from_python(record, Definitions(record))
+        return _from_python(record, _definitions(record))
     except UnrepeatableError as error:
         if first_ir is None:
             raise
@@ -67,28 +64,20 @@ def _from_python(record: Record, module: Definitions) -> str:
     if detail.stage == "options" and not arguments:
         call = _BAD_LAUNCH.format(kernel=module.kernel, count=len(module.kernel_tree.args.args))
         return _script(detail, module, ["def repeat():", *_target_and_options(detail), "", call])
-    if any("[" in argument.name for argument in arguments) and module.reads_fields():
-        raise UnrepeatableError("the names of a tuple's fields were not recorded")
-    signature = nested({argument.name: () if argument.type == "()" else argument.type for argument in arguments})
-    places = {name: place for place, name in enumerate(signature)}
-    paths = {a.name: (places.get(parameter(a.name)), *map(int, re.findall(r"\[(\d+)\]", a.name))) for a in arguments}
-    constants = {paths[a.name]: module.value(a.value) for a in arguments if a.value is not None}
-    attributes = {paths[a.name]: [list(pair) for pair in a.attributes.items()] for a in arguments if a.attributes}
-    by_name = {list(signature)[path[0] or 0] if len(path) == 1 else path: value for path, value in constants.items()}
-    source = f"{GLUON}._runtime.GluonASTSource" if detail.frontend == "gluon" else "triton.compiler.ASTSource"
+    source = source_arguments(module.functions, arguments, Attributes(record.attributes))
     body = [
         "def repeat():",
-        assignment("signature", signature),
-        assignment("constexprs", by_name),
-        assignment("attributes", attributes),
-        f"    source = {source}({module.kernel}, signature, constexprs, attributes)",
+        assignment("signature", source.signature),
+        assignment("constexprs", source.constexprs),
+        assignment("attributes", source.attributes),
+        f"    source = {source.source_class}({module.kernel}, signature, constexprs, attributes)",
         *_compile(detail),
     ]
     launch = next((launch for launch in detail.first_launches if launch.arguments), None)
     if launch is None:
         return _script(detail, module, body)
     try:
-        values = launch_values(arguments, launch.arguments, module.value)
+        values = launch_values(arguments, launch.arguments, module.functions.value)
     except UnrepeatableError as error:
         record.left_out.append(f"A launch in the script: {error}.")
         return _script(detail, module, body)
@@ -128,7 +117,7 @@ def _interpreted(detail: CompileDetail, launch: Interpreted, module: Definitions
         "def repeat():",
         TENSOR,
         '    device = "cpu"',
-        assignment("arguments", launch_values(detail.inputs.arguments, launch.arguments, module.value)),
+        assignment("arguments", launch_values(detail.inputs.arguments, launch.arguments, module.functions.value)),
         f"    {module.kernel}[{literal(tuple(launch.grid))}](**arguments)",
         '    print("Launched.")',
     ]
@@ -155,23 +144,17 @@ def _target_and_options(detail: CompileDetail) -> list[str]:
         raise UnrepeatableError("it ended before it had a target")
     warp_size = detail.inputs.options.get("warp_size", 64 if arch.startswith("gfx9") else 32)
     target = literal((backend, int(arch) if re.fullmatch("[0-9]{1,4}", arch) else arch, warp_size))
-    options = {name: _option(value) for name, value in chosen_options(detail.inputs).items()}
+    options = {name: option_value(value) for name, value in chosen_options(detail.inputs).items()}
     return [f"    target = triton.backends.compiler.GPUTarget{target}", assignment("options", options)]
 
 
-def _option(value: Any) -> Any:
-    """Restore the tuples in an option's value, which JSON turned into lists."""
-    return tuple(map(_option, value)) if isinstance(value, list) else value
-
-
 def _environment(detail: CompileDetail) -> dict[str, str]:
-    relevant = {*detail.inputs.cache_variables, *OPTION_VARIABLES.values(), *_FRONT_END_VARIABLES}
-    variables = {
-        name: value
-        for name, value in detail.inputs.environment.items()
-        if name in relevant and _COMPILER_VARIABLE.fullmatch(name) and not _NAMES_A_FILE.search(name)
-    }
-    return variables | {"TRITON_INTERPRET" if detail.frontend == "interpreter" else "TRITON_ALWAYS_COMPILE": "1"}
+    mode = "TRITON_INTERPRET" if detail.frontend == "interpreter" else "TRITON_ALWAYS_COMPILE"
+    return compiler_variables(detail.inputs) | {mode: "1"}
+
+
+def _definitions(record: Record) -> Definitions:
+    return Definitions(Functions(record.detail.inputs.functions, Attributes(record.attributes), record.attachments))
 
 
 def _script(
@@ -182,7 +165,6 @@ def _script(
     if detail.overridden:
         comments.append(f"The job replaced the result of {', '.join(detail.overridden)} with a file; this does not.")
     code = (f"{module.text()}\n\n\n" if module else "\n\n") + "\n".join(body)
-    lazy = [name for name in _LAZY_MODULES if f"{name}." in code]
     return "\n".join(
         [
             "# " + "\n# ".join(_comment(comment) for comment in comments if comment),
@@ -190,7 +172,7 @@ def _script(
             "import os" + "\nimport sys" * ("sys." in main),
             f"\nos.environ.update({literal(_environment(detail))})\n",
             "import triton",
-            *(f"import {name}" for name in lazy),
+            *needs_of(code),
             code,
             f'\n\nif __name__ == "__main__":\n    {main}\n',
         ]

@@ -32,6 +32,7 @@ def summary(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
         ("id", output.styled(detail.id, "cyan")),
         ("job", _joined(detail.job, rank, detail.host and f"on {detail.host}")),
         ("imported", "from a bundle, as its sender recorded it" if detail.imported else None),
+        ("recompiled from", detail.recompiled_from and units.short_id(detail.recompiled_from)),
         ("started", _joined(units.moment(detail.start_us), _progress(detail), cache)),
         (
             "target",
@@ -63,7 +64,9 @@ def summary(detail: CompileDetail, full: bool) -> Iterator[RenderableType]:
 def error(detail: CompileDetail, failure: Error, source: list[tuple[int, str]], full: bool) -> Iterator[RenderableType]:
     """Yield the Error section. `source` has the numbered source lines around the error."""
     yield output.heading("Error")
-    if detail.rejected:
+    if detail.rejected and detail.recompiled_from:
+        yield output.indented("The original job did not choose this config, and its autotuner would go on without it.")
+    elif detail.rejected:
         yield output.indented("The autotuner tried this config and went on without it, so the job saw no error.")
     headline = f"{failure.type}: {failure.message}"
     yield output.indented(output.styled(_limited(headline, full), "red"))

@@ -126,7 +126,7 @@ def _fold_row(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fac
         instructions=head.instructions,
         triton_version=head.triton_version,
         autotune=head.autotune,
-        rejected=status == "failed" and tuned,
+        rejected=status == "failed" and (tuned or head.skippable),
         shared_bytes=head.shared_bytes,
         benchmark_launches=sum(process.benchmark for process in parts.totals),
         failed_launches=parts.failed_launches,
@@ -138,6 +138,8 @@ def _fold_row(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fac
         options=head.options,
         request_trace_id=head.request_trace_id,
         after_warm=head.after_warm,
+        recompiled_from=head.recompiled_from,
+        recompile_role=head.recompile_role,
     )
     if replayed and has_own_figures(row):
         row.registers, row.spill_store_bytes = replayed.registers, replayed.spill_store_bytes
@@ -148,7 +150,9 @@ def _fold_row(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fac
     if launches and (readings := Readings.best(parts.totals, parts.first_launches.values())):
         row.gpu_median_us, row.gpu_reading = readings.percentile_us(0.5), readings.reading
         row.gpu_total_ms = readings.mean_us() * launches / 1000
-    return Row(row, version, head.build, 0 if is_alarm(row) else 1 if launches or not head.autotune else 2)
+    return Row(
+        row, version, head.build, 0 if is_alarm(row) else 1 if launches or not (head.autotune or head.skippable) else 2
+    )
 
 
 def _launches(head: Head, parts: Parts, *, failed: bool) -> tuple[int | None, bool | None]:

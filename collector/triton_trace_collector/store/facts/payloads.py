@@ -30,6 +30,7 @@ from triton_trace_collector.model.launches import Autotune, AutotuneConfig, Read
 from triton_trace_proto.trials.records import Trial
 
 WAITING_TRIALS = "waiting"
+from triton_trace_proto.recompile_tasks import Role
 
 
 class _Payload(msgspec.Struct, array_like=True, gc=False):
@@ -70,6 +71,9 @@ class Head(_Payload, tag="head"):
     options: dict[str, Any] = {}
     request_trace_id: str | None = None
     after_warm: bool = False
+    recompiled_from: str | None = None
+    recompile_role: Role | None = None
+    skippable: bool = False  # a recompiled config that its autotuner would go on without, if it failed
 
 
 class Loaded(_Payload, tag="load"):

@@ -159,7 +159,7 @@ class OpenCompile:
             return {}
         self.functions = sources.functions_of(function, getattr(source, "constants", {}).values())
         arguments = {} if source is None else facts.argument_attributes(source)
-        return {**source_facts.source_attributes(function, self.functions), **arguments}
+        return {**source_facts.source_attributes(function, self.functions, source), **arguments}
 
     @guarded
     def _error_attributes(self, error: BaseException) -> Attributes:

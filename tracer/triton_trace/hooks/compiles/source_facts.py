@@ -8,25 +8,44 @@ import functools
 import re
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from triton_trace.hooks.compiles.facts import as_json, text_of
 from triton_trace.hooks.compiles.sources import Function
 from triton_trace.journal import Attributes
 from triton_trace_proto.names import compiles as names
+from triton_trace_proto.names import recompiles
 
 # Matches comments and strings, to skip them, and captures dotted names.
 _TOKEN = r"""#[^\n]*|"{3}.*?"{3}|'{3}.*?'{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(?<![\w.])([^\W\d][\w.]*)"""
 _MISSING = object()
+_PLAIN = (bool, int, float, str, type(None))
+_StandIn = Callable[[object], str | None]
 
 
-def source_attributes(kernel: Any, functions: list[Function]) -> Attributes:
+def source_attributes(kernel: Any, functions: list[Function], source: Any = None) -> Attributes:
+    """Describes the functions, and those constexprs and tuples of the ASTSource `source` that need more than a repr."""
     described = [function.describe() for function in functions]
+    places = {id(function.jit.fn): place for place, function in enumerate(functions)}
+
+    def stand_in(value: object) -> str | None:
+        value = vars(value).get("value") if type(value).__name__ == "constexpr" else value
+        if type(value) in _PLAIN or type(value).__name__ == "dtype":
+            return None
+        from triton_trace.hooks.compiles.stand_ins import describe
+
+        return describe(value, places, (chain for function in functions for chain in dotted_names(function.text)))
+
+    constants = getattr(source, "constants", {}).items()
+    stand_ins = {".".join(map(str, path)): text for path, value in constants if (text := stand_in(value))}
+    fields = dict(_tuple_fields(getattr(source, "signature", {}).items()))
     return {
+        recompiles.STAND_INS: as_json(stand_ins) if stand_ins else None,
+        recompiles.TUPLE_FIELDS: as_json(fields) if fields else None,
         names.SOURCE_FUNCTIONS: as_json(described),
         names.SOURCE_DIGESTS: [str(function["digest"]) for function in described],
-        names.SOURCE_BINDINGS: as_json(_describe_bindings([function.jit for function in functions])),
+        names.SOURCE_BINDINGS: as_json(_describe_bindings([function.jit for function in functions], places, stand_in)),
         names.SOURCE_FIRST_LINE: getattr(kernel, "starting_line_number", None),
     }
 
@@ -44,12 +63,27 @@ def global_attributes(*functions: Any) -> Attributes:
     return {names.SOURCE_GLOBALS: as_json(kept) if kept else None}
 
 
-def _describe_bindings(functions: Sequence[Any]) -> list[dict[str, object]]:
+def _tuple_fields(types: Iterable[tuple[object, object]]) -> Iterator[tuple[str, list[str]]]:
+    """Yields each tuple among a signature's types, such as `pair[0]`, with a named one's class and fields."""
+    for name, kind in types:
+        if isinstance(kind, tuple):
+            yield str(name), [type(kind).__name__, *kind._fields] if hasattr(kind, "_fields") else []
+            yield from _tuple_fields((f"{name}[{index}]", each) for index, each in enumerate(kind))
+
+
+def _describe_bindings(functions: Sequence[Any], places: dict[int, int], stand_in: _StandIn) -> list[dict[str, object]]:
     """Returns the value of `names.SOURCE_BINDINGS`: for each JITFunction, what its global names refer to."""
-    places = {id(function.fn): place for place, function in enumerate(functions)}
     entries: list[dict[str, object]] = []
     for function in functions:
-        entries.append({"names": _describe_names(function, places), "type": type(function).__name__})
+        entries.append(
+            {
+                "names": _describe_names(function, places, stand_in),
+                "type": type(function).__name__,
+                "module": function.fn.__module__,
+                "qualname": function.fn.__qualname__,
+                "first_line": getattr(function, "starting_line_number", None),
+            }
+        )
         if getattr(function, "noinline", None):
             entries[-1]["noinline"] = True
     return entries
@@ -69,7 +103,7 @@ def closure_values(python: types.FunctionType) -> dict[str, object]:
     return cells
 
 
-def _describe_names(function: Any, places: dict[int, int]) -> dict[str, list[object]]:
+def _describe_names(function: Any, places: dict[int, int], stand_in: _StandIn) -> dict[str, list[object]]:
     python = function.fn
     code, cells = python.__code__, closure_values(python)
     defaults = set(map(id, python.__defaults__ or ()))
@@ -83,7 +117,11 @@ def _describe_names(function: Any, places: dict[int, int]) -> dict[str, list[obj
         while depth < len(parts) and _is_module(value) and not is_library_module(value):
             value, depth = vars(value).get(parts[depth], _MISSING), depth + 1
         if value is not _MISSING and (name := ".".join(parts[:depth])) not in found:
-            found[name] = _describe_value(value, places, is_default=id(value) in defaults)
+            found[name] = binding = _describe_value(value, places, is_default=id(value) in defaults)
+            # Of the job's other objects, Triton accepts only classes, functions and named tuples.
+            is_accepted = binding[0] != "object" or callable(value) or hasattr(type(value), "_fields")
+            if binding[0] in ("constexpr", "callable", "object") and is_accepted and (text := stand_in(value)):
+                binding.append(text)
     return found
 
 

@@ -37,6 +37,8 @@ def functions_of(kernel: Any, constants: Iterable[object] = ()) -> list[Function
         value = queue.pop(0)
         if type(value).__name__ == "constexpr":
             value = vars(value).get("value")
+        if issubclass(type(value), tuple):
+            queue += tuple.__getitem__(value, slice(_MAX_FUNCTIONS))
         # type(), not isinstance(): that would ask the job's lazy proxies for their __class__.
         is_new = issubclass(type(value), jit_callable) and id(value) not in found
         if is_new and not value.fn.__code__.co_filename.startswith(triton_folder):

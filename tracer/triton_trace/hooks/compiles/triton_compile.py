@@ -205,7 +205,7 @@ def install(tracer: Tracer) -> None:
 
 @guarded
 def _begin(tracer: Tracer, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> OpenCompile | None:
-    from triton_trace.hooks.compiles.specializations import launch_attributes
+    from triton_trace.hooks.compiles.specializations import direct_call_attributes, launch_attributes
 
     source = args[0] if args else kwargs.get("src")
     target = args[1] if len(args) > 1 else kwargs.get("target")
@@ -213,7 +213,7 @@ def _begin(tracer: Tracer, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> 
     attributes: Attributes = {
         names.FRONTEND: facts.frontend_of(source),
         names.TARGET: facts.target_name(target) if hasattr(target, "arch") else None,
-        **(launch_attributes(source) or {}),
+        **(launch_attributes(source) or direct_call_attributes(args[2] if len(args) > 2 else kwargs.get("options"))),
     }
     name = getattr(source, "name", None) if not isinstance(source, (str, os.PathLike)) else _kernel_name_in_file(source)
     return compiles_of(tracer).begin(str(name), function=function, source=source, attributes=attributes)

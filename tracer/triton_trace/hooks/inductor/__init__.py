@@ -29,7 +29,7 @@ def install(tracer: Tracer) -> None:
 
 
 def _install(tracer: Tracer) -> None:
-    from triton_trace.hooks.inductor import launchers, origins, templates, tuners, workers
+    from triton_trace.hooks.inductor import launchers, origins, restored_source, templates, tuners, workers
 
     kernels = launchers.Launchers(tracer)
     known_origins = origins.Origins(tracer)
@@ -51,6 +51,7 @@ def _install(tracer: Tracer) -> None:
 
     when_imported(tracer, "torch._dynamo.convert_frame", known_origins.watch_recompiles)
     watch("codegen.triton", "TritonScheduling", "define_kernel", known_origins.define_kernel)
+    watch("async_compile", "AsyncCompile", "triton", restored_source.note_module_text)
     watch("output_code", "CompiledFxGraph", "after_deserialization", known_origins.restore_graph)
     for module, owner, method in _OTHER_BENCHMARKS:
         watch(module, owner, method, recorder_of(tracer).count_apart)

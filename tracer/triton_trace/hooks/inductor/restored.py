@@ -11,6 +11,7 @@ from typing import Any
 
 from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.compiles import CompileRef, compiles_of, facts
+from triton_trace.hooks.inductor import restored_source
 from triton_trace.journal import Attributes
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import backends
@@ -30,7 +31,7 @@ def record(tracer: Tracer, kernel: Any, tuner: Any) -> CompileRef | None:
             metadata=metadata,
             ir=files,
             layer="inductor",
-            function=tuner.fn,
+            function=restored_source.function_of(tuner),
             default_tools=_torchs_ptxas(),
             attributes=attributes,
         )

@@ -45,9 +45,16 @@ def _describe_tensor(tensor: Any) -> dict[str, object]:
         described["dtype"] = str(tensor.dtype).removeprefix("torch.")
         described["shape"] = sizes(tensor.shape)
         described["strides"] = sizes(tensor.stride())
+        if _storage_bytes(tensor) >= 1 << 31:
+            described["over_2gb"] = True
     except (AttributeError, TypeError, RuntimeError):
         pass
     return described
+
+
+def _storage_bytes(tensor: Any) -> int:
+    """Returns the size on which Triton's AMD backend specializes a pointer."""
+    return int(tensor.ptr_range() if hasattr(tensor, "ptr_range") else tensor.untyped_storage().size())
 
 
 def sizes(values: Sequence[Any]) -> list[int]:

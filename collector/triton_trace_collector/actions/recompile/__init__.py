@@ -1,0 +1,173 @@
+"""Compiles recorded kernels again from their recorded source, into a new job."""
+
+import contextlib
+import difflib
+import os
+import tempfile
+from collections.abc import Sequence
+
+from triton_trace import nogpu
+from triton_trace.base.settings import Settings
+from triton_trace_collector.actions import delivery
+from triton_trace_collector.actions.programs.launcher import require_folder
+from triton_trace_collector.actions.progress import progress_bar
+from triton_trace_collector.actions.recompile import results
+from triton_trace_collector.actions.recompile.choices import Choices
+from triton_trace_collector.actions.recompile.originals import Original, find_originals, foremost
+from triton_trace_collector.actions.recompile.results import Attempt
+from triton_trace_collector.actions.recompile.tasks import Planner
+from triton_trace_collector.actions.recompile.workers import Workers
+from triton_trace_collector.actions.trust import TrustedRecord, read_records
+from triton_trace_collector.bundle.script.values import UnrepeatableError
+from triton_trace_collector.client.traces import Traces, open_traces
+from triton_trace_collector.errors import TraceError
+from triton_trace_collector.model.recompile import Recompilation
+from triton_trace_proto import ids, skipped_passes
+from triton_trace_proto.recompile_tasks import Probe, ProbeAnswer, Request
+
+_FROM_THE_TARGET = ("arch", "backend_name", "base_arch", "warp_size")
+
+
+def recompile(
+    reference: str,
+    job: str,
+    settings: Settings,
+    choices: Choices,
+    *,
+    workers: int | None,
+    timeout: float,
+    replay: bool,
+    trust: bool,
+) -> Recompilation:
+    """Compile a job's variants, or one compile, into the new job `job`. Nothing is recorded if a choice is refused."""
+    count = len(os.sched_getaffinity(0)) if workers is None else workers
+    if count < 1 or not 0 < timeout < 1e8:
+        raise TraceError(
+            "--workers must be at least 1" if count < 1 else "--timeout must be above 0, and below 3 years"
+        )
+    if os.path.isfile(settings.dir) and not settings.endpoint:
+        raise TraceError("a bundle cannot hold the new job: `triton-trace import` it first")
+    settings = settings._replace(job=job.strip(), kernels=(), timing="off", gpu_faults="off", exit_wait=0)
+    with (
+        open_traces(settings.endpoint or settings.dir, token=settings.token) as traces,
+        tempfile.TemporaryDirectory(prefix="triton-trace-") as scratch,
+    ):
+        _require_new_job(traces, job.strip())
+        original_job, originals = find_originals(traces, reference)
+        if choices.ir and len(originals) > 1:
+            raise TraceError(f"--ir is for one compile, but {reference!r} has {len(originals)} variants: give an id")
+        compiled = [each.row.id for each in originals if each.row.frontend != "interpreter"]
+        records = read_records(traces, compiled, trust=trust)
+        require_folder(settings.dir)
+        pool = Workers(settings, choices.python, scratch, choices.skipped_passes)
+        triton = pool.probe(_probe(choices, originals))
+        notes = _check_passes(traces, choices.skipped_passes, triton, originals)
+        attempts = _plan(Planner(traces, choices, triton), originals, records, choices, triton)
+        _run(pool, attempts, count, timeout)
+        has_hung = any(each.ending and each.ending.timed_out for each in attempts)  # then so would its replay
+        if not (delivered := delivery.finish(settings, replay=replay, timeout=timeout if has_hung else None)).done:
+            notes.append(
+                f"Not all is replayed and delivered: {delivery.unfinished(delivered)}. `triton-trace flush` goes on."
+            )
+        kernels = results.kernels(traces, job.strip(), attempts, timeout)
+    return Recompilation(
+        job=job.strip(),
+        original_job=original_job,
+        triton_version=triton.triton_version,
+        ok=all(each.status in ("ok", "rejected") for each in kernels),
+        kernels=kernels,
+        notes=[*results.target_notes(attempts), *notes],
+    )
+
+
+def _require_new_job(traces: Traces, job: str) -> None:
+    if not (job and job.isprintable()):
+        raise TraceError("--job must be a printable name for the new job")
+    if traces.compiles(job=job, limit=1):
+        raise TraceError(f"there is a job named {job!r} already; give --job a new name, so that the two are not mixed")
+
+
+def _probe(choices: Choices, originals: Sequence[Original]) -> Probe:
+    for name in choices.values.keys() & _FROM_THE_TARGET:
+        raise TraceError(f"{name} follows from the target: use --target, not --set")
+    recorded = sorted({each.row.target or "" for each in originals} & nogpu.TARGETS.keys())
+    options = {name: value.plain for name, value in choices.values.items()}
+    return Probe([choices.target] if choices.target else recorded, options, choices.ir, bool(choices.skipped_passes))
+
+
+def _check_passes(
+    traces: Traces, names: Sequence[str], triton: ProbeAnswer, originals: Sequence[Original]
+) -> list[str]:
+    """Refuse a pass that is not known, and return a note for each that the kernels may need or may not have."""
+    if not names:
+        return []
+    of_each_frontend = {each.row.frontend: each.row.id for each in originals}.values()
+    recorded = {step.name for id in of_each_frontend for step in traces.show(id).passes}
+    notes = []
+    for name in names:
+        if (
+            name.isdecimal()
+            and len(originals) == 1
+            and int(name) < max(len(traces.show(originals[0].row.id).passes), 1)
+        ):
+            continue
+        if name not in {*triton.passes, *recorded, *skipped_passes.OPTIONAL}:
+            raise TraceError(
+                f"--skip-pass: there is no pass {name!r:.80}{_suggestion(name, [*triton.passes, *recorded])}"
+            )
+        if name not in triton.passes:
+            notes.append(
+                f"{name} is not in this Triton's usual pipeline for the target, so leaving it out may change nothing."
+            )
+        elif name not in skipped_passes.OPTIONAL:
+            notes.append(f"{name} is not a mere optimization: without it a kernel may fail, or compile and be wrong.")
+    return notes
+
+
+def _plan(
+    planner: Planner,
+    originals: Sequence[Original],
+    records: dict[str, TrustedRecord],
+    choices: Choices,
+    triton: ProbeAnswer,
+) -> list[Attempt]:
+    """Return an attempt for each variant. Those that differ only in what the user changed become one."""
+    attempts: dict[str, Attempt] = {}
+    for original in sorted(originals, key=lambda each: each.role != "used"):
+        try:
+            if original.row.id not in records:
+                raise UnrepeatableError("it ran in the interpreter, which compiles nothing")
+            plan = planner.plan(records[original.row.id])
+        except UnrepeatableError as error:
+            key = f"{original.row.kernel} {error}" if original.row.hash is None else original.row.id
+            attempts.setdefault(key, Attempt(original, reason=str(error)))
+        else:
+            first = attempts.setdefault(ids.digest(ascii(plan.task).encode()), Attempt(original, plan))
+            first.original.role = foremost([first.original.role, original.role])
+    known = {*planner.constexprs, *triton.options}
+    for name in choices.values.keys() - known if any(each.plan for each in attempts.values()) else ():
+        raise TraceError(
+            f"--set: {name!r:.80} is no option, and no constexpr of these kernels{_suggestion(name, known)}"
+        )
+    return sorted(attempts.values(), key=lambda each: each.original.row.start_us)
+
+
+def _run(pool: Workers, attempts: Sequence[Attempt], count: int, timeout: float) -> None:
+    # The slowest first, so that none is left to run alone at the end.
+    planned = sorted((each for each in attempts if each.plan), key=lambda each: -each.original.row.duration_ms)
+    requests = [
+        Request(each.plan.task, each.original.row.id, each.original.role, each.plan.attributes, timeout)
+        for each in planned
+        if each.plan
+    ]
+    with progress_bar("Compiling") as update, contextlib.closing(pool.run(requests, count)) as endings:
+        update(0, len(requests))
+        for done, (index, ending) in enumerate(endings, 1):
+            planned[index].ending = ending
+            update(done, len(requests))
+
+
+def _suggestion(name: str, known: Sequence[str] | set[str]) -> str:
+    by_lower_case = {each.lower(): each for each in sorted(known)}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return f"; did you mean {by_lower_case[close[0]]}?" if close else ""

@@ -1,0 +1,111 @@
+"""Parses what the user asked `recompile` to change, and refuses what cannot be meant."""
+
+import ast
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from triton_trace import nogpu
+from triton_trace_collector.bundle.script.values import Code, UnrepeatableError, rebuilt
+from triton_trace_collector.errors import TraceError
+from triton_trace_proto import backends
+from triton_trace_proto.recompile_tasks import IrFile
+
+_EDITABLE_STAGES = [stage for stage in backends.TEXT_STAGES if stage != "source"]
+_WORD = re.compile(r"[A-Za-z_][\w-]*")
+
+
+@dataclass(frozen=True)
+class Value:
+    """The value of one `--set`."""
+
+    code: Code  # as a constexpr
+    plain: Any  # as an option
+    is_word: bool = False  # a string that was written without quotes
+
+
+@dataclass(frozen=True)
+class Choices:
+    target: str | None
+    python: str | None
+    values: dict[str, Value]
+    ir: IrFile | None
+    skipped_passes: list[str]
+
+
+def parse_choices(
+    *,
+    target: str | None,
+    python: str | os.PathLike[str] | None,
+    values: Mapping[str, object] | Sequence[str],
+    ir: str | os.PathLike[str] | None,
+    skipped_passes: Sequence[str],
+) -> Choices:
+    try:
+        target = None if target is None else str(nogpu.parse_target(target))
+    except nogpu.TargetError as error:
+        raise TraceError(str(error)) from None
+    if isinstance(values, Mapping):
+        values = [f"{name}={value!r}" for name, value in values.items()]
+    passes = [name.strip() for each in _as_list(skipped_passes) for name in each.split(",")]
+    return Choices(
+        target=target,
+        python=None if python is None else _find_python(os.fspath(python)),
+        values=dict(map(_parse_assignment, _as_list(values))),
+        ir=None if ir is None else _read_ir(Path(ir)),
+        skipped_passes=list(dict.fromkeys(passes)),
+    )
+
+
+def _as_list(texts: Sequence[str]) -> Sequence[str]:
+    return [texts] if isinstance(texts, str) else texts
+
+
+def _parse_assignment(assignment: str) -> tuple[str, Value]:
+    name, _, text = (part.strip() for part in assignment.partition("="))
+    if not (name and text):
+        raise TraceError(f"--set {assignment!r} must be NAME=VALUE, as in num_warps=8 or BLOCK=64")
+    text = {"true": "True", "false": "False", "none": "None"}.get(
+        text.lower(), re.sub(r"^tl\.", "triton.language.", text)
+    )
+    try:
+        code = rebuilt(text, _refuse_function)
+    except UnrepeatableError:
+        if _WORD.fullmatch(text):
+            return name, Value(Code(repr(text)), text, is_word=True)
+        raise TraceError(
+            f"--set {name}: {text!r:.60} is not a number, boolean, None, string, tuple or type such as tl.float16"
+        ) from None
+    try:
+        return name, Value(code, ast.literal_eval(text))
+    except ValueError:
+        return name, Value(code, text)
+
+
+def _refuse_function(module: str, name: str) -> Code:
+    raise UnrepeatableError(name)
+
+
+def _find_python(path: str) -> str:
+    """Return an interpreter's absolute path. A link is not followed, since that would leave its environment."""
+    path = os.path.expanduser(path)
+    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+    if found is None:
+        raise TraceError(f"--python {path!r} is not a program: give an environment's folder or its bin/python")
+    return os.path.abspath(found)
+
+
+def _read_ir(path: Path) -> IrFile:
+    try:
+        text = path.read_bytes().decode()
+    except OSError as error:
+        raise TraceError(f"--ir {path} cannot be read: {error.strerror}") from None
+    except UnicodeError:
+        raise TraceError(f"--ir {path} is not text: give a stage such as ttgir or ptx, not a binary") from None
+    if path.suffix[1:] not in _EDITABLE_STAGES:
+        raise TraceError(f"--ir {path} must be named after its stage, and end in .{', .'.join(_EDITABLE_STAGES)}")
+    return IrFile(path.suffix[1:], text)
