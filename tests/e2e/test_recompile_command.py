@@ -34,23 +34,20 @@ def tune(*stages, size):
     triton.autotune(configs, key=[], do_bench=bench)(gemm)[(1,)](x, x, x, size, 256, 256)
 """
 TROUBLE = """
-import os
-import time
-
 import triton
 import triton.language as tl
 from tests.support.kernels import Tensor
 from triton_trace import nogpu
-from os import abort
-from time import sleep
 
 
 @triton.constexpr_function
 def misbehave(how):
+    import os, time
+
     if how == 1:
-        abort()
+        os.abort()
     if how == 2:
-        sleep(600)
+        time.sleep(600)
 
 
 @triton.jit

@@ -99,7 +99,9 @@ def _source(task: Task, target: Any, folder: str) -> Any:
         source.attrs = sources.attributes_as_launched(source, triton.compiler.make_backend(target))
     if task.ir:
         triton.knobs.compilation.override, triton.knobs.cache.override_dir = True, os.path.join(folder, "override")
-        get_override_manager(source.hash()).put(task.ir.text.encode(), f"{source.name[:150]}.{task.ir.stage}")
+        path = Path(get_override_manager(source.hash()).cache_dir, f"{source.name[:150]}.{task.ir.stage}")
+        path.parent.mkdir(parents=True)
+        path.write_text(task.ir.text, encoding="utf-8")
     return source
 
 

@@ -27,10 +27,10 @@ import msgspec
 
 from triton_trace_collector.model.compiles import Status
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig, Reading, Slowdown
+from triton_trace_proto.recompile_tasks import Role
 from triton_trace_proto.trials.records import Trial
 
 WAITING_TRIALS = "waiting"
-from triton_trace_proto.recompile_tasks import Role
 
 
 class _Payload(msgspec.Struct, array_like=True, gc=False):
