@@ -47,6 +47,18 @@ Remedy = Literal[
     "more_warps",
     "fewer_stages",
     "smaller_blocks",
+    # Loads, loops and dots
+    "specialize",  # take an argument out of do_not_specialize
+    "make_contiguous",  # pass a tensor whose innermost stride is 1
+    "multiple_of",  # declare a loaded offset or pointer with tl.multiple_of
+    "exclusive_bound",  # write a mask as `index < end`
+    "for_loop",  # write a `while` loop as a `for` loop
+    "more_stages",
+    "remove_branch",  # take the `if` out of a loop
+    "remove_from_loop",  # take a barrier, an assertion or a print out of a loop
+    "use_tf32",
+    "larger_tile",
+    "same_layout",  # do not transpose or reshape tiles in a loop
     # Triton's driver and tools
     "set_compiler",  # install a C compiler, or name one in CC
     "install_headers",  # install Python's headers

@@ -76,6 +76,14 @@ def occupancy(target: str | None, code: CodeFigures, used: Resources) -> Occupan
     )
 
 
+def shared_limit(target: str | None) -> int | None:
+    """Return the most shared memory that one program can have, or None if the GPU is not known."""
+    processor = _PROCESSORS.get(target or "")
+    if processor is _RDNA:
+        return _RDNA_PROGRAM_BYTES
+    return processor.shared_bytes - processor.reserved_bytes if processor else None
+
+
 def _nvidia_warps(registers: int | None) -> int | None:
     """Return how many warps the registers of one sub-partition hold."""
     if not registers:

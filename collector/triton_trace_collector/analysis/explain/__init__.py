@@ -9,6 +9,8 @@ from triton_trace_collector.analysis.code.occupancy import occupancy
 from triton_trace_collector.analysis.explain.bandwidth import bandwidth
 from triton_trace_collector.analysis.report import failures, resources
 from triton_trace_collector.analysis.report.job_view import JobView
+from triton_trace_collector.analysis.report.slow_code.one_compile import examine
+from triton_trace_collector.analysis.report.slow_code.subject import Subject
 from triton_trace_collector.base.units import counted, short_id
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import CompileDetail, PassesState
@@ -45,9 +47,13 @@ def explain(reader: Reader, id: str) -> Explanation:
     fitting = occupancy(detail.target, code, detail.resources)
     view = JobView(reader, detail.job, only=msgspec.structs.replace(detail, rejected=False))
     findings = [finding for finder in _FINDERS for finding in finder(view)]
+    slow_code = examine(Subject(reader, detail, code))
+    findings += slow_code.findings
     if fitting and "shared_memory" in fitting.limited_by:
         findings += resources.find_large_shared_memory(view)
     notes = (*code.not_examined, *_not_examined(view, detail, code, fitting))
+    if code.stages and not slow_code.is_complete:
+        notes += ("What slows its code could not be fully examined: that needs its TTIR, lines and assembly.",)
     figures = Figures(
         **msgspec.structs.asdict(msgspec.structs.replace(code, not_examined=notes)),
         resources=detail.resources,

@@ -9,6 +9,7 @@ from triton_trace_collector.analysis.report.callers import add_callers_of_compil
 from triton_trace_collector.analysis.report.finders import finders_for
 from triton_trace_collector.analysis.report.gpu_time import kernels_by_gpu_time
 from triton_trace_collector.analysis.report.job_view import JobView, total_seconds
+from triton_trace_collector.analysis.report.slow_code import search_for_slow_code
 from triton_trace_collector.analysis.report.time_lost import count_once
 from triton_trace_collector.model.findings import SEVERITIES, SLOW_CODE_KINDS, Finding, FindingKind
 from triton_trace_collector.model.reader import Reader
@@ -23,6 +24,9 @@ def report(reader: Reader, job: str | None = None, since_us: int | None = None) 
     view = JobView(reader, job)
     parts = job_names(reader, view.job)
     findings = _find_all(view) if len(parts) == 1 else [each for part in parts for each in _find_in_step(reader, part)]
+    # One budget covers all the steps of a Slurm job, and their kernels rank against each other.
+    code = search_for_slow_code(reader, list(filter(view.is_used, view.rows)))
+    findings += code.findings
     listed: list[Finding] = []
     seen = Counter[FindingKind]()
     for finding in _ranked(findings):
@@ -41,7 +45,7 @@ def report(reader: Reader, job: str | None = None, since_us: int | None = None) 
         omitted={kind: count - _PER_KIND for kind, count in seen.items() if count > _PER_KIND},
         gpu_time=kernels_by_gpu_time(view),
         examined=coverage.examined(view),
-        notes=list(coverage.not_examined(view)),
+        notes=[*coverage.not_examined(view), *code.notes],
     )
 
 
@@ -65,14 +69,14 @@ def _ranked(findings: list[Finding]) -> list[Finding]:
     What stopped the job leads its severity. The kinds of slow code stand together, in the order of their GPU time.
     """
     kinds = list(dict.fromkeys(finding.kind for finding in findings))
-    slow_code = min((kinds.index(kind) for kind in SLOW_CODE_KINDS if kind in kinds), default=0)
+    together = min((kinds.index(kind) for kind in SLOW_CODE_KINDS if kind in kinds), default=0)
     return sorted(
         findings,
         key=lambda finding: (
             SEVERITIES.index(finding.severity),
             finding.kind not in ("gpu_fault", "gpu_hang", "stuck"),
             -(finding.seconds_lost or 0),
-            slow_code if finding.kind in SLOW_CODE_KINDS else kinds.index(finding.kind),
+            together if finding.kind in SLOW_CODE_KINDS else kinds.index(finding.kind),
             -(finding.gpu_total_ms or 0),
             kinds.index(finding.kind),
             -(finding.size or 0),

@@ -6,10 +6,11 @@ from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import shared_memory
 from triton_trace_collector.model import labels
-from triton_trace_collector.model.findings import Finding
+from triton_trace_collector.model.findings import SLOW_CODE_KINDS, Finding
 from triton_trace_collector.model.report import KernelTime, Report
 
 _NEXT_COMMAND = {"recompile": "why", "after_warm": "why", "duplicate": "why"}
+_NEXT_COMMAND |= dict.fromkeys(SLOW_CODE_KINDS, "explain")
 
 
 def render(report: Report, shown: list[Finding], place: str) -> list[RenderableType]:

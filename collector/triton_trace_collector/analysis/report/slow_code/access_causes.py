@@ -1,0 +1,136 @@
+"""Words the causes of a narrow access, with the values that the kernel was launched with."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from triton_trace_collector.analysis.report.slow_code.subject import Subject, listed
+from triton_trace_collector.model.remedies import Remedy
+from triton_trace_proto.code.symptoms.accesses import Cause, Obstacle
+from triton_trace_proto.code.symptoms.axis_info import MULTIPLE
+
+_FRONTENDS_WITH_JIT = (None, "jit")
+_ROLES = {Obstacle.STRIDE: "the stride ", Obstacle.MASK_BOUND: "the mask's bound "}
+
+
+class Wording(NamedTuple):
+    name: str
+    problem: str  # follows "because"
+    remedy: Remedy
+    advice: str
+    assumed: str  # follows "with"
+    needs_edit: bool = False  # of the kernel, and not only other arguments
+    may_be_needed: bool = False  # the data probably does not allow the advice
+    note: str | None = None
+
+
+class _Size(NamedTuple):
+    """A stride, an offset or a bound that is not known to be a multiple of 16."""
+
+    obstacle: Obstacle
+    names: list[str]  # of the arguments that it may be. Empty for a number in the kernel's text
+    value: int | None
+    is_constant: bool
+
+
+def word_causes(subject: Subject, causes: Sequence[Cause], element_bytes: int) -> list[Wording]:
+    """Word the causes, with all that padding removes as one.
+
+    The list is empty if one is a parameter that is no argument of the user's, such as a part of a tensor descriptor.
+    """
+    found = [_word(subject, cause) for cause in causes]
+    sizes = [each for each in found if isinstance(each, _Size)]
+    # A number in the IR may be a product that the compiler folded, which changes with the constexpr in it.
+    factors = [each.value for each in sizes if each.is_constant and each.names and each.value]
+    sizes = [each for each in sizes if each.names or all((each.value or 0) % factor for factor in factors)]
+    others = [each for each in found if isinstance(each, Wording)]
+    return [] if None in found else [_padding(sizes, element_bytes), *others] if sizes else others
+
+
+def _word(subject: Subject, cause: Cause) -> Wording | _Size | None:
+    if cause.operation:
+        place = subject.ttir.module.place(cause.operation) if subject.ttir else None
+        return _operation(cause.obstacle, f"line {place.line}") if place else None
+    if cause.constant is not None:
+        return _Size(cause.obstacle, _names_of(subject, cause.constant), cause.constant, is_constant=True)
+    if (name := subject.parameter_names.get(cause.parameter)) is None:
+        return None
+    if cause.obstacle is Obstacle.POINTER:
+        return _pointer(subject, name)
+    values = [each.value for each in subject.launched_with(name) if isinstance(each.value, int)]
+    if cause.obstacle is Obstacle.INNER_STRIDE:
+        return _inner_stride(subject, name, values)
+    odd = next((each for each in values if each % MULTIPLE), None)
+    if values and odd is None and subject.detail.frontend in _FRONTENDS_WITH_JIT:
+        return _unspecialized(name, f"is {values[0]}, a multiple of 16", f"{name} a multiple of 16")
+    return _Size(cause.obstacle, [name], odd, is_constant=False)
+
+
+def _names_of(subject: Subject, number: int) -> list[str]:
+    """Return the constexprs that equal a number, or else the products of two that do."""
+    pairs = itertools.combinations(subject.constexprs.items(), 2)
+    products = [f"{a} * {b}" for (a, first), (b, second) in pairs if first * second == number]
+    return [name for name, value in subject.constexprs.items() if value == number] or products
+
+
+def _padding(sizes: list[_Size], element_bytes: int) -> Wording:
+    names = [" or ".join(each.names) or str(each.value) for each in sizes]
+    shown = [
+        f"{name} = {each.value}" if each.names and each.value else name if each.names else f"the constant {name}"
+        for name, each in zip(names, sizes, strict=True)
+    ]
+    role = _ROLES.get(sizes[0].obstacle, "") if len(sizes) == 1 and sizes[0].names else ""
+    verb, multiple = ("is", "a multiple of 16") if len(sizes) == 1 else ("are", "multiples of 16")
+    known = "" if all(each.value for each in sizes) else " known to be"
+    what = "rows" if any(each.obstacle is Obstacle.STRIDE for each in sizes) else "data"
+    enough, note = MULTIPLE // element_bytes, None
+    if all(each.value and not each.value % enough and not each.is_constant for each in sizes):
+        note = f"A multiple of {enough} would do, but Triton sees that only in an argument that is a tl.constexpr."
+    return Wording(
+        name=", ".join(name for each in sizes for name in each.names or [str(each.value)]),
+        problem=f"{role}{listed(shown)} {verb} not{known} {multiple}",
+        remedy="pad",
+        advice=f"Pad the {what}, so that {listed(names)} {verb} {multiple}.",
+        assumed=f"{listed(names)} {'rounded up to ' * any(not each.names for each in sizes)}{multiple}",
+        needs_edit=not all(each.names for each in sizes),
+        # Padding a row of a few elements would multiply its size.
+        may_be_needed=any(each.obstacle in _ROLES and 0 < (each.value or 0) < MULTIPLE for each in sizes),
+        note=note,
+    )
+
+
+def _operation(obstacle: Obstacle, line: str) -> Wording:
+    if obstacle is Obstacle.COMPARISON:
+        problem = f"the mask on {line} has the form `index <= last` or `index > last`"
+        advice = "Write the mask as `index < end` or `index >= end`, where end is a multiple of 16."
+        return Wording("mask", problem, "exclusive_bound", advice, "such a mask", needs_edit=True)
+    problem = f"the offset or pointer that is loaded on {line} is not known to be a multiple of 16"
+    advice = "Only if it always is one, say so with tl.multiple_of(value, 16)."
+    return Wording("tl.load", problem, "multiple_of", advice, "that hint", needs_edit=True, may_be_needed=True)
+
+
+def _pointer(subject: Subject, name: str) -> Wording:
+    alignments = [each.alignment for each in subject.launched_with(name) if each.alignment]
+    is_off, assumed = any(each < MULTIPLE for each in alignments), f"{name} on a 16-byte boundary"
+    if alignments and not is_off and subject.detail.frontend in _FRONTENDS_WITH_JIT:
+        return _unspecialized(name, "starts on a 16-byte boundary", assumed)
+    problem = f"{name} {'does not' if is_off else 'is not known to'} start on a 16-byte boundary"
+    advice = f"Pass as {name} a tensor that starts on a 16-byte boundary. A slice may not, and its clone() does."
+    return Wording(name, problem, "align", advice, assumed)
+
+
+def _inner_stride(subject: Subject, name: str, values: list[int]) -> Wording:
+    other, assumed = next((each for each in values if each != 1), None), f"{name} = 1"
+    if values and other is None and subject.detail.frontend in _FRONTENDS_WITH_JIT:
+        return _unspecialized(name, "is 1", assumed)
+    problem = f"the stride {name} is {'not known to be 1' if other is None else f'{other}, not 1'}"
+    advice = f"Pass a tensor whose stride {name} is 1, or let the block run along a dimension that is contiguous."
+    # With a stride of 0 the tensor is broadcast, and all threads share one element.
+    return Wording(name, problem, "make_contiguous", advice, assumed, may_be_needed=other == 0)
+
+
+def _unspecialized(name: str, fact: str, assumed: str) -> Wording:
+    """Word an argument that has the property which Triton would have specialized on, had it been allowed to."""
+    problem = f"do_not_specialize hides that {name} {fact}"
+    advice = f"Take {name} out of do_not_specialize and do_not_specialize_on_alignment."
+    return Wording(name, problem, "specialize", advice, assumed, needs_edit=True)
