@@ -56,7 +56,7 @@ class Task:
     options: dict[str, Any] = field(default_factory=dict)
     # Options that may be defaults. They are passed on only if they are not the default for `original_target`.
     possible_defaults: dict[str, Any] = field(default_factory=dict)
-    original_target: str = ""
+    original_target: str | None = None
     variables: dict[str, str] = field(default_factory=dict)
 
 

@@ -48,6 +48,8 @@ def misbehave(how):
         os.abort()
     if how == 2:
         time.sleep(600)
+    if how == 3:
+        sum(range(10**12))  # in native code, which no signal handler interrupts
 
 
 @triton.jit
@@ -253,11 +255,11 @@ def test_an_edited_ir_and_a_skipped_pass(job):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("how", "status"), [(1, "crashed"), (2, "failed")])
+@pytest.mark.parametrize(("how", "status"), [(1, "crashed"), (2, "failed"), (3, "crashed")])
 def test_a_crash_or_a_hang_is_a_result(moody, how, status):
-    result = recompiled(moody, "train", status, "--set", f"HOW={how}", "--workers", 1, "--timeout", "15s", code=1)
+    result = recompiled(moody, "train", f"how-{how}", "--set", f"HOW={how}", "--workers", 1, "--timeout", "15s", code=1)
     assert statuses(result) == [("calm", "ok"), ("moody", status)]
-    assert any("--timeout" in note for each in result["kernels"] for note in each["notes"]) == (how == 2)
+    assert any("--timeout" in note for each in result["kernels"] for note in each["notes"]) == (how > 1)
 
 
 @pytest.mark.long
@@ -289,7 +291,30 @@ def test_inductors_kernels_also_from_a_warm_graph_cache(make_job, tmp_path):
     script = job.script("""
         import torch
 
-        torch.compile(lambda x: (x.cumsum(1), x.amax(1)))(torch.ones(8, 64, device="cuda"))
+        import triton
+        import triton.language as tl
+
+        SCALE = tl.constexpr(3.0)
+
+
+        @triton.jit
+        def scaled(x):
+            return x * SCALE
+
+
+        @triton.jit
+        def own(data, BLOCK: tl.constexpr):
+            tl.store(data + tl.arange(0, BLOCK), scaled(tl.load(data + tl.arange(0, BLOCK))))
+
+
+        @torch.compile
+        def model(x):
+            sums = x.cumsum(1)
+            own[(1,)](sums, BLOCK=64)
+            return sums, x.amax(1)
+
+
+        model(torch.ones(8, 64, device="cuda"))
     """)
     for name in ("cold", "warm"):
         job.run(script, TRITON_TRACE_JOB=name)
@@ -297,5 +322,6 @@ def test_inductors_kernels_also_from_a_warm_graph_cache(make_job, tmp_path):
     assert {row.cache for row in job.compiles(job="warm")} == {"hit"}
     recompiled(job, "warm", "again", "--python", python_with(tmp_path, "3.9"))
     assert {each[:2] for each in code_of(job, "again")} == {each[:2] for each in code_of(job, "warm")}
-    for new in job.details(job="again"):
+    for new in job.details(job="again", kernel="triton_*"):
         assert (new.frontend, new.torch.model_lines[0].file) == ("inductor", str(script))
+    assert [each.name for each in job.details(job="again", kernel="own*")[0].inputs.functions] == ["own", "scaled"]

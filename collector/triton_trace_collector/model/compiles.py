@@ -74,6 +74,11 @@ def is_alarm(row: Compile) -> bool:
     return row.status in ("failed", "crashed") and not row.rejected
 
 
+def is_from_own_job(row: Compile) -> bool:
+    """Return False for a compile that was imported, or that `recompile` made: no job of the user's waited for it."""
+    return not (row.imported or row.recompiled_from)
+
+
 class Argument(msgspec.Struct, kw_only=True, gc=False):
     """A kernel's argument as it was compiled: its type and specializations, or a constexpr's value."""
 

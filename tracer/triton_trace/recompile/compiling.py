@@ -1,6 +1,7 @@
 """Compiles one task with tracing on, and loads the kernel against its target's limits."""
 
 import contextlib
+import faulthandler
 import os
 import signal
 import tempfile
@@ -22,6 +23,7 @@ from triton_trace_proto.names import recompiles
 from triton_trace_proto.recompile_tasks import Answer, Request, Task
 
 _SCRATCH = os.environ.get("TRITON_CACHE_DIR")  # the command removes it, also after a crash
+_GRACE_SECONDS = 3
 _POINTER_RANGE = "tt.pointer_range"
 
 
@@ -76,7 +78,9 @@ def _options(task: Task, target: Any) -> tuple[dict[str, Any], list[str]]:
     """Returns the options to pass on, and the names of those that mattered and that this backend does not have."""
     options = dict(task.options)
     if task.possible_defaults:
-        before = default_options(nogpu.parse_target(task.original_target, needs_limits=False).for_triton())
+        before = default_options(
+            nogpu.parse_target(task.original_target or task.target, needs_limits=False).for_triton()
+        )
         options = {name: value for name, value in task.possible_defaults.items() if before.get(name, value) != value}
         options |= task.options
     known = default_options(target)
@@ -115,14 +119,16 @@ def _reason(error: Exception) -> str:
 
 @contextlib.contextmanager
 def _time_limit(seconds: float) -> Iterator[None]:
-    """Raises TimeoutError in the block. If native code hangs, the command kills the worker a little later."""
+    """Raises TimeoutError in the block. If native code hangs, a watchdog thread ends the process a little later."""
 
     def expire(*_: object) -> None:
         raise TimeoutError(f"the compile took more than {seconds:g} s")
 
     signal.signal(signal.SIGALRM, expire)
     signal.setitimer(signal.ITIMER_REAL, seconds)
+    faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, exit=True)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+        faulthandler.cancel_dump_traceback_later()

@@ -6,7 +6,6 @@ import os
 import tempfile
 from collections.abc import Sequence
 
-from triton_trace import nogpu
 from triton_trace.base.settings import Settings
 from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.programs.launcher import require_folder
@@ -15,7 +14,7 @@ from triton_trace_collector.actions.recompile import results
 from triton_trace_collector.actions.recompile.choices import Choices
 from triton_trace_collector.actions.recompile.originals import Original, find_originals, foremost
 from triton_trace_collector.actions.recompile.results import Attempt
-from triton_trace_collector.actions.recompile.tasks import Planner
+from triton_trace_collector.actions.recompile.tasks import Planner, is_known_target
 from triton_trace_collector.actions.recompile.workers import Workers
 from triton_trace_collector.actions.trust import TrustedRecord, read_records
 from triton_trace_collector.bundle.script.values import UnrepeatableError
@@ -90,7 +89,7 @@ def _require_new_job(traces: Traces, job: str) -> None:
 def _probe(choices: Choices, originals: Sequence[Original]) -> Probe:
     for name in choices.values.keys() & _FROM_THE_TARGET:
         raise TraceError(f"{name} follows from the target: use --target, not --set")
-    recorded = sorted({each.row.target or "" for each in originals} & nogpu.TARGETS.keys())
+    recorded = sorted(filter(is_known_target, {each.row.target or "" for each in originals}))
     options = {name: value.plain for name, value in choices.values.items()}
     return Probe([choices.target] if choices.target else recorded, options, choices.ir, bool(choices.skipped_passes))
 

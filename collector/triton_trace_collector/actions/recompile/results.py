@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from triton_trace import nogpu
 from triton_trace_collector.actions.recompile.originals import Original
 from triton_trace_collector.actions.recompile.tasks import Plan
 from triton_trace_collector.actions.recompile.workers import Ending
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import Compile, is_alarm
 from triton_trace_collector.model.recompile import RecompiledKernel
 from triton_trace_collector.queries.registry import Queries
 
@@ -52,6 +53,10 @@ def target_notes(attempts: Sequence[Attempt]) -> Iterator[str]:
         yield "Inductor wrote its kernels and chose their block sizes for the job's own GPU. On another it may differ."
 
 
+def _has_wide_warps(plan: Plan) -> bool:
+    return nogpu.parse_target(plan.task.target, needs_limits=False).warp_size == 64
+
+
 def _kernel(traces: Queries, attempt: Attempt, row: Compile | None, timeout: float) -> RecompiledKernel:
     original, plan, ending = attempt.original, attempt.plan, attempt.ending
     kernel = RecompiledKernel(
@@ -76,6 +81,10 @@ def _kernel(traces: Queries, attempt: Attempt, row: Compile | None, timeout: flo
         kernel.id = row.id
         kernel.status = "rejected" if row.rejected else row.status if row.status in ("ok", "failed") else "crashed"
         kernel.error = None if row.status == "ok" else traces.show(row.id).error
+    if kernel.error and kernel.error.resource == "threads" and original.row.status == "ok" and _has_wide_warps(plan):
+        kernel.notes.append("A warp has 64 threads on this GPU. Libraries such as Liger choose fewer warps for it.")
+    if kernel.error and is_alarm(original.row):
+        kernel.notes.append("It did not compile in the original job either.")
     if ending.timed_out:
         kernel.notes.append(f"It was stopped after {timeout:g} s, the limit that --timeout sets.")
     if ending.answer and ending.answer.dropped_options:

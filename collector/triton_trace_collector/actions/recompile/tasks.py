@@ -53,10 +53,10 @@ class Planner:
         """Raises UnrepeatableError if the compile cannot be rebuilt, and TraceError if a choice does not fit it."""
         known, given = record.attributes, launch_choices(record)
         before = known.text(names.TARGET) or ""
-        try:
-            nogpu.parse_target(before, needs_limits=False)
-        except nogpu.TargetError:
-            raise UnrepeatableError(f"its target {before or 'was not recorded, and'} is not known here") from None
+        if not before or not (self._choices.target or is_known_target(before)):
+            raise UnrepeatableError(
+                f"its target {before} is not known: give --target" if before else "it had no target"
+            )
         task = Task(
             kernel=known.text(common.KERNEL_NAME) or "",
             target=self._choices.target or before,
@@ -64,7 +64,7 @@ class Planner:
             ir=self._choices.ir,
             options=given.options,
             possible_defaults=given.possible_defaults,
-            original_target=before if given.possible_defaults else "",
+            original_target=before if given.possible_defaults and is_known_target(before) else None,
             variables=self._variables(record),
         )
         plan = Plan(task, {name: known[name] for name in _CALL_SITE if name in known})
@@ -202,6 +202,14 @@ class Planner:
 
     def _has_same_triton(self, record: TrustedRecord) -> bool:
         return record.resource.text(common.TRITON_VERSION) == self._triton.triton_version
+
+
+def is_known_target(name: str) -> bool:
+    try:
+        nogpu.parse_target(name, needs_limits=False)
+    except nogpu.TargetError:
+        return False
+    return True
 
 
 def _fit_to_ir(task: Task, ir: IrFile, symbol: str | None) -> None:

@@ -147,11 +147,11 @@ class Workers:
                 while waiting or busy:
                     while waiting and len(busy) < count:
                         index, request = waiting.popleft()
-                        worker, allowance = self._free_worker(request.task.variables, idle, retired)
-                        busy[worker] = index, time.monotonic() + request.timeout + allowance
+                        worker = self._free_worker(request.task.variables, idle, retired)
+                        busy[worker] = index, time.monotonic() + request.timeout
                         selector.register(worker.answers, selectors.EVENT_READ, worker)
                         worker.send(request)
-                    soonest = min(deadline for _, deadline in busy.values())
+                    soonest = min(deadline for _, deadline in busy.values()) + _START_SECONDS
                     ready = {key.data for key, _ in selector.select(min(max(soonest - time.monotonic(), 0), 60))}
                     for worker, (index, deadline) in list(busy.items()):
                         if ending := _ending(worker, is_ready=worker in ready, deadline=deadline):
@@ -167,23 +167,21 @@ class Workers:
             for worker in (*idle, *retired):
                 worker.stop(wait_seconds=_GRACE_SECONDS)
 
-    def _free_worker(
-        self, variables: Mapping[str, str], idle: list[_Worker], retired: list[_Worker]
-    ) -> tuple[_Worker, float]:
-        """Return a worker that has these variables, and the seconds that it may take beyond a compile's limit."""
+    def _free_worker(self, variables: Mapping[str, str], idle: list[_Worker], retired: list[_Worker]) -> _Worker:
+        """Return a worker that has these variables, and retire the idle ones that have others."""
         while idle:
             if (worker := idle.pop()).variables == variables:
-                return worker, _GRACE_SECONDS
+                return worker
             retired.append(worker)
             worker.finish()
-        return _Worker(self._python, self._environment, variables), _START_SECONDS
+        return _Worker(self._python, self._environment, variables)
 
 
 def _ending(worker: _Worker, *, is_ready: bool, deadline: float) -> Ending | None:
-    """Return how the worker's request has ended, or None if it goes on."""
+    """Return how the worker's request has ended, or None if it goes on. A worker keeps the time limit itself."""
     try:
         if is_ready and (answer := worker.receive(Answer)):
             return Ending(answer, answer.timed_out)
     except EOFError:
-        return Ending(None, last_words=worker.last_words())
-    return Ending(None, timed_out=True) if time.monotonic() > deadline else None
+        return Ending(None, time.monotonic() > deadline, worker.last_words())
+    return Ending(None, timed_out=True) if time.monotonic() > deadline + _START_SECONDS else None

@@ -5,6 +5,7 @@ from triton_trace_collector.analysis.cache.overrides import override_problem
 from triton_trace_collector.analysis.cache.problems import Problem
 from triton_trace_collector.analysis.cache.stale import stale_problems
 from triton_trace_collector.analysis.recompiles.variants import Variant, gave_code, read_variants
+from triton_trace_collector.model.compiles import is_from_own_job
 from triton_trace_collector.model.reader import CompileFilter, Reader
 from triton_trace_proto.backends import BINARY_STAGES
 
@@ -27,7 +28,7 @@ def read_builders(reader: Reader, hit: Variant) -> list[Variant]:
     if row.cache != "hit" or row.hash is None or row.imported:
         return []
     misses = reader.compiles(CompileFilter(hash=row.hash, cache="miss", until_us=row.start_us, limit=_MAX_COMPILES))
-    built = [each for each in misses if each.cache == "miss" and gave_code(each) and not each.imported]
+    built = [each for each in misses if each.cache == "miss" and gave_code(each) and is_from_own_job(each)]
     if row.instructions:
         same_code = [each for each in built if each.instructions == row.instructions]
         found = read_variants(reader, sorted(same_code, key=lambda each: each.host == row.host)[-_MAX_BUILDERS:])

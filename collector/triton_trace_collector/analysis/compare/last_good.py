@@ -14,7 +14,7 @@ from triton_trace_collector.analysis.recompiles.variants import Variant, read_va
 from triton_trace_collector.base import units
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compare import Edit, FunctionEdit
-from triton_trace_collector.model.compiles import Compile, CompileDetail, SourceFunction
+from triton_trace_collector.model.compiles import Compile, CompileDetail, SourceFunction, is_from_own_job
 from triton_trace_collector.model.reader import CompileFilter, Reader, page_newest_first
 from triton_trace_collector.model.texts import Hunk
 from triton_trace_proto.ir.locations import is_tritons_own
@@ -98,7 +98,7 @@ def _earlier_variants(reader: Reader, detail: CompileDetail) -> Iterator[Variant
         seen = set()
         for row in page_newest_first(fetch, detail.start_us, _PAGE):
             key = row.hash, row.instructions
-            if row.id != detail.id and not row.imported and row.frontend != "interpreter" and key not in seen:
+            if row.id != detail.id and is_from_own_job(row) and row.frontend != "interpreter" and key not in seen:
                 seen.add(key)
                 yield row
 

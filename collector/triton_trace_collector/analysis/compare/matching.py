@@ -2,7 +2,7 @@
 
 Triton's hash changes with its version, so variants are matched by what the user chose: the kernel's name, its
 arguments, its tuning options and any other option in which its variants differ. What changed in all of them, such as
-the target or an argument's divisibility, is left out.
+the target or an argument's divisibility, is left out. A variant that `recompile` made names its counterpart.
 """
 
 from collections.abc import Callable, Hashable
@@ -38,7 +38,7 @@ def match(before: Kernels, after: Kernels) -> Matching:
     """Pair the variants of each kernel in two jobs."""
     found = Matching()
     for kernel in {**before, **after}:
-        _match_kernel(before.get(kernel, []), after.get(kernel, []), found)
+        _match_kernel(*_pair_recompiled(before.get(kernel, []), after.get(kernel, []), found.pairs), found)
     return found
 
 
@@ -50,6 +50,27 @@ def baseline(item: JobVariant, before: Kernels) -> JobVariant | None:
         if found := nearest(item.variant, (other.variant for other in compiled.values() if other.run.stale == stale)):
             return compiled[found.compile.id]
     return None
+
+
+def _pair_recompiled(
+    old: list[JobVariant], new: list[JobVariant], pairs: Pairs
+) -> tuple[list[JobVariant], list[JobVariant]]:
+    """Pair what `recompile` made with its original, or with another recompile of it. Return the unpaired rest."""
+    if not any(item.variant.compile.recompiled_from for item in (*old, *new)):
+        return old, new
+
+    def ids(item: JobVariant) -> list[str]:
+        rows = (item.variant.compile, *(row for run in item.history for row in run))
+        return [id for row in rows for id in (row.id, row.recompiled_from) if id]
+
+    by_id, free, left = {id: item for item in old for id in ids(item)}, dict.fromkeys(old), []
+    for item in new:
+        if other := next((by_id[id] for id in ids(item) if by_id.get(id) in free), None):
+            pairs.append((other, item))
+            del free[other]
+        else:
+            left.append(item)
+    return list(free), left
 
 
 def _match_kernel(old: list[JobVariant], new: list[JobVariant], found: Matching) -> None:

@@ -12,7 +12,7 @@ from triton_trace_collector.base.units import counted, short_id
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.baseline import Code
 from triton_trace_collector.model.compare import SideKind
-from triton_trace_collector.model.compiles import Compile, Error
+from triton_trace_collector.model.compiles import Compile, Error, is_from_own_job
 from triton_trace_collector.model.reader import CompileFilter, Reader
 
 _EXAMPLES = 3
@@ -49,8 +49,8 @@ def stored_job(reader: Reader, job: str | None) -> Stored:
 
 
 def stored_folder(reader: Reader, name: str) -> Stored:
-    """Return all that was traced into a folder, under any job's name. Imported bundles were not."""
-    rows = [row for row in reader.compiles(CompileFilter()) if not row.imported and not is_probe(row.job)]
+    """Return all that was traced into a folder, under any job's name. Imported and recompiled compiles were not."""
+    rows = [row for row in reader.compiles(CompileFilter()) if is_from_own_job(row) and not is_probe(row.job)]
     if not rows:
         raise NotFoundError(f"The folder {name} has no compile. `triton-trace report --dir {name}` says why.")
     return Stored(reader, name, "folder", rows)

@@ -20,7 +20,7 @@ from triton_trace_collector.analysis.recompiles.nearest import distance, nearest
 from triton_trace_collector.analysis.recompiles.specialized_code import losses_without_specialization
 from triton_trace_collector.analysis.recompiles.variants import Variant, read_variants
 from triton_trace_collector.base.units import short_id
-from triton_trace_collector.model.compiles import Compile, CompileDetail
+from triton_trace_collector.model.compiles import Compile, CompileDetail, is_from_own_job
 from triton_trace_collector.model.jobs import GraphRecompile
 from triton_trace_collector.model.reader import CompileFilter, Reader
 from triton_trace_collector.model.reasons import Reason, summarize
@@ -145,14 +145,14 @@ def _explain_cache_hit(reader: Reader, this: Variant, in_process: list[Compile])
 
 
 def _earlier_compiles(reader: Reader, row: Compile, where: CompileFilter) -> list[Compile]:
-    """Return the matching compiles that began before `row`, without interpreted launches and imported compiles."""
+    """Return the matching compiles of the user's own jobs that began before `row`, without interpreted launches."""
     rows = reader.compiles(replace(where, until_us=row.start_us + 1, limit=_MAX_COMPILES))
     return [
         other
         for other in rows
         if (other.start_us, other.id) < (row.start_us, row.id)
         and other.frontend != "interpreter"
-        and not other.imported
+        and is_from_own_job(other)
     ]
 
 

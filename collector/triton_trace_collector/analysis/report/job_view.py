@@ -35,6 +35,7 @@ class JobView:
         self.misses_by_hash = grouped(self.misses, attrgetter("hash"))
         self.misses_by_hash.pop(None, None)
         self.autotunes = [] if only else reader.autotunes(job=self.job)
+        self._is_one_compile = only is not None
         self.is_recompiled = bool(self.rows) and all(row.recompiled_from for row in self.rows)
         self.charges: list[Charge] = []
 
@@ -74,7 +75,7 @@ class JobView:
 
     def is_used(self, row: Compile) -> bool:
         """Return False for a compile that failed, or that an autotuner only tried: its code does not affect the job."""
-        if row.recompile_role:
+        if row.recompile_role and not self._is_one_compile:
             return row.status == "ok" and row.recompile_role == "used"
         return row.status == "ok" and (bool(row.launches) or row.id not in self._losing_compiles)
 

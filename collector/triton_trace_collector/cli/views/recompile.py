@@ -16,9 +16,10 @@ _COUNTED_AS: dict[Outcome, str] = {
     "ok": "compiled",
     "failed": "failed",
     "crashed": "crashed",
-    "rejected": "would be skipped by their autotuner",
+    "rejected": "rejected, as an autotuner would",
     "not_rebuilt": "could not be rebuilt",
 }
+_UNITS = {"shared memory": "bytes of ", "tensor memory": "columns of "}
 _NAMED = 3
 
 
@@ -47,7 +48,7 @@ def _failure(kernel: RecompiledKernel) -> list[str]:
     if error is None:
         return [short_id(kernel.id or ""), kernel.kernel, text]
     if error.resource and error.required is not None and error.limit is not None:
-        message = f"needs {error.required:,} of {error.resource}, and {kernel.target} has {error.limit:,}"
+        message = f"needs {error.required:,} {_UNITS.get(error.resource, '')}{error.resource}, and {kernel.target} has {error.limit:,}"
     else:
         message = f"{text} in {error.stage or 'Triton'}: {error.type}: {error.message.strip()}".partition("\n")[0]
     return [short_id(kernel.id or ""), kernel.kernel, message + f" ({error.file}:{error.line})" * bool(error.file)]

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector as MetricSource
 from triton_trace_collector.base import clock
 from triton_trace_collector.errors import UnavailableError
 from triton_trace_collector.ingest.collector import Collector
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import Compile, is_from_own_job
 from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.server.forward.forwarder import Forwarder
 from triton_trace_collector.store import settings
@@ -53,15 +53,15 @@ class StoreState(MetricSource):
 
     def _open_compiles(self) -> Iterator[Metric]:
         reader, since_us = self._collector.reader, clock.now_us() - _RECENT_US
-        running = _without_imported(reader.compiles(CompileFilter(status="running", since_us=since_us)))
-        lost = _without_imported(reader.compiles(CompileFilter(status="lost", since_us=since_us)))
+        running = _from_own_jobs(reader.compiles(CompileFilter(status="running", since_us=since_us)))
+        lost = _from_own_jobs(reader.compiles(CompileFilter(status="lost", since_us=since_us)))
         counts = {"running": len(running), "lost": len(lost)}
         yield _gauges("open_compiles", "Compiles begun in the last 6 hours that have not ended.", "status", counts)
         longest = max((row.duration_ms for row in running), default=0) / 1000
         yield GaugeMetricFamily("triton_trace_longest_running_seconds", "Age of the oldest running compile.", longest)
 
     def _pending(self) -> Iterator[Metric]:
-        waiting = _without_imported(
+        waiting = _from_own_jobs(
             self._collector.store.index.compiles.pending_recipes(_MAX_PENDING, None, clock.now_us())
         )
         meaning = f"Recipes that wait for replay and that no worker holds, up to {_MAX_PENDING:,}."
@@ -108,9 +108,9 @@ class ForwardState(MetricSource):
         yield _gauges("forward_outbox_bytes", "Spans that the backend does not have yet.", "part", sizes)
 
 
-def _without_imported(rows: list[Compile]) -> list[Compile]:
-    """Leave out imported compiles, which must raise no alert."""
-    return [row for row in rows if not row.imported]
+def _from_own_jobs(rows: list[Compile]) -> list[Compile]:
+    """Leave out imported and recompiled compiles, which must raise no alert."""
+    return [row for row in rows if is_from_own_job(row)]
 
 
 def _gauges(name: str, meaning: str, label: str, values: dict[str, int]) -> Metric:
