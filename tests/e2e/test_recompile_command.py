@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import sys
+import tarfile
 
 import psutil
 import pytest
@@ -325,3 +326,15 @@ def test_inductors_kernels_also_from_a_warm_graph_cache(make_job, tmp_path):
     for new in job.details(job="again", kernel="triton_*"):
         assert (new.frontend, new.torch.model_lines[0].file) == ("inductor", str(script))
     assert [each.name for each in job.details(job="again", kernel="own*")[0].inputs.functions] == ["own", "scaled"]
+
+
+@pytest.mark.long
+def test_a_record_of_the_first_release_needs_trust(make_job):
+    job = make_job()
+    with tarfile.open(ROOT / "tests/data/format-1.folder.tar.xz") as archive:
+        archive.extractall(job.home, filter="data")
+    for name in ("stored", "journal"):
+        assert "--trust" in Cli(job).refusal("recompile", name, "--job", "new", code=2)
+    [kernel] = recompiled(job, "stored", "new", "--trust")["kernels"]
+    assert "were not recorded" in kernel["notes"][0]
+    assert job.compiles(job="new")[0].instructions == job.compiles(job="stored")[0].instructions

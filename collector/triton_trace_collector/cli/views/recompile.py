@@ -48,7 +48,8 @@ def _failure(kernel: RecompiledKernel) -> list[str]:
     if error is None:
         return [short_id(kernel.id or ""), kernel.kernel, text]
     if error.resource and error.required is not None and error.limit is not None:
-        message = f"needs {error.required:,} {_UNITS.get(error.resource, '')}{error.resource}, and {kernel.target} has {error.limit:,}"
+        what = _UNITS.get(error.resource, "") + error.resource
+        message = f"needs {error.required:,} {what}, and {kernel.target} has {error.limit:,}"
     else:
         message = f"{text} in {error.stage or 'Triton'}: {error.type}: {error.message.strip()}".partition("\n")[0]
     return [short_id(kernel.id or ""), kernel.kernel, message + f" ({error.file}:{error.line})" * bool(error.file)]
