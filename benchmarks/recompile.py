@@ -32,7 +32,7 @@ for rows, width in ((64, 4096), (25, 1000)):
         liger.liger_fused_add_rms_norm(x(), x(), weight(), 1e-6)[0],
         liger.liger_layer_norm(x(), weight(), weight(), 1e-6),
         liger.liger_group_norm(tensor(rows, 8, 128), tensor(8), tensor(8), 8, 2, 1e-6),
-        liger.liger_poly_norm(x(), tensor(3), tensor(1)),
+        liger.liger_poly_norm(x(), tensor(3), tensor()),
         liger.liger_dyt(x(), tensor(1), weight(), weight()),
         liger.liger_swiglu(x(), x()),
         liger.liger_geglu(x(), x()),
@@ -58,14 +58,16 @@ PROGRAMS = {"liger": LIGER, "gpt2": GPT2}
 
 
 def compiles(folder: Path, job: str) -> list[CompileDetail]:
-    """One compile of each variant of a job, if there is such a job."""
+    """One compile of each variant of a job."""
     with triton_trace_collector.open(folder / "traces") as traces:
         return [traces.show(row.id) for row in {row.hash: row for row in traces.compiles(job=job)}.values()]
 
 
 def record(folder: Path, program: str, target: str, triton: str = "") -> str:
-    job = f"{program}-{target}{triton and '-' + triton}"
-    if not compiles(folder, job):
+    """Runs the program unless an earlier call has, and returns the job's name."""
+    name = f"{program}-{target}{triton and '-' + triton}"
+    if not (done := folder / f"{name}.job").exists():
+        job = f"{name}-{os.urandom(2).hex()}"
         (script := folder / f"{program}.py").write_text(PROGRAMS[program])
         paths = [*([ROOT / ".tools" / f"triton-{triton}"] if triton else []), ROOT]
         variables = {
@@ -78,7 +80,8 @@ def record(folder: Path, program: str, target: str, triton: str = "") -> str:
         }
         run = [sys.executable, "-m", "triton_trace_collector", "run", "--dir", folder / "traces", "--target", target]
         subprocess.run([*run, "--", sys.executable, script], env=os.environ | variables, check=True)
-    return job
+        done.write_text(job)
+    return done.read_text()
 
 
 def recompile(folder: Path, original: str, target: str, passes: str) -> str:

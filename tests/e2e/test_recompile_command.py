@@ -16,7 +16,7 @@ from tests.support import recompiling
 from tests.support.collector import Collector
 from tests.support.environments import bare_python, lend_triton
 from tests.support.jobs import wait_until
-from tests.support.programs import TRITON_VERSIONS, triton_path
+from tests.support.programs import ROOT, TRITON_VERSIONS, triton_path
 from tests.support.terminal import Cli
 
 TUNED = """
