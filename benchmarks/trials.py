@@ -1,6 +1,6 @@
 """How much CPU time trials add to the replay of a real job.
 
-    python benchmarks/trials.py [JOB ...]    # liger, inductor or fla; the default is the first two
+    python benchmarks/trials.py [JOB ...]    # liger, inductor or fla; the default is liger
 
 Each job runs unmodified library code under the no-GPU driver, with empty caches. The times are those of the replay
 processes and their children, as the store has them.
@@ -35,7 +35,7 @@ def summarize(name, trace_folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("jobs", nargs="*", default=["liger", "inductor"])
+    parser.add_argument("jobs", nargs="*", default=["liger"])
     parser.add_argument("--target", default="cuda:90")
     arguments = parser.parse_args()
     for name in arguments.jobs:
