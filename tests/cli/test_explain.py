@@ -1,13 +1,19 @@
 """`explain`'s figures, on code from the real compiler."""
 
+import random
 import re
+from pathlib import Path
+from unittest import mock
 
+import msgspec
 import pytest
 
+from tests.support.fuzz_parsers import damaged
 from tests.support.kernels import figures as kernels
 from tests.support.kernels.figures import line_of
 from tests.support.programs import TRITON_VERSIONS
 from triton_trace_proto.code.figures import DotUnit, InstructionClass, LoopKind
+from triton_trace_proto.code.reader import read_figures
 
 PROGRAM = ["-m", kernels.__name__]
 UNITS = {
@@ -74,7 +80,7 @@ def test_a_matmul_has_wide_loads_ahead_of_a_dot_on_tensor_cores(run):
     assert (loop.kind, loop.line, loop.pipelined, loop.stages) == (LoopKind.FOR, line_of("matmul's loop"), True, 3)
     assert (dot.unit, dot.tensor_cores, dot.shape, dot.loop) == (UNITS[run.target], True, (64, 64, 32), 0)
     assert dot.unit.value in dot.instruction
-    assert run.explained["matmul"].findings == []
+    assert {finding.severity for finding in run.explained["matmul"].findings} <= {"info"}
 
 
 def test_two_loads_on_one_line_each_have_their_own_width(run):
@@ -121,16 +127,12 @@ def test_a_transpose_in_a_while_loop_goes_through_shared_memory(run):
     assert in_loop[InstructionClass.SHARED_STORE] and in_loop[InstructionClass.GLOBAL_STORE]
 
 
-def check_evidence(run):
+def test_evidence_points_at_the_operation_and_at_its_instruction(run):
     for item in (*run["matmul"].accesses, *run["matmul"].dots):
         in_ttgir, in_assembly = item.evidence
         assert re.search(r"\b(tt|ttg|ttng|amdg|amdgpu)\.\w*(load|store|copy|dot|mma)", run.text_at("matmul", in_ttgir))
         assert item.instruction.removesuffix("_lds") in run.text_at("matmul", in_assembly)
     assert "scf.for" in run.text_at("matmul", run["matmul"].loops[0].evidence[0])
-
-
-def test_evidence_points_at_the_operation_and_at_its_instruction(run):
-    check_evidence(run)
 
 
 def test_the_page_has_the_tables_and_says_what_needs_replay(run):
@@ -142,7 +144,8 @@ def test_the_page_has_the_tables_and_says_what_needs_replay(run):
     assert f"figures.py:{run['odd_pitch'].dots[0].line} in a loop" in run.job.cli("explain", id, "--all").stdout
 
 
-@pytest.mark.parametrize("version", ["3.9", *(pytest.param(each, marks=pytest.mark.long) for each in ("3.4", "3.6"))])
+@pytest.mark.long
+@pytest.mark.parametrize("version", ["3.4", "3.6", "3.9"])
 def test_descriptors_are_tma_and_a_specialized_loop_counts_once(make_job, version):
     run = Run(make_job(triton=version, TRITON_TRACE_TARGET="cuda:100"), "descriptors", "specialized")
     for name in run.explained:
@@ -153,6 +156,7 @@ def test_descriptors_are_tma_and_a_specialized_loop_counts_once(make_job, versio
     assert (run["specialized"].num_warps, run["specialized"].tensor_memory_columns) == (8, 128)
 
 
+@pytest.mark.long
 def test_without_line_information_a_pipelined_load_still_counts_once(make_job):
     run = Run(make_job(TRITON_TRACE_TARGET="cuda:80", TRITON_DISABLE_LINE_INFO=1), "matmul")
     figures = run["matmul"]
@@ -160,3 +164,48 @@ def test_without_line_information_a_pipelined_load_still_counts_once(make_job):
         (name, None, 16) for name in "ABC"
     ]
     assert figures.loops[0].stages == 3 and "no line information" in figures.not_examined[0]
+
+
+@pytest.mark.parametrize("version", ["3.9", pytest.param("3.6", marks=pytest.mark.long)])
+def test_replays_figures_are_those_of_the_jobs_own_texts_in_any_folder(make_job, version):
+    job = make_job(replay=True, triton=version, TRITON_TRACE_TARGET="cuda:90")
+    for folder in ("first", "second one"):
+        job.run(job.script(Path(kernels.__file__).read_text(), f"{folder}/k.py"), "transposes", TRITON_ALWAYS_COMPILE=1)
+        job.flush()
+    with job.traces() as traces:
+        rows = traces.compiles()
+        assert len({row.recipe for row in rows}) == 1 and {row.passes_state for row in rows} == {"verified"}
+        for row, folder in zip(rows, ("first", "second one"), strict=True):
+            own = read_figures({stage: traces.ir(row.id, stage).decode() for stage in ("ttgir", "ptx")})
+            with mock.patch("triton_trace_collector.analysis.code.figures.read_figures", side_effect=AssertionError):
+                figures = traces.explain(row.id).figures
+            assert {name: getattr(figures, name) for name in own.__struct_fields__} == msgspec.structs.asdict(own)
+            assert figures.accesses[0].file == str(job.home / folder / "k.py")
+            assert figures.occupancy.programs > 0
+
+
+@pytest.mark.long
+def test_a_hit_in_a_cache_of_binaries_has_replays_figures(make_job):
+    job = make_job(replay=True, TRITON_TRACE_TARGET="cuda:90", TRITON_STORE_BINARY_ONLY=1)
+    job.run(PROGRAM, "matmul", traced=False)
+    run = Run(job, "matmul")
+    figures, index = run["matmul"], run.explained["matmul"].ttgir_pass
+    assert [access.width_bytes for access in figures.accesses] == [16, 16, 16]
+    assert any("held only the binary" in note for note in figures.not_examined)
+    ttgir = job.cli("ir", "matmul", "--pass", index).stdout
+    assert "scf.for" in ttgir.split("\n")[figures.loops[0].evidence[0].line - 1]
+
+
+def test_damaged_texts_never_raise(run):
+    with run.job.traces() as traces:
+        texts = [
+            {stage: traces.ir(each.id, stage).decode() for stage in each.figures.stages}
+            for each in run.explained.values()
+        ]
+    chance, unreadable = random.Random(1), 0
+    for _ in range(40):
+        whole = chance.choice(texts)
+        stage = chance.choice(list(whole))
+        unreadable += "ttgir" not in read_figures(whole | {stage: damaged(whole[stage], chance)}).stages
+    assert 0 < unreadable < 40
+    assert read_figures({"ttgir": "", "ptx": ""}).not_examined

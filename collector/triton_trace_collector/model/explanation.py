@@ -56,5 +56,6 @@ class Explanation(msgspec.Struct, kw_only=True):
     id: str
     kernel: str
     target: str | None
+    ttgir_pass: int | None = None  # if the job kept no TTGIR: the pass of replay whose output the evidence points into
     findings: list[Finding]  # the most severe first
     figures: Figures  # its `not_examined` also says what the findings could not cover

@@ -15,6 +15,7 @@ from triton_trace_proto.ir.locations import unescape
 
 _PARAMETER = re.compile(r"%[\w$.-]+: ")
 _PARAMETER_NAME = re.compile(r' loc\("([^"]*)"[()]')
+_TUPLE_INDEX = re.compile(r"\.(\d+)")
 _CLASSES = {
     AccessKind.LOAD: (Class.GLOBAL_LOAD,),
     AccessKind.STORE: (Class.GLOBAL_STORE,),
@@ -41,7 +42,7 @@ def _parameter_names(kernel: Kernel) -> dict[int | None, str]:
     """Return the Python names of the kernel's parameters by index, which Triton records from 3.5."""
     declarations = _PARAMETER.split(kernel.module.kernel.text)[1:]
     names = map(_PARAMETER_NAME.search, declarations)
-    return {index: unescape(name[1]) for index, name in enumerate(names) if name}
+    return {index: _TUPLE_INDEX.sub(r"[\1]", unescape(name[1])) for index, name in enumerate(names) if name}
 
 
 def _access(

@@ -149,6 +149,7 @@ class CodeFigures(msgspec.Struct, frozen=True, kw_only=True):
 
     format: int = FORMAT
     stages: tuple[str, ...] = ()  # the texts that were read. Without ttgir, the four lists below are not known
+    module_line: int = 0  # where the TTGIR's module starts, which differs between the compiles of a recipe
     num_warps: int | None = None  # with those that warp specialization adds
     warp_size: int | None = None
     tensor_memory_columns: int | None = None  # None if it uses no tensor memory
@@ -180,6 +181,18 @@ class CodeFigures(msgspec.Struct, frozen=True, kw_only=True):
             instructions=tuple(_with_file(line, paths) for line in self.instructions),
         )
 
+    def with_module_at(self, line: int) -> CodeFigures:
+        """Return the same figures with their evidence in an equal TTGIR whose module starts at this line."""
+        by = line - self.module_line
+        return msgspec.structs.replace(
+            self,
+            module_line=line,
+            accesses=_shifted(self.accesses, by),
+            loops=_shifted(self.loops, by),
+            dots=_shifted(self.dots, by),
+            conversions=_shifted(self.conversions, by),
+        )
+
 
 _ItemT = TypeVar("_ItemT", bound=Item)
 _Placed = TypeVar("_Placed", bound=Item | SourceLine | LineCounts)
@@ -190,6 +203,13 @@ def _relocated(items: tuple[_ItemT, ...], paths: Mapping[str, str]) -> tuple[_It
         msgspec.structs.replace(_with_file(item, paths), callers=tuple(_with_file(at, paths) for at in item.callers))
         for item in items
     )
+
+
+def _shifted(items: tuple[_ItemT, ...], by: int) -> tuple[_ItemT, ...]:
+    def moved(at: Evidence) -> Evidence:
+        return Evidence(at.stage, at.line + by) if at.stage == "ttgir" else at
+
+    return tuple(msgspec.structs.replace(item, evidence=tuple(map(moved, item.evidence))) for item in items)
 
 
 def _with_file(placed: _Placed, paths: Mapping[str, str]) -> _Placed:

@@ -73,7 +73,11 @@ class Kernel:
         work: dict[int | None, int] = defaultdict(int)
         for each in found:
             work[each.width_bytes] += each.occurrences * (each.width_bytes or 1)
-        return max(found, key=lambda each: (work[each.width_bytes], each.in_loop, -each.line), default=None)
+        return max(
+            found,
+            key=lambda each: (work[each.width_bytes], -(each.width_bytes or 0), each.in_loop, -each.line),
+            default=None,
+        )
 
     def layout(self, tensor: Type) -> layouts.Layout | None:
         if tensor.text not in self._layouts:

@@ -15,7 +15,7 @@ from triton_trace_proto.code.kernel import TTGIR, Kernel
 from triton_trace_proto.code.memory_operations import memory_operations
 from triton_trace_proto.code.mlir import MlirError, Module
 from triton_trace_proto.code.pipelining import find_pipelines, loops
-from triton_trace_proto.ir.lines import MAX_TEXT_BYTES
+from triton_trace_proto.ir.lines import MAX_TEXT_BYTES, module_line
 from triton_trace_proto.ir.locations import Place, users_place
 
 STAGES = (TTGIR, *ASSEMBLY_STAGES)  # those that the reader uses
@@ -34,7 +34,7 @@ def read_figures(texts: Mapping[str, str]) -> CodeFigures:
     try:
         if TTGIR in usable:
             kernel = Kernel(Module(usable[TTGIR]), assembly)
-            figures = _ttgir_figures(kernel)
+            figures = _ttgir_figures(kernel, module_line(usable[TTGIR]))
         else:
             notes.append(f"{_NEEDS_TTGIR}: there is no TTGIR to read.")
     except MlirError as error:
@@ -55,12 +55,13 @@ def read_figures(texts: Mapping[str, str]) -> CodeFigures:
     )
 
 
-def _ttgir_figures(kernel: Kernel) -> CodeFigures:
+def _ttgir_figures(kernel: Kernel, start: int) -> CodeFigures:
     operations = memory_operations(kernel.nodes)
     pipelines = find_pipelines(kernel, operations)
     is_specialized = any(node.is_specialized for node in kernel.nodes)
     return CodeFigures(
         stages=(TTGIR,),
+        module_line=start,
         num_warps=kernel.attribute("ttg.total-num-warps" if is_specialized else "ttg.num-warps"),
         warp_size=kernel.attribute("ttg.threads-per-warp"),
         accesses=accesses(kernel, operations, pipelines),

@@ -10,6 +10,7 @@ from triton_trace_collector.model.reader import Reader, attachment_or_none
 from triton_trace_proto.code.figures import ROLE, CodeFigures
 from triton_trace_proto.code.mlir import MlirError, Module
 from triton_trace_proto.code.reader import STAGES, read_figures
+from triton_trace_proto.ir.lines import module_line
 from triton_trace_proto.ir.portable import placeholders
 from triton_trace_proto.recipe import ReplayResult
 
@@ -21,13 +22,15 @@ def figures_of(reader: Reader, detail: CompileDetail) -> CodeFigures:
 
 def figures_of_many(reader: Reader, details: Sequence[CompileDetail]) -> dict[str, CodeFigures]:
     """Return the figures of several compiles, by id. IR is parsed only for those that replay has not verified."""
-    verified = {detail.id: detail.recipe for detail in details if detail.recipe and _is_verified(detail)}
+    verified = {detail.id: detail.recipe for detail in details if detail.recipe and _has_replays_code(detail)}
     stored = {recipe: stored_figures(reader, result) for recipe, result in reader.replays({*verified.values()}).items()}
     parsed: dict[tuple[str | None, ...], CodeFigures] = {}
     found = {}
     for detail in details:
         if figures := stored.get(verified.get(detail.id, "")):
             figures = figures.relocated(placeholders(len(detail.paths)), detail.paths)
+            if ttgir := _stage_text(reader, detail, "ttgir"):
+                figures = figures.with_module_at(module_line(ttgir))
         else:
             texts = tuple(stage.ir for stage in detail.stages if stage.name in STAGES)
             figures = parsed[texts] = parsed.get(texts) or _read_own_texts(reader, detail)
@@ -45,8 +48,11 @@ def stored_figures(reader: Reader, result: ReplayResult) -> CodeFigures | None:
     return figures if figures.format == CodeFigures.FORMAT else None
 
 
-def _is_verified(detail: CompileDetail) -> bool:
-    return "verified" in (detail.passes_state, detail.replay_state) and not detail.overridden
+def _has_replays_code(detail: CompileDetail) -> bool:
+    """Return whether replay reached this compile's code, or the job kept none of its own to compare or to read."""
+    state = detail.replay_state or detail.passes_state
+    has_own = any(stage.ir for stage in detail.stages if stage.name in STAGES)
+    return (state == "verified" or (state == "unverified" and not has_own)) and not detail.overridden
 
 
 def _read_own_texts(reader: Reader, detail: CompileDetail) -> CodeFigures:

@@ -61,7 +61,20 @@ def explain(reader: Reader, id: str) -> Explanation:
         bandwidth=bandwidth(reader, detail),
     )
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-    return Explanation(id=detail.id, kernel=detail.kernel, target=detail.target, findings=findings, figures=figures)
+    return Explanation(
+        id=detail.id,
+        kernel=detail.kernel,
+        target=detail.target,
+        ttgir_pass=_ttgir_pass(detail),
+        findings=findings,
+        figures=figures,
+    )
+
+
+def _ttgir_pass(detail: CompileDetail) -> int | None:
+    if any(stage.name == "ttgir" and stage.ir for stage in detail.stages):
+        return None
+    return next((step.index for step in reversed(detail.passes) if step.stage == "ttgir"), None)
 
 
 def _not_examined(view: JobView, detail: CompileDetail, code: CodeFigures, fitting: Occupancy | None) -> Iterator[str]:
@@ -71,6 +84,8 @@ def _not_examined(view: JobView, detail: CompileDetail, code: CodeFigures, fitti
         return
     if reason := _WITHOUT_REPLAY.get(detail.replay_state or detail.passes_state):
         yield f"Spills and compiler warnings are not known, and no advice was tried: {reason}."
+    if code.stages and not any(stage.ir for stage in detail.stages if stage.name in code.stages):
+        yield "The job's cache held only the binary, so these are the figures of replay's code."
     if fitting is None:
         unknown = "the kernel's registers" if detail.resources.registers is None else f"the limits of {detail.target}"
         yield f"Occupancy is not known: it needs {unknown if code.num_warps else 'the number of warps'}."

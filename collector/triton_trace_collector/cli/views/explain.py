@@ -59,7 +59,8 @@ def render(answer: Explanation, place: str, *, everything: bool) -> Iterator[Ren
         yield from output.section("Resources", output.fields(pairs))
     yield from output.section("Not examined", *(output.styled(note, "yellow") for note in figures.not_examined))
     if "ttgir" in figures.stages:
-        yield output.styled(f"\nThe IR column gives a line of `triton-trace ir {id} --stage ttgir{place}`.", "dim")
+        text = "--stage ttgir" if answer.ttgir_pass is None else f"--pass {answer.ttgir_pass}"
+        yield output.styled(f"\nThe IR column gives a line of `triton-trace ir {id} {text}{place}`.", "dim")
 
 
 def tables(figures: Figures, *, by_line: bool) -> list[Table]:
