@@ -3,7 +3,7 @@
 set -euo pipefail
 
 uv=.venv/bin/uv
-"$uv" pip install -q --python .venv/bin/python debugpy ipykernel jupyter-client orjson
+"$uv" pip install -q --python .venv/bin/python debugpy ipykernel jupyter-client orjson pandas
 
 # Apart, so that no other test finds it installed.
 [ -d .tools/tritonparse ] ||

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from triton_trace_collector.errors import TraceError
 
@@ -14,13 +15,17 @@ if TYPE_CHECKING:
     from triton_trace_collector.model.recompile import Recompilation
     from triton_trace_collector.model.warm import WarmResult
 
-__all__ = ["TraceError", "bisect", "open", "recompile", "warm"]
+__all__ = ["TraceError", "bisect", "open", "recompile", "to_pandas", "warm"]
 
 
 def open(dir_or_url: str | os.PathLike[str] | None = None, *, token: str | None = None) -> Traces:
     """Opens a trace folder or a collector for queries. The default is the one that the CLI would read."""
     from triton_trace_collector.client.traces import open_traces  # the CLI imports this package, and must start quickly
 
+    if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
+        from triton_trace_collector import notebook
+
+        notebook.register(shell)
     return open_traces(dir_or_url, token=token)
 
 

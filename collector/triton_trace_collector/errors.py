@@ -5,24 +5,35 @@ class TraceError(Exception):
     """An error for the user. The CLI prints it without a traceback, and the HTTP API answers with `status`."""
 
     status = 400
+    kind = "error"  # its type in the CLI's JSON
+
+
+class UsageError(TraceError):
+    """The command line has an unknown flag, or a value of the wrong form."""
+
+    kind = "usage"
 
 
 class ForbiddenError(TraceError):
     status = 403
+    kind = "forbidden"
 
 
 class NotFoundError(TraceError):
     status = 404
+    kind = "not_found"
 
 
 class TooLargeError(TraceError):
     status = 413
+    kind = "too_large"
 
 
 class UnavailableError(TraceError):
     """A collector or store cannot be reached, or is overloaded."""
 
     status = 503
+    kind = "unavailable"
 
 
 class DiskFullError(UnavailableError):

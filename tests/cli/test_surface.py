@@ -32,7 +32,7 @@ def test_the_snapshot_has_the_metrics_alerts_and_calls_that_the_manual_shows():
 def test_the_manual_has_every_command_with_exactly_its_flags():
     text = MANUAL.read_text()
     sections = dict(re.findall(r"^### (\S+)\n(.*?)(?=^##|\Z)", text, re.M | re.S))
-    shared = {"--dir", "--endpoint", "--token", "--json"}
+    shared = {"--dir", "--endpoint", "--token", "--json", "--fields"}
     assert set(re.findall(FLAG, " ".join(re.findall(r"^\| `.*?\|", text.partition("\n### ")[0], re.M)))) == shared
     documented = {
         name: set(re.findall(FLAG, " ".join(re.findall(r"^\| `.*?\|", section, re.M)))) - shared

@@ -1,11 +1,13 @@
 """Tracing inside a real notebook kernel, and under a real debugger."""
 
 import json
+import re
 import socket
 import sys
 
 import pytest
 
+from tests.support import examples
 from tests.support.jobs import free_port, wait_until
 
 pytestmark = [pytest.mark.integration, pytest.mark.replay]
@@ -33,6 +35,14 @@ class Notebook:
 
         self.client.execute_interactive(cell, output_hook=collect, timeout=300)
         return "".join(shown)
+
+    def display(self, cell):
+        """The value that ends the cell, by media type."""
+        messages = []
+        self.client.execute_interactive(cell, output_hook=messages.append, timeout=300)
+        values = [each["content"]["data"] for each in messages if each["msg_type"] == "execute_result"]
+        assert values, [each["content"] for each in messages]
+        return values[0]
 
 
 @pytest.fixture
@@ -80,6 +90,31 @@ for row in traces.compiles():
         "ok miss 1 verified 2.0) None",
         "failed miss 0 off 2.0) 5",
     ]
+
+
+def test_a_notebook_shows_results_briefly_and_names_its_cells(notebook, job):
+    notebook.run("""
+import triton, triton.language as tl, triton_trace
+from tests.support.kernels import Tensor
+from triton_trace import nogpu
+nogpu.install("cuda:90")
+triton_trace.enable(job="<script>alert(1)</script>[bold]")""")
+    notebook.run(KERNEL_CELL.format(value=1.0))
+    notebook.run("fill[(1,)](Tensor(), BLOCK=1024);")
+
+    rows, detail, diff, ir, frame = map(notebook.display, examples.blocks("notebooks.md", "python"))
+
+    assert rows["text/plain"].count("fill") == 2
+    assert "Cell In[2]:" in detail["text/plain"] and "Cell In[3]:1" in detail["text/plain"]
+    assert "&lt;script&gt;alert(1)&lt;/script&gt;[bold]" in detail["text/html"]
+    assert "+#blocked" in diff["text/plain"] and "color:" in diff["text/html"]
+    assert "/ipykernel_" in ir["text/plain"] and re.search('color: [^>]*">tt.store<', ir["text/html"])
+    assert re.search(r"1 +fill +1024 +4 +\d", frame["text/plain"])
+    assert "Cell In[2]:" in job.cli("lines", "fill").stdout
+    calls = "why(k) report() jobs() explain(k) lines(k) search('st.') show(k).passes ir(k,'cubin')"
+    for shown in (notebook.display(f"k = 'fill'; traces.{call}") for call in calls.split()):
+        assert len(shown["text/plain"]) < 4000 and "<script" not in shown["text/html"], shown["text/plain"]
+    assert notebook.display("[1, 2]") == {"text/plain": "[1, 2]"}
 
 
 class Debugger:

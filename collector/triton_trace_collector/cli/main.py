@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import itertools
 import keyword
 import os
 import signal
@@ -12,9 +13,9 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from triton_trace_collector.cli import output
-from triton_trace_collector.cli.options import Location
-from triton_trace_collector.errors import TraceError
+from triton_trace_collector.cli import json_output, output
+from triton_trace_collector.cli.options import Fields, Location
+from triton_trace_collector.errors import TraceError, UsageError
 
 PROGRAM = "triton-trace"
 # The commands by panel, in the order of --help. Each is the function of its name in cli/commands/NAME.py.
@@ -62,8 +63,27 @@ def build_app(only: str | None = None) -> typer.Typer:
         function = getattr(importlib.import_module(f"{__package__}.commands.{python_name}"), python_name)
         # The options after the first argument of `run` and `bisect` belong to the command that they run.
         context = {"allow_interspersed_args": name not in ("run", "bisect")}
-        app.command(name, rich_help_panel=panels[name], context_settings=context)(_expand_location(function))
+        app.command(name, rich_help_panel=panels[name], context_settings=context)(
+            _expand_location(_add_fields(function))
+        )
     return app
+
+
+def _add_fields(function: Callable[..., None]) -> Callable[..., None]:
+    """Give a command that has --json the option --fields, which implies it."""
+    parameters = inspect.signature(function, eval_str=True).parameters
+    if "json" not in parameters:
+        return function
+
+    @functools.wraps(function)
+    def command(*arguments: Any, fields: str | None, json: bool, **values: Any) -> None:
+        names = [name.strip() for name in fields.split(",")] if fields is not None else []
+        json_output.request = json_output.Request(wanted=json or bool(names), fields=names)
+        function(*arguments, json=json_output.request.wanted, **values)
+
+    option = inspect.Parameter("fields", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=Fields)
+    command.__signature__ = inspect.Signature([*parameters.values(), option])  # type: ignore[attr-defined]
+    return command
 
 
 def _expand_location(function: Callable[..., None]) -> Callable[..., None]:
@@ -85,6 +105,9 @@ def main() -> NoReturn:
     # A stream is None if the caller closed it.
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     arguments = sys.argv[1:] or ["--help"]
+    # For an error in the command line itself. What follows `--` belongs to another program.
+    own = itertools.takewhile(lambda word: word != "--", () if arguments[0] == "run" else arguments)
+    json_output.request = json_output.Request(wanted="--json" in own)
     try:
         _require_matching_click()
         status = build_app(arguments[0])(arguments, prog_name=PROGRAM, standalone_mode=False)
@@ -94,17 +117,18 @@ def main() -> NoReturn:
     except BrokenPipeError:
         output.discard(sys.stdout)
         status = 128 + signal.SIGPIPE
-    except TraceError as error:
-        status = _fail(str(error))
-    except OSError as error:
-        status = _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+    except (TraceError, OSError) as error:
+        output.print_error(error)
+        status = 1
     except Exception as error:
         # Typer's usage errors come from Click in some versions and from a private copy of it in others.
         if not hasattr(error, "format_message"):
             raise
         command = getattr(getattr(error, "ctx", None), "command_path", PROGRAM)
         message = error.format_message().rstrip(".")
-        _fail(f"{message}{'' if message.endswith(('?', '?)')) else '.'} See `{command} --help`.")
+        output.print_error(
+            UsageError(f"{message}{'' if message.endswith(('?', '?)')) else '.'} See `{command} --help`.")
+        )
         status = 2
     sys.exit(status if isinstance(status, int) else 0)
 
@@ -123,8 +147,3 @@ def _require_matching_click() -> None:
 
 def _release(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")[:2]))
-
-
-def _fail(message: str) -> int:
-    output.note(f"{PROGRAM}: {' '.join(message.splitlines())}", style="red")
-    return 1

@@ -46,6 +46,9 @@ Token = Annotated[
     str | None, option("--token TOKEN", "The collector's bearer token. Default: TRITON_TRACE_TOKEN.", panel=_WHERE)
 ]
 Json = Annotated[bool, option("--json", "Print JSON, and nothing else on stdout.")]
+Fields = Annotated[
+    str | None, option("--fields A,B", "Print JSON with only these fields, such as `id,options.num_warps`.")
+]
 Job = Annotated[str | None, option("--job JOB", "Only this job.")]
 CompileId = Annotated[str, argument("ID", "A compile's id, a unique prefix of it, or a kernel's name (its newest).")]
 Replay = Annotated[bool, option("--replay/--no-replay", "Wait for replay as well as for delivery.")]

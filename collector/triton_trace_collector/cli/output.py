@@ -1,4 +1,4 @@
-"""Prints text, tables and JSON. Text from a trace is never read as markup, and its control characters are replaced."""
+"""Prints text and tables. Text from a trace is never read as markup, and its control characters are replaced."""
 
 from __future__ import annotations
 
@@ -11,10 +11,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-import msgspec
-
 from triton_trace_collector.base.plain_text import clean as clean
-from triton_trace_collector.base.plain_text import clean_json
+from triton_trace_collector.cli import json_output
 from triton_trace_collector.errors import TraceError
 
 if TYPE_CHECKING:
@@ -24,6 +22,8 @@ if TYPE_CHECKING:
 
 # In a pipe nothing is wrapped or cut, so that grep finds whole lines.
 _PIPE_WIDTH = 1_000_000
+
+print_json = json_output.print_result
 
 
 def width() -> int:
@@ -35,11 +35,6 @@ def coloured() -> bool:
     """Return whether stdout should be coloured, respecting NO_COLOR and FORCE_COLOR."""
     console = _console(sys.stdout)
     return bool(console.color_system) and not console.no_color
-
-
-def print_json(value: Any) -> None:
-    encoded = clean_json(msgspec.json.encode(value))
-    print_bytes((msgspec.json.format(encoded, indent=2) if sys.stdout.isatty() else encoded) + b"\n")
 
 
 def print_bytes(content: bytes) -> None:
@@ -89,6 +84,15 @@ def note(message: str, style: str = "") -> None:
         sys.stderr.flush()
     except OSError:  # no one reads it any more, which is no reason for another exit code
         discard(sys.stderr)
+
+
+def print_error(error: TraceError | OSError) -> None:
+    """Print a command's failure as one line on stderr and, under --json, as JSON on stdout too."""
+    if isinstance(error, OSError):
+        error = TraceError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+    message = " ".join(str(error).splitlines())
+    note(f"triton-trace: {message}", "red")
+    json_output.print_error(error.kind, message)
 
 
 def discard(stream: TextIO) -> None:

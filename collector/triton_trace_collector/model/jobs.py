@@ -132,4 +132,15 @@ class Refusal(Event, kw_only=True):
     rank: int | None = None
 
 
-EVENT_TYPES: tuple[type[Event], ...] = (Mark, Drop, SetupError, HostModule, Refusal, GraphRecompile)
+class Cell(Event, kw_only=True):
+    """Names the notebook cell that a source file stands for."""
+
+    SPAN_KIND, STORED_AS = common.KIND_CELL, EventKind("cell")
+    ACROSS_JOBS = True
+
+    file: Annotated[str, FromAttribute(names.CALL_FILE)] = ""
+    name: str  # as the notebook spells it: "Cell In[3]"
+    time_us: int = 0
+
+
+EVENT_TYPES: tuple[type[Event], ...] = (Mark, Cell, Drop, SetupError, HostModule, Refusal, GraphRecompile)

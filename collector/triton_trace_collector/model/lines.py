@@ -19,6 +19,7 @@ class OperationLine(msgspec.Struct, kw_only=True, omit_defaults=True):
     text: str
     source_line: int | None
     source_file: str | None
+    source_text: str | None = None
     ptx: int  # 0 on AMD
     machine: int | None  # None when the machine code could not be mapped
     profile: ProfileCounts | None = None

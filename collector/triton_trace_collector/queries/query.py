@@ -22,6 +22,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.reader import Reader
+from triton_trace_collector.model.texts import Code
+from triton_trace_collector.queries.cell_names import with_cell_names
 from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
 
 P = ParamSpec("P")
@@ -37,6 +39,7 @@ class Query:
     function: Callable[..., Any]  # takes a Reader first
     signature: inspect.Signature  # without that Reader
     types: dict[str, Any]  # of each parameter, and of "return"
+    names_lines: bool
 
     @property
     def body(self) -> str | None:
@@ -66,7 +69,8 @@ class Query:
                 raise TraceError(f"{name} is too large: it must fit in 64 bits")
             if isinstance(value, str) and _SURROGATE.search(value):
                 raise TraceError(f"{name} is not valid UTF-8")
-        return self.function(reader, **arguments)
+        result = self.function(reader, **arguments)
+        return with_cell_names(reader, result, self.types["return"]) if self.names_lines else result
 
 
 class Transport(Protocol):
@@ -84,17 +88,23 @@ class HasTransport(Protocol):
     transport: Transport
 
 
-def query(function: Callable[Concatenate[Reader, P], R]) -> Callable[Concatenate[HasTransport, P], R]:
-    """Makes a method that runs `function` through its object's transport. Its attribute `query` describes it."""
+def query(
+    function: Callable[Concatenate[Reader, P], R], *, names_lines: bool = False, is_code: bool = False
+) -> Callable[Concatenate[HasTransport, P], R]:
+    """Makes a method that runs `function` through its object's transport. Its attribute `query` describes it.
+
+    `names_lines` says that the result names lines of the user's source, and `is_code` that it is IR.
+    """
     signature = inspect.signature(function)
     signature = signature.replace(parameters=list(signature.parameters.values())[1:])
-    declared = Query(function.__name__, function, signature, typing.get_type_hints(function))
+    declared = Query(function.__name__, function, signature, typing.get_type_hints(function), names_lines)
 
     @functools.wraps(function)
     def method(self: HasTransport, /, *args: P.args, **kwargs: P.kwargs) -> R:
         given = signature.bind(*args, **kwargs).arguments
         arguments = {name: declared.convert(name, value) for name, value in given.items()}
-        return typing.cast(R, self.transport.call(declared, arguments))
+        result = self.transport.call(declared, arguments)
+        return typing.cast(R, Code(result) if is_code else result)
 
     vars(method)["query"] = declared
     return method

@@ -49,6 +49,7 @@ KIND_GPU_FAULT = "gpu_fault"
 KIND_GPU_HANG = "gpu_hang"
 KIND_SETUP_ERROR = "setup_error"  # Triton's driver could not start
 KIND_HOST_MODULE = "host_module"  # Triton loaded a module that it builds with the C compiler
+KIND_CELL = "cell"  # names the notebook cell that a source file stands for
 KIND_MARK = "mark"
 KIND_DROPPED = "dropped"
 

@@ -32,6 +32,7 @@ _RECORDING_HOOKS = {
     ),
     "triton.runtime.interpreter": ("interpreter",),
     "helion": ("helion",),
+    "ipykernel": ("notebook",),
 }
 # For AFTER_WARM=warn and raise. They come last, so that work which they refuse never reaches the others.
 _GUARD_HOOKS = {

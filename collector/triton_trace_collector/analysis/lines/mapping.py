@@ -127,6 +127,7 @@ def _build_map(reader: Reader, id: str, ncu: bytes | None) -> tuple[LineMap, str
                 text=_TRAILING_LOCATION.sub("", content[line - 1].strip()),
                 source_line=python.found[number - 1].line if number else None,
                 source_file=python.found[number - 1].file if number else None,
+                source_text=python.found[number - 1].text if number else None,
                 ptx=ptx,
                 machine=count,
                 profile=profile,

@@ -42,7 +42,7 @@ def bisect(
             on_run=_print_run,
         )
     except (TraceError, OSError) as error:
-        output.note(f"triton-trace: {error}", "red")
+        output.print_error(error)
         raise typer.Exit(_CANNOT_TELL) from None
     if json:
         output.print_json(result)

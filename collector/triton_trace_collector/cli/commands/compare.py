@@ -39,7 +39,7 @@ def compare(
         with where.open() as traces:
             result = traces.compare(before, after, ",".join(fail_on) if fail_on else None)
     except (TraceError, OSError) as error:  # a gate must tell a regression from a collector that is down
-        output.note(f"triton-trace: {error}", "red")
+        output.print_error(error)
         raise typer.Exit(_CANNOT_COMPARE) from None
     if json:
         output.print_json(result)

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, Annotated
 
 from triton_trace_collector.base import units
-from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli import json_output, options, output
 from triton_trace_collector.cli.options import Location, argument, option
 from triton_trace_collector.errors import TraceError
 
@@ -69,7 +69,7 @@ def _print_dump(result: DumpImport, json: bool, flags: str) -> None:
 def _print_bundle(result: ImportResult, json: bool, flags: str) -> None:
     detail = result.compile
     if json:
-        output.print_json(detail)
+        output.print_json(json_output.merged(detail, already_here=result.already_here, left_out=result.left_out))
         return
     short_id = units.short_id(detail.id)
     output.show(

@@ -50,7 +50,7 @@ def report(
     except (TraceError, OSError) as error:
         if not rules:
             raise
-        output.note(f"triton-trace: {error}", "red")  # a gate must tell a finding from a collector that is down
+        output.print_error(error)  # a gate must tell a finding from a collector that is down
         raise typer.Exit(_CANNOT_REPORT) from None
     gc.freeze()  # so that the exit does not look for cycles either
     failing = [finding for finding in result.findings if any(_matches(finding, rule) for rule in rules)]

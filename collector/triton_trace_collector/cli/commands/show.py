@@ -1,8 +1,6 @@
 from typing import Annotated
 
-import msgspec
-
-from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli import json_output, options, output
 from triton_trace_collector.cli.options import Location, option
 
 
@@ -14,16 +12,14 @@ def show(
     json: options.Json = False,
 ) -> None:
     """Show one compile: its error, cause, stages, passes, resources and launches."""
+    from triton_trace_collector.cli.views.detail import next_steps
+    from triton_trace_collector.cli.views.show import Related, render
+
     with where.open() as traces:
         detail = traces.show(id)
-        if json:
-            shown = msgspec.to_builtins(detail)
-            if detail.frontend == "interpreter":
-                output.print_json(shown | {"interpreted": traces.interpreted(detail.id)})
-            else:
-                output.print_json(shown | {"findings": traces.index_overflows(detail.id)})
-            return
-        from triton_trace_collector.cli.views.show import render
-
-        parts = list(render(traces, detail, passes, full, where.flags))
-    output.show(*parts)
+        related = Related.read(traces, detail, full)
+    if json:
+        output.print_json(json_output.merged(detail, **json_output.merged(related)))
+    else:
+        steps = () if related.interpreted else next_steps(detail, where.flags)
+        output.show(*render(detail, related, every_pass=passes, full=full), *steps)
