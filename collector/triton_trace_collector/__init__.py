@@ -88,3 +88,11 @@ def bisect(
 
     settings = location.settings_for(where, token)
     return bisect.bisect(command, settings, target=target, timeout=timeout, repeat=repeat, output=output)
+
+
+def to_pandas(results: Iterable[object]) -> Any:
+    """Returns a data frame with a row for each result. Nested fields become columns such as `options.num_warps`."""
+    import msgspec
+    import pandas
+
+    return pandas.json_normalize(msgspec.to_builtins(list(results)))
