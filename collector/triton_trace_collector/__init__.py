@@ -22,11 +22,13 @@ def open(dir_or_url: str | os.PathLike[str] | None = None, *, token: str | None 
     """Opens a trace folder or a collector for queries. The default is the one that the CLI would read."""
     from triton_trace_collector.client.traces import open_traces  # the CLI imports this package, and must start quickly
 
+    traces = open_traces(dir_or_url, token=token)
     if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
         from triton_trace_collector import notebook
 
         notebook.register(shell)
-    return open_traces(dir_or_url, token=token)
+        return notebook.NotebookTraces(traces.transport)
+    return traces
 
 
 def recompile(

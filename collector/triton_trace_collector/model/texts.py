@@ -7,10 +7,6 @@ import msgspec
 Language = Literal["mlir", "llvm", "ptx", "amdgcn", "sass"]
 
 
-class Code(bytes):
-    """IR or machine code. It is plain bytes, which a notebook highlights."""
-
-
 class Version(msgspec.Struct, kw_only=True):
     """Identifies one IR text of a compile: a stage's output, or the IR after a pass."""
 

@@ -33,13 +33,17 @@ from triton_trace_collector.model.interpreted import Interpreted
 from triton_trace_collector.model.lines import LineMap
 from triton_trace_collector.model.report import Report
 from triton_trace_collector.model.shared_memory import SharedMemory
-from triton_trace_collector.model.texts import Code, Diff
+from triton_trace_collector.model.texts import Diff
 from triton_trace_collector.model.why import Why
 
 _MOST_ROWS = 20
 _MOST_COLUMNS = 8
 _MOST_CODE_LINES = 150
 _MOST_CHARACTERS = 300
+
+
+class Code(bytes):
+    """IR or machine code. It is plain bytes, which a notebook highlights."""
 
 
 class _IrLexer(RegexLexer):  # type: ignore[misc]
@@ -66,7 +70,7 @@ def render(value: Any) -> Iterable[RenderableType]:
         case CompileDetail():
             return show.render(value, show.Related(), every_pass=False, full=False)
         case Report():
-            return report.render(value, [each for each in value.findings if each.severity != "info"], "")
+            return report.render(value, value.findings, "")
         case Explanation():
             return explain.render(value, "", everything=False)
         case Edit():

@@ -22,7 +22,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.reader import Reader
-from triton_trace_collector.model.texts import Code
 from triton_trace_collector.queries.cell_names import with_cell_names
 from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
 
@@ -89,11 +88,11 @@ class HasTransport(Protocol):
 
 
 def query(
-    function: Callable[Concatenate[Reader, P], R], *, names_lines: bool = False, is_code: bool = False
+    function: Callable[Concatenate[Reader, P], R], *, names_lines: bool = False
 ) -> Callable[Concatenate[HasTransport, P], R]:
     """Makes a method that runs `function` through its object's transport. Its attribute `query` describes it.
 
-    `names_lines` says that the result names lines of the user's source, and `is_code` that it is IR.
+    `names_lines` says that the result names lines of the user's source.
     """
     signature = inspect.signature(function)
     signature = signature.replace(parameters=list(signature.parameters.values())[1:])
@@ -103,8 +102,7 @@ def query(
     def method(self: HasTransport, /, *args: P.args, **kwargs: P.kwargs) -> R:
         given = signature.bind(*args, **kwargs).arguments
         arguments = {name: declared.convert(name, value) for name, value in given.items()}
-        result = self.transport.call(declared, arguments)
-        return typing.cast(R, Code(result) if is_code else result)
+        return typing.cast(R, self.transport.call(declared, arguments))
 
     vars(method)["query"] = declared
     return method

@@ -30,7 +30,7 @@ class Queries:
 
     compiles = query(records.compiles)
     show = query(records.show, names_lines=True)
-    ir = query(records.ir, is_code=True)
+    ir = query(records.ir)
     attachment = query(records.attachment)
     jobs = query(records.jobs)
     autotunes = query(records.autotunes, names_lines=True)
