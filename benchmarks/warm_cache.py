@@ -12,9 +12,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import triton
 import triton.language as tl
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 TARGET_SHARE = 1 / 20
 
@@ -29,11 +32,12 @@ def softmax(X, Y, n, BLOCK: tl.constexpr, VARIANT: tl.constexpr):
 
 
 def work(count):
+    from tests.support.kernels import Tensor
     from triton_trace import nogpu
 
     nogpu.install("cuda:90")
     for variant in range(count):
-        softmax.warmup(tl.float32, tl.float32, 1000, 1024, variant + 2, grid=(1,))
+        softmax.warmup(Tensor(), Tensor(), 1000, 1024, variant + 2, grid=(1,))
 
 
 def timed(*arguments, **variables):

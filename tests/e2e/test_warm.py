@@ -70,10 +70,13 @@ def test_the_next_start_compiles_builds_and_measures_nothing(first):
     assert [config.pruned_by for config in tuning.configs] == [None, None, None, "early_config_prune"]
 
 
+@pytest.mark.remedy("warm_up")
 def test_after_preload_a_launch_loads_nothing_and_its_trace_warms_the_next_start(first):
     seen = start(first, "preloaded", "warmed", *ALL, PRELOAD="first", FIRST_WINS=1, TRITON_TRACE_AFTER_WARM="raise")
     assert (costs(seen), seen["left_out"], seen["best"], seen["hook_calls"]) == (NOTHING, [], first.cold["best"], 1)
     assert (seen["preload"]["misses"], sorted(seen["preload"]["hits"])) == ([], sorted([*ALL, "plain"]))
+    with first.traces() as traces:
+        assert [each.title for each in traces.report("preloaded").findings if each.severity != "info"] == []
     assert causes(warm(first, "preloaded", "next")) == {("hooked", "pre_hook")}
     options = json.dumps({"devices": [0, 1]})
     seen = start(first, None, "next", *ALL, PRELOAD="preloaded", FIRST_WINS=1, OPTIONS=options, DEVICE=1)
@@ -200,6 +203,15 @@ def test_a_bundle_needs_trust_and_its_binary(first, tmp_path, monkeypatch):
         assert ([each.cause for each in result.not_warmed], result.is_empty) == (expected, bool(expected))
 
 
+@pytest.mark.long
+def test_a_worker_may_preload_after_the_mark_that_it_inherited(first):
+    seen = start(first, "forked", "warmed", *ALL, PRELOAD="first", FORK=1, TRITON_TRACE_AFTER_WARM="raise")
+    assert (costs(seen), seen["left_out"]) == (NOTHING, [])
+    with first.traces() as traces:
+        assert [each.title for each in traces.report("forked").findings if each.kind == "after_warm"] == []
+
+
+@pytest.mark.long
 def test_ranks_that_disagree_get_the_config_that_was_compiled_for_all(job):
     start(job, "ranks", "0", "tuned", RANK=0)
     start(job, "ranks", "1", "tuned", "tuned3", RANK=1, FIRST_WINS=1)

@@ -110,6 +110,10 @@ if "HELPER" in os.environ:
 def in_main(X):
     tl.store(X, 0)
 
+if "FORK" in os.environ:
+    triton_trace.mark("warm")
+    if worker := os.fork():
+        sys.exit(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1]))
 if "PRELOAD" in os.environ:
     options = json.loads(os.environ.get("OPTIONS", "{}"))
     left_out = triton_trace.preload(os.environ["PRELOAD"], **options)

@@ -10,11 +10,12 @@ from typing import Any
 from triton_trace import runtime
 from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.compiles.specializations import specialization_attributes
-from triton_trace.preloading.choices import put_choice
+from triton_trace.preloading.choices import PRELOADED, put_choice
 from triton_trace.preloading.definitions import Definitions
 from triton_trace.preloading.kernels import put_kernel
 from triton_trace.preloading.manifest import read_manifest
 from triton_trace.preloading.outcomes import LeftOutError, NotPreloaded
+from triton_trace.recording import context
 from triton_trace_proto.names import common
 from triton_trace_proto.names import launches as names
 from triton_trace_proto.warmed_cache import Manifest, ManifestKernel, SavedChoice
@@ -70,9 +71,9 @@ class _Preloader:
         """Loads every kernel onto the current device, and then makes the choices, whose records name those kernels."""
         tracer, put_into_each = runtime.current(), self._definitions.put_into_each
         for kernel, (module, name, key, encoded) in self._kernels:
-            attributes = {**specialization_attributes(kernel.specialization or ""), names.PRELOADED: True}
+            attributes = {**specialization_attributes(kernel.specialization or ""), **PRELOADED}
             recording = compiles_of(tracer).with_attributes(attributes) if tracer else contextlib.nullcontext()
-            with self._noting_errors(kernel.kernel), recording:
+            with self._noting_errors(kernel.kernel), recording, context.allowed():
                 put = functools.partial(put_kernel, kernel, key, encoded)
                 put_into_each(self._triton.runtime.JITFunction, module, name, put)
         for choice, saved in self._choices:

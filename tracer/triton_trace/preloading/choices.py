@@ -9,12 +9,15 @@ from triton_trace.hooks.autotune import choices
 from triton_trace.hooks.autotune.tuning import Candidate, Tuning
 from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.encoded_values import decode
+from triton_trace.journal import Attributes
 from triton_trace.preloading.outcomes import LeftOutError
 from triton_trace.recording.tracer import Tracer
-from triton_trace_proto.names import common
+from triton_trace_proto.names import common, context
 from triton_trace_proto.names import launches as names
 from triton_trace_proto.warmed_cache import ManifestChoice, SavedChoice
 
+# A worker may preload after the mark that it inherited. That was asked for, so it is no work after warm-up.
+PRELOADED: Attributes = {names.PRELOADED: True, context.AFTER_WARM: None}
 # These describe the choice. The other attributes describe the run in which it was measured.
 _KEPT = (
     *(names.CHOICE, names.CACHE_KEY, names.UNCACHEABLE, names.NO_GPU),
@@ -62,6 +65,6 @@ def _record(tracer: Tracer, recorded: ManifestChoice, tuner: Any) -> None:
         names.TUNED_FILE: code.co_filename,
         names.TUNED_LINE: code.co_firstlineno,
         names.CACHE_RESULTS: bool(tuner.cache_results),
-        names.PRELOADED: True,
+        **PRELOADED,
     }
     tracer.record_spans([root._replace(attributes=attributes), *configs])

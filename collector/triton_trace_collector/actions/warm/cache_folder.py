@@ -1,9 +1,11 @@
 """Writes into a Triton cache that running jobs may be using. It replaces only what Triton could not use."""
 
 import contextlib
+import functools
 import json
 import os
 import re
+import shutil
 from collections.abc import Mapping
 
 from triton_trace.hooks.compiles.cache_entries import binary_damage
@@ -48,8 +50,10 @@ class CacheFolder:
 
     def write_entry(self, key: str, name: str, files: Mapping[str, bytes]) -> None:
         """Write a compile's files. Triton finds the entry by its group file, so that comes last."""
-        for file, content in {**files, _group_file(name): self._group(key, files)}.items():
-            self.write(key, file, content)
+        files = {**files, _group_file(name): self._group(key, files)}
+        if not self._add_folder(_folder_name(key), {_file_name(file): content for file, content in files.items()}):
+            for file, content in files.items():
+                self.write(key, file, content)
 
     def read(self, key: str, file: str) -> bytes | None:
         path = os.path.join(self.path, _folder_name(key), _file_name(file))
@@ -72,9 +76,27 @@ class CacheFolder:
     def _group(self, key: str, files: Mapping[str, object]) -> bytes:
         return json.dumps({"child_paths": self._paths(key, files)}).encode()
 
+    def _add_folder(self, folder: str, files: Mapping[str, bytes]) -> bool:
+        """Put a whole folder in place with one rename, which is quicker. Return False if its name is taken."""
+        path, temporary = os.path.join(self.path, folder), os.path.join(self.path, _temporary_name())
+        if os.path.lexists(path):
+            return False
+        os.mkdir(temporary)
+        try:
+            for file, content in files.items():
+                with open(f"{temporary}/{file}", "xb") as opened:
+                    opened.write(content)
+            os.rename(temporary, path)
+        except BaseException as error:
+            shutil.rmtree(temporary, ignore_errors=True)
+            if isinstance(error, OSError) and os.path.lexists(path):  # a job has begun this entry meanwhile
+                return False
+            raise
+        return True
+
     def _replace(self, folder: str, file: str, content: bytes) -> None:
         """Put a file in place atomically. No link is followed, since one could lead out of the cache."""
-        path, temporary = os.path.join(self.path, folder), f".warm-{os.urandom(8).hex()}"
+        path, temporary = os.path.join(self.path, folder), _temporary_name()
         with contextlib.suppress(FileExistsError):
             os.mkdir(path)
         parent = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
@@ -103,10 +125,15 @@ def is_usable(file: str, content: bytes | None) -> bool:
         return False
 
 
+def _temporary_name() -> str:
+    return f".warm-{os.urandom(8).hex()}"
+
+
 def _group_file(name: str) -> str:
     return f"__grp__{name}.json"
 
 
+@functools.lru_cache(maxsize=64)
 def _folder_name(key: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{64}", key):
         raise NotWarmedError("invalid", "Its key is not a SHA-256.")

@@ -14,6 +14,8 @@ from triton_trace_collector.model.jobs import Refusal
 from triton_trace_collector.model.reasons import summarize
 from triton_trace_proto.after_warm import describe
 
+_FROM_TRACE = " `triton-trace warm` and `triton_trace.preload` can load them from this trace."
+
 
 def find_refusals(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel, argument and call site for which AfterWarmError was raised."""
@@ -52,7 +54,7 @@ def find_autotunings(view: JobView) -> Iterator[Finding]:
             line=group[0].call_line,
             count=len(group),
             details=first_few(f"for the new key ({each.key})" for each in group if each.key),
-            advice='Run these keys before mark("warm").',
+            advice='Run these keys before mark("warm").' + _FROM_TRACE * (group[0].cache_key is not None),
             remedy="warm_up",
             compiles=example_ids([row for each in group for row in compiles.get(each.id, ())]),
         )
@@ -81,7 +83,7 @@ def find_compiles(view: JobView) -> Iterator[Finding]:
             seconds_lost=total_seconds(rows),
             count=len(rows),
             details=details,
-            advice='Run these variants before mark("warm").',
+            advice='Run these variants before mark("warm").' + _FROM_TRACE * (rows[0].frontend in ("jit", "gluon")),
             remedy="warm_up",
             compiles=example_ids(rows),
         )
