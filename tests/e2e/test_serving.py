@@ -16,9 +16,9 @@ from tests.support.warming import causes, warm
 COMPILED = """
 import torch
 
-@torch.compile
+@torch.compile(options={"max_autotune_pointwise": True})
 def normalize(x):
-    return torch.softmax(x.relu() * 2, -1), (x + 1).cos()[::2]
+    return (x - 1) / 2
 
 normalize(torch.ones(64, 512, device="cuda"))
 """
@@ -64,6 +64,6 @@ def test_torch_compile_finds_its_kernels_and_tunes_again_unless_its_own_cache_is
     assert causes(result) == set() and any("TORCHINDUCTOR_CACHE_DIR" in note for note in result["notes"])
     shutil.rmtree(job.home / "cold"), shutil.rmtree(job.home / "inductor")
     assert start("only-triton", "warmed") == ({"hit"}, True)
-    assert start("both", "warmed")[0] == {"hit"}
+    assert start("both", "warmed") == ({"hit"}, False)
     warm(job, "both", "from-restored")  # its kernels came from Inductor's graph cache
     assert start("again", "from-restored")[0] == {"hit"}

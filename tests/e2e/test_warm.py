@@ -281,6 +281,16 @@ def test_another_build_is_not_written(make_job):
 
 
 @pytest.mark.long
+def test_a_recompiled_job_warms_the_cache_of_another_triton(make_job):
+    job, kernels = make_job(triton="3.5"), ("plain", "shifted", "tuned", "in_main")
+    start(job, "old", "cold", *kernels)
+    job.variables["PYTHONPATH"] = ROOT
+    job.run(["-m", "triton_trace_collector", "recompile", "old", "--job", "new"], traced=False, check=False)
+    warm(job, "new", "warmed")
+    assert start(job, None, "warmed", *kernels)["misses"] == []
+
+
+@pytest.mark.long
 def test_a_helper_that_was_built_before_tracing_is_warmed_too(job):
     program = """
         import os, triton_trace

@@ -85,6 +85,9 @@ class Reader(HasAttachments, Protocol):
     def spans(self, compile_id: str) -> TracesData:
         """Return every stored span about the compile, from any trace: all that another store needs to show it."""
 
+    def attachments(self, digests: list[str]) -> Iterator[bytes | None]:
+        """Yield the content of each attachment, or None for one that is missing or damaged."""
+
     def compile_with(self, digest: str) -> str | None:
         """Return the id of a recent compile that has this attachment as a stage, a pass or its source."""
 

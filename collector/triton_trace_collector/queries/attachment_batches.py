@@ -2,7 +2,7 @@
 
 import msgspec
 
-from triton_trace_collector.errors import TooLargeError, TraceError, UnavailableError
+from triton_trace_collector.errors import TooLargeError
 from triton_trace_collector.model.reader import Reader
 
 MAX_DIGESTS = 200  # they must fit into a query string
@@ -16,14 +16,8 @@ def attachments(reader: Reader, digests: str) -> bytes:
         raise TooLargeError(f"{len(wanted)} digests are too many: ask for at most {MAX_DIGESTS} at a time")
     found: list[bytes | None] = []
     size = 0
-    for digest in wanted:
-        try:
-            found.append(content := reader.attachment(digest))
-        except UnavailableError:
-            raise
-        except TraceError:
-            found.append(None)
-        else:
-            if (size := size + len(content)) > _ENOUGH_BYTES:
-                break
+    for content in reader.attachments(wanted):
+        found.append(content)
+        if (size := size + len(content or b"")) > _ENOUGH_BYTES:
+            break
     return msgspec.msgpack.encode(found)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -91,7 +91,21 @@ class Attachments:
 
     def read(self, digest: str) -> bytes:
         """Return an attachment's content, checked against its digest."""
-        row = self.row(digest)
+        return self._read(digest, self.row)
+
+    def read_each(self, digests: Sequence[str]) -> Iterator[bytes | None]:
+        """Yield each attachment's content, or None if it is missing or damaged. The index is asked only twice."""
+        find = self._store.index.attachments.find
+        rows = find({digest for digest in digests if is_id(digest, 64)})
+        rows |= find({row.parent for row in rows.values() if row.parent} - rows.keys())
+        for digest in digests:
+            try:
+                yield self._read(digest, lambda each: rows.get(each) or self.row(each))
+            except (NotFoundError, DamagedError):
+                yield None
+
+    def _read(self, digest: str, row_of: Callable[[str], AttachmentRow | None]) -> bytes:
+        row = row_of(digest)
         if row is None:
             raise NotFoundError(
                 f"there is no attachment {digest[:64]!r}: it has not arrived yet, was dropped, or has been pruned"
@@ -104,7 +118,7 @@ class Attachments:
                 raise AttachmentError("its blob is missing")
             stored = Attachment.FromString(data)
             stored.digest = digest
-            return attachments.decode(stored, self.read(row.parent) if row.parent else None)
+            return attachments.decode(stored, self._read(row.parent, row_of) if row.parent else None)
         except (AttachmentError, PackError, DecodeError) as error:
             raise DamagedError(f"the stored attachment {digest[:12]} is damaged: {error}") from None
 

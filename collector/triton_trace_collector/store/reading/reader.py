@@ -187,6 +187,9 @@ class StoreReader:
     def attachment(self, digest: str) -> bytes:
         return self._attachments.read(digest)
 
+    def attachments(self, digests: list[str]) -> Iterator[bytes | None]:
+        return self._attachments.read_each(digests)
+
     def compile_with(self, digest: str) -> str | None:
         held = self._attachments.row(digest)
         if held is None:
