@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from types import ModuleType
 from typing import Any
@@ -39,7 +40,7 @@ def install(tracer: Tracer) -> None:
 def _record_host_modules(tracer: Tracer) -> None:
     recorded: set[str] = set()
 
-    def record(name: str, path: str) -> None:
+    def record(name: str, path: str, _compile: object = None) -> None:
         if name in _HOST_MODULES and path not in recorded:
             from triton_trace.hooks import host_modules
 
@@ -57,7 +58,7 @@ def _record_host_modules(tracer: Tracer) -> None:
         helper = getattr(getattr(sys.modules.get(module), name, None), "instance", None)
         loaded = getattr(getattr(helper, "load_binary", None), "__self__", None)
         if isinstance(loaded, ModuleType):
-            compiles_of(tracer).end_listeners.append(lambda _, found=loaded: record(found.__name__, found.__file__))
+            compiles_of(tracer).end_listeners.append(functools.partial(record, loaded.__name__, loaded.__file__ or ""))
 
 
 @guarded
