@@ -31,6 +31,14 @@ tests:
       - { series: 'process_start_time_seconds{instance="a"}', values: "0x29 1790x60" }
     alert_rule_test: *burst_at_30m
 
+  - name: old counts do not fire again after scrapes have failed
+    interval: 1m
+    input_series:
+      - { series: 'triton_trace_compiles_after_warm_total{instance="a"}', values: "2x29 stale _x9 2x60" }
+    alert_rule_test:
+      - { eval_time: 42m, alertname: TritonCompilesAfterWarmUp }
+      - { eval_time: 50m, alertname: TritonCompilesAfterWarmUp }
+
   - name: a refusal
     interval: 1m
     input_series:

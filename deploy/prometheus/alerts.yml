@@ -72,7 +72,7 @@ groups:
           sum(increase(triton_trace_compiles_after_warm_total[15m])) > 0
             or sum(increase(triton_trace_events_after_warm_total[15m])) > 0
             or sum({__name__=~"triton_trace_(compiles|events)_after_warm_total"}
-              unless {__name__=~"triton_trace_(compiles|events)_after_warm_total"} offset 15m) > 0
+              unless last_over_time({__name__=~"triton_trace_(compiles|events)_after_warm_total"}[2h] offset 15m)) > 0
             or sum({__name__=~"triton_trace_(compiles|events)_after_warm_total"}
               and on (job, instance) time() - process_start_time_seconds < 900) > 0
         labels: { severity: warning }
