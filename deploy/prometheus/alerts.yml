@@ -79,6 +79,12 @@ groups:
         annotations:
           summary: A kernel was compiled, tuned or refused after warm-up. `triton-trace report` names the cause.
 
+      - alert: TritonKernelSlowedDown
+        expr: sum(increase(triton_trace_slowdowns_total[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A kernel became slower on some rank. The dashboard "Triton kernels" lists it, and `triton-trace report` names the ranks.
+
       - alert: TritonGpuFault
         expr: max(triton_trace_gpu_events{kind="fault"}) > max(min_over_time(triton_trace_gpu_events{kind="fault"}[30m]))
         labels: { severity: critical }

@@ -171,9 +171,9 @@ def test_only_a_lasting_change_at_equal_sizes_is_a_slowdown():
         return [place for place, (time, sample) in enumerate(readings) if detector.add(time, sample)]
 
     detector = SlowdownDetector()
-    assert changes([(100_000, launch(1))] * 8 + [(300_000, launch(1))] * 4 + [(100_000, launch(1))] * 32) == []
+    assert changes([(100_000, launch(1))] * 8 + [(300_000, launch(1))] * 7 + [(100_000, launch(1))] * 32) == []
     assert changes([(n * 100_000, launch(n)) for n in range(2, 100) for _ in range(3)]) == []
-    assert changes([(200_000, launch(1, rate=step / 9)) for step in range(50)]) == [4]
+    assert changes([(200_000, launch(1, rate=step / 9)) for step in range(50)]) == [7]
     assert changes([(200_000, launch(2))] * 50) == [] and detector.is_slow
-    assert changes([(100_000, launch(1))] * 5 + [(400_000, launch(1))] * 5) == [4, 9]
+    assert changes([(100_000, launch(1))] * 8 + [(400_000, launch(1))] * 8) == [7, 15]
     assert (detector.latest.number, detector.latest.usual_ns, detector.latest.slow_ns) == (2, 100_000, 400_000)

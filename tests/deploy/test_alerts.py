@@ -45,6 +45,7 @@ def troubled_job():
     job = Process(name=f"train-{now_ns}", start_ns=now_ns - 700_000 * MS)
     job.mark("warm")
     late = job.compile("late")
+    job.summary(late, 100, slowed=True)
     gpu_events.fault(job, late)
     gpu_events.hang(job, late)
     job.compile("broken", status="failed", stage="ttgir")
@@ -86,6 +87,7 @@ def test_each_alert_fires_on_its_cause_and_none_without(stack):
     expect(
         job_meets_trouble,
         *of_jobs,
+        "TritonKernelSlowedDown",
         "TritonGpuFault",
         "TritonGpuHang",
         "TritonTraceReplayBehind",

@@ -41,7 +41,7 @@ JOB = """
 
 def what_needs_a_gpu_or_time():
     job = Process(job="other", start_ns=time.time_ns() - 700_000 * MS)
-    job.summary(job.compile("gemm", cache="hit"), 1000, held=[120])
+    job.summary(job.compile("gemm", cache="hit"), 1000, held=[120], slowed=True)
     job.compile("slow")
     job.spans[-1].end_time_unix_nano += 2000 * MS
     job.compile("stuck", status="running", stage="llir")
@@ -118,6 +118,7 @@ def test_the_panels_show_what_the_job_did(prometheus):
     assert shown["Cache hits"] == {"": pytest.approx(1 / 5)}
     assert shown["Most compiles after warm-up"] == {"softmax": 1, "broken": 1}
     assert shown["GPU faults and hangs"] == {"fault": 1, "hang": 1}
+    assert shown["Kernels that slowed down"] == {"gemm": 1}
     assert shown["Most failures"] == {"broken": 1}
     assert shown["Largest spills"].keys() == {"softmax"} and shown["Most compiles that spill"] == {"softmax": 1}
     assert shown["Most GPU time"] == {"gemm": pytest.approx(0.12, rel=0.03)}, "nothing was timed without a GPU"

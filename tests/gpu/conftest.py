@@ -11,6 +11,12 @@ from tests.support.jobs import Job
 PROGRAMS = Path(__file__).parent / "programs"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--keep-traces", metavar="FOLDER", help="where the test of two ranks leaves its trace, as a .tar.gz"
+    )
+
+
 class GpuJob(Job):
     def program(self, name, *arguments, needs=(), **variables):
         """Runs one of `programs/`, and returns what it reported."""

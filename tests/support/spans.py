@@ -263,7 +263,7 @@ class Process:
         label = ("launch", self.name, index)
         self.span(f"launch {compiled.kernel}", common.KIND_LAUNCH, compiled.id, label, known, ms=0.02)
 
-    def summary(self, compiled, total, *, sequence=0, final=True, count=None, benchmark=0, **times_us):
+    def summary(self, compiled, total, *, sequence=0, final=True, count=None, benchmark=0, slowed=False, **times_us):
         """`held=[10, 12]` gives the GPU times, in µs, of that kind of reading."""
         known = {
             common.COMPILE_ID: compiled.id,
@@ -274,6 +274,9 @@ class Process:
             launch_names.BENCHMARK_TOTAL: benchmark,
             launch_names.FINAL: final,
         }
+        if slowed:
+            slowdown = {"number": 1, "start_ns": self.now_ns, "end_ns": None, "usual_ns": 60_000, "slow_ns": 120_000}
+            known[launch_names.SLOWDOWN] = json.dumps(slowdown)
         for reading, times in times_us.items():
             known[launch_names.HISTOGRAM_PREFIX + reading] = [
                 n for us in times for n in (histogram.bucket(us * 1e3), 1)

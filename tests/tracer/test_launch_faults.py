@@ -57,7 +57,8 @@ for code in dict.fromkeys(places()):
     sys.setprofile(None)
 
 triton_trace.enable()
-fail_at(inspect.unwrap(triton_trace.hooks.launches.recorder.Recorder.after).__code__, KeyboardInterrupt())
+from triton_trace.hooks.launches.recorder import Recorder
+fail_at(inspect.unwrap(Recorder.after).__code__, KeyboardInterrupt())
 try:
     launch(1)
     wrong.append("Ctrl-C")

@@ -9,7 +9,7 @@ from triton_trace_collector.model.cache import CacheEntry, Override
 from triton_trace_collector.model.failures import LaunchError, Ptxas
 from triton_trace_collector.model.gpu_events import GpuEvent, GpuRole
 from triton_trace_collector.model.jobs import GraphRecompile
-from triton_trace_collector.model.launches import Launch, LaunchSizes, LaunchTimes, Reading
+from triton_trace_collector.model.launches import Launch, LaunchSizes, LaunchTimes, Reading, Slowdown
 from triton_trace_collector.model.reasons import Reason
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
@@ -60,6 +60,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     imported: bool = False  # it came from a bundle, so all of it is its sender's word
     gpu_role: GpuRole | None = None  # in a GPU fault or hang. Queries fill it in; it is not stored.
     launch_size: int | None = None  # of its largest launch: the programs times the largest integer argument
+    slowdown: Slowdown | None = None  # the latest
     labels: dict[str, str] = {}
     constexprs: dict[str, Any] = {}
     options: dict[str, Any] = {}  # those that tell configs apart; `CompileDetail.inputs.options` has all

@@ -23,6 +23,8 @@ FindingKind = Literal[
     "setup_error",
     "gpu_fault",
     "gpu_hang",
+    # GPU time
+    "slowdown",
     # Compile time
     "recompile",
     "after_warm",

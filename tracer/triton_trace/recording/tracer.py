@@ -46,6 +46,9 @@ class Tracer:
         instance: T = self._shared.get(kind) or self._shared.setdefault(kind, kind(self))
         return instance
 
+    def has_shared(self, kind: Callable[[Tracer], object]) -> bool:
+        return kind in self._shared
+
     def on_flush(self, callback: Callable[[], object]) -> None:
         self._flush_callbacks.append(callback)
 

@@ -19,6 +19,7 @@ from triton_trace_collector.analysis.report import (
     recompiles,
     resources,
     slow_passes,
+    slowdowns,
     tuning_keys,
 )
 from triton_trace_collector.analysis.report.job_view import JobView
@@ -36,6 +37,7 @@ FINDERS: list[Callable[[JobView], Iterable[Finding]]] = [
     failures.find_stuck_compiles,
     lambda view: view.overflows.findings,
     interpreter.find_interpreter_problems,
+    slowdowns.find_slowdowns,
     cache.find_cache_problems,
     cache.find_reloads,
     slow_passes.find_slow_passes,

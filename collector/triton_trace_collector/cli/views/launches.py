@@ -8,7 +8,7 @@ from triton_trace_collector.analysis.jobs import configs
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.compiles import CompileDetail
-from triton_trace_collector.model.launches import Autotune, LaunchArgument, LaunchTimes
+from triton_trace_collector.model.launches import Autotune, LaunchArgument, LaunchTimes, Slowdown
 
 _READINGS = {
     "exact": "device times from CUPTI",
@@ -31,6 +31,8 @@ def launches(detail: CompileDetail) -> Iterator[RenderableType]:
         pairs += _times(detail.launch_times, detail.gpu_total_ms)
     elif detail.launches:
         pairs.append(("GPU time", "not measured"))
+    if detail.slowdown:
+        pairs.append(("slowdown", _slowdown(detail.slowdown)))
     first = min(detail.first_launches, key=lambda launch: (launch.benchmark, launch.index), default=None)
     if first:
         pairs.append(("first grid", " × ".join(map(str, first.grid))))
@@ -78,6 +80,13 @@ def _times(times: LaunchTimes, total_ms: float | None) -> list[tuple[str, str | 
         ("in all", None if total_ms is None else f"about {units.duration(total_ms)}"),
         ("from", f"{units.counted(times.samples, 'sample')}: {_READINGS[times.reading]}"),
     ]
+
+
+def _slowdown(slowdown: Slowdown) -> str:
+    usual, slow = (units.duration(time / 1000) for time in (slowdown.usual_us, slowdown.slow_us))
+    text = f"{usual} → {slow} ({slowdown.factor:.1f} times) at {units.moment(slowdown.start_us)}"
+    text += f", until {units.moment(slowdown.end_us)}" if slowdown.end_us else ""
+    return text + (f"; the latest of {slowdown.number:,}" if slowdown.number > 1 else "")
 
 
 def _argument(argument: LaunchArgument) -> str:

@@ -48,6 +48,9 @@ class CompileCounts:
         self._after_warm = Counter(
             "triton_trace_compiles_after_warm", 'Compiles after mark("warm").', registry=registry
         )
+        self._slowdowns = Counter(
+            "triton_trace_slowdowns", "Times that a compile's launches became slower in one process.", registry=registry
+        )
         add_series(self._seconds, "hit", "miss")
         add_series(self._passes, *_SETTLED_PASSES)
         for stage in _STAGES:
@@ -74,6 +77,9 @@ class CompileCounts:
                 self._kernels.add(after.kernel, "spilling_compiles")
                 self._kernels.set(after.kernel, "spill_store_bytes", after.spill_store_bytes)
             self._count_launches(before, after)
+            if after.slowdown and (new := after.slowdown.number - _slowdowns(before)) > 0:
+                self._slowdowns.inc(new, _exemplar(after))
+                self._kernels.add(after.kernel, "slowdowns", new)
 
     def check_warm_up(self, reader: Reader) -> None:
         """Count the new compiles that came after mark("warm").
@@ -111,6 +117,10 @@ class CompileCounts:
             if uncounted > 0:
                 self._kernels.add(after.kernel, "gpu_seconds", after.gpu_total_ms / 1000 * uncounted / launches)
                 self._kernels.set(after.kernel, "gpu_median_seconds", after.gpu_median_us / 1e6)
+
+
+def _slowdowns(row: Compile | None) -> int:
+    return row.slowdown.number if row and row.slowdown else 0
 
 
 def _has_ended(row: Compile) -> bool:

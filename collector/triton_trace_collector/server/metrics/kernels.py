@@ -21,6 +21,7 @@ _COUNTERS = {
     "failures": "Compiles that failed or crashed, apart from an autotuner's candidates.",
     "spilling_compiles": "Compiles whose code spills registers.",
     "launches": "Launches, autotune benchmarking apart.",
+    "slowdowns": "Times that a compile's launches became slower in one process.",
     "gpu_seconds": "Estimated GPU time: launches times their mean, from held or exact readings.",
 }
 _GAUGES = {

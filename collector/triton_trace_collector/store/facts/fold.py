@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable
 
+from msgspec.structs import replace
+
 from triton_trace_collector.base.attributes import from_json
 from triton_trace_collector.model.compiles import Compile, PassesState, is_alarm
-from triton_trace_collector.model.launches import Autotune, AutotuneConfig
+from triton_trace_collector.model.launches import Autotune, AutotuneConfig, Slowdown
 from triton_trace_collector.store.facts import payloads
 from triton_trace_collector.store.facts.launch_times import Readings
 from triton_trace_collector.store.facts.payloads import FirstLaunch, FirstLaunches, Head, Loaded, Replayed, Totals
@@ -131,6 +133,7 @@ def _fold_row(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fac
         benchmark_launches=sum(process.benchmark for process in parts.totals),
         failed_launches=parts.failed_launches,
         launch_size=max((process.launch_size for process in parts.totals), default=0) or None,
+        slowdown=_slowdown(parts.totals),
         heard_us=head.heard_us,
         imported=head.imported,
         labels=head.labels,
@@ -166,6 +169,15 @@ def _launches(head: Head, parts: Parts, *, failed: bool) -> tuple[int | None, bo
     if failed and not seen and not total:
         return 0, True
     return max(total, seen), total >= seen and bool(parts.totals) and all(process.final for process in parts.totals)
+
+
+def _slowdown(totals: list[Totals]) -> Slowdown | None:
+    """Return the latest slowdown of the compile's processes. One that lasts comes before those that ended."""
+    found = [process.slowdown for process in totals if process.slowdown]
+    if not found:
+        return None
+    latest = max(found, key=lambda each: (each.end_us is None, each.start_us, each.slow_us))
+    return replace(latest, number=sum(each.number for each in found))
 
 
 def _passes_state(head: Head, replayed: Replayed | None) -> PassesState:

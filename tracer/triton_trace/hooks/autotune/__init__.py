@@ -31,7 +31,6 @@ class _Thread(threading.local):
 class AutotuneHook:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
-        self._recorder = recorder_of(tracer)
         self._thread = _Thread()
         self._open: dict[tuple[int, int], OpenTuning] = {}  # by thread and autotuner
         self._run_code: CodeType | None = None
@@ -91,7 +90,7 @@ class AutotuneHook:
             return post_hook(*args, **kwargs)
 
         with (
-            self._recorder.benchmarking() as benchmark,
+            recorder_of(self._tracer).benchmarking() as benchmark,
             compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id}),
             _replacing(tuner, "post_hook", record_error),
         ):
@@ -175,7 +174,7 @@ class AutotuneHook:
     def _finish(self, tuner: Any, kernel: Any, error: BaseException | None) -> None:
         thread = threading.get_ident()
         if error is not None:
-            self._recorder.autotuning_raised(error)
+            recorder_of(self._tracer).autotuning_raised(error)
         if tuning := self._open.get((thread, id(tuner))):
             if self._thread.candidate in tuning.candidates:
                 tuning.is_reentered = True
@@ -194,7 +193,7 @@ class AutotuneHook:
         winner = tuning.conclude(None if isinstance(error, AfterWarmError) else error)  # that is no fault of a config
         if winner and isinstance(kernel, compat.compiler_module().CompiledKernel):
             winner.compile = winner.compile or compiles_of(self._tracer).ref_of(kernel)
-            tuning.set_grid(winner, list(self._recorder.history.recent))
+            tuning.set_grid(winner, list(recorder_of(self._tracer).history.recent))
         record_tuning(self._tracer, tuning.finished_spans(winner))
 
 

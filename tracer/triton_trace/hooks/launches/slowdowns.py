@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from triton_trace.base import clock
 
-_IN_A_ROW = 5  # readings that begin or end a slowdown; a single one can be anything, such as another stream's work
+_IN_A_ROW = 8  # readings that begin or end a slowdown. A fleet takes billions a day, and some are outliers.
 _SLOW, _RECOVERED = 1.25, 1.1  # times the 90th percentile of the usual readings
 _NOISE_NS = 2000
 _FEWEST_USUAL, _MOST_USUAL = 8, 32

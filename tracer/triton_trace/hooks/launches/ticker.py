@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from triton_trace.base import clock
+
 _SECONDS = 0.5
 
 
@@ -50,4 +52,5 @@ class Ticker:
         if self._gevent:
             self._gevent.sleep(_SECONDS, ref=False)  # or the job's gevent.wait() would wait for us
             return self._stopped.is_set()
-        return self._stopped.wait(_SECONDS)
+        # All ranks of a host tick at the same moments, so that their windows end together and share a request.
+        return self._stopped.wait(1.5 * _SECONDS - (clock.now_ns() / 1e9 + _SECONDS / 2) % _SECONDS)
