@@ -16,7 +16,8 @@ from tests.support.warming import causes, warm
 COMPILED = """
 import torch
 
-@torch.compile(options={"max_autotune_pointwise": True})
+# Inductor's tuning cache is on by default, except without a GPU.
+@torch.compile(options={"max_autotune_pointwise": True, "autotune_local_cache": True})
 def normalize(x):
     return (x - 1) / 2
 
