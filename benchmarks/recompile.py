@@ -98,7 +98,7 @@ def choices(detail: CompileDetail) -> dict[str, object]:
     """What a library may choose for each GPU."""
     inputs = detail.inputs
     return {
-        "source": [function.digest for function in inputs.functions],
+        "source": inputs.functions[0].digest,
         "constexprs or types": [(each.name, each.type, each.value) for each in inputs.arguments],
         "num_warps": inputs.options.get("num_warps"),
     }
