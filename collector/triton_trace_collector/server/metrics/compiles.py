@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.jobs.warm_up import after_warm_up
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import Compile, is_from_own_job
 from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.server.metrics.kernels import KernelFigures
@@ -62,7 +62,7 @@ class CompileCounts:
     def count(self, changes: Iterable[Change]) -> None:
         for change in changes:
             before, after = change.before, change.after
-            if after.imported or not _has_ended(after):
+            if not is_from_own_job(after) or not _has_ended(after):
                 continue
             if before is None or before.imported or not _has_ended(before):
                 before = None
