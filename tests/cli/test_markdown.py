@@ -79,6 +79,20 @@ def test_a_comment_is_bounded_and_counts_what_it_leaves_out():
     assert all(len(each.encode()) < 30_100 for each in comments("`é<` " * 2000, count=200))
 
 
+def test_variants_share_an_item_and_one_is_named_if_they_changed_differently():
+    def item(*summaries):
+        same = {"kernel": "k", "before": "", "after": "", "status_before": "ok", "status_after": "ok"}
+        narrower = {"kind": "access_width", "effect": "worse", "file": "k.py", "line": 3, "before": 2, "after": 1}
+        kernels = [
+            KernelChange(variant=f"N={index}", code_changes=[CodeChange(summary=summary, **narrower)], **same)
+            for index, summary in enumerate(summaries)
+        ]
+        return compare.render(Comparison(before="", after="", kernels=kernels)).splitlines()[2]
+
+    assert item("narrower", "narrower") == "- **`k.py:3`** in `k` (2 variants): narrower"
+    assert item("to 4", "to 2") == "- **`k.py:3`** in `k` (2 variants, such as `N=0`): to 4"
+
+
 def test_paths_start_at_the_checkout(tmp_path, monkeypatch):
     (tmp_path / "repo/ops").mkdir(parents=True)
     for name in (".git", "ops/k.py"):

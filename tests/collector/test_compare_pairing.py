@@ -42,6 +42,15 @@ def test_many_configs_are_paired_when_something_changes_in_all(change):
     assert {(each.before, each.after) for each in result.kernels} == set(zip(before, reversed(after), strict=True))
 
 
+def test_only_a_rule_about_the_code_has_all_of_a_large_job_read():
+    reader = MemoryReader()
+    for block in range(201):
+        for job in "ab":
+            add(reader, job, block=block, job=job, instructions=job)
+    assert any("only 200 of the 201" in note for note in compare(reader, "a", "b").notes)
+    assert not any("only 200" in note for note in compare(reader, "a", "b", "code-quality").notes)
+
+
 def test_the_last_good_compile_is_of_the_same_variant_and_no_repeat():
     reader = MemoryReader()
     first, repeat = add(reader, job="one"), add(reader, job="two")

@@ -13,6 +13,7 @@ from triton_trace_collector.analysis.compare.measures import measured
 from triton_trace_collector.analysis.compare.sides import Side
 from triton_trace_collector.analysis.compare.variants import JobVariant
 from triton_trace_collector.analysis.diff.parting import parting_of
+from triton_trace_collector.analysis.recompiles.differences import identical_code
 from triton_trace_collector.base.units import counted
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Unmatched
@@ -21,6 +22,8 @@ from triton_trace_collector.model.reader import Reader, attachment_or_none
 
 # Finding where two compiles first differ reads their pass IR, which is megabytes.
 _MAX_PARTINGS = 50
+# Reading a compile's code parses its PTX. A rule about the code has all of them read.
+_MAX_CODE_READ = 200
 
 
 def compare(reader: Reader, before: str, after: str, fail_on: str | None = None) -> Comparison:
@@ -32,7 +35,9 @@ def compare(reader: Reader, before: str, after: str, fail_on: str | None = None)
 
 def compare_sides(before: Side, after: Side, rules: list[gate.Rule]) -> Comparison:
     found = match(before.kernels, after.kernels)
-    changes = (kernel_change(before, old, after, new) for old, new in found.pairs)
+    differing = [pair for pair in found.pairs if not identical_code(pair[0].variant, pair[1].variant)]
+    unread = set() if gate.needs_code(rules) else set(differing[_MAX_CODE_READ:])
+    changes = (kernel_change(before, old, after, new, (old, new) not in unread) for old, new in found.pairs)
     result = Comparison(
         before=before.name,
         after=after.name,
@@ -45,6 +50,11 @@ def compare_sides(before: Side, after: Side, rules: list[gate.Rule]) -> Comparis
         removed=[_unmatched(before, item) for item in found.removed],
         notes=[*before.notes, *after.notes],
     )
+    if unread:
+        result.notes.append(
+            f"The code was examined for only {_MAX_CODE_READ} of the {len(differing):,} variants that may differ. "
+            "`--fail-on code-quality` examines all."
+        )
     if before.reader and after.reader:
         _add_partings(result, before.reader, after.reader)
     if pending := before.pending + after.pending:

@@ -41,7 +41,7 @@ def read_code(reader: Reader, compile_id: str) -> Code | None:
     return Code(
         assembly=Listing(portable(stage, assembly, detail.paths), language_of(stage)).fingerprint(),
         ttgir=Listing(ttgir, "mlir").fingerprint() if has_assertion else None,
-        sass=_sass_fingerprint(reader, detail),
+        sass=_sass_digest(reader, detail),
         figures=with_files(figures, lambda file: own_files.get(file, file)),
         lines=[line for line in lines.values() if line.text is not None],
     )
@@ -81,9 +81,9 @@ def with_files(record: T, rename: Callable[[str], str]) -> T:
     return renamed
 
 
-def _sass_fingerprint(reader: Reader, detail: CompileDetail) -> str | None:
+def _sass_digest(reader: Reader, detail: CompileDetail) -> str | None:
     try:
-        return Listing(reader.attachment(machine_code.sass_version(reader, detail).digest), "sass").fingerprint()
+        return machine_code.sass_version(reader, detail).digest
     except NotFoundError:
         return None
 

@@ -106,6 +106,10 @@ def check(rules: list[Rule], result: Comparison) -> tuple[list[Violation], list[
     return violations, list(dict.fromkeys(filter(None, (_why_unchecked(rule, result) for rule in rules))))
 
 
+def needs_code(rules: list[Rule]) -> bool:
+    return any(rule.name in ("code", _CODE_QUALITY) for rule in rules)
+
+
 def losses(change: KernelChange) -> list[CodeChange]:
     """Return the changes that break the rule `code-quality`."""
     return [each for each in change.code_changes if each.effect == "worse" and each.kind in _QUALITIES]

@@ -16,7 +16,8 @@ from triton_trace_proto.code.figures import CodeFigures
 _NO_CHANGE = ("line_moved", "address")
 
 
-def kernel_change(before: Side, old: JobVariant, after: Side, new: JobVariant) -> KernelChange:
+def kernel_change(before: Side, old: JobVariant, after: Side, new: JobVariant, reads_code: bool = True) -> KernelChange:
+    """Compare two variants. Without `reads_code`, only their stored fingerprints say whether the code differs."""
     a, b = old.variant, new.variant
     change = KernelChange(
         kernel=b.compile.kernel,
@@ -35,7 +36,7 @@ def kernel_change(before: Side, old: JobVariant, after: Side, new: JobVariant) -
     )
     if change.identical_code:
         change.same_assembly = change.code_examined = True
-    elif a.compile.instructions and b.compile.instructions:
+    elif reads_code and a.compile.instructions and b.compile.instructions:
         old_code, new_code = before.code(a.compile.id), after.code(b.compile.id)
         change.identical_code = is_identical(a, b, old_code, new_code)
         if old_code and new_code:

@@ -81,11 +81,11 @@ def _by_place(found: Sequence[tuple[Kernel, Item]]) -> list[list[str]]:
     items = []
     for (name, place), entries in grouped(found, lambda each: (each[0].kernel, each[1][0])).items():
         first, (_, _, source) = entries[0]
-        variants = len({id(kernel) for kernel, _ in entries})
-        which = (
-            f" ({counted(variants, 'variant')})" if variants > 1 else f" ({code(first.variant)})" * bool(first.variant)
-        )
-        what = [item[1] for kernel, item in entries if kernel is first]
+        what, *others = ([item[1] for _, item in own] for own in grouped(entries, lambda each: id(each[0])).values())
+        which = f" ({code(first.variant)})" * bool(first.variant)
+        if others:
+            example = "" if all(each == what for each in others) else f", such as {code(first.variant) or 'one'}"
+            which = f" ({counted(len(others) + 1, 'variant')}{example})"
         title = joined(f"{f'**{place}** in ' if place else ''}{code(name)}{which}", "; ".join(what[:_MAX_OTHERS]))
         items.append([title, source])
     return items
