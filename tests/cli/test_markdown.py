@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from triton_trace_collector.cli.markdown import compare, findings
+from triton_trace_collector.cli.markdown.page import Page
 from triton_trace_collector.client.checkouts import RepositoryPaths
 from triton_trace_collector.model.compare import CodeChange, Comparison, KernelChange, Violation
 from triton_trace_collector.model.compiles import Error
@@ -91,6 +92,14 @@ def test_variants_share_an_item_and_one_is_named_if_they_changed_differently():
 
     assert item("narrower", "narrower") == "- **`k.py:3`** in `k` (2 variants): narrower"
     assert item("to 4", "to 2") == "- **`k.py:3`** in `k` (2 variants, such as `N=0`): to 4"
+
+
+def test_no_sentence_shows_a_folder():
+    assert Page().text("at /my home/a/k.py:3, from /b/m.py and 1 / 2") == "at `k.py:3`, from m.py and 1 / 2"
+
+
+def test_a_word_in_a_code_span_keeps_its_own_brackets_and_quotes():
+    assert Page().text('(a_b), f(x_y="z") or p_q="r".') == '(`a_b`), `f(x_y="z")` or `p_q="r"`.'
 
 
 def test_paths_start_at_the_checkout(tmp_path, monkeypatch):

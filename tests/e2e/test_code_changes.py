@@ -132,7 +132,7 @@ def test_explain_and_report_give_a_comment(run):
     assert explained.startswith(f"### `copy` on `{run.target}`") and "\n- loads: 1 of 4 bytes" in explained
     reported = run.cli("report", "after", "--format", "markdown", "--fail-on", "error", code=1).stdout
     assert f"- **Error** at `kernels.py:{line_of('unknown')}`" in reported and str(run.job.home) not in reported
-    assert "not both" in run.cli.refusal("report", "--format", "markdown", "--json", code=2)
+    assert "not both" in run.cli("report", "--format", "markdown", "--json", code=2).stderr
 
 
 @pytest.mark.long

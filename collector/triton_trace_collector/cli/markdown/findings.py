@@ -1,15 +1,18 @@
 """Renders findings as a comment, for `report` and `explain`."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from triton_trace_collector.base.units import counted, duration
-from triton_trace_collector.cli.markdown.page import Page, joined
+from triton_trace_collector.cli.markdown.page import Page, code, joined
 from triton_trace_collector.model.findings import SEVERITIES, Finding
 from triton_trace_collector.model.report import Report
 
 _MAX_FINDINGS = 10
+_MAX_DETAILS = 2
 _MAX_NOTES = 5
+_SOURCE_LINE = re.compile(r"(/[^:]+\.py):(\d{1,9}): (.*)")
 _NOUNS = {"error": "error", "warning": "warning", "info": "remark"}
 
 
@@ -45,6 +48,12 @@ def _finding(page: Page, finding: Finding) -> list[str]:
     label = f"**{_NOUNS[finding.severity].capitalize()}**" + (f" at {place}" if place else "")
     return [
         joined(label, page.text(finding.title)) + lost,
-        *map(page.text, finding.details[:1]),
+        *(_detail(page, each) for each in finding.details[:_MAX_DETAILS]),
         page.text(finding.advice or ""),
     ]
+
+
+def _detail(page: Page, detail: str) -> str:
+    if source := _SOURCE_LINE.fullmatch(detail):
+        return joined(page.place(source[1], int(source[2])), code(source[3]))
+    return page.text(detail)

@@ -16,11 +16,12 @@ _MAX_CODE = 160
 _MAX_BYTES = 30_000  # GitHub refuses a comment of more than 65,536 characters
 
 _WORD = re.compile(r"(?<!\S)([(]?)`([^`]+)`([.,;:)]*)(?!\S)|\S+")
-_PUNCTUATED = re.compile(r"""([("']*)(.*?)([.,;:)"']*)""")
-_PLAIN = re.compile(r"(?:[^\W_]|[.,'%/+=()→×…?-])*")
+_PUNCTUATED = re.compile(r"(\(?)(.*?\(.*?\)|.*?)(\)?[.,;:]*)")
+_PLAIN = re.compile(r"""(?:[^\W_]|[.,'"%/+=()→×…?-])*""")
 _LINKED = re.compile(r"www\.|gh-\d", re.IGNORECASE)
 _LIST_MARKER = re.compile(r"\A(\d*)([-+=]|(?<=\d)[.)](?= |\Z))")
-_SOURCE_PATH = re.compile(r"""(?<![^\s("'=])/[^\s:"']+\.py\b""")
+# A path may have spaces, but then it must end with a line number, and holds no second path.
+_SOURCE_PATH = re.compile(r"""(?<![^\s("'=`])/(?:[^\s:"'`]+\.py\b|(?! )(?:(?! /)[^:"'`])+\.py(?=:\d))""")
 
 
 class Page:
