@@ -77,6 +77,18 @@ def test_a_fault_in_a_pass_is_found_in_few_runs(tmp_path, target, pass_name, gui
 
 
 @pytest.mark.long
+def test_tensor_cores_can_be_left_out_of_an_fp32_dot(job):
+    check = """
+        from tests.support import kernels
+        floats = [kernels.Tensor(256, 256)] * 3
+        assert "mma" not in kernels.gemm[(1, 1)](*floats, 256, 256, 256, 16, 16, 16).asm["ptx"]
+    """
+    code, found = bisect(job, check, flags=["--repeat", "0"])
+
+    assert (code, found["pass"], found["kept"]) == (0, "tritongpu-accelerate-matmul", [])
+
+
+@pytest.mark.long
 def test_a_pass_that_a_kernel_needs_is_kept_and_not_blamed(job):
     needs_coalescing = FAULTY.replace(
         "    for name in names:",

@@ -19,7 +19,8 @@ def test_gpt2_step_cold_and_warm(job, mode):
         launched = [detail for detail in job.details(job=name) if detail.launches]
         assert all(any(stage.name == "ttgir" and stage.ir for stage in detail.stages) for detail in launched)
         assert {detail.torch.direction for detail in launched} == {"forward", "backward"}
-        assert all(detail.first_launches and detail.gpu_median_us for detail in launched)
+        assert all(detail.first_launches for detail in launched)
+        assert [(each.kernel, each.first_launches[:3]) for each in launched if not each.gpu_median_us] == [], name
         assert any(line.file.endswith("gpt2.py") for detail in launched for line in detail.torch.model_lines)
     assert {compile.cache for compile in job.compiles(job="warm")} == {"hit"}
     with job.traces() as traces:

@@ -12,7 +12,7 @@ from triton_trace_proto.skipped_passes import OPTIONAL, optional_from
 # NVIDIA cannot lower a scaled dot, or one whose operands are narrower than its result, without this pass. The search
 # would find that out by compiling, but at the cost of several runs for each such kernel.
 _LOWERS_MIXED_DOTS = "tritongpu-accelerate-matmul"
-_MIXED_DOT = re.compile(rb"tt\.dot_scaled |tt\.dot .*?: tensor<(?:\d+x)+(\w+)[>,].*-> tensor<(?:\d+x)+(?!\d|\1[>,])")
+_DOT_TYPES = re.compile(rb"tt\.dot .*?: tensor<[\dx]+(\w+).*-> tensor<[\dx]+(\w+)")
 
 
 class Step(NamedTuple):
@@ -60,7 +60,7 @@ class Sequence:
     def _add_steps(self, traces: Traces, compile: CompileDetail) -> None:
         for each in compile.passes:
             if each.name in OPTIONAL:
-                is_needed = each.name == _LOWERS_MIXED_DOTS and _MIXED_DOT.search(
+                is_needed = each.name == _LOWERS_MIXED_DOTS and _has_mixed_dot(
                     traces.ir(compile.id, pass_index=each.index - 1)
                 )
                 (self.kept if is_needed else self.steps).append(Step(compile, each))
@@ -100,3 +100,7 @@ class Sequence:
         if cut == len(self.steps):
             return "none"
         return f"from {self.steps[cut]} on" if cut else "all optional passes"
+
+
+def _has_mixed_dot(ir: bytes) -> bool:
+    return b"tt.dot_scaled " in ir or any(operand != result for operand, result in _DOT_TYPES.findall(ir))
