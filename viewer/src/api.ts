@@ -8,6 +8,8 @@ type Arguments<N extends Name> = Queries[N]["parameters"];
 type Result<N extends Name> = Queries[N]["result"];
 
 const REFRESH_MS = 2000;
+/** The pause between two requests is at least this many times what the last one took. */
+const PAUSE_FACTOR = 5;
 const KEPT_ANSWERS = 32;
 
 export class Refusal extends Error {
@@ -28,6 +30,7 @@ async function request(address: string): Promise<unknown> {
   });
   const json = response.headers.get("content-type")?.includes("json");
   if (response.ok) return json ? parse(await response.text()) : response.text();
+  if (response.status === 401) throw new Refusal("You are signed out.", 401);
   const reason = json ? ((await response.json()) as { error?: string }).error : await response.text();
   throw new Refusal(reason || `The collector answered ${response.status}.`, response.status);
 }
@@ -58,32 +61,42 @@ export interface Loading<T> {
   stale: boolean;
 }
 
-/** Loads when `key` changes, and again every few seconds while `live` says so. A null key loads nothing. */
+export const always = () => true;
+
+/**
+ * Loads when `key` changes, and again every few seconds after an error and while `live` says so. A null key loads
+ * nothing. An answer that equals the last one stays the same object, so that nothing is drawn anew.
+ */
 export function useLoad<T>(key: string | null, load: () => Promise<T>, live?: (value: T) => boolean): Loading<T> {
   const [state, setState] = useState<{ key?: string; value?: T; error?: Error }>({});
-  const isLive = useRef(live);
-  isLive.current = live;
+  const current = useRef({ load, live });
+  current.current = { load, live };
   // Before the paint: an answer that was fetched ahead then shows in the very next frame.
   useLayoutEffect(() => {
     if (key === null) return;
     let wanted = true;
     let timer: number | undefined;
-    let latest: T | undefined;
-    const run = async () => {
+    let value: T | undefined;
+    let error: Error | undefined;
+    const run = async (isFirst = false) => {
       const start = performance.now();
-      if (latest === undefined || !document.hidden) {
-        const error = await load().then(
-          (value) => void (latest = value),
-          (reason: Error) => reason,
-        );
+      if (isFirst || !document.hidden) {
+        const [lastValue, lastError] = [value, error];
+        try {
+          const answer = await current.current.load();
+          if (value === undefined || JSON.stringify(answer) !== JSON.stringify(value)) value = answer;
+          error = undefined;
+        } catch (reason) {
+          error = reason as Error;
+        }
         if (!wanted) return;
-        setState({ key, value: latest, error });
+        if (value !== lastValue || error !== lastError) setState({ key, value, error });
       }
       // A slow answer is asked for less often, so that an open tab never keeps the collector busy.
-      const pause = Math.max(REFRESH_MS, 5 * (performance.now() - start));
-      if (latest !== undefined && isLive.current?.(latest)) timer = setTimeout(run, pause);
+      const pause = Math.max(REFRESH_MS, PAUSE_FACTOR * (performance.now() - start));
+      if (error || current.current.live?.(value!)) timer = setTimeout(() => run(), pause);
     };
-    void run();
+    void run(true);
     return () => {
       wanted = false;
       clearTimeout(timer);
@@ -94,10 +107,11 @@ export function useLoad<T>(key: string | null, load: () => Promise<T>, live?: (v
   return { value: state.value, error: stale ? undefined : state.error, stale };
 }
 
+/** Keeps a query's answer up to date, since nearly any answer can change when another record arrives. */
 export function useQuery<N extends Name>(
   name: N,
   parameters: Arguments<N> | null,
-  live?: (value: Result<N>) => boolean,
+  live: (value: Result<N>) => boolean = always,
 ): Loading<Result<N>> {
   return useLoad(parameters && queryUrl(name, parameters), () => call(name, parameters!), live);
 }

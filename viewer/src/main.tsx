@@ -1,5 +1,4 @@
 import { render } from "preact";
-import { useLayoutEffect } from "preact/hooks";
 import { ComparePage } from "./pages/ComparePage";
 import { CompilePage } from "./pages/compile/CompilePage";
 import { JobPage } from "./pages/job/JobPage";
@@ -11,7 +10,6 @@ function App() {
   const { path, query } = useAddress();
   const [page, id, tab] = path;
   const job = query.get("name");
-  useLayoutEffect(() => scrollTo(0, 0), [path.join("/")]);
   // The keys drop what the last job or compile had loaded: nothing of it may show under the next one's name.
   if (page === "job" && job) return <JobPage key={job} job={job} query={query} />;
   if (page === "compiles" && id) return <CompilePage key={id} id={id} tab={tab} query={query} />;

@@ -1,5 +1,7 @@
-/** The address is the only state that a page keeps, so every view can be linked to. */
+/** The address holds a page's view, so every view can be linked to. memory.ts keeps the reader's place in it. */
 import { useEffect, useState } from "preact/hooks";
+import { type Arrival, nextEntry, pageOf, recall, remember } from "./memory";
+import { noteScroll, restoreScroll } from "./scrolling";
 
 type Scalar = string | number | boolean;
 type Parameters = Record<string, Scalar | Scalar[] | Record<string, Scalar> | null | undefined>;
@@ -37,10 +39,21 @@ export function urlWith(changes: Parameters): string {
   return url(location.pathname.slice(root.pathname.length), { ...current, ...changes });
 }
 
-export function go(address: string, { replace = false } = {}): void {
-  if (replace) history.replaceState(null, "", address);
-  else history.pushState(null, "", address);
+/** The address with the parameters that its page had when the user left it. */
+export const asLeft = (address: string) => address + (recall<string>("query", address) ?? "");
+
+function show(): void {
+  restoreScroll();
   listeners.forEach((listener) => listener());
+}
+
+export function go(address: string, { replace = false, arrival = "anew" as Arrival } = {}): void {
+  noteScroll();
+  remember("query", location.search);
+  const isSamePage = pageOf(address) === pageOf(location.href);
+  if (replace) history.replaceState(history.state, "", address);
+  else history.pushState(nextEntry(address, isSamePage ? "resume" : arrival), "", address);
+  show();
 }
 
 /** Changes the view without a new history entry, so that Back leaves the page. */
@@ -72,11 +85,12 @@ export function useAddress(): Address {
   return { path, query: new URLSearchParams(location.search) };
 }
 
-addEventListener("popstate", () => listeners.forEach((listener) => listener()));
+restoreScroll();
+addEventListener("popstate", show);
 addEventListener("click", (event) => {
   const link = event.target instanceof Element ? event.target.closest("a") : null;
   const modified = event.button !== 0 || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
   if (!link || modified || event.defaultPrevented || link.target || link.hasAttribute("download")) return;
   event.preventDefault();
-  go(link.href, { replace: "replace" in link.dataset });
+  go(link.href, { replace: "replace" in link.dataset, arrival: "resume" in link.dataset ? "resume" : "anew" });
 });

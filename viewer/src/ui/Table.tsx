@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { count } from "../format";
+import { useRemembered } from "../memory";
 import { update } from "../router";
 
 export interface Column<T> {
@@ -27,7 +28,7 @@ interface Props<T> {
 const sortName = ({ title }: { title: string }) => title.toLowerCase().replaceAll(" ", "_");
 
 export function Table<T>({ label, rows, columns, sort, rowClass, page = 100 }: Props<T>) {
-  const [limit, setLimit] = useState(page);
+  const [limit, setLimit] = useRemembered(`rows of ${label}`, page);
   const descending = sort?.startsWith("-") ?? false;
   const sorted = columns.find((column) => sortName(column) === sort?.replace("-", ""));
   const ordered = useMemo(() => {

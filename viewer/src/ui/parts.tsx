@@ -4,6 +4,7 @@ import { useEffect } from "preact/hooks";
 import { type Loading, Refusal } from "../api";
 import { Highlighted } from "../code/Highlighted";
 import type { LanguageName } from "../code/languages";
+import { useRemembered } from "../memory";
 import { url } from "../router";
 import { CopyButton } from "./controls";
 
@@ -78,13 +79,31 @@ export function Notice({ tone = "plain", children }: { tone?: Tone; children: Co
   );
 }
 
-function Problem({ error }: { error: Error }) {
+/** A `details` element that stays as the user left it. `name` must be unique in the page, and must not change. */
+export function Fold({ name, open = false, children }: { name: string; open?: boolean; children: ComponentChildren }) {
+  const [isOpen, setOpen] = useRemembered(`fold ${name}`, open);
+  return (
+    <details open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
+      {children}
+    </details>
+  );
+}
+
+/** The collector answers a reload with its sign-in form, which leads back to this address. */
+function SignIn({ error }: { error: Error }) {
   const signedOut = error instanceof Refusal && error.status === 401;
+  return signedOut ? <button onClick={() => location.reload()}>Sign in</button> : null;
+}
+
+function Problem({ error }: { error: Error }) {
   return (
     <div class="empty" role="alert">
-      <h3>{signedOut ? "You are signed out" : <Prose text={error.message} />}</h3>
+      <h3>
+        <Prose text={error.message} />
+      </h3>
+      <p class="muted">This page keeps trying.</p>
       <p class="row">
-        <button onClick={() => location.reload()}>{signedOut ? "Sign in" : "Try again"}</button>
+        <SignIn error={error} />
         <a href={url("")}>All jobs</a>
       </p>
     </div>
@@ -101,7 +120,11 @@ export function Await<T>({ loading: { value, error, stale }, children }: AwaitPr
   if (value === undefined) return error ? <Problem error={error} /> : <div class="waiting" aria-busy="true" />;
   return (
     <div class="loaded" aria-busy={stale}>
-      {error && <Notice tone="warn">This is no longer updated. {error.message}</Notice>}
+      {error && (
+        <Notice tone="warn">
+          This may be out of date. <Prose text={error.message} /> <SignIn error={error} />
+        </Notice>
+      )}
       {children(value)}
     </div>
   );

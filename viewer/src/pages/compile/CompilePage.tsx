@@ -1,15 +1,16 @@
 import { useRef } from "preact/hooks";
-import { call, useLoad, useQuery } from "../../api";
+import { always, call, useLoad, useQuery } from "../../api";
 import { duration, shortId } from "../../format";
 import { useKeys } from "../../keys";
-import type { Compile } from "../../queries";
-import { compileUrl, go, jobUrl, url } from "../../router";
+import type { Compile, CompileDetail } from "../../queries";
+import { asLeft, compileUrl, go, jobUrl, url } from "../../router";
 import { Await, useTitle } from "../../ui/parts";
 import { type Crumb, Shell } from "../../ui/Shell";
 import { isInterpreted, PassesBadge, StatusBadge } from "../../ui/states";
 import { Lines } from "./Lines";
 import { Overview } from "./Overview";
 import { Passes } from "./Passes";
+import { goToSibling } from "./sibling";
 import { Source } from "./Source";
 
 const MOST_SIBLINGS = 50;
@@ -26,20 +27,20 @@ export function crumbsOf({ job, kernel, id }: Pick<Compile, "job" | "kernel" | "
   return job === null ? [own] : [[job, jobUrl(job)], [kernel, jobUrl(job, { tab: "compiles", kernel })], own];
 }
 
-const mayChange = ({ status, passes_state, launches_complete }: Compile) =>
-  status === "running" || status === "lost" || passes_state === "pending" || launches_complete === false;
-
 export function CompilePage({ id, tab, query }: { id: string; tab?: string; query: URLSearchParams }) {
   // A kernel's name means its newest compile, and the page must not turn into another one while it is read.
   const shown = useRef(id);
-  const loading = useLoad(id, () => call("show", { id: shown.current }), mayChange);
+  const loading = useLoad(id, () => call("show", { id: shown.current }), always);
   const compile = loading.value;
   shown.current = compile?.id ?? id;
   const compiled = !compile || !isInterpreted(compile);
   const tabs = TABS.filter(({ name }) => compiled || name === undefined || name === "source");
   const current = tabs.find(({ name }) => name === tab) ?? tabs[0]!;
   useTitle(`${compile?.kernel ?? id} · ${current.label}`);
-  useKeys(Object.fromEntries(tabs.map(({ name }, index) => [index + 1, () => go(compileUrl(shown.current, name))])));
+  const tabUrl = (name?: string) => (name === current.name ? location.href : asLeft(compileUrl(shown.current, name)));
+  useKeys(
+    Object.fromEntries(tabs.map(({ name }, index) => [index + 1, () => go(tabUrl(name), { arrival: "resume" })])),
+  );
   return (
     <Shell crumbs={compile ? crumbsOf(compile) : []} full={current.name !== undefined}>
       <Await loading={loading}>
@@ -54,7 +55,7 @@ export function CompilePage({ id, tab, query }: { id: string; tab?: string; quer
               <Siblings compile={compile} tab={current.name} />
               <nav class="tabs" aria-label="Views of this compile">
                 {tabs.map((each) => (
-                  <a href={compileUrl(compile.id, each.name)} aria-current={each === current}>
+                  <a href={tabUrl(each.name)} aria-current={each === current} data-resume>
                     {each.label}
                   </a>
                 ))}
@@ -71,7 +72,7 @@ export function CompilePage({ id, tab, query }: { id: string; tab?: string; quer
 }
 
 /** The kernel's other compiles in the job, one choice away. */
-function Siblings({ compile, tab }: { compile: Compile; tab?: string }) {
+function Siblings({ compile, tab }: { compile: CompileDetail; tab?: string }) {
   const { id, job, kernel } = compile;
   const listed = useQuery("compiles", job === null ? null : { job, kernel, limit: MOST_SIBLINGS }).value ?? [];
   const found = listed.filter((each) => each.kernel === kernel); // a name may also read as a glob
@@ -81,7 +82,7 @@ function Siblings({ compile, tab }: { compile: Compile; tab?: string }) {
     <select
       aria-label="This kernel's compiles"
       value={id}
-      onChange={(event) => go(compileUrl(event.currentTarget.value, tab))}
+      onChange={(event) => goToSibling(compile, event.currentTarget.value, tab)}
     >
       {found.map((each, index) => (
         <option value={each.id}>

@@ -3,7 +3,7 @@ import { isBinaryStage } from "../../code/languages";
 import { bytes, count, duration, fileName, moment, shortId, valueText } from "../../format";
 import type { Argument, CodeLine, Compile, CompileDetail, Stage } from "../../queries";
 import { compileUrl, url } from "../../router";
-import { Advice, Await, Card, Facts, Figures, largest, Meter, Notice, Snippet } from "../../ui/parts";
+import { Advice, Await, Card, Facts, Figures, Fold, largest, Meter, Notice, Snippet } from "../../ui/parts";
 import { isInterpreted, WHY_IR_IS_MISSING } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { AutotuneTable } from "../Autotunes";
@@ -54,7 +54,7 @@ export function Overview({ compile }: TabProps) {
           <Interpreted compile={compile} />
         ) : (
           <>
-            <CompileFindings id={compile.id} version={`${compile.launch_size}`} />
+            <CompileFindings id={compile.id} />
             <Why compile={compile} />
             <Resources compile={compile} />
             <Stages compile={compile} />
@@ -73,10 +73,10 @@ export function Overview({ compile }: TabProps) {
         {options.length > 0 && (
           <Card title="Options">
             <Facts code of={options.filter(isTuned)} />
-            <details>
+            <Fold name="options">
               <summary class="muted">The other options</summary>
               <Facts code of={options.filter((option) => !isTuned(option))} />
-            </details>
+            </Fold>
           </Card>
         )}
         {variables.length > 0 && (

@@ -52,6 +52,12 @@ export function findStep(steps: Step[], pass: string | number | null, stage: str
   return fitting.sort((a, b) => b.pass!.duration_ms - a.pass!.duration_ms)[0];
 }
 
+/** Names each step alike in two compiles, whose indexes may differ: by stage, name, and turn among its namesakes. */
+export function stepKeys(steps: Step[]): string[] {
+  const names = steps.map((step) => `${step.stage} ${stepName(step)}`);
+  return names.map((name, at) => `${name} ${names.slice(0, at).filter((each) => each === name).length}`);
+}
+
 export const changedNothing = ({ pass }: Step) => pass !== undefined && !pass.changed && pass.ir !== null;
 export const stepName = ({ pass, stage }: Step) =>
   pass?.name ?? (stage === "source" ? "front end output" : `${stage} output`);

@@ -1,9 +1,9 @@
-import { useState } from "preact/hooks";
-import { call, useLoad } from "../../api";
+import { useQuery } from "../../api";
 import { count, duration, plural, shortId } from "../../format";
+import { useRemembered } from "../../memory";
 import type { Finding, Report } from "../../queries";
 import { compileUrl } from "../../router";
-import { Advice, Await, Badge, Card, Prose, Snippet, type Tone } from "../../ui/parts";
+import { Advice, Await, Badge, Card, Fold, Prose, Snippet, type Tone } from "../../ui/parts";
 import { SharedMemoryTable } from "../SharedMemoryTable";
 
 const FIRST = 5;
@@ -17,25 +17,23 @@ const LABELS: Partial<Record<Finding["kind"], string>> = {
   spill: "spills",
 };
 
-/**
- * The report costs more than all else on the page, so it is made again only when `version` changes, and while a
- * compile runs, which may turn out to be stuck.
- */
-export function Findings({ job, version, running }: { job: string; version: string; running: boolean }) {
-  const report = useLoad(
-    version,
-    () => call("report", { job }),
-    () => running,
-  );
+/** What tells a finding from the others while the job runs. Its title does not, since it holds counts and times. */
+function identityOf(finding: Finding, all: Finding[]): string {
+  const subject = ({ kind, kernel, name, line }: Finding) => [kind, kernel, name, line].join();
+  return `${subject(finding)} ${all.filter((each) => subject(each) === subject(finding)).indexOf(finding)}`;
+}
+
+export function Findings({ job }: { job: string }) {
+  const report = useQuery("report", { job });
   return (
     <Card title="What to fix first">
-      <Await loading={{ ...report, stale: false }}>{(value) => <List report={value} />}</Await>
+      <Await loading={report}>{(value) => <List report={value} />}</Await>
     </Card>
   );
 }
 
 function List({ report: { findings, omitted, examined, notes } }: { report: Report }) {
-  const [all, setAll] = useState(false);
+  const [all, setAll] = useRemembered("all findings", false);
   const more = Object.values(omitted).reduce((sum, each) => sum + each, 0);
   const urgent = findings.filter((finding) => finding.severity !== "info");
   const shown = all ? findings : urgent.length > FIRST + 1 ? urgent.slice(0, FIRST) : urgent;
@@ -44,7 +42,7 @@ function List({ report: { findings, omitted, examined, notes } }: { report: Repo
     <div class="findings">
       {!urgent.length && <p>No findings to act on.</p>}
       {shown.map((finding) => (
-        <Item key={finding.title} finding={finding} />
+        <Item name={identityOf(finding, findings)} finding={finding} />
       ))}
       {folded && (
         <button class="more" onClick={() => setAll(true)}>
@@ -65,26 +63,26 @@ function List({ report: { findings, omitted, examined, notes } }: { report: Repo
 }
 
 /** The findings about one compile, which its own page shows. */
-export function CompileFindings({ id, version }: { id: string; version: string }) {
-  const findings = useLoad(`${id} ${version}`, () => call("index_overflows", { id })).value;
+export function CompileFindings({ id }: { id: string }) {
+  const findings = useQuery("index_overflows", { id }).value;
   if (!findings?.length) return null;
   return (
     <Card title="Findings">
       <div class="findings">
         {findings.map((finding) => (
-          <Item key={finding.title} finding={{ ...finding, compiles: [] }} open />
+          <Item name={identityOf(finding, findings)} finding={{ ...finding, compiles: [] }} open />
         ))}
       </div>
     </Card>
   );
 }
 
-function Item({ finding, open }: { finding: Finding; open?: boolean }) {
+function Item({ name, finding, open }: { name: string; finding: Finding; open?: boolean }) {
   const label = LABELS[finding.kind] ?? finding.kind.replaceAll("_", " ");
   const link = (id: string) =>
     finding.kind === "slow_pass" ? compileUrl(id, "passes", { pass: finding.name }) : compileUrl(id);
   return (
-    <details open={open}>
+    <Fold name={name} open={open}>
       <summary>
         <span class="kind">
           <Badge tone={TONES[finding.severity]}>{label}</Badge>
@@ -111,6 +109,6 @@ function Item({ finding, open }: { finding: Finding; open?: boolean }) {
           ))}
         </p>
       </div>
-    </details>
+    </Fold>
   );
 }

@@ -23,7 +23,7 @@ export function JobPage({ job, query }: { job: string; query: URLSearchParams })
     first_rank: integer(query, "first_rank"),
     last_rank: integer(query, "last_rank"),
   };
-  const overview = useQuery("job_overview", { job, ...window }, () => true);
+  const overview = useQuery("job_overview", { job, ...window });
   return (
     <Shell crumbs={[[job]]}>
       <Await loading={overview}>{(value) => <Job overview={value} query={query} />}</Await>
@@ -79,11 +79,7 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
           ]}
         />
       </div>
-      <Findings
-        job={job}
-        version={[compiles, failed, running, overview.pending, overview.marks, overview.gpu_events].join()}
-        running={running > 0}
-      />
+      <Findings job={job} />
       <Card title="Timeline" aside={<Zoom query={query} />}>
         <Timeline timeline={overview.timeline} origin={overview.start_us} />
       </Card>
