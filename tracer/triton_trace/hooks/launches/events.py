@@ -23,6 +23,7 @@ _MAX_WAITING = 2048
 _HOLD_US = 100
 _FIRST_HOLD_US = 1000  # a kernel's first launch is slow on the host, and may be its only one outside a CUDA graph
 _MAX_HOLD_US = 1600
+_PROCESS_FIRST_HOLD_US = 5000  # the driver still has to load and start things, and 1 ms was too short for that
 _SAMPLE_COST_US = 250  # besides the hold: waking the driver's thread, and our own code
 
 # A kernel's first launches are always timed, so that short jobs get times. The rest must fit into the budget.
@@ -56,6 +57,8 @@ class EventTimer:
         hold_us = min(_HOLD_US << stats.missed_holds, _MAX_HOLD_US) if stats.holds else _FIRST_HOLD_US
         if len(self._waiting) >= _MAX_WAITING or (stats.holds >= ALWAYS_TIMED and not self._spend(hold_us)):
             return None
+        if not self._free:
+            hold_us = _PROCESS_FIRST_HOLD_US
         stats.holds += 1
         try:
             events = self._take()
