@@ -10,6 +10,15 @@ export const count = (value: Maybe) => (value == null ? UNKNOWN : value.toLocale
 export const plural = (value: number, noun: string, many = `${noun}s`) =>
   `${count(value)} ${value === 1 ? noun : many}`;
 export const shortId = (id: string) => id.slice(0, 12);
+
+/** How many of a long name's last characters are never cut. Inductor's names differ only there. */
+export const KEPT_END = 10;
+
+export function shortName(name: string, room: number): string {
+  const end = Math.min(KEPT_END, Math.floor(room / 2));
+  return name.length <= room ? name : `${name.slice(0, room - end - 1)}…${name.slice(name.length - end)}`;
+}
+
 export const fileName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
 export const valueText = (value: unknown): string =>
   typeof value === "string"

@@ -1,4 +1,6 @@
 import { render } from "preact";
+import { JobComparisonPage } from "./pages/changes/JobComparisonPage";
+import { ChooseCompilePage } from "./pages/ChooseCompilePage";
 import { ComparePage } from "./pages/ComparePage";
 import { CompilePage } from "./pages/compile/CompilePage";
 import { JobPage } from "./pages/job/JobPage";
@@ -14,7 +16,13 @@ function App() {
   if (page === "job" && job) return <JobPage key={job} job={job} query={query} />;
   if (page === "compiles" && id) return <CompilePage key={id} id={id} tab={tab} query={query} />;
   if (page === "ir" && id) return <TextPage key={id} digest={id} query={query} />;
-  if (page === "compare") return <ComparePage key={`${query.get("a")} ${query.get("b")}`} query={query} />;
+  if (page === "compare" && id === "jobs")
+    return <JobComparisonPage key={`${query.get("before")} ${query.get("after")}`} query={query} />;
+  if (page === "compare") {
+    const [a, b] = [query.get("a"), query.get("b")];
+    const key = `${a} ${b}`;
+    return a && b ? <ComparePage key={key} query={query} /> : <ChooseCompilePage key={key} id={a ?? b} query={query} />;
+  }
   return <JobsPage query={query} />;
 }
 

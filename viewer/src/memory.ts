@@ -38,7 +38,7 @@ addEventListener("pagehide", () => {
 /** The part of an address that says which page it is, without the parameters that only change the view. */
 export function pageOf(address: string): string {
   const { pathname, searchParams } = new URL(address, location.href);
-  return [pathname, ...["name", "a", "b"].map((name) => searchParams.get(name))].join(" ");
+  return [pathname, ...["name", "a", "b", "before", "after"].map((name) => searchParams.get(name))].join(" ");
 }
 
 const currentEntry = () => (entries[history.state as string] ??= {});

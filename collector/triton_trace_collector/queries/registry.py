@@ -17,7 +17,7 @@ from triton_trace_collector.analysis.report import report
 from triton_trace_collector.analysis.shared_memory import shared_memory
 from triton_trace_collector.analysis.warm import warm_plan
 from triton_trace_collector.bundle.build import bundle
-from triton_trace_collector.queries import records, viewer
+from triton_trace_collector.queries import pages, records, viewer
 from triton_trace_collector.queries.attachment_batches import attachments
 from triton_trace_collector.queries.query import Query, Transport, query
 from triton_trace_collector.queries.signed_spans import signed_spans
@@ -63,6 +63,9 @@ class Queries:
     warm_plan = query(warm_plan)
 
     job_overview = query(viewer.job_overview)
+    compile_page = query(pages.compile_page)
+    autotune_page = query(pages.autotune_page, names_lines=True)
+    variant_names = query(pages.variant_names)
     text_place = query(viewer.text_place)
     perfetto_trace = query(viewer.perfetto_trace)
 

@@ -1,4 +1,5 @@
 /** Places a timeline's bars in pixels, and paints them. A canvas, since there may be tens of thousands. */
+import { shortName } from "../format";
 import type { Bar, Lane, Timeline } from "../queries";
 import { timeTicks } from "./scales";
 
@@ -105,7 +106,7 @@ export function paint(canvas: HTMLCanvasElement, timeline: Timeline, layout: Lay
     const [, , , count, , kernel] = bar;
     if (count > 1 || height < 14 || width < 36) continue;
     const fits = Math.floor((kernel.length * (width - 10)) / pen.measureText(kernel).width);
-    pen.fillText(fits < kernel.length ? `${kernel.slice(0, fits - 1)}…` : kernel, x + 5, y + height / 2 + 1, width - 8);
+    pen.fillText(shortName(kernel, fits), x + 5, y + height / 2 + 1, width - 8);
   }
   for (const { name, time_us } of timeline.marks) {
     const x = Math.round(xOf(time_us));

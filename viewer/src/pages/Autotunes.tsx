@@ -1,6 +1,7 @@
 import { duration, UNKNOWN, valueText } from "../format";
 import type { Autotune, AutotuneConfig } from "../queries";
 import { compileUrl } from "../router";
+import { Labels } from "../ui/names";
 import { Badge, largest, Meter } from "../ui/parts";
 import { type Column, Table } from "../ui/Table";
 
@@ -50,11 +51,13 @@ export function AutotuneTable({ autotune, current }: { autotune: Autotune; curre
         <b class="mono">{kernel}</b> for <code>{key}</code>
         <span class="muted">
           {rank !== null && ` · rank ${rank}`}
+          {autotune.after_warm && " · after warm-up"}
           {cached ? " · read from a cache" : ` · took ${duration(autotune.duration_ms)}`}
           {margin !== null && ` · won by ${(margin * 100).toFixed(1)}%`}
           {autotune.overlapped && " · another thread called the autotuner meanwhile"}
         </span>
       </p>
+      <Labels labels={autotune.labels} job={autotune.job} tab="autotuning" />
       {autotune.error_type && (
         <p class="wrap">
           It ended with {autotune.error_type}: {autotune.error_message}

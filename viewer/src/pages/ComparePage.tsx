@@ -1,61 +1,23 @@
 import { useMemo } from "preact/hooks";
-import { call, callOnce, useLoad, useQuery } from "../api";
+import { call, callOnce, useLoad } from "../api";
 import { DiffView } from "../diff/DiffView";
 import { withTexts } from "../diff/load";
 import { DiffControls, diffOptions, DiffSize } from "../diff/options";
 import { bytes, count, microseconds, shortId, UNKNOWN, valueText } from "../format";
-import type { Compile, CompileDetail, Parting } from "../queries";
-import { compileUrl, update, url } from "../router";
-import { SearchField } from "../ui/controls";
-import { Await, Badge, Card, Empty, Facts, Notice, useTitle } from "../ui/parts";
+import type { CompileDetail, Parting } from "../queries";
+import { compileUrl, url } from "../router";
+import { Await, Badge, Empty, Facts, Notice, useTitle } from "../ui/parts";
 import { Shell } from "../ui/Shell";
-import { isAccurate, isInterpreted, PassesBadge, StatusBadge } from "../ui/states";
-import { crumbsOf, summary } from "./compile/CompilePage";
+import { isAccurate, PassesBadge, StatusBadge } from "../ui/states";
+import { crumbsOf } from "./compile/CompilePage";
+import { summary } from "./compile/Siblings";
 import { argumentText } from "./compile/Overview";
 import { StepList } from "./compile/StepList";
 import { findStep, type Step, stepName, stepsOf } from "./compile/steps";
-import { CompileTable } from "./CompileTable";
-
-const MOST_CHOICES = 300;
 
 export function ComparePage({ query }: { query: URLSearchParams }) {
   useTitle("Compare");
-  const [a, b] = [query.get("a"), query.get("b")];
-  return a && b ? <Pair a={a} b={b} query={query} /> : <Chooser id={a ?? b} query={query} />;
-}
-
-function Chooser({ id, query }: { id: string | null; query: URLSearchParams }) {
-  const own = useQuery("show", id ? { id } : null);
-  const kernel = query.get("kernel") ?? own.value?.kernel ?? null;
-  const others = useQuery("compiles", id && !own.value ? null : { kernel, limit: MOST_CHOICES });
-  const link = (other: Compile) => url("compare", id ? { a: other.id, b: id } : { b: other.id });
-  return (
-    <Shell crumbs={[...(own.value ? crumbsOf(own.value) : []), ["compare"]]}>
-      <Card
-        title={id ? `Compare ${own.value?.kernel ?? ""} ${shortId(id)} with…` : "Choose the first of two compiles"}
-        aside={
-          <SearchField
-            label="Kernel name or glob"
-            value={kernel}
-            onValue={(kernel) => update({ kernel: kernel ?? "*" })}
-          />
-        }
-      >
-        <Await loading={own.error ? { error: own.error, stale: false } : others}>
-          {(all) => {
-            const rows = all.filter((each) => each.id !== own.value?.id && !isInterpreted(each));
-            return rows.length ? (
-              <CompileTable compiles={rows} sort={query.get("sort") ?? "-started"} link={link} withJob />
-            ) : (
-              <Empty title="There is no other compile of that kernel">
-                Type another name, or <code>*</code> for all kernels.
-              </Empty>
-            );
-          }}
-        </Await>
-      </Card>
-    </Shell>
-  );
+  return <Pair a={query.get("a")!} b={query.get("b")!} query={query} />;
 }
 
 function Pair({ a, b, query }: { a: string; b: string; query: URLSearchParams }) {

@@ -1,11 +1,14 @@
 import { count, duration, launches, moment, shortId, UNKNOWN } from "../format";
 import type { Compile } from "../queries";
 import { compileUrl, jobUrl } from "../router";
+import { KernelName, Labels, Variant } from "../ui/names";
 import { GpuTime, isAccurate, PassesBadge, StatusBadge } from "../ui/states";
 import { type Column, Table } from "../ui/Table";
 
 interface Props {
   compiles: Compile[];
+  /** What sets each compile's variant apart, by id. */
+  variants: Record<string, string>;
   sort?: string;
   withJob?: boolean;
   /** Where a row leads; by default to its compile. */
@@ -46,15 +49,29 @@ const COSTS: Column<Compile>[] = [
   },
 ];
 
-export function CompileTable({ compiles, sort, withJob, link = ({ id }) => compileUrl(id) }: Props) {
+export function CompileTable({ compiles, variants, sort, withJob, link = ({ id }) => compileUrl(id) }: Props) {
   const columns: Column<Compile>[] = [
     {
       title: "Kernel",
       wide: true,
       key: (c) => c.kernel,
       cell: (c) => (
-        <a class="mono" href={link(c)} title={c.kernel}>
-          {c.kernel} <span class="muted">{shortId(c.id)}</span>
+        <>
+          <div class="named">
+            <a class="mono" href={link(c)}>
+              <KernelName name={c.kernel} />
+            </a>
+            <Variant name={variants[c.id]} />
+          </div>
+          <Labels labels={c.labels} job={c.job} />
+        </>
+      ),
+    },
+    {
+      title: "Id",
+      cell: (c) => (
+        <a class="mono" href={link(c)}>
+          {shortId(c.id)}
         </a>
       ),
     },

@@ -1,63 +1,110 @@
+import type { ComponentChildren } from "preact";
 import { useQuery } from "../api";
 import { count, duration, moment } from "../format";
 import type { Job } from "../queries";
-import { jobUrl, update } from "../router";
+import { jobUrl, update, url } from "../router";
 import { SearchField } from "../ui/controls";
-import { Await, Badge, Card, Empty, Snippet, useTitle } from "../ui/parts";
+import { Await, Card, Empty, Snippet, type Tone, useTitle } from "../ui/parts";
 import { Shell } from "../ui/Shell";
 import { type Column, Table } from "../ui/Table";
 import { CompileTable } from "./CompileTable";
 
 const LATEST = 10;
 
-const COLUMNS: Column<Job>[] = [
-  { title: "Job", wide: true, key: (job) => job.name, cell: (job) => <a href={jobUrl(job.name)}>{job.name}</a> },
-  { title: "Status", key: (job) => -job.failed, cell: (job) => <Troubles {...job} /> },
+const columns = (link: (job: string) => string): Column<Job>[] => [
+  { title: "Job", wide: true, key: (job) => job.name, cell: (job) => <a href={link(job.name)}>{job.name}</a> },
+  { title: "Status", key: (job) => -job.failed, cell: (job) => <Troubles job={job.name} counts={job} /> },
   { title: "Started", numeric: true, key: (job) => job.start_us, cell: (job) => moment(job.start_us) },
   { title: "Ranks", numeric: true, key: (job) => job.ranks, cell: (job) => count(job.ranks || null) },
   { title: "Compiles", numeric: true, key: (job) => job.compiles, cell: (job) => count(job.compiles) },
   { title: "Compile time", numeric: true, key: (job) => job.compile_ms, cell: (job) => duration(job.compile_ms) },
 ];
 
-export function Troubles({ failed, running, lost = 0 }: { failed: number; running: number; lost?: number }) {
-  return (
-    <>
-      {failed > 0 && <Badge tone="bad">{count(failed)} failed</Badge>}
-      {running > 0 && <Badge tone="busy">{count(running)} running</Badge>}
-      {lost > 0 && <Badge tone="warn">{count(lost)} lost</Badge>}
-    </>
-  );
+interface TroublesProps {
+  job: string;
+  kernel?: string;
+  counts: { failed: number; running: number; lost?: number };
+}
+
+/** The counts of compiles that have not ended well. Each leads to the list of just those. */
+export function Troubles({ job, kernel, counts: { failed, running, lost = 0 } }: TroublesProps) {
+  const badge = (status: string, number: number, tone: Tone) =>
+    number > 0 && (
+      <a class={`badge ${tone}`} href={jobUrl(job, { tab: "compiles", kernel, status })}>
+        {count(number)} {status}
+      </a>
+    );
+  return <>{[badge("failed", failed, "bad"), badge("running", running, "busy"), badge("lost", lost, "warn")]}</>;
 }
 
 export function JobsPage({ query }: { query: URLSearchParams }) {
   useTitle("Jobs");
-  const jobs = useQuery("jobs", {}, () => true);
-  const latest = useQuery("compiles", { limit: LATEST }, () => true);
-  const filter = query.get("filter");
-  const field = <SearchField eager label="Filter jobs" value={filter} onValue={(filter) => update({ filter })} />;
+  const latest = useQuery("compile_page", { size: LATEST }).value;
   return (
     <Shell crumbs={[]}>
-      <Await loading={jobs}>
-        {(all) => {
-          if (!all.length) return latest.value?.length === 0 && <Welcome />;
-          const rows = all.filter((job) => job.name.toLowerCase().includes(filter?.toLowerCase() ?? ""));
-          return (
-            <Card title="Jobs" aside={field}>
-              {rows.length ? (
-                <Table label="Jobs" rows={rows} columns={COLUMNS} sort={query.get("sort") ?? "-started"} page={25} />
-              ) : (
-                <Empty title="No job matches the filter">Clear the filter to see all {count(all.length)}.</Empty>
-              )}
-            </Card>
-          );
-        }}
-      </Await>
-      {!!latest.value?.length && (
+      <JobList
+        title="Jobs"
+        query={query}
+        link={jobUrl}
+        empty={latest?.rows.length === 0 && <Welcome />}
+        action={<a href={url("compare/jobs")}>Compare two jobs…</a>}
+      />
+      {!!latest?.rows.length && (
         <Card title="Latest compiles">
-          <CompileTable compiles={latest.value.toReversed()} withJob />
+          <CompileTable compiles={latest.rows} variants={latest.variants} withJob />
         </Card>
       )}
     </Shell>
+  );
+}
+
+interface JobListProps {
+  title: string;
+  query: URLSearchParams;
+  link: (job: string) => string;
+  /** A job to leave out. */
+  without?: string | null;
+  /** Stands in the list's place if there is no job. */
+  empty: ComponentChildren;
+  /** Offered if there are two jobs or more. */
+  action?: ComponentChildren;
+}
+
+export function JobList({ title, query, link, without, empty, action }: JobListProps) {
+  const jobs = useQuery("jobs", {});
+  const filter = query.get("filter");
+  const field = <SearchField eager label="Filter jobs" value={filter} onValue={(filter) => update({ filter })} />;
+  return (
+    <Await loading={jobs}>
+      {(listed) => {
+        const all = listed.filter((job) => job.name !== without);
+        if (!all.length) return empty;
+        const rows = all.filter((job) => job.name.toLowerCase().includes(filter?.toLowerCase() ?? ""));
+        return (
+          <Card
+            title={title}
+            aside={
+              <>
+                {all.length > 1 && action}
+                {field}
+              </>
+            }
+          >
+            {rows.length ? (
+              <Table
+                label="Jobs"
+                rows={rows}
+                columns={columns(link)}
+                sort={query.get("sort") ?? "-started"}
+                page={25}
+              />
+            ) : (
+              <Empty title="No job matches the filter">Clear the filter to see all {count(all.length)}.</Empty>
+            )}
+          </Card>
+        );
+      }}
+    </Await>
   );
 }
 

@@ -43,7 +43,7 @@ export function Table<T>({ label, rows, columns, sort, rowClass, page = 100 }: P
   const classOf = ({ numeric, wide }: Column<T>) => (numeric ? "numeric" : wide ? "wide" : undefined);
   const sortBy = (column: Column<T>) => {
     const down = column === sorted ? !descending : column.numeric;
-    update({ sort: (down ? "-" : "") + sortName(column) });
+    update({ sort: (down ? "-" : "") + sortName(column), page: null });
   };
   return (
     <div class="table">

@@ -37,7 +37,7 @@ export function Select({ name, label, value, options }: ChoiceProps) {
     <select
       aria-label={label}
       value={value}
-      onChange={(event) => update({ [name]: event.currentTarget.value || null })}
+      onChange={(event) => update({ [name]: event.currentTarget.value || null, page: null })}
     >
       {Object.entries(options).map(([option, text]) => (
         <option value={option}>{text}</option>
@@ -51,16 +51,18 @@ interface FieldProps {
   value: string | null;
   /** Applies as the user types, not on Enter. */
   eager?: boolean;
+  /** The key / goes to another field of the page. */
+  secondary?: boolean;
   onValue: (value: string | null) => void;
 }
 
-export function SearchField({ label, value, eager, onValue }: FieldProps) {
+export function SearchField({ label, value, eager, secondary, onValue }: FieldProps) {
   const input = useRef<HTMLInputElement>(null);
   // While the user types, the field is ahead of the address, and must not be set back to it.
   useLayoutEffect(() => {
     if (input.current !== document.activeElement) input.current!.value = value ?? "";
   }, [value]);
-  useKeys({ "/": () => input.current?.select() });
+  useKeys(secondary ? {} : { "/": () => input.current?.select() });
   return (
     <input
       ref={input}

@@ -79,12 +79,22 @@ export function Notice({ tone = "plain", children }: { tone?: Tone; children: Co
   );
 }
 
-/** A `details` element that stays as the user left it. `name` must be unique in the page, and must not change. */
-export function Fold({ name, open = false, children }: { name: string; open?: boolean; children: ComponentChildren }) {
+interface FoldProps {
+  /** Must be unique in the page, and must not change. */
+  name: string;
+  open?: boolean;
+  /** Follows the children, and is drawn only while it is unfolded. */
+  body?: () => ComponentChildren;
+  children: ComponentChildren;
+}
+
+/** A `details` element that stays as the user left it. */
+export function Fold({ name, open = false, body, children }: FoldProps) {
   const [isOpen, setOpen] = useRemembered(`fold ${name}`, open);
   return (
     <details open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
       {children}
+      {isOpen && body?.()}
     </details>
   );
 }

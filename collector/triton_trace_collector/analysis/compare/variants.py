@@ -46,7 +46,8 @@ def labelled(kernels: Kernels) -> Kernels:
     """Give each variant its label, and the options in which it differs from its siblings."""
     for kernel in kernels.values():
         _add_varied_options(kernel)
-        _set_labels(kernel)
+        for item, label in zip(kernel, distinguishing_labels([item.choices for item in kernel]), strict=True):
+            item.label = label
     return kernels
 
 
@@ -80,14 +81,13 @@ def _edit_keys(item: JobVariant) -> list[Hashable]:
     return [(inputs, functions[0].file, functions[0].line), (inputs, functions[0].digest)]
 
 
-def _set_labels(kernel: list[JobVariant]) -> None:
-    """Label each variant with the fewest choices that distinguish it from the kernel's other variants."""
+def distinguishing_labels(variants: list[dict[str, str]]) -> list[str]:
+    """Label each variant, given as its choices, with the fewest of them that distinguish it from the others."""
     distinguishing: list[str] = []
-    for name in sorted(dict.fromkeys(name for item in kernel for name in item.choices), key="target".__ne__):
-        if _count_distinct(kernel, [*distinguishing, name]) > _count_distinct(kernel, distinguishing):
+    for name in sorted(dict.fromkeys(name for choices in variants for name in choices), key="target".__ne__):
+        if _count_distinct(variants, [*distinguishing, name]) > _count_distinct(variants, distinguishing):
             distinguishing.append(name)
-    for item in kernel:
-        item.label = ", ".join(item.choices[name] for name in distinguishing if name in item.choices)
+    return [", ".join(choices[name] for name in distinguishing if name in choices) for choices in variants]
 
 
 def _add_varied_options(kernel: list[JobVariant]) -> None:
@@ -102,8 +102,8 @@ def _add_varied_options(kernel: list[JobVariant]) -> None:
                     item.choices[name] = choice
 
 
-def _count_distinct(kernel: list[JobVariant], names: list[str]) -> int:
-    return len({tuple(map(item.choices.get, names)) for item in kernel})
+def _count_distinct(variants: list[dict[str, str]], names: list[str]) -> int:
+    return len({tuple(map(choices.get, names)) for choices in variants})
 
 
 def _most_informative_first(row: Compile) -> tuple[bool, ...]:

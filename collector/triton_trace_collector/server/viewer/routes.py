@@ -16,7 +16,7 @@ from triton_trace_proto import ids
 ASSETS_PREFIX = "/assets/"  # holds no trace data, and the sign-in form needs it before there is a token
 SIGN_IN_PATH = "/sign-in"
 
-_PAGES = ("/", "/job", "/compiles/{id}", "/compiles/{id}/{tab}", "/compare")
+_PAGES = ("/", "/job", "/compiles/{id}", "/compiles/{id}/{tab}", "/compare", "/compare/jobs")
 _MEDIA_TYPES = {"viewer.js": "text/javascript", "viewer.css": "text/css", "icon.svg": "image/svg+xml"}
 # The nonce is for the style sheet that CodeMirror makes. With no Trusted Types policy, no string can become markup.
 _POLICY = (

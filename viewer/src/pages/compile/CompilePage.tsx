@@ -1,30 +1,35 @@
 import { useRef } from "preact/hooks";
-import { always, call, useLoad, useQuery } from "../../api";
-import { duration, shortId } from "../../format";
+import { always, call, useLoad } from "../../api";
+import { shortId, shortName } from "../../format";
 import { useKeys } from "../../keys";
-import type { Compile, CompileDetail } from "../../queries";
+import type { Compile } from "../../queries";
 import { asLeft, compileUrl, go, jobUrl, url } from "../../router";
+import { KernelName } from "../../ui/names";
 import { Await, useTitle } from "../../ui/parts";
 import { type Crumb, Shell } from "../../ui/Shell";
 import { isInterpreted, PassesBadge, StatusBadge } from "../../ui/states";
+import { LastEdit } from "../changes/LastEdit";
 import { Lines } from "./Lines";
 import { Overview } from "./Overview";
 import { Passes } from "./Passes";
-import { goToSibling } from "./sibling";
+import { Siblings } from "./Siblings";
 import { Source } from "./Source";
 
-const MOST_SIBLINGS = 50;
+const CRUMB = 28;
 
 const TABS = [
   { name: undefined, label: "Overview", View: Overview },
   { name: "passes", label: "Passes", View: Passes },
   { name: "lines", label: "Lines", View: Lines },
   { name: "source", label: "Source", View: Source },
+  { name: "edit", label: "Last edit", View: LastEdit },
 ];
 
 export function crumbsOf({ job, kernel, id }: Pick<Compile, "job" | "kernel" | "id">): Crumb[] {
   const own: Crumb = [shortId(id), compileUrl(id)];
-  return job === null ? [own] : [[job, jobUrl(job)], [kernel, jobUrl(job, { tab: "compiles", kernel })], own];
+  return job === null
+    ? [own]
+    : [[job, jobUrl(job)], [shortName(kernel, CRUMB), jobUrl(job, { tab: "compiles", kernel })], own];
 }
 
 export function CompilePage({ id, tab, query }: { id: string; tab?: string; query: URLSearchParams }) {
@@ -42,13 +47,13 @@ export function CompilePage({ id, tab, query }: { id: string; tab?: string; quer
     Object.fromEntries(tabs.map(({ name }, index) => [index + 1, () => go(tabUrl(name), { arrival: "resume" })])),
   );
   return (
-    <Shell crumbs={compile ? crumbsOf(compile) : []} full={current.name !== undefined}>
+    <Shell crumbs={compile ? crumbsOf(compile) : []} full={current.name !== undefined && current.name !== "edit"}>
       <Await loading={loading}>
         {(compile) => (
           <>
             <div class="compile-bar">
-              <h1 class="mono" title={compile.kernel}>
-                {compile.kernel}
+              <h1 class="mono">
+                <KernelName name={compile.kernel} />
               </h1>
               <StatusBadge compile={compile} />
               <PassesBadge compile={compile} />
@@ -69,32 +74,4 @@ export function CompilePage({ id, tab, query }: { id: string; tab?: string; quer
       </Await>
     </Shell>
   );
-}
-
-/** The kernel's other compiles in the job, one choice away. */
-function Siblings({ compile, tab }: { compile: CompileDetail; tab?: string }) {
-  const { id, job, kernel } = compile;
-  const listed = useQuery("compiles", job === null ? null : { job, kernel, limit: MOST_SIBLINGS }).value ?? [];
-  const found = listed.filter((each) => each.kernel === kernel); // a name may also read as a glob
-  if (found.length < 2 || listed.length === MOST_SIBLINGS || !found.some((each) => each.id === id))
-    return <span class="muted">{summary(compile)}</span>;
-  return (
-    <select
-      aria-label="This kernel's compiles"
-      value={id}
-      onChange={(event) => goToSibling(compile, event.currentTarget.value, tab)}
-    >
-      {found.map((each, index) => (
-        <option value={each.id}>
-          {`${index + 1} of ${found.length} · ${summary(each.id === id ? compile : each)}`}
-          {each.id !== id && each.status !== "ok" && ` · ${each.status}`}
-        </option>
-      ))}
-    </select>
-  );
-}
-
-export function summary({ target, cache, rank, duration_ms }: Compile): string {
-  const parts = [target, cache && `cache ${cache}`, rank !== null && `rank ${rank}`, duration(duration_ms)];
-  return parts.filter(Boolean).join(" · ");
 }

@@ -3,7 +3,7 @@ import { Highlighted } from "../../code/Highlighted";
 import { count, fileName } from "../../format";
 import type { CompileDetail, Error, LaunchError } from "../../queries";
 import { compileUrl, textUrl } from "../../router";
-import { Advice, Card, Snippet } from "../../ui/parts";
+import { Advice, Card, Snippet, type Tone } from "../../ui/parts";
 import { functionAt, loadFunctions } from "./Source";
 
 const AROUND = 2;
@@ -51,7 +51,14 @@ export function LaunchErrorCard({ error }: { error: LaunchError }) {
   );
 }
 
-export function Excerpt({ compile, file, line }: { compile: CompileDetail; file: string; line: number }) {
+interface ExcerptProps {
+  compile: CompileDetail;
+  file: string;
+  line: number;
+  tone?: Tone;
+}
+
+export function Excerpt({ compile, file, line, tone = "bad" }: ExcerptProps) {
   const functions = useLoad(compile.id, () => loadFunctions(compile)).value;
   const found = functions && functionAt(functions, file, line);
   if (!found) return <p class="mono">{`${file}:${line}`}</p>;
@@ -62,7 +69,7 @@ export function Excerpt({ compile, file, line }: { compile: CompileDetail; file:
         {fileName(file)}:{line} in {found.name}
       </a>
       {found.lines.slice(first - found.line, line + AROUND + 1 - found.line).map((text, index) => (
-        <div class={first + index === line ? "code-line faulty" : "code-line"}>
+        <div class={first + index === line ? `code-line marked ${tone}` : "code-line"}>
           <span class="number">{first + index}</span>
           <Highlighted text={text} language="python" />
         </div>

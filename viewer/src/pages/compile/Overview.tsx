@@ -1,14 +1,16 @@
 import { useQuery } from "../../api";
 import { isBinaryStage } from "../../code/languages";
 import { bytes, count, duration, fileName, moment, shortId, valueText } from "../../format";
-import type { Argument, CodeLine, Compile, CompileDetail, Stage } from "../../queries";
-import { compileUrl, url } from "../../router";
+import type { Argument, CodeLine, Compile, CompileDetail, Explanation, Stage } from "../../queries";
+import { compileUrl, jobUrl, url } from "../../router";
+import { Labels } from "../../ui/names";
 import { Advice, Await, Card, Facts, Figures, Fold, largest, Meter, Notice, Snippet } from "../../ui/parts";
 import { isInterpreted, WHY_IR_IS_MISSING } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { AutotuneTable } from "../Autotunes";
 import { Spills } from "../CompileTable";
-import { CompileFindings } from "../job/Findings";
+import { CodeFigures } from "../explain/CodeFigures";
+import { BandwidthLine, CodeFindings, OccupancyLine } from "../explain/Explain";
 import { SharedMemoryTable } from "../SharedMemoryTable";
 import type { TabProps } from "./tab";
 import { ErrorCard, LaunchErrorCard } from "./ErrorCard";
@@ -16,6 +18,8 @@ import { GpuEventCard } from "./GpuEventCard";
 import { Interpreted } from "./Interpreted";
 import { Launches } from "./Launches";
 import { Download } from "./Download";
+
+const AUTOTUNINGS = 5;
 
 const hasIr = ({ stage }: Compile) => stage !== "options" && stage !== "source";
 
@@ -26,6 +30,7 @@ export function Overview({ compile }: TabProps) {
   const options = Object.entries(inputs.options)
     .filter(([, value]) => value !== null)
     .map(([name, value]): [string, string] => [name, valueText(value)]);
+  const explained = useQuery("explain", isInterpreted(compile) ? null : { id: compile.id });
   const variables = Object.entries({ ...inputs.globals, ...inputs.environment });
   return (
     <div class="columns">
@@ -54,12 +59,13 @@ export function Overview({ compile }: TabProps) {
           <Interpreted compile={compile} />
         ) : (
           <>
-            <CompileFindings id={compile.id} />
+            <CodeFindings compile={compile} explained={explained} />
+            <Resources compile={compile} figures={explained.value?.figures} />
+            {explained.value && <CodeFigures explanation={explained.value} />}
             <Why compile={compile} />
-            <Resources compile={compile} />
             <Stages compile={compile} />
             <Launches compile={compile} />
-            <Autotuning id={compile.id} />
+            <Autotuning compile={compile} />
           </>
         )}
       </div>
@@ -142,7 +148,8 @@ function figure(name: string, value: number): [string, string] {
   return [label.charAt(0).toUpperCase() + label.slice(1), name.endsWith("_bytes") ? bytes(value) : count(value)];
 }
 
-function Resources({ compile: { id, resources, error, passes_state } }: { compile: CompileDetail }) {
+function Resources({ compile, figures }: { compile: CompileDetail; figures?: Explanation["figures"] }) {
+  const { id, resources, error, passes_state, target } = compile;
   const { registers, spill_store_bytes, spill_load_bytes, shared_bytes, warnings, ...others } = resources;
   const memory = useQuery("shared_memory", shared_bytes || error?.required ? { id } : null).value;
   if (registers === null && shared_bytes === null && !warnings.length && !memory) return null;
@@ -162,6 +169,8 @@ function Resources({ compile: { id, resources, error, passes_state } }: { compil
           ),
         ]}
       />
+      {figures?.occupancy && <OccupancyLine occupancy={figures.occupancy} target={target} />}
+      {figures?.bandwidth && <BandwidthLine bandwidth={figures.bandwidth} />}
       {warnings.map((warning) => (
         <Notice tone="warn">
           <code class="wrap">{warning}</code>
@@ -223,15 +232,21 @@ function Stages({ compile }: { compile: CompileDetail }) {
   );
 }
 
-function Autotuning({ id }: { id: string }) {
+function Autotuning({ compile: { id, job, kernel } }: { compile: Compile }) {
   const autotunes = useQuery("autotunes", { id }).value;
   if (!autotunes?.length) return null;
   return (
     <Card
       title="Autotuning"
-      aside={autotunes.length > 5 && <span class="muted">The last 5 of {autotunes.length}</span>}
+      aside={
+        autotunes.length > AUTOTUNINGS && (
+          <a href={job === null ? undefined : jobUrl(job, { tab: "autotuning", filter: kernel })}>
+            The last {AUTOTUNINGS} of {autotunes.length}
+          </a>
+        )
+      }
     >
-      {autotunes.slice(-5).map((autotune) => (
+      {autotunes.slice(-AUTOTUNINGS).map((autotune) => (
         <AutotuneTable autotune={autotune} current={id} />
       ))}
     </Card>
@@ -254,7 +269,9 @@ function Origin({ compile }: { compile: CompileDetail }) {
     <Card title="Origin">
       <Facts
         of={[
-          ["Started", moment(compile.start_us)],
+          ["Started", moment(compile.start_us) + (compile.after_warm ? ", after warm-up" : "")],
+          ["Labels", Object.keys(compile.labels).length > 0 && <Labels labels={compile.labels} job={compile.job} />],
+          ["Request", compile.request_trace_id && <code>{compile.request_trace_id}</code>],
           ["Called at", call_site && <Place at={call_site} />],
           ["Model", !!torch?.model_lines.length && torch.model_lines.map((line) => <Place at={line} />)],
           ["Graph", torch && [torch.compile_id, torch.direction].filter(Boolean).join(", ")],

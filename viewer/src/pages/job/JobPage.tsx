@@ -2,13 +2,16 @@ import { useQuery } from "../../api";
 import { Timeline } from "../../charts/Timeline";
 import { count, duration, moment, plural } from "../../format";
 import type { JobOverview, KernelRow } from "../../queries";
-import { integer, urlWith } from "../../router";
+import { integer, url, urlWith } from "../../router";
 import { Await, Card, Figures, useTitle } from "../../ui/parts";
 import { Shell } from "../../ui/Shell";
 import { Troubles } from "../JobsPage";
+import { Autotunings } from "./Autotunings";
+import { Compiles } from "./Compiles";
+import { listUrl } from "./filters";
 import { Findings } from "./Findings";
 import { Kernels } from "./Kernels";
-import { Autotunings, Compiles, IrSearch } from "./lists";
+import { IrSearch } from "./lists";
 
 const TABS = { kernels: "Kernels", compiles: "Compiles", autotuning: "Autotuning", search: "Search IR" };
 
@@ -42,11 +45,7 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
   const tabs = (
     <nav class="tabs" aria-label="Lists">
       {Object.entries(TABS).map(([name, text]) => (
-        <a
-          href={urlWith({ tab: name, sort: null, filter: null, kernel: null })}
-          aria-current={name === tab}
-          data-replace
-        >
+        <a href={listUrl(name)} aria-current={name === tab} data-replace>
           {text}
         </a>
       ))}
@@ -57,12 +56,15 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
       <div class="heading">
         <div>
           <h1>
-            <bdi>{job}</bdi> <Troubles failed={failed} running={running} lost={total(overview, (row) => row.lost)} />
+            <bdi>{job}</bdi>{" "}
+            <Troubles job={job} counts={{ failed, running, lost: total(overview, (row) => row.lost) }} />
           </h1>
           <p class="muted">
             Started {moment(overview.start_us)}
             {overview.ranks > 0 && ` · ${plural(overview.ranks, "rank")}`}
             {overview.pending > 0 && ` · ${plural(overview.pending, "compile")} waiting for replay`}
+            {" · "}
+            <a href={url("compare/jobs", { after: job })}>Compare with an earlier job…</a>
           </p>
         </div>
         <Figures
@@ -91,7 +93,7 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
         ) : tab === "search" ? (
           <IrSearch job={job} query={query} tabs={tabs} />
         ) : (
-          <Kernels kernels={overview.kernels} query={query} tabs={tabs} />
+          <Kernels job={job} kernels={overview.kernels} query={query} tabs={tabs} />
         )}
       </section>
     </>

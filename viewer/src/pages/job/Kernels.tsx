@@ -1,26 +1,19 @@
-import type { ComponentChild } from "preact";
 import { useMemo } from "preact/hooks";
 import { bytes, count, duration, launches } from "../../format";
 import type { KernelRow } from "../../queries";
-import { compileUrl, update, urlWith } from "../../router";
+import { compileUrl, update } from "../../router";
 import { SearchField } from "../../ui/controls";
+import { KernelName } from "../../ui/names";
 import { Empty, largest, Meter } from "../../ui/parts";
 import { GpuRoleBadge, GpuTime } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { Spills } from "../CompileTable";
 import { Troubles } from "../JobsPage";
+import { type ListProps, listUrl } from "./filters";
 
 const LARGEST = "The largest among the kernel's compiles";
 
-export function Kernels({
-  kernels,
-  query,
-  tabs,
-}: {
-  kernels: KernelRow[];
-  query: URLSearchParams;
-  tabs: ComponentChild;
-}) {
+export function Kernels({ job, kernels, query, tabs }: ListProps & { kernels: KernelRow[] }) {
   const filter = query.get("filter");
   const rows = useMemo(
     () => kernels.filter((row) => row.kernel.toLowerCase().includes(filter?.toLowerCase() ?? "")),
@@ -34,10 +27,10 @@ export function Kernels({
       key: (row) => row.kernel,
       cell: (row) => (
         <div class="named">
-          <a class="mono" href={compileUrl(row.newest)} title={row.kernel}>
-            {row.kernel}
+          <a class="mono" href={compileUrl(row.newest)}>
+            <KernelName name={row.kernel} />
           </a>
-          <Troubles {...row} />
+          <Troubles job={job} kernel={row.kernel} counts={row} />
           {row.gpu_role && <GpuRoleBadge role={row.gpu_role} />}
         </div>
       ),
@@ -47,7 +40,7 @@ export function Kernels({
       numeric: true,
       key: (row) => row.compiles,
       cell: ({ kernel, compiles }) => (
-        <a href={urlWith({ tab: "compiles", kernel, sort: null, filter: null })} title="List them">
+        <a href={listUrl("compiles", { kernel })} title="List them">
           {count(compiles)}
         </a>
       ),

@@ -1,0 +1,18 @@
+"""One page of a list that can be long."""
+
+import msgspec
+
+from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.launches import Autotune
+
+
+class CompilePage(msgspec.Struct, kw_only=True):
+    rows: list[Compile]
+    more: bool  # another page follows
+    variants: dict[str, str]  # by id: what sets a row's variant apart, or "" if its kernel has no other
+
+
+class AutotunePage(msgspec.Struct, kw_only=True):
+    rows: list[Autotune]
+    more: bool
+    total: int  # in the job, whatever the filters

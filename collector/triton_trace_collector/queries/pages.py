@@ -1,0 +1,128 @@
+"""Queries for the viewer's long lists, which it asks for one page at a time."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from operator import attrgetter
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from triton_trace_collector.analysis import gpu_events
+from triton_trace_collector.analysis.compare.variant_names import names_of
+from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles, read_jobs
+from triton_trace_collector.errors import TraceError
+from triton_trace_collector.model import labels
+from triton_trace_collector.model.compiles import Compile, Status, is_alarm
+from triton_trace_collector.model.launches import ACCURATE_READINGS
+from triton_trace_collector.model.pages import AutotunePage, CompilePage
+from triton_trace_collector.model.reader import CompileFilter, Reader, page_newest_first
+
+_LARGEST_PAGE = 1000
+_NEWEST_FIRST = "-started"
+_SORT_KEYS: dict[str, Callable[[Compile], Any]] = {
+    "kernel": attrgetter("kernel"),
+    "status": attrgetter("status"),
+    "passes": attrgetter("passes_state"),
+    "cache": attrgetter("cache"),
+    "target": attrgetter("target"),
+    "rank": attrgetter("rank"),
+    "started": attrgetter("start_us"),
+    "time": attrgetter("duration_ms"),
+    "regs": attrgetter("registers"),
+    "spills": attrgetter("spill_store_bytes"),
+    "launches": attrgetter("launches"),
+    "per_launch": lambda row: row.gpu_median_us if row.gpu_reading in ACCURATE_READINGS else None,
+}
+
+Outcome = Literal["ok", "failed", "crashed", "rejected", "running", "lost"]
+
+
+def compile_page(
+    reader: Reader,
+    *,
+    job: str | None = None,
+    kernel: str | None = None,
+    rank: int | None = None,
+    outcome: Outcome | None = None,
+    cache: Literal["hit", "miss"] | None = None,
+    label: str | None = None,
+    sort: str = _NEWEST_FIRST,
+    page: int = 1,
+    size: int = 100,
+) -> CompilePage:
+    """One page of compiles, with their variants' names. `sort` is a column, after a minus for descending.
+
+    The outcome `failed` is what a job counts as failed: crashes too, but no config that the autotuner rejected.
+    """
+    start, end = _bounds(page, size)
+    where = CompileFilter(job=job, kernel=kernel, rank=rank, cache=cache, labels=labels.parse_filter(label))
+    if sort == _NEWEST_FIRST:
+        rows = _with_outcome(reader, where, outcome, end + 1)
+    elif job is None:
+        raise TraceError(f"only the compiles of one job can be sorted by {sort!r:.40}")
+    else:
+        rows = _sorted(_with_outcome(reader, where, outcome, None), sort)
+    shown = rows[start:end]
+    gpu_events.add_roles(reader, shown)
+    return CompilePage(rows=shown, more=len(rows) > end, variants=names_of(reader, shown))
+
+
+def autotune_page(
+    reader: Reader,
+    job: str,
+    *,
+    kernel: str = "",
+    rank: int | None = None,
+    label: str | None = None,
+    page: int = 1,
+    size: int = 20,
+) -> AutotunePage:
+    """One page of a job's autotunings, oldest first. `kernel` is a part of the name, in any case."""
+    start, end = _bounds(page, size)
+    wanted = set(labels.parse_filter(label))
+    everything = read_jobs(reader, job, lambda name: reader.autotunes(job=name))
+    rows = [
+        each
+        for each in everything
+        if kernel.lower() in each.kernel.lower() and rank in (None, each.rank)
+        if wanted.issubset(labels.terms(each.labels))
+    ]
+    return AutotunePage(rows=rows[start:end], more=len(rows) > end, total=len(everything))
+
+
+def variant_names(reader: Reader, ids: list[str] | str) -> dict[str, str]:
+    """For each compile, what sets its variant apart from its kernel's others in the job, such as `n=1`."""
+    ids = [ids] if isinstance(ids, str) else ids
+    if len(ids) > _LARGEST_PAGE:
+        raise TraceError(f"at most {_LARGEST_PAGE} compiles can be named at once, not {len(ids)}")
+    return names_of(reader, [reader.detail(reader.resolve(id)) for id in ids])
+
+
+def _bounds(page: int, size: int) -> tuple[int, int]:
+    if not (1 <= page < 2**31 and 1 <= size <= _LARGEST_PAGE):
+        raise TraceError(f"page counts from 1 and size from 1 to {_LARGEST_PAGE}, but they are {page} and {size}")
+    return (page - 1) * size, page * size
+
+
+def _with_outcome(reader: Reader, where: CompileFilter, outcome: Outcome | None, limit: int | None) -> list[Compile]:
+    """Return the matching compiles, newest first: all of them, or at least `limit` if there are that many."""
+    if outcome != "failed" and outcome != "rejected":
+        return matching_compiles(reader, replace(where, status=outcome, limit=limit))[::-1]
+
+    def newest(status: Status) -> Iterator[Compile]:
+        def fetch(until_us: int | None, size: int) -> list[Compile]:
+            return matching_compiles(reader, replace(where, status=status, until_us=until_us, limit=size))
+
+        fits = is_alarm if outcome == "failed" else attrgetter("rejected")
+        return islice(filter(fits, page_newest_first(fetch, None, _LARGEST_PAGE)), limit)
+
+    return sorted((*newest("failed"), *newest("crashed")), key=attrgetter("start_us", "id"), reverse=True)
+
+
+def _sorted(rows: list[Compile], sort: str) -> list[Compile]:
+    """Sort by a column. Unknown values come last, either way."""
+    key = _SORT_KEYS.get(sort.removeprefix("-"))
+    if key is None:
+        raise TraceError(f"compiles cannot be sorted by {sort!r:.40}; the columns are {', '.join(_SORT_KEYS)}")
+    known = sorted((row for row in rows if key(row) is not None), key=key, reverse=sort.startswith("-"))
+    return known + [row for row in rows if key(row) is None]

@@ -1,0 +1,187 @@
+/** Two jobs side by side, as `compare` has them. */
+import { useQuery } from "../../api";
+import { plural } from "../../format";
+import { useRemembered } from "../../memory";
+import type { Comparison, KernelChange, Unmatched } from "../../queries";
+import { compileUrl, jobUrl, url } from "../../router";
+import { KernelName, Variant } from "../../ui/names";
+import { Await, Badge, Card, Empty, Fold, Notice, Prose, useTitle } from "../../ui/parts";
+import { Shell } from "../../ui/Shell";
+import { type Column, Table } from "../../ui/Table";
+import { JobList } from "../JobsPage";
+import { CodeChanges, Measured, METRICS, verdict } from "./CodeChanges";
+
+const FIRST = 20;
+
+export const comparisonUrl = (before: string | null, after: string | null) => url("compare/jobs", { before, after });
+
+export function JobComparisonPage({ query }: { query: URLSearchParams }) {
+  useTitle("Compare jobs");
+  const [before, after] = [query.get("before"), query.get("after")];
+  const title = after ? `Compare ${after} with…` : before ? `Compare ${before} with…` : "Choose the earlier job";
+  return (
+    <Shell crumbs={[...(after ? [[after, jobUrl(after)] as [string, string]] : []), ["compare"]]}>
+      {before && after ? (
+        <Jobs before={before} after={after} />
+      ) : (
+        <JobList
+          title={title}
+          query={query}
+          empty={<Empty title="There is no other job to compare with" />}
+          without={before ?? after}
+          link={(job) => (before ? comparisonUrl(before, job) : comparisonUrl(job, after))}
+        />
+      )}
+    </Shell>
+  );
+}
+
+function Jobs({ before, after }: { before: string; after: string }) {
+  const comparison = useQuery("compare", { before, after });
+  const side = (job: string, versions: string[] = []) => (
+    <>
+      <a href={jobUrl(job)}>
+        <bdi>{job}</bdi>
+      </a>
+      {versions.length > 0 && <span class="muted"> Triton {versions.join(", ")}</span>}
+    </>
+  );
+  return (
+    <>
+      <div class="heading">
+        <h1>
+          {side(before, comparison.value?.triton_before)} → {side(after, comparison.value?.triton_after)}
+        </h1>
+        <a href={comparisonUrl(after, before)}>Swap them</a>
+      </div>
+      <Await loading={comparison}>{(value) => <Compared comparison={value} />}</Await>
+    </>
+  );
+}
+
+const isWorse = (change: KernelChange) => verdict(change)[0] === "bad";
+
+function Compared({ comparison: { before, after, kernels, added, removed, notes } }: { comparison: Comparison }) {
+  const [limit, setLimit] = useRemembered("changes", FIRST);
+  const worse = kernels.filter(isWorse);
+  const changed = [
+    ...worse,
+    ...kernels.filter((each) => !isWorse(each) && !each.identical_code && !each.same_assembly),
+  ];
+  const unexamined = changed.filter((each) => !isWorse(each) && !each.code_examined).length;
+  return (
+    <>
+      <Card title="What changed">
+        <div class="findings">
+          <p>
+            {kernels.length
+              ? `Of ${plural(kernels.length, "variant")} that both jobs have, ${worse.length || "none"} got worse.`
+              : "These jobs have no variant in common."}
+            {unexamined > 0 && ` The code of ${plural(unexamined, "variant")} could not be fully compared.`}
+          </p>
+          {changed.slice(0, limit).map((change) => (
+            <Change change={change} />
+          ))}
+          {changed.length > limit && (
+            <button class="more" onClick={() => setLimit(limit * 4)}>
+              Show more ({limit} of {changed.length})
+            </button>
+          )}
+        </div>
+        {notes.map((note) => (
+          <Notice tone="warn">{note}</Notice>
+        ))}
+      </Card>
+      <OnlyIn job={after} variants={added} />
+      <OnlyIn job={before} variants={removed} />
+      {kernels.length > 0 && (
+        <Card title="In both jobs">
+          <Table label="In both jobs" rows={kernels} columns={sharedColumns(kernels)} />
+        </Card>
+      )}
+    </>
+  );
+}
+
+function Name({ of, href }: { of: KernelChange | Unmatched; href: string }) {
+  return (
+    <div class="named">
+      <a class="mono" href={href}>
+        <KernelName name={of.kernel} />
+      </a>
+      <Variant name={of.variant} />
+    </div>
+  );
+}
+
+function Change({ change }: { change: KernelChange }) {
+  const [tone, word] = verdict(change);
+  const body = () => (
+    <div class="body">
+      <CodeChanges change={change} causes={change.inputs} />
+      <p class="row">
+        <a href={compileUrl(change.before)}>The earlier compile</a>
+        <a href={compileUrl(change.after)}>The later compile</a>
+        {change.parting && <a href={url("compare", { a: change.before, b: change.after })}>Compare their IR</a>}
+      </p>
+    </div>
+  );
+  return (
+    <Fold name={`${change.kernel} ${change.variant}`} open={isWorse(change)} body={body}>
+      <summary>
+        <span class="kind">
+          <Badge tone={tone}>{word}</Badge>
+        </span>
+        <span class="title">
+          <code>{change.kernel}</code> <Variant name={change.variant} />
+          <span class="hint">
+            <Prose text={change.code_changes[0]?.summary ?? change.inputs[0]?.summary ?? ""} />
+          </span>
+        </span>
+      </summary>
+    </Fold>
+  );
+}
+
+/** A column for each metric that any row has. */
+function measures<T extends KernelChange | Unmatched>(rows: T[]): Column<T>[] {
+  return Object.entries(METRICS)
+    .filter(([metric]) => rows.some(({ measures: { [metric]: each } }) => (each?.before ?? each?.after) != null))
+    .map(([metric, { title }]) => ({
+      title,
+      numeric: true,
+      cell: (row) => <Measured metric={metric} measure={row.measures[metric]} />,
+    }));
+}
+
+const sharedColumns = (kernels: KernelChange[]): Column<KernelChange>[] => [
+  { title: "Kernel", wide: true, cell: (change) => <Name of={change} href={compileUrl(change.after)} /> },
+  { title: "Code", cell: (change) => <Badge tone={verdict(change)[0]}>{verdict(change)[1]}</Badge> },
+  ...measures(kernels),
+];
+
+function OnlyIn({ job, variants }: { job: string; variants: Unmatched[] }) {
+  if (!variants.length) return null;
+  const columns: Column<Unmatched>[] = [
+    { title: "Kernel", wide: true, cell: (each) => <Name of={each} href={compileUrl(each.compile_id)} /> },
+    {
+      title: "Status",
+      cell: ({ status, rejected }) => (
+        <Badge tone={!rejected && (status === "failed" || status === "crashed") ? "bad" : "plain"}>
+          {rejected ? "rejected" : status}
+        </Badge>
+      ),
+    },
+    ...measures(variants),
+    {
+      title: "",
+      cell: ({ baseline, compile_id }) =>
+        baseline && <a href={url("compare", { a: baseline, b: compile_id })}>Compare with the most similar</a>,
+    },
+  ];
+  return (
+    <Card title={`Only in ${job}`}>
+      <Table label={`Only in ${job}`} rows={variants} columns={columns} page={25} />
+    </Card>
+  );
+}

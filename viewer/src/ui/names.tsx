@@ -1,0 +1,62 @@
+/** The names of kernels, variants and labels, written the same way everywhere. */
+import { useQuery } from "../api";
+import { KEPT_END, shortId } from "../format";
+import { compileUrl, jobUrl } from "../router";
+
+/** A name that is cut in the middle when it lacks room, since Inductor's long names differ at their end. */
+export function KernelName({ name }: { name: string }) {
+  if (name.length <= 2 * KEPT_END) return <>{name}</>;
+  return (
+    <span class="kernel-name" title={name} style={{ "--end": `${KEPT_END}ch` }}>
+      <span>{name.slice(0, -KEPT_END)}</span>
+      <span>{name.slice(-KEPT_END)}</span>
+    </span>
+  );
+}
+
+/** What sets each compile's variant apart, by id. It is empty for a kernel's only variant, and until it is known. */
+export function useVariants(ids: string[]): Record<string, string> {
+  return useQuery("variant_names", ids.length ? { ids } : null).value ?? {};
+}
+
+export function Variant({ name }: { name?: string }) {
+  return name ? (
+    <span class="variant" title={name}>
+      {name}
+    </span>
+  ) : null;
+}
+
+/** Links to compiles, each named by its variant. */
+export function CompileLinks({ ids, link = compileUrl }: { ids: string[]; link?: (id: string) => string }) {
+  const variants = useVariants(ids);
+  return (
+    <p class="row">
+      {ids.map((id) => (
+        <a class="mono" href={link(id)}>
+          {variants[id]} <span class={variants[id] ? "muted" : undefined}>{shortId(id)}</span>
+        </a>
+      ))}
+    </p>
+  );
+}
+
+interface LabelsProps {
+  labels: Record<string, string>;
+  job: string | null;
+  /** The job's tab that a label filters. */
+  tab?: string;
+}
+
+export function Labels({ labels, job, tab = "compiles" }: LabelsProps) {
+  const terms = Object.entries(labels).map((pair) => pair.join("="));
+  return terms.length ? (
+    <span class="labels">
+      {terms.map((label) => (
+        <a href={job === null ? undefined : jobUrl(job, { tab, label })} title={label}>
+          {label}
+        </a>
+      ))}
+    </span>
+  ) : null;
+}
