@@ -18,7 +18,7 @@ def names_of(reader: Reader, rows: Sequence[Compile]) -> dict[str, str]:
     """Return each compile's name by id, such as `n=1`. It is empty if the kernel has no other variant."""
     kernels = grouped(rows, lambda row: (row.job, row.kernel))
     limit = max(_SIBLINGS // max(len(kernels), 1), _FEWEST_SIBLINGS)
-    names = {}
+    names: dict[str, str] = {}
     for (job, kernel), own in kernels.items():
         siblings = reader.compiles(CompileFilter(job=job, kernel=kernel, limit=limit)) if job else []
         distinct = {_key(row): row for row in (*own, *siblings) if row.kernel == kernel}

@@ -1,8 +1,8 @@
 import { useQuery } from "../../api";
 import { Histogram, OverTime } from "../../charts/launches";
-import { count, launches, microseconds, UNKNOWN } from "../../format";
-import type { CompileDetail, Launch, LaunchArgument, LaunchWindow } from "../../queries";
-import { Card, Figures } from "../../ui/parts";
+import { count, launches, microseconds, moment, UNKNOWN } from "../../format";
+import type { CompileDetail, Launch, LaunchArgument, LaunchWindow, Slowdown } from "../../queries";
+import { Card, Figures, Notice } from "../../ui/parts";
 import { GpuTime, READINGS } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 
@@ -36,6 +36,17 @@ function whyUntimed({ launches, launches_complete }: CompileDetail): string {
   return "No launch has an accurate time. That needs a GPU, and a launch outside CUDA graphs or TRITON_TRACE_TIMING=exact.";
 }
 
+function SlowdownNotice({ slowdown: { number, start_us, end_us, usual_us, slow_us } }: { slowdown: Slowdown }) {
+  return (
+    <Notice tone={end_us === null ? "warn" : "plain"}>
+      On {moment(start_us)}, launches of the same sizes slowed down from {microseconds(usual_us)} to{" "}
+      {microseconds(slow_us)}.{" "}
+      {end_us === null ? "They were not seen to recover." : `They recovered on ${moment(end_us)}.`}
+      {number > 1 && ` That was the latest of ${count(number)} slowdowns.`}
+    </Notice>
+  );
+}
+
 export function Launches({ compile }: { compile: CompileDetail }) {
   const { id, launch_times: times, first_launches: first } = compile;
   const all =
@@ -61,6 +72,7 @@ export function Launches({ compile }: { compile: CompileDetail }) {
         {times ? READINGS[times.reading] : whyUntimed(compile)}
         {!!times?.idle_samples && ` Readings from an idle stream are left out (${count(times.idle_samples)}).`}
       </p>
+      {compile.slowdown && <SlowdownNotice slowdown={compile.slowdown} />}
       <div class="charts">
         {!!times?.histogram.length && <Histogram times={times} />}
         {timed.length > 0 ? (
