@@ -18,6 +18,8 @@ VIEWER_LAYERS = (
     "code",
     "api",
     "router",
+    "scrolling",
+    "memory",
     "keys",
     "format",
     "stages",
