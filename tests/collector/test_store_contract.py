@@ -96,6 +96,8 @@ def test_lists_filters_names_and_jobs(collector):
 
     assert listed() == [add.id, odd.id, hit.id, broken.id]
     assert listed(limit=2) == listed(job="late's \\ 任务") == listed(rank=3) == [hit.id, broken.id]
+    assert listed(limit=2, offset=1) == [odd.id, hit.id]
+    assert listed(offset=3) == listed(job="early", offset=1) == listed(kernel="add", limit=5, offset=1) == [add.id]
     assert listed(kernel="add") == listed(passes_state="verified") == [add.id, hit.id]
     assert listed(hash=rows(collector)[0].hash) == listed(kernel="a?[a-d]") == [add.id, hit.id]
     assert listed(kernel="add*") == listed(kernel="[!k]*") == [add.id, hit.id, broken.id]

@@ -49,6 +49,7 @@ Json = Annotated[bool, option("--json", "Print JSON, and nothing else on stdout.
 Fields = Annotated[
     str | None, option("--fields A,B", "Print JSON with only these fields, such as `id,options.num_warps`.")
 ]
+Page = Annotated[int, option("--page N", "The Nth page of that size.", min=1)]
 Job = Annotated[str | None, option("--job JOB", "Only this job.")]
 CompileId = Annotated[str, argument("ID", "A compile's id, a unique prefix of it, or a kernel's name (its newest).")]
 Replay = Annotated[bool, option("--replay/--no-replay", "Wait for replay as well as for delivery.")]

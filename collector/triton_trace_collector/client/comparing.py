@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from triton_trace_collector.analysis.compare import compare_sides, gate, sides, summaries
+from triton_trace_collector.analysis.compare import compare_sides, gate, keep_page, sides, summaries
 from triton_trace_collector.analysis.compare.sides import Side, Stored
 from triton_trace_collector.client import baseline_file
 from triton_trace_collector.client.local import LocalTransport
@@ -18,18 +18,20 @@ from triton_trace_proto.folder import is_trace_folder
 Operand = str | os.PathLike[str]
 
 
-def compare(traces: Queries, before: Operand, after: Operand, fail_on: str | None) -> Comparison:
+def compare(
+    traces: Queries, before: Operand, after: Operand, fail_on: str | None, limit: int | None, offset: int
+) -> Comparison:
     rules = gate.parse(fail_on)
     operands = [_classify(traces, each) for each in (before, after)]
     with _naming_missing_paths(operands), contextlib.ExitStack() as opened:
         if isinstance(operands[0], str) and isinstance(operands[1], str):
-            return Queries.compare(traces, operands[0], operands[1], fail_on)
+            return Queries.compare(traces, operands[0], operands[1], fail_on, limit=limit, offset=offset)
         loaded = [_load(traces, each, opened) for each in operands]
         if isinstance(loaded[0], Stored) and isinstance(loaded[1], Stored):
             old, new = sides.read_sides(loaded[0], loaded[1])
         else:  # A summary's inputs lack their folders, so both sides must be summaries.
             old, new = (_summarized_side(*each) for each in zip(operands, loaded, strict=True))
-        return compare_sides(old, new, rules)
+        return keep_page(compare_sides(old, new, rules), limit, offset)
 
 
 def summary(traces: Queries, job: Operand | None) -> JobSummary:

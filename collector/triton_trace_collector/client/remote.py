@@ -14,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from triton_trace_collector.base import paths
 from triton_trace_collector.base.attributes import from_json
+from triton_trace_collector.base.paging import check_page
 from triton_trace_collector.errors import ForbiddenError, NotFoundError, TooLargeError, TraceError, UnavailableError
 from triton_trace_collector.model.reader import page_newest_first
 from triton_trace_collector.queries.query import Query, refusals
@@ -51,9 +52,12 @@ class RemoteTransport:
             return self._call_once(query, arguments)
 
         def fetch(until_us: int | None, size: int) -> Any:
-            return self._call_once(query, arguments | {"until_us": until_us, "limit": size})
+            return self._call_once(query, arguments | {"until_us": until_us, "limit": size, "offset": None})
 
-        return list(itertools.islice(page_newest_first(fetch, arguments.get("until_us"), _PAGE_SIZE), limit))[::-1]
+        offset = arguments.get("offset", 0)
+        check_page(limit, offset)
+        rows = itertools.islice(page_newest_first(fetch, arguments.get("until_us"), _PAGE_SIZE), offset, None)
+        return list(itertools.islice(rows, limit))[::-1]
 
     def _call_once(self, query: Query, arguments: dict[str, Any]) -> Any:
         given = {name: value for name, value in arguments.items() if value is not None}

@@ -29,12 +29,20 @@ class Traces(Queries):
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
 
-    def compare(self, before: comparing.Operand, after: comparing.Operand, fail_on: str | None = None) -> Comparison:
+    def compare(
+        self,
+        before: comparing.Operand,
+        after: comparing.Operand,
+        fail_on: str | None = None,
+        *,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> Comparison:
         """How each kernel changed between two jobs, trace folders or baseline files.
 
         `fail_on` holds rules, such as `code-quality,spills,compile-time=20%`.
         """
-        return comparing.compare(self, before, after, fail_on)
+        return comparing.compare(self, before, after, fail_on, limit, offset)
 
     def baseline(self, job: comparing.Operand | None = None) -> bytes:
         """The content of a baseline file for a job or a trace folder. The default is the newest job."""

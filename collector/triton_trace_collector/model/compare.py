@@ -135,7 +135,8 @@ class Comparison(msgspec.Struct, kw_only=True):
     kernels: list[KernelChange] = []
     added: list[Unmatched] = []
     removed: list[Unmatched] = []
-    violations: list[Violation] = []
+    omitted: int = 0  # entries of those three lists that are on other pages
+    violations: list[Violation] = []  # of all pages
     unchecked: list[str] = []  # rules that could not be applied, for lack of data
     notes: list[str] = []
 

@@ -9,6 +9,10 @@ from triton_trace_collector.model.jobs import Mark
 from triton_trace_collector.model.launches import Reading
 
 BarKind = Literal["hit", "miss", "rejected", "running", "lost", "failed"]
+KernelOrder = Literal[
+    "kernel", "compiles", "cache_hits", "failed", "compile_ms", "registers", "spill_store_bytes", "shared_bytes",
+    "launches", "gpu_total_ms",
+]  # fmt: skip
 
 
 class KernelRow(msgspec.Struct, kw_only=True):
@@ -66,7 +70,8 @@ class JobOverview(msgspec.Struct, kw_only=True):
     pending: int  # compiles whose replay has not finished
     marks: int
     gpu_events: int  # faults, and hangs that have not ended
-    kernels: list[KernelRow]
+    kernel_count: int
+    kernels: list[KernelRow]  # one page of them
     timeline: Timeline
 
 

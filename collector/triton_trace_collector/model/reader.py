@@ -31,6 +31,12 @@ class CompileFilter(msgspec.Struct, kw_only=True, frozen=True):
     since_us: int | None = None
     until_us: int | None = None
     limit: int | None = None  # keeps the newest
+    offset: int = 0  # skips so many of the newest first
+
+    def from_the_newest(self) -> "CompileFilter":
+        """Return the filter for this page together with all newer ones."""
+        limit = None if self.limit is None else min(self.limit + self.offset, 2**62)
+        return msgspec.structs.replace(self, limit=limit, offset=0)
 
 
 EQUALITY_FILTERS = ("job", "rank", "status", "cache", "target", "passes_state")  # `hash` is indexed apart

@@ -1,5 +1,6 @@
 """Queries that list and show stored records."""
 
+from operator import attrgetter
 from typing import Literal
 
 from triton_trace_collector.analysis import failures, gpu_events
@@ -7,6 +8,7 @@ from triton_trace_collector.analysis.ir import machine_code, snapshots
 from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles, read_jobs
 from triton_trace_collector.analysis.recompiles import why
 from triton_trace_collector.base import units
+from triton_trace_collector.base.paging import check_page, newest_page
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile, CompileDetail, PassesState, PendingRecipe, Status
 from triton_trace_collector.model.configuration import add_where_missing
@@ -35,13 +37,13 @@ def compiles(
     since_us: int | None = None,
     until_us: int | None = None,
     limit: int | None = None,
+    offset: int = 0,
 ) -> list[Compile]:
-    """Compiles, oldest first. `kernel` may be a glob, and `limit` keeps the newest.
+    """Compiles, oldest first. `kernel` may be a glob. `limit` keeps the newest, after `offset` newer ones.
 
     `label` is a dict, or one or several NAME=VALUE texts.
     """
-    if limit is not None and limit < 0:
-        raise TraceError(f"limit is {limit}, but must not be negative")
+    check_page(limit, offset)
     rows = matching_compiles(
         reader,
         CompileFilter(
@@ -57,6 +59,7 @@ def compiles(
             since_us=since_us,
             until_us=until_us,
             limit=limit,
+            offset=offset,
         ),
     )
     gpu_events.add_roles(reader, rows)
@@ -101,31 +104,43 @@ def attachment(reader: Reader, digest: str, id: str | None = None) -> bytes:
     return snapshots.own_text(reader, reader.detail(reader.resolve(id)), digest)
 
 
-def jobs(reader: Reader) -> list[Job]:
+def jobs(reader: Reader, *, limit: int | None = None, offset: int = 0) -> list[Job]:
     """Jobs, oldest first."""
-    return reader.jobs()
+    return newest_page(reader.jobs(), limit, offset)
 
 
-def autotunes(reader: Reader, job: str | None = None, id: str | None = None) -> list[Autotune]:
+def autotunes(
+    reader: Reader,
+    job: str | None = None,
+    id: str | None = None,
+    *,
+    kernel: str | None = None,
+    rank: int | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> list[Autotune]:
     """Autotunings, oldest first: all, a job's, or those that `id` is or took part in."""
     if job is None:
-        return reader.autotunes(id=id)
-    return read_jobs(reader, job, lambda name: reader.autotunes(job=name, id=id))
+        found = reader.autotunes(id=id)
+    else:
+        found = read_jobs(reader, job, lambda name: reader.autotunes(job=name, id=id))
+    found = [each for each in found if kernel in (None, each.kernel) and rank in (None, each.rank)]
+    return newest_page(sorted(found, key=attrgetter("start_us")), limit, offset)
 
 
-def launch_windows(reader: Reader, id: str) -> list[LaunchWindow]:
+def launch_windows(reader: Reader, id: str, *, limit: int | None = None, offset: int = 0) -> list[LaunchWindow]:
     """A compile's launches over time, one window per process and minute."""
-    return reader.launch_windows(reader.resolve(id))
+    return newest_page(reader.launch_windows(reader.resolve(id)), limit, offset)
 
 
-def marks(reader: Reader, job: str) -> list[Mark]:
+def marks(reader: Reader, job: str, *, limit: int | None = None, offset: int = 0) -> list[Mark]:
     """The job's calls of `mark()`, with their times."""
-    return read_jobs(reader, job, reader.marks)
+    return newest_page(sorted(read_jobs(reader, job, reader.marks), key=attrgetter("time_us")), limit, offset)
 
 
-def drops(reader: Reader, job: str | None = None) -> list[Drop]:
+def drops(reader: Reader, job: str | None = None, *, limit: int | None = None, offset: int = 0) -> list[Drop]:
     """Counts of the records that tracers dropped, by reason."""
-    return reader.drops() if job is None else read_jobs(reader, job, reader.drops)
+    return newest_page(reader.drops() if job is None else read_jobs(reader, job, reader.drops), limit, offset)
 
 
 def pending_recipes(reader: Reader, limit: int = 100, triton_build: str | None = None) -> list[PendingRecipe]:

@@ -4,7 +4,8 @@ from triton_trace_collector.analysis import gpu_events
 from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.analysis.jobs import job_compiles, overview, perfetto
 from triton_trace_collector.analysis.jobs.scheduler_ids import job_names, read_jobs
-from triton_trace_collector.model.overview import JobOverview, TextPlace
+from triton_trace_collector.base.paging import first_page
+from triton_trace_collector.model.overview import JobOverview, KernelOrder, TextPlace
 from triton_trace_collector.model.reader import Reader
 
 
@@ -15,8 +16,15 @@ def job_overview(
     until_us: int | None = None,
     first_rank: int | None = None,
     last_rank: int | None = None,
+    *,
+    sort: KernelOrder | None = None,
+    limit: int | None = None,
+    offset: int = 0,
 ) -> JobOverview:
-    """A job's kernels and its timeline. The window and the ranks narrow the timeline alone."""
+    """A job's kernels and its timeline. The window and the ranks narrow the timeline alone.
+
+    `sort`, `limit` and `offset` are for the kernels, which otherwise come in the order of their first compile.
+    """
     job, compiles = job_compiles(reader, job, may_be_empty=True)
     gpu_events.add_roles(reader, compiles)
     marks = read_jobs(reader, job, reader.marks)
@@ -29,6 +37,7 @@ def job_overview(
     if first_rank is not None:
         last = first_rank if last_rank is None else last_rank
         drawn = [each for each in drawn if each.rank is not None and first_rank <= each.rank <= last]
+    kernels = overview.kernel_rows(compiles, sort)
     return JobOverview(
         job=job,
         start_us=start,
@@ -37,7 +46,8 @@ def job_overview(
         pending=[each.passes_state for each in compiles].count("pending"),
         marks=len(marks),
         gpu_events=sum(not event.ended for event in reader.gpu_events(job_names(reader, job))),
-        kernels=overview.kernel_rows(compiles),
+        kernel_count=len(kernels),
+        kernels=first_page(kernels, limit, offset),
         timeline=overview.timeline(drawn, marks, since, until),
     )
 

@@ -14,6 +14,7 @@ from triton_trace_collector.analysis.compare.sides import Side
 from triton_trace_collector.analysis.compare.variants import JobVariant
 from triton_trace_collector.analysis.diff.parting import parting_of
 from triton_trace_collector.analysis.recompiles.differences import identical_code
+from triton_trace_collector.base.paging import first_page
 from triton_trace_collector.base.units import counted
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compare import Comparison, KernelChange, Measure, Unmatched
@@ -26,11 +27,22 @@ _MAX_PARTINGS = 50
 _MAX_CODE_READ = 200
 
 
-def compare(reader: Reader, before: str, after: str, fail_on: str | None = None) -> Comparison:
+def compare(
+    reader: Reader, before: str, after: str, fail_on: str | None = None, *, limit: int | None = None, offset: int = 0
+) -> Comparison:
     """How each kernel changed from one job to another. `fail_on` holds rules, such as `spills,compile-time=20%`."""
     rules = gate.parse(fail_on)
     old, new = sides.read_sides(sides.stored_job(reader, before), sides.stored_job(reader, after))
-    return compare_sides(old, new, rules)
+    return keep_page(compare_sides(old, new, rules), limit, offset)
+
+
+def keep_page(result: Comparison, limit: int | None, offset: int) -> Comparison:
+    """Cut each list of variants to one page. The rules have been checked on all of them."""
+    total = len(result.kernels) + len(result.added) + len(result.removed)
+    result.kernels = first_page(result.kernels, limit, offset)
+    result.added, result.removed = (first_page(each, limit, offset) for each in (result.added, result.removed))
+    result.omitted = total - len(result.kernels) - len(result.added) - len(result.removed)
+    return result
 
 
 def compare_sides(before: Side, after: Side, rules: list[gate.Rule]) -> Comparison:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from triton_trace_collector.analysis.gpu_events import binaries, wording
 from triton_trace_collector.analysis.jobs.scheduler_ids import job_names
+from triton_trace_collector.base.paging import newest_page
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import Compile, CompileDetail
 from triton_trace_collector.model.gpu_events import GpuEvent, GpuRole
@@ -16,9 +17,9 @@ from triton_trace_proto import backends
 from triton_trace_proto.cuda.core_dump import display_name
 
 
-def gpu_events(reader: Reader, job: str) -> list[GpuEvent]:
+def gpu_events(reader: Reader, job: str, *, limit: int | None = None, offset: int = 0) -> list[GpuEvent]:
     """A job's GPU faults and hangs, oldest first. A hang that has `ended` was only a stall."""
-    events = with_culprits(reader, reader.gpu_events(job_names(reader, job)))
+    events = with_culprits(reader, newest_page(reader.gpu_events(job_names(reader, job)), limit, offset))
     for event in events:
         describe(reader, event)
     return events

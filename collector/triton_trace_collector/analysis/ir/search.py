@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from triton_trace_collector.analysis.ir import machine_code, snapshots
 from triton_trace_collector.analysis.jobs import job_compiles
 from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles
+from triton_trace_collector.base.paging import check_page
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
 from triton_trace_collector.model.compiles import Compile, CompileDetail
 from triton_trace_collector.model.reader import CompileFilter, Reader
@@ -75,11 +76,14 @@ def search(
     passes: bool = True,
     ignore_case: bool = False,
     limit: int = 100,
+    offset: int = 0,
 ) -> Search:
     """The stages of a job's compiles that hold `text`, and the first pass after which each compile does.
 
     The default job is the newest. The search stops after `limit` distinct compiles with a match, or MAX_BYTES of IR.
+    The first `offset` such compiles are left out, and do not count towards the limit.
     """
+    check_page(limit, offset)
     searcher = _TextSearcher(text, ignore_case)
     job, rows = job_compiles(reader, job)
     if kernel and not (rows := matching_compiles(reader, CompileFilter(job=job, kernel=kernel))):
@@ -91,7 +95,7 @@ def search(
     matched, complete = 0, True
     gaps: dict[tuple[str, str], NotSearched] = {}
     for key, compiles in copies.items():
-        if matched >= limit or searcher.bytes >= MAX_BYTES:
+        if matched >= offset + limit or searcher.bytes >= MAX_BYTES:
             complete = False
             break
         row, earlier, introduced_here = distinct[key], len(matches), False
@@ -112,6 +116,8 @@ def search(
         if machine_code.has_cubin(detail):
             stages[SASS.name] = None
         matched += len(matches) > earlier
+        if matched <= offset:
+            matches.clear()
     if stage and complete and stage not in stages:
         raise NotFoundError(f"no compile there has text for stage {stage}; they have {', '.join(stages) or 'none'}")
     missing = sum(found is None for found in searcher.seen.values())

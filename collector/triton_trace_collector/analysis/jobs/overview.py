@@ -9,7 +9,7 @@ from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.gpu_events import GpuRole
 from triton_trace_collector.model.jobs import Mark
 from triton_trace_collector.model.launches import ACCURATE_READINGS
-from triton_trace_collector.model.overview import Bar, BarKind, KernelRow, Lane, Timeline
+from triton_trace_collector.model.overview import Bar, BarKind, KernelOrder, KernelRow, Lane, Timeline
 
 MOST_LANES = 32
 MOST_SEPARATE_BARS = 4000
@@ -21,9 +21,14 @@ def end_us(compile: Compile) -> int:
     return compile.start_us + int(compile.duration_ms * 1000)
 
 
-def kernel_rows(compiles: Iterable[Compile]) -> list[KernelRow]:
-    """Sum the compiles of each kernel into one row."""
-    return [_kernel_row(kernel, group) for kernel, group in grouped(compiles, attrgetter("kernel")).items()]
+def kernel_rows(compiles: Iterable[Compile], sort: KernelOrder | None = None) -> list[KernelRow]:
+    """Sum the compiles of each kernel into one row. Sorted by a figure, the largest is first and the unknown last."""
+    rows = [_kernel_row(kernel, group) for kernel, group in grouped(compiles, attrgetter("kernel")).items()]
+    if sort == "kernel":
+        rows.sort(key=attrgetter(sort))
+    elif sort:
+        rows.sort(key=lambda row: 1 if (value := getattr(row, sort)) is None else -value)
+    return rows
 
 
 def _kernel_row(kernel: str, group: list[Compile]) -> KernelRow:

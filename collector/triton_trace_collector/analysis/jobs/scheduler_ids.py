@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from triton_trace_collector.base.paging import newest_page
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reader import CompileFilter, Reader
 
@@ -39,6 +40,8 @@ def matching_compiles(reader: Reader, where: CompileFilter) -> list[Compile]:
     """As `Reader.compiles`, but the job may be a scheduler's id."""
     if where.job is None:
         return reader.compiles(where)
-    rows = read_jobs(reader, where.job, lambda name: reader.compiles(replace(where, job=name)))
-    rows.sort(key=lambda row: row.start_us)
-    return rows if where.limit is None else rows[max(len(rows) - where.limit, 0) :]
+    names = job_names(reader, where.job)
+    if len(names) == 1:
+        return reader.compiles(replace(where, job=names[0]))
+    rows = [row for name in names for row in reader.compiles(replace(where.from_the_newest(), job=name))]
+    return newest_page(sorted(rows, key=lambda row: (row.start_us, row.id)), where.limit, where.offset)

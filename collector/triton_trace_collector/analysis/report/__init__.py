@@ -11,15 +11,21 @@ from triton_trace_collector.analysis.report.gpu_time import kernels_by_gpu_time
 from triton_trace_collector.analysis.report.job_view import JobView, total_seconds
 from triton_trace_collector.analysis.report.slow_code import search_for_slow_code
 from triton_trace_collector.analysis.report.time_lost import count_once
+from triton_trace_collector.base.paging import check_page
 from triton_trace_collector.model.findings import SEVERITIES, SLOW_CODE_KINDS, Finding, FindingKind
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.report import Report
 
-_PER_KIND = 10
 
+def report(
+    reader: Reader, job: str | None = None, since_us: int | None = None, *, limit: int = 10, offset: int = 0
+) -> Report:
+    """A job's findings, ranked by severity and time lost. The default is the newest job.
 
-def report(reader: Reader, job: str | None = None, since_us: int | None = None) -> Report:
-    """A job's findings, ranked by severity and time lost. The default is the newest job."""
+    `limit` and `offset` count the findings of each kind apart.
+    """
+    check_page(limit, offset)
+    last = offset + limit
     reader = since(reader, since_us)
     view = JobView(reader, job)
     parts = job_names(reader, view.job)
@@ -31,7 +37,7 @@ def report(reader: Reader, job: str | None = None, since_us: int | None = None) 
     seen = Counter[FindingKind]()
     for finding in _ranked(findings):
         seen[finding.kind] += 1
-        if seen[finding.kind] <= _PER_KIND:
+        if offset < seen[finding.kind] <= last:
             listed.append(finding)
     add_callers_of_compiles(listed, view.rows + view.interpreted)
     return Report(
@@ -42,7 +48,7 @@ def report(reader: Reader, job: str | None = None, since_us: int | None = None) 
         ranks=len(view.by_rank.keys() - {None}) or 1,
         compile_seconds=total_seconds(view.rows),
         findings=listed,
-        omitted={kind: count - _PER_KIND for kind, count in seen.items() if count > _PER_KIND},
+        omitted={kind: count - last for kind, count in seen.items() if count > last},
         gpu_time=kernels_by_gpu_time(view),
         examined=coverage.examined(view),
         notes=[*coverage.not_examined(view), *code.notes],

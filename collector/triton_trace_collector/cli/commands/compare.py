@@ -24,6 +24,8 @@ def compare(
             " `code` (it differs), `added` and `removed`. Repeat it, or use commas.",
         ),
     ] = None,
+    limit: Annotated[int | None, option("--limit -n N", "List so many variants. Rules check all.", min=1)] = None,
+    page: options.Page = 1,
     format: formats.Option = formats.Format.TEXT,
     json: options.Json = False,
 ) -> None:
@@ -35,9 +37,14 @@ def compare(
     from triton_trace_collector.cli.views.compare import render
 
     as_markdown = formats.wants_markdown(format, json)
+    if page > 1 and not limit:
+        raise typer.BadParameter("it needs --limit", param_hint="--page")
+    if limit and as_markdown:
+        raise typer.BadParameter("Markdown sums up all variants, and shortens itself", param_hint="--limit")
     try:
         with where.open() as traces:
-            result = traces.compare(before, after, ",".join(fail_on) if fail_on else None)
+            rules = ",".join(fail_on) if fail_on else None
+            result = traces.compare(before, after, rules, limit=limit, offset=(limit or 0) * (page - 1))
     except (TraceError, OSError) as error:  # a gate must tell a regression from a collector that is down
         output.print_error(error)
         raise typer.Exit(_CANNOT_COMPARE) from None

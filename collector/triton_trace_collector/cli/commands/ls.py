@@ -57,18 +57,18 @@ def ls(
         "until_us": options.parse_time("--until", until),
     }
     filters = {name: value for name, value in filters.items() if value is not None}
-    if jobs and (filters or page > 1):
-        raise typer.BadParameter("--jobs takes --limit, but no filter and no --page")
+    if jobs and filters:
+        raise typer.BadParameter("--jobs takes --limit and --page, but no filter")
     size = limit or (None if json and page == 1 else _PAGE)
+    offset = (size or 0) * (page - 1)
     settings = where.settings()
     with where.open() as traces:
         if jobs:
-            _list_jobs(traces.jobs()[-(limit or 0) :], json)
+            _list_jobs(traces.jobs(limit=size and size + 1, offset=offset), size, page, json)
             return
-        rows = traces.compiles(**filters, limit=size and size * page + 1)
-        older = size is not None and len(rows) > size * page
-        if size:
-            rows = rows[-size * page : -size * (page - 1) or None]
+        rows = traces.compiles(**filters, limit=size and size + 1, offset=offset)
+        older = size is not None and len(rows) > size
+        rows = rows[older:]
         if json:
             output.print_json(rows)
         elif rows:
@@ -77,7 +77,7 @@ def ls(
                 output.note(f"There are older compiles: add --page {page + 1}, or a larger --limit.", "dim")
         elif filters or page > 1:
             output.note(f"No compile fits. {_hint_for_no_match(traces.jobs() if job else [], job, hash)}")
-        elif traces.jobs():
+        elif traces.jobs(limit=1):
             output.note(
                 "No compiles: Triton's driver could not start, or all were refused. `triton-trace report` says why.",
                 "yellow",
@@ -90,7 +90,9 @@ def ls(
             output.note(line, "yellow")
 
 
-def _list_jobs(jobs: list[Job], json: bool) -> None:
+def _list_jobs(jobs: list[Job], size: int | None, page: int, json: bool) -> None:
+    older = size is not None and len(jobs) > size
+    jobs = jobs[older:]
     if json:
         output.print_json(jobs)
         return
@@ -99,6 +101,8 @@ def _list_jobs(jobs: list[Job], json: bool) -> None:
         for j in jobs
     ]
     output.show(output.table(["*job", "started", ">ranks", ">compiles", ">failed", ">running", ">compiling"], rows))
+    if older:
+        output.note(f"There are older jobs: add --page {page + 1}, or a larger --limit.", "dim")
 
 
 def _normal_target(text: str) -> str:

@@ -30,6 +30,8 @@ def report(
     since: Annotated[
         str | None, option("--since WHEN", "Only what began after this: an age (10m, 2d) or an ISO time.")
     ] = None,
+    limit: Annotated[int, option("--limit -n N", "So many findings of each kind.", min=1)] = 10,
+    page: options.Page = 1,
     format: formats.Option = formats.Format.TEXT,
     json: options.Json = False,
 ) -> None:
@@ -42,11 +44,13 @@ def report(
     from triton_trace_collector.cli.views.report import render
 
     job, rules = options.one_job(name, job), _parse_rules(fail_on or [])
+    if rules and page > 1:
+        raise typer.BadParameter("it would miss the findings of the first page", param_hint="--fail-on with --page")
     as_markdown = formats.wants_markdown(format, json)
     gc.disable()  # a large job makes many objects and no cycles, and the process ends soon
     try:
         with where.open() as traces:
-            result = traces.report(job, options.parse_time("--since", since))
+            result = traces.report(job, options.parse_time("--since", since), limit=limit, offset=limit * (page - 1))
     except (TraceError, OSError) as error:
         if not rules:
             raise
@@ -55,7 +59,9 @@ def report(
     gc.freeze()  # so that the exit does not look for cycles either
     failing = [finding for finding in result.findings if any(_matches(finding, rule) for rule in rules)]
     shown = [each for each in result.findings if show_all or each.severity != "info" or each in failing]
-    if json:
+    if page > 1 and not (json or result.findings):
+        output.note(f"There is no page {page}: no kind has so many findings.")
+    elif json:
         output.print_json(result)
     elif as_markdown:
         output.print_bytes(render_report(result, shown).encode())

@@ -19,6 +19,7 @@ def search(
     passes: Annotated[bool, option("--passes/--no-passes", "Search each pass's IR too.")] = True,
     ignore_case: Annotated[bool, option("--ignore-case -i", "Ignore the case of ASCII letters.")] = False,
     limit: Annotated[int, option("--limit -n N", "Stop after N distinct matching compiles.", min=1)] = 100,
+    page: options.Page = 1,
     json: options.Json = False,
 ) -> None:
     """Find a text in a job's IR and machine code, and the pass that introduced it."""
@@ -29,7 +30,7 @@ def search(
         if id:
             found = traces.introduced(id, text, ignore_case=ignore_case)
         else:
-            found = traces.search(text, job, kernel, stage, passes, ignore_case, limit)
+            found = traces.search(text, job, kernel, stage, passes, ignore_case, limit, limit * (page - 1))
     if json:
         output.print_json(found)
     elif isinstance(found, Introduction):
@@ -38,7 +39,7 @@ def search(
             output.note(f"Not found in the texts of {found.kernel} ({units.short_id(found.id)}) that were searched.")
     else:
         output.show(*view.matches(found, text))
-        _note_what_was_searched(found)
+        _note_what_was_searched(found, page)
     for gap in [] if json else found.not_searched:
         what = {"sass": "SASS", "passes": "passes"}[gap.what]
         output.note(
@@ -46,12 +47,15 @@ def search(
         )
 
 
-def _note_what_was_searched(found: Search) -> None:
+def _note_what_was_searched(found: Search, page: int) -> None:
     where = f"{units.counted(found.texts, 'text')} of job {found.job}"
-    output.note(f"Searched {where}." if found.matches else f"Not found in {where}; --job names another job.", "dim")
+    nothing = f"No more matches in {where}." if page > 1 else f"Not found in {where}; --job names another job."
+    output.note(f"Searched {where}." if found.matches else nothing, "dim")
     if found.missing:
         output.note(f"{units.counted(found.missing, 'text')} not searched: dropped, or not yet delivered.", "yellow")
     if not found.complete:
         output.note(
-            "Stopped early, at --limit or after 2 GiB of IR; narrow the search with --kernel or --no-passes.", "yellow"
+            "Stopped early, at --limit or after 2 GiB of IR; narrow the search with --kernel or --no-passes, "
+            f"or add --page {page + 1}.",
+            "yellow",
         )

@@ -24,7 +24,7 @@ def render(result: Comparison, place: str) -> list[RenderableType]:
     causes = Counter(text for change in changes for text in {reason.summary for reason in change.inputs})
     everywhere = [text for text, count in sorted(causes.items()) if count == len(changes) > 1]
     if everywhere:
-        parts.append(output.styled(f"For every kernel, {', and '.join(everywhere)}."))
+        parts.append(output.styled(f"For every kernel{' listed' * bool(result.omitted)}, {', and '.join(everywhere)}."))
     if changes:
         metrics = RESOURCES if "baseline" in kinds else METRICS
         shown = [m for m in metrics if any(change.measures[m] != Measure() for change in changes)]
@@ -42,6 +42,8 @@ def render(result: Comparison, place: str) -> list[RenderableType]:
                 for k in kernels
             )
             parts += [output.heading(title), output.indented(output.table(["", "", "*", ""], rows))]
+    if result.omitted:
+        parts += ["", output.styled(f"Other pages list {units.counted(result.omitted, 'more variant')}.", "dim")]
     if result.violations:
         parts.append(output.heading("Broken rules"))
         parts += [output.indented(output.styled(f"{v.rule}: {v.message}", "red")) for v in result.violations]

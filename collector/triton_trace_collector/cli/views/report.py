@@ -30,9 +30,9 @@ def render(report: Report, shown: list[Finding], place: str) -> list[RenderableT
     else:
         parts.append(output.styled("No findings to act on." if report.findings else "No findings.", "green"))
     last_of_kind = {finding.kind: finding for finding in report.findings}
-    if omitted := {kind: count for kind, count in report.omitted.items() if last_of_kind[kind] in shown}:
+    if omitted := {kind: count for kind, count in report.omitted.items() if last_of_kind.get(kind) in shown}:
         left = ", ".join(f"{kind.replace('_', ' ')} {count:,}" for kind, count in omitted.items())
-        parts.append(output.styled(f"Further findings, which rank below the ten of their kind: {left}.", "dim"))
+        parts.append(output.styled(f"Further findings, which rank lower (see --limit and --page): {left}.", "dim"))
     if hidden := len(report.findings) - len(shown):
         parts.append(output.styled(f"--all lists {units.counted(hidden, 'finding')} with nothing to do.", "dim"))
     if report.gpu_time:

@@ -56,7 +56,7 @@ def _query_route(collector: Collector, body_quota: Quota, threads: ThreadPool, q
             arguments["limit"] = most + 1
         result = query.run(collector.reader, arguments)
         if query.name == paths.PAGED_QUERY and len(result) > most:
-            raise TooLargeError(f"a reply may list {most:,} compiles: ask for pages, with limit and until_us")
+            raise TooLargeError(f"a reply may list {most:,} compiles: ask for pages, with limit and offset or until_us")
         return Response(result, media_type=_BINARY) if isinstance(result, bytes) else json_reply(result)
 
     async def endpoint(request: Request) -> Response:

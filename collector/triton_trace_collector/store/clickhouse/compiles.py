@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from triton_trace_collector.base.paging import newest_page
 from triton_trace_collector.model.compiles import Compile, is_alarm
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.model.reader import CompileFilter
@@ -72,6 +73,8 @@ class CompileRows:
     def matching(self, where: CompileFilter) -> list[Compile]:
         if where.job == "" or (where.limit is not None and where.limit <= 0):
             return []
+        if where.offset:
+            return newest_page(self.matching(where.from_the_newest()), where.limit, where.offset)
         if (
             where.job is not None
             and where.hash is None

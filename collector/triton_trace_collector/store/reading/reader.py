@@ -13,6 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, TracesData
 
 from triton_trace_collector.base import clock, limits, units
 from triton_trace_collector.base.attributes import Attributes, from_json
+from triton_trace_collector.base.paging import newest_page
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
 from triton_trace_collector.model.configuration import add_where_missing
@@ -49,9 +50,9 @@ class StoreReader:
     def compiles(self, where: CompileFilter) -> list[Compile]:
         if where.status not in ("running", "lost"):
             return _aged(self._index.compiles.matching(where))
-        still_open = _aged(self._index.compiles.matching(msgspec.structs.replace(where, status="running", limit=None)))
-        rows = [row for row in still_open if row.status == where.status]
-        return rows if where.limit is None else rows[max(len(rows) - where.limit, 0) :]
+        still_open = msgspec.structs.replace(where, status="running", limit=None, offset=0)
+        rows = [row for row in _aged(self._index.compiles.matching(still_open)) if row.status == where.status]
+        return newest_page(rows, where.limit, where.offset)
 
     def newest_first(self, where: CompileFilter, page_size: int = 256) -> Iterator[Compile]:
         """Yield the matching rows as they were stored, newest first, reading a page at a time."""

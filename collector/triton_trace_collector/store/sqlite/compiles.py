@@ -82,9 +82,10 @@ class SqliteCompiles:
         conditions += [_HAS_LABEL] * len(labels)
         parameters += [label for _, label in labels]
         sql = f"SELECT compiles.data FROM {source} WHERE {' AND '.join(conditions)}"
-        if where.limit is None:
+        if where.limit is None and not where.offset:
             return self._select(f"{sql} ORDER BY {', '.join(order)}", parameters)
-        return self._select(f"{sql} ORDER BY {' DESC, '.join(order)} DESC LIMIT ?", [*parameters, where.limit])[::-1]
+        parameters += [-1 if where.limit is None else where.limit, where.offset]
+        return self._select(f"{sql} ORDER BY {' DESC, '.join(order)} DESC LIMIT ? OFFSET ?", parameters)[::-1]
 
     def _count_labelled(self, label: str) -> int:
         sql = "SELECT count(*) FROM (SELECT 1 FROM facts WHERE subject = ? AND kind = 'label' LIMIT ?)"
