@@ -1,9 +1,16 @@
 """The limits on labels. A filter shortens its text as the job does, so that a long label is still found."""
 
+import contextlib
+
 MAX_LABELS = 16
 _MAX_NAME = 64
 _MAX_VALUE = 256
 _DIGEST_DIGITS = 12
+
+
+def no_label(**_: object) -> contextlib.AbstractContextManager[None]:
+    """Stands in for `label` in code that Dynamo traces. It is here because Dynamo skips the tracer's package."""
+    return contextlib.nullcontext()
 
 
 def name_text(name: str) -> str:

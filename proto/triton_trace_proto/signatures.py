@@ -28,7 +28,8 @@ def key_path() -> str:
 
 def read_key() -> bytes | None:
     """Return this user's key, or None if there is none that only this user can read and write."""
-    with contextlib.suppress(OSError), open(os.open(key_path(), os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+    flags = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW  # anyone can put a pipe or a link in its folder
+    with contextlib.suppress(OSError), open(os.open(key_path(), flags), "rb") as file:
         status = os.fstat(file.fileno())
         if status.st_uid == os.getuid() and not status.st_mode & 0o077 and status.st_size == _KEY_BYTES:
             return file.read()

@@ -112,6 +112,10 @@ def test_another_key_or_one_that_others_can_read_proves_nothing(own, tmp_path, m
         assert doubt_about(traces) is Doubt.NO_KEY
         assert signatures.read_or_create_key() == signatures.read_or_create_key() != None  # noqa: E711
         assert doubt_about(traces) is Doubt.BAD_SIGNATURE
+        (tmp_path / "key").rename(tmp_path / "linked")
+        (tmp_path / "key").symlink_to("linked")
+        assert doubt_about(traces) is Doubt.NO_KEY
+        (tmp_path / "linked").rename(tmp_path / "key")
         (tmp_path / "key").chmod(0o644)
         assert doubt_about(traces) is Doubt.NO_KEY
 

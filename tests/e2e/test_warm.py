@@ -114,6 +114,9 @@ def test_preload_says_what_is_wrong_with_the_cache(first):
     assert left_out(start(first, None, "warmed", PRELOAD="unknown")) == {(None, "not_warmed")}
     shutil.copytree(first.home / "warmed", first.home / "foreign")
     path = first.home / warmed_cache.manifest_path("foreign", "first")
+    path.chmod(0o664)
+    assert left_out(start(first, None, "foreign", PRELOAD="first")) == {(None, "untrusted")}
+    path.chmod(0o644)
     path.write_text(json.dumps(json.loads(path.read_text()) | {"host": "elsewhere"}))
     seen = start(first, None, "foreign", PRELOAD="first")
     assert (left_out(seen), costs(seen["preload"])) == ({(None, "untrusted")}, NOTHING)

@@ -170,3 +170,54 @@ def test_the_jobs_cache_manager_is_given_what_it_is_untraced(job):
         kernels.compile_ahead("add")
     """
     assert job.run(program).stdout == job.run(program, traced=False).stdout != ""
+
+
+def test_a_string_that_a_constexpr_hides_from_its_repr_is_not_recorded(job):
+    program = """
+    import dataclasses, triton, triton.language as tl
+    from tests.support.kernels import Tensor
+
+    @dataclasses.dataclass(frozen=True)
+    class Settings:
+        size: int
+        token: str = dataclasses.field(repr=False)
+
+    @triton.jit
+    def fill(x, SETTINGS: tl.constexpr):
+        tl.store(x, SETTINGS.size)
+
+    fill[(1,)](Tensor(), Settings(4, "s3c" + "ret"))
+    """
+    job.run(program, TRITON_TRACE_TARGET="cuda:90")
+    job.flush()
+    recorded = repr(job.outbox_spans())
+    assert "Settings(size=4)" in recorded and "s3cret" not in recorded
+
+
+@pytest.mark.long
+def test_describing_a_tensor_leaves_the_use_count_of_its_storage_which_autograd_reads(make_job):
+    program = """
+    import torch
+    from triton_trace.hooks.launches.arguments import describe_arguments
+
+    small, large = torch.ones(8), torch.empty(1 << 29, device="meta")
+    described = describe_arguments([], [small, large, large[:4], torch.empty((1 << 29) - 1, device="meta")])
+    assert [each.get("over_2gb", False) for each in described] == [False, True, True, False]
+    assert torch._C._storage_Use_Count(torch._C._storage_address(small)) == 1
+    """
+    make_job(triton=None).run(program)
+
+
+@pytest.mark.long
+def test_an_interpreted_autotuning_needs_no_driver(make_job):
+    program = """
+    import torch, triton, triton.language as tl
+
+    @triton.autotune([triton.Config({"B": 4}), triton.Config({"B": 8})], [], do_bench=lambda *_, **__: [1, 1, 1])
+    @triton.jit
+    def fill(x, B: tl.constexpr):
+        tl.store(x + tl.arange(0, B), 1.0)
+
+    fill[(1,)](torch.zeros(8))
+    """
+    assert make_job(triton=None).run(program, TRITON_INTERPRET=1).stderr == ""

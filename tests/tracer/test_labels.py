@@ -65,6 +65,11 @@ next(first), next(second), list(first)
 use(113)
 list(second), next(third), in_thread(list, third)
 use(114)
+previous = stream("p")
+for _ in range(200):  # a server's responses overlap, so that none of them ends in order
+    next(current := stream("p")), list(previous)
+    previous = current
+list(previous), use(117)
 
 with label(long="x" * 5000 + "\\udc80", **{"a=b": "two\\nlines"}):
     use(115)
@@ -110,6 +115,7 @@ def labelled(make_job):
         112: {"request": "y"},
         113: {"q": "1"},
         114: {},
+        117: {},
         16: {"request": "async"},
     }.items(),
 )
@@ -166,6 +172,58 @@ def test_label_imports_little_and_patches_nothing_when_tracing_is_off(job):
     """
     job.run(program, traced=False)
     assert not job.dir.exists()
+
+
+OTHER_CODE = """
+import dataclasses, threading
+from concurrent.futures import ThreadPoolExecutor
+import triton_trace
+
+def start(thread, original=threading.Thread.start):  # as Sentry's does
+    function = getattr(thread.run, "__func__", thread.run)
+    thread.run = lambda: function(thread)
+    original(thread)
+
+@dataclasses.dataclass(frozen=True)
+class Refusal(Exception):
+    code: int
+
+def refuse():
+    raise Refusal(1)
+
+threading.Thread.start = start
+try:
+    with triton_trace.label(request=1):
+        (thread := threading.Thread(target=print, args=["ran"])).start()
+        thread.join()
+        ThreadPoolExecutor().submit(refuse).result()
+except Refusal as error:
+    print(repr(error))
+"""
+
+
+def test_a_block_leaves_other_tools_threads_and_frozen_exceptions_as_they_are(job):
+    result = job.run(OTHER_CODE)
+    assert (result.stdout, result.stderr) == ("ran\nRefusal(code=1)\n", "")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("traced", [True, False])
+def test_a_block_in_compiled_code_breaks_no_graph_and_causes_no_recompile(make_job, traced):
+    program = """
+    import torch, triton, triton_trace
+
+    def layer(x, request):
+        with triton_trace.label(request=request):
+            return x.sin()
+
+    graphs = []
+    compiled = torch.compile(layer, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
+    for request in "abc":
+        compiled(torch.ones(1), request)
+    assert len(graphs) == 1
+    """
+    make_job(triton=None).run(program, traced=traced)
 
 
 RUN = """

@@ -112,3 +112,30 @@ def test_a_rank_that_is_set_late_holds_from_then_on(job):
     job.run("import os, triton_trace as t; t.mark('a'); os.environ['RANK'] = '3'; t.mark('b')", TRITON_TRACE_JOB="job")
     with job.traces() as traces:
         assert [(mark.name, mark.rank) for mark in traces.marks("job")] == [("a", None), ("b", 3)]
+
+
+FORK_DURING_IMPORT = """
+import os, signal, sys, threading, triton_trace
+from triton_trace import label
+
+importing, forked, parent = threading.Event(), threading.Event(), os.getpid()
+
+def pause(event, arguments):
+    if event == "exec" and os.getpid() == parent and arguments[0].co_filename.endswith("hooks/threads.py"):
+        importing.set(), forked.wait()
+
+triton_trace.enable()
+sys.addaudithook(pause)
+threading.Thread(target=label).start()
+assert importing.wait(60)
+if os.fork() == 0:
+    signal.alarm(20)
+    label()
+    os._exit(0 if hasattr(threading.Thread.start, "__wrapped__") else 1)
+forked.set()
+assert os.wait()[1] == 0
+"""
+
+
+def test_a_child_that_is_forked_while_another_thread_imports_a_hook_does_not_hang(job):
+    job.run(FORK_DURING_IMPORT)

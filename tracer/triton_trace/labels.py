@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 
 from triton_trace.base.guard import guarded
 from triton_trace.recording import context
+from triton_trace_proto.labels import no_label
 
 
 def label(**labels: object) -> AbstractContextManager[None]:
@@ -17,7 +18,10 @@ def label(**labels: object) -> AbstractContextManager[None]:
     """
     if "triton_trace.runtime" in sys.modules or getattr(sys.modules.get("triton_trace._activate"), "ENABLED", False):
         _follow_threads()
-    return context.labelled({name: _text(value) for name, value in labels.items()})
+    return context.Labelled({name: _text(value) for name, value in labels.items()})
+
+
+vars(label)["_torchdynamo_inline"] = no_label  # what torch.compile traces in its place, so that the graph is not broken
 
 
 def _text(value: object) -> str | None:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from triton_trace import hooks
-from triton_trace.base import clock, guard
+from triton_trace.base import clock, guard, imports
 from triton_trace.base.guard import guarded
 from triton_trace.base.settings import PREFIX, Settings, misspelled_variables
 from triton_trace.hooks.compiles import compiles_of
@@ -223,6 +223,7 @@ def _mark(name: str) -> None:
 @guarded
 def _after_fork() -> None:
     _State.lock, _State.has_run_at_exit = threading.RLock(), False
+    guard.call(imports.forget_unfinished)
     _State.by_spool = {path: each for path, each in _State.by_spool.items() if not each.closed}
     if _State.tracer is not None:
         _State.tracer.after_fork()

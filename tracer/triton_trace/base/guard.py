@@ -160,7 +160,7 @@ def hide_frames(error: BaseException) -> None:
         entry = entry.tb_next
     for outer, inner in zip(kept, [*kept[1:], None], strict=False):
         outer.tb_next = inner
-    error.__traceback__ = kept[0] if kept else None
+    BaseException.with_traceback(error, kept[0] if kept else None)  # a frozen dataclass refuses an assignment
     if sys.version_info < (3, 11) and sys.exc_info()[1] is error:
         _set_exc_info(error)
 

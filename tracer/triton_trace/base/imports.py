@@ -40,6 +40,20 @@ def when_imported(name: str, callback: Callback) -> Callable[[], None]:
     return cancel
 
 
+def forget_unfinished() -> None:
+    """In a forked child, undoes the imports of our modules that other threads had begun, or it would wait for ever.
+
+    The same goes for the standard library's modules that those threads were importing.
+    """
+    locks = sys.modules["_frozen_importlib"]._module_locks
+    owners = {name: getattr(lock(), "owner", None) for name, lock in list(locks.items())}
+    threads = {owner for name, owner in owners.items() if name.startswith("triton_trace")} - {None, _thread.get_ident()}
+    for name, owner in owners.items():
+        if owner in threads and (name.startswith("triton_trace") or name.partition(".")[0] in sys.stdlib_module_names):
+            del locks[name]
+            sys.modules.pop(name, None)
+
+
 def _watch_if_loading(module: ModuleType) -> bool:
     """If `module` is still being imported, arranges for its callbacks to run at the end, and returns True."""
     spec = getattr(module, "__spec__", None)

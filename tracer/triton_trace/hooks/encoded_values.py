@@ -10,6 +10,7 @@ import importlib
 import math
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from triton_trace.hooks.compat import compiler as compat
@@ -49,11 +50,31 @@ def _encode_object(value: Any, kind: Any) -> list[Any]:
     if issubclass(kind, enum.Enum):
         return ["named", kind.__module__, f"{_name_of(kind)[1]}.{value._name_}"]
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-        return ["record", *_name_of(kind), encode(dict(zip(kind._fields, value, strict=True)))]
+        return _encode_record(value, dict(zip(kind._fields, value, strict=True)))
     if dataclasses.is_dataclass(kind):  # such as Gluon's layouts
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(kind) if field.init}
-        return ["record", *_name_of(kind), encode(fields)]
+        return _encode_record(value, fields)
     raise UnsupportedValueError(kind.__name__)
+
+
+def _encode_record(value: Any, fields: dict[str, Any]) -> list[Any]:
+    """Encodes a named tuple or a dataclass, unless its repr hides a string, which may then be a secret."""
+    encoded = ["record", *_name_of(type(value)), encode(fields)]
+    if not all(text in repr(value) for text in _string_reprs(list(fields.values()))):
+        raise UnsupportedValueError(type(value).__name__)
+    return encoded
+
+
+def _string_reprs(value: Any) -> Iterator[str]:
+    if type(value) is str:
+        yield repr(value)
+    elif type(value) is sys.modules["triton.language"].constexpr:
+        yield from _string_reprs(value.value)
+    elif isinstance(value, (tuple, list, dict)):
+        for each in value.items() if isinstance(value, dict) else value:
+            yield from _string_reprs(each)
+    elif dataclasses.is_dataclass(type(value)):
+        yield from _string_reprs([getattr(value, field.name) for field in dataclasses.fields(value) if field.init])
 
 
 def _name_of(defined: Any) -> tuple[str, str]:

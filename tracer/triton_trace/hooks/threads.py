@@ -1,6 +1,7 @@
 """Carries labels over to threads and thread pools, which Python gives an empty context. The first label loads it."""
 
 import functools
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -18,37 +19,20 @@ class Threads:
 
 
 def _trace_start(original: Function) -> Function:
-    def start(thread: threading.Thread) -> Any:
-        inherited = tuple(context.Entry(entry.block, until_end=True) for entry in context.entries.get())
-        if not inherited or thread.ident is not None:
-            return original(thread)
-        members, run = vars(thread), thread.run
-        before = {"run": members["run"]} if "run" in members else {}
-
-        def restore() -> None:
-            members.pop("run", None)
-            members.update(before)
-
-        @transparent
-        def run_with_labels() -> None:
-            restore()
-            context.entries.set(inherited)
-            run()
-
-        members["run"] = run_with_labels
-        try:
-            return original(thread)
-        except RuntimeError:  # no thread was started
-            restore()
-            raise
+    # The thread's `run` is left alone: Sentry and others replace it too, and expect a method.
+    def start(self: threading.Thread) -> Any:
+        if (chain := context.current_chain()) and self.ident is None:
+            context.inherited[self] = tuple(context.Entry(entry.block, until_end=True) for entry in chain)
+        return original(self)
 
     return start
 
 
 def _trace_submit(original: Function) -> Function:
     def submit(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
-        chain = context.entries.get()
-        if not (chain and args):
+        chain = context.current_chain()
+        # A subinterpreter gets its task by pickle, and has no tracer.
+        if not (chain and args) or isinstance(executor, _interpreter_pools()):
             return original(executor, *args, **kwargs)
         token = context.entries.set(())  # a thread that the pool starts now serves others too
         try:
@@ -59,7 +43,11 @@ def _trace_submit(original: Function) -> Function:
     return submit
 
 
+def _interpreter_pools() -> Any:
+    return getattr(sys.modules.get("concurrent.futures.interpreter"), "InterpreterPoolExecutor", ())
+
+
 @transparent
 def _run_task(labels: dict[str, str | None], function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    with context.labelled(labels):
+    with context.Labelled(labels):
         return function(*args, **kwargs)

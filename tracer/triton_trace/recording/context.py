@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import threading
+import weakref
 from collections.abc import Iterator, Mapping
-from contextvars import Context, ContextVar
+from contextvars import Context, ContextVar, Token
 from typing import NamedTuple
 
 _TEST_VARIABLE = "_TRITON_TRACE_TEST"
@@ -28,8 +30,15 @@ class Entry(NamedTuple):
     block: Block
     until_end: bool = False  # for a thread that the block started, which may go on to serve others
 
+    @property
+    def applies(self) -> bool:
+        return not (self.block.is_void or (self.until_end and self.block.has_ended))
 
-entries: ContextVar[tuple[Entry, ...]] = ContextVar("triton_trace_labels", default=())
+
+Chain = tuple[Entry, ...]
+
+entries: ContextVar[Chain] = ContextVar("triton_trace_labels")
+inherited: weakref.WeakKeyDictionary[threading.Thread, Chain] = weakref.WeakKeyDictionary()  # while `entries` is unset
 _allowed = ContextVar("triton_trace_allowed", default=False)
 is_warm = False  # a forked child inherits it
 test = os.environ.get(_TEST_VARIABLE)  # the id of the test that pytest is running, or that started this process
@@ -43,36 +52,53 @@ def set_test(id: str | None) -> None:
     os.environ.update({} if id is None else {_TEST_VARIABLE: id})
 
 
-@contextlib.contextmanager
-def labelled(labels: Mapping[str, str | None]) -> Iterator[None]:
-    block, outer = Block(labels), entries.get()
-    if len(outer) >= _MAX_DEPTH:  # as with a task that keeps starting its successor
-        outer = (Entry(Block(merged(outer))),)
-    token = entries.set(own := (*outer, Entry(block)))
-    try:
-        yield
-    finally:
+def current_chain() -> Chain:
+    """Returns the blocks that the calling code is in, from the outermost."""
+    if (chain := entries.get(None)) is not None:
+        return chain
+    # `current_thread` would register a thread that Python did not start, and the job would see it.
+    thread = vars(threading)["_active"].get(threading.get_ident())
+    return () if thread is None else inherited.get(thread, ())
+
+
+class Labelled(contextlib.ContextDecorator):
+    """Puts labels in force. It is no generator: `contextmanager` assigns to exceptions, which a frozen one refuses."""
+
+    def __init__(self, labels: Mapping[str, str | None]) -> None:
+        self._labels = labels
+        self._open: list[tuple[Block, Token[Chain]]] = []
+
+    def _recreate_cm(self) -> Labelled:  # for each call of a decorated function
+        return Labelled(self._labels)
+
+    def __enter__(self) -> None:
+        block, outer = Block(self._labels), [entry for entry in current_chain() if entry.applies]
+        if len(outer) >= _MAX_DEPTH:  # as with a task that keeps starting its successor
+            winners = {name: entry for entry in outer for name in entry.block.labels}.values()
+            outer = [entry for entry in outer if entry in winners][-_MAX_DEPTH // 2 :]
+        self._open.append((block, entries.set((*outer, Entry(block)))))
+
+    def __exit__(self, *_: object) -> None:
         # A generator can leave its block late, or from another task or thread.
-        block.has_ended, now = True, entries.get()
-        if now is own or (now[: len(own)] == own and all(entry.block.is_void for entry in now[len(own) :])):
-            try:
+        block, token = self._open.pop()
+        innermost = next((entry.block for entry in reversed(current_chain()) if entry.applies), None)
+        block.has_ended = True
+        if innermost is block:
+            with contextlib.suppress(ValueError):
                 entries.reset(token)
-            except ValueError:
-                block.is_void = True
-        else:
-            block.is_void = True
+                return
+        block.is_void = True
 
 
-def merged(chain: tuple[Entry, ...]) -> dict[str, str | None]:
+def merged(chain: Chain) -> dict[str, str | None]:
     """Returns the labels of the blocks that still apply. Inner ones win."""
-    blocks = (block for block, until_end in chain if not (block.is_void or (until_end and block.has_ended)))
-    return {name: value for block in blocks for name, value in block.labels.items()}
+    return {name: value for entry in chain if entry.applies for name, value in entry.block.labels.items()}
 
 
 def labels() -> dict[str, str]:
     """Returns the labels in force for the calling code."""
     backward = context_of_backward()
-    chain = (*(backward.get(entries, ()) if backward else ()), *entries.get())
+    chain = (*(backward.get(entries, ()) if backward else ()), *current_chain())
     found = {"test": test, **merged(chain)}
     return {name: value for name, value in found.items() if value is not None}
 

@@ -75,7 +75,8 @@ def add_event(caller: Mapping[str, Value], name: str, trace_id: str, details: At
         return
     known.events.append(trace_id)
     span.add_event(name, {**(details or {}), names.WAITED_FOR: trace_id})
-    if hasattr(span, "add_link"):  # from OpenTelemetry 1.23
-        api = sys.modules["opentelemetry.trace"]
+    api = sys.modules["opentelemetry.trace"]
+    # It is new in OpenTelemetry 1.23, and the one that another vendor's span inherits only warns.
+    if getattr(type(span), "add_link", None) not in (None, getattr(api.Span, "add_link", None)):
         root = int(trace_id, 16), int(ids.span_id(trace_id), 16)
         span.add_link(api.SpanContext(*root, is_remote=True, trace_flags=api.TraceFlags(api.TraceFlags.SAMPLED)))

@@ -68,7 +68,7 @@ class CacheFolder:
 
     def write_manifest(self, job: str, content: bytes) -> None:
         folder, file = os.path.split(warmed_cache.manifest_path("", job))
-        self._replace(folder, file, content)
+        self._replace(folder, file, content, 0o644)  # `preload` refuses one that others can change
 
     def _paths(self, key: str, files: Mapping[str, object]) -> dict[str, str]:
         return {file: os.path.join(self.used_at, _folder_name(key), file) for file in files}
@@ -94,14 +94,14 @@ class CacheFolder:
             raise
         return True
 
-    def _replace(self, folder: str, file: str, content: bytes) -> None:
+    def _replace(self, folder: str, file: str, content: bytes, mode: int = 0o666) -> None:
         """Put a file in place atomically. No link is followed, since one could lead out of the cache."""
         path, temporary = os.path.join(self.path, folder), _temporary_name()
         with contextlib.suppress(FileExistsError):
             os.mkdir(path)
         parent = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
-            with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent), "wb") as opened:
+            with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=parent), "wb") as opened:
                 opened.write(content)
             os.replace(temporary, file, src_dir_fd=parent, dst_dir_fd=parent)
         except BaseException:

@@ -19,6 +19,8 @@ from triton_trace_proto.warmed_cache import SavedChoice, Uncacheable
 @guarded
 def choice_attributes(tuner: Any, key: Any, configs: Sequence[Any], has_usual_run: bool) -> Attributes:
     """Describes the choice for `key`. `configs` are those that were left after pruning."""
+    if jit_function_of(tuner) is None:  # it is interpreted, so there is no cache key and perhaps no driver
+        return {}
     try:
         # This comes first, since the keys below hold each value's text, and a tensor's would wait for the GPU.
         encoded_key = encode(key)
@@ -65,8 +67,8 @@ def tuner_digest(tuner: Any) -> str:
 
 def jit_function_of(tuner: Any) -> Any:
     function = tuner.fn
-    while not isinstance(function, compat.jit_function_class()):
-        function = function.fn
+    while function is not None and not isinstance(function, compat.jit_function_class()):
+        function = getattr(function, "fn", None)
     return function
 
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from triton_trace.base.guard import transparent
+from triton_trace.base.guard import guarded, transparent
 from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.compiles import compiles_of
+from triton_trace.recording.callers import Caller
 from triton_trace.recording.patches import Function
 from triton_trace.recording.tracer import Tracer
 
@@ -12,10 +13,7 @@ from triton_trace.recording.tracer import Tracer
 def install(tracer: Tracer) -> None:
     def trace_submit(original: Function) -> Function:
         def submit(mode: Any, key: Any, compile_fn: Function, *args: Any, **kwargs: Any) -> Any:
-            from triton_trace.hooks.compiles.specializations import launch_attributes
-
-            with compiles_of(tracer).with_attributes(launch_attributes() or {}):
-                caller = compiles_of(tracer).caller()
+            caller = _caller(tracer)
 
             @transparent
             def compile_for_caller() -> Any:
@@ -28,3 +26,11 @@ def install(tracer: Tracer) -> None:
 
     if (mode := compat.async_mode_class()) is not None:
         tracer.patches.wrap(mode, "submit", trace_submit)
+
+
+@guarded
+def _caller(tracer: Tracer) -> Caller | None:
+    from triton_trace.hooks.compiles.specializations import launch_attributes
+
+    with compiles_of(tracer).with_attributes(launch_attributes() or {}):
+        return compiles_of(tracer).caller()

@@ -53,8 +53,15 @@ def _describe_tensor(tensor: Any) -> dict[str, object]:
 
 
 def _storage_bytes(tensor: Any) -> int:
-    """Returns the size on which Triton's AMD backend specializes a pointer."""
-    return int(tensor.ptr_range() if hasattr(tensor, "ptr_range") else tensor.untyped_storage().size())
+    """Returns the size on which Triton's AMD backend specializes a pointer, as far as the tensor or its base reaches.
+
+    `untyped_storage()` would raise the storage's use count for good, and autograd would no longer add to it in place.
+    """
+    if hasattr(tensor, "ptr_range"):
+        return int(tensor.ptr_range())
+    whole = tensor if tensor._base is None else tensor._base
+    last = sum((size - 1) * stride for size, stride in zip(whole.shape, whole.stride(), strict=False))
+    return int((whole.storage_offset() + last + 1) * whole.element_size())
 
 
 def sizes(values: Sequence[Any]) -> list[int]:
