@@ -61,6 +61,7 @@ def test_a_whole_field_wins_over_a_part_of_it_and_a_map_may_lack_a_name(sweep):
         ("ls --json --what", 2, "usage", "--what"),
         ("report nothing --json --fail-on error", 2, "not_found", "nothing"),
         ("compare a b --json", 2, "not_found", "'a'"),
+        ("recompile nothing --job new --json", 2, "not_found", "nothing"),
         ("import missing.zip --json", 1, None, "missing.zip"),
     ],
 )

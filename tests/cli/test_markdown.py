@@ -94,6 +94,14 @@ def test_variants_share_an_item_and_one_is_named_if_they_changed_differently():
     assert item("to 4", "to 2") == "- **`k.py:3`** in `k` (2 variants, such as `N=0`): to 4"
 
 
+def test_a_findings_source_and_its_caller_are_code():
+    details = ["/a/lib.py:7: return tl.load(p)", "called from /a/k.py:10: x = get(X, i <= n)"]
+    page = Page()
+    finding = Finding(kind="spill", severity="warning", title="t", file="/a/lib.py", line=7, details=details)
+    findings.add_findings(page, [finding])
+    assert "\n  - `return tl.load(p)`\n  - called from `k.py:10`: `x = get(X, i <= n)`" in page.render()
+
+
 def test_no_sentence_shows_a_folder():
     assert Page().text("at /my home/a/k.py:3, from /b/m.py and 1 / 2") == "at `k.py:3`, from m.py and 1 / 2"
 

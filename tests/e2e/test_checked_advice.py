@@ -39,6 +39,14 @@ def copy(source, target, stride, seed):
 for stride, seed in ((512, 32), (513, 33)):
     copy[(1,)](Tensor(), Tensor(), stride, seed)
 """
+STRIDE_AND_OPTION = """
+@triton.jit
+def fill(target, stride):
+    tl.store(target + tl.arange(0, 1024) * stride, 1.0)
+
+for stride, warps in ((1, 4), (2, 8)):
+    fill[(1,)](Tensor(), stride, num_warps=warps)
+"""
 SPILLS = """
 @triton.jit
 def normalize(data):
@@ -95,6 +103,13 @@ def test_of_two_arguments_that_change_together_only_the_harmless_one_gets_do_not
     }
 
 
+def test_untried_advice_does_not_give_up_a_stride_of_1(job):
+    job.run(START + STRIDE_AND_OPTION, "cuda:90", TRITON_TRACE_PASSES="off")
+    finding = finding_of(job, "recompile")
+    assert (finding["name"], finding["remedy"]) == ("stride, num_warps", None)
+    assert "do_not_specialize" not in finding["advice"]
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(("target", "size"), [("cuda:90", "16384"), ("hip:gfx942", "65536")])
 def test_more_warps_are_advised_with_the_line_that_spills(job, target, size):
@@ -136,7 +151,10 @@ def test_a_worker_finishes_the_trials_of_a_sidecar_that_was_killed(make_job, tmp
                 attachments=[each.attachments() for each in messages if each.kind != "spans"],
             )
             assert (len(traces.pending_trials()), traces.shared_memory("sums").checked) == (1, False)
+            assert any("pending for 1 trial" in note for note in traces.report().notes)
         done = worker.cli("replay", *(["--endpoint", store.url] if place == "collector" else []))
         assert done.stdout.count("sums: 1 trial\n") == 2
         with store.traces() as traces:
             assert (traces.pending_trials(), traces.shared_memory("sums").advice[:17]) == ([], "num_stages=7 fits")
+            report = traces.report()
+            assert "2 trials" in report.examined and not any("trial" in note for note in report.notes)

@@ -1,6 +1,7 @@
 """Narrow accesses, loops without pipelining, dots without tensor cores and layout conversions, with their causes."""
 
 import random
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -19,6 +20,16 @@ nogpu.install(sys.argv[1])
 for name in sys.argv[2:]:
     print(slow.LAUNCHES[name]().hash)
 """
+MASKS_FOR_A_CALLEE = """import triton, triton.language as tl
+from tests.support.kernels import slow
+from triton_trace import nogpu
+
+nogpu.install("cuda:90")
+@triton.jit
+def clear(X, n):
+    slow.put(X + tl.arange(0, 1024), tl.arange(0, 1024) <= n)
+clear[(1,)](slow.HALF, 1024)
+"""
 # A slow launch, its finding as (kind, name, remedy, line), and the launch that follows the advice.
 SLOW = {
     "odd stride": ("narrow_access", "lda", "pad", "callee", "matmul"),
@@ -28,6 +39,8 @@ SLOW = {
     "misaligned": ("narrow_access", "X", "align", "copy", "copy"),
     "strided": ("narrow_access", "step", "make_contiguous", "copy", "copy"),
     "columns": ("narrow_access", "column_stride", "make_contiguous", "row", "rows"),
+    "annotated": ("narrow_access", "step", "specialize", "annotated", "rows"),
+    "hidden 1": ("narrow_access", "column_stride", "specialize", "row", "rows"),
     "inclusive": ("narrow_access", "mask", "exclusive_bound", "copy", "copy"),
     "loaded": ("narrow_access", "tl.load", "multiple_of", "copy", "hinted"),
     "while": ("not_pipelined", "while", "for_loop", "while", "matmul"),
@@ -39,7 +52,7 @@ SLOW = {
     "transposed": ("layout_conversion", "tl.trans", "same_layout", "trans", "one order"),
     "two orders": ("layout_conversion", "X, Y", "same_layout", "first tile", "one order"),
 }
-MUST_BE_NARROW = ["gather", "causal", "shifted", "small block", "edge"]
+MUST_BE_NARROW = ["gather", "causal", "shifted", "small block", "edge", "stored step"]
 COMMONEST = ["matmul", "odd stride", "while", "ieee"]
 
 
@@ -95,7 +108,33 @@ def test_a_finding_in_a_callee_names_its_caller_and_points_at_the_ir(untried):
     assert "ld.global.b16" in ptx
 
 
-def test_the_report_has_the_same_findings(untried):
+def test_what_hides_a_stride_of_1_is_named_and_coalescing_is_then_not_known(untried):
+    job, found = untried
+    assert found["annotated"][0].title.endswith("because the annotation `step: int` hides that step is 1")
+    assert found["hidden 1"][0].title.endswith("because do_not_specialize hides that column_stride is 1")
+    ids = {name: found[name][0].compiles[0] for name in ("annotated", "hidden 1", "strided")}
+    with job.traces() as traces:
+        accesses = {
+            name: traces.explain(id).figures.accesses for name, id in {**ids, "stored": "stored_step_sum"}.items()
+        }
+    coalesced = {name: each.coalesced for name in accesses for each in accesses[name] if each.argument == "X"}
+    assert coalesced == {"annotated": None, "hidden 1": None, "strided": False, "stored": None}
+
+
+def test_a_recompiled_kernel_has_the_causes_of_its_original(job):
+    [original] = explain(job, "cuda:90", ["annotated"])["annotated"]
+    job.cli("recompile", original.compiles[0], "--job", "again", "--no-replay")
+    assert [each["title"] for each in job.json("report", "again")["findings"]] == [original.title]
+
+
+def test_a_cause_in_another_file_than_the_access_has_that_files_name(job):
+    job.run(MASKS_FOR_A_CALLEE)
+    [finding] = job.json("report")["findings"]
+    assert finding["file"] == slow.__file__ and re.search(r"the mask on line 8 of \w+\.py has", finding["title"])
+
+
+def test_the_report_has_the_same_findings(untried, monkeypatch):
+    monkeypatch.setattr("triton_trace_collector.analysis.report._PER_KIND", 99)
     job, found = untried
     reported = {each["title"] for each in job.json("report")["findings"] if each["kind"] in KINDS}
     assert reported == {each.title for findings in found.values() for each in findings}
@@ -141,6 +180,13 @@ def test_every_kind_of_trial_confirms_its_advice(make_job, triton):
     for launch, findings in explain(make_job(triton=triton, replay=True), "cuda:90", launches).items():
         assert_found(findings, launch)
         assert findings[0].checked, launch
+
+
+@pytest.mark.long
+def test_an_attribute_that_triton_loses_is_not_blamed_on_the_user(make_job):
+    job = make_job(triton="3.4")
+    assert explain(job, "cuda:80", ["descriptor"]) == {"descriptor": []}
+    assert job.json("explain", "copy_tile")["figures"]["accesses"][-1]["width_bytes"] == 2
 
 
 @pytest.mark.remedy("larger_tile")

@@ -56,9 +56,11 @@ def _access(
     classes = (Class.TMA,) if form.tma else (Class.ASYNC_COPY,) if form.asynchronous else _CLASSES[form.kind]
     is_placed = bool(shape) or kernel.instructions(node, *classes)  # On AMD a scalar may go through another unit.
     instruction = kernel.main_instruction(node, *classes) if is_placed else None
-    coalesced = None
+    coalesced, strides = None, []
     if layout and offsets and size:
         coalesced = addresses.is_coalesced(offsets, layout, len(shape), size)
+        strides = addresses.deciding_strides(offsets, layout, len(shape), size) if coalesced is False else []
+    parameters = tuple(each.parameter for each in strides if each.parameter is not None)
     access = Access(
         kind=form.kind,
         argument=names.get(operation.parameter),
@@ -69,7 +71,8 @@ def _access(
         elements_per_thread=layout.elements_per_thread(shape) if layout and kernel.num_ctas == 1 else None,
         width_bytes=instruction.width_bytes if instruction else None if shape or form.tma else size,
         instruction=instruction.opcode if instruction else None,
-        coalesced=coalesced,
+        coalesced=coalesced if len(parameters) == len(strides) else None,  # A loaded stride may be 1.
+        stride_parameters=parameters,
         gather=node.name.endswith(("gather", "scatter"))
         or bool(shape and offsets and not form.tma and offsets.is_loaded),
         masked=operation.is_masked,

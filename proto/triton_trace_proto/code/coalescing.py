@@ -1,7 +1,7 @@
 """Tells whether neighboring threads touch neighboring addresses, by computing the addresses of a few elements.
 
-Every scalar that is not a constant stands for a large number. So a stride that is an argument separates the threads:
-Triton would have made a constant of a stride of 1.
+Every scalar that is not a constant stands for a large number. So a stride that is not a constant separates the
+threads, and `deciding_strides` finds those that would not if they were 1.
 """
 
 import operator
@@ -43,7 +43,11 @@ class _Numbers(NamedTuple):
 class Addresses:
     """Computes the address tensors of one module, in elements."""
 
-    def __init__(self) -> None:
+    def __init__(self, one: Value | None = None) -> None:
+        """The scalar `one` is taken to be 1 where it is a factor."""
+        self._one = one
+        self._factors: dict[int, Value] = {}  # the scalars that something is multiplied by, by their stand-ins
+        self._scalars: dict[int, Value] = {}
         self._computed: dict[tuple[Value, Elements], _Numbers] = {}
         self._stand_ins: dict[object, int] = {}
 
@@ -57,6 +61,11 @@ class Addresses:
         if max(lanes, default=0) < of_warp or (of_warp > of_thread and of_warp * element_bytes >= _SECTOR_BYTES):
             return True
         return False if numbers.is_known else None
+
+    def deciding_strides(self, addresses: Value, layout: Layout, rank: int, element_bytes: int) -> list[Value]:
+        """Return the parameters and loaded scalars of which a value of 1 would coalesce an access that is not."""
+        free = (each for each in self._factors.values() if each.parameter is not None or _is_load(each))
+        return [each for each in free if Addresses(each).is_coalesced(addresses, layout, rank, element_bytes)]
 
     def _compute(self, value: Value, elements: Elements, depth: int) -> _Numbers:
         if (value, elements) not in self._computed:
@@ -75,22 +84,43 @@ class Addresses:
             return None
         name, operands = node.name, node.operands
         if name in ("arith.constant", "tt.splat"):
-            source = operands[0].node if operands else node
+            scalar = _before_casts(operands[0]) if operands else value
+            source = scalar.node
             constant = source and source.name == "arith.constant" and _CONSTANT.match(source.operation.text)
             if not constant and not operands:
                 return None
-            return _Numbers((int(constant[1]) if constant else self._stand_in(operands[0]),) * len(elements), True)
+            if not constant:
+                self._scalars[self._stand_in(scalar)] = scalar
+            return _Numbers((int(constant[1]) if constant else self._stand_in(scalar),) * len(elements), True)
         if name == "tt.make_range":
             start = sum(node.operation.integers("start"))
             return _Numbers(tuple(start + sum(element) for element in elements), True)
         if name in _BINARY and len(operands) == 2:
             left, right = (self._compute(operand, elements, depth) for operand in operands)
+            if name == "arith.muli":
+                left, right = self._as_factor(left), self._as_factor(right)
             return _Numbers(tuple(map(_BINARY[name], left.values, right.values)), left.is_known and right.is_known)
         if name in _CHOICES and len(operands) >= 2:  # A clamp or a choice of a safe index: the side that varies.
             sides = [self._compute(operand, elements, depth) for operand in operands[-2:]]
             return max(sides, key=lambda side: len(set(side.values)))
         moved = elements if name in _SAME else _source_elements(node, elements)
         return self._compute(operands[0], moved, depth) if moved and operands else None
+
+    def _as_factor(self, numbers: _Numbers) -> _Numbers:
+        if len(set(numbers.values)) > 1 or (scalar := self._scalars.get(numbers.values[0])) is None:
+            return numbers
+        self._factors[numbers.values[0]] = scalar
+        return _Numbers((1,) * len(numbers.values), True) if scalar is self._one else numbers
+
+
+def _before_casts(value: Value) -> Value:
+    while value.node and value.node.name in _SAME and value.node.operands:
+        value = value.node.operands[0]
+    return value
+
+
+def _is_load(value: Value) -> bool:
+    return value.node is not None and value.node.name == "tt.load"
 
 
 def _contiguous(run: int, distances: Iterable[int]) -> int:

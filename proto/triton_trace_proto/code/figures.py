@@ -58,6 +58,7 @@ class Access(Item, frozen=True, kw_only=True):
     width_bytes: int | None = None  # what one instruction moves for one thread. None for TMA
     instruction: str | None = None  # such as ld.global.v4.b32
     coalesced: bool | None = None  # whether neighboring threads touch neighboring addresses. None for a scalar or TMA
+    stride_parameters: tuple[int, ...] = ()  # the parameters of which a value of 1 would coalesce it
     gather: bool = False  # its addresses vary with values that the kernel loaded
     masked: bool = False  # by the user, or by the pipeliner
     asynchronous: bool = False

@@ -2,6 +2,7 @@
 
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tests.support.kernels.tensors import Tensor
 
@@ -17,6 +18,11 @@ def line_of(mark):
 @triton.jit
 def fetch(at):
     return tl.load(at)  # callee
+
+
+@triton.jit
+def put(at, mask):
+    tl.store(at, 0.0, mask)
 
 
 @triton.jit
@@ -77,6 +83,21 @@ def row_sum(X, Out, row_stride, column_stride):
 
 
 @triton.jit
+def annotated_sum(X, Out, step: int):
+    tl.store(Out, tl.sum(tl.load(X + tl.arange(0, 1024) * step)))  # annotated
+
+
+@triton.jit
+def stored_step_sum(X, Steps, Out):
+    tl.store(Out, tl.sum(tl.load(X + tl.arange(0, 1024) * tl.load(Steps))))
+
+
+@triton.jit
+def copy_tile(tiles, Out):
+    tl.store(Out + tl.arange(0, 1024), tiles.load([0]))
+
+
+@triton.jit
 def accumulate(X, Y, Out, n, FORM: tl.constexpr):
     index = tl.arange(0, 64)
     at, total = index[:, None] * 64 + index[None, :], tl.zeros((64, 64), tl.float32)
@@ -97,6 +118,12 @@ def multiply(tensor=HALF, lda=1024, unspecialized=(), **options):
 
 def move(x=HALF, n=1024, step=1, **options):
     return copy[(4,)](x, INDEX, HALF, n, step, **options)
+
+
+def tiles():
+    import torch  # A descriptor reads the size of a real dtype.
+
+    return TensorDescriptor.from_tensor(torch.zeros(1024, dtype=torch.float16), [1024])
 
 
 def add_up(form):
@@ -124,6 +151,10 @@ LAUNCHES = {
     "edge": lambda: copy_with_edge[(4,)](HALF, HALF, 4001),
     "rows": lambda: row_sum[(4,)](HALF, HALF, 1024, 1),
     "columns": lambda: row_sum[(4,)](HALF, HALF, 1, 1024),
+    "annotated": lambda: annotated_sum[(1,)](HALF, HALF, 1),
+    "hidden 1": lambda: triton.jit(row_sum.fn, do_not_specialize=["column_stride"])[(4,)](HALF, HALF, 1024, 1),
+    "stored step": lambda: stored_step_sum[(1,)](HALF, INDEX, HALF),
+    "descriptor": lambda: copy_tile[(1,)](tiles(), HALF),
     "small block": lambda: move(n=1001, BLOCK=64),
     **{
         form: lambda form=form: move(FORM=form)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from triton_trace_collector.analysis.code.parameters import parameter_names, pointer_names
+from triton_trace_collector.analysis.code.parameters import launch_arguments, names_without_ir, parameter_names
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.reader import Reader, attachment_or_none
 from triton_trace_proto.code.figures import ROLE, CodeFigures
@@ -34,7 +34,7 @@ def figures_of_many(reader: Reader, details: Sequence[CompileDetail]) -> dict[st
         else:
             texts = tuple(stage.ir for stage in detail.stages if stage.name in STAGES)
             figures = parsed[texts] = parsed.get(texts) or _read_own_texts(reader, detail)
-        found[detail.id] = _with_argument_names(reader, figures, detail)
+        found[detail.id] = _with_known_strides(reader, _with_argument_names(reader, figures, detail), detail)
     return found
 
 
@@ -65,17 +65,38 @@ def _stage_text(reader: Reader, detail: CompileDetail, name: str) -> str | None:
     return content.decode(errors="replace") if content else None
 
 
-def _with_argument_names(reader: Reader, figures: CodeFigures, detail: CompileDetail) -> CodeFigures:
-    """Name each access's argument as the compile's signature does. The IR has no names in Triton 3.4."""
-    if all(access.argument or access.parameter is None for access in figures.accesses):
-        return figures
-    names = pointer_names(detail.inputs.arguments)
+def _parameter_names(reader: Reader, detail: CompileDetail) -> dict[int | None, str | None]:
+    names = names_without_ir(detail.inputs.arguments)
     if names is None:
         try:
             names = parameter_names(Module(_stage_text(reader, detail, "ttir") or ""), detail.inputs.arguments)
         except MlirError:
-            return figures
-    by_index: dict[int | None, str | None] = dict(enumerate(names))
+            return {}
+    return dict(enumerate(names))
+
+
+def _with_known_strides(reader: Reader, figures: CodeFigures, detail: CompileDetail) -> CodeFigures:
+    """Take back "not coalesced" where a stride may be 1, as under `do_not_specialize` or with a type annotation."""
+    if not any(access.stride_parameters for access in figures.accesses):
+        return figures
+    launched = launch_arguments(reader, detail)
+    never_one = {each.name for each in launched} - {each.name for each in launched if each.value == 1}
+    never_one |= {each.name for each in detail.inputs.arguments if "tt.divisibility" in each.attributes}
+    names = _parameter_names(reader, detail)
+    accesses = (
+        access
+        if all(names.get(each) in never_one for each in access.stride_parameters)
+        else msgspec.structs.replace(access, coalesced=None)
+        for access in figures.accesses
+    )
+    return msgspec.structs.replace(figures, accesses=tuple(accesses))
+
+
+def _with_argument_names(reader: Reader, figures: CodeFigures, detail: CompileDetail) -> CodeFigures:
+    """Name each access's argument as the compile's signature does. The IR has no names in Triton 3.4."""
+    if all(access.argument or access.parameter is None for access in figures.accesses):
+        return figures
+    by_index = _parameter_names(reader, detail)
     accesses = (
         msgspec.structs.replace(access, argument=access.argument or by_index.get(access.parameter))
         for access in figures.accesses

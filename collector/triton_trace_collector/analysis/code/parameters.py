@@ -1,9 +1,13 @@
-"""Match a kernel's arguments with the parameters of its TTIR, which has no names for them in Triton 3.4."""
+"""Match a kernel's arguments with its launches, and with its TTIR's parameters, which have no names in Triton 3.4."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 
-from triton_trace_collector.model.compiles import Argument
+from triton_trace_collector.errors import NotFoundError
+from triton_trace_collector.model.compiles import Argument, CompileDetail
+from triton_trace_collector.model.launches import LaunchArgument
+from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.code.mlir import MlirError, Module, Type
 
 _DESCRIPTOR = re.compile(r"tensordesc\w*<\w+\[([^\]]*)\]")
@@ -29,11 +33,21 @@ def parameter_names(module: Module, arguments: Sequence[Argument]) -> list[str |
     return names
 
 
-def pointer_names(arguments: Sequence[Argument]) -> list[str | None] | None:
-    """Return the name of each parameter that is a pointer, without reading IR. None if a descriptor prevents that."""
+def names_without_ir(arguments: Sequence[Argument]) -> list[str | None] | None:
+    """Return the name of each parameter, without reading IR. None if a descriptor prevents that."""
     if any(_DESCRIPTOR.match(argument.type) for argument in arguments):
         return None
-    return [each.name if each.type.startswith("*") else None for each in arguments if each.type not in _NOT_PASSED]
+    return [each.name for each in arguments if each.type not in _NOT_PASSED]
+
+
+def launch_arguments(reader: Reader, detail: CompileDetail) -> list[LaunchArgument]:
+    """Return the arguments of all recorded launches. What `recompile` made has those of its original."""
+    seen = set()
+    with contextlib.suppress(NotFoundError):
+        while detail.recompiled_from and detail.id not in seen:
+            seen.add(detail.id)
+            detail = reader.detail(detail.recompiled_from)
+    return [each for launch in detail.first_launches for each in launch.arguments]
 
 
 def _fits(declared: str, parameter: Type) -> bool:

@@ -7,7 +7,7 @@ import msgspec
 from triton_trace_collector.analysis.code.figures import figures_of
 from triton_trace_collector.analysis.code.occupancy import occupancy
 from triton_trace_collector.analysis.explain.bandwidth import bandwidth
-from triton_trace_collector.analysis.report import failures, resources
+from triton_trace_collector.analysis.report import coverage, failures, resources
 from triton_trace_collector.analysis.report.job_view import JobView
 from triton_trace_collector.analysis.report.slow_code.one_compile import examine
 from triton_trace_collector.analysis.report.slow_code.subject import Subject
@@ -80,6 +80,7 @@ def _ttgir_pass(detail: CompileDetail) -> int | None:
 def _not_examined(view: JobView, detail: CompileDetail, code: CodeFigures, fitting: Occupancy | None) -> Iterator[str]:
     if detail.stage == "cache":
         yield f"It failed in Triton's cache: `triton-trace show {short_id(detail.id)}` has the error."
+    yield from coverage.unfinished_trials(view)
     if detail.status != "ok" and detail.stage != "load":
         return
     if reason := _WITHOUT_REPLAY.get(detail.replay_state or detail.passes_state):

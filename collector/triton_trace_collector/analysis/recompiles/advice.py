@@ -27,7 +27,15 @@ def with_advice(
     `identical` says whether the two compiles gave the same code. `losses` says, by argument, what the code loses
     without its specialization. `tuned` names what the compile's autotuner sets.
     """
-    return [_advise(reason, after, identical, losses.get(reason.name or ""), tuned) for reason in reasons]
+    advised = [_advise(reason, after, identical, losses.get(reason.name or ""), tuned) for reason in reasons]
+    return advised if identical or len(reasons) == 1 else list(map(_spare_strides, advised))
+
+
+def _spare_strides(reason: Reason) -> Reason:
+    """Take back untried advice to give up a 1, where other changes hide what that costs. It may be a stride."""
+    if reason.cause == "equal_to_1" and reason.remedy == "do_not_specialize" and not reason.checked:
+        return _add(reason, None, f"If {reason.name} is a stride, keep both variants, or pass contiguous tensors.")
+    return reason
 
 
 def as_finding(reasons: list[Reason], after: Variant, title: str) -> Finding:

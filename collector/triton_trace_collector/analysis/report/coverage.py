@@ -18,6 +18,12 @@ _WITHOUT_REPLAY: dict[PassesState, str] = {
     "diverged": f"Replay reached different code for {{}}, {_EFFECT}.",
     "failed": f"Replay could not finish for {{}}, {_EFFECT}.",
 }
+_UNCHECKED = "so some advice is not checked"
+_WITHOUT_RESULT = {
+    "waiting": f"Replay is pending for {{}}, {_UNCHECKED}. `triton-trace flush` or `triton-trace replay` finishes it.",
+    "skipped": f"Replay had no budget for {{}}, {_UNCHECKED}. Running the job again checks more.",
+    "gave_up": f"Replay could not finish {{}}, {_UNCHECKED}.",
+}
 
 
 def examined(view: JobView) -> list[str]:
@@ -26,6 +32,7 @@ def examined(view: JobView) -> list[str]:
     counts = {
         "compile": len(view.rows),
         "replay": states.total() - sum(states[state] for state in _WITHOUT_REPLAY),
+        "trial": view.trial_outcomes["ok"] + view.trial_outcomes["failed"],
         "autotuning": len(view.autotunes),
         "launch": sum(row.launches or 0 for row in view.rows),
         "interpreted launch": min(len(view.interpreted), MAX_LAUNCHES),
@@ -38,6 +45,7 @@ def not_examined(view: JobView) -> Iterator[str]:
     for state, count in _replay_states(view).items():
         if state in _WITHOUT_REPLAY:
             yield _WITHOUT_REPLAY[state].format(counted(count, "compile"))
+    yield from unfinished_trials(view)
     if unexamined := view.overflows.unexamined:
         yield f"{counted(unexamined, 'launched compile')} could not be fully examined for index overflow."
     yield from view.tuning_side_effects.notes
@@ -64,6 +72,13 @@ def not_examined(view: JobView) -> Iterator[str]:
     for drop in read_jobs(view.reader, view.job, view.reader.drops):
         yield f"The tracer dropped {drop.what} ({drop.count:,}): {drop.reason}."
     yield from stall_notes(view)
+
+
+def unfinished_trials(view: JobView) -> Iterator[str]:
+    """Yield a sentence for each reason why trials have no result."""
+    for outcome, sentence in _WITHOUT_RESULT.items():
+        if count := view.trial_outcomes[outcome]:
+            yield sentence.format(counted(count, "trial"))
 
 
 def _replay_states(view: JobView) -> Counter[PassesState]:

@@ -1,6 +1,7 @@
 """A job's compiles, read once and grouped in the ways that findings need, and helpers to word findings."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from operator import attrgetter
@@ -68,6 +69,12 @@ class JobView:
     @cached_property
     def tuning_side_effects(self) -> TuningSideEffects:
         return search_for_side_effects(self.reader, self.rows, self.autotunes)
+
+    @cached_property
+    def trial_outcomes(self) -> Counter[str]:
+        """How many trials of the job's recipes have each outcome."""
+        recipes = {row.recipe for row in self.rows if row.recipe}
+        return Counter(each.outcome for results in self.reader.trials(recipes).values() for each in results)
 
     @cached_property
     def _losing_compiles(self) -> set[str]:

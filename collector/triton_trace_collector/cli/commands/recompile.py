@@ -55,7 +55,7 @@ def recompile(
             original, job, where.settings(), choices, workers=workers, timeout=seconds, replay=replay, trust=trust
         )
     except TraceError as error:
-        output.note(f"triton-trace: {error}", "red")
+        output.print_error(error)
         raise typer.Exit(_REFUSED) from None
     finally:
         signal.signal(signal.SIGTERM, handler)

@@ -12,7 +12,7 @@ from triton_trace_collector.model.report import Report
 _MAX_FINDINGS = 10
 _MAX_DETAILS = 2
 _MAX_NOTES = 5
-_SOURCE_LINE = re.compile(r"(/[^:]+\.py):(\d{1,9}): (.*)")
+_SOURCE_LINE = re.compile(r"(called from )?(/[^:]+\.py):(\d{1,9}): (.*)")
 _NOUNS = {"error": "error", "warning": "warning", "info": "remark"}
 
 
@@ -48,12 +48,13 @@ def _finding(page: Page, finding: Finding) -> list[str]:
     label = f"**{_NOUNS[finding.severity].capitalize()}**" + (f" at {place}" if place else "")
     return [
         joined(label, page.text(finding.title)) + lost,
-        *(_detail(page, each) for each in finding.details[:_MAX_DETAILS]),
+        *(_detail(page, each, place) for each in finding.details[:_MAX_DETAILS]),
         page.text(finding.advice or ""),
     ]
 
 
-def _detail(page: Page, detail: str) -> str:
+def _detail(page: Page, detail: str, own_place: str) -> str:
     if source := _SOURCE_LINE.fullmatch(detail):
-        return joined(page.place(source[1], int(source[2])), code(source[3]))
+        place = (source[1] or "") + page.place(source[2], int(source[3]))
+        return code(source[4]) if place == own_place else joined(place, code(source[4]))
     return page.text(detail)

@@ -127,7 +127,7 @@ class _Search:
             return narrow
         # A block that runs down a column starts at any element, as its stride along the row is compiled in as 1.
         # Transposing the tensor changes both strides, which no trial can do.
-        self._assumes_alignment = self._access.coalesced is False
+        self._assumes_alignment = self._access.coalesced is False or bool(self._access.stride_parameters)
         return self._first_to_widen(contiguous, now) if self._assumes_alignment else None
 
     def _first_to_widen(self, attempts: list[list[Assumption]], now: int) -> Narrow | None:

@@ -1,15 +1,20 @@
 """Words the causes of a narrow access, with the values that the kernel was launched with."""
 
 import itertools
+import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from triton_trace_collector.analysis.report.slow_code.subject import Subject, listed
 from triton_trace_collector.model.remedies import Remedy
+from triton_trace_proto.code.figures import Access
 from triton_trace_proto.code.symptoms.accesses import Cause, Obstacle
 from triton_trace_proto.code.symptoms.axis_info import MULTIPLE
 
 _FRONTENDS_WITH_JIT = (None, "jit")
+# Triton makes no constant of a 1 whose parameter is annotated with such a type.
+_INTEGER_TYPE = re.compile(r"\b(u?int\d*|[iu]\d+)\b")
 _ROLES = {Obstacle.STRIDE: "the stride ", Obstacle.MASK_BOUND: "the mask's bound "}
 
 
@@ -33,28 +38,36 @@ class _Size(NamedTuple):
     is_constant: bool
 
 
-def word_causes(subject: Subject, causes: Sequence[Cause], element_bytes: int) -> list[Wording]:
+def word_causes(subject: Subject, causes: Sequence[Cause], access: Access) -> list[Wording]:
     """Word the causes, with all that padding removes as one.
 
-    The list is empty if one is a parameter that is no argument of the user's, such as a part of a tensor descriptor.
+    The list is empty if one is a parameter that is no argument of the user's, such as a part of a tensor descriptor,
+    or if the argument was specialized and the compiler lost that.
     """
-    found = [_word(subject, cause) for cause in causes]
+    found = [_word(subject, cause, access) for cause in causes]
     sizes = [each for each in found if isinstance(each, _Size)]
     # A number in the IR may be a product that the compiler folded, which changes with the constexpr in it.
     factors = [each.value for each in sizes if each.is_constant and each.names and each.value]
     sizes = [each for each in sizes if each.names or all((each.value or 0) % factor for factor in factors)]
     others = [each for each in found if isinstance(each, Wording)]
-    return [] if None in found else [_padding(sizes, element_bytes), *others] if sizes else others
+    return [] if None in found else [_padding(sizes, access.element_bytes or 1), *others] if sizes else others
 
 
-def _word(subject: Subject, cause: Cause) -> Wording | _Size | None:
+def _word(subject: Subject, cause: Cause, access: Access) -> Wording | _Size | None:
     if cause.operation:
         place = subject.ttir.module.place(cause.operation) if subject.ttir else None
-        return _operation(cause.obstacle, f"line {place.line}") if place else None
+        if place is None:
+            return None
+        file = os.path.basename(place.file)
+        of_file = "" if file == os.path.basename(access.file or "") else f" of {file}"
+        return _operation(cause.obstacle, f"line {place.line}{of_file}")
     if cause.constant is not None:
         return _Size(cause.obstacle, _names_of(subject, cause.constant), cause.constant, is_constant=True)
     if (name := subject.parameter_names.get(cause.parameter)) is None:
         return None
+    attributes = next((each.attributes for each in subject.detail.inputs.arguments if each.name == name), {})
+    if "tt.divisibility" in attributes and cause.obstacle is not Obstacle.INNER_STRIDE:
+        return None  # Triton 3.4 loses the attributes that follow a descriptor when the GPU has no TMA.
     if cause.obstacle is Obstacle.POINTER:
         return _pointer(subject, name)
     values = [each.value for each in subject.launched_with(name) if isinstance(each.value, int)]
@@ -122,6 +135,10 @@ def _pointer(subject: Subject, name: str) -> Wording:
 def _inner_stride(subject: Subject, name: str, values: list[int]) -> Wording:
     other, assumed = next((each for each in values if each != 1), None), f"{name} = 1"
     if values and other is None and subject.detail.frontend in _FRONTENDS_WITH_JIT:
+        if _INTEGER_TYPE.search(annotation := subject.annotation(name) or ""):
+            problem = f"the annotation `{name}: {annotation}` hides that {name} is 1"
+            advice = f"Remove that annotation, and keep {name} out of do_not_specialize."
+            return Wording(name, problem, "specialize", advice, assumed, needs_edit=True)
         return _unspecialized(name, "is 1", assumed)
     problem = f"the stride {name} is {'not known to be 1' if other is None else f'{other}, not 1'}"
     advice = f"Pass a tensor whose stride {name} is 1, or let the block run along a dimension that is contiguous."

@@ -11,7 +11,7 @@ from triton_trace_proto.code.symptoms.accesses import NarrowAccesses, is_too_nar
 def narrow_access(subject: Subject, group: NarrowAccesses) -> Finding | None:
     """Return the finding for accesses with common causes. There is none if a trial shows that they are not to blame."""
     access, possible_bytes, own_causes, _ = group.accesses[0]
-    causes, own = (word_causes(subject, each, access.element_bytes or 1) for each in (group.causes, own_causes))
+    causes, own = (word_causes(subject, each, access) for each in (group.causes, own_causes))
     trial = subject.trial(group.changes)
     after = same_place(access, trial.code.accesses) if trial and trial.code else None
     is_wider = bool(after and (after.width_bytes or 0) > (access.width_bytes or 0))

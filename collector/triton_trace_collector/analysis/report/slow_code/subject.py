@@ -1,12 +1,13 @@
 """The compile whose code is examined, with what each kind of finding needs to word it."""
 
+import ast
 import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TypeVar
 
 from triton_trace_collector.analysis.code.occupancy import shared_limit
-from triton_trace_collector.analysis.code.parameters import parameter_names
+from triton_trace_collector.analysis.code.parameters import launch_arguments, parameter_names
 from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.analysis.report.authors import can_edit, is_generated
 from triton_trace_collector.analysis.trials import trials_of
@@ -57,7 +58,11 @@ class Subject:
 
     def launched_with(self, name: str) -> list[LaunchArgument]:
         """Return an argument as it was in each recorded launch."""
-        return [each for launch in self.detail.first_launches for each in launch.arguments if each.name == name]
+        return [each for each in self._launch_arguments if each.name == name]
+
+    @cached_property
+    def _launch_arguments(self) -> list[LaunchArgument]:
+        return launch_arguments(self.reader, self.detail)
 
     @cached_property
     def constexprs(self) -> dict[str, int]:
@@ -66,6 +71,16 @@ class Subject:
         return {
             name: int(text) for name, text in values.items() if text.isdecimal() and len(text) < 20 and int(text) > 1
         }
+
+    def annotation(self, name: str) -> str | None:
+        """Return the type annotation of one of the kernel's parameters, as it is written."""
+        lines = [line for each in self.detail.inputs.functions[:1] for line in self._sources.lines_of(each)]
+        try:
+            nodes = ast.walk(ast.parse("\n".join(lines)))
+        except (SyntaxError, ValueError, RecursionError):
+            return None
+        written = next((each.annotation for each in nodes if isinstance(each, ast.arg) and each.arg == name), None)
+        return ast.unparse(written) if written else None
 
     def can_edit(self, item: Item) -> bool:
         return can_edit(self.detail, item.file)
