@@ -73,14 +73,15 @@ def test_from_a_wheel(job, wheel):
     demo = command(job, program, "demo")
     assert (demo.returncode, demo.stderr) == (0, "")
     assert "n is not divisible by 16" in demo.stdout
+    assert "is 4 bytes wide, not 16" in demo.stdout and "this load is 16 bytes wide" in demo.stdout
     rows = json.loads(command(job, program, "ls", "--json").stdout)
     assert [row["kernel"] for row in rows] == ["add", "add", "softmax", "matmul", "matmul"]
     assert {(row["status"], row["passes_state"]) for row in rows} == {("ok", "verified")}
     assert sum(row["launches"] for row in rows) == 4000
     examples = [line for line in demo.stdout.splitlines() if "  triton-trace " in line and "your PATH" not in line]
     suggested = [line.partition("#")[0].split()[1:] for line in examples]
-    assert [arguments[0] for arguments in suggested] == ["show", "diff", "why", "ui", "run"]
-    for arguments in suggested[:3]:
+    assert [arguments[0] for arguments in suggested] == ["show", "explain", "diff", "why", "ui", "run"]
+    for arguments in suggested[:4]:
         assert command(job, program, *arguments).stdout
 
     switched_on = "import sys; print('triton_trace._activate' in sys.modules)"

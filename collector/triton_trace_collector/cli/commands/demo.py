@@ -15,6 +15,7 @@ from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.options import Location
 from triton_trace_collector.cli.views import compiles, detail
 from triton_trace_collector.errors import TraceError
+from triton_trace_collector.model.findings import SLOW_CODE_KINDS, Finding
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -35,6 +36,7 @@ def demo(where: Location, target: options.Target = None, json: options.Json = Fa
     with where.open(create=True) as traces:
         rows = traces.compiles(job=settings.job)
         details = [traces.show(row.id) for row in rows]
+        slow = _slow_code(traces.report(settings.job).findings) if rows else None
     if not rows:
         raise TraceError("the demo ran, but no compile was recorded; `triton-trace doctor` names the broken link")
     if json:
@@ -45,14 +47,19 @@ def demo(where: Location, target: options.Target = None, json: options.Json = Fa
         f"Job {settings.job} is in {settings.endpoint or settings.dir}.",
         "",
         compiles.table(rows, without=["job", "started", "target"]),
-        *_findings(details),
-        *detail.commands(_next_steps(details, where.flags)),
+        *_findings(details, slow),
+        *detail.commands(_next_steps(details, slow, where.flags)),
         *_activation_hint(),
         page=False,
     )
 
 
-def _findings(details: list[CompileDetail]) -> list[RenderableType]:
+def _slow_code(findings: list[Finding]) -> Finding | None:
+    """Return the first finding about slow code that is worth acting on."""
+    return next((each for each in findings if each.kind in SLOW_CODE_KINDS and each.severity != "info"), None)
+
+
+def _findings(details: list[CompileDetail], slow: Finding | None) -> list[RenderableType]:
     steps = [(step, compile) for compile in details for step in compile.passes]
     findings = [
         f"{compile.kernel} was compiled again: {reason.summary}"
@@ -60,6 +67,10 @@ def _findings(details: list[CompileDetail]) -> list[RenderableType]:
         for reason in compile.reasons
         if reason.kind == "specialization"
     ]
+    if slow:
+        findings.append(slow.title)
+        if slow.checked:
+            findings.append(f"Advice that the compiler has tried: {slow.advice}")
     if steps:
         changed = sum(step.changed for step, _ in steps)
         slowest, its = max(steps, key=lambda pair: pair[0].duration_ms)
@@ -70,13 +81,17 @@ def _findings(details: list[CompileDetail]) -> list[RenderableType]:
     return output.section("Found", *findings)
 
 
-def _next_steps(details: list[CompileDetail], flags: str) -> list[tuple[str, str]]:
+def _next_steps(details: list[CompileDetail], slow: Finding | None, flags: str) -> list[tuple[str, str]]:
     matmuls = [compile for compile in details if compile.kernel == "matmul" and compile.status == "ok"] or details
     winner = max(matmuls, key=lambda compile: compile.launches or 0)
     id = units.short_id(winner.id)
     pipeline = [step.index for step in winner.passes if step.changed and step.name.endswith("-pipeline")]
     return [
         (f"show {id}{flags}", f"all about {winner.kernel}"),
+        (
+            f"explain {units.short_id(slow.compiles[0]) if slow else id}{flags}",
+            f"what holds {(slow or winner).kernel} back",
+        ),
         *((f"diff {id} --pass {index}{flags}", "what pipelining did") for index in pipeline[:1]),
         (f"why add{flags}", "why it was compiled twice"),
         (f"ui{flags}", "the same in a browser"),

@@ -1,5 +1,5 @@
 /** One finding, as a line that unfolds. A job's page and a compile's show it alike. */
-import { duration, fileName } from "../../format";
+import { duration } from "../../format";
 import type { CompileDetail, Finding } from "../../queries";
 import { compileUrl } from "../../router";
 import { CompileLinks, Labels } from "../../ui/names";
@@ -73,21 +73,24 @@ export function FindingItem(props: Props) {
 
 function Body({ finding, job, compile }: Props) {
   const { file, line, evidence, advice, requests } = finding;
+  // The line is named once: by the excerpt, else by the detail that quotes it, else by itself.
+  const place = file !== null && line !== null ? `${file}:${line}` : null;
+  const quotes = (detail: string) => place !== null && detail.startsWith(`${place}: `);
+  const isNamed = place === null || finding.details.some(quotes);
+  const details = compile
+    ? finding.details.filter((detail) => !quotes(detail))
+    : isNamed
+      ? finding.details
+      : [place, ...finding.details];
   const id = compile?.id ?? finding.compiles[0];
   // A compile that was refused after warm-up has labels, but no row in a list.
   const listed = finding.compiles.length > 0 ? job : null;
   return (
     <div class="body">
-      {file !== null &&
-        line !== null &&
-        (compile ? (
-          <Excerpt compile={compile} file={file} line={line} tone={TONES[finding.severity]} />
-        ) : (
-          <p class="mono" title={file}>
-            {fileName(file)}:{line}
-          </p>
-        ))}
-      {finding.details.map((detail) => (
+      {file !== null && line !== null && compile && (
+        <Excerpt compile={compile} file={file} line={line} tone={TONES[finding.severity]} />
+      )}
+      {details.map((detail) => (
         <p class="wrap">
           <Prose text={detail} />
         </p>
