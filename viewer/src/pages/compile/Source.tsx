@@ -9,9 +9,8 @@ import { integer, update, urlWith } from "../../router";
 import { CopyButton } from "../../ui/controls";
 import { Await, Badge, Empty, Notice, Prose } from "../../ui/parts";
 import { isInterpreted } from "../../ui/states";
-import { aboutTheCode } from "../explain/Explain";
 import { Evidence } from "../findings/Evidence";
-import { TONES } from "../findings/FindingItem";
+import { aboutTheCode, TONES } from "../findings/kinds";
 import type { TabProps } from "./tab";
 
 export interface LoadedFunction extends SourceFunction {

@@ -1,9 +1,10 @@
 /** What `explain` says of a compile: the findings about its code, and what the code takes of the GPU. */
 import type { Loading } from "../../api";
 import { bytes, count, microseconds, plural } from "../../format";
-import type { Bandwidth, CompileDetail, Explanation, Finding, Occupancy } from "../../queries";
+import type { Bandwidth, CompileDetail, Explanation, Occupancy } from "../../queries";
 import { Await, Card, Prose } from "../../ui/parts";
 import { FindingItem } from "../findings/FindingItem";
+import { aboutTheCode } from "../findings/kinds";
 
 const LIMITS: Record<Occupancy["limited_by"][number], string> = {
   warps: "the most warps that it can hold",
@@ -14,10 +15,6 @@ const LIMITS: Record<Occupancy["limited_by"][number], string> = {
 };
 
 const percent = (fraction: number) => `${Math.round(fraction * 100)}%`;
-
-/** The page shows a compile's error and its launches' errors in cards of their own. */
-export const aboutTheCode = (findings: Finding[]) =>
-  findings.filter(({ kind }) => kind !== "failure" && kind !== "launch_error");
 
 export function CodeFindings({ compile, explained }: { compile: CompileDetail; explained: Loading<Explanation> }) {
   const { value } = explained;

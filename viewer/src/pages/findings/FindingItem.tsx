@@ -3,26 +3,13 @@ import { duration } from "../../format";
 import type { CompileDetail, Finding } from "../../queries";
 import { compileUrl } from "../../router";
 import { CompileLinks, Labels } from "../../ui/names";
-import { Badge, Fold, Prose, Snippet, type Tone } from "../../ui/parts";
+import { Badge, Fold, Prose, Snippet } from "../../ui/parts";
 import { Excerpt } from "../compile/ErrorCard";
 import { SharedMemoryTable } from "../SharedMemoryTable";
 import { Evidence } from "./Evidence";
-
-export const TONES: Record<Finding["severity"], Tone> = { error: "bad", warning: "warn", info: "plain" };
-
-/** Words for the kinds whose own name does not read well. */
-const KINDS: Partial<Record<Finding["kind"], string>> = {
-  after_warm: "after warm-up",
-  autotune_disagreement: "ranks disagree",
-  gpu_fault: "GPU fault",
-  gpu_hang: "GPU hang",
-  spill: "spills",
-  warning: "compiler warning",
-};
+import { kindText, TONES } from "./kinds";
 
 const CHECKED = "A trial, or two recorded compiles, showed that it does this to the code. Nothing was timed.";
-
-export const kindText = ({ kind }: Finding) => KINDS[kind] ?? kind.replaceAll("_", " ");
 
 /** What tells a finding from the others while the job runs. Its title does not, since it holds counts and times. */
 function identityOf(finding: Finding, all: Finding[]): string {
