@@ -84,6 +84,7 @@ gpu.finish()
 gpu.stream, gpu.kernel_ns = 6, 3600 * 10**9
 launch(9)
 triton_trace.disable()
+seen["longest_hold_us"] = gpu.variable("longest_hold_us").value
 
 triton_trace.enable(timing="count", job="counting")
 before = holds.value + gpu.variable("events_recorded").value
@@ -99,7 +100,7 @@ launch(1, 200)
 launch(13, 200)
 seen["holds on a budget"] = holds.value - before
 triton_trace.disable()
-seen |= {name: gpu.variable(name).value for name in ("violations", "events_alive", "longest_hold_us")}
+seen |= {name: gpu.variable(name).value for name in ("violations", "events_alive")}
 print(json.dumps(seen | {"thread state": gpu.library.fake_thread_state()}))
 """
 
