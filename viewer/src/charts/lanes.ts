@@ -108,6 +108,7 @@ export function paint(canvas: HTMLCanvasElement, timeline: Timeline, layout: Lay
     const fits = Math.floor((kernel.length * (width - 10)) / pen.measureText(kernel).width);
     pen.fillText(shortName(kernel, fits), x + 5, y + height / 2 + 1, width - 8);
   }
+  const labelled = new Map<string, number>(); // where the last label of each name ends
   for (const { name, time_us } of timeline.marks) {
     const x = Math.round(xOf(time_us));
     const label = name.slice(0, 24);
@@ -115,6 +116,8 @@ export function paint(canvas: HTMLCanvasElement, timeline: Timeline, layout: Lay
     const left = Math.min(x, width - room);
     use("text");
     pen.fillRect(x, 2, 1, height);
+    if (left < (labelled.get(name) ?? 0)) continue;
+    labelled.set(name, left + room);
     pen.fillRect(left, 2, room, 17);
     use("surface");
     pen.fillText(label, left + 5, 11);

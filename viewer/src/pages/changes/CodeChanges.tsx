@@ -51,6 +51,9 @@ export function verdict(change: KernelChange): [Tone, string] {
   return ["plain", identical_code ? "identical" : "differs"];
 }
 
+/** The line of an error that states its cause. Triton puts an excerpt of the source before it. */
+export const lastLine = (message: string) => message.trim().split("\n").at(-1);
+
 const counts = (all: InstructionCount[]) =>
   all.map(({ kind, before, after }) => `${kind.replaceAll("_", " ")} ${count(before)} → ${count(after)}`).join(", ");
 
@@ -73,7 +76,7 @@ export function CodeChanges({ change, causes }: { change: KernelChange; causes: 
       ))}
       {error && (
         <p>
-          <Badge tone="bad">{error.type}</Badge> <Place id={id} {...error} /> {error.message.trim().split("\n").at(-1)}
+          <Badge tone="bad">{error.type}</Badge> <Place id={id} {...error} /> {lastLine(error.message)}
         </p>
       )}
       {change.code_changes.map((each) => (

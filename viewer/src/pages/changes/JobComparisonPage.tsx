@@ -9,7 +9,7 @@ import { Await, Badge, Card, Empty, Fold, Notice, Prose, useTitle } from "../../
 import { Shell } from "../../ui/Shell";
 import { type Column, Table } from "../../ui/Table";
 import { JobList } from "../JobsPage";
-import { CodeChanges, Measured, METRICS, verdict } from "./CodeChanges";
+import { CodeChanges, lastLine, Measured, METRICS, verdict } from "./CodeChanges";
 
 const FIRST = 20;
 
@@ -61,6 +61,8 @@ function Jobs({ before, after }: { before: string; after: string }) {
 
 const isWorse = (change: KernelChange) => verdict(change)[0] === "bad";
 
+const hasFailed = ({ status, rejected }: Unmatched) => !rejected && (status === "failed" || status === "crashed");
+
 function Compared({ comparison: { before, after, kernels, added, removed, notes } }: { comparison: Comparison }) {
   const [limit, setLimit] = useRemembered("changes", FIRST);
   const worse = kernels.filter(isWorse);
@@ -68,6 +70,7 @@ function Compared({ comparison: { before, after, kernels, added, removed, notes 
     ...worse,
     ...kernels.filter((each) => !isWorse(each) && !each.identical_code && !each.same_assembly),
   ];
+  const failed = added.filter(hasFailed).length;
   const unexamined = changed.filter((each) => !isWorse(each) && !each.code_examined).length;
   return (
     <>
@@ -77,6 +80,7 @@ function Compared({ comparison: { before, after, kernels, added, removed, notes 
             {kernels.length
               ? `Of ${plural(kernels.length, "variant")} that both jobs have, ${worse.length || "none"} got worse.`
               : "These jobs have no variant in common."}
+            {failed > 0 && <span class="bad-text"> {plural(failed, "new variant")} failed.</span>}
             {unexamined > 0 && ` The code of ${plural(unexamined, "variant")} could not be fully compared.`}
           </p>
           {changed.slice(0, limit).map((change) => (
@@ -163,13 +167,24 @@ const sharedColumns = (kernels: KernelChange[]): Column<KernelChange>[] => [
 function OnlyIn({ job, variants }: { job: string; variants: Unmatched[] }) {
   if (!variants.length) return null;
   const columns: Column<Unmatched>[] = [
-    { title: "Kernel", wide: true, cell: (each) => <Name of={each} href={compileUrl(each.compile_id)} /> },
+    {
+      title: "Kernel",
+      wide: true,
+      cell: (each) => (
+        <>
+          <Name of={each} href={compileUrl(each.compile_id)} />
+          {each.error && (
+            <div class="muted wrap">
+              {each.error.type}: {lastLine(each.error.message)}
+            </div>
+          )}
+        </>
+      ),
+    },
     {
       title: "Status",
-      cell: ({ status, rejected }) => (
-        <Badge tone={!rejected && (status === "failed" || status === "crashed") ? "bad" : "plain"}>
-          {rejected ? "rejected" : status}
-        </Badge>
+      cell: (each) => (
+        <Badge tone={hasFailed(each) ? "bad" : "plain"}>{each.rejected ? "rejected" : each.status}</Badge>
       ),
     },
     ...measures(variants),
@@ -180,7 +195,14 @@ function OnlyIn({ job, variants }: { job: string; variants: Unmatched[] }) {
     },
   ];
   return (
-    <Card title={`Only in ${job}`}>
+    <Card
+      title={`Only in ${job}`}
+      aside={
+        variants.some((each) => each.baseline) && (
+          <span class="muted">Figures are compared with the earlier job's most similar variant</span>
+        )
+      }
+    >
       <Table label={`Only in ${job}`} rows={variants} columns={columns} page={25} />
     </Card>
   );
