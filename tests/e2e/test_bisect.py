@@ -11,7 +11,7 @@ import triton_trace_collector
 from tests.support import examples
 from tests.support.jobs import Job
 from triton_trace_collector.actions.bisect.search import search
-from triton_trace_collector.actions.bisect.steps import Sequence
+from triton_trace_collector.actions.bisect.steps import StepSequence
 
 FAULTY = """
     import sys
@@ -136,7 +136,7 @@ def test_a_command_that_compiles_nothing_cannot_be_bisected(job):
 @pytest.mark.parametrize("needed", [(), (0,), (3, 30), (39,)])
 def test_the_search_finds_every_step_whichever_are_needed_to_compile(needed):
     for guilty in range(40):
-        sequence = Sequence(steps=list(range(40)))
+        sequence = StepSequence(steps=list(range(40)))
 
         def run(cut, sequence=sequence, guilty=guilty):
             left_out = sequence.steps[cut:]

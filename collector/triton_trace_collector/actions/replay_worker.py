@@ -252,7 +252,7 @@ def _describe_left(left: Mapping[str, int]) -> list[str]:
 def _describe_trial(result: TrialResult) -> str:
     if result.outcome == "skipped":
         return "a trial was skipped, since the job's trials have used their share of CPU time"
-    return "1 trial" + (f", which ended with: {result.error.partition(chr(10))[0]}" if result.error else "")
+    return "1 trial" + (f", which ended with: {_first_line(result.error)}" if result.error else "")
 
 
 def _describe_result(result: ReplayResult) -> str:
@@ -260,5 +260,9 @@ def _describe_result(result: ReplayResult) -> str:
     if (error := result.error) is None:
         return passes
     if result.outcome == "gave_up":
-        return f"{passes}, then {error.message.partition(chr(10))[0]}"
+        return f"{passes}, then {_first_line(error.message)}"
     return f"{passes}; {result.outcome} in {error.pass_name or error.stage}"
+
+
+def _first_line(text: str) -> str:
+    return text.partition("\n")[0]

@@ -1,12 +1,11 @@
 """What an interpreted launch did to memory, and where its values went wrong."""
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 
-from triton_trace_collector.base.units import counted, short_id
+from triton_trace_collector.base.units import counted, short_id, short_place
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.findings import Finding
@@ -70,7 +69,7 @@ def _decode(attributes: dict[str, Any]) -> Interpreted:
 
 def place(line: CodeLine) -> str:
     """Format a source line's location as `file.py:12`."""
-    return f"{os.path.basename(line.file)}:{line.line}"
+    return short_place(line.file, line.line)
 
 
 def coordinates(values: Sequence[int]) -> str:

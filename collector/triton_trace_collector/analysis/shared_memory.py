@@ -9,7 +9,7 @@ from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.analysis.trials import trials_of
 from triton_trace_collector.base.units import counted
 from triton_trace_collector.errors import NotFoundError
-from triton_trace_collector.model.compiles import CodeLine, CompileDetail
+from triton_trace_collector.model.compiles import CodeLine, CompileDetail, stage_digest
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.remedies import Remedy
@@ -48,7 +48,7 @@ def breakdown(reader: Reader, detail: CompileDetail) -> SharedMemory:
         result.total_bytes, result.limit_bytes = detail.error.required, detail.error.limit
     allocated = next((step.ir for step in detail.passes if _ALLOCATING_PASS.match(step.name)), None)
     allocated = allocated if has_own_passes(detail) else None
-    ttgir = next((stage.ir for stage in detail.stages if stage.name == "ttgir"), None)
+    ttgir = stage_digest(detail, "ttgir")
     for digest in filter(None, (allocated, ttgir)):
         try:
             text = reader.attachment(digest).decode(errors="replace")

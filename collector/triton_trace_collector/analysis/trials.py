@@ -1,6 +1,6 @@
 """Reads the trials of a compile."""
 
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import Compile, replay_state_of
 from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.ir import portable
 from triton_trace_proto.names import compiles as names
@@ -12,7 +12,7 @@ def trials_of(reader: Reader, row: Compile) -> list[TrialResult]:
 
     There are none if replay made other code than the job, since they would not be about the job's kernel.
     """
-    if not row.recipe or (row.replay_state or row.passes_state) == "diverged":
+    if not row.recipe or replay_state_of(row) == "diverged":
         return []
     results = reader.trials([row.recipe]).get(row.recipe, [])
     if not any(result.code for result in results):

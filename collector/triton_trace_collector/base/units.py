@@ -1,5 +1,7 @@
-"""Format sizes, durations and counts for display."""
+"""Format sizes, durations, counts and source lines for display."""
 
+import os
+from collections.abc import Sequence
 from datetime import datetime
 
 
@@ -37,6 +39,16 @@ def moment(microseconds: int) -> str:
 def counted(count: int, noun: str) -> str:
     """Format a count with its noun, such as `1 compile` or `1,200 passes`."""
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'ch', 'sh')) else 's'}"
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    """Join the first `most` names and count the others, as in `a, b and 3 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def short_place(file: str | None, line: int | None) -> str:
+    """Format a source line without its folder, such as `model.py:12`."""
+    return f"{os.path.basename(file or '')}:{line}"
 
 
 def short_id(compile_id: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from triton_trace_collector.base.plain_text import clean_document, clean_json
-from triton_trace_collector.base.units import counted
+from triton_trace_collector.base.units import counted, short_place
 from triton_trace_collector.bundle import archive, issue, stripping
 from triton_trace_collector.bundle.archive import Member, plain_name
 from triton_trace_collector.bundle.record import Record, gather, is_pack
@@ -61,7 +61,7 @@ def _attachments(record: Record) -> Iterator[Member]:
     """Yield the record's attachments as files, with names such as ir/gemm.ptx where their role is known."""
     detail = record.detail
     named: list[tuple[str | None, str, str]] = [
-        (f.digest, f"source/{plain_name(f.name)}.py", f"{f.name}, from {os.path.basename(f.file)}:{f.line}")
+        (f.digest, f"source/{plain_name(f.name)}.py", f"{f.name}, from {short_place(f.file, f.line)}")
         for f in detail.inputs.functions
     ]
     named += [(stage.ir, _stage_path(record, stage.name), f"the {stage.name} stage") for stage in detail.stages]

@@ -1,13 +1,12 @@
 """Writes REPORT.md, to paste into an issue. Recorded text is put in code spans and blocks, without terminal escapes."""
 
-import os
 import re
 import shlex
 
 from triton_trace_collector.analysis.recompiles.arguments import describe_argument
 from triton_trace_collector.analysis.recompiles.variants import chosen_options
 from triton_trace_collector.base.plain_text import clean_document
-from triton_trace_collector.base.units import duration
+from triton_trace_collector.base.units import duration, short_place
 from triton_trace_collector.bundle.record import Record
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.launches import LaunchArgument
@@ -93,7 +92,7 @@ def _buffers(memory: SharedMemory) -> str:
     lines = []
     for buffer in memory.buffers:
         code = buffer.source
-        place = f"{os.path.basename(code.file)}:{code.line}  {code.text or ''}" if code else ""
+        place = f"{short_place(code.file, code.line)}  {code.text or ''}" if code else ""
         lines.append(f"{buffer.bytes or '?':>8}  {buffer.operation}  {place}")
     return "\n".join(lines)
 

@@ -102,7 +102,7 @@ class Location:
         settings = self.settings()
         if self.folder and not settings.endpoint and not create:
             _require_trace_folder(settings.dir)
-        return open_traces(settings.endpoint or settings.dir, token=settings.token, create=True)
+        return open_traces(settings.location, token=settings.token, create=True)
 
 
 def parsed(flag: str, text: str, parse: Callable[[str], T]) -> T:

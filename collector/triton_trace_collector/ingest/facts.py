@@ -26,7 +26,7 @@ from triton_trace_collector.store.otlp.wire import Span
 from triton_trace_collector.store.records import Fact, FactKind
 from triton_trace_proto import launch_record
 from triton_trace_proto.launch_record import LaunchRecord, Summary
-from triton_trace_proto.names import common, context, recompiles
+from triton_trace_proto.names import common, context, rebuilding
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.names import launches as launch_names
 from triton_trace_proto.recipe import ReplayResult
@@ -140,8 +140,8 @@ class ChunkFacts:
             # A kernel from memory was only recorded late.
             after_warm=bool(known.flag(context.AFTER_WARM)) and known.get(names.CACHE_LAYER) != "memory",
         )
-        if is_id(original := known.text(recompiles.RECOMPILE_OF), 32):
-            head.recompiled_from, head.recompile_role = original, known.choice(recompiles.RECOMPILE_ROLE, Role)
+        if is_id(original := known.text(rebuilding.RECOMPILE_OF), 32):
+            head.recompiled_from, head.recompile_role = original, known.choice(rebuilding.RECOMPILE_ROLE, Role)
             is_caught = status == "ok" or known.get(names.ERROR_TYPE) in _CAUGHT_BY_AUTOTUNERS
             head.skippable = head.recompile_role == "rejected" or (head.recompile_role == "lost" and is_caught)
         data, compile_id = payloads.encode(head), self.trace_id

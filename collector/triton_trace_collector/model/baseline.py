@@ -17,6 +17,10 @@ class Code(msgspec.Struct, kw_only=True):
     figures: CodeFigures
     lines: list[CodeLine] = []  # the Python lines that the figures name
 
+    def line_texts(self) -> dict[tuple[str | None, int | None], str | None]:
+        """Return the text of each of those lines, by file and line."""
+        return {(each.file, each.line): each.text for each in self.lines}
+
 
 class Observed(msgspec.Struct, kw_only=True):
     """What is known of a variant in one run only, and so is not written to a baseline file."""

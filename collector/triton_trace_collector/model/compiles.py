@@ -80,6 +80,11 @@ def is_from_own_job(row: Compile) -> bool:
     return not (row.imported or row.recompiled_from)
 
 
+def replay_state_of(row: Compile) -> PassesState:
+    """Return the state of the compile's replay, even if its passes were recorded inline."""
+    return row.replay_state or row.passes_state
+
+
 class Argument(msgspec.Struct, kw_only=True, gc=False):
     """A kernel's argument as it was compiled: its type and specializations, or a constexpr's value."""
 
@@ -215,6 +220,11 @@ class CompileDetail(Compile, kw_only=True):
     launch_times: LaunchTimes | None = None
     torch: TorchOrigin | None = None
     gpu_events: list[GpuEvent] = []  # those that it has a role in, the gravest first
+
+
+def stage_digest(detail: CompileDetail, *stages: str) -> str | None:
+    """Return the digest of the output of the first of the compile's stages that has one of these names."""
+    return next((stage.ir for stage in detail.stages if stage.name in stages), None)
 
 
 class PendingRecipe(msgspec.Struct, kw_only=True):

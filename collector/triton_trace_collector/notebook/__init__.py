@@ -25,14 +25,14 @@ class NotebookTraces(Traces):
 
     @functools.wraps(Traces.ir)
     def ir(self, *args: Any, **kwargs: Any) -> bytes:
-        return views.Code(super().ir(*args, **kwargs))
+        return views.IrBytes(super().ir(*args, **kwargs))
 
 
 @functools.cache
 def register(shell: Any) -> None:
     """Make an IPython shell display our results, and lists of them. Other values look as they did."""
     plain, html = (shell.display_formatter.formatters[kind] for kind in ("text/plain", "text/html"))
-    for kind in (msgspec.Struct, list, views.Code):
+    for kind in (msgspec.Struct, list, views.IrBytes):
         plain.for_type(kind, functools.partial(_print_plain, plain.for_type(kind)))
         html.for_type(kind, _as_html)
 
@@ -58,7 +58,7 @@ def _is_ours(value: object) -> bool:
     kinds = set(map(type, value)) if type(value) is list else {type(value)}
     if len(kinds) != 1 or not (kind := kinds.pop()).__module__.startswith("triton_trace"):
         return False
-    return issubclass(kind, msgspec.Struct) or isinstance(value, views.Code)
+    return issubclass(kind, msgspec.Struct) or isinstance(value, views.IrBytes)
 
 
 def _draw(value: object) -> Console:

@@ -42,7 +42,7 @@ _MOST_CODE_LINES = 150
 _MOST_CHARACTERS = 300
 
 
-class Code(bytes):
+class IrBytes(bytes):
     """IR or machine code. It is plain bytes, which a notebook highlights."""
 
 
@@ -65,7 +65,7 @@ class _IrLexer(RegexLexer):  # type: ignore[misc]
 def render(value: Any) -> Iterable[RenderableType]:
     """Return the view of a result: the command's if it has one, and otherwise a table."""
     match value:
-        case Code():
+        case IrBytes():
             return _code(value)
         case CompileDetail():
             return show.render(value, show.Related(), every_pass=False, full=False)

@@ -9,14 +9,13 @@ from typing import NamedTuple
 from triton_trace_proto.backends import HIP
 from triton_trace_proto.code import opcodes
 from triton_trace_proto.code.figures import InstructionClass as Class
-from triton_trace_proto.ir.locations import Place, Position, assembly_files
+from triton_trace_proto.ir.locations import LOC_DIRECTIVE, Place, Position, assembly_files
 
 # Innermost first. A file is only its base name, which is all that the assembly says of a caller's.
 Origin = tuple[Position, ...]
 
 _MAX_FRAMES = 32
 _N = r"(\d{1,9})"
-_LOC = re.compile(rf"\.loc\s+{_N}\s+{_N}\s+{_N}(?:.{{0,200}}inlined_at\s+{_N}\s+{_N}\s+{_N})?")
 _CALLER = re.compile(rf"@\[ ([^\[\]]{{1,255}}?):{_N}(?::{_N})?(?= [@\]])")
 _BLOCK = re.compile(r"(?:\$L__|\.L)(BB\d+_\d+):|(?://|;) %bb\.")
 _LOOP = re.compile(r"in Loop: Header=(\w+)|This (?:Inner )?Loop Header")
@@ -82,7 +81,7 @@ class Assembly:
                 continue
             if line.startswith(".loc"):
                 # From Triton 3.9, LLVM counts the source line up with each line of inline assembly.
-                if not in_inline_assembly and (loc := _LOC.match(line)):
+                if not in_inline_assembly and (loc := LOC_DIRECTIVE.match(line)):
                     origin = origins.setdefault(self._origin(loc, line), len(origins))
             elif line[0] in "./;$":
                 if line.endswith(" inline asm"):

@@ -37,7 +37,7 @@ _LLVM_NODE = re.compile(rf"!{_N} = (?:distinct )?!(DI\w+)\(")
 _LLVM_FIELD = re.compile(rf'\b(line|scope|file|inlinedAt|filename|directory): (?:!?{_N}|"([^"]*)"?)')
 _LLVM_USE = re.compile(rf"!dbg !{_N}")
 _FILE_DIRECTIVE = re.compile(rf"\.file[ \t]+{_N}[ \t]+{_STRING}(?:[ \t]+{_STRING})?")
-_LOC_DIRECTIVE = re.compile(rf"\.loc\s+{_N}\s+{_N}\s+{_N}(?:.{{0,200}}inlined_at\s+{_N}\s+{_N}\s+{_N})?")
+LOC_DIRECTIVE = re.compile(rf"\.loc\s+{_N}\s+{_N}\s+{_N}(?:.{{0,200}}inlined_at\s+{_N}\s+{_N}\s+{_N})?")
 
 
 def users_place(frames: Iterable[Place]) -> Place | None:
@@ -157,7 +157,7 @@ def assembly_frames(text: str) -> dict[int, Frames]:
         if line in ("// begin inline asm", "// end inline asm"):
             # From Triton 3.9, LLVM counts the source line up with each line of the assembly, into unrelated code.
             in_inline_assembly = "begin" in line
-        elif not in_inline_assembly and (loc := _LOC_DIRECTIVE.match(line)):
+        elif not in_inline_assembly and (loc := LOC_DIRECTIVE.match(line)):
             callers = seen.get(loc.groups()[3:], (Place(files.get(loc[4], ""), int(loc[5])),)) if loc[4] else ()
             current = (Place(files.get(loc[1], ""), int(loc[2])), *callers)[:_MAX_FRAMES]
             seen[loc.groups()[:3]] = current

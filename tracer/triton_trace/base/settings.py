@@ -53,6 +53,11 @@ class Settings(NamedTuple):
     debug: bool = False
     replay_processes: int | None = None
 
+    @property
+    def location(self) -> str:
+        """Where the traces are read: the collector's address, or else the folder."""
+        return self.endpoint or self.dir
+
     @classmethod
     def from_environment(cls, **keywords: object) -> "Settings":
         """Reads the variables, overridden by keywords that are not None. Raises SettingsError for a bad value."""

@@ -142,7 +142,7 @@ class CompileEnd(CompileRecord):
     attributes: Attributes
 
 
-class SourceLine(TypedDict):
+class CallSiteFields(TypedDict):
     file: str
     line: int
     function: str
@@ -157,11 +157,11 @@ class RecentLaunch(TypedDict):
     in_graph: bool
     grid: Sequence[int | None]  # None where the job passed a tensor
     integers: dict[str, int | None]
-    call_sites: list[SourceLine]
+    call_sites: list[CallSiteFields]
     sample: dict[str, Any] | None  # grid and arguments, as in a launch span
 
 
-class GpuRecord(Record):
+class GpuEventRecord(Record):
     """The base of the records that list the latest launches."""
 
     id: str
@@ -177,16 +177,16 @@ class DriverError(TypedDict):
     message: str
 
 
-class GpuFault(GpuRecord):
+class GpuFault(GpuEventRecord):
     """The GPU has faulted. A process writes at most one."""
 
     TYPE = "gpu_fault"
     error: DriverError
     device: int | None
-    seen_at: SourceLine | None  # the job's line that got the exception, unless the tracer noticed first
+    seen_at: CallSiteFields | None  # the job's line that got the exception, unless the tracer noticed first
 
 
-class GpuHang(GpuRecord):
+class GpuHang(GpuEventRecord):
     """Work that was queued on `streams` before `t` is unfinished `seconds` later. It replaces one with the same id."""
 
     TYPE = "gpu_hang"

@@ -19,7 +19,7 @@ from triton_trace.journal import records
 from triton_trace.recompile import sources
 from triton_trace.recording.callers import Caller
 from triton_trace_proto import ids
-from triton_trace_proto.names import recompiles
+from triton_trace_proto.names import rebuilding
 from triton_trace_proto.recompile_tasks import Answer, Request, Task
 
 _SCRATCH = os.environ.get("TRITON_CACHE_DIR")  # the command removes it, also after a crash
@@ -48,8 +48,8 @@ def compile_again(request: Request) -> Answer:
             return Answer(not_rebuilt=_reason(error))
         attributes = {
             **request.attributes,
-            recompiles.RECOMPILE_OF: request.original_id,
-            recompiles.RECOMPILE_ROLE: request.role,
+            rebuilding.RECOMPILE_OF: request.original_id,
+            rebuilding.RECOMPILE_ROLE: request.role,
         }
         caller = Caller(attributes, [(request.original_id, ids.span_id(request.original_id))])
         started = time.monotonic()

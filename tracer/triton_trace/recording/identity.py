@@ -26,7 +26,7 @@ _last_torch_rank: int | None = None
 def share_job(environment: MutableMapping[str, str], name: str | None = None) -> str:
     """Returns the generated job name in `environment`, and first puts one there for child processes if it has none."""
     if GENERATED_JOB not in environment:
-        environment[GENERATED_JOB] = name or _name_from_parent() or _new_name()
+        environment[GENERATED_JOB] = name or _name_from_parent() or new_job_name()
     return environment[GENERATED_JOB]
 
 
@@ -65,8 +65,8 @@ def _run_name(generated_job: str) -> str:
     return _slurm_run_name(launched or _slurm_step(generated_job)) or launched or generated_job
 
 
-def _new_name() -> str:
-    return f"job-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+def new_job_name(prefix: str = "job") -> str:
+    return f"{prefix}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
 
 def _name_from_parent() -> str | None:

@@ -2,14 +2,14 @@
 
 import os
 import tempfile
-import time
-from collections import abc
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from triton_trace.base.settings import Settings
+from triton_trace.recording import identity
 from triton_trace_collector.actions.bisect.runs import Runner
 from triton_trace_collector.actions.bisect.search import Verdict, search
-from triton_trace_collector.actions.bisect.steps import Sequence, Step
+from triton_trace_collector.actions.bisect.steps import Step, StepSequence
 from triton_trace_collector.base import units
 from triton_trace_collector.bundle import archive
 from triton_trace_collector.client.traces import Traces, open_traces
@@ -22,28 +22,30 @@ _MOST_UNTOUCHED = 20
 
 
 def bisect(
-    command: abc.Sequence[str],
+    command: Sequence[str],
     settings: Settings,
     *,
     target: str | None = None,
     timeout: float | None = None,
     repeat: int = 2,
     output: str | os.PathLike[str] = ".",
-    on_run: abc.Callable[[BisectRun], object] = id,
+    on_run: Callable[[BisectRun], object] = id,
 ) -> Bisection:
     """Find the first optional pass with which `command` exits with an error, and write a bundle into `output`."""
     if not command or isinstance(command, str):
         raise TraceError("bisect takes a command as a list of its words")
     if not (os.path.isdir(output) and os.access(output, os.W_OK)):
         raise TraceError(f"{os.fspath(output)!r} is not a folder in which the bundle can be written")
-    job = f"bisect-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    job = identity.new_job_name("bisect")
     with (
         tempfile.TemporaryDirectory(prefix="triton-trace-bisect-", ignore_cleanup_errors=True) as scratch,
-        open_traces(settings.endpoint or settings.dir, token=settings.token, create=True) as traces,
+        open_traces(settings.location, token=settings.token, create=True) as traces,
     ):
         runner = Runner(command, settings._replace(job=job), Path(scratch), target, timeout, on_run)
         first = runner.run_first()
-        sequence = Sequence.of_job(traces, job) if any(each.name == job for each in traces.jobs()) else Sequence()
+        sequence = (
+            StepSequence.of_job(traces, job) if any(each.name == job for each in traces.jobs()) else StepSequence()
+        )
         verdict = _decide(first, sequence, runner, repeat)
         result = Bisection(
             outcome=verdict.outcome,
@@ -59,7 +61,7 @@ def bisect(
         return result
 
 
-def _decide(first: RunResult, sequence: Sequence, runner: Runner, repeat: int) -> Verdict:
+def _decide(first: RunResult, sequence: StepSequence, runner: Runner, repeat: int) -> Verdict:
     def run(cut: int) -> RunResult:
         while (result := runner.run(sequence.plan(cut), sequence.describe(cut), sequence.compiles)) == "not_compiled":
             unlisted = [each for each in runner.not_compiled if not sequence.is_listed(each)]
@@ -77,7 +79,7 @@ def _decide(first: RunResult, sequence: Sequence, runner: Runner, repeat: int) -
     return Verdict("not_examined") if verdict.outcome == "no_pass" and sequence.not_examined else verdict
 
 
-def _summary(verdict: Verdict, sequence: Sequence, runner: Runner) -> str:
+def _summary(verdict: Verdict, sequence: StepSequence, runner: Runner) -> str:
     if step := verdict.step:
         if step.pass_.ir is None:
             return f"{step} fails, and the check passes when the optional passes from it on are left out."

@@ -54,7 +54,7 @@ class Runner:
         # The command may choose a cache of its own, and a cache hit has no passes.
         code = self._run(self.settings._replace(passes="inline"), Plan("", {}), {"TRITON_ALWAYS_COMPILE": "1"})
         self.output = (self.scratch / "output").read_bytes()[-_OUTPUT_BYTES:].decode(errors="replace")
-        return self._note("none", "passed" if code == 0 else "failed", code, started)
+        return self._add_to_history("none", "passed" if code == 0 else "failed", code, started)
 
     def run(self, plan: Plan, left_out: str, first: Mapping[str, CompileDetail]) -> RunResult:
         """Run the command with passes left out. `first` holds the first run's compiles, by variant key."""
@@ -65,9 +65,11 @@ class Runner:
             failed = (traces.show(row.id) for row in traces.compiles() if row.job == job and row.status != "ok")
             broken = [each for each in failed if _fails_because_of_plan(each, first)]
         self.not_compiled = broken or self.not_compiled
-        return self._note(left_out, "not_compiled" if broken else "passed" if code == 0 else "failed", code, started)
+        return self._add_to_history(
+            left_out, "not_compiled" if broken else "passed" if code == 0 else "failed", code, started
+        )
 
-    def _note(self, left_out: str, result: RunResult, code: int | None, started: float) -> RunResult:
+    def _add_to_history(self, left_out: str, result: RunResult, code: int | None, started: float) -> RunResult:
         self.history.append(
             BisectRun(left_out=left_out, result=result, exit_code=code, seconds=time.monotonic() - started)
         )

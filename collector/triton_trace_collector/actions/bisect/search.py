@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from triton_trace_collector.actions.bisect.steps import Sequence, Step
+from triton_trace_collector.actions.bisect.steps import Step, StepSequence
 from triton_trace_collector.model.bisection import Outcome, RunResult
 
 # Each round of the search finds one more pass that is needed to compile.
@@ -15,7 +15,7 @@ class Verdict(NamedTuple):
     step: Step | None = None
 
 
-def search(sequence: Sequence, run: Callable[[int], RunResult], repeat: int) -> Verdict:
+def search(sequence: StepSequence, run: Callable[[int], RunResult], repeat: int) -> Verdict:
     """Search a sequence whose last cut is known to fail. Each side of the answer is run `repeat` more times."""
     failing = len(sequence.steps)
     for _ in range(_MOST_NEEDED_PASSES + 1):

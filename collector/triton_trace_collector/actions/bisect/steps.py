@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 
 
 @dataclass
-class Sequence:
+class StepSequence:
     """The steps of the first run, in order. A *cut* at n runs the first n of them, and no optional pass after those."""
 
     steps: list[Step] = field(default_factory=list)
@@ -44,7 +44,7 @@ class Sequence:
     losers: set[str] = field(default_factory=set)  # the variant keys of configs that lost an autotuning
 
     @classmethod
-    def of_job(cls, traces: Traces, job: str) -> "Sequence":
+    def of_job(cls, traces: Traces, job: str) -> "StepSequence":
         sequence, losers = cls(), losing_compiles(traces.autotunes(job=job))
         for compile in (traces.show(row.id) for row in traces.compiles(job=job)):
             if compile.variant_key is None:

@@ -24,4 +24,4 @@ class Diagnosis(msgspec.Struct):
 
 def open_with_timeout(settings: Settings) -> Traces:
     """Open the traces, giving up on a silent collector much sooner than a query would."""
-    return open_traces(settings.endpoint or settings.dir, token=settings.token, create=True, timeout=TIMEOUT_SECONDS)
+    return open_traces(settings.location, token=settings.token, create=True, timeout=TIMEOUT_SECONDS)

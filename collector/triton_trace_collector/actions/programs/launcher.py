@@ -1,16 +1,15 @@
 """Runs one of this package's programs as a traced job."""
 
 import importlib.util
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import msgspec
 
 from triton_trace.base.settings import Settings, misspellings
+from triton_trace.recording import identity
 from triton_trace_collector.actions.programs import ProgramResult
 from triton_trace_collector.actions.run import process
 from triton_trace_collector.errors import TraceError
@@ -34,7 +33,7 @@ def require_folder(path: str) -> None:
 
 def own_job(settings: Settings, program: str) -> Settings:
     """Return settings that trace all of the program's kernels, in a new job."""
-    return settings._replace(job=f"{program}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}", kernels=())
+    return settings._replace(job=identity.new_job_name(program), kernels=())
 
 
 def launch(program: str, settings: Settings, target: str | None) -> ProgramResult:

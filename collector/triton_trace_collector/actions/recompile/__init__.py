@@ -1,7 +1,6 @@
 """Compiles recorded kernels again from their recorded source, into a new job."""
 
 import contextlib
-import difflib
 import os
 import tempfile
 from collections.abc import Sequence
@@ -10,21 +9,19 @@ from triton_trace.base.settings import Settings
 from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.programs.launcher import require_folder
 from triton_trace_collector.actions.progress import progress_bar
-from triton_trace_collector.actions.recompile import results
+from triton_trace_collector.actions.recompile import checks, results
 from triton_trace_collector.actions.recompile.choices import Choices
-from triton_trace_collector.actions.recompile.originals import Original, find_originals, foremost
+from triton_trace_collector.actions.recompile.originals import Original, combined_role, find_originals
 from triton_trace_collector.actions.recompile.results import Attempt
-from triton_trace_collector.actions.recompile.tasks import Planner, is_known_target
+from triton_trace_collector.actions.recompile.tasks import Planner
 from triton_trace_collector.actions.recompile.workers import Workers
 from triton_trace_collector.actions.trust import TrustedRecord, read_records
 from triton_trace_collector.bundle.script.values import UnrepeatableError
 from triton_trace_collector.client.traces import Traces, open_traces
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.recompile import Recompilation
-from triton_trace_proto import ids, skipped_passes
-from triton_trace_proto.recompile_tasks import Probe, ProbeAnswer, Request
-
-_FROM_THE_TARGET = ("arch", "backend_name", "base_arch", "warp_size")
+from triton_trace_proto import ids
+from triton_trace_proto.recompile_tasks import ProbeAnswer, Request
 
 
 def recompile(
@@ -48,7 +45,7 @@ def recompile(
         raise TraceError("a bundle cannot hold the new job: `triton-trace import` it first")
     settings = settings._replace(job=job.strip(), kernels=(), timing="off", gpu_faults="off", exit_wait=0)
     with (
-        open_traces(settings.endpoint or settings.dir, token=settings.token) as traces,
+        open_traces(settings.location, token=settings.token) as traces,
         tempfile.TemporaryDirectory(prefix="triton-trace-") as scratch,
     ):
         _require_new_job(traces, job.strip())
@@ -59,8 +56,8 @@ def recompile(
         records = read_records(traces, compiled, trust=trust)
         require_folder(settings.dir)
         pool = Workers(settings, choices.python, scratch, choices.skipped_passes)
-        triton = pool.probe(_probe(choices, originals))
-        notes = _check_passes(traces, choices.skipped_passes, triton, originals)
+        triton = pool.probe(checks.probe_request(choices, originals))
+        notes = checks.check_passes(traces, choices.skipped_passes, triton, originals)
         attempts = _plan(Planner(traces, choices, triton), originals, records, choices, triton)
         _run(pool, attempts, count, timeout)
         has_hung = any(each.ending and each.ending.timed_out for each in attempts)  # then so would its replay
@@ -86,43 +83,6 @@ def _require_new_job(traces: Traces, job: str) -> None:
         raise TraceError(f"there is a job named {job!r} already; give --job a new name, so that the two are not mixed")
 
 
-def _probe(choices: Choices, originals: Sequence[Original]) -> Probe:
-    for name in choices.values.keys() & _FROM_THE_TARGET:
-        raise TraceError(f"{name} follows from the target: use --target, not --set")
-    recorded = sorted(filter(is_known_target, {each.row.target or "" for each in originals}))
-    options = {name: value.plain for name, value in choices.values.items()}
-    return Probe([choices.target] if choices.target else recorded, options, choices.ir, bool(choices.skipped_passes))
-
-
-def _check_passes(
-    traces: Traces, names: Sequence[str], triton: ProbeAnswer, originals: Sequence[Original]
-) -> list[str]:
-    """Refuse a pass that is not known, and return a note for each that the kernels may need or may not have."""
-    if not names:
-        return []
-    of_each_frontend = {each.row.frontend: each.row.id for each in originals}.values()
-    recorded = {step.name for id in of_each_frontend for step in traces.show(id).passes}
-    notes = []
-    for name in names:
-        if (
-            name.isdecimal()
-            and len(originals) == 1
-            and int(name) < max(len(traces.show(originals[0].row.id).passes), 1)
-        ):
-            continue
-        if name not in {*triton.passes, *recorded, *skipped_passes.OPTIONAL}:
-            raise TraceError(
-                f"--skip-pass: there is no pass {name!r:.80}{_suggestion(name, [*triton.passes, *recorded])}"
-            )
-        if name not in triton.passes:
-            notes.append(
-                f"{name} is not in this Triton's usual pipeline for the target, so leaving it out may change nothing."
-            )
-        elif name not in skipped_passes.OPTIONAL:
-            notes.append(f"{name} is not a mere optimization: without it a kernel may fail, or compile and be wrong.")
-    return notes
-
-
 def _plan(
     planner: Planner,
     originals: Sequence[Original],
@@ -142,12 +102,9 @@ def _plan(
             attempts.setdefault(key, Attempt(original, reason=str(error)))
         else:
             first = attempts.setdefault(ids.digest(ascii(plan.task).encode()), Attempt(original, plan))
-            first.original.role = foremost([first.original.role, original.role])
-    known = {*planner.constexprs, *triton.options}
-    for name in choices.values.keys() - known if any(each.plan for each in attempts.values()) else ():
-        raise TraceError(
-            f"--set: {name!r:.80} is no option, and no constexpr of these kernels{_suggestion(name, known)}"
-        )
+            first.original.role = combined_role([first.original.role, original.role])
+    if any(each.plan for each in attempts.values()):
+        checks.check_names(choices, {*planner.constexprs, *triton.options})
     return sorted(attempts.values(), key=lambda each: each.original.row.start_us)
 
 
@@ -164,9 +121,3 @@ def _run(pool: Workers, attempts: Sequence[Attempt], count: int, timeout: float)
         for done, (index, ending) in enumerate(endings, 1):
             planned[index].ending = ending
             update(done, len(requests))
-
-
-def _suggestion(name: str, known: Sequence[str] | set[str]) -> str:
-    by_lower_case = {each.lower(): each for each in sorted(known)}
-    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
-    return f"; did you mean {by_lower_case[close[0]]}?" if close else ""

@@ -3,13 +3,13 @@
 import ast
 import os
 import re
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from triton_trace import nogpu
+from triton_trace_collector.actions.other_python import find_python
 from triton_trace_collector.bundle.script.values import Code, UnrepeatableError, rebuilt
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import backends
@@ -54,7 +54,7 @@ def parse_choices(
     passes = [name.strip() for each in _as_list(skipped_passes) for name in each.split(",")]
     return Choices(
         target=target,
-        python=None if python is None else _find_python(os.fspath(python)),
+        python=None if python is None else find_python(python),
         values=dict(map(_parse_assignment, _as_list(values))),
         ir=None if ir is None else _read_ir(Path(ir)),
         skipped_passes=list(dict.fromkeys(passes)),
@@ -88,15 +88,6 @@ def _parse_assignment(assignment: str) -> tuple[str, Value]:
 
 def _refuse_function(module: str, name: str) -> Code:
     raise UnrepeatableError(name)
-
-
-def _find_python(path: str) -> str:
-    """Return an interpreter's absolute path. A link is not followed, since that would leave its environment."""
-    path = os.path.expanduser(path)
-    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
-    if found is None:
-        raise TraceError(f"--python {path!r} is not a program: give an environment's folder or its bin/python")
-    return os.path.abspath(found)
 
 
 def _read_ir(path: Path) -> IrFile:

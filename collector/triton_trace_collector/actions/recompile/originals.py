@@ -35,12 +35,12 @@ def find_originals(traces: Queries, reference: str) -> tuple[str | None, list[Or
     losers = configs.losing_compiles(traces.autotunes(job=reference))
     variants = grouped(rows, lambda row: row.hash or (row.kernel if row.frontend == "interpreter" else row.id))
     return reference, [
-        Original(min(alike, key=_best_record_first), foremost(_role(row, losers) for row in alike))
+        Original(min(alike, key=_best_record_first), combined_role(_role(row, losers) for row in alike))
         for alike in variants.values()
     ]
 
 
-def foremost(roles: Iterable[Role]) -> Role:
+def combined_role(roles: Iterable[Role]) -> Role:
     """Return the role of a variant that had several: it is used if any rank used it."""
     return min(roles, key=get_args(Role).index)
 

@@ -72,7 +72,7 @@ def _kernel(traces: Queries, attempt: Attempt, row: Compile | None, timeout: flo
     if ending.answer and ending.answer.not_rebuilt:
         kernel.reason = ending.answer.not_rebuilt
     elif row is None and ending.answer is None:
-        kernel.reason = f"its worker ended before the compile began ({ending.last_words or 'it printed nothing'})"
+        kernel.reason = f"its worker ended before the compile began ({ending.last_output or 'it printed nothing'})"
     elif row is None:
         raise TraceError(
             f"{kernel.kernel} was compiled, but its record has not arrived; `triton-trace doctor` says why"

@@ -13,7 +13,7 @@ from triton_trace.hooks.compiles.variables import TOOLS
 from triton_trace_collector.actions import trust
 from triton_trace_collector.actions.recompile import pointer_ranges
 from triton_trace_collector.actions.recompile.choices import Choices
-from triton_trace_collector.actions.recompile.launch_choices import LaunchChoices, launch_choices
+from triton_trace_collector.actions.recompile.given_options import GivenOptions, given_options
 from triton_trace_collector.actions.trust import TrustedRecord
 from triton_trace_collector.bundle.script import values
 from triton_trace_collector.bundle.script.arguments import SourceArguments, argument_paths, source_arguments
@@ -51,7 +51,7 @@ class Planner:
 
     def plan(self, record: TrustedRecord) -> Plan:
         """Raises UnrepeatableError if the compile cannot be rebuilt, and TraceError if a choice does not fit it."""
-        known, given = record.attributes, launch_choices(record)
+        known, given = record.attributes, given_options(record)
         before = known.text(names.TARGET) or ""
         if not before or not (self._choices.target or is_known_target(before)):
             raise UnrepeatableError(
@@ -92,7 +92,7 @@ class Planner:
         }
         return plan
 
-    def _source(self, record: TrustedRecord, given: LaunchChoices, plan: Plan) -> Source:
+    def _source(self, record: TrustedRecord, given: GivenOptions, plan: Plan) -> Source:
         known, inputs = record.attributes, record.inputs
         if names.ARGUMENTS not in known and known.text(names.ERROR_STAGE) == "options":
             raise UnrepeatableError("Triton refused its options before its arguments were recorded")
@@ -135,7 +135,7 @@ class Planner:
                 )
         return {name: value.code for name, value in chosen.items()}
 
-    def _specialize(self, record: TrustedRecord, source: SourceArguments, given: LaunchChoices, plan: Plan) -> None:
+    def _specialize(self, record: TrustedRecord, source: SourceArguments, given: GivenOptions, plan: Plan) -> None:
         """Gives the arguments the attributes that a launch on the new target would give them."""
         known, arguments = record.attributes, record.inputs.arguments
         paths = argument_paths(arguments)
@@ -152,7 +152,7 @@ class Planner:
             for name in small:
                 source.attributes.setdefault(paths[name], []).append(pointer_ranges.ATTRIBUTE)
 
-    def _pointers_to_mark(self, record: TrustedRecord, given: LaunchChoices) -> list[str]:
+    def _pointers_to_mark(self, record: TrustedRecord, given: GivenOptions) -> list[str]:
         known, inputs = record.attributes, record.inputs
         pointers = [each.name for each in inputs.arguments if each.type.startswith("*")]
         if known.text(names.FRONTEND) == "inductor":

@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import TypeVar
 
 import triton_trace
-import triton_trace_proto
 from triton_trace.base import interpreter
 from triton_trace.base.settings import PREFIX, Settings
 from triton_trace.recording import identity
 from triton_trace.spool import starter
+from triton_trace_collector.actions.other_python import package_folders
 from triton_trace_collector.base.attributes import from_json
 from triton_trace_collector.bundle.script.settings import is_compiler_variable
 from triton_trace_collector.errors import TraceError
@@ -38,7 +38,7 @@ class Ending:
 
     answer: Answer | None
     timed_out: bool = False
-    last_words: str = ""
+    last_output: str = ""
 
 
 class _Worker:
@@ -46,11 +46,10 @@ class _Worker:
         self.variables = variables
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._received = b""
-        roots = [os.path.dirname(package.__path__[0]) for package in (triton_trace, triton_trace_proto)]
         script = Path(triton_trace.__path__[0], "recompile", "start.py")
         try:
             self._process = subprocess.Popen(
-                [python, script, str(os.getpid()), *roots],
+                [python, script, str(os.getpid()), *package_folders()],
                 env={**environment, **variables},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -63,7 +62,7 @@ class _Worker:
         self._requests, self.answers = self._process.stdin, self._process.stdout
 
     def send(self, request: Request | Probe) -> None:
-        with contextlib.suppress(BrokenPipeError):  # `receive` tells
+        with contextlib.suppress(BrokenPipeError):  # `receive` finds that it has ended
             self._requests.write(pickle.dumps(request, protocol=4))
             self._requests.flush()
 
@@ -75,7 +74,7 @@ class _Worker:
         # A wrapper script or a sitecustomize may print before the worker takes over stdout.
         return next(filter(None, (from_json(line, kind) for line in lines)), None)
 
-    def last_words(self, *, first: bool = False) -> str:
+    def last_output(self, *, first: bool = False) -> str:
         """Return the last line that it printed, or else how it ended."""
         size = os.fstat(self._log.fileno()).st_size
         lines = os.pread(self._log.fileno(), 4096, 0 if first else max(size - 4096, 0)).decode(errors="replace")
@@ -127,9 +126,9 @@ class Workers:
                 while selector.select(_START_SECONDS):
                     if answer := worker.receive(ProbeAnswer):
                         if answer.problem:
-                            raise TraceError(": ".join(filter(None, (answer.problem, worker.last_words(first=True)))))
+                            raise TraceError(": ".join(filter(None, (answer.problem, worker.last_output(first=True)))))
                         return answer
-            cause = worker.last_words() or "it does not answer as a Python would"
+            cause = worker.last_output() or "it does not answer as a Python would"
             hint = "; name an environment that has Triton with --python" * (self._python == sys.executable)
             raise TraceError(f"{self._python} cannot compile: {cause}{hint}")
         finally:
@@ -183,5 +182,5 @@ def _ending(worker: _Worker, *, is_ready: bool, deadline: float) -> Ending | Non
         if is_ready and (answer := worker.receive(Answer)):
             return Ending(answer, answer.timed_out)
     except EOFError:
-        return Ending(None, time.monotonic() > deadline, worker.last_words())
+        return Ending(None, time.monotonic() > deadline, worker.last_output())
     return Ending(None, timed_out=True) if time.monotonic() > deadline + _START_SECONDS else None

@@ -8,12 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import triton_trace
-import triton_trace_proto
 from triton_trace.base import interpreter
 from triton_trace.base.settings import Settings
 from triton_trace.recording import identity
 from triton_trace.spool import starter
+from triton_trace_collector.actions.other_python import package_folders
 from triton_trace_collector.actions.run import job_parent
 from triton_trace_collector.actions.run.job_parent import FORWARDED, STOPPING
 
@@ -41,8 +40,7 @@ def traced_environment(settings: Settings, target: str | None = None) -> dict[st
         environment["TRITON_TRACE_TARGET"] = target
     startup = str(Path(__file__).with_name("startup"))
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, (startup, os.environ.get("PYTHONPATH"))))
-    roots = (os.path.dirname(package.__path__[0]) for package in (triton_trace, triton_trace_proto))
-    environment["_TRITON_TRACE_PACKAGES"] = os.pathsep.join(roots)
+    environment["_TRITON_TRACE_PACKAGES"] = os.pathsep.join(package_folders())
     return environment | starter.interpreter_variables()
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
+from triton_trace_collector.actions.other_python import find_python
 from triton_trace_collector.actions.progress import progress_bar
 from triton_trace_collector.actions.trust import TrustedRecord, read_records
 from triton_trace_collector.actions.warm import choices, entries
@@ -42,7 +43,7 @@ def warm(
     if used_at is not None and not os.path.isabs(used_at):
         raise TraceError(f"--used-at is {used_at!r}, but must be an absolute path")
     with ThreadPoolExecutor(1) as pool:
-        asking = pool.submit(installed_triton, python)
+        asking = pool.submit(installed_triton, python and find_python(python))
         plan = traces.warm_plan(job)
         wanted = [id for entry in plan.entries for id in (entry.id, *entry.used_ids)]
         records = read_records(traces, [*wanted, *(each.id for each in plan.choices), *plan.host_modules], trust=trust)

@@ -1,7 +1,7 @@
 """Says what the user must set, and what else to know, for the next start to be warm."""
 
 from triton_trace_collector.actions.trust import TrustedRecord
-from triton_trace_collector.base.units import counted
+from triton_trace_collector.base.units import counted, listed
 from triton_trace_collector.model.warm import WarmPlan, WarmResult
 from triton_trace_proto.names import common, launches
 from triton_trace_proto.names import compiles as names
@@ -18,8 +18,8 @@ def add_notes(result: WarmResult, plan: WarmPlan, records: dict[str, TrustedReco
     tunings = [records[choice.id].attributes for choice in plan.choices]
     notes = result.notes
     is_off = [each for each in tunings if not each.flag(launches.CACHE_RESULTS)]
-    if kernels := _listed([each.text(common.KERNEL_NAME) for each in is_off if launches.UNCACHEABLE not in each]):
-        if raising := _listed(
+    if kernels := _named([each.text(common.KERNEL_NAME) for each in is_off if launches.UNCACHEABLE not in each]):
+        if raising := _named(
             [each.text(common.KERNEL_NAME) for each in is_off if each.get(launches.UNCACHEABLE) == "not_json"]
         ):
             notes.append(
@@ -56,7 +56,5 @@ def add_notes(result: WarmResult, plan: WarmPlan, records: dict[str, TrustedReco
         notes.append("This Python has no Triton, so its build was not checked. Name the job's Python with --python.")
 
 
-def _listed(kernels: list[str | None]) -> str:
-    distinct = sorted(set(filter(None, kernels)))
-    more = len(distinct) - _NAMED_KERNELS
-    return ", ".join(distinct[:_NAMED_KERNELS]) + (f" and {more} more" if more > 0 else "")
+def _named(kernels: list[str | None]) -> str:
+    return listed(sorted(set(filter(None, kernels))), _NAMED_KERNELS)

@@ -49,7 +49,7 @@ def worst_first(changes: list[CodeChange]) -> list[CodeChange]:
 def _placed(
     code: Code, items: Sequence[ItemT], kind: Callable[[ItemT], Hashable], subject: Callable[[ItemT], Hashable]
 ) -> list[Placed[ItemT]]:
-    texts: dict[tuple[str | None, int | None], str | None] = {(each.file, each.line): each.text for each in code.lines}
+    texts = code.line_texts()
     loops: dict[int | None, Loop] = dict(enumerate(code.figures.loops))
 
     def context(item: Item) -> Hashable:

@@ -1,14 +1,13 @@
 """Parses and checks the rules of `compare --fail-on`."""
 
 import math
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast, get_args
 
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.base.units import counted, duration, short_id
+from triton_trace_collector.base.units import counted, duration, short_id, short_place
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compare import (
     CodeChange,
@@ -163,7 +162,7 @@ def _describe_violation(rule: Rule, change: KernelChange) -> str | None:
 
 
 def _place(change: CodeChange) -> str:
-    return f"{os.path.basename(change.file or '')}:{change.line}"
+    return short_place(change.file, change.line)
 
 
 def _describe_growth(rule: Rule, measures: dict[Metric, Measure]) -> str | None:

@@ -61,7 +61,7 @@ def synchronization_changes(counts: list[InstructionCount], lines: list[LineChan
 
 
 def _lines(code: Code) -> list[Placed[Counts]]:
-    texts: dict[tuple[str | None, int | None], str | None] = {(each.file, each.line): each.text for each in code.lines}
+    texts = code.line_texts()
     return [
         Placed(
             Counter({(kind, part.in_loop): count for part in parts for kind, count in part.counts.items()}),

@@ -12,7 +12,7 @@ from triton_trace_collector.base.units import counted, short_id
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.baseline import Code
 from triton_trace_collector.model.compare import SideKind
-from triton_trace_collector.model.compiles import Compile, Error, is_from_own_job
+from triton_trace_collector.model.compiles import Compile, Error, is_from_own_job, replay_state_of
 from triton_trace_collector.model.reader import CompileFilter, Reader
 
 _EXAMPLES = 3
@@ -65,7 +65,7 @@ def read_sides(*sides: Stored) -> list[Side]:
 
 
 def is_pending(row: Compile) -> bool:
-    return (row.replay_state or row.passes_state) == "pending"
+    return replay_state_of(row) == "pending"
 
 
 def _read_side(stored: Stored, own_runs: list[runs.Run]) -> Side:

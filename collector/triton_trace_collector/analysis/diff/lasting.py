@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from triton_trace_collector.model.reader import HasAttachments
 from triton_trace_collector.model.texts import OperationCount, Version
+from triton_trace_proto.code.graph import LOOPS
 from triton_trace_proto.code.mlir import MlirError, Module, Operation
 
-_LOOPS = ("scf.for", "scf.while")
 _WITHOUT_COST = ("arith.constant", "ub.poison", "scf.yield")
 
 Key = tuple[str, bool]  # an operation's name, and whether it is in a loop
@@ -54,4 +54,4 @@ def _keys(operation: Operation, in_loop: bool) -> Iterator[Key]:
     for region in operation.regions:
         for block in region:
             for inner in block.operations:
-                yield from _keys(inner, in_loop or operation.name in _LOOPS)
+                yield from _keys(inner, in_loop or operation.name in LOOPS)

@@ -8,7 +8,7 @@ from triton_trace_collector.analysis.code.overflow.expressions import OutOfSteps
 from triton_trace_collector.analysis.code.parameters import parameter_names
 from triton_trace_collector.analysis.explain.traffic import traffic
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.compiles import CompileDetail, stage_digest
 from triton_trace_collector.model.explanation import Bandwidth
 from triton_trace_collector.model.launches import ACCURATE_READINGS, Launch
 from triton_trace_collector.model.reader import Reader, attachment_or_none
@@ -21,7 +21,7 @@ _MAX_TTIR_BYTES = 1 << 20
 def bandwidth(reader: Reader, detail: CompileDetail) -> Bandwidth | None:
     """Return the bandwidth of the slowest size among the first launches, or None where it cannot be told."""
     timed = [each for each in detail.first_launches if each.reading in ACCURATE_READINGS and each.gpu_time_us]
-    digest = next((stage.ir for stage in detail.stages if stage.name == "ttir"), None)
+    digest = stage_digest(detail, "ttir")
     peak, cache_bytes = detail.gpu_peak_bytes_per_second, detail.gpu_l2_bytes
     if not (timed and digest and peak and cache_bytes) or detail.overridden:
         return None

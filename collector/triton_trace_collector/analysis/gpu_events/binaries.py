@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.errors import NotFoundError
-from triton_trace_collector.model.compiles import Compile, CompileDetail
+from triton_trace_collector.model.compiles import Compile, CompileDetail, stage_digest
 from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.backends import CUDA
 from triton_trace_proto.cuda.core_dump import CoreDump, is_cpp
@@ -63,7 +63,7 @@ def source_lines(reader: Reader, dump: CoreDump, culprit: CompileDetail | None) 
 
 def _frames_in_ptx(reader: Reader, culprit: CompileDetail, line: int | None) -> locations.Frames:
     """Return the source lines that the compile's PTX gives for one of its lines."""
-    digest = next((stage.ir for stage in culprit.stages if stage.name == CUDA.assembly), None)
+    digest = stage_digest(culprit, CUDA.assembly)
     with contextlib.suppress(NotFoundError):
         if digest and line:
             frames = locations.frames(CUDA.assembly, reader.attachment(digest).decode(errors="replace")).get(line, ())

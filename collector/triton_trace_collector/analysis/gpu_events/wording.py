@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from triton_trace_collector.base import units
+from triton_trace_collector.base.units import listed
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_proto.cuda.core_dump import CoreDump, is_cpp
@@ -112,8 +113,7 @@ def _launch(suspect: Suspect) -> str:
     if suspect.sampled:
         parts.append("seen with " + ", ".join(f"{name}={value}" for name, value in suspect.sampled.items()))
     if sites := suspect.call_sites:
-        more = f" and {len(sites) - _CALL_SITES} more" if len(sites) > _CALL_SITES else ""
-        parts.append(f"seen launched from {', '.join(map(_place, sites[:_CALL_SITES]))}{more}")
+        parts.append(f"seen launched from {listed(list(map(_place, sites)), _CALL_SITES)}")
     return "; ".join(parts)
 
 

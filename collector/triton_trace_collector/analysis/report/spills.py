@@ -1,6 +1,5 @@
 """The finding about spilled registers: the line that spills, and what a trial with more warps showed."""
 
-import os
 import re
 from collections import Counter
 
@@ -8,6 +7,7 @@ from triton_trace_collector.analysis.code.occupancy import occupancy
 from triton_trace_collector.analysis.lines.mapping import line_map
 from triton_trace_collector.analysis.report.job_view import JobView
 from triton_trace_collector.analysis.trials import trials_of
+from triton_trace_collector.base.units import short_place
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.reader import attachment_or_none
@@ -32,7 +32,7 @@ def add_spilling_line(finding: Finding, view: JobView, row: Compile) -> None:
     if placed := [(source, count) for source, count in stores.most_common() if source]:
         source, count = found.sources[placed[0][0] - 1], placed[0][1]
         finding.file, finding.line = source.file, source.line
-        place = f"{os.path.basename(source.file)}:{source.line}" + (f": {source.text.strip()}" if source.text else "")
+        place = short_place(source.file, source.line) + (f": {source.text.strip()}" if source.text else "")
         finding.details.append(f"{count:,} of the {stores.total():,} stores to local memory are at {place}")
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from triton_trace_collector.analysis.code.dataflow import Dataflow, Element, Value, scalar, unknown
 from triton_trace_collector.analysis.code.parameters import parameter_names
 from triton_trace_collector.errors import NotFoundError
-from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.compiles import CompileDetail, stage_digest
 from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.code.mlir import MlirError, Module
 
@@ -56,7 +56,7 @@ class CodeReader:
         return self._read.get(compile_id)
 
     def _parse(self, detail: CompileDetail) -> KernelCode | None:
-        digest = next((stage.ir for stage in detail.stages if stage.name == "ttir"), None)
+        digest = stage_digest(detail, "ttir")
         if digest is None or detail.overridden or len(text := self._reader.attachment(digest)) > _MAX_BYTES:
             return None
         self._bytes += len(text)

@@ -11,7 +11,7 @@ from triton_trace_collector.bundle.script.launching import nested
 from triton_trace_collector.bundle.script.values import GLUON, Code, UnrepeatableError, literal
 from triton_trace_collector.model.compiles import Argument
 from triton_trace_proto.names import compiles as names
-from triton_trace_proto.names import recompiles
+from triton_trace_proto.names import rebuilding
 
 Path = tuple[int, ...]  # Triton's: the parameter's index, then those within its tuples
 
@@ -29,12 +29,12 @@ def source_arguments(
     functions: Functions, arguments: list[Argument], recorded: Attributes, replaced: Mapping[str, Code] | None = None
 ) -> SourceArguments:
     """`replaced` gives new values to constexprs, by name."""
-    fields = recorded.json(recompiles.TUPLE_FIELDS, dict[str, list[str]])
+    fields = recorded.json(rebuilding.TUPLE_FIELDS, dict[str, list[str]])
     if fields is None and any("[" in argument.name for argument in arguments) and functions.reads_fields():
         raise UnrepeatableError("the names of a tuple's fields were not recorded")
     types = nested({argument.name: () if argument.type == "()" else argument.type for argument in arguments})
     order, paths = list(types), argument_paths(arguments)
-    described = recorded.json(recompiles.STAND_INS, dict[str, str]) or {}
+    described = recorded.json(rebuilding.STAND_INS, dict[str, str]) or {}
     constexprs: dict[str | Path, Code] = {}
     for argument in arguments:
         if argument.value is not None:

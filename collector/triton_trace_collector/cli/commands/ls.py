@@ -83,7 +83,7 @@ def ls(
                 "yellow",
             )
         else:
-            place = settings.endpoint or settings.dir
+            place = settings.location
             output.note(f"No compiles in {place} yet. Try `triton-trace demo`, or `triton-trace run -- python job.py`.")
         waiting = [] if rows else drops.undelivered(settings.dir)
         for line in [*waiting, *drops.describe(traces.drops(job=job), None if job else settings.dir)]:

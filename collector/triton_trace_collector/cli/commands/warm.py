@@ -5,7 +5,7 @@ import typer
 from triton_trace_collector.actions import warm as action
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.options import Location, argument, option
-from triton_trace_collector.cli.views.warm import warm_view
+from triton_trace_collector.cli.views.warm import render
 
 
 def warm(
@@ -30,6 +30,6 @@ def warm(
     if json:
         output.print_json(result)
     else:
-        output.show(*warm_view(result))
+        output.show(*render(result))
     if result.is_empty:
         raise typer.Exit(1)

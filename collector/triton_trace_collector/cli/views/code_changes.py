@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 
+from triton_trace_collector.base.units import short_place
 from triton_trace_collector.model.compare import CodeChange, InstructionCount, KernelChange, LineChange
 from triton_trace_collector.model.compiles import Error
 
@@ -38,8 +39,7 @@ def passes(change: KernelChange) -> list[str]:
 
 
 def describe_error(error: Error) -> str:
-    place = f"{os.path.basename(error.file)}:{error.line}: " if error.file and error.line else ""
-    return f"{place}{error.type}: {last_line(error.message)}"
+    return f"{_place(error)}{error.type}: {last_line(error.message)}"
 
 
 def last_line(message: str) -> str:
@@ -47,8 +47,8 @@ def last_line(message: str) -> str:
     return message.strip().rpartition("\n")[2]
 
 
-def _place(change: CodeChange) -> str:
-    return f"{os.path.basename(change.file)}:{change.line}: " if change.file and change.line else ""
+def _place(at: CodeChange | Error) -> str:
+    return f"{short_place(at.file, at.line)}: " if at.file and at.line else ""
 
 
 def _line_name(line: LineChange) -> str:

@@ -14,7 +14,7 @@ from triton_trace_collector.model.compare import Comparison, KernelChange, Measu
 _NOTABLE = 0.1
 
 
-def render(result: Comparison, place: str) -> list[RenderableType]:
+def render(result: Comparison, flags: str) -> list[RenderableType]:
     parts: list[RenderableType] = [
         output.styled(
             f"{_job(result.before, result.triton_before)} → {_job(result.after, result.triton_after)}", "bold"
@@ -34,7 +34,7 @@ def render(result: Comparison, place: str) -> list[RenderableType]:
         )
         parts += ["", output.table(columns, rows)]
     for lines, alike in grouped(changes, lambda change: _explanation(change, everywhere)).items():
-        parts += _explanation_section(lines, alike, None if "folder" in kinds else place) if lines else []
+        parts += _explanation_section(lines, alike, None if "folder" in kinds else flags) if lines else []
     for title, kernels in ((f"Only in {result.before}", result.removed), (f"Only in {result.after}", result.added)):
         if kernels:
             rows = (
@@ -100,13 +100,13 @@ def _explanation(change: KernelChange, everywhere: list[str]) -> tuple[code_chan
 
 
 def _explanation_section(
-    lines: tuple[code_changes.Line, ...], changes: list[KernelChange], place: str | None
+    lines: tuple[code_changes.Line, ...], changes: list[KernelChange], flags: str | None
 ) -> list[RenderableType]:
-    """Return one section for kernels that changed alike. With no `place`, their compiles are in two stores."""
+    """Return one section for kernels that changed alike. With no `flags`, their compiles are in two stores."""
     body = [output.styled(*line) for line in lines]
     for change in changes:
-        if change.parting and place is not None:
-            command = f"triton-trace diff {units.short_id(change.before)} {units.short_id(change.after)}{place}"
+        if change.parting and flags is not None:
+            command = f"triton-trace diff {units.short_id(change.before)} {units.short_id(change.after)}{flags}"
             body.append(output.styled(command + f"  # {_name(change)}" * (len(changes) > 1), "dim"))
     title = _name(changes[0]) if len(changes) == 1 else ", ".join(dict.fromkeys(change.kernel for change in changes))
     return [output.heading(title), *map(output.indented, body)]

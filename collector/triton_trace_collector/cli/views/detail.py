@@ -142,7 +142,7 @@ def torch_origin(detail: CompileDetail) -> Iterator[RenderableType]:
     )
 
 
-def next_steps(detail: CompileDetail, place: str) -> Iterator[RenderableType]:
+def next_steps(detail: CompileDetail, flags: str) -> Iterator[RenderableType]:
     id = units.short_id(detail.id)
     texts = [stage.name for stage in detail.stages if stage.ir and stage.name not in BINARY_STAGES]
     done = [step for step in detail.passes if step.ir]
@@ -162,7 +162,7 @@ def next_steps(detail: CompileDetail, place: str) -> Iterator[RenderableType]:
         )
         steps += [(f"show {id} --passes", "every pass"), (f"diff {id} --pass {best_example.index}", "what a pass did")]
     if steps:
-        yield from commands([(arguments + place, gives) for arguments, gives in steps])
+        yield from commands([(arguments + flags, gives) for arguments, gives in steps])
 
 
 def commands(steps: list[tuple[str, str]]) -> Iterator[RenderableType]:

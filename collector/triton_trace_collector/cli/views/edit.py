@@ -15,7 +15,7 @@ _STYLES = {"-": "red", "+": "green", " ": ""}
 _STATES = {"edited": "", "added": ", which is now called", "removed": ", which is no longer called"}
 
 
-def render(edit: Edit, place: str) -> Iterator[RenderableType]:
+def render(edit: Edit, flags: str) -> Iterator[RenderableType]:
     change, before, after = edit.change, units.short_id(edit.before), units.short_id(edit.after)
     yield output.styled(
         f"{change.kernel} {after}, against its last good compile {before} "
@@ -31,7 +31,7 @@ def render(edit: Edit, place: str) -> Iterator[RenderableType]:
     lines = [*_outcome(edit), *code_changes.describe(change)]
     if change.parting and not change.error:
         lines += [(text, "") for text in code_changes.passes(change)[change.parting.at == "input" :]]
-        lines.append((f"triton-trace diff {before} {after}{place}", "dim"))
+        lines.append((f"triton-trace diff {before} {after}{flags}", "dim"))
     yield from output.section("Code", *(output.styled(*line) for line in lines))
 
 

@@ -1,6 +1,5 @@
 """Renders the answer of `explain`."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -40,8 +39,8 @@ class Table(NamedTuple):
     rows: Sequence[Row]
 
 
-def render(answer: Explanation, place: str, *, everything: bool) -> Iterator[RenderableType]:
-    """Yield the findings, then the figures. `place` has the flags that a suggested command needs."""
+def render(answer: Explanation, flags: str, *, everything: bool) -> Iterator[RenderableType]:
+    """Yield the findings, then the figures. `flags` are those that a suggested command needs."""
     figures, id = answer.figures, units.short_id(answer.id)
     yield output.styled("  ".join(filter(None, (answer.kernel, id, answer.target))), "bold")
     serious = [finding for finding in answer.findings if finding.severity != "info"]
@@ -60,7 +59,7 @@ def render(answer: Explanation, place: str, *, everything: bool) -> Iterator[Ren
     yield from output.section("Not examined", *(output.styled(note, "yellow") for note in figures.not_examined))
     if "ttgir" in figures.stages:
         text = "--stage ttgir" if answer.ttgir_pass is None else f"--pass {answer.ttgir_pass}"
-        yield output.styled(f"\nThe IR column gives a line of `triton-trace ir {id} {text}{place}`.", "dim")
+        yield output.styled(f"\nThe IR column gives a line of `triton-trace ir {id} {text}{flags}`.", "dim")
 
 
 def tables(figures: Figures, *, by_line: bool) -> list[Table]:
@@ -117,7 +116,7 @@ def _row(item: Item, loops: Sequence[Loop], *cells: str | None) -> Row:
 
 
 def _place(at: Item | SourceLine | LineCounts) -> str | None:
-    return f"{os.path.basename(at.file)}:{at.line}" if at.file else None
+    return units.short_place(at.file, at.line) if at.file else None
 
 
 def _tile(shape: Iterable[int], element: str | None) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.base.units import counted, short_id
+from triton_trace_collector.base.units import counted, listed, short_id
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import detail
 from triton_trace_collector.model.recompile import Outcome, Recompilation, RecompiledKernel
@@ -56,8 +56,7 @@ def _failure(kernel: RecompiledKernel) -> list[str]:
 
 
 def _names(kernels: list[RecompiledKernel]) -> str:
-    names = list(dict.fromkeys(each.kernel for each in kernels))
-    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+    return listed(list(dict.fromkeys(each.kernel for each in kernels)), _NAMED)
 
 
 def _next_steps(result: Recompilation, id: str, flags: str, *, has_failed: bool) -> list[tuple[str, str]]:

@@ -13,8 +13,8 @@ _NEXT_COMMAND = {"recompile": "why", "after_warm": "why", "duplicate": "why"}
 _NEXT_COMMAND |= dict.fromkeys(SLOW_CODE_KINDS, "explain")
 
 
-def render(report: Report, shown: list[Finding], place: str) -> list[RenderableType]:
-    """Return the report with only the `shown` findings. `place` has the flags that a suggested command needs."""
+def render(report: Report, shown: list[Finding], flags: str) -> list[RenderableType]:
+    """Return the report with only the `shown` findings. `flags` are those that a suggested command needs."""
     ranks = f" on {report.ranks:,} ranks" if report.ranks > 1 else ""
     parts: list[RenderableType] = [
         output.styled(f"Job {report.job}", "bold"),
@@ -26,7 +26,7 @@ def render(report: Report, shown: list[Finding], place: str) -> list[RenderableT
         "",
     ]
     if shown:
-        parts.append(output.table([">time lost", "*finding"], (_finding(each, place) for each in shown)))
+        parts.append(output.table([">time lost", "*finding"], (_finding(each, flags) for each in shown)))
     else:
         parts.append(output.styled("No findings to act on." if report.findings else "No findings.", "green"))
     last_of_kind = {finding.kind: finding for finding in report.findings}
@@ -58,11 +58,11 @@ def describe_finding(finding: Finding) -> list[RenderableType]:
     return body
 
 
-def _finding(finding: Finding, place: str) -> tuple[str | None, RenderableType]:
+def _finding(finding: Finding, flags: str) -> tuple[str | None, RenderableType]:
     body = describe_finding(finding)
     if finding.compiles:
         command = f"triton-trace {_NEXT_COMMAND.get(finding.kind, 'show')} {units.short_id(finding.compiles[0])}"
-        body.append(output.styled(command + place, "dim"))
+        body.append(output.styled(command + flags, "dim"))
     lost = units.duration(finding.seconds_lost * 1000) if finding.seconds_lost else None
     return lost, Group(*body, output.styled(" "))
 

@@ -1,9 +1,8 @@
 """Shared memory by buffer and source line."""
 
-import os
-
 from rich.console import RenderableType
 
+from triton_trace_collector.base.units import short_place
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.shared_memory import Buffer, SharedMemory
 
@@ -42,6 +41,6 @@ def _row(buffer: Buffer) -> tuple[int | None, str, str | None, str]:
     return (
         buffer.bytes,
         what,
-        f"{os.path.basename(source.file)}:{source.line}" if source else None,
+        short_place(source.file, source.line) if source else None,
         (source and source.text) or (f"{buffer.variable} = …" if buffer.variable else ""),
     )

@@ -5,7 +5,7 @@ import shlex
 from rich.console import RenderableType
 
 from triton_trace_collector.analysis.jobs import grouped
-from triton_trace_collector.base.units import counted
+from triton_trace_collector.base.units import counted, listed
 from triton_trace_collector.cli import output
 from triton_trace_collector.model.warm import Item, NotWarmed, WarmResult
 
@@ -13,7 +13,7 @@ _ITEMS: dict[Item, str] = {"compile": "compile", "choice": "autotuning choice", 
 _NAMED_KERNELS = 5
 
 
-def warm_view(result: WarmResult) -> list[RenderableType]:
+def render(result: WarmResult) -> list[RenderableType]:
     title = f"{'Nothing was put into' if result.is_empty else 'Warmed'} {result.cache} from the job {result.job}"
     counts = zip(_ITEMS.values(), (result.compiles, result.choices, result.host_modules), strict=True)
     rows = [(f"{name}s", each.written, each.present) for name, each in counts if each.written or each.present]
@@ -30,6 +30,5 @@ def warm_view(result: WarmResult) -> list[RenderableType]:
 
 def _describe(same: list[NotWarmed]) -> str:
     first, kernels = same[0], list(dict.fromkeys(each.kernel for each in same))
-    more = f" and {len(kernels) - _NAMED_KERNELS} more" * (len(kernels) > _NAMED_KERNELS)
-    named = ", ".join(kernels[:_NAMED_KERNELS]) + more
+    named = listed(kernels, _NAMED_KERNELS)
     return f"{counted(len(same), _ITEMS[first.item])} of {named} ({first.cause}): {first.reason}"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from msgspec.structs import replace
 
 from triton_trace_collector.base.attributes import from_json
-from triton_trace_collector.model.compiles import Compile, PassesState, is_alarm
+from triton_trace_collector.model.compiles import Compile, PassesState, is_alarm, replay_state_of
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig, Slowdown
 from triton_trace_collector.store.facts import payloads
 from triton_trace_collector.store.facts.launch_times import Readings
@@ -70,7 +70,7 @@ def awaited_by(head: Head) -> list[str]:
 
 def has_own_figures(row: Compile) -> bool:
     """Return whether the registers, spills and warnings that replay found hold for the job's own code."""
-    state = row.replay_state or row.passes_state
+    state = replay_state_of(row)
     return state == "verified" or (state == "unverified" and row.status == "ok")
 
 

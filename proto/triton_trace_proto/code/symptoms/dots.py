@@ -14,7 +14,7 @@ from triton_trace_proto.trials.changes import Change, UseTf32
 SMALLEST_TILE = 16  # Every Triton version has tensor-core instructions for this M, N and K.
 
 
-class Hindrance(enum.Enum):
+class DotObstacle(enum.Enum):
     IEEE = enum.auto()
     SMALL_TILE = enum.auto()
     UNKNOWN = enum.auto()
@@ -25,8 +25,8 @@ class SlowDots:
     """The dots of a kernel that do not run on tensor cores for the same reason."""
 
     dots: list[Dot]  # those in loops first
-    hindrance: Hindrance
-    changes: tuple[Change, ...]  # that remove the hindrance. Empty if no trial can
+    obstacle: DotObstacle
+    changes: tuple[Change, ...]  # that remove the obstacle. Empty if no trial can
 
 
 def suspect_dots(figures: CodeFigures, target: Target) -> list[Dot]:
@@ -36,18 +36,18 @@ def suspect_dots(figures: CodeFigures, target: Target) -> list[Dot]:
 
 
 def find_slow_dots(ttir: Ttir, figures: CodeFigures, target: Target) -> Iterator[SlowDots]:
-    groups: dict[Hindrance, list[Dot]] = {}
+    groups: dict[DotObstacle, list[Dot]] = {}
     for dot in sorted(suspect_dots(figures, target), key=lambda dot: dot.loop is None):
         # Triton also makes dots of its own, from a product that tl.sum reduces.
         for node in ttir.nodes_at(dot, ["tt.dot"])[:1]:
             if not is_tritons_own(ttir.module.frames(node.operation)[0].file):
-                groups.setdefault(_hindrance(dot, node.operation, target), []).append(dot)
-    for hindrance, dots in groups.items():
-        yield SlowDots(dots, hindrance, (UseTf32(),) if hindrance is Hindrance.IEEE else ())
+                groups.setdefault(_obstacle(dot, node.operation, target), []).append(dot)
+    for obstacle, dots in groups.items():
+        yield SlowDots(dots, obstacle, (UseTf32(),) if obstacle is DotObstacle.IEEE else ())
 
 
-def _hindrance(dot: Dot, written: Operation, target: Target) -> Hindrance:
+def _obstacle(dot: Dot, written: Operation, target: Target) -> DotObstacle:
     is_f32 = bool(written.types) and written.types[0].element == "f32"
     if target.is_nvidia and is_f32 and "inputPrecision" not in written.text:  # MLIR leaves out its default, ieee.
-        return Hindrance.IEEE
-    return Hindrance.SMALL_TILE if min(dot.shape[-3:], default=SMALLEST_TILE) < SMALLEST_TILE else Hindrance.UNKNOWN
+        return DotObstacle.IEEE
+    return DotObstacle.SMALL_TILE if min(dot.shape[-3:], default=SMALLEST_TILE) < SMALLEST_TILE else DotObstacle.UNKNOWN

@@ -24,7 +24,7 @@ _FEWEST_ITERATIONS = 3
 _BUFFER_BYTES = 96 << 10  # what every NVIDIA GPU that pipelines has room for
 
 
-class Blocker(enum.Enum):
+class LoopObstacle(enum.Enum):
     """Why a loop is not pipelined."""
 
     WHILE = enum.auto()
@@ -40,11 +40,11 @@ class Blocker(enum.Enum):
 class UnpipelinedLoop:
     loop: Loop
     loads: list[Access]  # that its dots wait for
-    blocker: Blocker
+    obstacle: LoopObstacle
     culprit: Operation  # the loop itself, or what it holds that blocks it
     depends_on_data: bool  # the `while` or `if` tests what the loop loads, so it may not be possible to do without
     stages: int  # to try
-    changes: tuple[Change, ...]  # that remove the blocker. Empty if no trial can
+    changes: tuple[Change, ...]  # that remove the obstacle. Empty if no trial can
 
 
 def suspect_loops(figures: CodeFigures, target: Target) -> dict[int, Loop]:
@@ -64,36 +64,36 @@ def find_unpipelined_loops(
         feeding = _reads(node, [value for dot in dots for value in dot.operands[:2]], earlier_iterations=False)
         tiles = (each for each in figures.accesses if each.loop == index and len(each.shape) > 1)
         loads = [each for each in tiles if feeding.intersection(ttir.nodes_at(each, LOADS))]
-        blocker, culprit = _blocker(ttir, node, [dots, list(feeding)], num_stages)
+        obstacle, culprit = _obstacle(ttir, node, [dots, list(feeding)], num_stages)
         are_narrow = all(is_too_narrow_to_pipeline(each, figures) for each in loads)
-        if not loads or (are_narrow and blocker is not Blocker.WHILE):  # The narrow loads are the finding.
+        if not loads or (are_narrow and obstacle is not LoopObstacle.WHILE):  # The narrow loads are the finding.
             continue
         buffer_bytes = sum(math.prod(each.shape) * (each.element_bytes or 0) for each in loads)
         stages = 3 if target.is_nvidia and 3 * buffer_bytes <= _BUFFER_BYTES else 2
-        removals: dict[Blocker, tuple[Change, ...]] = {
-            Blocker.OPTION: (SetOption("num_stages", stages),),
-            Blocker.OWN_STAGES: (PipelineLoops(stages),),
+        removals: dict[LoopObstacle, tuple[Change, ...]] = {
+            LoopObstacle.OPTION: (SetOption("num_stages", stages),),
+            LoopObstacle.OWN_STAGES: (PipelineLoops(stages),),
         }
         tests_data = bool(_reads(node, _condition(ttir, culprit), earlier_iterations=True))
-        yield UnpipelinedLoop(loop, loads, blocker, culprit.operation, tests_data, stages, removals.get(blocker, ()))
+        yield UnpipelinedLoop(loop, loads, obstacle, culprit.operation, tests_data, stages, removals.get(obstacle, ()))
 
 
-def _blocker(ttir: Ttir, loop: Node, work: list[list[Node]], num_stages: object) -> tuple[Blocker, Node]:
+def _obstacle(ttir: Ttir, loop: Node, work: list[list[Node]], num_stages: object) -> tuple[LoopObstacle, Node]:
     """Return what blocks a loop whose `work` is its dots and its loads. What more stages do not overcome is first."""
     inside = [each for each in ttir.nodes if each.loop is loop]
     if inner := next((each for each in inside if each.name in LOOPS), None):
-        return Blocker.INNER_LOOP, inner
+        return LoopObstacle.INNER_LOOP, inner
     if loop.name == "scf.while":
-        return Blocker.WHILE, loop
+        return LoopObstacle.WHILE, loop
     for branch in (each for each in inside if each.name == "scf.if"):
         held = set(branch.operation.walk())
         if any(all(each.operation in held for each in nodes) for nodes in work):
-            return Blocker.BRANCH, branch
+            return LoopObstacle.BRANCH, branch
     if effect := next((each for each in inside if each.name in SIDE_EFFECTS), None):
-        return Blocker.SIDE_EFFECT, effect
+        return LoopObstacle.SIDE_EFFECT, effect
     if own := loop.operation.integers("tt.num_stages"):
-        return Blocker.OWN_STAGES if own[0] < 2 else Blocker.UNKNOWN, loop
-    return Blocker.OPTION if num_stages in (0, 1) else Blocker.UNKNOWN, loop
+        return LoopObstacle.OWN_STAGES if own[0] < 2 else LoopObstacle.UNKNOWN, loop
+    return LoopObstacle.OPTION if num_stages in (0, 1) else LoopObstacle.UNKNOWN, loop
 
 
 def _reads(loop: Node, values: list[Value], *, earlier_iterations: bool) -> set[Node]:

@@ -15,7 +15,7 @@ from triton_trace.hooks.compiles.facts import as_json, text_of
 from triton_trace.hooks.compiles.sources import Function
 from triton_trace.journal import Attributes
 from triton_trace_proto.names import compiles as names
-from triton_trace_proto.names import recompiles
+from triton_trace_proto.names import rebuilding
 
 # Matches comments and strings, to skip them, and captures dotted names.
 _TOKEN = r"""#[^\n]*|"{3}.*?"{3}|'{3}.*?'{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(?<![\w.])([^\W\d][\w.]*)"""
@@ -41,8 +41,8 @@ def source_attributes(kernel: Any, functions: list[Function], source: Any = None
     stand_ins = {".".join(map(str, path)): text for path, value in constants if (text := stand_in(value))}
     fields = dict(_tuple_fields(getattr(source, "signature", {}).items()))
     return {
-        recompiles.STAND_INS: as_json(stand_ins) if stand_ins else None,
-        recompiles.TUPLE_FIELDS: as_json(fields) if fields else None,
+        rebuilding.STAND_INS: as_json(stand_ins) if stand_ins else None,
+        rebuilding.TUPLE_FIELDS: as_json(fields) if fields else None,
         names.SOURCE_FUNCTIONS: as_json(described),
         names.SOURCE_DIGESTS: [str(function["digest"]) for function in described],
         names.SOURCE_BINDINGS: as_json(_describe_bindings([function.jit for function in functions], places, stand_in)),

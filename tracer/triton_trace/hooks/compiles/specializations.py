@@ -11,7 +11,7 @@ from triton_trace.hooks.encoded_values import UnsupportedValueError, encode
 from triton_trace.journal import Attributes
 from triton_trace_proto import ids
 from triton_trace_proto.names import compiles as names
-from triton_trace_proto.names import recompiles
+from triton_trace_proto.names import rebuilding
 
 _MAX_FRAMES = 24  # from here to JITFunction.run, through our wrappers and those of other tools
 _MAX_CHARACTERS = 32_000
@@ -46,7 +46,7 @@ def _attributes(source: Any, key: str, options: dict[str, Any]) -> Attributes:
         compiled = None
     text = as_json([python.__module__, python.__qualname__, key, compiled])
     if compiled is None or len(text) > _MAX_CHARACTERS:
-        return {recompiles.GIVEN: as_json({"options": list(options), "specialized": list(source.attrs)})}
+        return {rebuilding.GIVEN: as_json({"options": list(options), "specialized": list(source.attrs)})}
     return specialization_attributes(text)
 
 
@@ -55,7 +55,7 @@ def direct_call_attributes(options: object) -> Attributes:
     given = {} if options is None else options
     if type(given) is not dict or "backend_name" in given:
         return {}
-    return {recompiles.GIVEN: as_json({"options": list(given)})}
+    return {rebuilding.GIVEN: as_json({"options": list(given)})}
 
 
 def specialization_attributes(text: str) -> Attributes:

@@ -12,7 +12,7 @@ from typing import Any
 
 from triton_trace.base.guard import guarded
 from triton_trace.hooks.launches.stats import KernelStats, Sizes
-from triton_trace.journal.records import RecentLaunch, SourceLine
+from triton_trace.journal.records import CallSiteFields, RecentLaunch
 from triton_trace.recording.callers import CallSite
 
 Entry = tuple[Any, ...]
@@ -125,7 +125,7 @@ class History:
 
 
 def describe_history(items: Iterable[Item]) -> tuple[list[RecentLaunch], list[int], int]:
-    """Returns the `launches`, `order` and `finished` of a GpuRecord."""
+    """Returns the `launches`, `order` and `finished` of a GpuEventRecord."""
     sequence: list[tuple[Entry, bool]] = []
     finished = 0
     for item in items:
@@ -159,8 +159,8 @@ def _describe(entry: Entry, in_graph: bool) -> RecentLaunch:
     )
 
 
-def source_line(site: CallSite) -> SourceLine:
-    return SourceLine(file=site.file, line=site.line, function=site.function)
+def source_line(site: CallSite) -> CallSiteFields:
+    return CallSiteFields(file=site.file, line=site.line, function=site.function)
 
 
 def _integer(value: Any) -> int | None:

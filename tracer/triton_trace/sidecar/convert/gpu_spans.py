@@ -73,7 +73,7 @@ def _span(trace_id: str, start_ns: int, record: GpuRecord) -> Span:
     )
 
 
-def _unfinished(recorded: records.GpuRecord) -> list[records.RecentLaunch]:
+def _unfinished(recorded: records.GpuEventRecord) -> list[records.RecentLaunch]:
     return [recorded.launches[index] for index in recorded.order[recorded.finished :]]
 
 
@@ -105,6 +105,6 @@ def _argument_text(argument: dict[str, Any]) -> str:
     return f"{argument.get('dtype', 'pointer')}{argument.get('shape', '')}"
 
 
-def _source_line(site: records.SourceLine) -> SourceLine:
+def _source_line(site: records.CallSiteFields) -> SourceLine:
     # A path that is not UTF-8 has lone surrogates, which JSON cannot hold.
     return SourceLine(site["file"].encode(errors="backslashreplace").decode(), site["line"], site["function"])

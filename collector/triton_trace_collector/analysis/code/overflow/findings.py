@@ -9,8 +9,9 @@ from triton_trace_collector.analysis.code.overflow.casts import Edit, Source, ed
 from triton_trace_collector.analysis.code.overflow.expressions import Budget
 from triton_trace_collector.analysis.code.parameters import parameter_names
 from triton_trace_collector.analysis.ir.sources import Sources
+from triton_trace_collector.base.units import short_place
 from triton_trace_collector.errors import NotFoundError
-from triton_trace_collector.model.compiles import CodeLine, CompileDetail
+from triton_trace_collector.model.compiles import CodeLine, CompileDetail, stage_digest
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.launches import LaunchSizes
 from triton_trace_collector.model.reader import Reader
@@ -40,7 +41,7 @@ def examine(reader: Reader, detail: CompileDetail, budget: Budget) -> Examinatio
     """Search the compile's largest launches, and stop at the first that overflows."""
     if not detail.largest_launches:
         return Examination(None, True)
-    digest = next((stage.ir for stage in detail.stages if stage.name == "ttir"), None)
+    digest = stage_digest(detail, "ttir")
     if digest is None or detail.overridden:  # after an override, the GPU ran other code than this TTIR
         return Examination(None, False)
     try:
@@ -147,7 +148,7 @@ class _Description:
 
 def _at(line: CodeLine | None) -> str:
     """Format a line as ` at file.py:12`."""
-    return f" at {os.path.basename(line.file)}:{line.line}" if line else ""
+    return f" at {short_place(line.file, line.line)}" if line else ""
 
 
 def _tuple(numbers: tuple[int, ...] | list[int]) -> str:

@@ -3,7 +3,7 @@
 from triton_trace_collector.analysis.report.slow_code.subject import Subject, other_places, same_place, tile
 from triton_trace_collector.base.units import counted
 from triton_trace_collector.model.findings import Finding
-from triton_trace_proto.code.symptoms.dots import SMALLEST_TILE, Hindrance, SlowDots
+from triton_trace_proto.code.symptoms.dots import SMALLEST_TILE, DotObstacle, SlowDots
 
 _ROUNDING = "TF32 keeps 10 of the 23 bits of each operand's mantissa, so the results change."
 
@@ -12,23 +12,23 @@ def no_tensor_cores(subject: Subject, group: SlowDots) -> Finding:
     """Return the finding for dots that have one cause in common."""
     dot, *others = group.dots
     name, because = {
-        Hindrance.IEEE: ("ieee", "because its input_precision is ieee"),
-        Hindrance.SMALL_TILE: (_small_sizes(subject, dot.shape), f"because its tile is only {tile(dot.shape[-3:])}"),
-        Hindrance.UNKNOWN: (None, "for a reason that is not known"),
-    }[group.hindrance]
+        DotObstacle.IEEE: ("ieee", "because its input_precision is ieee"),
+        DotObstacle.SMALL_TILE: (_small_sizes(subject, dot.shape), f"because its tile is only {tile(dot.shape[-3:])}"),
+        DotObstacle.UNKNOWN: (None, "for a reason that is not known"),
+    }[group.obstacle]
     problem = f"a dot of {dot.operands[0]} does not use tensor cores, {because}"
     finding = subject.finding("no_tensor_cores", dot, problem, name)
     finding.details += [f"It became {dot.instruction}."] if dot.instruction else []
     if others:
         finding.details.append(f"Also without: {counted(len(others), 'dot')}, at {other_places(dot, others)}.")
         finding.evidence += [line for each in others for line in each.evidence[:1]]
-    if group.hindrance is Hindrance.IEEE and subject.detail.inputs.environment.get("TRITON_F32_DEFAULT") == "ieee":
+    if group.obstacle is DotObstacle.IEEE and subject.detail.inputs.environment.get("TRITON_F32_DEFAULT") == "ieee":
         finding.details.append("TRITON_F32_DEFAULT=ieee is set, which decides for each dot that names no precision.")
-    if group.hindrance is Hindrance.IEEE and subject.is_generated:
+    if group.obstacle is DotObstacle.IEEE and subject.is_generated:
         finding.details.append('Inductor uses TF32 after torch.set_float32_matmul_precision("high").')
-    elif group.hindrance is Hindrance.IEEE and subject.can_edit(dot):
+    elif group.obstacle is DotObstacle.IEEE and subject.can_edit(dot):
         _advise_tf32(finding, subject, group)
-    elif group.hindrance is Hindrance.SMALL_TILE and subject.can_edit(dot):
+    elif group.obstacle is DotObstacle.SMALL_TILE and subject.can_edit(dot):
         finding.severity, finding.remedy = "warning", "larger_tile"
         finding.advice = f"Make each of the tile's M, N and K at least {SMALLEST_TILE}, and mask what is left over."
     return finding

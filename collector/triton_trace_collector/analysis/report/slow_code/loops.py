@@ -6,7 +6,7 @@ from triton_trace_collector.analysis.report.slow_code.subject import Subject, ot
 from triton_trace_collector.base.units import counted
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.remedies import Remedy
-from triton_trace_proto.code.symptoms.loops import SIDE_EFFECTS, Blocker, UnpipelinedLoop
+from triton_trace_proto.code.symptoms.loops import SIDE_EFFECTS, LoopObstacle, UnpipelinedLoop
 
 
 class _Wording(NamedTuple):
@@ -26,7 +26,7 @@ def not_pipelined(subject: Subject, loops: list[UnpipelinedLoop]) -> Finding:
     finding.evidence += [line for each in first.loads for line in each.evidence[:1]]
     if others := [each.loop for each in loops[1:]]:
         finding.details.append(f"Also not pipelined: {other_places(first.loop, others)}.")
-    if first.blocker is Blocker.OPTION and _tuner_tried_more_stages(subject):
+    if first.obstacle is LoopObstacle.OPTION and _tuner_tried_more_stages(subject):
         finding.details.append("The autotuner chose it over configs with more stages.")
     elif first.depends_on_data:
         finding.details.append("Its condition depends on what the loop loads.")
@@ -58,26 +58,26 @@ def _word(subject: Subject, found: UnpipelinedLoop) -> _Wording:
     place = subject.ttir.module.place(found.culprit) if subject.ttir else None
     where = f" on line {place.line}" if place else ""
     stages = subject.detail.inputs.options.get("num_stages")
-    match found.blocker:
-        case Blocker.WHILE:
+    match found.obstacle:
+        case LoopObstacle.WHILE:
             advice = "Write it as `for ... in range(start, end, step)`. Triton pipelines only `for` loops"
             advice += f", and only with a num_stages above {stages}." if stages in (0, 1) else "."
             return _Wording("while", ", because it is a `while` loop", "for_loop", advice)
-        case Blocker.OPTION:
+        case LoopObstacle.OPTION:
             advice = f"Launch the kernel with num_stages={found.stages}."
             return _Wording("num_stages", f", because the kernel has num_stages={stages}", "more_stages", advice)
-        case Blocker.OWN_STAGES:
+        case LoopObstacle.OWN_STAGES:
             own = found.culprit.integers("tt.num_stages")[0]
             advice = f"Give tl.range num_stages={found.stages}."
             return _Wording("num_stages", f", because its tl.range has num_stages={own}", "more_stages", advice)
-        case Blocker.BRANCH:
+        case LoopObstacle.BRANCH:
             advice = "Put the condition into the loop's bounds or into the loads' masks."
             return _Wording("if", f", because its work is inside the `if`{where}", "remove_branch", advice)
-        case Blocker.SIDE_EFFECT:
+        case LoopObstacle.SIDE_EFFECT:
             call = SIDE_EFFECTS[found.culprit.name]
             advice = "If the kernel does not need it there, take it out of the loop."
             return _Wording(call, f", because it holds {call}{where}", "remove_from_loop", advice)
-        case Blocker.INNER_LOOP:
+        case LoopObstacle.INNER_LOOP:
             return _Wording("inner loop", f", because it holds another loop{where}")
     return _Wording(None, ", for a reason that is not known")
 

@@ -13,7 +13,7 @@ from triton_trace_proto.backends import ASSEMBLY_STAGES
 from triton_trace_proto.code.mlir import MlirError, Module
 from triton_trace_proto.code.symptoms import Symptoms, find_symptoms, needs_ttir
 from triton_trace_proto.code.symptoms.conversions import HotConversion, find_hot_conversions, is_hot
-from triton_trace_proto.code.symptoms.loops import Blocker
+from triton_trace_proto.code.symptoms.loops import LoopObstacle
 from triton_trace_proto.code.symptoms.targets import Target
 
 
@@ -29,7 +29,7 @@ def examine(subject: Subject) -> Examined:
     ttir = subject.ttir if needs_ttir(figures, target) else None
     symptoms = find_symptoms(figures, ttir, target, subject.detail.inputs.options.get("num_stages"))
     # The kernel's num_stages is one cause for all its loops.
-    loops = grouped(symptoms.loops, lambda each: each.blocker is Blocker.OPTION or each.loop)
+    loops = grouped(symptoms.loops, lambda each: each.obstacle is LoopObstacle.OPTION or each.loop)
     conversions = grouped(_conversions(subject, symptoms), lambda each: (each.operation, each.loads[:1]))
     findings = [
         *(no_tensor_cores(subject, each) for each in symptoms.dots),
