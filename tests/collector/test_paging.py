@@ -1,11 +1,14 @@
 """Every list that grows with a job or a fleet can be read a page at a time, from a folder and from a collector."""
 
 import pytest
+from msgspec.structs import asdict
 
 from tests.support.collector import Collector
 from tests.support.spans import MS, START_NS, Process
 from triton_trace_collector import TraceError
+from triton_trace_collector.analysis.jobs.overview import UNREAD
 from triton_trace_collector.client.traces import open_traces
+from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.queries.registry import QUERIES
 from triton_trace_proto.names.compiles import AUTOTUNE_ID
 
@@ -100,3 +103,11 @@ def test_a_search_goes_on_after_the_compiles_that_it_skips(traces):
 def test_a_page_of_a_comparison_counts_the_rest(traces):
     whole, page = traces.compare("7.0", "train"), traces.compare("7.0", "train", limit=2, offset=1)
     assert (page.kernels, page.omitted, whole.omitted) == (whole.kernels[1:3], 4, 0)
+
+
+def test_unread_fields_change_nothing_else_in_a_row(server):
+    with open_traces(server.folder) as traces:
+        reader = traces.transport.current_reader()
+        whole, partial = (reader.compiles(CompileFilter(job="train", unread=names)) for names in ((), UNREAD))
+    assert all(row.options and row.hash for row in whole)
+    assert list(map(asdict, partial)) == [asdict(row) | dict.fromkeys(UNREAD) for row in whole] != []

@@ -32,6 +32,8 @@ class CompileFilter(msgspec.Struct, kw_only=True, frozen=True):
     until_us: int | None = None
     limit: int | None = None  # keeps the newest
     offset: int = 0  # skips so many of the newest first
+    # Fields that may be left None, whatever their type, to save time. A query must not return such rows.
+    unread: tuple[str, ...] = ()
 
     def from_the_newest(self) -> "CompileFilter":
         """Return the filter for this page together with all newer ones."""
@@ -39,6 +41,7 @@ class CompileFilter(msgspec.Struct, kw_only=True, frozen=True):
         return msgspec.structs.replace(self, limit=limit, offset=0)
 
 
+SELDOM_READ = ("trace_id", "constexprs", "options")  # `configuration.add_where_missing` fills in the last two
 EQUALITY_FILTERS = ("job", "rank", "status", "cache", "target", "passes_state")  # `hash` is indexed apart
 
 

@@ -25,7 +25,7 @@ def job_overview(
 
     `sort`, `limit` and `offset` are for the kernels, which otherwise come in the order of their first compile.
     """
-    job, compiles = job_compiles(reader, job, may_be_empty=True)
+    job, compiles = job_compiles(reader, job, may_be_empty=True, unread=overview.UNREAD)
     gpu_events.add_roles(reader, compiles)
     marks = read_jobs(reader, job, reader.marks)
     start = compiles[0].start_us if compiles else next(each.start_us for each in reader.jobs() if each.name == job)

@@ -1,7 +1,9 @@
 """What an index holds. No record depends on what came before it, so writes may repeat and come in any order."""
 
+import functools
 import math
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 import msgspec
 
@@ -30,8 +32,23 @@ FactKind = (
 )
 
 
-encode_compile = msgspec.msgpack.Encoder().encode
+class _StoredCompile(Compile, omit_defaults=True):
+    """A row as it is stored. Fields at their default are left out, so a default of `Compile` must never change."""
+
+
 decode_compile = msgspec.msgpack.Decoder(Compile).decode
+
+
+def encode_compile(row: Compile) -> bytes:
+    return msgspec.msgpack.encode(_StoredCompile(**msgspec.structs.asdict(row)))
+
+
+@functools.cache
+def decoder_without(unread: tuple[str, ...]) -> Callable[[bytes], Compile]:
+    """Return a decoder that skips these fields, by looking for them under names that no stored row has."""
+    fields = [(name, None, msgspec.field(default=None, name=f"unread {name}")) for name in unread]
+    kind: Any = msgspec.defstruct("PartialCompile", fields, bases=(Compile,), kw_only=True) if unread else Compile
+    return msgspec.msgpack.Decoder(kind).decode
 
 
 class Chunk(msgspec.Struct, gc=False):

@@ -44,7 +44,7 @@ def match(before: Kernels, after: Kernels) -> Matching:
 
 def baseline(item: JobVariant, before: Kernels) -> JobVariant | None:
     """Return the nearest variant in the earlier job that compiled, which an added variant is measured against."""
-    newest = before.get(item.variant.compile.kernel, [])[::-1][:_MAX_PAIRS_TRIED]
+    newest = before.get(item.variant.compile.kernel, [])[-_MAX_PAIRS_TRIED:][::-1]
     compiled = {other.variant.compile.id: other for other in newest if other.variant.compile.status == "ok"}
     for stale in (False, True):
         if found := nearest(item.variant, (other.variant for other in compiled.values() if other.run.stale == stale)):
@@ -91,7 +91,8 @@ def _match_kernel(old: list[JobVariant], new: list[JobVariant], found: Matching)
     # A stale variant that `before` still has shares its counterpart with the variant that came in its place.
     shared: Pairs = []
     _pair_same(list(counterparts), [item for item in left_new if item.run.stale], shared)
-    left_new = [item for item in left_new if all(item is not paired for _, paired in shared)]
+    paired = {item for _, item in shared}
+    left_new = [item for item in left_new if item not in paired]
     added += [counterparts[item] for item, _ in shared]
     left_old, left_new = _pair_nearest(left_old, left_new, pairs)
     found.pairs += [*pairs, *shared]

@@ -57,13 +57,12 @@ def mark_stale(runs: list[Run], other_job: list[Run]) -> None:
     """
     shared_commands = {run.command for run in other_job}
     kernels = {run: {row.kernel for row in run.rows} for run in runs}
+    newest: dict[tuple[Hashable, str], Run] = {}  # by command, or None for any, and kernel
+    for run in sorted(runs, key=lambda run: run.start_us):
+        newest.update({(command, kernel): run for command in (run.command, None) for kernel in kernels[run]})
     for run in runs:
-        run.stale = any(
-            later.follows(run)
-            and (later.command == run.command or run.command not in shared_commands)
-            and not kernels[later].isdisjoint(kernels[run])
-            for later in reversed(runs)
-        )
+        command = run.command if run.command in shared_commands else None
+        run.stale = any(newest[command, kernel].follows(run) for kernel in kernels[run])
 
 
 def _run(reader: Reader, rows: list[Compile]) -> Run:

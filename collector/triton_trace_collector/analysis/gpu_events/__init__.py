@@ -4,15 +4,17 @@ This is worked out at each read and never stored in a compile's row, so a hang t
 """
 
 import contextlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 
 from triton_trace_collector.analysis.gpu_events import binaries, wording
+from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.jobs.scheduler_ids import job_names
 from triton_trace_collector.base.paging import newest_page
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import Compile, CompileDetail
 from triton_trace_collector.model.gpu_events import GpuEvent, GpuRole
-from triton_trace_collector.model.reader import CompileFilter, Reader
+from triton_trace_collector.model.reader import SELDOM_READ, CompileFilter, Reader
 from triton_trace_proto import backends
 from triton_trace_proto.cuda.core_dump import display_name
 
@@ -80,14 +82,12 @@ def with_culprits(reader: Reader, events: list[GpuEvent]) -> list[GpuEvent]:
     If no compile has that binary, the suspects that fit the dump's kernel name stay. The events are changed in place.
     """
     finder = binaries.BinaryFinder(reader)
-    rows_of: dict[str, list[Compile]] = {}
+    compiles_of = functools.cache(functools.partial(_JobCompiles, reader))
     for event in events:
         if event.dump is None or (symbol := event.dump.kernel) is None:
             continue
         if event.compile_id is None and event.job is not None:
-            if event.job not in rows_of:
-                rows_of[event.job] = reader.compiles(CompileFilter(job=event.job))
-            row = finder.find(event.dump, _candidates(event, symbol, rows_of[event.job]))
+            row = finder.find(event.dump, compiles_of(event.job).candidates(event, symbol))
             event.compile_id = row.id if row else None
         event.earlier_kernels = []
         event.suspects = [
@@ -98,9 +98,26 @@ def with_culprits(reader: Reader, events: list[GpuEvent]) -> list[GpuEvent]:
     return events
 
 
-def _candidates(event: GpuEvent, symbol: str, rows: list[Compile]) -> list[Compile]:
-    """Return the compiles that may be the dump's kernel, the likeliest first, since ranks can have equal binaries."""
-    suspects = {suspect.compile_id for suspect in event.suspects}
-    named = [row for row in rows if row.id in suspects or binaries.may_be_named(row.kernel, symbol)]
-    named.sort(key=lambda row: (row.id in suspects, row.process == event.process, row.rank == event.rank, row.start_us))
-    return named[::-1]
+class _JobCompiles:
+    """A job's compiles, read once for the dumps of all its ranks."""
+
+    def __init__(self, reader: Reader, job: str) -> None:
+        self._by_id = {row.id: row for row in reader.compiles(CompileFilter(job=job, unread=SELDOM_READ))}
+        self._by_rank = grouped(self._by_id.values(), lambda row: row.rank)
+
+    def candidates(self, event: GpuEvent, symbol: str) -> Iterator[Compile]:
+        """Yield the compiles that may be the dump's kernel, the likeliest first: ranks can have equal binaries."""
+
+        def likeliest_first(rows: Iterable[Compile]) -> list[Compile]:
+            return sorted(
+                rows, key=lambda row: (row.process == event.process, row.rank == event.rank, row.start_us, row.id)
+            )[::-1]
+
+        suspects = {suspect.compile_id for suspect in event.suspects}
+        yield from likeliest_first(self._by_id[id] for id in suspects if id in self._by_id)
+        # Other ranks are looked at only if the dump's own has no such binary.
+        others = (row for row in self._by_id.values() if row.rank != event.rank)
+        for rows in (self._by_rank.get(event.rank, ()), others):
+            yield from likeliest_first(
+                row for row in rows if row.id not in suspects and binaries.may_be_named(row.kernel, symbol)
+            )

@@ -12,7 +12,7 @@ from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles
 from triton_trace_collector.base.paging import check_page
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
 from triton_trace_collector.model.compiles import Compile, CompileDetail
-from triton_trace_collector.model.reader import CompileFilter, Reader
+from triton_trace_collector.model.reader import SELDOM_READ, CompileFilter, Reader
 from triton_trace_collector.model.texts import Introduction, Match, NotSearched, Search, Turn, Version
 from triton_trace_proto.backends import MLIR_STAGES, SASS
 
@@ -85,8 +85,9 @@ def search(
     """
     check_page(limit, offset)
     searcher = _TextSearcher(text, ignore_case)
-    job, rows = job_compiles(reader, job)
-    if kernel and not (rows := matching_compiles(reader, CompileFilter(job=job, kernel=kernel))):
+    if not (kernel and job and reader.compiles(CompileFilter(job=job, limit=1))):
+        job, rows = job_compiles(reader, job)
+    if kernel and not (rows := matching_compiles(reader, CompileFilter(job=job, kernel=kernel, unread=SELDOM_READ))):
         raise NotFoundError(f"job {job} compiled no kernel named {kernel}; `triton-trace ls` lists what it did")
     copies = Counter(map(_ir_identity, rows))
     distinct = {_ir_identity(row): row for row in reversed(rows)}

@@ -8,7 +8,7 @@ from typing import TypeVar
 from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.model.reader import CompileFilter, Reader
+from triton_trace_collector.model.reader import SELDOM_READ, CompileFilter, Reader
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -17,13 +17,16 @@ _LISTED = 5
 _PROBE = re.compile(r"doctor-\d{8}-\d{6}-[0-9a-f]{4}")  # the job that `triton-trace doctor` sends
 
 
-def job_compiles(reader: Reader, reference: str | None, *, may_be_empty: bool = False) -> tuple[str, list[Compile]]:
+def job_compiles(
+    reader: Reader, reference: str | None, *, may_be_empty: bool = False, unread: tuple[str, ...] = SELDOM_READ
+) -> tuple[str, list[Compile]]:
     """Return the name and compiles, oldest first, of the job with this name, scheduler id or unique prefix.
 
-    With None, it is the newest job. One that ended before its first compile is refused, unless `may_be_empty`.
+    With None, it is the newest job. One that ended before its first compile is refused, unless `may_be_empty`. The rows
+    lack the `unread` fields.
     """
-    if reference and (rows := matching_compiles(reader, CompileFilter(job=reference))):
-        is_one_job = all(row.job == rows[0].job for row in rows)
+    if reference and (rows := matching_compiles(reader, CompileFilter(job=reference, unread=unread))):
+        is_one_job = rows[0].job == reference or all(row.job == rows[0].job for row in rows)
         return (is_one_job and rows[0].job) or reference, rows
     jobs = sorted(reader.jobs(), key=lambda job: job.end_us)
     # An imported job is never the newest, and never makes a prefix ambiguous, where one of the user's own fits.
@@ -41,7 +44,7 @@ def job_compiles(reader: Reader, reference: str | None, *, may_be_empty: bool = 
         raise NotFoundError(f"No job is named {reference!r}. The newest are {_listed(names)}.")
     if len(matches) > 1:
         raise TraceError(f"Several jobs start with {reference!r}, such as {_listed(matches)}. Give a longer name.")
-    rows = reader.compiles(CompileFilter(job=matches[0]))
+    rows = reader.compiles(CompileFilter(job=matches[0], unread=unread))
     if not rows and not may_be_empty:
         raise NotFoundError(f"The job {matches[0]!r} has no compile. `triton-trace report` says why.")
     return matches[0], rows

@@ -10,11 +10,18 @@ from triton_trace_collector.model.gpu_events import GpuRole
 from triton_trace_collector.model.jobs import Mark
 from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.overview import Bar, BarKind, KernelOrder, KernelRow, Lane, Timeline
+from triton_trace_collector.model.reader import SELDOM_READ
 
 MOST_LANES = 32
 MOST_SEPARATE_BARS = 4000
 _COLUMNS = 400  # when bars are merged, a gap narrower than one column is closed
 _MOST_MARKS = 40
+# An overview needs none of these fields, which take half of a row's memory.
+UNREAD = (
+    *SELDOM_READ,
+    *("hash", "recipe", "instructions", "autotune", "labels"),
+    *("target", "host", "process", "frontend", "triton_version"),
+)
 
 
 def end_us(compile: Compile) -> int:

@@ -154,7 +154,7 @@ def find_autotuning_costs(view: JobView) -> Iterator[Finding]:
 def _pruning(group: list[Autotune]) -> list[str]:
     """Return a line for each key that says what was pruned."""
     lines = []
-    for autotune in group:
+    for autotune in (each for each in group if any(config.pruned_by for config in each.configs)):
         parts = []
         for pruner, dropped in grouped(autotune.configs, lambda config: config.pruned_by).items():
             if pruner and len(dropped) > _NAMED_CONFIGS:

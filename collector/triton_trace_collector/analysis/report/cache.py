@@ -1,5 +1,6 @@
 """Findings about Triton's cache: damaged, moved or stale entries, overrides, and kernels that are loaded again."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from triton_trace_collector.analysis.cache.problems import Problem
@@ -44,7 +45,11 @@ def _finding_key(found: tuple[Problem, Variant]) -> object:
 
 def find_reloads(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel of which one process read the same variant from Triton's cache again."""
-    own = (row for row in view.rows if row.hash and row.status == "ok" and row.frontend in ("jit", "gluon"))
+    reads = Counter((row.process, row.hash) for row in view.rows if row.cache == "hit")
+    read_again = {hash for (_, hash), count in reads.items() if hash and count > 1}
+    suspects = {row.kernel for row in view.rows if row.hash in read_again} if read_again else set()
+    own = (row for row in view.rows if row.kernel in suspects and row.hash and row.status == "ok")
+    own = (row for row in own if row.frontend in ("jit", "gluon"))
     by_variant = grouped(own, lambda row: (row.process, row.kernel, row.hash)).values()
     repeats = [hits for rows in by_variant if (hits := [row for row in rows[1:] if row.cache == "hit"])]
     repeats.sort(key=len, reverse=True)

@@ -18,8 +18,9 @@ _STRAGGLER_SECONDS = 0.5
 
 def find_duplicate_compiles(view: JobView) -> Iterator[Finding]:
     """Yield one finding for all variants that were compiled more than once, since one fix serves them all."""
+    explained = view.cache.explained
     made = (
-        [first, *(row for row in others if row.id not in view.cache.explained)]
+        [first, *((row for row in others if row.id not in explained) if explained else others)]
         for rows in view.misses_by_hash.values()
         if len(rows) > 1
         for first, *others in grouped(filter(gave_code, rows), lambda row: row.instructions).values()

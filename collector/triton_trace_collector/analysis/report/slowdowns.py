@@ -16,7 +16,8 @@ def find_slowdowns(view: JobView) -> Iterator[Finding]:
     slowed = [(row, row.slowdown) for row in view.rows if row.slowdown]
     slowed.sort(key=lambda pair: pair[1].factor, reverse=True)
     places = grouped((row for row, _ in slowed), attrgetter("kernel"))
-    ranks = {kernel: frozenset(row.rank for row in rows) for kernel, rows in places.items()}
+    alike = grouped(places, lambda kernel: frozenset(row.rank for row in places[kernel]))
+    ranks = {kernel: among for among, kernels in alike.items() for kernel in kernels}  # one object compares at once
     for (among, lasts), pairs in grouped(slowed, lambda pair: (ranks[pair[0].kernel], not pair[1].end_us)).items():
         yield _finding(pairs, lasts=lasts, has_other_ranks=len(among) < len(view.by_rank))
 

@@ -1,7 +1,6 @@
 """Counts each second of compile time in one finding only."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,14 +19,17 @@ class Charge(NamedTuple):
 
 def count_once(charges: list[Charge]) -> None:
     """Give a compile's time to the most severe finding that includes it, or else the first. The others lose it."""
-    taken_ms = defaultdict[str, float](float)
+    taken_ms = dict[str, float]()
     lost_to_others: dict[int, tuple[Finding, float]] = {}
     for finding, rows, each_ms in sorted(charges, key=lambda charge: SEVERITIES.index(charge.finding.severity)):
         _, overlap_ms = lost_to_others.get(id(finding), (finding, 0.0))
         for row in rows:
-            wanted_ms = min(each_ms, row.duration_ms)
-            granted_ms = min(wanted_ms, row.duration_ms - taken_ms[row.id])
-            taken_ms[row.id] += granted_ms
+            wanted_ms = each_ms if each_ms < row.duration_ms else row.duration_ms
+            if (before_ms := taken_ms.get(row.id)) is None:
+                taken_ms[row.id] = wanted_ms
+                continue
+            granted_ms = min(wanted_ms, row.duration_ms - before_ms)
+            taken_ms[row.id] = before_ms + granted_ms
             overlap_ms += wanted_ms - granted_ms
         lost_to_others[id(finding)] = finding, overlap_ms
     for finding, overlap_ms in lost_to_others.values():

@@ -81,16 +81,23 @@ def _listed(kernels: set[str]) -> str:
 
 def _distinct_benchmarks(rows: list[Compile], autotunes: list[Autotune]) -> Iterator[tuple[Autotune, AutotuneConfig]]:
     """Yield the configs that ran, the winners first, without repeats such as those of other ranks."""
-    hashes = {row.id: row.hash for row in rows}
-    ran = [(tuning, config) for tuning in autotunes for config in tuning.configs if config.ran]
+    hashes = {row.id: row.hash for row in rows} if autotunes else {}
+    tunings = list(zip(autotunes, map(_settings, autotunes), strict=True))
     seen = set()
-    for tuning, config in sorted(ran, key=lambda pair: pair[0].winner != pair[1].index):
-        zeros = [argument.name for argument in tuning.arguments if argument.value == 0]  # they switch code off
-        settings = repr((tuning.file, tuning.aliases, tuning.reset_to_zero, tuning.restore_value, tuning.hooks, zeros))
-        identity = (tuning.kernel, hashes.get(config.compile_id or "") or config.compile_id, settings)
-        if identity not in seen:
-            seen.add(identity)
-            yield tuning, config
+    for wins in (True, False):
+        for tuning, settings in tunings:
+            for config in (each for each in tuning.configs if each.ran and (each.index == tuning.winner) is wins):
+                identity = (hashes.get(config.compile_id or "") or config.compile_id, settings)
+                if identity not in seen:
+                    seen.add(identity)
+                    yield tuning, config
+
+
+def _settings(tuning: Autotune) -> str:
+    """Return a text that is equal for autotunings in which the same code has the same effects."""
+    zeros = [argument.name for argument in tuning.arguments if argument.value == 0]  # they switch code off
+    restored = tuning.reset_to_zero, tuning.restore_value, tuning.hooks
+    return repr((tuning.kernel, tuning.file, tuning.aliases, restored, zeros))
 
 
 def _describe(

@@ -17,7 +17,7 @@ from triton_trace_collector.store.clickhouse.database import SMALL_BLOCKS, Datab
 from triton_trace_collector.store.clickhouse.jobs import JobSums
 from triton_trace_collector.store.clickhouse.schema import CLAIMS, COMPILES, FACTS, JOB_COMPILES, LISTS
 from triton_trace_collector.store.facts import fold
-from triton_trace_collector.store.records import Change, Fact, Row, decode_compile, encode_compile
+from triton_trace_collector.store.records import Change, Fact, Row, decode_compile, decoder_without, encode_compile
 
 _LARGEST_PAGE = 50_000
 _LONG_LIST = 10_000  # for so many, reading all of a job is quicker than looking each up
@@ -140,7 +140,9 @@ class CompileRows:
         minus_starts, data = self._database.columns(sql) or ([], [])
         # Decoded in about their order, rows lie so in memory, which makes every later walk a third quicker.
         order = sorted(range(len(data)), key=minus_starts.__getitem__, reverse=True)
-        rows = sorted(map(decode_compile, map(data.__getitem__, order)), key=operator.attrgetter("start_us", "id"))
+        rows = sorted(
+            map(decoder_without(where.unread), map(data.__getitem__, order)), key=operator.attrgetter("start_us", "id")
+        )
         return rows[-(where.limit or len(rows)) :]
 
     def _newest(self, where: CompileFilter) -> Iterator[Compile]:

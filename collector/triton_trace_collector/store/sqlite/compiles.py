@@ -1,14 +1,14 @@
 """The `compiles` table: one row for each compile."""
 
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from triton_trace_collector.model.compiles import Compile, is_alarm
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.model.reader import EQUALITY_FILTERS, CompileFilter, is_glob
 from triton_trace_collector.store.facts.payloads import label_slot
-from triton_trace_collector.store.records import Change, Row, decode_compile, encode_compile
+from triton_trace_collector.store.records import Change, Row, decode_compile, decoder_without, encode_compile
 from triton_trace_collector.store.sqlite.database import Database, select_in
 
 _COLUMNS = (
@@ -82,10 +82,11 @@ class SqliteCompiles:
         conditions += [_HAS_LABEL] * len(labels)
         parameters += [label for _, label in labels]
         sql = f"SELECT compiles.data FROM {source} WHERE {' AND '.join(conditions)}"
+        decode = decoder_without(where.unread)
         if where.limit is None and not where.offset:
-            return self._select(f"{sql} ORDER BY {', '.join(order)}", parameters)
+            return self._select(f"{sql} ORDER BY {', '.join(order)}", parameters, decode)
         parameters += [-1 if where.limit is None else where.limit, where.offset]
-        return self._select(f"{sql} ORDER BY {' DESC, '.join(order)} DESC LIMIT ? OFFSET ?", parameters)[::-1]
+        return self._select(f"{sql} ORDER BY {' DESC, '.join(order)} DESC LIMIT ? OFFSET ?", parameters, decode)[::-1]
 
     def _count_labelled(self, label: str) -> int:
         sql = "SELECT count(*) FROM (SELECT 1 FROM facts WHERE subject = ? AND kind = 'label' LIMIT ?)"
@@ -120,9 +121,11 @@ class SqliteCompiles:
             FROM job_ranks WHERE compiles > 0 GROUP BY job ORDER BY 2, 1"""
         return [Job(*row) for row in self._database.query(sql)]
 
-    def _select(self, sql: str, parameters: list[Any]) -> list[Compile]:
+    def _select(
+        self, sql: str, parameters: list[Any], decode: Callable[[bytes], Compile] = decode_compile
+    ) -> list[Compile]:
         with self._database.reading() as connection:
-            return [decode_compile(data) for (data,) in connection.execute(sql, parameters)]
+            return [decode(data) for (data,) in connection.execute(sql, parameters)]
 
 
 def _columns(shown: Compile, row: Row) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 Reading code takes time, so the variants with the most GPU time are examined first, within a budget.
 """
 
+import heapq
 from typing import NamedTuple
 
 from triton_trace_collector.analysis.code.figures import figures_of
@@ -32,7 +33,7 @@ def search_for_slow_code(reader: Reader, used: list[Compile]) -> SlowCode:
     variants = _busiest_first(used)
     merged: dict[object, tuple[Finding, list[Compile]]] = {}
     left_out, incomplete, text_bytes = len(used), 0, 0
-    for alike in variants[:_MAX_VARIANTS]:
+    for alike in variants:
         if text_bytes > _MAX_TEXT_BYTES:
             break
         detail = reader.detail(alike[0].id)
@@ -46,7 +47,7 @@ def search_for_slow_code(reader: Reader, used: list[Compile]) -> SlowCode:
         for each in findings:
             key = each.kernel, each.kind, each.severity, each.file, each.line, each.name, each.remedy
             merged.setdefault(key, (each, []))[1].extend(alike)
-    job_ms = _gpu_ms(used)
+    job_ms = _gpu_ms(used) if merged else 0
     findings = [_with_launches(finding, rows, job_ms) for finding, rows in merged.values()]
     notes = []
     if incomplete:
@@ -57,12 +58,20 @@ def search_for_slow_code(reader: Reader, used: list[Compile]) -> SlowCode:
 
 
 def _busiest_first(rows: list[Compile]) -> list[list[Compile]]:
-    """Group equal compiles, as on several ranks. Without GPU times, each kernel's first goes before any second."""
-    groups = grouped(rows, lambda row: row.hash or row.id).values()
-    by_launches = sorted(groups, key=lambda group: -sum(row.launches or 0 for row in group))
-    by_kernel = grouped(by_launches, lambda group: group[0].kernel).values()
-    ranked = [(-_gpu_ms(group), rank, group) for kernel in by_kernel for rank, group in enumerate(kernel)]
-    return [group for *_, group in sorted(ranked, key=lambda each: each[:2])]
+    """Return the compiles of each variant to examine. Without GPU times, each kernel's first goes before any second."""
+    kernels = {row.hash or row.id: row.kernel for row in rows}
+    launches, gpu_ms = dict.fromkeys(kernels, 0), dict.fromkeys(kernels, 0.0)
+    for row in (row for row in rows if row.launches):
+        launches[row.hash or row.id] += row.launches or 0
+        if row.gpu_reading in ACCURATE_READINGS:
+            gpu_ms[row.hash or row.id] += row.gpu_total_ms or 0
+    by_kernel = grouped(sorted(kernels, key=launches.__getitem__, reverse=True), kernels.__getitem__).values()
+    ranked = ((-gpu_ms[key], rank, place, key) for place, own in enumerate(by_kernel) for rank, key in enumerate(own))
+    chosen: dict[str, list[Compile]] = {key: [] for *_, key in heapq.nsmallest(_MAX_VARIANTS, ranked)}
+    for row in rows:
+        if (alike := chosen.get(row.hash or row.id)) is not None:
+            alike.append(row)
+    return list(chosen.values())
 
 
 def _gpu_ms(rows: list[Compile]) -> float:
