@@ -4,6 +4,8 @@ import sqlite3
 from collections.abc import Callable, Collection
 from typing import Any
 
+from msgspec.structs import replace
+
 from triton_trace_collector.model.compiles import Compile, is_alarm
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.model.reader import EQUALITY_FILTERS, CompileFilter, is_glob
@@ -21,6 +23,17 @@ _HAS_LABEL = """EXISTS (SELECT 1 FROM facts AS other
     WHERE other.subject = ? AND other.kind = 'label' AND other.slot = printf('%019d', start_us) || id)"""
 _COMMON_LABEL = 20_000  # with so many compiles, another filter probably narrows more
 _MAX_TIME_US = 2**63 - 1
+_MANY_KERNELS = 3000
+# It steps through the index from one name to the next, so that a glob need not be tried on the rows of other jobs.
+_PERIOD_OF_KERNELS = f"""
+    WITH RECURSIVE names (name) AS (
+        SELECT min(kernel) FROM compiles
+        UNION ALL SELECT (SELECT min(kernel) FROM compiles WHERE kernel > name) FROM names WHERE name IS NOT NULL
+        LIMIT {_MANY_KERNELS})
+    SELECT count(*),
+        min(CASE WHEN name = ?1 OR name GLOB ?2 THEN (SELECT min(start_us) FROM compiles WHERE kernel = name) END),
+        max(CASE WHEN name = ?1 OR name GLOB ?2 THEN (SELECT max(start_us) FROM compiles WHERE kernel = name) END)
+    FROM names"""
 
 
 def write(connection: sqlite3.Connection, rows: list[Row]) -> list[Change]:
@@ -52,14 +65,16 @@ class SqliteCompiles:
         self._database = database
 
     def matching(self, where: CompileFilter) -> list[Compile]:
+        by_glob = is_glob(where.kernel or "")
+        if by_glob and where.kernel and where.job is None:
+            where = self._in_period_of_kernels(where, where.kernel)
         values = {f"{column} = ?": getattr(where, column) for column in (*EQUALITY_FILTERS, "hash")}
         values |= {"start_us >= ?": where.since_us, "start_us <= ?": where.until_us}
         given = {condition: value for condition, value in values.items() if value is not None}
         conditions, parameters = ["1", *given], list(given.values())
-        by_glob = is_glob(where.kernel or "")
         if where.kernel is not None:
             conditions.append("(kernel = ? OR kernel GLOB ?)" if by_glob else "kernel = ?")
-            parameters += [where.kernel, where.kernel.replace("[!", "[^")] if by_glob else [where.kernel]
+            parameters += _name_and_glob(where.kernel) if by_glob else [where.kernel]
         # The planner has no statistics, so the index that narrows most is named here.
         index = "compiles_by_time" if where.job is None else "compiles_by_job"
         if where.hash is not None:
@@ -87,6 +102,16 @@ class SqliteCompiles:
             return self._select(f"{sql} ORDER BY {', '.join(order)}", parameters, decode)
         parameters += [-1 if where.limit is None else where.limit, where.offset]
         return self._select(f"{sql} ORDER BY {' DESC, '.join(order)} DESC LIMIT ? OFFSET ?", parameters, decode)[::-1]
+
+    def _in_period_of_kernels(self, where: CompileFilter, glob: str) -> CompileFilter:
+        """Narrow the filter to the time in which the matching kernels compiled, unless there are too many names."""
+        ((tried, first_us, last_us),) = self._database.query(_PERIOD_OF_KERNELS, _name_and_glob(glob))
+        if tried == _MANY_KERNELS:
+            return where
+        if first_us is None:
+            return replace(where, limit=0)
+        until_us = last_us if where.until_us is None else min(last_us, where.until_us)
+        return replace(where, since_us=max(first_us, where.since_us or first_us), until_us=until_us)
 
     def _count_labelled(self, label: str) -> int:
         sql = "SELECT count(*) FROM (SELECT 1 FROM facts WHERE subject = ? AND kind = 'label' LIMIT ?)"
@@ -126,6 +151,10 @@ class SqliteCompiles:
     ) -> list[Compile]:
         with self._database.reading() as connection:
             return [decode(data) for (data,) in connection.execute(sql, parameters)]
+
+
+def _name_and_glob(kernel: str) -> list[str]:
+    return [kernel, kernel.replace("[!", "[^")]
 
 
 def _columns(shown: Compile, row: Row) -> tuple[Any, ...]:
