@@ -82,6 +82,9 @@ class MemoryReader:
     def trials(self, recipe_ids):
         return {}
 
+    def replays(self, recipe_ids):
+        return {}
+
     def replay_of(self, compile_id):
         return None
 
