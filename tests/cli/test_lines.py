@@ -106,6 +106,17 @@ def test_an_operation_is_followed_through_every_text(job, traces, which, instruc
     assert "tl.exp" in found.sources[callee.source[exp.source_line - callee.first_line] - 1].text
 
 
+def test_a_call_is_counted_with_the_code_that_it_inlined(job, traces):
+    found = traces.line_map(job.ids["plain"])
+    [call] = (each for each in found.sources if "shifted_exp(" in each.text and each.inlined)
+    inlined = [each for each in found.operations if [site.line for site in each.called_from] == [call.line]]
+    assert any("math.exp" in each.text for each in inlined) and call.inlined.operations == len(inlined)
+    assert call.inlined.machine == sum(each.machine for each in inlined) > 0
+    assert sum(each.ptx for each in found.sources) <= found.ptx
+    counts = rf"{call.ptx + call.inlined.ptx} +{call.machine + call.inlined.machine}"
+    assert re.search(rf":{call.line} +{counts} .*shifted_exp.*\n +inlined ", job.cli("lines", job.ids["plain"]).stdout)
+
+
 def test_the_lines_of_inline_assembly_belong_to_one_operation(job, traces):
     found = traces.line_map(job.ids["plain"])
     [load] = (each for each in found.operations if "tt.load" in each.text)

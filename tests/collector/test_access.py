@@ -66,7 +66,7 @@ def test_every_route_but_the_health_check_needs_a_token(stranger, tmp_path):
         ("/unknown", ["GET"]),
         ("/assets/../api/v1/jobs", ["GET"]),
     ]:
-        if pattern in ("/healthz", "/sign-in", "/assets/{name}"):
+        if pattern in ("/healthz", "/sign-in", "/sign-out", "/assets/{name}"):
             continue
         path, method = re.sub(r"\{.*?\}", "0", pattern), "GET" if "GET" in methods else "POST"
         none, wrong, write, full = (
@@ -154,6 +154,9 @@ def test_a_browser_signs_in_and_can_then_read_but_not_write(stranger):
     for elsewhere in ("//other.example", "https://other.example", "/\\other.example", "/\r\nx: y"):
         reply = stranger.get("/sign-in", params={"token": "full", "next": elsewhere})
         assert reply.headers["location"] == "./"
+    assert stranger.post("/sign-out").status_code == 303
+    assert stranger.get("/api/v1/jobs").status_code == 401
+    assert "set-cookie" not in stranger.post("/sign-out").headers
 
 
 def test_on_loopback_only_its_own_names_are_served(server):

@@ -1,7 +1,7 @@
 import { render } from "preact";
 import { JobComparisonPage } from "./pages/changes/JobComparisonPage";
 import { ChooseCompilePage } from "./pages/ChooseCompilePage";
-import { ComparePage } from "./pages/ComparePage";
+import { ComparePage } from "./pages/compare/ComparePage";
 import { CompilePage } from "./pages/compile/CompilePage";
 import { JobPage } from "./pages/job/JobPage";
 import { JobsPage } from "./pages/JobsPage";
@@ -21,7 +21,11 @@ function App() {
   if (page === "compare") {
     const [a, b] = [query.get("a"), query.get("b")];
     const key = `${a} ${b}`;
-    return a && b ? <ComparePage key={key} query={query} /> : <ChooseCompilePage key={key} id={a ?? b} query={query} />;
+    return a && b ? (
+      <ComparePage key={key} {...{ a, b, query }} />
+    ) : (
+      <ChooseCompilePage key={key} id={a ?? b} query={query} />
+    );
   }
   return <JobsPage query={query} />;
 }

@@ -26,6 +26,7 @@ FindingKind = Literal[
     # GPU time
     "slowdown",
     # Compile time
+    "running",
     "recompile",
     "after_warm",
     "slow_pass",

@@ -11,6 +11,22 @@ class ProfileCounts(msgspec.Struct, kw_only=True):
     stalls: dict[str, int] = {}  # samples by reason, most first
 
 
+class CallSite(msgspec.Struct, kw_only=True):
+    """A Python line that calls one of the user's own @triton.jit functions."""
+
+    file: str
+    line: int
+
+
+class InlinedCode(msgspec.Struct, kw_only=True):
+    """What the user's own functions produced where one line calls them, their callees included."""
+
+    operations: int
+    ptx: int
+    machine: int | None
+    profile: ProfileCounts | None = None
+
+
 class OperationLine(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A TTGIR operation, and the instructions that it produced itself, those of its regions apart."""
 
@@ -20,6 +36,7 @@ class OperationLine(msgspec.Struct, kw_only=True, omit_defaults=True):
     source_line: int | None
     source_file: str | None
     source_text: str | None = None
+    called_from: list[CallSite] = []  # the calls that inlined its Python line, the innermost first
     ptx: int  # 0 on AMD
     machine: int | None  # None when the machine code could not be mapped
     profile: ProfileCounts | None = None
@@ -32,6 +49,7 @@ class Pane(msgspec.Struct, kw_only=True):
     digest: str  # of the text, an attachment
     source: list[int] = []  # the Python line, as a place in LineMap.sources counted from 1
     operation: list[int] = []  # the TTGIR operation, as its first line in the ttgir pane
+    calls: list[int] = []  # the calls that inlined that Python line, as a place in LineMap.calls counted from 1
     # A python pane is one function, the kernel first: its name, its file, and that file's line at the top of the pane.
     function: str | None = None
     file: str | None = None
@@ -48,6 +66,7 @@ class SourceLine(msgspec.Struct, kw_only=True):
     ptx: int = 0
     machine: int | None = None
     profile: ProfileCounts | None = None
+    inlined: InlinedCode | None = None  # not in the counts above: the lines of the called functions have it
 
 
 class LineMap(msgspec.Struct, kw_only=True):
@@ -57,6 +76,7 @@ class LineMap(msgspec.Struct, kw_only=True):
     kernel: str
     panes: list[Pane] = []
     sources: list[SourceLine] = []
+    calls: list[list[int]] = []  # chains of calling lines, the innermost first, as places in `sources`
     operations: list[OperationLine] = []
     machine_stage: str | None = None  # sass or amdgcn
     # Totals. They include what belongs to no operation, such as the prologue and padding.

@@ -94,6 +94,8 @@ def ir(reader: Reader, id: str, stage: str | None = None, pass_index: int | None
         raise NotFoundError(f"{name} has no IR")
     if stage not in digests:
         raise NotFoundError(f"{name} has no IR of the stage {stage[:100]!r}; it has {', '.join(digests)}")
+    if stage in detail.missing_ir:
+        raise NotFoundError(f"the store lacks the {stage} of {name}: {snapshots.why_missing(detail)}")
     return reader.attachment(digests[stage])
 
 

@@ -1,7 +1,8 @@
 import { EditorState, type Extension } from "@codemirror/state";
 import { EditorView, lineNumbers } from "@codemirror/view";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { hidingLocations, marking, reading, scrollToLine, wrapping } from "./editor";
+import { recall, remember } from "../memory";
+import { hidingLocations, marking, reading, scrollToLine, searching, topLine, wrapping } from "./editor";
 import type { LanguageName } from "./languages";
 import { type Lights, lighting, setLights } from "./lights";
 
@@ -9,6 +10,8 @@ interface Props {
   text: string;
   language: LanguageName;
   label: string;
+  /** Tells the text from the others that its page can show, to keep its scroll position. Default: the label. */
+  name?: string;
   /** The number of the text's first line in its file. All other line numbers here count from it. */
   firstLine?: number;
   /** The chosen line. It and the lit ones are scrolled into view. */
@@ -17,7 +20,7 @@ interface Props {
   /** Brought to the middle whenever it changes. */
   reveal?: number;
   onLine?: (line: number) => void;
-  needle?: string | null;
+  needle?: RegExp | null;
   hideLocations?: boolean;
   wrap?: boolean;
   /** Read when the text or an option changes. */
@@ -35,12 +38,19 @@ export function CodeView(props: Props) {
     lit: (lit ?? []).map((number) => number - firstLine + 1),
   };
 
+  // The scroll position is kept with the choice that it belongs to. Another choice is scrolled to.
+  const name = `text ${props.name ?? label} ${firstLine}`;
+  const choice = useRef("");
+  choice.current = [lights.chosen, lights.lit[0], lights.lit.length].join();
+  const opening = useRef<"anew" | "as left" | null>(null);
+
   useLayoutEffect(() => {
     const choose = (state: EditorState, position: number) =>
       onLine.current?.(state.doc.lineAt(position).number + firstLine - 1);
     const state = EditorState.create({
       doc: text.endsWith("\n") ? text.slice(0, -1) : text,
       extensions: [
+        searching,
         reading(language, label),
         lineNumbers({
           formatNumber: (number) => String(number + firstLine - 1),
@@ -61,9 +71,15 @@ export function CodeView(props: Props) {
         extension ?? [],
       ],
     });
-    const created = (view.current = new EditorView({ state, parent: host.current! }));
+    const left = recall<{ top: number; choice: string }>(name);
+    opening.current = left?.choice === choice.current ? "as left" : "anew";
+    const scrollTo = left && opening.current === "as left" ? scrollToLine(state, left.top, "start") : undefined;
+    const created = (view.current = new EditorView({ state, parent: host.current!, scrollTo }));
+    created.scrollDOM.addEventListener("scroll", () =>
+      remember(name, { top: topLine(created), choice: choice.current }),
+    );
     return () => created.destroy();
-  }, [text, language, firstLine, needle, hideLocations, wrap, extension]);
+  }, [name, text, language, firstLine, needle, hideLocations, wrap, extension]);
 
   useLayoutEffect(() => {
     const current = view.current!;
@@ -72,10 +88,16 @@ export function CodeView(props: Props) {
     const wanted = (lights.chosen === null ? lights.lit : [lights.chosen]).filter((n) => n >= 1 && n <= doc.lines);
     const [first] = wanted;
     const cursorIsThere = current.hasFocus && doc.lineAt(selection.main.head).number === lights.chosen;
-    if (first === undefined || cursorIsThere) return current.dispatch({ effects });
-    const scroll = wanted.some((number) => isOnScreen(current, number)) ? [] : [scrollToLine(current.state, first)];
+    const stays = opening.current === "as left" || first === undefined || cursorIsThere;
+    // A new editor has not measured its lines yet.
+    const isSeen = !opening.current && wanted.some((number) => isOnScreen(current, number));
+    opening.current = null;
+    const left = recall<{ top: number }>(name);
+    if (left) remember(name, { ...left, choice: choice.current });
+    if (stays) return current.dispatch({ effects });
+    const scroll = isSeen ? [] : [scrollToLine(current.state, first)];
     current.dispatch({ effects: [...effects, ...scroll], selection: { anchor: doc.line(first).from } });
-  }, [text, language, firstLine, needle, hideLocations, wrap, extension, line, lit]);
+  }, [name, text, language, firstLine, needle, hideLocations, wrap, extension, line, lit]);
 
   useLayoutEffect(() => {
     if (reveal) view.current!.dispatch({ effects: scrollToLine(view.current!.state, reveal - firstLine + 1) });

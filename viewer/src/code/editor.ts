@@ -14,11 +14,11 @@ export function reading(language: LanguageName, label: string): Extension {
     EditorView.cspNonce.of(nonce),
     EditorView.contentAttributes.of({ "aria-label": label }),
     colouring(language),
-    search({ top: true }),
+    scrollingInside,
     highlightSelectionMatches({ highlightWordAroundCursor: true, wholeWords: true }),
     // With these, `%x_12` and `#blocked1` are one word, and the cursor on one shows all of its uses.
     EditorState.languageData.of(() => [{ wordChars: language === "python" ? "" : "%#$" }]),
-    keymap.of([...searchKeymap, ...standardKeymap]),
+    keymap.of(standardKeymap),
     EditorView.domEventHandlers({
       keydown(event, view) {
         if (event.key === "Escape") view.contentDOM.blur();
@@ -26,6 +26,17 @@ export function reading(language: LanguageName, label: string): Extension {
     }),
   ];
 }
+
+/** Moves only the text. CodeMirror would also scroll the page, which on a phone holds more than the text. */
+const scrollingInside = EditorView.scrollHandler.of((view, range, { y }) => {
+  if (y === "nearest") return false;
+  const { top, height } = view.lineBlockAt(range.head);
+  view.scrollDOM.scrollTop =
+    y === "center" ? top - (view.scrollDOM.clientHeight - height) / 2 : top && top + view.documentPadding.top;
+  return true;
+});
+
+export const searching: Extension = [search({ top: true }), keymap.of(searchKeymap)];
 
 function colouring(language: LanguageName): Extension {
   const marks = (text: string) =>
@@ -112,15 +123,21 @@ function hidingInline(language: LanguageName): Extension {
 
 const FOUND = Decoration.mark({ class: "found" });
 
-export function marking(needle: string | null | undefined): Extension {
+export function marking(needle: RegExp | null | undefined): Extension {
   if (!needle) return [];
-  return decorateLines((_, text) => {
-    const marks: [number, number, Decoration][] = [];
-    for (let at = text.indexOf(needle); at >= 0; at = text.indexOf(needle, at + needle.length)) {
-      marks.push([at, at + needle.length, FOUND]);
-    }
-    return marks;
-  });
+  return decorateLines((_, text) =>
+    [...text.matchAll(needle)].map(({ 0: found, index }) => [index, index + found.length, FOUND]),
+  );
+}
+
+export function topLine(view: EditorView): number {
+  return view.state.doc.lineAt(view.lineBlockAtHeight(view.scrollDOM.scrollTop + 2).from).number;
+}
+
+/** Scrolls by a screen: the text that has the cursor, or else the page's first. */
+export function turnPage(by: 1 | -1): void {
+  const editor = document.querySelector(".editor:focus-within") ?? document.querySelector(".editor");
+  editor?.querySelectorAll(".cm-scroller").forEach((each) => each.scrollBy(0, by * each.clientHeight * 0.9));
 }
 
 export function scrollToLine(state: EditorState, number: number, y: "center" | "start" | "nearest" = "center") {

@@ -15,3 +15,6 @@ export function withoutLocations(line: string, language: LanguageName): string {
   const pattern = INLINE_LOCATION[language];
   return pattern ? line.replace(pattern, "") : line;
 }
+
+export const isLocationLine = (line: string, language: LanguageName) =>
+  line.search(LOCATION_LINES[language] ?? /(?!)/) >= 0;

@@ -1,72 +1,108 @@
 import { EditorView } from "@codemirror/view";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { scrollToLine } from "../code/editor";
+import { scrollToLine, topLine } from "../code/editor";
+import { setLights } from "../code/lights";
 import { useKeys } from "../keys";
+import { recall, remember, useRemembered } from "../memory";
+import { Matches, stepMatch } from "../search/Matches";
+import { holds, useNeedle } from "../search/needle";
 import { useWidth } from "../ui/width";
+import { FindField, useFindKey } from "./find";
+import { keepLevel } from "./level";
 import type { LoadedDiff } from "./load";
-import { type Cell, type Content, isChange, lineText, paneStates, splitCells, unifiedCells } from "./panes";
+import { type Cell, isChange, lineText, paneStates, splitCells, type Texts, unifiedCells } from "./panes";
+import { cellAt, countHidden, firstCell, type Place, placeOf, rowHolds } from "./places";
 import { fold, rowsOf, splitLines } from "./rows";
+
+/** Lines above a change when the view moves to it. */
+const LEAD = 4;
+const NARROWEST_SPLIT_PX = 600;
 
 interface Props {
   loaded: LoadedDiff;
   titles: [before: string, after: string];
   unified: boolean;
   everything: boolean;
-  /** Marked wherever it occurs; the view opens at the first added line that holds it. */
-  needle: string | null;
+  /** Marked wherever it occurs, and never folded away. The view opens at the first added line that holds it. */
+  needle: RegExp | null;
 }
 
-export function DiffView({ loaded, titles, unified, everything, needle }: Props) {
+export function DiffView({ loaded, titles, everything, ...asked }: Props) {
   const host = useRef<HTMLDivElement>(null);
+  const views = useRef<EditorView[]>([]);
   const width = useWidth(host);
-  const shown = useRef<{ views: EditorView[]; cells: Cell[] }>({ views: [], cells: [] });
-  const resumeAt = useRef<number | null>(null);
-  const [opened, setOpened] = useState<{ of?: LoadedDiff; gaps: number[] }>({ gaps: [] });
-  const { before, after, rows } = useMemo(() => {
+  const unified = asked.unified || width < NARROWEST_SPLIT_PX;
+  const [typed, setTyped] = useFindKey();
+  const needle = useNeedle(typed, true) ?? asked.needle;
+  const name = `diff ${loaded.diff.after.stage} ${loaded.diff.after.pass_index}`;
+  const [gaps, setGaps] = useRemembered<number[]>(`gaps of ${name} ${loaded.exact}`, []);
+
+  const { texts, rows } = useMemo(() => {
     const [before, after] = [splitLines(loaded.before), splitLines(loaded.after)];
-    return { before, after, rows: rowsOf(loaded.diff, before, after) };
+    const texts: Texts = { before, after, language: loaded.diff.language, exact: loaded.exact };
+    return { texts, rows: rowsOf(loaded.diff, before, after) };
   }, [loaded]);
+  const { panes, cells, lines, hidden } = useMemo(() => {
+    const isOpen = (start: number, end: number) =>
+      everything ||
+      gaps.includes(start) ||
+      (!!needle && rows.slice(start, end).some((row) => rowHolds(row, texts, needle)));
+    const panes = (unified ? unifiedCells : splitCells)(fold(rows, isOpen));
+    const cells = panes.at(-1)!;
+    const isMatch = (at: number) => needle && panes.some((pane) => holds(lineText(pane[at]!, texts), needle));
+    const lines = cells.flatMap((_, at) => (isMatch(at) ? at + 1 : []));
+    return { panes, cells, lines, hidden: needle ? countHidden(rows, texts, needle) : 0 };
+  }, [rows, unified, everything, needle, gaps.join()]);
+
+  const first = firstCell(cells, lines) + 1;
+  const [visit, setVisit] = useState<{ of?: Cell[]; line?: number }>({});
+  const current = visit.of === cells ? visit.line! : lines.includes(first) ? first : null;
 
   useLayoutEffect(() => {
     if (!width) return;
-    const gaps = opened.of === loaded ? opened.gaps : [];
-    const content: Content = {
-      before,
-      after,
-      needle,
-      paneWidth: width / 2,
-      language: loaded.diff.language,
-      exact: loaded.exact,
-      open(gap) {
-        resumeAt.current = topLine(shown.current.views[0]!);
-        setOpened({ of: loaded, gaps: [...gaps, gap.start] });
-      },
+    const left = recall<{ place: Place; needle: string }>(name);
+    // A search that was closed leaves the reader at its last match. A new one goes to its first.
+    const resumes = left && (!lines.length || left.needle === String(needle));
+    const top = resumes ? cellAt(cells, rows, left.place) + 1 : first - LEAD;
+    const content = { ...texts, needle, paneWidth: width / 2, open: (start: number) => setGaps([...gaps, start]) };
+    const made = (views.current = paneStates(panes, content).map(
+      (state) => new EditorView({ state, parent: host.current!, scrollTo: scrollToLine(state, top, "start") }),
+    ));
+    keepLevel(made);
+    const note = (line: number) => {
+      const cell = cells[Math.max(line, 1) - 1];
+      if (cell) remember(name, { place: placeOf(cell, rows), needle: String(needle) });
     };
-    const folded = fold(rows, (start) => everything || gaps.includes(start));
-    const panes = unified ? unifiedCells(folded) : splitCells(folded);
-    const cells = panes.at(-1)!;
-    const first = resumeAt.current ?? firstLine(cells, content);
-    resumeAt.current = null;
-    const views = paneStates(panes, content).map(
-      (state) => new EditorView({ state, parent: host.current!, scrollTo: scrollToLine(state, first, "start") }),
-    );
-    keepLevel(views);
-    shown.current = { views, cells };
-    return () => views.forEach((view) => view.destroy());
-  }, [loaded, unified, everything, needle, opened, width]);
+    note(top);
+    made.at(-1)!.scrollDOM.addEventListener("scroll", () => note(topLine(made.at(-1)!)));
+    return () => made.forEach((view) => view.destroy());
+  }, [panes, width]);
+  useLayoutEffect(() => {
+    views.current.forEach((view) => view.dispatch({ effects: setLights.of({ chosen: current, lit: [] }) }));
+  }, [panes, width, current]);
 
-  const jump = (direction: 1 | -1) => {
-    const { views, cells } = shown.current;
-    for (let at = topLine(views[0]!) - 1 + LEAD + direction; at >= 0 && at < cells.length; at += direction) {
-      if (isChange(cells[at]) && !isChange(cells[at - 1])) {
-        return views.forEach((view) => view.dispatch({ effects: scrollToLine(view.state, at + 1 - LEAD, "start") }));
-      }
+  const show = (line: number) =>
+    views.current.forEach((view) => view.dispatch({ effects: scrollToLine(view.state, line - LEAD, "start") }));
+  const onLine = (line: number) => {
+    setVisit({ of: cells, line });
+    show(line);
+  };
+  const matches = { lines, current, hidden, onLine };
+  const jump = (by: 1 | -1) => {
+    if (lines.length) return stepMatch(matches, by);
+    for (let at = topLine(views.current[0]!) - 1 + LEAD + by; at >= 0 && at < cells.length; at += by) {
+      if (isChange(cells[at]) && !isChange(cells[at - 1])) return show(at + 1);
     }
   };
   useKeys({ n: () => jump(1), p: () => jump(-1) });
 
   return (
     <div class={unified ? "diff unified" : "diff"}>
+      {(needle || typed !== null) && (
+        <Matches {...matches}>
+          {typed !== null && <FindField text={typed} onText={setTyped} onStep={(by) => stepMatch(matches, by)} />}
+        </Matches>
+      )}
       <div class="diff-titles">
         <span class="before">{titles[0]}</span>
         <span class="after">{titles[1]}</span>
@@ -74,41 +110,4 @@ export function DiffView({ loaded, titles, unified, everything, needle }: Props)
       <div class="editor" ref={host} />
     </div>
   );
-}
-
-/** Lines above a change when the view moves to it. */
-const LEAD = 4;
-
-function firstLine(cells: Cell[], content: Content): number {
-  const { needle } = content;
-  const holds = (cell: Cell) => isChange(cell) && cell.side === "after" && lineText(cell, content).includes(needle!);
-  const found = needle ? cells.findIndex(holds) : -1;
-  return (found >= 0 ? found : cells.findIndex(isChange)) + 1 - LEAD;
-}
-
-function topLine(view: EditorView): number {
-  return view.state.doc.lineAt(view.lineBlockAtHeight(view.scrollDOM.scrollTop + 2).from).number;
-}
-
-/** Follows by line, not by pixel: each editor only estimates the height of the lines that it has not drawn. */
-function keepLevel(views: EditorView[]): void {
-  let leader = views.at(-1);
-  views.forEach((view, index) => {
-    const other = views[1 - index];
-    if (!other) return;
-    for (const name of ["wheel", "pointerdown", "keydown"]) {
-      view.dom.addEventListener(name, () => (leader = view), { passive: true, capture: true });
-    }
-    const follow = () => {
-      if (leader !== view) return;
-      const { scrollTop } = view.scrollDOM;
-      const block = view.lineBlockAtHeight(scrollTop);
-      const level = other.lineBlockAt(other.state.doc.line(view.state.doc.lineAt(block.from).number).from);
-      other.scrollDOM.scrollTop = level.top + scrollTop - block.top;
-    };
-    view.scrollDOM.addEventListener("scroll", () => {
-      follow();
-      requestAnimationFrame(() => requestAnimationFrame(follow)); // once both have measured what came into view
-    });
-  });
 }

@@ -3,6 +3,7 @@ import { EditorState, type Extension, Text } from "@codemirror/state";
 import { Decoration, gutter, GutterMarker, WidgetType } from "@codemirror/view";
 import { decorateLines, lineClass, marking, reading, wrapping } from "../code/editor";
 import type { LanguageName } from "../code/languages";
+import { lighting } from "../code/lights";
 import { withoutLocations } from "../code/locations";
 import { plural } from "../format";
 import { equalHeights } from "./heights";
@@ -17,14 +18,18 @@ export interface Cell {
   side: Side;
 }
 
-export interface Content {
+export interface Texts {
   before: string[];
   after: string[];
   language: LanguageName;
   exact: boolean;
-  needle: string | null;
+}
+
+export interface Content extends Texts {
+  needle: RegExp | null;
   paneWidth: number;
-  open: (gap: Gap) => void;
+  /** Unfolds the gap with this start. */
+  open: (start: number) => void;
 }
 
 const CLASSES = { before: lineClass("removed"), after: lineClass("added"), none: lineClass("absent") };
@@ -47,7 +52,7 @@ export function unifiedCells(rows: (Row | Gap)[]): Cell[][] {
   return [cells];
 }
 
-export function lineText({ row, side }: Cell, content: Content): string {
+export function lineText({ row, side }: Cell, content: Texts): string {
   // A carriage return would end the editor's line, and the rows would slip.
   const line = isGap(row) ? "" : (content[side][row[side] - 1] ?? "").replaceAll("\r", "").replaceAll("\t", "    ");
   return content.exact ? line : withoutLocations(line, content.language);
@@ -58,10 +63,11 @@ export function paneStates(panes: Cell[][], content: Content): EditorState[] {
   return panes.map((cells, index) => {
     const sides: Side[] = panes.length > 1 ? [index ? "after" : "before"] : ["before", "after"];
     return EditorState.create({
-      doc: Text.of(cells.length ? texts[index]! : [""]),
+      doc: Text.of(cells.length ? texts[index]!.map((text, at) => text || filler(texts, at)) : [""]),
       extensions: [
         reading(content.language, `IR ${sides.join(" and ")}`),
         wrapping,
+        lighting,
         panes.length > 1 ? equalHeights(texts, content.paneWidth) : [],
         sides.map((side) => numbers(cells, side, Math.max(content.before.length, content.after.length))),
         changes(cells, content),
@@ -70,6 +76,9 @@ export function paneStates(panes: Cell[][], content: Content): EditorState[] {
     });
   });
 }
+
+/** Blanks as long as the other side's line. An editor estimates the heights of undrawn lines from their lengths. */
+const filler = (texts: string[][], at: number) => " ".repeat(Math.max(...texts.map((lines) => lines[at]!.length)));
 
 function changes(cells: Cell[], content: Content): Extension {
   const aliases = { before: aliasesOf(content.before), after: aliasesOf(content.after) };
@@ -132,7 +141,7 @@ class LineNumber extends GutterMarker {
 class Opener extends WidgetType {
   constructor(
     readonly gap: Gap,
-    readonly open: (gap: Gap) => void,
+    readonly open: (start: number) => void,
   ) {
     super();
   }
@@ -144,7 +153,7 @@ class Opener extends WidgetType {
   toDOM(): HTMLElement {
     const button = document.createElement("button");
     button.textContent = `Show ${plural(this.gap.count, "unchanged line")}`;
-    button.onclick = () => this.open(this.gap);
+    button.onclick = () => this.open(this.gap.start);
     return button;
   }
 }

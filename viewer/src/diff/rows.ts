@@ -67,15 +67,15 @@ export function rowsOf(diff: Diff, before: string[], after: string[]): Row[] {
   return rows;
 }
 
-/** Folds the unchanged rows that are far from a change, but for the gaps that `isOpen` names by their start. */
-export function fold(rows: Row[], isOpen: (start: number) => boolean): (Row | Gap)[] {
+/** Folds the unchanged rows that are far from a change, but for the gaps that `isOpen` names by their range. */
+export function fold(rows: Row[], isOpen: (start: number, end: number) => boolean): (Row | Gap)[] {
   const shown: (Row | Gap)[] = [];
   for (let start = 0; start < rows.length;) {
     let end = start + 1;
     while (end < rows.length && rows[end]!.changed === rows[start]!.changed) end++;
     const first = start === 0 ? 0 : start + CONTEXT;
     const last = end === rows.length ? end : end - CONTEXT;
-    const folds = !rows[start]!.changed && last - first > 2 && !isOpen(first);
+    const folds = !rows[start]!.changed && last - first > 2 && !isOpen(first, last);
     for (let at = start; at < end; at++) {
       if (!folds || at < first || at >= last) shown.push(rows[at]!);
       else if (at === first) shown.push({ start: first, count: last - first });

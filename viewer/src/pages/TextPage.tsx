@@ -31,7 +31,7 @@ function describe({
 /** Where an IR link from Jaeger or Grafana lands. */
 export function TextPage({ digest, query }: { digest: string; query: URLSearchParams }) {
   const loading = useLoad(digest, () => textOf(digest));
-  const place = useQuery("text_place", { digest }).value;
+  const place = useQuery("text_place", { digest }, () => false).value;
   const [title, link, href] = place ? describe(place) : [shortId(digest)];
   const [hide, wrap] = [query.has("bare"), query.has("wrap")];
   useTitle(title);
@@ -51,6 +51,9 @@ export function TextPage({ digest, query }: { digest: string; query: URLSearchPa
           <Switch name="wrap" on={wrap} label="Wrap" />
           <a href={raw} target="_self">
             Raw
+          </a>
+          <a href={raw} download={`${place?.kernel ?? shortId(digest)}.${place?.pass_name ?? place?.stage ?? "txt"}`}>
+            Download
           </a>
         </div>
         <Await loading={loading}>

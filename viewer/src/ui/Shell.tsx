@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useRef } from "preact/hooks";
+import { turnPage } from "../code/editor";
 import { useKeys } from "../keys";
 import { url } from "../router";
 import { toggleTheme } from "./theme";
@@ -7,14 +8,23 @@ import { toggleTheme } from "./theme";
 const KEYS: [keys: string[], does: string][] = [
   [["↑", "↓"], "Previous or next pass; also ← →, and k j"],
   [["u"], "Fold or unfold the passes that changed nothing"],
-  [["p", "n"], "Previous or next change in a diff"],
-  [["1", "2", "3", "4"], "A compile's overview, passes, lines and source"],
+  [["p", "n"], "Previous or next match of a search; without one, change in a diff"],
+  [["Space", "PgUp", "PgDn"], "Read on in the text, or back"],
+  [["1", "2", "3", "4", "5"], "A compile's tabs"],
   [["/"], "The page's search field"],
-  [["Ctrl F"], "Find in the text that has the cursor"],
+  [["Ctrl F"], "Find in the diff, or in the text that has the cursor"],
   [["Esc"], "Leave the text, so that the arrows move between passes"],
   [["t"], "Light or dark"],
   [["?"], "This list"],
 ];
+
+const READING_KEYS = {
+  PageDown: () => turnPage(1),
+  PageUp: () => turnPage(-1),
+  " ": (event: KeyboardEvent) => turnPage(event.shiftKey ? -1 : 1),
+};
+
+const isSignedIn = document.getElementById("app")?.hasAttribute("data-signed-in");
 
 export type Crumb = [text: string, href?: string];
 
@@ -28,7 +38,7 @@ interface Props {
 export function Shell({ crumbs, full, children }: Props) {
   const help = useRef<HTMLDialogElement>(null);
   const showHelp = () => help.current?.showModal();
-  useKeys({ t: toggleTheme, "?": showHelp });
+  useKeys({ t: toggleTheme, "?": showHelp, ...(full && READING_KEYS) });
   return (
     <>
       <header class="top">
@@ -39,9 +49,14 @@ export function Shell({ crumbs, full, children }: Props) {
           </a>
           {crumbs.map(([text, href]) => (href ? <a href={href}>{text}</a> : <span>{text}</span>))}
         </nav>
-        <button class="quiet" onClick={showHelp}>
+        <button class="quiet keys" onClick={showHelp}>
           Keys
         </button>
+        {isSignedIn && (
+          <form method="post" action={url("sign-out")}>
+            <button class="quiet">Sign out</button>
+          </form>
+        )}
         <button class="quiet theme" onClick={toggleTheme} aria-label="Light or dark" title="Light or dark" />
       </header>
       <main class={full ? "full" : undefined}>{children}</main>

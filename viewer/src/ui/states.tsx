@@ -21,7 +21,10 @@ export const PASSES_STATES: Record<Compile["passes_state"], [Tone, label: string
   off: ["plain", "no passes", "TRITON_TRACE_PASSES was off, or the compile ended before it had any IR."],
 };
 
-export const WHY_IR_IS_MISSING = "The disk cap dropped it, or it was never sent.";
+export const whyIrIsMissing = ({ imported }: Compile) =>
+  imported
+    ? "Its bundle left it out, as a stripped bundle does with binaries."
+    : "The disk cap dropped it, or it has not arrived.";
 
 export const READINGS: Record<NonNullable<Compile["gpu_reading"]>, string> = {
   exact: "True device times, from CUPTI.",
@@ -75,7 +78,7 @@ export function PassesBadge({ compile }: { compile: Compile | CompileDetail }) {
   if (isInterpreted(compile)) return <Badge title="It ran under TRITON_INTERPRET=1.">interpreted</Badge>;
   if ("missing_ir" in compile && compile.missing_ir.includes("passes"))
     return (
-      <Badge tone="warn" title={WHY_IR_IS_MISSING}>
+      <Badge tone="warn" title={whyIrIsMissing(compile)}>
         pass IR missing
       </Badge>
     );

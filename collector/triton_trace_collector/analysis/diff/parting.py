@@ -29,13 +29,22 @@ class _Checkpoint:
 
 
 def parting(
-    reader: Reader, before: str, after: str, with_diff: bool = True, exact: bool = False, context: int | None = None
+    reader: Reader,
+    before: str,
+    after: str,
+    with_diff: bool = True,
+    exact: bool = False,
+    context: int | None = None,
+    exact_diff: bool = False,
 ) -> Parting:
-    """The first difference in their IR that lasts. One that a later pass undoes counts only if there is no other."""
+    """The first difference in their IR that lasts. One that a later pass undoes counts only if there is no other.
+
+    `exact` compares bytes throughout. `exact_diff` does so only in the diff, at the place that is found without it.
+    """
     a, b = (reader.detail(reader.resolve(reference)) for reference in (before, after))
     result, point = _first_difference(reader, a, b, exact)
     if with_diff and point:
-        result.diff = texts.between(reader, point.before, point.after, exact, context)
+        result.diff = texts.between(reader, point.before, point.after, exact or exact_diff, context)
     return result
 
 

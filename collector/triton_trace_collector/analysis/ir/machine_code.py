@@ -38,11 +38,22 @@ def sass_version(reader: Reader, detail: CompileDetail) -> Version:
     if lines.SASS_ROLE not in result.extras:
         raise NoSassError(detail, "replay did not disassemble the cubin")
     own = binary_fingerprint(reader, detail)
-    if found is None or own is None:
-        raise NoSassError(detail, "the cubin or replay's result was dropped, or has not arrived")
+    if own is None:
+        raise NoSassError(detail, f"the store lacks the cubin ({snapshots.why_missing(detail)})")
+    if found is None:
+        raise NoSassError(detail, "replay's result was dropped, or has not arrived")
     if found.machine != own:
         raise NoSassError(detail, "replay's machine instructions could not be shown to equal the job's")
     return Version(compile_id=detail.id, stage=backends.SASS.name, digest=result.extras[lines.SASS_ROLE])
+
+
+def why_no_sass(reader: Reader, detail: CompileDetail) -> str | None:
+    """Say why a compile has no SASS. Return None if it has."""
+    try:
+        sass_version(reader, detail)
+    except NoSassError as error:
+        return error.why
+    return None
 
 
 _WITHOUT_REPLAY = {

@@ -53,6 +53,13 @@ def why_without_passes(detail: CompileDetail) -> str:
     return _NO_PASSES.get(detail.passes_state) or detail.passes_note or "it ran none"
 
 
+def why_missing(detail: CompileDetail) -> str:
+    """Say why the store may lack a file that the compile made."""
+    if detail.imported:
+        return "its bundle left it out, as a stripped bundle does with binaries"
+    return "it was dropped, or has not arrived"
+
+
 def stage_versions(detail: CompileDetail) -> dict[str, Version]:
     """Return the output of each stage that produces text, by stage."""
     return {

@@ -55,10 +55,8 @@ def load(reader: Reader, detail: CompileDetail) -> Texts:
         _assign_operations(texts, found, same_binary)
         if lines.SASS_ROLE in result.extras and same_binary:
             _add_sass(reader, texts, found, result.extras[lines.SASS_ROLE])
-        elif lines.SASS_ROLE in result.extras:
-            texts.notes.append("There is no SASS: replay's machine instructions could not be shown to equal the job's.")
         elif "cubin" in digests:
-            texts.notes.append("There is no SASS: replay could not disassemble the binary.")
+            texts.notes.append(f"There is no SASS: {machine_code.why_no_sass(reader, detail)}.")
     if texts.ptx_operations is None and texts.machine_operations is None:
         texts.problem = _why_unmapped(detail, result, found)
         texts.notes.append(f"Instructions are not mapped to TTGIR operations: {texts.problem}.")

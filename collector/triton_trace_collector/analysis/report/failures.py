@@ -15,6 +15,7 @@ from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.jobs import SetupError
 from triton_trace_proto.backends import BINARY_STAGES
 
+_STUCK_AFTER_MS = 5000
 _EXPLAINED = 10
 _OTHER_VARIANTS = 6
 _LABELLED = 5
@@ -49,11 +50,12 @@ def find_stuck_compiles(view: JobView) -> Iterator[Finding]:
     """Yield a finding for compiles that are still running, or whose process stopped reporting."""
     rows = (row for row in view.not_ok if row.status in ("running", "lost"))
     for (kernel, status, stage), group in grouped(rows, lambda row: (row.kernel, row.status, row.stage)).items():
-        age = duration(max(row.duration_ms for row in group))
+        longest_ms = max(row.duration_ms for row in group)
+        age, is_stuck = duration(longest_ms), status == "lost" or longest_ms >= _STUCK_AFTER_MS
         state = f"has been compiling for {age}" if status == "running" else f"stopped reporting after {age}"
         finding = Finding(
-            kind="stuck",
-            severity="error" if status == "lost" else "warning",
+            kind="stuck" if is_stuck else "running",
+            severity="error" if status == "lost" else "warning" if is_stuck else "info",
             title=f"{kernel} {state}{_stage_and_ranks(group)}",
             kernel=kernel,
             name=stage,

@@ -3,11 +3,13 @@
 import os
 from collections import defaultdict
 
+from msgspec.structs import replace
 from rich.console import RenderableType
 
+from triton_trace_collector.analysis.lines import profiles
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
-from triton_trace_collector.model.lines import LineMap, OperationLine, ProfileCounts, SourceLine
+from triton_trace_collector.model.lines import InlinedCode, LineMap, OperationLine, ProfileCounts, SourceLine
 
 _STALLS_SHOWN = 2
 _Cells = list[RenderableType | int | None]
@@ -25,9 +27,14 @@ def render(found: LineMap, *, everything: bool) -> list[RenderableType]:
 
     for source in sorted(found.sources, key=lambda source: (source.file, source.line)):
         operations = by_source[source.file, source.line]
-        if operations or source.ptx or source.machine:
+        inlined = (
+            source.inlined if source.inlined and (everything or source.inlined.ptx or source.inlined.machine) else None
+        )
+        if operations or source.ptx or source.machine or inlined:
             place = f"{os.path.basename(source.file)}:{source.line}"
-            rows.append((place, _counts(found, source), source.text or "", "bold"))
+            rows.append((place, _counts(found, _with_inlined(source)), source.text or "", "bold"))
+            if inlined:
+                rows.append(("  inlined", _counts(found, inlined), "  also listed at the called function's lines", ""))
             add_operations(operations)
     if by_source[None, None] and found.sources:
         rows.append(("no Python line", [""] * len(_counts(found, found)), "", "bold"))
@@ -49,7 +56,19 @@ def render(found: LineMap, *, everything: bool) -> list[RenderableType]:
     return [title, table, *(output.styled(f"\n{note}", "yellow") for note in found.notes)]
 
 
-def _counts(found: LineMap, item: LineMap | SourceLine | OperationLine) -> _Cells:
+def _with_inlined(source: SourceLine) -> SourceLine:
+    """Return a line whose counts include the code that its calls inlined."""
+    if (inlined := source.inlined) is None:
+        return source
+    return replace(
+        source,
+        ptx=source.ptx + inlined.ptx,
+        machine=None if source.machine is None else source.machine + (inlined.machine or 0),
+        profile=source.profile and inlined.profile and profiles.total([source.profile, inlined.profile]),
+    )
+
+
+def _counts(found: LineMap, item: LineMap | SourceLine | OperationLine | InlinedCode) -> _Cells:
     cells: _Cells = [item.ptx, item.machine] if found.ptx else [item.machine]
     if found.profile is None:
         return cells

@@ -23,7 +23,8 @@ from triton_trace_collector.server.services import Services
 from triton_trace_collector.server.viewer import routes as viewer
 
 _log = logging.getLogger("triton_trace_collector")
-_NON_READ_PATHS = WRITE_PATHS | {paths.HEALTH, viewer.SIGN_IN_PATH}  # these do not count against OPEN_READS
+_SIGN_IN_PATHS = {viewer.SIGN_IN_PATH, sign_in.SIGN_OUT_PATH}
+_NON_READ_PATHS = WRITE_PATHS | {paths.HEALTH, *_SIGN_IN_PATHS}  # these do not count against OPEN_READS
 
 
 class Application:
@@ -37,7 +38,7 @@ class Application:
             *read_routes.routes(collector, services.body_quota),
             *jaeger.routes(collector),
             *viewer.routes(),
-            sign_in.route(access, collector.public_url),
+            *sign_in.routes(access, collector.public_url),
             *extra_routes,
         ]
         self._patterns: dict[object, str] = {route.endpoint: route.path for route in self.routes}
@@ -87,8 +88,9 @@ class Application:
         if len(request.scope["query_string"]) > limits.QUERY_STRING_BYTES:
             raise HTTPException(414, f"the query string is longer than {limits.QUERY_STRING_BYTES >> 10} KiB")
         request.state.user = user = access.user_of(request.scope.get("client"), request.scope.get("server"))
+        request.state.signed_in = access.token is not None and access.cookie_name in request.cookies
         access.check_owner(user)
-        if access.token is not None and path != viewer.SIGN_IN_PATH and not path.startswith(viewer.ASSETS_PREFIX):
+        if access.token is not None and path not in _SIGN_IN_PATHS and not path.startswith(viewer.ASSETS_PREFIX):
             token, cookie = bearer_token(request.headers.get("authorization")), request.cookies.get(access.cookie_name)
             access.check_token(path, token, cookie, user)
 

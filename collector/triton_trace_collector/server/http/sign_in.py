@@ -1,4 +1,4 @@
-"""The sign-in route, where a browser exchanges the token for a read-only cookie."""
+"""The routes where a browser exchanges the token for a read-only cookie, and gives the cookie up."""
 
 import re
 from urllib.parse import parse_qsl, urlsplit
@@ -11,13 +11,15 @@ from triton_trace_collector.server.access import Access
 from triton_trace_collector.server.http.bodies import read_body
 from triton_trace_collector.server.viewer import routes as viewer
 
+SIGN_OUT_PATH = "/sign-out"
+
 _FORM_BYTES = 32 << 10
 _COOKIE_SECONDS = 30 * 86400
 _HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
 _is_local_path = re.compile(r"/(?![/\\])[!-~]*").fullmatch
 
 
-def route(access: Access, public_url: str | None) -> Route:
+def routes(access: Access, public_url: str | None) -> list[Route]:
     async def sign_in(request: Request) -> Response:
         form = dict(request.query_params)
         if request.method == "POST":
@@ -36,4 +38,13 @@ def route(access: Access, public_url: str | None) -> Route:
             response.set_cookie(access.cookie_name, cookie, _COOKIE_SECONDS, secure="https" in schemes, httponly=True)
         return response
 
-    return Route(viewer.SIGN_IN_PATH, sign_in, methods=["GET", "POST"])
+    async def sign_out(request: Request) -> Response:
+        response = RedirectResponse("./", 303, _HEADERS)
+        if access.cookie_name in request.cookies:  # another site's form comes without it
+            response.delete_cookie(access.cookie_name, httponly=True)
+        return response
+
+    return [
+        Route(viewer.SIGN_IN_PATH, sign_in, methods=["GET", "POST"]),
+        Route(SIGN_OUT_PATH, sign_out, methods=["POST"]),
+    ]

@@ -39,7 +39,7 @@ _DOCUMENT = """<!doctype html>
 <body>{body}</body>
 </html>
 """
-_APP = """<div id="app"></div>
+_APP = """<div id="app"{signed_in}></div>
 <noscript>The viewer needs JavaScript. Without it, use the triton-trace command.</noscript>"""
 _SIGN_IN = """<form class="sign-in" method="post" action="{action}">
 <h1><img src="{icon}" alt="" width="28" height="28">triton-trace</h1>
@@ -70,7 +70,7 @@ def wants_page(request: Request) -> bool:
 
 def app_page(request: Request, status: int = 200) -> Response:
     """Return the viewer's one HTML page, whose script reads from the address what to show."""
-    return _document(request, _APP, status)
+    return _document(request, _APP.format(signed_in=" data-signed-in" * request.state.signed_in), status)
 
 
 def sign_in_page(request: Request, next_url: str, problem: str | None = None) -> Response:

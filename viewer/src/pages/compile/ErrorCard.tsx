@@ -4,6 +4,7 @@ import { count, fileName } from "../../format";
 import type { CompileDetail, Error, LaunchError } from "../../queries";
 import { compileUrl, textUrl } from "../../router";
 import { Advice, Card, Snippet, type Tone } from "../../ui/parts";
+import { DownloadInput } from "./Download";
 import { functionAt, loadFunctions } from "./Source";
 
 const AROUND = 2;
@@ -24,8 +25,9 @@ export function ErrorCard({ compile, error }: { compile: CompileDetail; error: E
       {error.diagnostics && error.diagnostics !== error.message && <Snippet text={error.diagnostics} />}
       <Advice text={error.advice} />
       {failedPass ? (
-        <p>
+        <p class="row">
           <a href={compileUrl(id, "passes", { pass: failedPass.index })}>The IR that went into {failedPass.name}</a>
+          <DownloadInput compile={compile} pass={failedPass} />
         </p>
       ) : (
         error.last_ir &&

@@ -1,5 +1,5 @@
 import { useMemo, useState } from "preact/hooks";
-import { call, useLoad } from "../../api";
+import { useLoad, useQuery } from "../../api";
 import { CodeView } from "../../code/CodeView";
 import { heatGutter } from "../../code/heat";
 import { Highlighted } from "../../code/Highlighted";
@@ -12,10 +12,11 @@ import { integer, update } from "../../router";
 import { Switch } from "../../ui/controls";
 import { Await, Empty, Notice, Prose } from "../../ui/parts";
 import type { TabProps } from "./tab";
-import { costsOf, type Origin, originOf, relativesIn } from "./relatives";
+import { costsOf, type Origin, originOf, relativesIn, withInlined } from "./relatives";
 
 export function Lines({ compile, query }: TabProps) {
-  const map = useLoad(String(compile.stages.length), () => call("line_map", { id: compile.id }));
+  // A note says that something is missing, which may yet arrive.
+  const map = useQuery("line_map", { id: compile.id }, ({ notes }) => notes.length > 0);
   return (
     <Await loading={map}>
       {(value) =>
@@ -40,7 +41,7 @@ function Panes({ map, query }: { map: LineMap; query: URLSearchParams }) {
   const functions = map.panes.filter((pane) => pane.stage === "python");
   const [asked, line] = [functions[integer(query, "function") ?? 0], integer(query, "line")];
   const chosen = query.get("pane") === "python" ? asked : map.panes.find((pane) => pane.stage === query.get("pane"));
-  const origin = useMemo(() => (chosen && line !== null ? originOf(chosen, line) : null), [chosen, line]);
+  const origin = useMemo(() => (chosen && line !== null ? originOf(map, chosen, line) : null), [chosen, line]);
   const python =
     (origin?.source && functions.find((pane) => pane.source.includes(origin.source))) || asked || functions[0];
   const toggle = (stage: string) =>
@@ -81,16 +82,20 @@ function Panes({ map, query }: { map: LineMap; query: URLSearchParams }) {
 function Trail({ map, origin }: { map: LineMap; origin: Origin | null }) {
   const operation = map.operations.find((each) => each.line === origin?.operation);
   const source = origin && map.sources[origin.source - 1];
-  const counts = operation ?? source;
+  const total = source && (origin.isPython ? withInlined(source) : source);
+  const counts = operation ?? total;
   if (!counts) {
     return (
       <span class="muted cut spring" role="status">
         {origin
-          ? "This line comes from no operation."
+          ? origin.isPython
+            ? "This line produced no operation."
+            : "This line comes from no operation."
           : "Click a line to highlight the matching lines. The tinted numbers count each line's instructions."}
       </span>
     );
   }
+  const placeOf = (number: number) => `${fileName(map.sources[number - 1]!.file)}:${map.sources[number - 1]!.line}`;
   const made = [
     counts.ptx > 0 && `${count(counts.ptx)} PTX`,
     counts.machine !== null && `${count(counts.machine)} ${titleOfStage(map.machine_stage ?? "machine")}`,
@@ -98,11 +103,16 @@ function Trail({ map, origin }: { map: LineMap; origin: Origin | null }) {
   return (
     <span class="trail spring" role="status">
       {made.some(Boolean) && <b>{made.filter(Boolean).join(" and ")} instructions from</b>}
-      {source && <span class="muted">{`${fileName(source.file)}:${source.line}`}</span>}
+      {source && <span class="muted">{[origin.source, ...origin.callers].map(placeOf).join(", called at ")}</span>}
       {operation ? (
         <Highlighted text={withoutLocations(operation.text.trim(), "mlir").slice(0, 200)} language="mlir" />
       ) : (
-        <span class="muted">in {plural(source!.operations, "operation")}</span>
+        <span class="muted">
+          in {plural(total!.operations, "operation")}
+          {origin!.isPython &&
+            source!.inlined &&
+            `, ${count(source!.inlined.operations)} of them inlined from its calls`}
+        </span>
       )}
     </span>
   );
@@ -120,7 +130,7 @@ interface PaneProps {
 function PaneView({ map, pane, functions, origin, line, wrap }: PaneProps) {
   const loading = useLoad(pane.digest, () => textOf(pane.digest));
   const heat = useMemo(() => heatGutter(costsOf(map, pane)), [pane]);
-  const lit = useMemo(() => (origin ? relativesIn(pane, origin) : []), [pane, origin]);
+  const lit = useMemo(() => (origin ? relativesIn(map, pane, origin) : []), [pane, origin]);
   const runs = lit.filter((number, at) => lit[at - 1] !== number - 1);
   const [visit, setVisit] = useState({ of: lit, run: 0 });
   const run = visit.of === lit ? visit.run : 0;
@@ -162,6 +172,7 @@ function PaneView({ map, pane, functions, origin, line, wrap }: PaneProps) {
             {...{ text, line, lit, wrap }}
             language={languageOfStage(pane.stage)}
             label={title}
+            name={pane.function ?? title}
             firstLine={pane.first_line}
             reveal={visit.of === lit ? runs[run] : undefined}
             onLine={(line) => update({ pane: pane.stage, line, function: place > 0 ? place : null })}

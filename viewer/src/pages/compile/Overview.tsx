@@ -5,7 +5,7 @@ import type { Argument, CodeLine, Compile, CompileDetail, Explanation, Stage } f
 import { compileUrl, jobUrl, url } from "../../router";
 import { Labels } from "../../ui/names";
 import { Advice, Await, Card, Facts, Figures, Fold, largest, Meter, Notice, Snippet } from "../../ui/parts";
-import { isInterpreted, WHY_IR_IS_MISSING } from "../../ui/states";
+import { isInterpreted, whyIrIsMissing } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { AutotuneTable } from "../Autotunes";
 import { Spills } from "../CompileTable";
@@ -23,7 +23,7 @@ const AUTOTUNINGS = 5;
 
 const hasIr = ({ stage }: Compile) => stage !== "options" && stage !== "source";
 
-const isTuned = ([name]: [string, string]) => /^(?:num_|maxnreg|waves_per_eu|matrix_instr|kpack)/.test(name);
+export const isTuned = ([name]: [string, unknown]) => /^(?:num_|maxnreg|waves_per_eu|matrix_instr|kpack)/.test(name);
 
 export function Overview({ compile }: TabProps) {
   const { error, status, inputs } = compile;
@@ -45,7 +45,7 @@ export function Overview({ compile }: TabProps) {
         )}
         {compile.missing_ir.length > 0 && (
           <Notice tone="warn">
-            This store lacks the IR of: {compile.missing_ir.join(", ")}. {WHY_IR_IS_MISSING}
+            This store lacks the IR of: {compile.missing_ir.join(", ")}. {whyIrIsMissing(compile)}
           </Notice>
         )}
         {compile.gpu_events.map((event) => (

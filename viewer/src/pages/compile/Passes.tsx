@@ -1,21 +1,24 @@
 import { useEffect, useMemo } from "preact/hooks";
 import { call, callOnce, type Loading, useLoad } from "../../api";
-import { CodeView } from "../../code/CodeView";
 import { languageOfStage } from "../../code/languages";
+import { INLINE_LOCATION } from "../../code/locations";
 import { DiffView } from "../../diff/DiffView";
 import { type LoadedDiff, textOf, withTexts } from "../../diff/load";
 import { DiffControls, diffOptions, DiffSize } from "../../diff/options";
 import { count, duration, plural } from "../../format";
 import { useKeys } from "../../keys";
 import type { CompileDetail, Introduction, Turn } from "../../queries";
-import { integer, update, urlWith } from "../../router";
+import { update, urlWith } from "../../router";
+import { useNeedle } from "../../search/needle";
+import { NotSearched } from "../../search/NotSearched";
 import { SearchField, Switch } from "../../ui/controls";
 import { Await, Empty, Notice } from "../../ui/parts";
-import { PASSES_STATES, WHY_IR_IS_MISSING } from "../../ui/states";
+import { PASSES_STATES, whyIrIsMissing } from "../../ui/states";
 import type { TabProps } from "./tab";
-import { Download } from "./Download";
+import { Download, DownloadInput } from "./Download";
 import { StepList } from "./StepList";
-import { changedNothing, findStep, type Step, stepName, stepParameters, stepsOf } from "./steps";
+import { StepText } from "./StepText";
+import { changedNothing, findStep, inputOf, isSass, type Step, stepName, stepParameters, stepsOf } from "./steps";
 
 type Shown = { step: Step } & ({ diff: LoadedDiff } | { text: string });
 
@@ -30,14 +33,17 @@ export function Passes({ compile, query }: TabProps) {
     [compile.passes.length, compile.stages.filter((stage) => stage.ir).length, compile.missing_ir.join()],
   );
   const find = query.get("find");
-  const introduction = useLoad(find && `${find} ${steps.length}`, () =>
-    call("introduced", { id: compile.id, text: find! }),
+  const anyCase = query.has("any_case");
+  const introduction = useLoad(find && `${find} ${anyCase} ${steps.length}`, () =>
+    call("introduced", { id: compile.id, text: find!, ignore_case: anyCase }),
   );
   const found = find && !introduction.stale ? introduction.value : undefined;
   const stored = steps.filter((step) => !step.missing);
   const asked = query.has("pass") || query.has("stage");
   const current = asked
-    ? findStep(steps, query.get("pass"), query.get("stage"))
+    ? (findStep(steps, query.get("pass"), query.get("stage")) ??
+      // A cache may have kept no text of a stage. Its last pass has the same.
+      steps.findLast((step) => step.stage === query.get("stage") && step.digest))
     : ((found?.first && stepOfTurn(steps, found.first)) ??
       stored.find((step) => step.digest === null) ??
       stored.find((step) => step.pass?.changed) ??
@@ -68,6 +74,7 @@ export function Passes({ compile, query }: TabProps) {
               update(find ? { find, pass: null, stage: null, line: null } : { find, ...stepParameters(current) })
             }
           />
+          {find && <Switch name="any_case" on={anyCase} label="Any case" />}
           {find && <Answer loading={introduction} steps={steps} />}
           <div class="captions">
             <Switch name="unchanged" on={unfolded} label="Unchanged passes" />
@@ -82,7 +89,7 @@ export function Passes({ compile, query }: TabProps) {
         <StepList compile={compile} steps={steps} visible={visible} current={current} tag={tag} />
       </nav>
       {current.missing ? (
-        <Empty title={`The IR of ${stepName(current)} is not in this store`}>{WHY_IR_IS_MISSING}</Empty>
+        <Empty title={`The IR of ${stepName(current)} is not in this store`}>{whyIrIsMissing(compile)}</Empty>
       ) : (
         <StepView compile={compile} query={query} step={current} visible={visible.filter((step) => !step.missing)} />
       )}
@@ -105,18 +112,27 @@ function Nothing({ compile, asked }: { compile: CompileDetail; asked: boolean })
 function Answer({ loading: { value, error, stale }, steps }: { loading: Loading<Introduction>; steps: Step[] }) {
   if (error) return <Notice tone="bad">{error.message}</Notice>;
   if (!value || stale) return <Notice>Searching…</Notice>;
-  const { first, passes_known } = value;
-  if (!first)
-    return <Notice tone="warn">No {passes_known ? "pass or stage" : "stage"} of this compile holds that text.</Notice>;
-  const step = stepOfTurn(steps, first);
+  const { first, passes_known, not_searched } = value;
+  const step = first ? stepOfTurn(steps, first) : undefined;
+  const searched = not_searched.length
+    ? "text that was searched"
+    : `${passes_known ? "pass or " : ""}stage of this compile`;
   return (
-    <Notice tone="good">
-      {first.pass_name ? "Introduced by " : "First seen in the "}
-      <a href={step && urlWith(stepParameters(step))} data-replace>
-        {first.pass_name ?? (step ? stepName(step) : first.stage)}
-      </a>
-      , on {plural(first.count, "line")}.
-    </Notice>
+    <>
+      {first ? (
+        <Notice tone="good">
+          {first.pass_name ? "Introduced by " : "First seen in the "}
+          <a href={step && urlWith(stepParameters(step))} data-replace>
+            {first.pass_name ?? (step ? stepName(step) : first.stage)}
+          </a>
+          , on {plural(first.count, "line")}.
+        </Notice>
+      ) : (
+        <Notice tone="warn">No {searched} holds that text.</Notice>
+      )}
+      {/* What comes after the first match cannot have introduced it. */}
+      <NotSearched gaps={not_searched.filter((gap) => !first || gap.what === "passes")} />
+    </>
   );
 }
 
@@ -126,10 +142,11 @@ export function PassesNotice({ compile }: { compile: CompileDetail }) {
 }
 
 async function load(compile: CompileDetail, step: Step, asText: boolean, exact: boolean): Promise<Shown> {
-  const { id, passes, passes_input } = compile;
+  const { id } = compile;
   const { pass, digest } = step;
+  if (isSass(step)) return { step, text: await callOnce("ir", { id, stage: step.stage }) };
   if (!pass) return { step, text: await textOf(digest!) };
-  const input = passes[pass.index - 1]?.ir ?? passes_input;
+  const input = inputOf(compile, pass);
   if (digest === null) return { step, text: input ? await textOf(input, id) : "" };
   if (asText) return { step, text: await textOf(digest, id) };
   const [diff] = await Promise.all([
@@ -142,7 +159,8 @@ async function load(compile: CompileDetail, step: Step, asText: boolean, exact: 
 
 function StepView({ compile, query, step, visible }: TabProps & { step: Step; visible: Step[] }) {
   const { view, exact, everything } = diffOptions(query);
-  const asText = view === "text";
+  const asText = view === "text" || query.has("stage");
+  const needle = useNeedle(query.get("find"), query.has("any_case"));
   const loading = useLoad([step.stage, step.pass?.index, asText, exact].join(), () =>
     load(compile, step, asText, exact),
   );
@@ -153,7 +171,7 @@ function StepView({ compile, query, step, visible }: TabProps & { step: Step; vi
     const fetchAhead = async () => {
       for (const other of AHEAD.flatMap((by) => visible[at + by] ?? [])) {
         // An error here shows again when the user gets to that step.
-        if (wanted) await load(compile, other, asText, exact).catch(() => null);
+        if (wanted && !isSass(other)) await load(compile, other, asText, exact).catch(() => null);
       }
     };
     void fetchAhead();
@@ -169,8 +187,16 @@ function StepView({ compile, query, step, visible }: TabProps & { step: Step; vi
         <span class="muted cut spring" title={pass?.options}>
           {pass && [duration(pass.duration_ms), pass.options].filter(Boolean).join(" · ")}
         </span>
-        {pass?.ir ? <DiffControls query={query} withText /> : <Switch name="exact" on={exact} label="Locations" />}
-        {step.digest && <Download compile={compile} step={step} label="Download" />}
+        {pass?.ir && !query.has("stage") ? (
+          <DiffControls query={query} withText />
+        ) : (
+          (pass || INLINE_LOCATION[languageOfStage(step.stage)]) && <Switch name="exact" on={exact} label="Locations" />
+        )}
+        {step.digest ? (
+          <Download compile={compile} step={step} label="Download" />
+        ) : (
+          <DownloadInput compile={compile} pass={pass!} />
+        )}
       </div>
       <PassesNotice compile={compile} />
       {step.digest === null && (
@@ -180,19 +206,7 @@ function StepView({ compile, query, step, visible }: TabProps & { step: Step; vi
       )}
       <Await loading={loading}>
         {(value) => {
-          if ("text" in value) {
-            return (
-              <CodeView
-                text={value.text}
-                language={value.step.pass ? "mlir" : languageOfStage(value.step.stage)}
-                label="IR"
-                line={integer(query, "line") ?? lineOf(value.text, query.get("find"))}
-                onLine={(line) => update({ ...stepParameters(step), line })}
-                needle={query.get("find")}
-                hideLocations={!exact}
-              />
-            );
-          }
+          if ("text" in value) return <StepText {...{ ...value, query, needle }} withLocations={exact} />;
           const { name, changed } = value.step.pass!;
           if (!value.diff.diff.changes.length && !everything) return <Unchanged name={name} inExact={changed} />;
           return (
@@ -201,18 +215,13 @@ function StepView({ compile, query, step, visible }: TabProps & { step: Step; vi
               titles={["Before", `After ${name}`]}
               unified={view === "unified"}
               everything={everything}
-              needle={query.get("find")}
+              needle={needle}
             />
           );
         }}
       </Await>
     </div>
   );
-}
-
-function lineOf(text: string, needle: string | null): number | null {
-  const at = needle ? text.indexOf(needle) : -1;
-  return at < 0 ? null : text.slice(0, at).split("\n").length;
 }
 
 function Unchanged({ name, inExact }: { name: string; inExact: boolean }) {

@@ -6,14 +6,14 @@ import type { CompileDetail, Pass } from "../../queries";
 export interface Step {
   stage: string;
   pass?: Pass;
-  /** Null where the compile failed. */
+  /** Null where the compile failed. The SASS has that of its cubin. */
   digest: string | null;
   size: number | null;
   /** The compile made this IR, but the store does not have it. */
   missing?: boolean;
 }
 
-export function stepsOf({ stages, passes, missing_ir }: CompileDetail): Step[] {
+export function stepsOf({ stages, passes, passes_state, missing_ir }: CompileDetail): Step[] {
   const steps: Step[] = [];
   let next = 0;
   const takePassesBefore = (end: number) => {
@@ -36,8 +36,19 @@ export function stepsOf({ stages, passes, missing_ir }: CompileDetail): Step[] {
     if (ir && !isBinaryStage(name)) steps.push({ stage: name, digest: ir, size, missing: missing_ir.includes(name) });
   });
   takePassesBefore(passes.length);
+  // Triton has no such stage: replay disassembles the cubin.
+  const cubin = stages.find((stage) => stage.name === "cubin")?.ir;
+  if (cubin && !missing_ir.includes("cubin") && passes_state !== "pending" && passes_state !== "off") {
+    steps.push({ stage: "sass", digest: cubin, size: null });
+  }
   return steps;
 }
+
+export const isSass = (step: Step) => step.stage === "sass";
+
+/** The digest of the IR that a pass was given. */
+export const inputOf = ({ passes, passes_input }: CompileDetail, pass: Pass) =>
+  passes[pass.index - 1]?.ir ?? passes_input;
 
 export const stepParameters = (step: Pick<Step, "stage" | "pass">) => ({
   pass: step.pass?.index ?? null,
@@ -60,4 +71,4 @@ export function stepKeys(steps: Step[]): string[] {
 
 export const changedNothing = ({ pass }: Step) => pass !== undefined && !pass.changed && pass.ir !== null;
 export const stepName = ({ pass, stage }: Step) =>
-  pass?.name ?? (stage === "source" ? "front end output" : `${stage} output`);
+  pass?.name ?? { source: "front end output", sass: "SASS" }[stage] ?? `${stage} output`;

@@ -11,7 +11,7 @@ import { Compiles } from "./Compiles";
 import { listUrl } from "./filters";
 import { Findings } from "./Findings";
 import { Kernels } from "./Kernels";
-import { IrSearch } from "./lists";
+import { IrSearch } from "./IrSearch";
 
 const TABS = { kernels: "Kernels", compiles: "Compiles", autotuning: "Autotuning", search: "Search IR" };
 

@@ -1,0 +1,46 @@
+/** Ctrl F in a diff. The editors' own search would see one side only, and none of the folded lines. */
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+
+const isFindKey = (event: KeyboardEvent) => (event.ctrlKey || event.metaKey) && event.key.toLowerCase() === "f";
+
+/** What the user has typed after Ctrl F; null while the field is closed. */
+export function useFindKey(): [string | null, (text: string | null) => void] {
+  const [text, setText] = useState<string | null>(null);
+  useLayoutEffect(() => {
+    const listener = (event: KeyboardEvent) => {
+      if (!isFindKey(event)) return;
+      event.preventDefault();
+      setText((typed) => typed ?? "");
+      document.querySelector<HTMLInputElement>(".matches input")?.select();
+    };
+    addEventListener("keydown", listener);
+    return () => removeEventListener("keydown", listener);
+  }, []);
+  return [text, setText];
+}
+
+interface Props {
+  text: string;
+  onText: (text: string | null) => void;
+  onStep: (by: 1 | -1) => void;
+}
+
+export function FindField({ text, onText, onStep }: Props) {
+  const input = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => input.current!.focus(), []);
+  return (
+    <input
+      ref={input}
+      type="search"
+      aria-label="Find in both sides"
+      placeholder="Find in both sides"
+      spellcheck={false}
+      value={text}
+      onInput={(event) => onText(event.currentTarget.value)}
+      onKeyDown={(event) => {
+        if (event.key === "Enter") onStep(event.shiftKey ? -1 : 1);
+        if (event.key === "Escape") onText(null);
+      }}
+    />
+  );
+}

@@ -1,0 +1,138 @@
+import { useMemo } from "preact/hooks";
+import { always, call, useLoad } from "../../api";
+import { DiffView } from "../../diff/DiffView";
+import { withTexts } from "../../diff/load";
+import { DiffControls, diffOptions, DiffSize } from "../../diff/options";
+import { shortId } from "../../format";
+import type { CompileDetail, Parting } from "../../queries";
+import { compileUrl, url } from "../../router";
+import { KernelName, useVariants } from "../../ui/names";
+import { Await, Badge, Empty, Facts, Notice, useTitle } from "../../ui/parts";
+import { Shell } from "../../ui/Shell";
+import { PassesBadge, StatusBadge } from "../../ui/states";
+import { crumbsOf } from "../compile/CompilePage";
+import { summary } from "../compile/Siblings";
+import { StepList } from "../compile/StepList";
+import { findStep, isSass, type Step, stepName } from "../compile/steps";
+import { differingFacts } from "./facts";
+import { diffAt, findEqualSteps, sharedSteps } from "./shared";
+
+const stateOf = ({ id, status, passes_state, missing_ir }: CompileDetail) =>
+  [id, status, passes_state, missing_ir].join();
+
+/** Two compiles, opened where their IR parts. */
+export function ComparePage({ a, b, query }: { a: string; b: string; query: URLSearchParams }) {
+  useTitle("Compare");
+  const both = useLoad("pair", () => Promise.all([call("show", { id: a }), call("show", { id: b })]), always);
+  const variants = useVariants(both.value?.map((each) => each.id) ?? []);
+  return (
+    <Shell crumbs={[...(both.value ? crumbsOf(both.value[1]) : []), ["compare"]]} full>
+      <Await loading={both}>
+        {([a, b]) => (
+          <>
+            <div class="compile-bar">
+              <Side compile={a} variant={variants[a.id]} />
+              <a href={url("compare", { a: b.id, b: a.id })} title="Swap them" aria-label="Swap them">
+                ⇄
+              </a>
+              <Side compile={b} variant={variants[b.id]} />
+            </div>
+            <Parted key={stateOf(a) + stateOf(b)} {...{ a, b, query }} />
+          </>
+        )}
+      </Await>
+    </Shell>
+  );
+}
+
+interface Props {
+  a: CompileDetail;
+  b: CompileDetail;
+  query: URLSearchParams;
+}
+
+function Parted(props: Props) {
+  const parting = useLoad("parting", () => call("parting", { before: props.a.id, after: props.b.id }));
+  return <Await loading={parting}>{(value) => <Compared {...props} parting={value} />}</Await>;
+}
+
+function Compared({ a, b, parting, query }: Props & { parting: Parting }) {
+  const { view, exact, everything } = diffOptions(query);
+  const shared = useMemo(() => sharedSteps(a, b, parting), [parting]);
+  const { steps, parted } = shared;
+  const current =
+    findStep(steps, query.get("pass"), query.get("stage")) ?? parted ?? steps.findLast((step) => !isSass(step));
+  const loading = useLoad(current ? [current.stage, current.pass?.index, exact].join() : null, async () => {
+    if (current !== parted) return withTexts(await diffAt(parting, current!, exact), exact);
+    const { diff } = exact ? await call("parting", { before: a.id, after: b.id, exact_diff: true }) : parting;
+    return withTexts(diff!, exact);
+  });
+  const earlier = useLoad(String(exact), () => findEqualSteps(parting, shared, exact));
+  if (!current) return <Empty title="These compiles have no IR in common">{parting.summary}</Empty>;
+
+  const equal = earlier.stale ? undefined : earlier.value;
+  const differing = differingFacts(a, b);
+  // The passes of a diverged replay do not show where the compiles first differ.
+  const trusted = (step: Step) => !step.pass || ![a.passes_state, b.passes_state].includes("diverged");
+  const isFirst = equal && [...equal].every(([step, same]) => same || !trusted(step));
+  const note = (step: Step) =>
+    step === parted ? (
+      <Badge tone="warn">{isFirst ? "first difference" : "differs from here"}</Badge>
+    ) : (
+      trusted(step) && equal?.has(step) && <span class="muted">{equal.get(step) ? "same" : "differs"}</span>
+    );
+  return (
+    <div class="workbench">
+      <nav class="steps" aria-label="Passes">
+        {differing.length > 0 && (
+          <div class="tools scrolls">
+            <Facts code of={differing} />
+          </div>
+        )}
+        <StepList compile={a} steps={steps} visible={steps} current={current} note={note} />
+      </nav>
+      <div class="stage">
+        <div class="toolbar">
+          <h2 class="mono">{stepName(current)}</h2>
+          {!loading.stale && loading.value && <DiffSize diff={loading.value.diff} />}
+          <span class="spring" />
+          <DiffControls query={query} />
+        </div>
+        <Notice tone={parted ? "busy" : "good"}>
+          {[parting.summary, ...parting.lasting.slice(0, 2).map((each) => each.summary)].join(" ")}
+        </Notice>
+        <Await loading={loading}>
+          {(loaded) =>
+            !loaded.diff.changes.length && !everything ? (
+              <Empty title="Their IR is the same here">
+                {!exact && "Names, numbering and locations are not compared; Exact compares them too."}
+              </Empty>
+            ) : (
+              <DiffView
+                {...{ loaded, everything }}
+                titles={[a, b].map((each) => `${each.kernel} ${shortId(each.id)}`) as [string, string]}
+                unified={view === "unified"}
+                needle={null}
+              />
+            )
+          }
+        </Await>
+      </div>
+    </div>
+  );
+}
+
+function Side({ compile, variant }: { compile: CompileDetail; variant?: string }) {
+  return (
+    <div class="side">
+      <h2>
+        <a class="mono" href={compileUrl(compile.id)}>
+          <KernelName name={compile.kernel} />
+        </a>
+      </h2>
+      <StatusBadge compile={compile} />
+      <PassesBadge compile={compile} />
+      <span class="muted cut">{summary(compile, variant)}</span>
+    </div>
+  );
+}
