@@ -10,6 +10,7 @@ from triton_trace_proto.names import context
 
 pytestmark = pytest.mark.integration
 
+REQUEST = "0af7651916cd43dd8448eb211c80319c"
 LONG = "triton_poi_fused" + "_add_mul" * 40 + "_17"
 
 
@@ -20,6 +21,9 @@ def collector(browser, tmp_path_factory):
     mixed.compile("tuned", status="failed", stage="llir", attributes={names.AUTOTUNE_ID: "a" * 32})
     mixed.autotune("a" * 32, [mixed.compile("tuned", 1, attributes={names.AUTOTUNE_ID: "a" * 32})])
     mixed.compile(LONG, attributes={context.LABEL_PREFIX + "test": "a b&c=d"})
+    mixed.summary(mixed.compile("slowed"), 100, slowed=True, held=[60, 120])
+    mixed.mark("warm")
+    mixed.compile("late", attributes={context.REQUEST_TRACE_ID: REQUEST, context.AFTER_WARM: True})
     ranks = [Process("many", rank, start_ns=START_NS + rank * 60_000 * MS, with_ir=False) for rank in (0, 1)]
     ranks[0].compile("oldest")
     for process, runs in zip(ranks, (35, 1), strict=True):
@@ -56,6 +60,17 @@ def test_a_label_filters_the_list_and_a_long_name_keeps_its_end(page, collector)
     kernels(page).click()
     expect(page.locator("h1").get_by_text(LONG[-10:], exact=True)).to_be_in_viewport(ratio=0.95)
     expect(page.get_by_role("navigation", name="Breadcrumbs")).to_contain_text(f"…{LONG[-10:]}")
+
+
+def test_findings_come_by_severity_and_name_slowdowns_and_requests(page, collector):
+    page.goto(f"{collector.url}/job?name=mixed")
+    expect(page.locator(".findings h3")).to_contain_text(["1 error", "warnings"])
+    page.locator(".findings summary", has_text="after warm-up").locator(".title").click()
+    expect(page.locator(".findings")).to_contain_text(REQUEST)
+    page.locator(".findings summary", has_text="slowdown").get_by_role("link").click()
+    expect(page.get_by_text("slowed down from 60.0 µs to 120 µs")).to_be_visible()
+    page.goto(f"{collector.url}/compiles/dying")
+    expect(page.locator(".card h2").first).to_have_text("Crashed in llir")
 
 
 def test_every_compile_can_be_reached_and_a_sort_covers_all_pages(page, collector):

@@ -2,12 +2,12 @@
 import type { Loading } from "../../api";
 import { bytes, count, microseconds, plural } from "../../format";
 import type { Bandwidth, CompileDetail, Explanation, Occupancy } from "../../queries";
-import { Await, Card, Prose } from "../../ui/parts";
+import { Await, Card, Notice, Prose } from "../../ui/parts";
 import { FindingItem } from "../findings/FindingItem";
 import { aboutTheCode } from "../findings/kinds";
 
 const LIMITS: Record<Occupancy["limited_by"][number], string> = {
-  warps: "the most warps that it can hold",
+  warps: "warps",
   programs: "the most programs that it can hold",
   registers: "registers",
   shared_memory: "shared memory",
@@ -27,6 +27,12 @@ export function CodeFindings({ compile, explained }: { compile: CompileDetail; e
     return null;
   return (
     <Card title="What holds it back">
+      {compile.slowdown?.end_us === null && (
+        <Notice tone="warn">
+          Its launches began to take {(compile.slowdown.slow_us / compile.slowdown.usual_us).toFixed(1)} times as long.
+          Launches, below, has the times.
+        </Notice>
+      )}
       <Await loading={explained}>
         {({ findings: all, figures: { not_examined } }) => {
           const findings = aboutTheCode(all);
@@ -63,7 +69,7 @@ export function OccupancyLine({ occupancy, target }: { occupancy: Occupancy; tar
       {programs
         ? `${plural(programs, "program")} per ${target?.startsWith("cuda") ? "SM" : "processor"}, ${warps} of ${max_warps} warps`
         : "no program fits"}
-      , limited by {limits}.
+      {programs > 0 && limited_by.join() === "warps" ? "" : `, limited by ${limits}`}.
     </p>
   );
 }
