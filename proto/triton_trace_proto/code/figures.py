@@ -16,7 +16,9 @@ from triton_trace_proto.ir.locations import unescape
 ROLE = "figures"  # among a replay result's extras, as JSON with `portable.placeholders` for its folders
 
 
-class SourceLine(msgspec.Struct, frozen=True):
+class Caller(msgspec.Struct, frozen=True):
+    """A line of the user's code that calls a function."""
+
     file: str
     line: int
 
@@ -34,7 +36,7 @@ class Item(msgspec.Struct, frozen=True, kw_only=True):
     file: str | None = None
     line: int | None = None  # inside a callee, the callee's line
     column: int | None = None
-    callers: tuple[SourceLine, ...] = ()  # the user's lines that it was called from, innermost first
+    callers: tuple[Caller, ...] = ()  # the user's lines that it was called from, innermost first
     loop: int | None = None  # the innermost loop around it, as an index into `CodeFigures.loops`
     evidence: tuple[Evidence, ...] = ()  # the TTGIR operation, then its first instruction if that is known
 
@@ -196,7 +198,7 @@ class CodeFigures(msgspec.Struct, frozen=True, kw_only=True):
 
 
 _ItemT = TypeVar("_ItemT", bound=Item)
-_Placed = TypeVar("_Placed", bound=Item | SourceLine | LineCounts)
+_Placed = TypeVar("_Placed", bound=Item | Caller | LineCounts)
 
 
 def _relocated(items: tuple[_ItemT, ...], paths: Mapping[str, str]) -> tuple[_ItemT, ...]:

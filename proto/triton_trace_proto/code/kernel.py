@@ -9,7 +9,7 @@ import msgspec
 
 from triton_trace_proto.code import layouts
 from triton_trace_proto.code.assembly import Assembly, Instruction
-from triton_trace_proto.code.figures import Evidence, InstructionClass, Item, SourceLine
+from triton_trace_proto.code.figures import Caller, Evidence, InstructionClass, Item
 from triton_trace_proto.code.graph import LOOPS, Graph, Node
 from triton_trace_proto.code.mlir import Module, Type
 from triton_trace_proto.ir.locations import Position, is_tritons_own, users_place
@@ -103,7 +103,7 @@ class Kernel:
         if (place := users_place(places)) is None:
             return item
         index = places.index(place)
-        callers = tuple(SourceLine(*at) for at in places[index + 1 :] if not is_tritons_own(at.file))
+        callers = tuple(Caller(*at) for at in places[index + 1 :] if not is_tritons_own(at.file))
         column = positions[index].column
         return msgspec.structs.replace(item, file=place.file, line=place.line, column=column, callers=callers)
 

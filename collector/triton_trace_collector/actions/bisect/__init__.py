@@ -86,7 +86,7 @@ def _summary(verdict: Verdict, sequence: StepSequence, runner: Runner) -> str:
         effect = "the kernel fails to compile" if is_alarm(step.compile) else "the check fails"
         return (
             f"With {step}, {effect}. The check passes when the optional passes from it on are left out. "
-            "Either this pass is wrong, or it exposes a fault in the kernel or in a later step of the compiler."
+            "Either this pass is wrong, or it exposes a bug in the kernel or in a later step of the compiler."
         )
     failed = next((each for each in sequence.compiles.values() if is_alarm(each)), None)
     match verdict.outcome:

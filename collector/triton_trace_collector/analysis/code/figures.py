@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from triton_trace_collector.analysis.code.parameters import launch_arguments, names_without_ir, parameter_names
-from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.compiles import CompileDetail, replay_state_of, stage_digest
 from triton_trace_collector.model.reader import Reader, attachment_or_none
 from triton_trace_proto.code.figures import ROLE, CodeFigures
 from triton_trace_proto.code.mlir import MlirError, Module
@@ -50,7 +50,7 @@ def stored_figures(reader: Reader, result: ReplayResult) -> CodeFigures | None:
 
 def _has_replays_code(detail: CompileDetail) -> bool:
     """Return whether replay reached this compile's code, or the job kept none of its own to compare or to read."""
-    state = detail.replay_state or detail.passes_state
+    state = replay_state_of(detail)
     has_own = any(stage.ir for stage in detail.stages if stage.name in STAGES)
     return (state == "verified" or (state == "unverified" and not has_own)) and not detail.overridden
 
@@ -60,7 +60,7 @@ def _read_own_texts(reader: Reader, detail: CompileDetail) -> CodeFigures:
 
 
 def _stage_text(reader: Reader, detail: CompileDetail, name: str) -> str | None:
-    digest = next((stage.ir for stage in detail.stages if stage.name == name), None)
+    digest = stage_digest(detail, name)
     content = attachment_or_none(reader, digest) if digest else None
     return content.decode(errors="replace") if content else None
 

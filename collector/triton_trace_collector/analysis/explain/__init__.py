@@ -13,7 +13,7 @@ from triton_trace_collector.analysis.report.slow_code.one_compile import examine
 from triton_trace_collector.analysis.report.slow_code.subject import Subject
 from triton_trace_collector.base.units import counted, short_id
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.model.compiles import CompileDetail, PassesState
+from triton_trace_collector.model.compiles import CompileDetail, PassesState, replay_state_of
 from triton_trace_collector.model.explanation import Explanation, Figures, Occupancy
 from triton_trace_collector.model.findings import SEVERITIES, Finding
 from triton_trace_collector.model.reader import Reader
@@ -83,7 +83,7 @@ def _not_examined(view: JobView, detail: CompileDetail, code: CodeFigures, fitti
     yield from coverage.unfinished_trials(view)
     if detail.status != "ok" and detail.stage != "load":
         return
-    if reason := _WITHOUT_REPLAY.get(detail.replay_state or detail.passes_state):
+    if reason := _WITHOUT_REPLAY.get(replay_state_of(detail)):
         yield f"Spills and compiler warnings are not known, and no advice was tried: {reason}."
     if code.stages and not any(stage.ir for stage in detail.stages if stage.name in code.stages):
         yield "The job's cache held only the binary, so these are the figures of replay's code."

@@ -8,7 +8,7 @@ from triton_trace_collector.analysis.report.gpu import stall_notes
 from triton_trace_collector.analysis.report.interpreter import MAX_LAUNCHES
 from triton_trace_collector.analysis.report.job_view import JobView
 from triton_trace_collector.base.units import counted
-from triton_trace_collector.model.compiles import PassesState
+from triton_trace_collector.model.compiles import PassesState, replay_state_of
 from triton_trace_collector.model.launches import ACCURATE_READINGS
 
 _EFFECT = "so their spills, warnings and replayed passes are not covered"
@@ -82,4 +82,4 @@ def unfinished_trials(view: JobView) -> Iterator[str]:
 
 
 def _replay_states(view: JobView) -> Counter[PassesState]:
-    return Counter(row.replay_state or row.passes_state for row in view.rows if row.recipe or row.status == "ok")
+    return Counter(replay_state_of(row) for row in view.rows if row.recipe or row.status == "ok")

@@ -1,7 +1,6 @@
 """Finds autotunings whose benchmarks changed an argument that nothing put back."""
 
 import json
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from triton_trace_collector.analysis.code.side_effects import Change, SideEffect
 from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.analysis.jobs import configs
 from triton_trace_collector.analysis.report.tuning_code import CodeReader, KernelCode
+from triton_trace_collector.base.units import listed, short_place
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
@@ -75,8 +75,7 @@ def _examine(code: KernelCode, tuning: Autotune, config: AutotuneConfig, tensors
 
 
 def _listed(kernels: set[str]) -> str:
-    more = len(kernels) - _NAMED_KERNELS
-    return ", ".join(sorted(kernels)[:_NAMED_KERNELS]) + (f" and {more:,} more" if more > 0 else "")
+    return listed(sorted(kernels), _NAMED_KERNELS)
 
 
 def _distinct_benchmarks(rows: list[Compile], autotunes: list[Autotune]) -> Iterator[tuple[Autotune, AutotuneConfig]]:
@@ -126,7 +125,7 @@ def _describe(
         details=details,
         compiles=[code.detail.id],
     )
-    decorator = f"@triton.autotune at {os.path.basename(tuning.file or '')}:{tuning.line}"
+    decorator = f"@triton.autotune at {short_place(tuning.file, tuning.line)}"
     is_pointer = any(each.name == name and each.type.startswith("*") for each in code.detail.inputs.arguments)
     if not (is_pointer and name.isidentifier()):
         finding.remedy = "restore_in_hook"

@@ -44,7 +44,7 @@ def demo(where: Location, target: options.Target = None, json: options.Json = Fa
         return
     output.show(
         result.device,
-        f"Job {settings.job} is in {settings.endpoint or settings.dir}.",
+        f"Job {settings.job} is in {settings.location}.",
         "",
         compiles.table(rows, without=["job", "started", "target"]),
         *_findings(details, slow),

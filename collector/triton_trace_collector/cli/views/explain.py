@@ -12,13 +12,13 @@ from triton_trace_collector.model.explanation import Bandwidth, Explanation, Fig
 from triton_trace_proto import backends
 from triton_trace_proto.code.figures import (
     Access,
+    Caller,
     Conversion,
     Dot,
     InstructionClass,
     Item,
     LineCounts,
     Loop,
-    SourceLine,
 )
 
 _ROWS = 30
@@ -115,7 +115,7 @@ def _row(item: Item, loops: Sequence[Loop], *cells: str | None) -> Row:
     return [place, *cells, inside, str(item.evidence[0].line) if item.evidence else None]
 
 
-def _place(at: Item | SourceLine | LineCounts) -> str | None:
+def _place(at: Item | Caller | LineCounts) -> str | None:
     return units.short_place(at.file, at.line) if at.file else None
 
 

@@ -5,7 +5,7 @@ import msgspec
 from triton_trace_collector.analysis.report.slow_code.subject import Subject, other_places, tile
 from triton_trace_collector.base import units
 from triton_trace_collector.model.findings import Finding
-from triton_trace_proto.code.figures import Conversion, SourceLine
+from triton_trace_proto.code.figures import Caller, Conversion
 from triton_trace_proto.code.symptoms.conversions import HotConversion, Reason
 from triton_trace_proto.ir.locations import is_tritons_own
 
@@ -40,9 +40,9 @@ def layout_conversion(subject: Subject, group: list[HotConversion]) -> Finding:
 
 def _at_its_cause(hot: HotConversion) -> Conversion:
     """Return the conversion with the place of what asks for it. Its own is that of whatever a pass put it beside."""
-    own = [SourceLine(*each) for each in hot.frames if each.line and not is_tritons_own(each.file)]
+    own = [Caller(*each) for each in hot.frames if each.line and not is_tritons_own(each.file)]
     for load in hot.loads[:1]:
-        own = [SourceLine(load.file, load.line), *load.callers] if load.file and load.line else []
+        own = [Caller(load.file, load.line), *load.callers] if load.file and load.line else []
     if not own:
         return hot.conversion
     return msgspec.structs.replace(hot.conversion, file=own[0].file, line=own[0].line, callers=tuple(own[1:]))
