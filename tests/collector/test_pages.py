@@ -48,3 +48,11 @@ def test_a_variant_is_named_alike_on_any_page_and_alone(traces):
 def test_a_page_that_cannot_be_made_is_refused(traces, arguments, cause):
     with pytest.raises(TraceError, match=cause):
         traces.compile_page(**arguments)
+
+
+def test_ls_points_from_failed_compiles_to_crashed_ones(job):
+    process = Process("dying")
+    process.compile(status="crashed", stage="llir")
+    with open_traces(job.dir, create=True) as traces:
+        traces.take_in(spans=[process.request()])
+    assert "--status crashed" in job.cli("ls", "--status", "failed").stderr
