@@ -5,6 +5,7 @@ twenty times as long.
 """
 
 import contextlib
+import functools
 import hashlib
 import re
 import sqlite3
@@ -32,6 +33,7 @@ class Copier:
     def copy(self, number, *, rank, shift_us=0, new_variants=False, with_inputs=True):
         """Add the copy with this number. With `new_variants` it is the same process, compiling other constexprs."""
 
+        @functools.cache
         def renamed(id):
             return id and hashlib.md5(f"{id}{number}".encode()).hexdigest()
 

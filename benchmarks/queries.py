@@ -75,7 +75,12 @@ def cases(count, draw, long_ago_us, ranks):
     def kernel():
         return f"kernel_{draw.randrange(KERNELS)}"
 
-    return paths_of(job, kernel, compile_id, long_ago_us, draw)
+    of_large_jobs = {
+        "list: a deep page": lambda: f"/api/v1/compiles?limit=100&job={job()}&offset={draw.randrange(90_000)}",
+        "list: a job's kernel": lambda: f"/api/v1/compiles?limit=100&job=job-0&kernel={kernel()}",
+        "list: the viewer's page": lambda: f"/api/v1/compile_page?job={job()}&page={draw.randrange(1, 900)}",
+    }
+    return of_large_jobs | paths_of(job, kernel, compile_id, long_ago_us, draw)
 
 
 def paths_of(job, kernel, compile_id, long_ago_us, draw):
@@ -90,7 +95,6 @@ def paths_of(job, kernel, compile_id, long_ago_us, draw):
         "list: of a kernel": lambda: f"/api/v1/compiles?limit=100&kernel={kernel()}",
         "list: of a glob": lambda: f"/api/v1/compiles?limit=100&kernel={kernel()}*",
         "list: failures": lambda: "/api/v1/compiles?limit=100&status=failed",
-        "list: a deep page": lambda: f"/api/v1/compiles?limit=100&job={job()}&offset={draw.randrange(90_000)}",
         "list: jobs": lambda: "/api/v1/jobs",
         "show": lambda: f"/api/v1/show?id={compile_id()[:12]}",
         "trace": lambda: f"/api/traces/{compile_id()}",
@@ -101,9 +105,9 @@ def paths_of(job, kernel, compile_id, long_ago_us, draw):
         "search: errors": lambda: search(error="true"),
         "search: a pass": lambda: f"{search()}&operation=pass pass-{draw.randrange(72)}",
         "search: hours ago": lambda: f"{search()}&end={long_ago_us}",
-        "a job's compiles": lambda: f"/api/v1/compiles?job={job()}",
         "a job's overview": lambda: f"/api/v1/job_overview?job={job()}",
         "a job's report": lambda: f"/api/v1/report?job={job()}",
+        "a job's compiles": lambda: f"/api/v1/compiles?job={job()}",
     }
 
 

@@ -101,6 +101,11 @@ def test_lists_filters_names_and_jobs(collector):
     assert listed(kernel="add") == listed(passes_state="verified") == [add.id, hit.id]
     assert listed(hash=rows(collector)[0].hash) == listed(kernel="a?[a-d]") == [add.id, hit.id]
     assert listed(kernel="add*") == listed(kernel="[!k]*") == [add.id, hit.id, broken.id]
+    assert listed(job="early", kernel="add") == listed(kernel="a*", until_us=add.start_ns // 1000) == [add.id]
+    assert (
+        listed(job="late's \\ 任务", rank=3, since_us=broken.start_ns // 1000) == listed(kernel="*norm") == [broken.id]
+    )
+    assert listed(job="early", rank=3) == listed(kernel="z*") == []
     assert listed(kernel="ADD") == listed(job="") == listed(limit=0) == listed(kernel="%") == []
     assert listed(kernel=odd.kernel) == [odd.id]
     assert listed(status="crashed") == listed(target="hip:gfx942") == [broken.id]

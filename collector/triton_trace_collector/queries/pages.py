@@ -56,7 +56,10 @@ def compile_page(
     """
     start, end = _bounds(page, size)
     where = CompileFilter(job=job, kernel=kernel, rank=rank, cache=cache, labels=labels.parse_filter(label))
-    if sort == _NEWEST_FIRST:
+    if sort == _NEWEST_FIRST and outcome not in ("failed", "rejected"):
+        rows = _with_outcome(reader, replace(where, offset=start), outcome, size + 1)
+        start, end = 0, size
+    elif sort == _NEWEST_FIRST:
         rows = _with_outcome(reader, where, outcome, end + 1)
     elif job is None:
         raise TraceError(f"only the compiles of one job can be sorted by {sort!r:.40}")

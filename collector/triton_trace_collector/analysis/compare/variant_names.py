@@ -6,7 +6,7 @@ from triton_trace_collector.analysis.compare.variants import choices_of, disting
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.recompiles.variants import Variant, chosen_options, read_variants
 from triton_trace_collector.model.compiles import Compile
-from triton_trace_collector.model.reader import CompileFilter, Reader
+from triton_trace_collector.model.reader import SELDOM_READ, CompileFilter, Reader
 from triton_trace_proto import ids
 
 # A variant is told from those among its kernel's newest compiles. The kernels of one request share this many.
@@ -20,7 +20,9 @@ def names_of(reader: Reader, rows: Sequence[Compile]) -> dict[str, str]:
     limit = max(_SIBLINGS // max(len(kernels), 1), _FEWEST_SIBLINGS)
     names: dict[str, str] = {}
     for (job, kernel), own in kernels.items():
-        siblings = reader.compiles(CompileFilter(job=job, kernel=kernel, limit=limit)) if job else []
+        siblings = (
+            reader.compiles(CompileFilter(job=job, kernel=kernel, limit=limit, unread=SELDOM_READ)) if job else []
+        )
         distinct = {_key(row): row for row in (*own, *siblings) if row.kernel == kernel}
         variants = read_variants(reader, distinct.values()) if len(distinct) > 1 else []
         labels = distinguishing_labels([_traits(variant) for variant in variants])

@@ -23,6 +23,7 @@ _HAS_LABEL = """EXISTS (SELECT 1 FROM facts AS other
     WHERE other.subject = ? AND other.kind = 'label' AND other.slot = printf('%019d', start_us) || id)"""
 _COMMON_LABEL = 20_000  # with so many compiles, another filter probably narrows more
 _MAX_TIME_US = 2**63 - 1
+_PERIOD_OF_JOB = "SELECT min(start_us), max(end_us) FROM job_ranks WHERE job = ? AND rank = ifnull(?, rank)"
 _MANY_KERNELS = 3000
 # It steps through the index from one name to the next, so that a glob need not be tried on the rows of other jobs.
 _PERIOD_OF_KERNELS = f"""
@@ -65,9 +66,7 @@ class SqliteCompiles:
         self._database = database
 
     def matching(self, where: CompileFilter) -> list[Compile]:
-        by_glob = is_glob(where.kernel or "")
-        if by_glob and where.kernel and where.job is None:
-            where = self._in_period_of_kernels(where, where.kernel)
+        where, by_glob = self._in_period(where), is_glob(where.kernel or "")
         values = {f"{column} = ?": getattr(where, column) for column in (*EQUALITY_FILTERS, "hash")}
         values |= {"start_us >= ?": where.since_us, "start_us <= ?": where.until_us}
         given = {condition: value for condition, value in values.items() if value is not None}
@@ -103,10 +102,15 @@ class SqliteCompiles:
         parameters += [-1 if where.limit is None else where.limit, where.offset]
         return self._select(f"{sql} ORDER BY {' DESC, '.join(order)} DESC LIMIT ? OFFSET ?", parameters, decode)[::-1]
 
-    def _in_period_of_kernels(self, where: CompileFilter, glob: str) -> CompileFilter:
-        """Narrow the filter to the time in which the matching kernels compiled, unless there are too many names."""
-        ((tried, first_us, last_us),) = self._database.query(_PERIOD_OF_KERNELS, _name_and_glob(glob))
-        if tried == _MANY_KERNELS:
+    def _in_period(self, where: CompileFilter) -> CompileFilter:
+        """Narrow a filter that no index serves whole to the time in which its job, rank or kernels compiled."""
+        if where.job is not None and (where.kernel is not None or where.rank is not None):
+            ((first_us, last_us),) = self._database.query(_PERIOD_OF_JOB, [where.job, where.rank])
+        elif where.kernel is not None and is_glob(where.kernel):
+            ((tried, first_us, last_us),) = self._database.query(_PERIOD_OF_KERNELS, _name_and_glob(where.kernel))
+            if tried == _MANY_KERNELS:
+                return where
+        else:
             return where
         if first_us is None:
             return replace(where, limit=0)
