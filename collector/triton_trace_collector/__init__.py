@@ -49,12 +49,12 @@ def recompile(
 ) -> Recompilation:
     """Compiles recorded kernels again into the new job `job`, as `triton-trace recompile` does."""
     from triton_trace_collector.actions import location, recompile
-    from triton_trace_collector.actions.recompile.choices import parse_choices
+    from triton_trace_collector.actions.recompile.changes import parse_changes
 
-    choices = parse_choices(target=target, python=python, values=set, ir=ir, skipped_passes=skip_pass)
+    changes = parse_changes(target=target, python=python, values=set, ir=ir, skipped_passes=skip_pass)
     settings = location.settings_for(where, token)
     return recompile.recompile(
-        job_or_id, job, settings, choices, workers=workers, timeout=timeout, replay=replay, trust=trust
+        job_or_id, job, settings, changes, workers=workers, timeout=timeout, replay=replay, trust=trust
     )
 
 

@@ -82,7 +82,7 @@ class Answer:
 
 @dataclass
 class Probe:
-    """Asks what a worker's Triton makes of the user's choices, before anything is recorded."""
+    """Asks what a worker's Triton makes of the requested changes, before anything is recorded."""
 
     targets: list[str]
     options: dict[str, Any]

@@ -120,16 +120,6 @@ def one_job(argument: str | None, flag: str | None) -> str | None:
     return flag if argument is None else argument
 
 
-def checked_target(target: str | None) -> str | None:
-    """Return the normal spelling of a --target value, or raise TraceError for an unknown GPU."""
-    from triton_trace import nogpu
-
-    try:
-        return None if target is None else str(nogpu.parse_target(target))
-    except nogpu.TargetError as error:
-        raise TraceError(str(error)) from None
-
-
 def _require_trace_folder(path: str) -> None:
     """Refuse a missing folder, or one with only other files, among which reading would leave a store."""
     try:

@@ -7,9 +7,11 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
+
+import typer
 
 from triton_trace_collector.base.plain_text import clean as clean
 from triton_trace_collector.cli import json_output
@@ -93,6 +95,16 @@ def print_error(error: TraceError | OSError) -> None:
     message = " ".join(str(error).splitlines())
     note(f"triton-trace: {message}", "red")
     json_output.print_error(error.kind, message)
+
+
+@contextlib.contextmanager
+def exiting_on_error(code: int) -> Iterator[None]:
+    """Print a failure inside the block and exit with `code`, for a command whose exit code 1 is an answer."""
+    try:
+        yield
+    except (TraceError, OSError) as error:
+        print_error(error)
+        raise typer.Exit(code) from None
 
 
 def discard(stream: TextIO) -> None:

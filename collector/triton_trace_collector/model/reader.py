@@ -7,7 +7,15 @@ import msgspec
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from triton_trace_collector.errors import NotFoundError
-from triton_trace_collector.model.compiles import Compile, CompileDetail, Inputs, PassesState, PendingRecipe, Status
+from triton_trace_collector.model.compiles import (
+    Compile,
+    CompileDetail,
+    Inputs,
+    PassesState,
+    PendingRecipe,
+    Status,
+    stage_digest,
+)
 from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import Drop, Event, Job, Mark
 from triton_trace_collector.model.launches import Autotune, LaunchWindow
@@ -59,6 +67,12 @@ def attachment_or_none(reader: HasAttachments, digest: str) -> bytes | None:
         return reader.attachment(digest)
     except NotFoundError:
         return None
+
+
+def stage_output(reader: HasAttachments, detail: CompileDetail, *stages: str) -> bytes | None:
+    """Return the output of the compile's stage that has one of these names, or None if the store lacks it."""
+    digest = stage_digest(detail, *stages)
+    return attachment_or_none(reader, digest) if digest else None
 
 
 class Reader(HasAttachments, Protocol):

@@ -5,17 +5,15 @@ threads, and `deciding_strides` finds those that would not if they were 1.
 """
 
 import operator
-import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from triton_trace_proto.code.graph import Node, Value
+from triton_trace_proto.code.graph import INTEGER_CONSTANT, Node, Value
 from triton_trace_proto.code.layouts import Layout, Step
 
 _SECTOR_BYTES = 32  # the least that a GPU reads from memory
 _MAX_DEPTH = 200
 _LARGE = 1 << 24
-_CONSTANT = re.compile(r"(?:dense<)?(-?\d{1,20})(?![\dx.])")
 _SAME = {"arith.extsi", "arith.extui", "arith.trunci", "ttg.convert_layout", "tt.bitcast"}
 _CHOICES = {"arith.select", "arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui"}
 _BINARY: dict[str, Callable[[int, int], int]] = {
@@ -86,7 +84,7 @@ class Addresses:
         if name in ("arith.constant", "tt.splat"):
             scalar = _before_casts(operands[0]) if operands else value
             source = scalar.node
-            constant = source and source.name == "arith.constant" and _CONSTANT.match(source.operation.text)
+            constant = source and source.name == "arith.constant" and INTEGER_CONSTANT.match(source.operation.text)
             if not constant and not operands:
                 return None
             if not constant:

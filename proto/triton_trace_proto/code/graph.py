@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from triton_trace_proto.code.mlir import Module, Operation, Region
 
+INTEGER_CONSTANT = re.compile(r"(?:dense<)?(-?\d{1,20})(?![\dx.])")  # the text of such an arith.constant
 LOOPS = ("scf.for", "scf.while")
 # The result points into the same memory as the first operand, or holds the same numbers.
 _SAME_BASE = re.compile(

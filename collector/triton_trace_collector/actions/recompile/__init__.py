@@ -10,7 +10,7 @@ from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.programs.launcher import require_folder
 from triton_trace_collector.actions.progress import progress_bar
 from triton_trace_collector.actions.recompile import checks, results
-from triton_trace_collector.actions.recompile.choices import Choices
+from triton_trace_collector.actions.recompile.changes import Changes
 from triton_trace_collector.actions.recompile.originals import Original, combined_role, find_originals
 from triton_trace_collector.actions.recompile.results import Attempt
 from triton_trace_collector.actions.recompile.tasks import Planner
@@ -28,14 +28,14 @@ def recompile(
     reference: str,
     job: str,
     settings: Settings,
-    choices: Choices,
+    changes: Changes,
     *,
     workers: int | None,
     timeout: float,
     replay: bool,
     trust: bool,
 ) -> Recompilation:
-    """Compile a job's variants, or one compile, into the new job `job`. Nothing is recorded if a choice is refused."""
+    """Compile a job's variants, or one compile, into the new job `job`. Nothing is recorded if a change is refused."""
     count = len(os.sched_getaffinity(0)) if workers is None else workers
     if count < 1 or not 0 < timeout < 1e8:
         raise TraceError(
@@ -50,15 +50,15 @@ def recompile(
     ):
         _require_new_job(traces, job.strip())
         original_job, originals = find_originals(traces, reference)
-        if choices.ir and len(originals) > 1:
+        if changes.ir and len(originals) > 1:
             raise TraceError(f"--ir is for one compile, but {reference!r} has {len(originals)} variants: give an id")
         compiled = [each.row.id for each in originals if each.row.frontend != "interpreter"]
         records = read_records(traces, compiled, trust=trust)
         require_folder(settings.dir)
-        pool = Workers(settings, choices.python, scratch, choices.skipped_passes)
-        triton = pool.probe(checks.probe_request(choices, originals))
-        notes = checks.check_passes(traces, choices.skipped_passes, triton, originals)
-        attempts = _plan(Planner(traces, choices, triton), originals, records, choices, triton)
+        pool = Workers(settings, changes.python, scratch, changes.skipped_passes)
+        triton = pool.probe(checks.probe_request(changes, originals))
+        notes = checks.check_passes(traces, changes.skipped_passes, triton, originals)
+        attempts = _plan(Planner(traces, changes, triton), originals, records, changes, triton)
         _run(pool, attempts, count, timeout)
         has_hung = any(each.ending and each.ending.timed_out for each in attempts)  # then so would its replay
         if not (delivered := delivery.finish(settings, replay=replay, timeout=timeout if has_hung else None)).done:
@@ -87,7 +87,7 @@ def _plan(
     planner: Planner,
     originals: Sequence[Original],
     records: dict[str, TrustedRecord],
-    choices: Choices,
+    changes: Changes,
     triton: ProbeAnswer,
 ) -> list[Attempt]:
     """Return an attempt for each variant. Those that differ only in what the user changed become one."""
@@ -104,7 +104,7 @@ def _plan(
             first = attempts.setdefault(ids.digest(ascii(plan.task).encode()), Attempt(original, plan))
             first.original.role = combined_role([first.original.role, original.role])
     if any(each.plan for each in attempts.values()):
-        checks.check_names(choices, {*planner.constexprs, *triton.options})
+        checks.check_names(changes, {*planner.constexprs, *triton.options})
     return sorted(attempts.values(), key=lambda each: each.original.row.start_us)
 
 

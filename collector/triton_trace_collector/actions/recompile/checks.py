@@ -3,23 +3,23 @@
 import difflib
 from collections.abc import Sequence
 
-from triton_trace_collector.actions.recompile.choices import Choices
+from triton_trace_collector.actions.recompile.changes import Changes
 from triton_trace_collector.actions.recompile.given_options import FROM_THE_TARGET
 from triton_trace_collector.actions.recompile.originals import Original
-from triton_trace_collector.actions.recompile.tasks import is_known_target
+from triton_trace_collector.actions.targets import known_target
 from triton_trace_collector.client.traces import Traces
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import skipped_passes
 from triton_trace_proto.recompile_tasks import Probe, ProbeAnswer
 
 
-def probe_request(choices: Choices, originals: Sequence[Original]) -> Probe:
+def probe_request(changes: Changes, originals: Sequence[Original]) -> Probe:
     """Return the request with which a worker tries the target, options and IR on its own Triton."""
-    for name in choices.values.keys() & FROM_THE_TARGET:
+    for name in changes.values.keys() & FROM_THE_TARGET:
         raise TraceError(f"{name} follows from the target: use --target, not --set")
-    recorded = sorted(filter(is_known_target, {each.row.target or "" for each in originals}))
-    options = {name: value.plain for name, value in choices.values.items()}
-    return Probe([choices.target] if choices.target else recorded, options, choices.ir, bool(choices.skipped_passes))
+    recorded = sorted(filter(known_target, {each.row.target or "" for each in originals}))
+    options = {name: value.plain for name, value in changes.values.items()}
+    return Probe([changes.target] if changes.target else recorded, options, changes.ir, bool(changes.skipped_passes))
 
 
 def check_passes(traces: Traces, names: Sequence[str], triton: ProbeAnswer, originals: Sequence[Original]) -> list[str]:
@@ -49,9 +49,9 @@ def check_passes(traces: Traces, names: Sequence[str], triton: ProbeAnswer, orig
     return notes
 
 
-def check_names(choices: Choices, known: set[str]) -> None:
+def check_names(changes: Changes, known: set[str]) -> None:
     """Refuse a `--set` whose name is none of the known options and constexprs."""
-    for name in choices.values.keys() - known:
+    for name in changes.values.keys() - known:
         raise TraceError(
             f"--set: {name!r:.80} is no option, and no constexpr of these kernels{_suggestion(name, known)}"
         )

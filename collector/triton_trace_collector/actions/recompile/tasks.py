@@ -1,4 +1,4 @@
-"""Turns a recorded compile and the user's choices into a worker's task."""
+"""Turns a recorded compile and the requested changes into a worker's task."""
 
 import functools
 import os
@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from triton_trace import nogpu
 from triton_trace.hooks.compiles.variables import TOOLS
 from triton_trace_collector.actions import trust
 from triton_trace_collector.actions.recompile import pointer_ranges
-from triton_trace_collector.actions.recompile.choices import Choices
+from triton_trace_collector.actions.recompile.changes import Changes
 from triton_trace_collector.actions.recompile.given_options import GivenOptions, given_options
+from triton_trace_collector.actions.targets import known_target
 from triton_trace_collector.actions.trust import TrustedRecord
 from triton_trace_collector.bundle.script import values
 from triton_trace_collector.bundle.script.arguments import SourceArguments, argument_paths, source_arguments
@@ -43,28 +43,28 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, traces: Queries, choices: Choices, triton: ProbeAnswer) -> None:
-        self._choices, self._triton = choices, triton
+    def __init__(self, traces: Queries, changes: Changes, triton: ProbeAnswer) -> None:
+        self._changes, self._triton = changes, triton
         self._read = functools.cache(functools.partial(trust.read_attachment, traces))
         self._show = functools.lru_cache(1)(traces.show)
         self.constexprs: set[str] = set()  # the names that --set could have, besides options
 
     def plan(self, record: TrustedRecord) -> Plan:
-        """Raises UnrepeatableError if the compile cannot be rebuilt, and TraceError if a choice does not fit it."""
+        """Raises UnrepeatableError if the compile cannot be rebuilt, and TraceError if a change does not fit it."""
         known, given = record.attributes, given_options(record)
         before = known.text(names.TARGET) or ""
-        if not before or not (self._choices.target or is_known_target(before)):
+        if not before or not (self._changes.target or known_target(before)):
             raise UnrepeatableError(
                 f"its target {before} is not known: give --target" if before else "it had no target"
             )
         task = Task(
             kernel=known.text(common.KERNEL_NAME) or "",
-            target=self._choices.target or before,
+            target=self._changes.target or before,
             source=None,
-            ir=self._choices.ir,
+            ir=self._changes.ir,
             options=given.options,
             possible_defaults=given.possible_defaults,
-            original_target=before if given.possible_defaults and is_known_target(before) else None,
+            original_target=before if given.possible_defaults and known_target(before) else None,
             variables=self._variables(record),
         )
         plan = Plan(task, {name: known[name] for name in _CALL_SITE if name in known})
@@ -85,10 +85,10 @@ class Planner:
                 plan.notes.append(f"It was compiled from the file alone, since {error}.")
         if overridden := known.array(names.OVERRIDDEN, str):
             plan.notes.append(f"The job replaced its {' and '.join(overridden)} with a file, which is not repeated.")
-        if self._choices.ir:
-            _fit_to_ir(task, self._choices.ir, known.text(names.SYMBOL))
+        if self._changes.ir:
+            _fit_to_ir(task, self._changes.ir, known.text(names.SYMBOL))
         task.options |= {
-            name: value.plain for name, value in self._choices.values.items() if name in self._triton.options
+            name: value.plain for name, value in self._changes.values.items() if name in self._triton.options
         }
         return plan
 
@@ -103,7 +103,7 @@ class Planner:
         functions = Functions(inputs.functions, known, texts, is_trusted=True)
         if names.ARGUMENTS not in known:
             raise UnrepeatableError("its arguments were not recorded")
-        replaced = {name: value.code for name, value in self._choices.values.items()}
+        replaced = {name: value.code for name, value in self._changes.values.items()}
         is_inductors = known.text(names.FRONTEND) == "inductor"
         modules = write_modules(functions, inputs.functions, is_inductors=is_inductors, replaced=replaced)
         self.constexprs |= {
@@ -125,7 +125,7 @@ class Planner:
     def _new_constexprs(self, plan: Plan, arguments: list[Argument]) -> dict[str, values.Code]:
         declared = {each.name: each for each in arguments if each.declared_constexpr}
         self.constexprs |= declared.keys()
-        chosen = {name: value for name, value in self._choices.values.items() if name in declared}
+        chosen = {name: value for name, value in self._changes.values.items() if name in declared}
         for name, value in chosen.items():
             if value.is_word and re.fullmatch(
                 r"-?[\d.e+-]+|True|False|triton\.language\.\w+", declared[name].value or ""
@@ -177,7 +177,7 @@ class Planner:
     def _variables(self, record: TrustedRecord) -> dict[str, str]:
         inputs = record.inputs
         variables = compiler_variables(inputs)
-        if self._choices.target:
+        if self._changes.target:
             variables.pop("TRITON_OVERRIDE_ARCH", None)
         if self._has_same_triton(record):  # another Triton comes with its own ptxas
             tools = {name: path for name, path in inputs.environment.items() if name in TOOLS}
@@ -202,14 +202,6 @@ class Planner:
 
     def _has_same_triton(self, record: TrustedRecord) -> bool:
         return record.resource.text(common.TRITON_VERSION) == self._triton.triton_version
-
-
-def is_known_target(name: str) -> bool:
-    try:
-        nogpu.parse_target(name, needs_limits=False)
-    except nogpu.TargetError:
-        return False
-    return True
 
 
 def _fit_to_ir(task: Task, ir: IrFile, symbol: str | None) -> None:

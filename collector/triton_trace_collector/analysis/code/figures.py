@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import msgspec
 
 from triton_trace_collector.analysis.code.parameters import launch_arguments, names_without_ir, parameter_names
-from triton_trace_collector.model.compiles import CompileDetail, replay_state_of, stage_digest
-from triton_trace_collector.model.reader import Reader, attachment_or_none
+from triton_trace_collector.model.compiles import CompileDetail, replay_state_of
+from triton_trace_collector.model.reader import Reader, attachment_or_none, stage_output
 from triton_trace_proto.code.figures import ROLE, CodeFigures
 from triton_trace_proto.code.mlir import MlirError, Module
 from triton_trace_proto.code.reader import STAGES, read_figures
@@ -60,8 +60,7 @@ def _read_own_texts(reader: Reader, detail: CompileDetail) -> CodeFigures:
 
 
 def _stage_text(reader: Reader, detail: CompileDetail, name: str) -> str | None:
-    digest = stage_digest(detail, name)
-    content = attachment_or_none(reader, digest) if digest else None
+    content = stage_output(reader, detail, name)
     return content.decode(errors="replace") if content else None
 
 

@@ -15,7 +15,7 @@ from triton_trace_collector.analysis.recompiles.variants import Variant
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.baseline import Code
 from triton_trace_collector.model.compiles import CompileDetail
-from triton_trace_collector.model.reader import Reader, attachment_or_none
+from triton_trace_collector.model.reader import Reader, stage_output
 from triton_trace_proto import backends
 from triton_trace_proto.code.figures import CodeFigures
 from triton_trace_proto.ir.portable import portable
@@ -29,9 +29,9 @@ def read_code(reader: Reader, compile_id: str) -> Code | None:
     """Return a compile's fingerprints and figures, or None if it has no PTX or AMDGCN."""
     detail = reader.detail(compile_id)
     stage = next((name for name in snapshots.stage_versions(detail) if name in backends.ASSEMBLY_STAGES), None)
-    if stage is None or (assembly := _text(reader, detail, stage)) is None:
+    if stage is None or (assembly := stage_output(reader, detail, stage)) is None:
         return None
-    ttgir = _text(reader, detail, "ttgir") or b""
+    ttgir = stage_output(reader, detail, "ttgir") or b""
     has_assertion = b"tt.assert " in ttgir and not detail.overridden
     figures = figures_of(reader, detail)
     sources = Sources(reader, detail.inputs.functions)
@@ -93,8 +93,3 @@ def _places(figures: CodeFigures) -> list[tuple[str, int]]:
     places = [(each.file, each.line) for each in items] + [(each.file, each.line) for each in figures.instructions]
     places += [(caller.file, caller.line) for each in items for caller in each.callers]
     return sorted({(file, line) for file, line in places if file and line})
-
-
-def _text(reader: Reader, detail: CompileDetail, stage: str) -> bytes | None:
-    version = snapshots.stage_versions(detail).get(stage)
-    return attachment_or_none(reader, version.digest) if version else None

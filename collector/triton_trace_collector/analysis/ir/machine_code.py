@@ -5,7 +5,7 @@ import msgspec
 from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import CompileDetail
-from triton_trace_collector.model.reader import HasAttachments, Reader, attachment_or_none
+from triton_trace_collector.model.reader import HasAttachments, Reader, stage_output
 from triton_trace_collector.model.texts import Version
 from triton_trace_proto import backends
 from triton_trace_proto.ir import lines, portable
@@ -69,8 +69,7 @@ def stage_version(reader: Reader, detail: CompileDetail, stage: str) -> Version:
 
 def binary_fingerprint(reader: HasAttachments, detail: CompileDetail) -> str | None:
     """Hash the machine instructions of the compile's binary. Return None if the store does not have it."""
-    digest = next((stage.ir for stage in detail.stages if stage.name in backends.BINARY_STAGES), None)
-    binary = attachment_or_none(reader, digest) if digest else None
+    binary = stage_output(reader, detail, *backends.BINARY_STAGES)
     return portable.machine_fingerprint(binary) if binary else None
 
 

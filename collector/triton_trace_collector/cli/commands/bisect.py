@@ -4,11 +4,11 @@ from typing import Annotated
 import typer
 
 from triton_trace_collector.actions import bisect as action
+from triton_trace_collector.actions.targets import checked_target
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.options import Location, argument, option
 from triton_trace_collector.cli.views import diff as diff_view
-from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.bisection import Bisection, BisectRun
 from triton_trace_proto import quantities
 
@@ -31,19 +31,16 @@ def bisect(
     Exits with 0 if it found a pass, 1 if none is to blame, and 2 if it cannot tell.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the command is stopped too
-    try:
+    with output.exiting_on_error(_CANNOT_TELL):
         result = action.bisect(
             command,
             where.settings(),
-            target=options.checked_target(target),
+            target=checked_target(target),
             timeout=options.parsed("--timeout", timeout, quantities.seconds) if timeout else None,
             repeat=repeat,
             output=bundle_folder,
             on_run=_print_run,
         )
-    except (TraceError, OSError) as error:
-        output.print_error(error)
-        raise typer.Exit(_CANNOT_TELL) from None
     if json:
         output.print_json(result)
     else:

@@ -4,7 +4,6 @@ import typer
 
 from triton_trace_collector.cli import formats, options, output
 from triton_trace_collector.cli.options import Location, argument, option
-from triton_trace_collector.errors import TraceError
 
 _BROKEN_RULE = 1
 _CANNOT_COMPARE = 2
@@ -41,13 +40,9 @@ def compare(
         raise typer.BadParameter("it needs --limit", param_hint="--page")
     if limit and as_markdown:
         raise typer.BadParameter("Markdown sums up all variants, and shortens itself", param_hint="--limit")
-    try:
-        with where.open() as traces:
-            rules = ",".join(fail_on) if fail_on else None
-            result = traces.compare(before, after, rules, limit=limit, offset=(limit or 0) * (page - 1))
-    except (TraceError, OSError) as error:  # a gate must tell a regression from a collector that is down
-        output.print_error(error)
-        raise typer.Exit(_CANNOT_COMPARE) from None
+    with output.exiting_on_error(_CANNOT_COMPARE), where.open() as traces:
+        rules = ",".join(fail_on) if fail_on else None
+        result = traces.compare(before, after, rules, limit=limit, offset=(limit or 0) * (page - 1))
     if json:
         output.print_json(result)
     elif as_markdown:

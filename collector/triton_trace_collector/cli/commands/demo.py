@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.programs import launcher
 from triton_trace_collector.actions.progress import progress_bar
+from triton_trace_collector.actions.targets import checked_target
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.options import Location
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 def demo(where: Location, target: options.Target = None, json: options.Json = False) -> None:
     """Trace three real kernels, with or without a GPU, and say where to look next."""
     settings = launcher.own_job(where.settings(), "demo")
-    target = options.checked_target(target)
+    target = checked_target(target)
     launcher.require_triton()
     launcher.require_folder(settings.dir)
     with progress_bar("Compiling and launching three kernels"):

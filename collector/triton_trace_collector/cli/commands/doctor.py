@@ -1,5 +1,6 @@
 from typing import Annotated
 
+from triton_trace_collector.actions.targets import checked_target
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.options import Location, option
 from triton_trace_collector.errors import TraceError
@@ -27,7 +28,7 @@ def doctor(
             status = output.styled(f"{check.status:7}", _STYLES[check.status])
             output.show(output.table(["", "", "*"], [(status, f"{check.link:10}", check.detail)]), page=False)
 
-    for check in Probe(settings, problems, options.checked_target(target), timeout).run():
+    for check in Probe(settings, problems, checked_target(target), timeout).run():
         record(check)
     broken = next((check for check in checks if check.status == "broken"), None)
     for check in past_problems.checks(settings, collector_answers=broken is None or broken.link != "collector"):

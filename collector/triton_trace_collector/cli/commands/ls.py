@@ -108,12 +108,9 @@ def _list_jobs(jobs: list[Job], size: int | None, page: int, json: bool) -> None
 
 
 def _normal_target(text: str) -> str:
-    from triton_trace import nogpu
+    from triton_trace_collector.actions.targets import known_target
 
-    try:
-        return str(nogpu.parse_target(text, needs_limits=False))
-    except nogpu.TargetError:  # a job may have run on a GPU that we do not know
-        return text
+    return known_target(text) or text
 
 
 def _hint_for_no_match(jobs: list[Job], job: str | None, hash: str | None) -> str:

@@ -6,7 +6,6 @@ import typer
 
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.options import Location, argument, option
-from triton_trace_collector.errors import TraceError
 from triton_trace_proto import quantities
 
 _NOT_ALL_COMPILED = 1
@@ -42,21 +41,19 @@ def recompile(
     one did not or could not be rebuilt, and 2 if the command was refused.
     """
     from triton_trace_collector.actions import recompile as action
-    from triton_trace_collector.actions.recompile.choices import parse_choices
+    from triton_trace_collector.actions.recompile.changes import parse_changes
     from triton_trace_collector.cli.views.recompile import render
 
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workers and caches are removed
     try:
-        choices = parse_choices(
-            target=target, python=python, values=values or [], ir=ir, skipped_passes=skip_pass or []
-        )
-        seconds = options.parsed("--timeout", timeout, quantities.seconds)
-        result = action.recompile(
-            original, job, where.settings(), choices, workers=workers, timeout=seconds, replay=replay, trust=trust
-        )
-    except TraceError as error:
-        output.print_error(error)
-        raise typer.Exit(_REFUSED) from None
+        with output.exiting_on_error(_REFUSED):
+            changes = parse_changes(
+                target=target, python=python, values=values or [], ir=ir, skipped_passes=skip_pass or []
+            )
+            seconds = options.parsed("--timeout", timeout, quantities.seconds)
+            result = action.recompile(
+                original, job, where.settings(), changes, workers=workers, timeout=seconds, replay=replay, trust=trust
+            )
     finally:
         signal.signal(signal.SIGTERM, handler)
     if json:

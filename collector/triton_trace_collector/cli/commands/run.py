@@ -7,6 +7,7 @@ import typer
 from triton_trace.base.settings import Settings
 from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.run import job_parent, process
+from triton_trace_collector.actions.targets import checked_target
 from triton_trace_collector.cli import options, output
 from triton_trace_collector.cli.options import Location, argument, option
 
@@ -29,7 +30,7 @@ def run(
     if problems:
         _warn(f"{'; '.join(problems)}; the default is used")
     settings = settings._replace(job=job or settings.job)
-    environment = process.traced_environment(settings, options.checked_target(target))
+    environment = process.traced_environment(settings, checked_target(target))
     try:
         outcome = process.supervise(command, environment)
     except (OSError, ValueError) as error:

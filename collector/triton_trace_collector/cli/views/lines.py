@@ -1,6 +1,5 @@
 """A compile's instructions by Python line, and under each by TTGIR operation."""
 
-import os
 from collections import defaultdict
 
 from msgspec.structs import replace
@@ -31,7 +30,7 @@ def render(found: LineMap, *, everything: bool) -> list[RenderableType]:
             source.inlined if source.inlined and (everything or source.inlined.ptx or source.inlined.machine) else None
         )
         if operations or source.ptx or source.machine or inlined:
-            place = f"{os.path.basename(source.file)}:{source.line}"
+            place = units.short_place(source.file, source.line)
             rows.append((place, _counts(found, _with_inlined(source)), source.text or "", "bold"))
             if inlined:
                 rows.append(("  inlined", _counts(found, inlined), "  also listed at the called function's lines", ""))

@@ -1,18 +1,16 @@
 """Traces the values of a kernel's IR back to what they are computed from."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
 from triton_trace_proto.code.figures import Item
-from triton_trace_proto.code.graph import Graph, Node, Value
+from triton_trace_proto.code.graph import INTEGER_CONSTANT, Graph, Node, Value
 from triton_trace_proto.code.mlir import Module, Type
 from triton_trace_proto.ir.locations import is_tritons_own
 
 LOADS = ("tt.load", "tt.descriptor_load", "tt.descriptor_gather")
 DOTS = ("tt.dot", "tt.dot_scaled")
 _NO_TYPE = Type("", (), "")
-_INTEGER = re.compile(r"(?:dense<)?(-?\d{1,20})(?![\dx.])")
 
 
 class Ttir:
@@ -56,7 +54,11 @@ def inputs(value: Value) -> list[Value]:
 
 def constant(value: Value) -> int | None:
     """Return the value of an integer constant."""
-    match = _INTEGER.match(value.node.operation.text) if value.node and value.node.name == "arith.constant" else None
+    match = (
+        INTEGER_CONSTANT.match(value.node.operation.text)
+        if value.node and value.node.name == "arith.constant"
+        else None
+    )
     return int(match[1]) if match else None
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from triton_trace import nogpu
 from triton_trace_collector.actions.other_python import find_python
+from triton_trace_collector.actions.targets import checked_target
 from triton_trace_collector.bundle.script.values import Code, UnrepeatableError, rebuilt
 from triton_trace_collector.errors import TraceError
 from triton_trace_proto import backends
@@ -29,7 +29,9 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Choices:
+class Changes:
+    """What to do differently from the original job."""
+
     target: str | None
     python: str | None
     values: dict[str, Value]
@@ -37,22 +39,19 @@ class Choices:
     skipped_passes: list[str]
 
 
-def parse_choices(
+def parse_changes(
     *,
     target: str | None,
     python: str | os.PathLike[str] | None,
     values: Mapping[str, object] | Sequence[str],
     ir: str | os.PathLike[str] | None,
     skipped_passes: Sequence[str],
-) -> Choices:
-    try:
-        target = None if target is None else str(nogpu.parse_target(target))
-    except nogpu.TargetError as error:
-        raise TraceError(str(error)) from None
+) -> Changes:
+    target = checked_target(target)
     if isinstance(values, Mapping):
         values = [f"{name}={value!r}" for name, value in values.items()]
     passes = [name.strip() for each in _as_list(skipped_passes) for name in each.split(",")]
-    return Choices(
+    return Changes(
         target=target,
         python=None if python is None else find_python(python),
         values=dict(map(_parse_assignment, _as_list(values))),
