@@ -6,8 +6,15 @@ import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from triton_trace_proto.names import launches
+
 MANIFEST_FORMAT = 1
 MAX_NAME = 150  # Triton cuts a kernel's name to this length in file names
+# These describe an autotuning's choice. Its other attributes describe the run in which it was measured.
+CHOICE_ATTRIBUTES = (
+    *(launches.CHOICE, launches.CACHE_KEY, launches.UNCACHEABLE, launches.NO_GPU),
+    *(launches.KEY_NAMES, launches.RESET_TO_ZERO, launches.RESTORE_VALUE),
+)
 
 Uncacheable = Literal["pre_hook", "empty_key", "not_json", "own_run"]
 """Why Triton's tuning cache cannot hold an autotuner's choice."""
@@ -56,7 +63,7 @@ class ManifestKernel:
 
 @dataclass(kw_only=True)
 class ManifestChoice:
-    """One autotuning's result. Its spans' attributes are kept whole, since `preload` records them again."""
+    """One autotuning's result. It has those attributes of its spans that `preload` uses or records again."""
 
     attributes: dict[str, Any]
     configs: list[dict[str, Any]]

@@ -58,6 +58,12 @@ def test_the_entries_are_those_that_triton_wrote(first):
     assert (counts, causes(first.result)) == ([9, 1, 1], {("hooked", "pre_hook")})
 
 
+def test_a_warmed_cache_holds_no_label(first):
+    with first.traces() as traces:
+        assert [each.labels for each in traces.autotunes("first")] == [{"customer": "acme"}] * 2
+    assert [name for name, content in files(first.home / "warmed").items() if b"acme" in content] == []
+
+
 @pytest.mark.remedy("fill_cache", "cache_results")
 def test_the_next_start_compiles_builds_and_measures_nothing(first):
     assert first.result["variables"] == {"TRITON_CACHE_DIR": str(first.home / "warmed"), "TRITON_CACHE_AUTOTUNING": "1"}

@@ -122,7 +122,8 @@ if "PRELOAD" in os.environ:
 import zoo
 gpu.device += int(os.environ.get("DEVICE", 0))
 for name in sys.argv[1:]:
-    in_main[(1,)](Tensor()) if name == "in_main" else zoo.launch(name)
+    with triton_trace.label(customer="acme"):
+        in_main[(1,)](Tensor()) if name == "in_main" else zoo.launch(name)
 best = {name: getattr(zoo, name).best_config.kwargs["BLOCK"] for name in ("tuned", "hooked") if name in sys.argv}
 print(json.dumps(seen | {"best": best, "hook_calls": len(zoo.hook_calls)}))
 """

@@ -14,15 +14,10 @@ from triton_trace.preloading.outcomes import LeftOutError
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto.names import common, context
 from triton_trace_proto.names import launches as names
-from triton_trace_proto.warmed_cache import ManifestChoice, SavedChoice
+from triton_trace_proto.warmed_cache import CHOICE_ATTRIBUTES, ManifestChoice, SavedChoice
 
 # A worker may preload after the mark that it inherited. That was asked for, so it is no work after warm-up.
 PRELOADED: Attributes = {names.PRELOADED: True, context.AFTER_WARM: None}
-# These describe the choice. The other attributes describe the run in which it was measured.
-_KEPT = (
-    *(names.CHOICE, names.CACHE_KEY, names.UNCACHEABLE, names.NO_GPU),
-    *(names.KEY_NAMES, names.RESET_TO_ZERO, names.RESTORE_VALUE),
-)
 
 
 def put_choice(tracer: Tracer | None, recorded: ManifestChoice, saved: SavedChoice, tuner: Any) -> None:
@@ -61,7 +56,7 @@ def _record(tracer: Tracer, recorded: ManifestChoice, tuner: Any) -> None:
     )
     attributes = {
         **root.attributes,
-        **{name: before.get(name) for name in _KEPT},
+        **{name: before.get(name) for name in CHOICE_ATTRIBUTES},
         names.TUNED_FILE: code.co_filename,
         names.TUNED_LINE: code.co_firstlineno,
         names.CACHE_RESULTS: bool(tuner.cache_results),

@@ -19,7 +19,7 @@ from triton_trace_collector.model.warm import Counts, Item, NotWarmed, PlannedEn
 from triton_trace_collector.queries.registry import Queries
 from triton_trace_proto.names import common, launches
 from triton_trace_proto.names import compiles as names
-from triton_trace_proto.warmed_cache import Manifest, ManifestChoice, ManifestKernel
+from triton_trace_proto.warmed_cache import Manifest, ManifestKernel
 
 _ENTRIES_AT_ONCE = 25
 
@@ -132,13 +132,7 @@ class _Warmer:
             with self._trying("choice", choice.id) as record:
                 self._require_same_build(record)
                 choices.read_choice(record)
-                self._manifest.choices.append(
-                    ManifestChoice(
-                        attributes=record.attributes,
-                        configs=[*sorted(record.configs, key=lambda each: each.count(launches.CONFIG_INDEX) or 0)],
-                        winner_hash=choice.winner_hash,
-                    )
-                )
+                self._manifest.choices.append(choices.for_manifest(record, choice.winner_hash))
                 self._listed_choices.add(choice.id)
                 if (written := choices.write_choice(self._cache, record)) is not None:
                     _count(self._result.choices, written=written)

@@ -10,8 +10,10 @@ from triton_trace_collector.model.launches import AutotuneConfig
 from triton_trace_proto import warmed_cache
 from triton_trace_proto.names import common
 from triton_trace_proto.names import launches as names
-from triton_trace_proto.warmed_cache import SavedChoice, Uncacheable
+from triton_trace_proto.warmed_cache import ManifestChoice, SavedChoice, Uncacheable
 
+_OF_A_CHOICE = (common.KERNEL_NAME, names.KEY, names.WINNER, *warmed_cache.CHOICE_ATTRIBUTES)
+_OF_A_CONFIG = (names.CONFIG, names.CONFIG_TIME_MS, names.CONFIG_FAILURE, names.CONFIG_PRUNED_BY)
 _UNCACHEABLE: dict[Uncacheable, str] = {
     "pre_hook": "A config has a pre_hook, which turns Triton's tuning cache off.",
     "empty_key": "Its key is empty, which turns Triton's tuning cache off.",
@@ -30,6 +32,16 @@ def read_choice(record: TrustedRecord) -> tuple[SavedChoice, list[AutotuneConfig
     if saved is None or indices != list(range(len(configs))) or record.attributes.count(names.WINNER) not in indices:
         raise NotWarmedError("missing", "The store lacks its choice or some of its configs.")
     return saved, configs
+
+
+def for_manifest(record: TrustedRecord, winner_hash: str | None) -> ManifestChoice:
+    """Return only what `preload` reads. A cache goes into images, so it must not hold a label or a request's id."""
+    configs = sorted(record.configs, key=lambda each: each.count(names.CONFIG_INDEX) or 0)
+    return ManifestChoice(
+        attributes={name: record.attributes[name] for name in _OF_A_CHOICE if name in record.attributes},
+        configs=[{name: each[name] for name in _OF_A_CONFIG if name in each} for each in configs],
+        winner_hash=winner_hash,
+    )
 
 
 def write_choice(cache: CacheFolder, record: TrustedRecord) -> bool | None:
