@@ -8,7 +8,7 @@ from starlette.requests import Request
 
 import triton_trace_collector
 from tests.support.programs import ROOT
-from tests.support.spans import MS, START_NS, Process
+from tests.support.spans import MS, START_NS, Process, pairs
 from tests.support.stored import opened, send
 from tests.support.stores import *  # noqa: F403
 from triton_trace_collector.base import clock
@@ -20,6 +20,7 @@ from triton_trace_collector.queries.query import refusals
 from triton_trace_collector.server.metrics.observer import Metrics
 from triton_trace_collector.store import sqlite
 from triton_trace_collector.store.interfaces import Store
+from triton_trace_proto.names import common, context
 from triton_trace_proto.names import compiles as names
 
 LINES = '[{{"file": "/src/{}.py", "line": 1}}]'
@@ -179,10 +180,26 @@ def test_a_later_bundle_brings_the_passes(traces, bundled):
     assert (result.compile.job, result.compile.stages, result.compile.inputs) == (first.job, first.stages, first.inputs)
 
 
+def test_neither_a_bundle_nor_another_notebook_renames_a_cell(collector, traces, bundled):
+    site = {names.CALL_FILE: "/tmp/ipykernel_1/77.py", names.CALL_LINE: 2}
+    process = Process(name="stranger")
+    contents = bundled(process, process.compile(attributes=site))
+    process.span("Cell In[9]", common.KIND_CELL, process.new_id(), (), site)
+    contents.spans.append(process.request())
+    assert traces.import_bundle(contents).compile.call_site.file == "/tmp/ipykernel_1/77.py"
+    compiles = []
+    for job, number in (("mine", 3), ("yours", 5)):
+        process = Process(job, name=job, start_ns=START_NS + number * MS)
+        compiles.append(process.compile(attributes=site).id)
+        process.span(f"Cell In[{number}]", common.KIND_CELL, process.new_id(), (), site)
+        send(collector, process)
+    assert [traces.show(each).call_site.file for each in compiles] == ["Cell In[3]", "Cell In[5]"]
+
+
 def test_an_import_is_in_no_metric_of_compiles(collector, traces, bundled):
     def scrape():
         text = metrics.routes()[0].endpoint(Request({"type": "http", "headers": []})).body.decode()
-        about = ("compile", "kernel", "open_compiles", "longest_running", "pending", "dropped")
+        about = ("compile", "kernel", "open_compiles", "longest_running", "pending", "dropped", "events")
         return [line for line in text.splitlines() if line.startswith(tuple(f"triton_trace_{each}" for each in about))]
 
     metrics = Metrics(collector)
@@ -190,7 +207,13 @@ def test_an_import_is_in_no_metric_of_compiles(collector, traces, bundled):
     before, process = scrape(), Process(start_ns=clock.now_us() * 1000)
     for status in ("failed", "running"):
         traces.import_bundle(bundled(process, process.compile(status=status, stage="ttgir")))
-    traces.import_bundle(bundled(*stranger(START_NS)))
+    process, theirs = stranger(START_NS)
+    for span in process.spans:
+        span.attributes.extend(pairs({context.AFTER_WARM: True}))
+    contents = bundled(process, theirs, strip=True)
+    process.span("refused", context.KIND_REFUSAL, process.new_id())
+    contents.spans.append(process.request())
+    traces.import_bundle(contents)
     assert len(traces.compiles()) == 3 and scrape() == before != []
 
 

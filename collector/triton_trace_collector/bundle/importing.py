@@ -16,13 +16,13 @@ from triton_trace_collector.base.otlp_limits import spans_of
 from triton_trace_collector.base.units import short_id
 from triton_trace_collector.bundle.archive import Contents
 from triton_trace_collector.bundle.spans import kind_of, remove_where
-from triton_trace_collector.model.jobs import IMPORT_SEPARATOR
+from triton_trace_collector.model.jobs import EVENT_TYPES, IMPORT_SEPARATOR, GraphRecompile
 from triton_trace_proto import attachments, ids
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
-_ABOUT_A_JOB = (common.KIND_MARK, common.KIND_DROPPED)
+_ABOUT_A_JOB = {kind.SPAN_KIND for kind in EVENT_TYPES if kind is not GraphRecompile}
 _ABOUT_AN_AUTOTUNING = (common.KIND_AUTOTUNE, common.KIND_AUTOTUNE_CONFIG)
 
 

@@ -142,7 +142,7 @@ class _Stripper:
         if isinstance(value, str) and value.startswith(("{", "[")):
             try:
                 return msgspec.json.encode(self._walk(msgspec.json.decode(value))).decode()
-            except msgspec.DecodeError:
+            except (msgspec.DecodeError, RecursionError):
                 pass
         return self._walk(value, key)
 

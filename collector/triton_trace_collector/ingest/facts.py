@@ -82,6 +82,7 @@ class ChunkFacts:
             data = payloads.encode(payloads.FirstLaunches(self._launches))
             self._add_fact("compile", self.trace_id, f"launches/{zlib.crc32(data):x}", data)
         if self._tuning.root or self._tuning.configs:
+            self._tuning.imported = self._process.imported_with is not None
             data = msgspec.json.encode(self._tuning)
             for subject in (self._process.job or "", payloads.tuning(self.trace_id)):
                 self._add_fact("autotune", subject, f"{self.trace_id}/{zlib.crc32(data):x}", data)

@@ -141,6 +141,7 @@ class Cell(Event, kw_only=True):
     file: Annotated[str, FromAttribute(names.CALL_FILE)] = ""
     name: str  # as the notebook spells it: "Cell In[3]"
     time_us: int = 0
+    job: str | None = None
 
 
 EVENT_TYPES: tuple[type[Event], ...] = (Mark, Cell, Drop, SetupError, HostModule, Refusal, GraphRecompile)

@@ -1,12 +1,13 @@
 """Replaces the files of notebook cells in a query's result, such as /tmp/ipykernel_71/3829.py, by the cells' names."""
 
+import contextlib
 import os
 import re
-from operator import attrgetter
 from typing import TypeVar
 
 import msgspec
 
+from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.jobs import Cell
 from triton_trace_collector.model.reader import Reader
 
@@ -14,13 +15,18 @@ R = TypeVar("R")
 _CELL_FILE = re.compile(rb"/(?:ipykernel_\d+/|ipython-input-)\d+\.py")
 
 
-def with_cell_names(reader: Reader, result: R, kind: type[R]) -> R:
+def with_cell_names(reader: Reader, result: R, kind: type[R], id: str | None) -> R:
+    """`id` is the compile that the query was about, if any."""
     encoded = msgspec.json.encode(result)
     if not _CELL_FILE.search(encoded):
         return result
-    # A cell that runs again keeps its file, and the notebook shows its latest number.
-    cells = sorted(reader.events(Cell, None), key=attrgetter("time_us"))
-    by_path = {cell.file: cell.name for cell in cells if msgspec.json.encode(cell.file)[1:-1] in encoded}
+    cells = [cell for cell in reader.events(Cell, None) if msgspec.json.encode(cell.file)[1:-1] in encoded]
+    own_jobs = {job for job in {cell.job for cell in cells} if job and msgspec.json.encode(job) in encoded}
+    with contextlib.suppress(TraceError):
+        if id and (row := reader.row(reader.resolve(id))) and row.job:
+            own_jobs = {row.job}
+    # The same code has the same file in another notebook, and when it runs again: then the notebook shows a new number.
+    by_path = {cell.file: cell.name for cell in sorted(cells, key=lambda cell: (cell.job in own_jobs, cell.time_us))}
     names = {
         msgspec.json.encode(spelling)[1:-1]: msgspec.json.encode(name)[1:-1]
         for path, name in by_path.items()

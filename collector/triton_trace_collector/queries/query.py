@@ -69,7 +69,9 @@ class Query:
             if isinstance(value, str) and _SURROGATE.search(value):
                 raise TraceError(f"{name} is not valid UTF-8")
         result = self.function(reader, **arguments)
-        return with_cell_names(reader, result, self.types["return"]) if self.names_lines else result
+        if self.names_lines:
+            return with_cell_names(reader, result, self.types["return"], arguments.get("id"))
+        return result
 
 
 class Transport(Protocol):

@@ -34,7 +34,7 @@ class AfterWarmCounts:
                 self._add("refusal", fact.trace_id, refusal.count)
             elif fact.kind == "autotune" and fact.subject == payloads.tuning(fact.trace_id):
                 part = from_json(fact.data, payloads.TuningPart)
-                if part and part.root and was_tuned_after_warm_up(part.root):
+                if part and part.root and not part.imported and was_tuned_after_warm_up(part.root):
                     self._add("autotuning", fact.trace_id, 1)
 
     def _add(self, kind: str, trace_id: str, count: int) -> None:

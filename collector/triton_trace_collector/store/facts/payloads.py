@@ -143,6 +143,7 @@ class TuningPart(_Payload):
 
     root: Autotune | None = None
     configs: list[AutotuneConfig] = []
+    imported: bool = False
 
 
 Part = Head | Loaded | FirstLaunches | Raised | Totals | Replayed | Tuned
