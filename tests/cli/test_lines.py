@@ -139,7 +139,8 @@ def test_without_replay_there_are_python_lines_and_a_reason(job, traces):
     printed = job.cli("lines", job.ids["off"]).stdout
     assert re.search(r"sources\.py:\d+ +\d+ +- +x = tl\.load", printed) and "TRITON_TRACE_PASSES=off" in printed
     refused = job.cli("lines", job.ids["off"], "--json", check=False)
-    assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (1, "", 1)
+    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
+    assert "not replayed" in json.loads(refused.stdout)["error"]["message"]
     with pytest.raises(TraceError, match="no SASS to match a profile with: it is for hip:gfx942"):
         traces.lines(job.ids["amd"], PROFILE)
 

@@ -126,6 +126,10 @@ def test_an_any_case_result_opens_at_its_match_and_keys_read_on(page, visit):
         before = scrolled(page)
         page.keyboard.press(key)
         wait_until(lambda before=before: scrolled(page) > before + 300, "the next screen")
+    page.keyboard.press("Control+f")
+    page.keyboard.type("EXIT")
+    page.keyboard.press("Enter")
+    expect(page.locator(".cm-searchMatch-selected").first).to_be_in_viewport()
 
 
 def test_find_in_a_diff_covers_folded_lines_and_keeps_the_sides_level(page, visit, traced):

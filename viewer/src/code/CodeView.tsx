@@ -1,8 +1,10 @@
+import { openSearchPanel } from "@codemirror/search";
 import { EditorState, type Extension } from "@codemirror/state";
 import { EditorView, lineNumbers } from "@codemirror/view";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { recall, remember } from "../memory";
 import { hidingLocations, marking, reading, scrollToLine, searching, topLine, wrapping } from "./editor";
+import { useReadingKeys } from "./keys";
 import type { LanguageName } from "./languages";
 import { type Lights, lighting, setLights } from "./lights";
 
@@ -31,6 +33,7 @@ export function CodeView(props: Props) {
   const { text, language, label, firstLine = 1, line, lit, reveal, needle, hideLocations, wrap, extension } = props;
   const host = useRef<HTMLDivElement>(null);
   const view = useRef<EditorView | null>(null);
+  useReadingKeys(() => openSearchPanel(view.current!));
   const onLine = useRef(props.onLine);
   onLine.current = props.onLine;
   const lights: Lights = {
@@ -87,7 +90,8 @@ export function CodeView(props: Props) {
     const effects = [setLights.of(lights)];
     const wanted = (lights.chosen === null ? lights.lit : [lights.chosen]).filter((n) => n >= 1 && n <= doc.lines);
     const [first] = wanted;
-    const cursorIsThere = current.hasFocus && doc.lineAt(selection.main.head).number === lights.chosen;
+    const cursorIsThere =
+      current.dom.matches(":focus-within") && doc.lineAt(selection.main.head).number === lights.chosen;
     const stays = opening.current === "as left" || first === undefined || cursorIsThere;
     // A new editor has not measured its lines yet.
     const isSeen = !opening.current && wanted.some((number) => isOnScreen(current, number));

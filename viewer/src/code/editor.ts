@@ -134,12 +134,6 @@ export function topLine(view: EditorView): number {
   return view.state.doc.lineAt(view.lineBlockAtHeight(view.scrollDOM.scrollTop + 2).from).number;
 }
 
-/** Scrolls by a screen: the text that has the cursor, or else the page's first. */
-export function turnPage(by: 1 | -1): void {
-  const editor = document.querySelector(".editor:focus-within") ?? document.querySelector(".editor");
-  editor?.querySelectorAll(".cm-scroller").forEach((each) => each.scrollBy(0, by * each.clientHeight * 0.9));
-}
-
 export function scrollToLine(state: EditorState, number: number, y: "center" | "start" | "nearest" = "center") {
   const line = state.doc.line(Math.min(Math.max(number, 1), state.doc.lines));
   return EditorView.scrollIntoView(line.from, { y, yMargin: y === "start" ? 0 : 40 });

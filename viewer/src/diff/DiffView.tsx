@@ -1,13 +1,14 @@
 import { EditorView } from "@codemirror/view";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { scrollToLine, topLine } from "../code/editor";
+import { useReadingKeys } from "../code/keys";
 import { setLights } from "../code/lights";
 import { useKeys } from "../keys";
 import { recall, remember, useRemembered } from "../memory";
 import { Matches, stepMatch } from "../search/Matches";
 import { holds, useNeedle } from "../search/needle";
 import { useWidth } from "../ui/width";
-import { FindField, useFindKey } from "./find";
+import { FindField } from "./find";
 import { keepLevel } from "./level";
 import type { LoadedDiff } from "./load";
 import { type Cell, isChange, lineText, paneStates, splitCells, type Texts, unifiedCells } from "./panes";
@@ -32,7 +33,12 @@ export function DiffView({ loaded, titles, everything, ...asked }: Props) {
   const views = useRef<EditorView[]>([]);
   const width = useWidth(host);
   const unified = asked.unified || width < NARROWEST_SPLIT_PX;
-  const [typed, setTyped] = useFindKey();
+  // What the user has typed after Ctrl F; null while that field is closed.
+  const [typed, setTyped] = useState<string | null>(null);
+  useReadingKeys(() => {
+    setTyped(typed ?? "");
+    host.current!.parentElement!.querySelector("input")?.select();
+  });
   const needle = useNeedle(typed, true) ?? asked.needle;
   const name = `diff ${loaded.diff.after.stage} ${loaded.diff.after.pass_index}`;
   const [gaps, setGaps] = useRemembered<number[]>(`gaps of ${name} ${loaded.exact}`, []);

@@ -1,23 +1,5 @@
 /** Ctrl F in a diff. The editors' own search would see one side only, and none of the folded lines. */
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
-
-const isFindKey = (event: KeyboardEvent) => (event.ctrlKey || event.metaKey) && event.key.toLowerCase() === "f";
-
-/** What the user has typed after Ctrl F; null while the field is closed. */
-export function useFindKey(): [string | null, (text: string | null) => void] {
-  const [text, setText] = useState<string | null>(null);
-  useLayoutEffect(() => {
-    const listener = (event: KeyboardEvent) => {
-      if (!isFindKey(event)) return;
-      event.preventDefault();
-      setText((typed) => typed ?? "");
-      document.querySelector<HTMLInputElement>(".matches input")?.select();
-    };
-    addEventListener("keydown", listener);
-    return () => removeEventListener("keydown", listener);
-  }, []);
-  return [text, setText];
-}
+import { useLayoutEffect, useRef } from "preact/hooks";
 
 interface Props {
   text: string;

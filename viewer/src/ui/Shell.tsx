@@ -1,6 +1,5 @@
 import type { ComponentChildren } from "preact";
 import { useRef } from "preact/hooks";
-import { turnPage } from "../code/editor";
 import { useKeys } from "../keys";
 import { url } from "../router";
 import { toggleTheme } from "./theme";
@@ -12,17 +11,11 @@ const KEYS: [keys: string[], does: string][] = [
   [["Space", "PgUp", "PgDn"], "Read on in the text, or back"],
   [["1", "2", "3", "4", "5"], "A compile's tabs"],
   [["/"], "The page's search field"],
-  [["Ctrl F"], "Find in the diff, or in the text that has the cursor"],
+  [["Ctrl F"], "Find in the text or diff; in Lines, in the pane that has the cursor"],
   [["Esc"], "Leave the text, so that the arrows move between passes"],
   [["t"], "Light or dark"],
   [["?"], "This list"],
 ];
-
-const READING_KEYS = {
-  PageDown: () => turnPage(1),
-  PageUp: () => turnPage(-1),
-  " ": (event: KeyboardEvent) => turnPage(event.shiftKey ? -1 : 1),
-};
 
 const isSignedIn = document.getElementById("app")?.hasAttribute("data-signed-in");
 
@@ -38,7 +31,7 @@ interface Props {
 export function Shell({ crumbs, full, children }: Props) {
   const help = useRef<HTMLDialogElement>(null);
   const showHelp = () => help.current?.showModal();
-  useKeys({ t: toggleTheme, "?": showHelp, ...(full && READING_KEYS) });
+  useKeys({ t: toggleTheme, "?": showHelp });
   return (
     <>
       <header class="top">

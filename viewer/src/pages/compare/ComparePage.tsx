@@ -1,4 +1,4 @@
-import { useMemo } from "preact/hooks";
+import { useMemo, useRef } from "preact/hooks";
 import { always, call, useLoad } from "../../api";
 import { DiffView } from "../../diff/DiffView";
 import { withTexts } from "../../diff/load";
@@ -23,7 +23,14 @@ const stateOf = ({ id, status, passes_state, missing_ir }: CompileDetail) =>
 /** Two compiles, opened where their IR parts. */
 export function ComparePage({ a, b, query }: { a: string; b: string; query: URLSearchParams }) {
   useTitle("Compare");
-  const both = useLoad("pair", () => Promise.all([call("show", { id: a }), call("show", { id: b })]), always);
+  // A kernel's name means its newest compile, and the page must not turn to another one while it is read.
+  const ids = useRef<[string, string]>([a, b]);
+  const both = useLoad(
+    "pair",
+    () => Promise.all([call("show", { id: ids.current[0] }), call("show", { id: ids.current[1] })]),
+    always,
+  );
+  if (both.value) ids.current = [both.value[0].id, both.value[1].id];
   const variants = useVariants(both.value?.map((each) => each.id) ?? []);
   return (
     <Shell crumbs={[...(both.value ? crumbsOf(both.value[1]) : []), ["compare"]]} full>
