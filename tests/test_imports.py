@@ -14,6 +14,7 @@ VIEWER_LAYERS = (
     "pages",
     "charts",
     "diff",
+    "search",
     "ui",
     "code",
     "api",

@@ -147,7 +147,7 @@ def test_find_in_a_diff_covers_folded_lines_and_keeps_the_sides_level(page, visi
     expect(page.locator(".matches")).to_contain_text("more in hidden locations")
 
 
-@pytest.mark.parametrize("view", ["split", "text"])
+@pytest.mark.parametrize("view", ["split", pytest.param("text", marks=pytest.mark.long)])
 def test_the_pass_and_the_place_in_it_are_kept(page, visit, traced, view):
     step = max((each for each in traced.plain.passes if each.changed), key=lambda each: each.size)
     visit(f"compiles/{traced.plain.id}/passes?pass={step.index}&view={view}&everything=1")
@@ -193,6 +193,7 @@ def test_the_ir_that_went_into_a_failing_pass_downloads(page, visit, traced):
         assert Path(download.value.path()).read_bytes() == given
 
 
+@pytest.mark.long
 def test_ir_shows_on_a_phone(page, visit, traced):
     page.set_viewport_size({"width": 390, "height": 844})
     plain, debug = traced.plain.id, traced.debug.id
@@ -204,6 +205,7 @@ def test_ir_shows_on_a_phone(page, visit, traced):
         assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
+@pytest.mark.long
 def test_a_stripped_bundle_says_why_it_has_no_cubin_and_no_sass(page, traced):
     traced.cli("bundle", traced.plain.id, "--output", "twice.zip")
     with ui(traced, "twice.zip", TRITON_TRACE_DIR=traced.home / "elsewhere") as url:

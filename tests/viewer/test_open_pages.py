@@ -37,6 +37,7 @@ def test_a_finding_and_a_match_that_come_later_appear(page, collector):
     expect(page.locator(".match").first).to_contain_text("newcomer")
 
 
+@pytest.mark.long
 def test_a_compile_is_stuck_only_after_a_while_and_its_finding_stays_unfolded(page, collector):
     job = Process("young")
     job.compile("slow", status="running", stage="ttgir")
@@ -55,6 +56,7 @@ def test_a_compile_is_stuck_only_after_a_while_and_its_finding_stays_unfolded(pa
     expect(stuck).to_have_attribute("open", "")
 
 
+@pytest.mark.long
 def test_a_jobs_page_keeps_its_scroll_position(page, collector):
     job = Process("tall")
     for number in range(60):
