@@ -85,7 +85,8 @@ def ls(
         else:
             place = settings.location
             output.note(f"No compiles in {place} yet. Try `triton-trace demo`, or `triton-trace run -- python job.py`.")
-        if filters.get("status") == "failed" and traces.compiles(**filters | {"status": "crashed"}, limit=1):
+        crashed: dict[str, Any] = filters | {"status": "crashed"}
+        if filters.get("status") == "failed" and traces.compiles(**crashed, limit=1):
             output.note("A job's count of failures includes crashes: --status crashed lists those.", "yellow")
         waiting = [] if rows else drops.undelivered(settings.dir)
         for line in [*waiting, *drops.describe(traces.drops(job=job), None if job else settings.dir)]:
