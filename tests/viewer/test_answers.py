@@ -98,6 +98,8 @@ def test_a_compile_opens_on_explain_with_each_finding_at_its_line(page, traced):
     variants.select_option(wide.id)
     expect(load).to_contain_text("16 B")
     expect(page.locator(".findings")).to_contain_text("No findings about its code")
+    click(page, "Read the SASS")
+    expect(page.locator(".cm-line", has_text="LDG.E.128").first).to_be_attached()
 
 
 def test_the_last_edit_shows_the_python_and_what_it_did(page, traced):

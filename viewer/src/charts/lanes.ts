@@ -115,7 +115,7 @@ export function paint(canvas: HTMLCanvasElement, timeline: Timeline, layout: Lay
     const room = pen.measureText(label).width + 10;
     const left = Math.min(x, width - room);
     use("text");
-    pen.fillRect(x, 2, 1, height);
+    pen.fillRect(x, 19, 1, height);
     if (left < (labelled.get(name) ?? 0)) continue;
     labelled.set(name, left + room);
     pen.fillRect(left, 2, room, 17);

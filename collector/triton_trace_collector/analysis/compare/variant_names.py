@@ -12,6 +12,7 @@ from triton_trace_proto import ids
 # A variant is told from those among its kernel's newest compiles. The kernels of one request share this many.
 _SIBLINGS = 4000
 _FEWEST_SIBLINGS = 64
+_MOST_VARIANTS = 128  # of one kernel, besides those that are named
 
 
 def names_of(reader: Reader, rows: Sequence[Compile]) -> dict[str, str]:
@@ -23,7 +24,8 @@ def names_of(reader: Reader, rows: Sequence[Compile]) -> dict[str, str]:
         siblings = (
             reader.compiles(CompileFilter(job=job, kernel=kernel, limit=limit, unread=SELDOM_READ)) if job else []
         )
-        distinct = {_key(row): row for row in (*own, *siblings) if row.kernel == kernel}
+        others = list({_key(row): row for row in siblings if row.kernel == kernel}.values())[-_MOST_VARIANTS:]
+        distinct = {_key(row): row for row in (*others, *own)}
         variants = read_variants(reader, distinct.values()) if len(distinct) > 1 else []
         labels = distinguishing_labels([_traits(variant) for variant in variants])
         by_key = {_key(variant.compile): label for variant, label in zip(variants, labels, strict=True)}

@@ -12,6 +12,7 @@ import { Spills } from "../CompileTable";
 import { CodeFigures } from "../explain/CodeFigures";
 import { BandwidthLine, CodeFindings, OccupancyLine } from "../explain/Explain";
 import { SharedMemoryTable } from "../SharedMemoryTable";
+import { isSass, stepsOf } from "./steps";
 import type { TabProps } from "./tab";
 import { ErrorCard, LaunchErrorCard } from "./ErrorCard";
 import { GpuEventCard } from "./GpuEventCard";
@@ -226,7 +227,10 @@ function Stages({ compile }: { compile: CompileDetail }) {
     { title: "", cell: ({ duration_ms }) => duration_ms !== null && <Meter share={duration_ms / longest} /> },
   ];
   return (
-    <Card title="Stages">
+    <Card
+      title="Stages"
+      aside={stepsOf(compile).some(isSass) && <a href={compileUrl(id, "passes", { stage: "sass" })}>Read the SASS</a>}
+    >
       <Table label="Stages" rows={stages} columns={columns} />
     </Card>
   );
