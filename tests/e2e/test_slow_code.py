@@ -41,6 +41,9 @@ SLOW = {
     "columns": ("narrow_access", "column_stride", "make_contiguous", "row", "rows"),
     "annotated": ("narrow_access", "step", "specialize", "annotated", "rows"),
     "hidden 1": ("narrow_access", "column_stride", "specialize", "row", "rows"),
+    "unrolled odd": ("narrow_access", "pitch", "pad", "unrolled", "unrolled"),
+    "halved bound": ("narrow_access", "n", "pad", "unrolled", "unrolled"),
+    "constant stride": ("narrow_access", "STRIDE", "make_contiguous", "unrolled", "unrolled"),
     "inclusive": ("narrow_access", "mask", "exclusive_bound", "copy", "copy"),
     "loaded": ("narrow_access", "tl.load", "multiple_of", "copy", "hinted"),
     "while": ("not_pipelined", "while", "for_loop", "while", "matmul"),
@@ -121,6 +124,17 @@ def test_what_hides_a_stride_of_1_is_named_and_coalescing_is_then_not_known(untr
     assert coalesced == {"annotated": None, "hidden 1": None, "strided": False, "stored": None}
 
 
+def test_a_multiple_of_8_is_enough_only_if_it_is_not_divided(untried):
+    launches = (untried[1][name][0] for name in ("unrolled odd", "halved bound"))
+    assert ["A multiple of 8 would do" in " ".join(each.details) for each in launches] == [True, False]
+
+
+def test_advice_on_other_values_says_what_would_hide_them(job):
+    found = explain(job, "cuda:90", ["annotated 2", "hidden odd"])
+    assert "Also remove the annotation `step: int`" in found["annotated 2"][0].advice
+    assert "multiple of 16. Also take row_stride out of do_not_specialize" in found["hidden odd"][0].advice
+
+
 def test_a_recompiled_kernel_has_the_causes_of_its_original(job):
     [original] = explain(job, "cuda:90", ["annotated"])["annotated"]
     job.cli("recompile", original.compiles[0], "--job", "again", "--no-replay")
@@ -133,10 +147,9 @@ def test_a_cause_in_another_file_than_the_access_has_that_files_name(job):
     assert finding["file"] == slow.__file__ and re.search(r"the mask on line 8 of \w+\.py has", finding["title"])
 
 
-def test_the_report_has_the_same_findings(untried, monkeypatch):
-    monkeypatch.setattr("triton_trace_collector.analysis.report._PER_KIND", 99)
+def test_the_report_has_the_same_findings(untried):
     job, found = untried
-    reported = {each["title"] for each in job.json("report")["findings"] if each["kind"] in KINDS}
+    reported = {each["title"] for each in job.json("report", "--limit", 99)["findings"] if each["kind"] in KINDS}
     assert reported == {each.title for findings in found.values() for each in findings}
 
 
@@ -228,7 +241,7 @@ def test_the_report_ranks_all_kinds_by_true_gpu_time(untried):
         return replace(row, gpu_total_ms=by_id.get(row.id, 1e6), gpu_reading="held" if row.id in by_id else "busy")
 
     with job.traces() as traces:
-        findings = report(Altered(traces.transport.collector.reader, row=timed)).findings
+        findings = report(Altered(traces.transport.collector.reader, row=timed), limit=99).findings
     measured = [(each.name, each.gpu_total_ms, each.severity) for each in findings if each.gpu_total_ms]
     assert measured == [
         ("ieee", 300, "warning"),

@@ -101,9 +101,8 @@ def job(make_job):
 
 @pytest.fixture(scope="module")
 def findings(job):
-    with pytest.MonkeyPatch.context() as patch, job.traces() as traces:
-        patch.setattr("triton_trace_collector.analysis.report._PER_KIND", 100)
-        everything = traces.report().findings
+    with job.traces() as traces:
+        everything = traces.report(limit=100).findings
     return lambda kind, kernel=None: [f for f in everything if f.kind == kind and kernel in (None, f.kernel)]
 
 

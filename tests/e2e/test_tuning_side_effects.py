@@ -147,9 +147,8 @@ def report(make_job):
     job = make_job()
     job.run(PROGRAM)
     # A report lists ten findings of a kind, and this job has more.
-    with pytest.MonkeyPatch.context() as patch, job.traces() as traces:
-        patch.setattr("triton_trace_collector.analysis.report._PER_KIND", 100)
-        return traces.report()
+    with job.traces() as traces:
+        return traces.report(limit=100)
 
 
 @pytest.fixture(scope="module")

@@ -94,6 +94,7 @@ class Argument(msgspec.Struct, kw_only=True, gc=False):
     keyed_as: str | None = None  # its text in Triton's cache key, where that says more, such as an address
     attributes: dict[str, Any] = {}  # {"tt.divisibility": 16}
     declared_constexpr: bool = False  # false for an integer that became a constexpr by being 1
+    do_not_specialize: str | None = None  # "value", or "alignment" for do_not_specialize_on_alignment
 
 
 class SourceFunction(msgspec.Struct, kw_only=True, gc=False):

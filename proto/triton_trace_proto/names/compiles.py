@@ -17,7 +17,7 @@ SYMBOL = "triton.kernel.symbol"  # its name in the binary, where that is another
 TARGET = "triton.target"  # cuda:90, hip:gfx942
 FRONTEND = "triton.frontend"  # jit, gluon, file, inductor, jax or interpreter
 SIGNATURE = "triton.signature"  # for people to read
-# JSON: [{name, type, value?, keyed_as?, attributes?: {"tt.divisibility": 16}, declared_constexpr?}]
+# JSON: [{name, type, value?, keyed_as?, attributes?: {"tt.divisibility": 16}, declared_constexpr?, do_not_specialize?}]
 ARGUMENTS = "triton.arguments"
 OPTION_PREFIX = "triton.option."  # bool, int, float and string as they are, the rest as JSON; None is left out
 ENV_PREFIX = "triton.env."  # allow-listed variables

@@ -93,6 +93,14 @@ def stored_step_sum(X, Steps, Out):
 
 
 @triton.jit
+def unrolled_sum(X, Out, pitch, n, STRIDE: tl.constexpr = 1):
+    at, total = tl.arange(0, 1024), tl.zeros((1024,), tl.float16)
+    for row in tl.static_range(3):
+        total += tl.load(X + row * pitch + at * STRIDE, at < n // 2)  # unrolled
+    tl.store(Out + at, total)
+
+
+@triton.jit
 def copy_tile(tiles, Out):
     tl.store(Out + tl.arange(0, 1024), tiles.load([0]))
 
@@ -152,6 +160,12 @@ LAUNCHES = {
     "rows": lambda: row_sum[(4,)](HALF, HALF, 1024, 1),
     "columns": lambda: row_sum[(4,)](HALF, HALF, 1, 1024),
     "annotated": lambda: annotated_sum[(1,)](HALF, HALF, 1),
+    "annotated 2": lambda: annotated_sum[(1,)](HALF, HALF, 2),
+    "hidden odd": lambda: triton.jit(row_sum.fn, do_not_specialize=["row_stride"])[(4,)](HALF, HALF, 1025, 1),
+    "unrolled": lambda: unrolled_sum[(1,)](HALF, HALF, 1024, 2048),
+    "unrolled odd": lambda: unrolled_sum[(1,)](HALF, HALF, 1032, 2048),
+    "halved bound": lambda: unrolled_sum[(1,)](HALF, HALF, 1024, 2040),
+    "constant stride": lambda: unrolled_sum[(1,)](HALF, HALF, 1024, 2048, STRIDE=48),
     "hidden 1": lambda: triton.jit(row_sum.fn, do_not_specialize=["column_stride"])[(4,)](HALF, HALF, 1024, 1),
     "stored step": lambda: stored_step_sum[(1,)](HALF, INDEX, HALF),
     "descriptor": lambda: copy_tile[(1,)](tiles(), HALF),

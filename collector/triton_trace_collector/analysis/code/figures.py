@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from triton_trace_collector.analysis.code.parameters import launch_arguments, names_without_ir, parameter_names
+from triton_trace_collector.analysis.code.parameters import names_without_ir, original_of, parameter_names
 from triton_trace_collector.model.compiles import CompileDetail, replay_state_of
 from triton_trace_collector.model.reader import Reader, attachment_or_none, stage_output
 from triton_trace_proto.code.figures import ROLE, CodeFigures
@@ -78,7 +78,7 @@ def _with_known_strides(reader: Reader, figures: CodeFigures, detail: CompileDet
     """Take back "not coalesced" where a stride may be 1, as under `do_not_specialize` or with a type annotation."""
     if not any(access.stride_parameters for access in figures.accesses):
         return figures
-    launched = launch_arguments(reader, detail)
+    launched = [each for launch in original_of(reader, detail).first_launches for each in launch.arguments]
     never_one = {each.name for each in launched} - {each.name for each in launched if each.value == 1}
     never_one |= {each.name for each in detail.inputs.arguments if "tt.divisibility" in each.attributes}
     names = _parameter_names(reader, detail)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import Argument, CompileDetail
-from triton_trace_collector.model.launches import LaunchArgument
 from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.code.mlir import MlirError, Module, Type
 
@@ -40,14 +39,14 @@ def names_without_ir(arguments: Sequence[Argument]) -> list[str | None] | None:
     return [each.name for each in arguments if each.type not in _NOT_PASSED]
 
 
-def launch_arguments(reader: Reader, detail: CompileDetail) -> list[LaunchArgument]:
-    """Return the arguments of all recorded launches. What `recompile` made has those of its original."""
+def original_of(reader: Reader, detail: CompileDetail) -> CompileDetail:
+    """Return the compile that `recompile` made this one from, which has the launches, or else the compile itself."""
     seen = set()
     with contextlib.suppress(NotFoundError):
         while detail.recompiled_from and detail.id not in seen:
             seen.add(detail.id)
             detail = reader.detail(detail.recompiled_from)
-    return [each for launch in detail.first_launches for each in launch.arguments]
+    return detail
 
 
 def _fits(declared: str, parameter: Type) -> bool:

@@ -105,7 +105,7 @@ def _describe(
     name = str(effect.write.pointer.argument)
     places = (place for place in code.module.frames(effect.write.operation) if place.line)
     line = Sources(reader, code.detail.inputs.functions).line(places)
-    details = [line.text] if line and line.text else []
+    details = [f"{line.file}:{line.line}: {line.text}"] if line and line.text else []
     if effect.load and effect.load.pointer.argument != name:
         details.append(f"{effect.load.pointer.argument} and {name} are the same tensor in this launch.")
     # A loser may do no harm, as when it adds to an output that the winner then stores anew.

@@ -1,5 +1,6 @@
 """Finds what holds a kernel's code back, and its causes. Replay proposes trials from this, and `explain` words it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from triton_trace_proto.code.figures import CodeFigures
@@ -32,10 +33,12 @@ def needs_ttir(figures: CodeFigures, target: Target) -> bool:
     return any(map(has_room, figures.accesses)) or bool(suspect_loops(figures, target) or suspect_dots(figures, target))
 
 
-def find_symptoms(figures: CodeFigures, ttir: Ttir | None, target: Target, num_stages: object) -> Symptoms:
+def find_symptoms(
+    figures: CodeFigures, ttir: Ttir | None, target: Target, num_stages: object, constant_strides: Collection[int] = ()
+) -> Symptoms:
     if ttir is None:
         return Symptoms(is_complete=not needs_ttir(figures, target))
     dots = list(find_slow_dots(ttir, figures, target))
     loops = list(find_unpipelined_loops(ttir, figures, target, num_stages))
-    accesses, is_complete = find_narrow_accesses(ttir, figures)
+    accesses, is_complete = find_narrow_accesses(ttir, figures, constant_strides)
     return Symptoms(dots, loops, accesses, is_complete and all(dot.line for dot in figures.dots))

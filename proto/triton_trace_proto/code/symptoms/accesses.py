@@ -18,6 +18,7 @@ from triton_trace_proto.trials import changes
 from triton_trace_proto.trials.changes import Change
 
 _MAX_STEPS = 300_000  # values visited for one kernel: about two seconds
+_DIVISIONS = ("arith.divsi", "arith.divui", "arith.shrsi", "arith.shrui")
 _SMALLEST_SHARE = 0.1  # of the bytes of all the kernel's blocks
 _SMALLEST_COPY_BYTES = 4  # Triton pipelines no narrower load on NVIDIA
 
@@ -29,7 +30,7 @@ class Obstacle(enum.Enum):
     STRIDE = enum.auto()  # this and the next two: a parameter or constant that is not known to be a multiple of 16
     OFFSET = enum.auto()
     MASK_BOUND = enum.auto()
-    INNER_STRIDE = enum.auto()  # a parameter between neighboring elements that is not known to be 1
+    INNER_STRIDE = enum.auto()  # a factor between neighboring elements that is not known to be 1
     LOADED_OFFSET = enum.auto()  # a scalar offset or pointer that the kernel loads
     COMPARISON = enum.auto()  # a mask such as `i <= n`, which can change in the middle of any aligned run
 
@@ -41,6 +42,7 @@ class Cause(NamedTuple):
     parameter: int | None = None
     constant: int | None = None
     operation: Operation | None = None
+    is_divided: bool = False  # the address or mask has a quotient of it
 
     @property
     def subject(self) -> tuple[int, int, int]:
@@ -68,19 +70,27 @@ class NarrowAccesses:
     changes: tuple[Change, ...]  # that remove the causes. Empty if no trial can
 
 
-def find_narrow_accesses(ttir: Ttir, figures: CodeFigures) -> tuple[list[NarrowAccesses], bool]:
-    """Return the groups of narrow accesses, and whether every access that has room to be wider was examined."""
+def find_narrow_accesses(
+    ttir: Ttir, figures: CodeFigures, constant_strides: Collection[int] = ()
+) -> tuple[list[NarrowAccesses], bool]:
+    """Return the groups of narrow accesses, and whether every access that has room to be wider was examined.
+
+    A number in the IR counts as a tensor's stride, and not as a part of the algorithm, if it is in `constant_strides`.
+    """
     groups: list[list[Narrow]] = []
     steps, is_complete = 0, True
     for access in sorted(filter(has_room, figures.accesses), key=_importance):
         nodes = ttir.nodes_at(access, [f"tt.{access.kind.value}"])
-        if nodes and nodes[0].operands and steps < _MAX_STEPS:
-            search = _Search(ttir, access, nodes[0].operands)
-            if (narrow := search.run()) and not _is_edge(narrow, figures):
-                groups = _with_member(groups, narrow)
-            steps += search.steps
-        else:
+        if not nodes or not all(each.operands for each in nodes) or steps >= _MAX_STEPS:
             is_complete = False
+            continue
+        for node in nodes[:2]:  # The first copy of an unrolled loop has multiplied its stride by 0.
+            search = _Search(ttir, access, node.operands, constant_strides)
+            narrow = search.run()
+            steps += search.steps
+            if narrow and not _is_edge(narrow, figures):
+                groups = _with_member(groups, narrow)
+                break
     return [_describe(ttir, group, figures) for group in groups], is_complete
 
 
@@ -109,8 +119,8 @@ def is_too_narrow_to_pipeline(access: Access, figures: CodeFigures) -> bool:
 class _Search:
     """Looks for the fewest assumptions under which one access is as wide as it can get."""
 
-    def __init__(self, ttir: Ttir, access: Access, operands: list[Value]) -> None:
-        self.steps = 0
+    def __init__(self, ttir: Ttir, access: Access, operands: list[Value], constant_strides: Collection[int]) -> None:
+        self.steps, self._constant_strides = 0, constant_strides
         self._ttir, self._access, self._pointer = ttir, access, operands[0]
         self._mask = operands[1:2] if access.kind is AccessKind.LOAD else operands[2:3]
         self._values = sources([self._pointer, *self._mask], lambda value: not axis_info.is_modelled(value))
@@ -169,11 +179,12 @@ class _Search:
         return is_fixed and any(each.contiguity >= MULTIPLE for each in self._known[indices].axes)
 
     def _inner_strides(self) -> list[Assumption]:
-        """Return the parameters that multiply an index, with the likeliest to be the innermost stride first."""
+        """Return the strides that multiply an index, with the likeliest to be the innermost first."""
         strides = {
             factor: (self._known[factor].axis(0).divisibility, shape[-1] == 1)
             for product, factor in self._factors()
-            if (shape := self._ttir.type_of(product).shape) and factor.parameter is not None and factor in self._known
+            if (shape := self._ttir.type_of(product).shape) and factor in self._known
+            if factor.parameter is not None or constant(factor) in self._constant_strides
         }
         return [Assumption(each, Claim.ONE) for each in sorted(strides, key=strides.__getitem__)]
 
@@ -210,7 +221,9 @@ class _Search:
             obstacle = Obstacle.MASK_BOUND
         else:
             obstacle = Obstacle.STRIDE if any(factor is value for _, factor in self._factors()) else Obstacle.OFFSET
-        return Cause(obstacle, value.parameter, constant(value))
+        dividends = [each for one in self._values if made_by(one) in _DIVISIONS for each in inputs(one)[:1]]
+        is_divided = value in sources(dividends, lambda each: not axis_info.is_modelled(each))
+        return Cause(obstacle, value.parameter, constant(value), is_divided=is_divided)
 
 
 def _is_edge(narrow: Narrow, figures: CodeFigures) -> bool:
@@ -251,9 +264,9 @@ def _is_major(group: list[Narrow], figures: CodeFigures) -> bool:
 
 
 def _change(ttir: Ttir, cause: Cause) -> Change | None:
-    obstacle, parameter, number, operation = cause
-    if parameter is not None and obstacle is Obstacle.INNER_STRIDE:
-        return changes.SetParameterToOne(parameter)
+    obstacle, parameter, number, operation, _ = cause
+    if obstacle is Obstacle.INNER_STRIDE:  # A constant may have other uses, which a trial would change too.
+        return None if parameter is None else changes.SetParameterToOne(parameter)
     if parameter is not None:
         return changes.SetParameterAttribute(parameter, "tt.divisibility", MULTIPLE)
     if number is not None:

@@ -60,7 +60,13 @@ def argument_attributes(source: Any) -> Attributes:
     """Describes the arguments of an ASTSource or IRSource. A tuple's elements are listed one by one, as `name[0]`."""
     kernel = getattr(source, "fn", None)
     order = list(getattr(kernel, "arg_names", source.signature))
-    declared = {parameter.name for parameter in getattr(kernel, "params", ()) if parameter.is_constexpr}
+    parameters = getattr(kernel, "params", ())
+    declared = {parameter.name for parameter in parameters if parameter.is_constexpr}
+    unspecialized = {
+        parameter.name: "value" if parameter.do_not_specialize else "alignment"
+        for parameter in parameters
+        if parameter.do_not_specialize or parameter.do_not_specialize_on_alignment
+    }
     constants, attributes = getattr(source, "constants", {}), getattr(source, "attrs", None) or {}
     arguments: list[dict[str, Any]] = []
 
@@ -78,6 +84,8 @@ def argument_attributes(source: Any) -> Attributes:
             argument["attributes"] = dict(attributes[path])
         if is_declared:
             argument["declared_constexpr"] = True
+        elif name in unspecialized:
+            argument["do_not_specialize"] = unspecialized[name]
         arguments.append(argument)
 
     for index, name in enumerate(order):

@@ -15,6 +15,7 @@ from triton_trace_proto.code.symptoms.axis_info import MULTIPLE
 _FRONTENDS_WITH_JIT = (None, "jit")
 # Triton makes no constant of a 1 whose parameter is annotated with such a type.
 _INTEGER_TYPE = re.compile(r"\b(u?int\d*|[iu]\d+)\b")
+_DECORATOR = "do_not_specialize and do_not_specialize_on_alignment"
 _ROLES = {Obstacle.STRIDE: "the stride ", Obstacle.MASK_BOUND: "the mask's bound "}
 
 
@@ -36,6 +37,7 @@ class _Size(NamedTuple):
     names: list[str]  # of the arguments that it may be. Empty for a number in the kernel's text
     value: int | None
     is_constant: bool
+    is_divided: bool = False
 
 
 def word_causes(subject: Subject, causes: Sequence[Cause], access: Access) -> list[Wording]:
@@ -50,7 +52,20 @@ def word_causes(subject: Subject, causes: Sequence[Cause], access: Access) -> li
     factors = [each.value for each in sizes if each.is_constant and each.names and each.value]
     sizes = [each for each in sizes if each.names or all((each.value or 0) % factor for factor in factors)]
     others = [each for each in found if isinstance(each, Wording)]
-    return [] if None in found else [_padding(sizes, access.element_bytes or 1), *others] if sizes else others
+    if None in found:
+        return []
+    if not sizes:
+        return others
+    hidden = [name for each in sizes for name in each.names if subject.do_not_specialize(name)]
+    return [_with_specializing(_padding(sizes, access.element_bytes or 1), hidden), *others]
+
+
+def _with_specializing(wording: Wording, hidden: list[str]) -> Wording:
+    """Add that other values do not help for as long as the decorator hides these arguments."""
+    if not hidden:
+        return wording
+    advice = f"{wording.advice} Also take {listed(hidden)} out of {_DECORATOR}."
+    return wording._replace(advice=advice, needs_edit=True)
 
 
 def _word(subject: Subject, cause: Cause, access: Access) -> Wording | _Size | None:
@@ -61,6 +76,9 @@ def _word(subject: Subject, cause: Cause, access: Access) -> Wording | _Size | N
         file = os.path.basename(place.file)
         of_file = "" if file == os.path.basename(access.file or "") else f" of {file}"
         return _operation(cause.obstacle, f"line {place.line}{of_file}")
+    if cause.constant is not None and cause.obstacle is Obstacle.INNER_STRIDE:
+        names = [name for name, value in subject.constant_strides.items() if value == cause.constant]
+        return _inner_stride(subject, " or ".join(names), [cause.constant])._replace(name=", ".join(names))
     if cause.constant is not None:
         return _Size(cause.obstacle, _names_of(subject, cause.constant), cause.constant, is_constant=True)
     if (name := subject.parameter_names.get(cause.parameter)) is None:
@@ -76,7 +94,7 @@ def _word(subject: Subject, cause: Cause, access: Access) -> Wording | _Size | N
     odd = next((each for each in values if each % MULTIPLE), None)
     if values and odd is None and subject.detail.frontend in _FRONTENDS_WITH_JIT:
         return _unspecialized(name, f"is {values[0]}, a multiple of 16", f"{name} a multiple of 16")
-    return _Size(cause.obstacle, [name], odd, is_constant=False)
+    return _Size(cause.obstacle, [name], odd, is_constant=False, is_divided=cause.is_divided)
 
 
 def _names_of(subject: Subject, number: int) -> list[str]:
@@ -97,7 +115,7 @@ def _padding(sizes: list[_Size], element_bytes: int) -> Wording:
     known = "" if all(each.value for each in sizes) else " known to be"
     what = "rows" if any(each.obstacle is Obstacle.STRIDE for each in sizes) else "data"
     enough, note = MULTIPLE // element_bytes, None
-    if all(each.value and not each.value % enough and not each.is_constant for each in sizes):
+    if all(each.value and not each.value % enough and not (each.is_constant or each.is_divided) for each in sizes):
         note = f"A multiple of {enough} would do, but Triton sees that only in an argument that is a tl.constexpr."
     return Wording(
         name=", ".join(name for each in sizes for name in each.names or [str(each.value)]),
@@ -129,25 +147,31 @@ def _pointer(subject: Subject, name: str) -> Wording:
         return _unspecialized(name, "starts on a 16-byte boundary", assumed)
     problem = f"{name} {'does not' if is_off else 'is not known to'} start on a 16-byte boundary"
     advice = f"Pass as {name} a tensor that starts on a 16-byte boundary. A slice may not, and its clone() does."
-    return Wording(name, problem, "align", advice, assumed)
+    hidden = [name] if subject.do_not_specialize(name) else []
+    return _with_specializing(Wording(name, problem, "align", advice, assumed), hidden)
 
 
 def _inner_stride(subject: Subject, name: str, values: list[int]) -> Wording:
     other, assumed = next((each for each in values if each != 1), None), f"{name} = 1"
-    if values and other is None and subject.detail.frontend in _FRONTENDS_WITH_JIT:
-        if _INTEGER_TYPE.search(annotation := subject.annotation(name) or ""):
-            problem = f"the annotation `{name}: {annotation}` hides that {name} is 1"
-            advice = f"Remove that annotation, and keep {name} out of do_not_specialize."
-            return Wording(name, problem, "specialize", advice, assumed, needs_edit=True)
-        return _unspecialized(name, "is 1", assumed)
+    has_jit = subject.detail.frontend in _FRONTENDS_WITH_JIT
+    hidden = [name] if subject.do_not_specialize(name) == "value" else []
+    written = subject.annotation(name) or ""
+    annotation = f"the annotation `{name}: {written}`" if has_jit and _INTEGER_TYPE.search(written) else None
+    if values and other is None and has_jit:
+        if not annotation:
+            return _unspecialized(name, "is 1", assumed)
+        problem, advice = f"{annotation} hides that {name} is 1", "Remove that annotation."
+        return _with_specializing(Wording(name, problem, "specialize", advice, assumed, needs_edit=True), hidden)
     problem = f"the stride {name} is {'not known to be 1' if other is None else f'{other}, not 1'}"
     advice = f"Pass a tensor whose stride {name} is 1, or let the block run along a dimension that is contiguous."
+    advice += f" Also remove {annotation}, which would hide a 1." if annotation else ""
     # With a stride of 0 the tensor is broadcast, and all threads share one element.
-    return Wording(name, problem, "make_contiguous", advice, assumed, may_be_needed=other == 0)
+    wording = Wording(name, problem, "make_contiguous", advice, assumed, bool(annotation), may_be_needed=other == 0)
+    return _with_specializing(wording, hidden)
 
 
 def _unspecialized(name: str, fact: str, assumed: str) -> Wording:
     """Word an argument that has the property which Triton would have specialized on, had it been allowed to."""
     problem = f"do_not_specialize hides that {name} {fact}"
-    advice = f"Take {name} out of do_not_specialize and do_not_specialize_on_alignment."
+    advice = f"Take {name} out of {_DECORATOR}."
     return Wording(name, problem, "specialize", advice, assumed, needs_edit=True)

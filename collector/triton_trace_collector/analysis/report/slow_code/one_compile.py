@@ -27,7 +27,8 @@ def examine(subject: Subject) -> Examined:
     backend, _, arch = (subject.detail.target or "").partition(":")
     target = Target(backend, arch)
     ttir = subject.ttir if needs_ttir(figures, target) else None
-    symptoms = find_symptoms(figures, ttir, target, subject.detail.inputs.options.get("num_stages"))
+    num_stages = subject.detail.inputs.options.get("num_stages")
+    symptoms = find_symptoms(figures, ttir, target, num_stages, subject.constant_strides.values())
     # The kernel's num_stages is one cause for all its loops.
     loops = grouped(symptoms.loops, lambda each: each.obstacle is LoopObstacle.OPTION or each.loop)
     conversions = grouped(_conversions(subject, symptoms), lambda each: (each.operation, each.loads[:1]))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from triton_trace_collector.analysis.code.occupancy import shared_limit
-from triton_trace_collector.analysis.code.parameters import launch_arguments, parameter_names
+from triton_trace_collector.analysis.code.parameters import original_of, parameter_names
 from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.analysis.report.authors import can_edit, is_generated
 from triton_trace_collector.analysis.trials import trials_of
@@ -58,11 +58,15 @@ class Subject:
 
     def launched_with(self, name: str) -> list[LaunchArgument]:
         """Return an argument as it was in each recorded launch."""
-        return [each for each in self._launch_arguments if each.name == name]
+        return [each for launch in self._original.first_launches for each in launch.arguments if each.name == name]
+
+    def do_not_specialize(self, name: str) -> str | None:
+        """Return what the decorator hides of an argument: its `value` or its `alignment`."""
+        return next((each.do_not_specialize for each in self._original.inputs.arguments if each.name == name), None)
 
     @cached_property
-    def _launch_arguments(self) -> list[LaunchArgument]:
-        return launch_arguments(self.reader, self.detail)
+    def _original(self) -> CompileDetail:
+        return original_of(self.reader, self.detail)
 
     @cached_property
     def constexprs(self) -> dict[str, int]:
@@ -71,6 +75,11 @@ class Subject:
         return {
             name: int(text) for name, text in values.items() if text.isdecimal() and len(text) < 20 and int(text) > 1
         }
+
+    @cached_property
+    def constant_strides(self) -> dict[str, int]:
+        """The constexprs that are named as strides."""
+        return {name: value for name, value in self.constexprs.items() if "stride" in name.lower()}
 
     def annotation(self, name: str) -> str | None:
         """Return the type annotation of one of the kernel's parameters, as it is written."""
@@ -142,7 +151,7 @@ def other_places(first: Item, others: Sequence[Item]) -> str:
         return f"line {item.line}" if item.file == first.file else f"{os.path.basename(item.file or '')}:{item.line}"
 
     places = list(dict.fromkeys(place(each) for each in others if each.line))
-    return ", ".join(places[:_OTHER_PLACES]) + (", ..." if len(places) > _OTHER_PLACES else "")
+    return ", ".join(places[:_OTHER_PLACES]) + (" and elsewhere" if len(places) > _OTHER_PLACES else "")
 
 
 def listed(words: Sequence[str]) -> str:
