@@ -107,7 +107,7 @@ def test_shared_memory_is_given_by_buffer_and_source_line(run, name, limit, size
 
 def test_the_advised_number_of_stages_needs_what_was_said(run, monkeypatch, tmp_path):
     advice = run.traces.shared_memory(run.compiles["shared_memory"].id).advice
-    assert "num_stages=4 instead of 5 should need about 98,304" in advice
+    assert "num_stages=4 fits: 98,304 of 101,376 bytes" in advice
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("TRITON_DEFAULT_FP_FUSION", "1")
     meta = {"BLOCK_M": 128, "BLOCK_N": 128, "BLOCK_K": 64, "num_warps": 8, "num_stages": 4}

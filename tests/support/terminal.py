@@ -14,6 +14,7 @@ from unittest import mock
 
 import pytest
 
+from triton_trace_collector.base.plain_text import clean
 from triton_trace_collector.cli.main import main
 
 
@@ -48,8 +49,11 @@ class Cli:
     def refusal(self, *arguments, code=1, **variables):
         """The one line with which the command fails."""
         result = self(*arguments, code=code, **variables)
-        assert result.stdout == ""
         [line] = result.stderr.splitlines()
+        if "--json" in arguments:
+            assert line == "triton-trace: " + clean(json.loads(result.stdout)["error"]["message"])
+        else:
+            assert result.stdout == ""
         return line
 
 
