@@ -203,6 +203,7 @@ def test_ir_shows_on_a_phone(page, visit, traced):
         expect(editor).to_be_in_viewport(ratio=0.2)
         assert editor.bounding_box()["width"] > 370
         assert page.evaluate("document.documentElement.scrollWidth") == 390
+        expect(page.locator(".brand img")).to_be_in_viewport()
 
 
 @pytest.mark.long
