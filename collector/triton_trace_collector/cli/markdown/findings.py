@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.cli.markdown.page import Page, code, joined
+from triton_trace_collector.cli.views.report import omitted_after
 from triton_trace_collector.model.findings import SEVERITIES, Finding
 from triton_trace_collector.model.report import Report
 
@@ -20,8 +21,7 @@ def render_report(report: Report, shown: list[Finding]) -> str:
     page = Page()
     page.heading(f"Triton kernels: {tally(shown)}")
     add_findings(page, shown)
-    last_of_kind = {finding.kind: finding for finding in report.findings}
-    if omitted := sum(count for kind, count in report.omitted.items() if last_of_kind[kind] in shown):
+    if omitted := sum(omitted_after(report, shown).values()):
         page.paragraph(f"{counted(omitted, 'further finding')} of these kinds rank lower.")
     page.paragraph(page.text(f"Examined: {', '.join(report.examined) or 'no compiles or launches'}."))
     add_notes(page, report.notes)

@@ -6,7 +6,7 @@ from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import shared_memory
 from triton_trace_collector.model import labels
-from triton_trace_collector.model.findings import SLOW_CODE_KINDS, Finding
+from triton_trace_collector.model.findings import SLOW_CODE_KINDS, Finding, FindingKind
 from triton_trace_collector.model.report import KernelTime, Report
 
 _NEXT_COMMAND = {"recompile": "why", "after_warm": "why", "duplicate": "why"}
@@ -29,8 +29,7 @@ def render(report: Report, shown: list[Finding], flags: str) -> list[RenderableT
         parts.append(output.table([">time lost", "*finding"], (_finding(each, flags) for each in shown)))
     else:
         parts.append(output.styled("No findings to act on." if report.findings else "No findings.", "green"))
-    last_of_kind = {finding.kind: finding for finding in report.findings}
-    if omitted := {kind: count for kind, count in report.omitted.items() if last_of_kind.get(kind) in shown}:
+    if omitted := omitted_after(report, shown):
         left = ", ".join(f"{kind.replace('_', ' ')} {count:,}" for kind, count in omitted.items())
         parts.append(output.styled(f"Further findings, which rank lower (see --limit and --page): {left}.", "dim"))
     if hidden := len(report.findings) - len(shown):
@@ -40,6 +39,12 @@ def render(report: Report, shown: list[Finding], flags: str) -> list[RenderableT
         parts.append(output.table([">GPU time", ">launches", "compile", "*kernel"], map(_kernel, report.gpu_time)))
     parts += ["", output.styled(f"Examined: {', '.join(report.examined) or 'no compiles or launches'}.")]
     return [*parts, *(output.styled(note, "yellow") for note in report.notes)]
+
+
+def omitted_after(report: Report, shown: list[Finding]) -> dict[FindingKind, int]:
+    """Count the findings that rank below the report's, for each kind whose last finding is shown."""
+    last_of_kind = {finding.kind: finding for finding in report.findings}
+    return {kind: count for kind, count in report.omitted.items() if last_of_kind.get(kind) in shown}
 
 
 def describe_finding(finding: Finding) -> list[RenderableType]:

@@ -1,7 +1,6 @@
 """The compile whose code is examined, with what each kind of finding needs to word it."""
 
 import ast
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TypeVar
@@ -11,6 +10,7 @@ from triton_trace_collector.analysis.code.parameters import original_of, paramet
 from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.analysis.report.authors import can_edit, is_generated
 from triton_trace_collector.analysis.trials import trials_of
+from triton_trace_collector.base.units import short_place
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.findings import Finding, FindingKind
 from triton_trace_collector.model.launches import LaunchArgument
@@ -148,7 +148,7 @@ def other_places(first: Item, others: Sequence[Item]) -> str:
     """List where other items stand, as in `line 7, helpers.py:20`."""
 
     def place(item: Item) -> str:
-        return f"line {item.line}" if item.file == first.file else f"{os.path.basename(item.file or '')}:{item.line}"
+        return f"line {item.line}" if item.file == first.file else short_place(item.file, item.line)
 
     places = list(dict.fromkeys(place(each) for each in others if each.line))
     return ", ".join(places[:_OTHER_PLACES]) + (" and elsewhere" if len(places) > _OTHER_PLACES else "")
