@@ -113,7 +113,7 @@ def test_the_command_prints_what_is_worth_acting_on_and_what_it_examined(run):
     printed, everything = (run.job.cli("report", "spilling", *flags).stdout for flags in ([], ["--all"]))
     assert "spills registers" in printed and "bytes of shared memory" not in printed
     assert "bytes of shared memory" in everything
-    assert "Examined: 1 compile, 1 replay, 1 launch.\nNo launch was timed" in printed
+    assert "Examined: 1 compile, 1 replay, 1 trial, 1 launch.\nNo launch was timed" in printed
 
 
 @pytest.mark.parametrize(
