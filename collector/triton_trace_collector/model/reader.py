@@ -84,6 +84,9 @@ class Reader(HasAttachments, Protocol):
     def resolve(self, reference: str) -> str:
         """Return the id that an id, a unique prefix or a kernel's name means. Raises TraceError if none or several."""
 
+    def row(self, compile_id: str) -> Compile | None:
+        """Return one compile's row, or None if the store does not have it."""
+
     def detail(self, compile_id: str) -> CompileDetail:
         """Return a compile in full, except for `reasons`, which an analysis adds. Raises NotFoundError."""
 
