@@ -4,6 +4,7 @@ Two runs of the same source give the same bytes, in any folder. Each load, loop,
 own, so that a change of the file can be reviewed.
 """
 
+import functools
 import json
 import re
 from pathlib import Path
@@ -66,12 +67,17 @@ def _why_unreadable(name: str, content: bytes, error: Exception) -> str:
     return f"the baseline {name} is damaged ({error!s:.200}); {_WRITE_AGAIN}"
 
 
+@functools.cache  # msgspec evaluates a type's annotations at each call
+def _fields_of(kind: type[msgspec.Struct]) -> tuple[msgspec.structs.FieldInfo, ...]:
+    return msgspec.structs.fields(kind)
+
+
 def _stable_fields(value: Any) -> Any:
     """Return a record as plain data, without the fields that vary between runs or have their default value."""
     if isinstance(value, msgspec.Struct):
         return {
             field.encode_name: _stable_fields(each)
-            for field in msgspec.structs.fields(value)
+            for field in _fields_of(type(value))
             if field.name not in _UNSTABLE_FIELDS and not _is_default(field, each := getattr(value, field.name))
         }
     return list(map(_stable_fields, value)) if isinstance(value, list | tuple) else msgspec.to_builtins(value)

@@ -26,7 +26,8 @@ _ASSEMBLER_ERROR = re.compile(r"\b(?:error|fatal) *:")
 def find_failed_compiles(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel and stage with failures, except those that an autotuner skipped."""
     rows = (row for row in view.not_ok if is_alarm(row) and row.stage != "cache")  # those are in cache.py
-    rows = (row for row in rows if not _is_setup_error(view, row))
+    errors = grouped(view.setup_errors, lambda error: error.process)
+    rows = (row for row in rows if not _is_setup_error(view, row, errors.get(row.process, [])))
     groups = grouped(rows, lambda row: (row.kernel, row.status, row.stage)).values()
     for place, group in enumerate(sorted(groups, key=total_seconds, reverse=True)):
         first = group[0]
@@ -109,9 +110,9 @@ def find_setup_errors(view: JobView) -> Iterator[Finding]:
         yield finding
 
 
-def _is_setup_error(view: JobView, row: Compile) -> bool:
+def _is_setup_error(view: JobView, row: Compile, of_process: list[SetupError]) -> bool:
     """Return whether a load failed for a setup error. Up to Triton 3.6, each load builds a launcher in C."""
-    types = {error.type for error in view.setup_errors if error.process == row.process and row.stage == "load"}
+    types = {error.type for error in of_process if row.stage == "load"}
     return bool(types and (error := view.reader.detail(row.id).error) and error.type in types)
 
 
