@@ -26,7 +26,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from triton_trace_proto.folder import make_private
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
-FORMAT = 1
+FORMAT = 2  # adds launch records, whose counts a reader of format 1 would lose
 Kind = Literal["spans", "attachments", "passes"]
 _NAME = re.compile(r"(\d{20})-(?:([0-9a-f]{64})|[0-9a-f]+)\.(\d+)\.(spans|attachments|passes)")
 

@@ -26,6 +26,7 @@ from triton_trace_collector.store.reading.search import TraceSearch
 from triton_trace_collector.store.settings import Policy
 from triton_trace_proto import launch_record
 from triton_trace_proto.names import common, launches
+from triton_trace_proto.outbox import Outbox
 
 MINUTE_NS = 60 * 10**9
 
@@ -177,3 +178,20 @@ def test_only_a_lasting_change_at_equal_sizes_is_a_slowdown():
     assert changes([(200_000, launch(2))] * 50) == [] and detector.is_slow
     assert changes([(100_000, launch(1))] * 8 + [(400_000, launch(1))] * 8) == [7, 15]
     assert (detector.latest.number, detector.latest.usual_ns, detector.latest.slow_ns) == (2, 100_000, 400_000)
+
+
+def test_a_release_that_would_lose_the_records_refuses_their_message(tmp_path):
+    job = Process()
+    outbox = Outbox(tmp_path)
+    outbox.put_spans(packed(*windows_of(job, [job.compile()], 1)))
+    assert [message.format > 1 for message in outbox.messages()] == [True]
+
+
+def test_the_records_of_an_unknown_process_count(collector):
+    job = Process()
+    compiled = job.compile()
+    send(collector, job)
+    del job.resource[common.PROCESS_ID]
+    collector.export(packed(*windows_of(job, [compiled], 3)))
+    assert rows(collector)[0].launches == 30
+    assert [window.count for window in collector.reader.launch_windows(compiled.id)] == [10, 10, 10]

@@ -258,9 +258,9 @@ class ChunkFacts:
             self._add_fact("window", compile_id, self._span_slot(span), msgspec.json.encode(window))
 
     def _read_launch_record(self, span: Span, known: Attributes) -> None:
-        text, process = known.text(launch_names.RECORD), self._process.id
+        text, process = known.text(launch_names.RECORD), str(self._process.id)  # as in the slot of its totals
         # A bundle has no records, and one that was edited in could speak of other compiles.
-        if text and process and not self._process.imported_with and (record := launch_record.decode(text)):
+        if text and not self._process.imported_with and (record := launch_record.decode(text)):
             self.records[span.span_id] = process, record
             self._facts.append(launch_records.fact_of(process, self.trace_id, record, text))
             self._facts += [totals_fact(each, record.sequence, process, self.trace_id) for each in record.summaries]
