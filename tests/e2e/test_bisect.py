@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import shlex
+import signal
 import sys
 
 import pytest
@@ -131,6 +133,16 @@ def test_a_command_that_compiles_nothing_cannot_be_bisected(job):
     assert (found.outcome, found.runs, found.output) == ("not_examined", 1, "no module\n")
     assert (missing.returncode, "cannot run 'no-such-program'" in missing.stderr) == (2, True)
     assert (code, hung["history"][0]["exit_code"]) == (2, None)
+
+
+def test_a_hangup_ends_the_command_too(job):
+    script = f"echo $$ > {job.home}/pid; sleep 0.5; kill -HUP $PPID; exec sleep 30"
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    try:
+        assert job.cli("bisect", "--", "sh", "-c", script, check=False).returncode == 130
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    assert not os.path.exists(f"/proc/{int((job.home / 'pid').read_text())}")
 
 
 @pytest.mark.parametrize("needed", [(), (0,), (3, 30), (39,)])

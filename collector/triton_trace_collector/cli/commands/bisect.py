@@ -30,7 +30,9 @@ def bisect(
 
     Exits with 0 if it found a pass, 1 if none is to blame, and 2 if it cannot tell.
     """
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the command is stopped too
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that the command, which has its own session, is stopped too
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     with output.exiting_on_error(_CANNOT_TELL):
         result = action.bisect(
             command,
