@@ -1,5 +1,6 @@
 """Reads the trials of a compile."""
 
+from triton_trace_collector.base.attributes import Attributes
 from triton_trace_collector.model.compiles import Compile, replay_state_of
 from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.ir import portable
@@ -17,5 +18,5 @@ def trials_of(reader: Reader, row: Compile) -> list[TrialResult]:
     results = reader.trials([row.recipe]).get(row.recipe, [])
     if not any(result.code for result in results):
         return results
-    paths = [str(path) for path in reader.attributes(row.id).get(names.PATHS) or ()]
+    paths = Attributes(reader.attributes(row.id)).array(names.PATHS, str)
     return [result.relocated(portable.placeholders(len(paths)), paths) for result in results]

@@ -23,8 +23,8 @@ def with_cell_names(reader: Reader, result: R, kind: type[R], id: str | None) ->
     cells = [cell for cell in reader.events(Cell, None) if msgspec.json.encode(cell.file)[1:-1] in encoded]
     own_jobs = {job for job in {cell.job for cell in cells} if job and msgspec.json.encode(job) in encoded}
     with contextlib.suppress(TraceError):
-        if id and (row := reader.row(reader.resolve(id))) and row.job:
-            own_jobs = {row.job}
+        if id and (job := reader.detail(reader.resolve(id)).job):
+            own_jobs = {job}
     # The same code has the same file in another notebook, and when it runs again: then the notebook shows a new number.
     by_path = {cell.file: cell.name for cell in sorted(cells, key=lambda cell: (cell.job in own_jobs, cell.time_us))}
     names = {
