@@ -35,6 +35,7 @@ class Summary(msgspec.Struct, array_like=True, gc=False):
     median_ns: _Count | None
     largest: str | None
     slowdown: str | None
+    mean_ns: _Count | None = None
 
     @classmethod
     def of(cls, attributes: Mapping[str, Any]) -> "Summary":
@@ -59,6 +60,7 @@ KEYS = {
     "median_ns": launches.WINDOW_MEDIAN_NS,
     "largest": launches.LARGEST,
     "slowdown": launches.SLOWDOWN,
+    "mean_ns": launches.MEAN_NS,
 }
 
 

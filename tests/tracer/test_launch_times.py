@@ -181,3 +181,21 @@ def test_count_mode_records_no_event(run):
 
 def test_a_graph_older_than_tracing_makes_counts_lower_bounds(run):
     assert run[2][1].launches_complete is False
+
+
+def test_the_total_time_weighs_each_reading_by_the_launches_it_stands_for(job):
+    job.run(
+        program("""
+gpu = fake_gpu.install(sys.argv[1])
+launch(1)
+triton_trace.enable()
+for times, gpu.kernel_ns in ((20, 900_000), (20_000, 10_000)):
+    launch(1, times)
+    gpu.finish()
+    triton_trace.flush(timeout=0)
+"""),
+        fake_gpu.build(job.home, "cuda"),
+        traced=False,
+    )
+    (compile,) = job.compiles()
+    assert compile.gpu_total_ms == pytest.approx(20 * 0.9 + 20_000 * 0.01, rel=0.15)

@@ -242,6 +242,7 @@ class ChunkFacts:
             median_ns=None,
             largest=known.text(launch_names.LARGEST),
             slowdown=known.text(launch_names.SLOWDOWN),
+            mean_ns=known.count(launch_names.MEAN_NS),
         )
         self._facts.append(
             totals_fact(summary, known.count(launch_names.SEQUENCE) or 0, self._process.id, self.trace_id)

@@ -32,6 +32,7 @@ def totals_fact(summary: Summary, sequence: int, process: str | None, trace_id: 
         trace_id,
         *_cached_largest(summary.largest or ""),
         _slowdown(summary.slowdown) if summary.slowdown else None,
+        summary.mean_ns,
     )
     slot, version = payloads.totals_slot(process), sequence * 2 + summary.final
     return Fact("compile", summary.compile_id, slot, version, summary.compile_id, payloads.encode(totals))

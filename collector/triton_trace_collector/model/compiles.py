@@ -53,7 +53,7 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     benchmark_launches: int = 0
     failed_launches: int = 0  # those that raised, which `launches` does not count
     gpu_median_us: float | None = None  # from the best kind of reading; None when nothing was timed
-    gpu_total_ms: float | None = None  # an estimate: the mean of those readings times `launches`
+    gpu_total_ms: float | None = None  # an estimate from those readings
     gpu_reading: Reading | None = None
     heard_us: int | None = None  # while it is open: its last heartbeat, by the receiver's clock
     replay_state: PassesState | None = None  # beside inline passes: the state that replay alone would give

@@ -19,6 +19,7 @@ TOTAL = "triton.launch.total"  # graph replays included, benchmarking apart
 GRAPH_TOTAL = "triton.launch.graph_total"
 BENCHMARK_TOTAL = "triton.launch.benchmark_total"
 FINAL = "triton.launch.final"  # true at a clean exit, which writes one summary for every compile, launched or not
+MEAN_NS = "triton.launch.mean_ns"  # so far, with each reading weighted by the launches that it stands for
 LARGEST = "triton.launch.largest"  # JSON: [{grid, integers: {name: value}}], the largest launches so far
 HISTOGRAM_PREFIX = "triton.launch.histogram."  # + a READING: int[] of bucket, count pairs (see histogram.py)
 SLOWDOWN = "triton.launch.slowdown"  # JSON: {number, start_ns, end_ns, usual_ns, slow_ns}, the latest one

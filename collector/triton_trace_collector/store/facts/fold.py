@@ -152,7 +152,10 @@ def _fold_row(compile_id: str, head: Head, parts: Parts, outcomes: dict[str, Fac
         row.shared_bytes = loaded.shared_bytes if row.shared_bytes is None else row.shared_bytes
     if launches and (readings := Readings.best(parts.totals, parts.first_launches.values())):
         row.gpu_median_us, row.gpu_reading = readings.percentile_us(0.5), readings.reading
-        row.gpu_total_ms = readings.mean_us() * launches / 1000
+        weighed = [each for each in parts.totals if each.mean_ns is not None]
+        weighed_us = sum(each.total * (each.mean_ns or 0) for each in weighed) / 1000
+        others = launches - sum(each.total for each in weighed)
+        row.gpu_total_ms = (weighed_us + others * readings.mean_us()) / 1000
     return Row(
         row, version, head.build, 0 if is_alarm(row) else 1 if launches or not (head.autotune or head.skippable) else 2
     )

@@ -110,6 +110,7 @@ class Totals(_Payload, tag="totals"):
     largest: str = ""  # a list of LaunchSizes, as JSON
     launch_size: int = 0  # the size of the largest of them
     slowdown: Slowdown | None = None
+    mean_ns: int | None = None
 
 
 class Replayed(_Payload, tag="replayed"):

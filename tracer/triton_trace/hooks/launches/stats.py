@@ -36,6 +36,8 @@ class KernelStats:
         "_counted",
         "_sampled_at",
         "_samples",
+        "_unweighed",
+        "_weighed",
         "asked_ns",
         "call_sites",
         "complete",
@@ -90,6 +92,8 @@ class KernelStats:
         self.call_sites: dict[CallSite, None] = {}
         self.sample: dict[str, object] | None = None
         self._samples = 0
+        self._unweighed: list[int] = []  # the readings since the last call of `mean_ns`
+        self._weighed = (0, 0)  # the launches before those, and their estimated time in ns
         self._sampled_at = (0, 0.0, 0.0)
 
     @property
@@ -132,6 +136,19 @@ class KernelStats:
     def add_reading(self, reading: Reading, nanoseconds: int) -> None:
         self.histograms.setdefault(reading, Counter())[histogram.bucket(nanoseconds)] += 1
         self.window_readings.setdefault(reading, []).append(nanoseconds)
+        self._unweighed.append(nanoseconds)
+
+    def mean_ns(self) -> int | None:
+        """Estimates a launch's mean time. The readings since the last call stand for the launches since then.
+
+        The plain mean of all readings would be too high after a slowdown, since samples are spaced in time.
+        """
+        launches, total_ns = self._weighed
+        if self._unweighed and (new := self.totals[0] - launches) > 0:
+            total_ns += new * sum(self._unweighed) // len(self._unweighed)
+            launches += new
+            self._weighed, self._unweighed = (launches, total_ns), []
+        return total_ns // launches if launches else None
 
 
 def untraced_stats() -> KernelStats:

@@ -63,6 +63,8 @@ class SummaryWindow:
             launches.BENCHMARK_TOTAL: in_benchmarks,
             launches.FINAL: stats.complete and (final or totals == stats.final_totals),
         }
+        if (mean_ns := stats.mean_ns()) is not None:
+            attributes[launches.MEAN_NS] = mean_ns
         if stats.largest:
             names = stats.integer_names
             largest = [
