@@ -186,6 +186,7 @@ def test_a_server_reads_no_path(repo, tmp_path):
         (lambda text: text.replace('"kernel": "scale"', '"kernel": "\\ud800"'), "is damaged"),
         (lambda text: text.replace("\n  ", "\n<<<<<<< HEAD\n  ", 2), "merge conflict"),
         (lambda text: text.replace('baseline": 1', 'baseline": 2'), "format 2"),
+        (lambda text: text.replace('"shared_bytes": ', '"shared_bytes": ' + "9" * 400), "digits"),
         (lambda text: json.dumps({"kernels": []}), "no baseline"),
         (lambda text: "[" * 100_000, "no baseline"),
         (lambda text: "PK\3\4", "no baseline"),

@@ -21,6 +21,7 @@ from triton_trace_collector.model.baseline import JobSummary, VariantSummary
 _FORMAT_KEY = "triton_trace_baseline"
 _FORMAT = 1
 _MAX_BYTES = 256 << 20
+_MAX_DIGITS = 100  # a much longer number does not fit a float
 # Ids, times, places in the IR and the SASS, which ptxas does not always repeat.
 _UNSTABLE_FIELDS = {"observed", "evidence", "column", "sass"}
 _ONE_LINE_EACH = {"arguments", "functions", "accesses", "loops", "dots", "conversions", "instructions", "lines"}
@@ -39,7 +40,7 @@ def read(path: Path, name: str) -> JobSummary:
     with path.open("rb") as file:
         content = file.read(_MAX_BYTES)
     try:
-        document = json.loads(content)
+        document = json.loads(content, parse_int=_integer)
     except (ValueError, RecursionError) as error:
         raise TraceError(_why_unreadable(name, content, error)) from None
     if not isinstance(document, dict) or _FORMAT_KEY not in document:
@@ -55,6 +56,12 @@ def read(path: Path, name: str) -> JobSummary:
     except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
         raise TraceError(f"the baseline {name} is damaged ({error!s:.200}); {_WRITE_AGAIN}") from None
     return JobSummary(job=name, variants=[replace(each, observed=None) for each in variants])
+
+
+def _integer(digits: str) -> int:
+    if len(digits) > _MAX_DIGITS:
+        raise ValueError(f"a number has {len(digits)} digits")
+    return int(digits)
 
 
 def _why_unreadable(name: str, content: bytes, error: Exception) -> str:
