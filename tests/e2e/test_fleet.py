@@ -77,7 +77,7 @@ def test_every_query_answers_as_the_embedded_store_does(fleet, messages, tmp_pat
         first, _, last = embedded.http.get("/api/v1/compiles").json()
         digest = embedded.http.get("/api/v1/show", params={"id": last["id"]}).json()["passes"][20]["ir"]
         required = {"id": last["id"], "job": "after", "text": "tt.load", "digest": digest}
-        required |= {"before": first["id"], "after": last["id"], "ids": last["id"]}
+        required |= {"before": first["id"], "after": last["id"], "ids": last["id"], "digests": digest}
         special = {
             "compare": {"before": "before", "after": "after"},
             "ir": {"pass_index": 20},

@@ -148,9 +148,9 @@ def traces(make_job):
 @pytest.mark.parametrize("remedy", REMEDIES)
 def test_the_remedy_ends_the_finding(traces, remedy):
     def remedies(state):
-        return [each.remedy for each in traces.report(f"{remedy}_{state}").findings if each.severity != "info"]
+        return {each.remedy for each in traces.report(f"{remedy}_{state}").findings if each.severity != "info"}
 
-    assert (remedies("broken"), remedies("fixed")) == ([remedy], [])
+    assert (remedies("broken"), remedies("fixed")) == ({remedy}, set())
 
 
 @pytest.mark.parametrize("remedy", ["pad", "align"])

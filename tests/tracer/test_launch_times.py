@@ -139,7 +139,7 @@ def test_a_hold_that_ends_too_early_gives_no_time_and_the_next_is_longer(run):
 def test_holds_are_bounded_and_a_kernel_with_no_good_reading_has_no_time(run):
     compile = run[0][12]
     assert (compile.launches, compile.gpu_median_us, compile.gpu_reading, compile.launch_times) == (16, *[None] * 3)
-    assert (run[1]["first hold"], run[1]["longest_hold_us"]) == (5000, 1600)
+    assert (run[1]["first hold"], run[1]["longest_hold_us"]) == (20_000, 1600)
 
 
 def test_only_a_kernels_first_launches_are_timed_once_the_budget_is_spent(run):

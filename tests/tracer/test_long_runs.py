@@ -58,7 +58,7 @@ def test_no_frame_of_the_tracer_is_left_in_a_reference_cycle(job, tmp_path):
     body = """
         import gc, types
         from triton_trace.base import guard
-        fake_gpu.install(sys.argv[1])
+        gpu = fake_gpu.install(sys.argv[1])
         tuned = triton.autotune([triton.Config({"ID": id}) for id in (2, 3)], key=[], do_bench=lambda *_, **__: [1] * 3)
         gc.collect()
         gc.set_debug(gc.DEBUG_SAVEALL)
@@ -66,6 +66,7 @@ def test_no_frame_of_the_tracer_is_left_in_a_reference_cycle(job, tmp_path):
         touch.device_caches.clear()
         launch(1)
         tuned(touch)[(1,)](x, 5)
+        gpu.finish()
         gc.collect()
         frames = [each.f_code for each in gc.garbage if isinstance(each, types.FrameType)]
         print(sorted({code.co_name for code in frames if guard.is_ours(code.co_filename)}))

@@ -1,6 +1,9 @@
 """A traced pytest run: each compile has its test's id, and the summary lists the run's findings."""
 
+import os
 import shlex
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -38,7 +41,7 @@ def suite(job):
 
 def test_the_manuals_commands_and_a_second_run_under_the_same_name(suite):
     run, ls = (shlex.split(line)[1:] for line in examples.blocks("labels.md", "sh")[1].splitlines())
-    result = suite.cli(*run, *QUICK, TRITON_TRACE_JOB="ci")
+    result = suite.cli(*run, *QUICK, TRITON_TRACE_JOB="ci", PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     examples.assert_shows(result.stdout, "labels.md")
     assert {row.labels["test"] for row in suite.compiles()} == LABELS
     assert [row["labels"] for row in suite.json(*ls)] == [{"test": "test_kernels.py::test_add[1023]"}]

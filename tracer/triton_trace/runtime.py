@@ -223,7 +223,7 @@ def _mark(name: str) -> None:
 @guarded
 def _after_fork() -> None:
     _State.lock, _State.has_run_at_exit = threading.RLock(), False
-    guard.call(imports.forget_unfinished)
+    guard.call(imports.reset_after_fork)
     _State.by_spool = {path: each for path, each in _State.by_spool.items() if not each.closed}
     if _State.tracer is not None:
         _State.tracer.after_fork()

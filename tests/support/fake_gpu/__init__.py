@@ -95,11 +95,13 @@ def install_graphs(gpu):
         is_external = gpu.stream in gpu.external_streams
         return types.SimpleNamespace(cuda_stream=gpu.stream, stream_id=gpu.stream if is_external else -1)
 
-    cuda, graphs, native = map(types.ModuleType, ("torch.cuda", "torch.cuda.graphs", "torch._C"))
+    modules = [types.ModuleType(f"torch.{name}") for name in ("cuda", "cuda.graphs", "_C", "version")]
+    cuda, graphs, native, version = modules
+    version.cuda = None
     cuda.current_stream, cuda.is_initialized, cuda.get_device_name = current_stream, lambda: True, lambda: "fake"
     native._cuda_getDevice, native._cuda_getCurrentRawStream = lambda: 0, lambda device: gpu.stream
     graphs.CUDAGraph = CUDAGraph
-    sys.modules.update({module.__name__: module for module in (cuda, graphs, native)})
+    sys.modules.update({module.__name__: module for module in modules})
     return CUDAGraph
 
 

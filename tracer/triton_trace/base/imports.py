@@ -40,7 +40,7 @@ def when_imported(name: str, callback: Callback) -> Callable[[], None]:
     return cancel
 
 
-def forget_unfinished() -> None:
+def reset_after_fork() -> None:
     """In a forked child, undoes the imports of our modules that other threads had begun, or it would wait for ever.
 
     The same goes for the standard library's modules that those threads were importing.

@@ -89,8 +89,8 @@ def _memory_facts(gpu: str) -> Attributes:
 
     Only NVIDIA's memory clock tells the peak, and not on an integrated GPU or a MIG slice. Older torch has no clock.
     """
-    torch = sys.modules["torch"]
-    found: Any = torch.cuda.get_device_properties() if torch.version.cuda and " MIG " not in gpu else None
+    has_peak = sys.modules["torch.version"].cuda and " MIG " not in gpu
+    found: Any = sys.modules["torch.cuda"].get_device_properties() if has_peak else None
     if not (kilohertz := getattr(found, "memory_clock_rate", 0)) or found.is_integrated:
         return {}
     peak = 2 * kilohertz * 1000 * found.memory_bus_width // 8

@@ -58,7 +58,8 @@ def with_globals(kernel: Any) -> SimpleNamespace:
 def as_source(given: dict[str, Any], constexprs: list[str]) -> SimpleNamespace:
     """Returns a stand-in for an ASTSource that holds these arguments, none of them specialized."""
     signature = {name: "constexpr" if name in constexprs else _type_of(value) for name, value in given.items()}
-    parameters = [SimpleNamespace(name=name, is_constexpr=name in constexprs) for name in given]
+    flags = {"do_not_specialize": False, "do_not_specialize_on_alignment": False}
+    parameters = [SimpleNamespace(name=name, is_constexpr=name in constexprs, **flags) for name in given]
     # The interpreter takes any object, and the text of a tensor or an array would be its contents.
     constants = {
         (index,): value if _is_constant(value) else f"<{type(value).__name__}>"

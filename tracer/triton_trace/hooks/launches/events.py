@@ -23,7 +23,7 @@ _MAX_WAITING = 2048
 _HOLD_US = 100
 _FIRST_HOLD_US = 1000  # a kernel's first launch is slow on the host, and may be its only one outside a CUDA graph
 _MAX_HOLD_US = 1600
-_PROCESS_FIRST_HOLD_US = 5000  # the driver still has to load and start things, and 1 ms was too short for that
+_PROCESS_FIRST_HOLD_US = 20_000  # a process's first launch can take 4 ms even on an idle host
 _SAMPLE_COST_US = 250  # besides the hold: waking the driver's thread, and our own code
 
 # A kernel's first launches are always timed, so that short jobs get times. The rest must fit into the budget.
