@@ -28,6 +28,17 @@ def test_the_guilty_kernel_is_a_suspect_and_the_job_gets_its_own_exception(job, 
     (finding,), suspects = gpu_findings(job)
     assert (finding.kind, finding.severity) == ("gpu_fault", "error")
     assert len(suspects) <= 5 and any(is_guilty(suspect, kind) for suspect in suspects)
+    (fault,) = suspects[0].gpu_events
+    assert fault.error.name == ("CUDA_ERROR_ASSERT" if kind == "assert" else "CUDA_ERROR_ILLEGAL_ADDRESS")
+    assert fault.seen_at.file.endswith("goes_wrong.py")
+    assert fault.suspects[-1].in_graph == (kind == "graph")
+    assert all(suspect.call_sites[0].file.endswith("goes_wrong.py") for suspect in fault.suspects)
+
+
+def test_a_fault_that_the_job_never_sees_is_reported(job):
+    assert job.program("goes_wrong", "unseen") == {"error": None}
+    (finding,), suspects = gpu_findings(job)
+    assert finding.kind == "gpu_fault" and any(is_guilty(suspect, "unseen") for suspect in suspects)
 
 
 @pytest.mark.parametrize("kind", ["access", "graph"])
@@ -59,8 +70,9 @@ def test_a_job_that_ends_in_a_hang_has_the_kernel_among_its_suspects(job):
     assert finding.kind == "gpu_hang" and len(suspects) <= 5 and "spin" in [each.kernel for each in suspects]
 
 
-def test_a_stall_that_ends_leaves_only_a_note(job):
-    job.program("goes_wrong", "stall")
+@pytest.mark.parametrize("kind", ["stall", "full-queue"])
+def test_a_stall_that_ends_leaves_only_a_note(job, kind):
+    job.program("goes_wrong", kind)
     assert gpu_findings(job) == ([], [])
     with job.traces() as traces:
         assert any("The GPU did finish" in note for note in traces.report().notes)

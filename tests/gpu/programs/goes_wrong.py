@@ -50,8 +50,10 @@ if kind == "graph":
     step = graph.replay
 error = None
 try:
-    if kind in ("hang", "stall"):
+    if kind in ("hang", "stall", "full-queue"):
         step(rounds=1_200_000)  # several seconds
+        for _ in range(3000 if kind == "full-queue" else 0):
+            step()
         time.sleep(3) if kind == "hang" else (torch.cuda.synchronize(), time.sleep(1.5))
     else:
         rows[200] = 1 << 36
@@ -59,7 +61,7 @@ try:
         if "CUDA_COREDUMP_FILE" in os.environ:  # while the driver writes a dump, its calls still succeed
             torch.cuda.synchronize()
             time.sleep(3)
-        torch.cuda.synchronize()
+        time.sleep(3) if kind == "unseen" else torch.cuda.synchronize()
 except RuntimeError as raised:
     if "Triton Error" in str(raised):  # a launch met it first, which is a race with or without the tracer
         try:
