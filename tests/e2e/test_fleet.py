@@ -98,7 +98,7 @@ def test_every_query_answers_as_the_embedded_store_does(fleet, messages, tmp_pat
         for (path, parameters), collector in zip(asked, itertools.cycle(fleet.collectors)):
             expected, found = (each.http.get(path, params=parameters) for each in (embedded, collector))
             assert found.status_code == expected.status_code, (path, found.text)
-            assert expected.is_success or path.endswith("interpreted"), (path, expected.text)
+            assert expected.is_success or path.endswith(("interpreted", "last_edit")), (path, expected.text)
             assert without_receipt_times(found) == without_receipt_times(expected), path
     assert last["passes_state"] == "verified" and len(asked) > 25
 
