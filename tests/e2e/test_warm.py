@@ -269,6 +269,8 @@ def test_wrong_code_is_not_spread(job):
 @pytest.mark.parametrize("target", ["cuda:90", "hip:gfx942"])
 @pytest.mark.parametrize("version", TRITON_VERSIONS)
 def test_every_triton_version(make_job, version, target):
+    if (version, target) == ("3.4", "hip:gfx942"):
+        pytest.skip("Triton 3.4 needs ROCm's linker")
     job = make_job(triton=version, TARGET=target)
     start(job, "first", "cold", *ALL, HELPER=HELPER)
     assert causes(warm(job, "first", "warmed")) == {("hooked", "pre_hook")}
