@@ -139,3 +139,25 @@ assert os.wait()[1] == 0
 
 def test_a_child_that_is_forked_while_another_thread_imports_a_hook_does_not_hang(job):
     job.run(FORK_DURING_IMPORT)
+
+
+def test_a_record_of_another_thread_waits_for_the_process_to_be_described(job):
+    job.run("""
+        import threading, triton_trace
+        from triton_trace import runtime
+        from triton_trace.journal import records
+        from triton_trace.recording import process
+
+        def slow(*arguments, real=process.fixed_resource):
+            process.fixed_resource = real
+            other = threading.Thread(target=runtime._State.tracer.record, args=[records.KernelUsed(id="0" * 32)])
+            other.start()
+            other.join()
+            return real(*arguments)
+
+        triton_trace.enable(job="raced")
+        process.fixed_resource = slow
+        triton_trace.mark("start")
+    """)
+    with job.traces() as traces:
+        assert ([mark.name for mark in traces.marks("raced")], traces.drops()) == (["start"], [])

@@ -1,6 +1,7 @@
 """Converts the journals of a folder before it is read, so that a reader also sees what running jobs have recorded."""
 
 import contextlib
+import glob
 import logging
 from pathlib import Path
 
@@ -38,7 +39,8 @@ class Journals:
         """Each journal file, with its size and whether a live process has it locked."""
         files = set()
         for spool in layout.spools(self._folder):
-            for file in Path(spool.journals).glob("*/*"):
+            # Path.glob would raise if a journal is removed meanwhile.
+            for file in (Path(spool.journals, name) for name in glob.glob("*/*", root_dir=spool.journals)):
                 with contextlib.suppress(OSError):  # the sidecar removes what it has converted
                     files.add((file, file.stat().st_size, locks.is_locked(str(file))))
         return files

@@ -88,7 +88,6 @@ class Tracer:
             return
         if self._resource is None:
             self._end_at_multiprocessing_exit()
-        self._resource = resource
         triton_file = getattr(sys.modules.get("triton"), "__file__", None) or ""
         description = records.Process(
             resource={**process.fixed_resource(self.settings, self.process_id), **resource},
@@ -101,6 +100,7 @@ class Tracer:
             ),
         )
         self._journal.describe(vars(description))
+        self._resource = resource  # last, or another thread could write a record before the journal has its process
 
     def flush(self, timeout: float | None) -> bool:
         """Waits until all records are replayed and delivered. False on a timeout, or if any were dropped."""
