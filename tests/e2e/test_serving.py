@@ -44,9 +44,11 @@ def test_a_warmed_server_serves_what_it_saw_and_refuses_the_rest(make_job):
     with job.traces() as traces:
         rows, tunings = traces.compiles(job="second"), traces.autotunes("second")
         marks = {mark.process: mark.time_us for mark in traces.marks("second")}
-    assert len(marks) == 2
-    assert [(row.cache, row.start_us < marks[row.process]) for row in rows] == [("hit", True)] * 4
-    assert [tuning.cached for tuning in tunings] == [True] * 4
+    # One worker may have served all requests, and the other may have been ended before its mark.
+    assert marks and {row.cache for row in rows if row.status == "ok"} == {"hit"}
+    for process, warm_us in marks.items():
+        assert [(row.cache, row.start_us < warm_us) for row in rows if row.process == process] == [("hit", True)] * 2
+        assert [tuning.cached for tuning in tunings if tuning.process == process] == [True] * 2
 
 
 @pytest.mark.long

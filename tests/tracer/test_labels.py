@@ -337,3 +337,18 @@ def test_labels_and_requests_reach_inductors_workers_and_a_backward_pass(make_jo
     rows = job.compiles()
     assert {("cos" in row.kernel, row.labels.get("request")) for row in rows} == {(True, "a"), (False, None)}
     assert set(events) >= {row.id for row in rows if row.labels}
+
+
+def test_the_first_label_may_come_after_the_main_thread_has_ended(job):
+    done = job.run("""
+        import threading, triton_trace
+
+        def late():
+            threading.main_thread().join()
+            with triton_trace.label(request="late"):
+                print(hasattr(threading.Thread.start, "__wrapped__"))
+
+        triton_trace.enable()
+        threading.Thread(target=late).start()
+    """)
+    assert (done.stdout, done.stderr) == ("True\n", "")

@@ -3,7 +3,6 @@
 import functools
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from triton_trace.base.guard import transparent
@@ -15,7 +14,11 @@ from triton_trace.recording.tracer import Tracer
 class Threads:
     def __init__(self, tracer: Tracer) -> None:
         tracer.patches.wrap(threading.Thread, "start", _trace_start)
-        tracer.patches.wrap(ThreadPoolExecutor, "submit", _trace_submit)
+        # That module cannot be imported once the main thread has ended, while other threads may still use labels.
+        tracer.patches.when_imported(
+            "concurrent.futures.thread",
+            lambda module: tracer.patches.wrap(module.ThreadPoolExecutor, "submit", _trace_submit),
+        )
 
 
 def _trace_start(original: Function) -> Function:
