@@ -72,12 +72,14 @@ def _recompiled_kernels(kernels: Iterable[list[Compile]]) -> list[list[Compile]]
     recompiled = []
     for rows in kernels:
         firsts: dict[str, Compile] = {}
+        first_hash, cost_ms = next((row.hash for row in rows if row.hash), None), 0.0
         for row in rows:
-            if row.hash and row.hash not in firsts:
-                firsts[row.hash] = row
-        first_hash = next(iter(firsts), None)
-        if cost := sum(row.duration_ms for row in rows if row.cache == "miss" and row.hash not in (first_hash, None)):
-            recompiled.append((cost, list(firsts.values())))
+            if row.hash:
+                firsts.setdefault(row.hash, row)
+                if row.cache == "miss" and row.hash != first_hash:
+                    cost_ms += row.duration_ms
+        if cost_ms:
+            recompiled.append((cost_ms, list(firsts.values())))
     return [variants for _, variants in sorted(recompiled, key=lambda kernel: kernel[0], reverse=True)]
 
 

@@ -47,7 +47,9 @@ def find_reloads(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel of which one process read the same variant from Triton's cache again."""
     reads = Counter((row.process, row.hash) for row in view.rows if row.cache == "hit")
     read_again = {hash for (_, hash), count in reads.items() if hash and count > 1}
-    suspects = {row.kernel for row in view.rows if row.hash in read_again} if read_again else set()
+    if not read_again:
+        return
+    suspects = {row.kernel for row in view.rows if row.hash in read_again}
     own = (row for row in view.rows if row.kernel in suspects and row.hash and row.status == "ok")
     own = (row for row in own if row.frontend in ("jit", "gluon"))
     by_variant = grouped(own, lambda row: (row.process, row.kernel, row.hash)).values()

@@ -1,6 +1,5 @@
 """Says what a report examined, and what it could not."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from triton_trace_collector.analysis.jobs.scheduler_ids import read_jobs
@@ -8,7 +7,7 @@ from triton_trace_collector.analysis.report.gpu import stall_notes
 from triton_trace_collector.analysis.report.interpreter import MAX_LAUNCHES
 from triton_trace_collector.analysis.report.job_view import JobView
 from triton_trace_collector.base.units import counted
-from triton_trace_collector.model.compiles import PassesState, replay_state_of
+from triton_trace_collector.model.compiles import PassesState
 from triton_trace_collector.model.launches import ACCURATE_READINGS
 
 _EFFECT = "so their spills, warnings and replayed passes are not covered"
@@ -28,7 +27,7 @@ _WITHOUT_RESULT = {
 
 def examined(view: JobView) -> list[str]:
     """List the records that the findings come from, as in `8 compiles`."""
-    states = _replay_states(view)
+    states = view.replay_states
     counts = {
         "compile": len(view.rows),
         "replay": states.total() - sum(states[state] for state in _WITHOUT_REPLAY),
@@ -42,7 +41,7 @@ def examined(view: JobView) -> list[str]:
 
 def not_examined(view: JobView) -> Iterator[str]:
     """Yield a sentence for each thing that the report could not see."""
-    for state, count in _replay_states(view).items():
+    for state, count in view.replay_states.items():
         if state in _WITHOUT_REPLAY:
             yield _WITHOUT_REPLAY[state].format(counted(count, "compile"))
     yield from unfinished_trials(view)
@@ -79,7 +78,3 @@ def unfinished_trials(view: JobView) -> Iterator[str]:
     for outcome, sentence in _WITHOUT_RESULT.items():
         if count := view.trial_outcomes[outcome]:
             yield sentence.format(counted(count, "trial"))
-
-
-def _replay_states(view: JobView) -> Counter[PassesState]:
-    return Counter(replay_state_of(row) for row in view.rows if row.recipe or row.status == "ok")

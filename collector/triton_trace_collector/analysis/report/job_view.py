@@ -12,7 +12,7 @@ from triton_trace_collector.analysis.recompiles.whole_job import JobRecompiles, 
 from triton_trace_collector.analysis.report.overflows import Overflows, search_for_overflows
 from triton_trace_collector.analysis.report.time_lost import Charge
 from triton_trace_collector.analysis.report.tuning_side_effects import TuningSideEffects, search_for_side_effects
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import Compile, PassesState, replay_state_of
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.jobs import GraphRecompile, SetupError
 from triton_trace_collector.model.reader import Reader
@@ -27,8 +27,8 @@ class JobView:
         """With `only`, the view has that one compile of the job, and no autotunings."""
         self.reader = reader
         self.job, everything = (job or "", [only]) if only else job_compiles(reader, job, may_be_empty=True)
-        self.rows = [row for row in everything if row.frontend != "interpreter"]
         self.interpreted = [row for row in everything if row.frontend == "interpreter"]
+        self.rows = [row for row in everything if row.frontend != "interpreter"] if self.interpreted else everything
         self.not_ok = [row for row in everything if row.status != "ok"]
         self.misses = [row for row in self.rows if row.cache != "hit"]
         self.by_kernel = grouped(self.rows, attrgetter("kernel"))
@@ -71,9 +71,14 @@ class JobView:
         return search_for_side_effects(self.reader, self.rows, self.autotunes)
 
     @cached_property
+    def replay_states(self) -> Counter[PassesState]:
+        """How many of the compiles that could be replayed are in each state."""
+        return Counter(replay_state_of(row) for row in self.rows if row.recipe or row.status == "ok")
+
+    @cached_property
     def trial_outcomes(self) -> Counter[str]:
-        """How many trials of the job's recipes have each outcome."""
-        recipes = {row.recipe for row in self.rows if row.recipe}
+        """How many trials of the job's recipes have each outcome. Recipes that still wait for replay are left out."""
+        recipes = {row.recipe for row in self.rows if row.passes_state != "pending" and row.recipe}
         return Counter(each.outcome for results in self.reader.trials(recipes).values() for each in results)
 
     @cached_property

@@ -47,6 +47,8 @@ class _Reuse(NamedTuple):
 def find_short_keys(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel whose autotuned config is reused at a very different size, not in its key."""
     choices = grouped(_choices(view.autotunes), lambda choice: (choice.tuning.process, choice.tuning.kernel))
+    if not choices:
+        return
     rows = [row for row in view.rows if row.launches and (row.process, row.kernel) in choices]
     # Ranks that launch the same code at the same sizes need to be read only once.
     distinct = {(row.hash, row.launch_size, row.launches): row for row in rows}.values()
