@@ -5,6 +5,7 @@ import os
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -91,6 +92,19 @@ def test_a_damaged_message_is_counted_and_a_newer_one_left(tmp_path):
     with pytest.raises(TraceError, match=r"has format 99.*upgrade triton-trace"):
         kernels(tmp_path)
     assert newer.exists()
+
+
+def test_a_journal_may_be_removed_while_the_folder_is_read(tmp_path, monkeypatch):
+    put(tmp_path, "add")
+    (journal := Path(spool_of(tmp_path).journals, "converted")).mkdir(parents=True)
+
+    def scandir(path, real=os.scandir):
+        if str(path) == str(journal):
+            journal.rmdir()
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert (kernels(tmp_path), journal.exists()) == (["add"], False)
 
 
 def test_a_heartbeat_that_waited_in_the_outbox_is_old(tmp_path, later):

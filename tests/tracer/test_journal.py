@@ -249,3 +249,16 @@ def test_a_descriptor_that_the_job_closed_and_reused_is_left_alone(tmp_path):
         os.close(taken)
     assert (tmp_path / "results").read_bytes() == b"the job's"
     assert read(JournalReader(str(journal.path))) == ([0, 1], 0)
+
+
+def test_a_description_that_comes_in_the_middle_of_a_record_holds_for_the_next(tmp_path):
+    for at in itertools.count():
+        journal, ranked = Journal(tmp_path / str(at)), {"resource": {"rank": 3}}
+        happened = interrupted(partial(journal.append, 1), at, partial(journal.writer.describe, ranked))
+        journal.append(2)
+        journal.writer.close()
+        if not happened:
+            break
+        resources = [record.fields.get("resource") for record in JournalReader(str(journal.path)).read(alive=False)]
+        assert ranked["resource"] in resources, at
+    assert at > 30

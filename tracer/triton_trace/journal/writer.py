@@ -113,12 +113,13 @@ class JournalWriter:
         size = sum(map(len, parts))
         if self._segment is None or size > self._segment_room or not self._segment.links():
             self._open_segment(size)
-        if self._written_process is not self._process:
-            process = {**self._process, "type": "process", "next": self._after_last_written, "stamp": self._stamp}
-            parts = [*format.encode(process), *parts]
+        process = self._process  # read once, since another thread may describe the process during the write
+        if self._written_process is not process:
+            fields = {**process, "type": "process", "next": self._after_last_written, "stamp": self._stamp}
+            parts = [*format.encode(fields), *parts]
         assert self._segment is not None
         self._segment_room -= _write_all(self._segment.fd, parts)
-        self._written_process = self._process
+        self._written_process = process
 
     def _open_journal(self) -> None:
         self.close()

@@ -51,7 +51,6 @@ class Sidecar:
             from triton_trace.sidecar.export import sender
 
             self._sender = sender.OutboxSender(self._outbox, destination, drops)
-            threading.Thread(target=self._sender.run, daemon=True).start()
         is_other_backend = destination.url is not None and not destination.is_collector
         local_copy = Outbox(folder.Spool.of_this_host(spool.folder).outbox) if is_other_backend else None
         self._writer = OutboxWriter(self._outbox, local_copy=local_copy, drops=drops, cap=(spool.folder, max_disk))
@@ -72,6 +71,9 @@ class Sidecar:
 
     def run(self) -> None:
         remove_leftovers(self._spool)
+        if self._sender is not None:
+            self._waiters.refresh()  # first, so that whoever started the sidecar is told of all that it drops
+            threading.Thread(target=self._sender.run, daemon=True).start()
         try:
             while os.fstat(LOCK_FD).st_nlink and not self._tick():  # else the folder was removed
                 self._sleep()
@@ -103,12 +105,12 @@ class Sidecar:
                 self._replays.reload()
             if arrived or is_due or stopping:
                 self._convert_journals(arrived)
+            self._disk_problem = None
             self._prioritize([waiter for waiter in waiters if waiter.goal == "replay"])
             for waiter in arrived:  # before a step of replay, which may take a moment
                 waiter.report(self._progress_for(waiter))
             if not stopping and self._can_replay and self._replays.step():
                 self._replayed_at = time.monotonic()
-            self._disk_problem = None
         except OSError as error:
             self._disk_problem = f"cannot write to {self._spool.folder}: {error.strerror or error}"
             guard.debug(self._disk_problem)
