@@ -226,9 +226,7 @@ def test_a_dead_backend_holds_neither_run_nor_the_records(job, answer):
         [line] = result.stderr.splitlines()
         assert "triton-trace flush" in line
         assert "not all is delivered" in Cli(job).refusal("flush", "--timeout", "0.5")
+        job.stop_sidecars(kill=True)  # it may still be waiting for the answer that never comes
         backend.answer = lambda request: 200
-        for sidecar in job.sidecars():  # it may still be waiting for the answer that never comes
-            sidecar.kill()
-        wait_until(lambda: not job.sidecars(), "the sidecar to end")
         assert Cli(job)("flush").stdout == ""
         assert len(backend.accepted) == 1

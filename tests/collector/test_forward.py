@@ -97,6 +97,7 @@ def test_spans_that_a_reading_command_takes_in_first_are_still_forwarded(tmp_pat
     request = a_compile()
     with ScriptedBackend() as backend, Collector(tmp_path, "--forward", backend.url) as collector:
         outbox = Outbox(Spool.of_this_host(str(collector.folder)).outbox)
+        wait_until((collector.folder / "store/reserve").exists, "the first round of retention, which writes")
         store = os.open(collector.folder / "store", os.O_RDONLY)
         fcntl.flock(store, fcntl.LOCK_EX)  # as a backup does, so that the collector is not stopped inside a prune
         collector.process.send_signal(signal.SIGSTOP)

@@ -126,7 +126,7 @@ def test_without_a_token_nothing_is_sent_to_a_port_of_another_user(job):
     with port_of_another_user("127.0.0.1") as listener:
         url = f"http://localhost:{listener.getsockname()[1]}"
         job.run("from tests.support import kernels; kernels.compile_ahead('add')", TRITON_TRACE_ENDPOINT=url)
-        for command in (["flush", "--timeout", "1"], ["ls", "--endpoint", url]):
+        for command in (["flush"], ["ls", "--endpoint", url]):
             result = job.cli(*command, check=False)
             assert result.returncode == 1 and f"belongs to another user (uid {OTHER_UID})" in result.stderr
         job.stop_sidecars()

@@ -136,7 +136,8 @@ def test_a_command_that_compiles_nothing_cannot_be_bisected(job):
 
 
 def test_a_hangup_ends_the_command_too(job):
-    script = f"echo $$ > {job.home}/pid; sleep 0.5; kill -HUP $PPID; exec sleep 30"
+    until_bisect_waits = "until grep -q '^State:.S' /proc/$PPID/status; do sleep 0.01; done"
+    script = f"echo $$ > {job.home}/pid; {until_bisect_waits}; kill -HUP $PPID; exec sleep 300"
     before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
     try:
         assert job.cli("bisect", "--", "sh", "-c", script, check=False).returncode == 130

@@ -110,7 +110,7 @@ def test_every_query_of_a_panel_has_data(prometheus):
 
 def test_the_panels_show_what_the_job_did(prometheus):
     # At a scrape's own instant, or increase() would extrapolate from there.
-    [scraped] = values(prometheus, "timestamp(triton_trace_store_up)").values()
+    [scraped] = wait_until(lambda: values(prometheus, "timestamp(triton_trace_store_up)"), "a scrape in time").values()
     shown = {
         title: values(prometheus, target["expr"], time=scraped) for title, target in dashboards.targets("prometheus")
     }

@@ -101,9 +101,7 @@ def test_a_job_that_is_killed_on_amd_has_the_finding(job):
     end = "print(flush=True); input()"
     process = job.start(start + ROWS + end)
     process.stdout.readline()
-    wait_until(
-        lambda: any(b"[16745,1,1]" in each.read_bytes() for each in job.dir.rglob("*") if each.is_file()), "a draft"
-    )
+    wait_until(lambda: any(b"[16745,1,1]" in content for content in job.files().values()), "a draft")
     process.kill()
     process.communicate()
     assert len(overflows(job)) == 1

@@ -112,6 +112,7 @@ def install_into_image(job, wheel, *image):
 def trace_a_job_to_a_collector(job, python, program):
     collector = Collector(job.home / "collector")
     collector.python = python
+    job.variables["TRITON_TRACE_EXIT_WAIT"] = "2m"  # with no bytecode yet, the sidecar is slow to import its libraries
     run = [program, "run", "--target", "cuda:90", "--job"]
     with collector, grpc.insecure_channel(collector.grpc_address) as channel:
         over_http = {"TRITON_TRACE_ENDPOINT": collector.url}

@@ -16,10 +16,12 @@ MINUTE_US = 60 * 10**6
 JOB = """
 import random, types
 from triton_trace.base import clock
-from triton_trace.hooks.launches import events, stats, ticker
+from triton_trace.hooks.launches import events, schedule, stats, ticker
 
 gpu, kernels, draw = fake_gpu.install(sys.argv[1]), int(sys.argv[2]), random.Random(1)
-now_ns, ticks, steps, factor = clock.now_ns(), [], 0, 1
+# Where the long windows end depends on the time of day and on the host's name.
+override(schedule, zlib=types.SimpleNamespace(crc32=lambda _: 0))
+now_ns, ticks, steps, factor = (clock.now_ns() // schedule._LONGEST_NS + 1) * schedule._LONGEST_NS, [], 0, 1
 clock.now_ns = lambda: now_ns
 events.time = stats.time = types.SimpleNamespace(monotonic=lambda: now_ns / 1e9, process_time=lambda: now_ns / 1e9)
 override(ticker.Ticker, __init__=lambda _, tick: ticks.append(tick), start=lambda _: None, stop=lambda _: None)
@@ -79,11 +81,11 @@ def test_a_steady_job_reports_seldom_and_a_slowdown_within_two_minutes(job, tmp_
 
         rank.do("run(40 * 60)")
         wait_until(
-            lambda: len(rank.rows()) == kernels and rank.rows()[0].launches > rank.steps * 24 / 40,
-            "the counts of 25 minutes",
+            lambda: len(rank.rows()) == kernels and rank.rows()[0].launches > rank.steps * 29 / 40,
+            "the counts of 30 minutes",
         )
         minutes = [round((each.end_us - each.start_us) / MINUTE_US, 1) for each in rank.windows()]
-        assert minutes[:6] == [0.1, 0.2, 0.7, 1, 2, 4] and minutes[7:] in ([15], [15, 15]), minutes
+        assert minutes == [0.1, 0.2, 0.7, 1, 2, 4, 7, 15]
         assert metric(collector, "slowdowns_total") == 0  # neither outliers nor a kernel with two sizes are one
 
         began_us = rank.now_us

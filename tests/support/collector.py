@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 
 import triton_trace_collector
-from tests.support.jobs import wait_until
+from tests.support.jobs import free_port, wait_until
 
 PROTOBUF = {"content-type": "application/x-protobuf"}
 ATTACHMENTS = "/triton_trace.v1.AttachmentService/"
@@ -24,10 +24,11 @@ class Collector:
 
     python = sys.executable
 
-    def __init__(self, home, *flags, token=None, write_token=None, port=0, grpc_port=0, verify=False, **variables):
+    def __init__(self, home, *flags, token=None, write_token=None, verify=False, **variables):
         self.home = Path(home)
         self.folder = self.home / "traces"
-        self.token, self.port, self.grpc_port = token, port, grpc_port
+        # With port 0, another test could be given the port while this collector is down.
+        self.token, self.port, self.grpc_port = token, free_port(), free_port()
         self.process = self.http = None
         self._flags = [str(flag) for flag in flags]
         self._verify = verify
@@ -52,7 +53,6 @@ class Collector:
             self.kill()
             raise
         self.url, self.grpc_address = addresses().groups()
-        self.port, self.grpc_port = (int(address.rpartition(":")[2]) for address in (self.url, self.grpc_address))
         headers = {"authorization": f"Bearer {self.token}"} if self.token else {}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False, verify=self._verify)
         return self

@@ -124,6 +124,15 @@ class Job:
         messages = [each for spool in folder.spools(str(self.dir)) for each in Outbox(spool.outbox).messages()]
         return [pair for message in messages if message.kind == "spans" for pair in spans_of(message.spans())]
 
+    def files(self):
+        """The content of each file in the folder, by path. A sidecar may rename or remove any of them meanwhile."""
+        found = {}
+        for parent, _, names in os.walk(self.dir):
+            for path in (Path(parent, name) for name in names):
+                with contextlib.suppress(FileNotFoundError):
+                    found[path] = path.read_bytes()
+        return found
+
     def faults(self):
         path = Path(folder.fault_log(str(self.dir)))
         return path.read_text() if path.exists() else ""
@@ -131,13 +140,15 @@ class Job:
     def sidecars(self):
         """The sidecars of this job's folder, found by the lock that each holds."""
         held = {spool.lock_file for spool in folder.spools(str(self.dir))}
-        found = []
+        parents = {}
         for pid in psutil.pids() if held else ():
             with contextlib.suppress(OSError, psutil.Error):
                 holds_lock = os.readlink(f"/proc/{pid}/fd/{starter.LOCK_FD}") in held
                 if holds_lock and "triton-trace-sidecar" in (process := psutil.Process(pid)).cmdline():
-                    found.append(process)
-        return found
+                    parents[process] = process.ppid()
+        # A replay process looks like its sidecar between its fork and its exec.
+        pids = {process.pid for process in parents}
+        return [process for process, parent in parents.items() if parent not in pids]
 
     def stop_sidecars(self, *, kill=False):
         sidecars = self.sidecars()
@@ -146,6 +157,10 @@ class Job:
                 sidecar.kill() if kill else sidecar.terminate()
         pids = {sidecar.pid for sidecar in sidecars}
         wait_until(lambda: not pids & {sidecar.pid for sidecar in self.sidecars()}, "the sidecar to stop")
+
+    def wait_for_sidecars(self):
+        """Waits until the sidecars have left by themselves, after which nothing changes the folder."""
+        wait_until(lambda: not any(each.sidecar_runs for each in control.status(str(self.dir))), "the sidecar to leave")
 
     def close(self):
         for process in self._started:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import itertools
+import math
 import os
 import random
 import time
@@ -93,6 +94,11 @@ def failing(should_fail):
 def _no_pause_after_a_failure(monkeypatch):
     monkeypatch.setattr(writer, "_RETRY_SECONDS", 0)
     monkeypatch.setattr(guard, "warn", lambda message: None)
+
+
+@pytest.fixture(autouse=True)
+def _one_call_converts_everything(monkeypatch):
+    monkeypatch.setattr("triton_trace.sidecar.convert.converter._TURN_SECONDS", math.inf)
 
 
 @pytest.mark.parametrize("restarts", [False, True])

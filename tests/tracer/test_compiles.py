@@ -126,6 +126,7 @@ def test_the_command_has_values_only_on_request(traced):
 
 def test_no_secret_is_kept_and_all_is_private(traced):
     assert not [message for message in traced.messages if "s3cret" in message]
+    traced.wait_for_sidecars()
     for path in [traced.dir, *traced.dir.rglob("*")]:
         assert path.stat().st_mode & 0o077 == 0, path
         assert path.is_dir() or b"s3cret" not in path.read_bytes(), path

@@ -20,7 +20,7 @@ def assert_is_nowhere(job, variables):
     job.stop_sidecars()
     said = "".join(result.stdout + result.stderr for result in results)
     assert SECRET not in said + str(command_lines) + str(job.outbox_spans())
-    assert not [path for path in job.dir.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
+    assert not [path for path, content in job.files().items() if SECRET.encode() in content]
     return said
 
 

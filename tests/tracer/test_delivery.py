@@ -53,6 +53,17 @@ def test_a_collector_in_trouble_costs_the_job_nothing_and_loses_nothing(job, ans
     assert backend.names() == ["mark a", "mark b"]
 
 
+# On a busy machine the sidecar may be slow to report, which the exit cannot tell from a silent collector.
+AFTER_THE_FIRST_REPORT = """
+from triton_trace.spool import waiting
+
+def wait(starter, goal, gives_up, real=waiting._wait):
+    return real(starter, goal, lambda progress, elapsed: progress != waiting.Progress() and gives_up(progress, elapsed))
+
+waiting._wait = wait
+"""
+
+
 def test_the_exit_waits_for_a_collector_that_answers(job):
     def answer(request):
         time.sleep(1.5 if request.spans else 0)  # longer than the exit waits for one that is silent
@@ -64,7 +75,7 @@ def test_the_exit_waits_for_a_collector_that_answers(job):
         )
         assert [keeper.stdout.readline() for _ in range(2)] == ["ran\n", "\n"]  # so the sidecar is at work
         backend.answer = answer
-        job.run(MARKS, "b", TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_EXIT_WAIT="10h")
+        job.run(AFTER_THE_FIRST_REPORT + MARKS, "b", TRITON_TRACE_ENDPOINT=backend.url, TRITON_TRACE_EXIT_WAIT="10h")
         assert backend.names() == ["mark a", "mark b"]
 
         backend.answer = lambda request: HANG
@@ -228,7 +239,7 @@ def test_a_password_or_key_in_a_backends_address_is_sent_and_not_kept(job):
     assert {(each.path, each.headers["authorization"]) for each in backend.requests} == {
         ("/v1/traces?key=s3cret", "Basic bWU6czNjcmV0")
     }
-    assert not [path for path in job.dir.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
+    assert not [path for path, content in job.files().items() if b"s3cret" in content]
 
 
 def test_a_mistyped_backend_gives_a_warning_and_the_folder_has_the_spans(job):

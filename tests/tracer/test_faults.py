@@ -30,7 +30,11 @@ def guarded(function):
 
 guard.guarded = guarded
 import triton_trace
+from tests.support.constants import override
 from triton_trace import nogpu, runtime
+from triton_trace.hooks.launches.ticker import Ticker
+
+override(Ticker, start=lambda ticker: ticker._tick())  # on its thread, only the slower runs would have a tick
 
 @triton.jit
 def fill(X, VALUE: tl.constexpr):

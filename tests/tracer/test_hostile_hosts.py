@@ -42,7 +42,7 @@ def test_a_full_disk(job):
         $PYTHON compiles.py
         mount -o remount,size=50m trace
         $PYTHON -m triton_trace_collector flush >/dev/null 2>&1
-        cp -r trace copy
+        flock trace/spool/*/sidecar.lock cp -r trace copy  # once the sidecar has left
         """,
     )
     (warning,) = result.stderr.splitlines()
@@ -88,7 +88,7 @@ def test_a_folder_that_vanishes(job):
     process = job.start("import triton_trace as t; t.mark('a'); print(t.flush(), flush=True); input(); t.mark('b')")
     assert process.stdout.readline() == "True\n"
     (sidecar,) = job.sidecars()
-    shutil.rmtree(job.dir)
+    shutil.rmtree(job.dir.rename(job.home / "removed"))  # in place, it fails if the sidecar adds a file meanwhile
     wait_until(lambda: not sidecar.is_running() or sidecar.status() == "zombie", "the sidecar to leave")
     assert (process.communicate("\n"), process.returncode) == (("", ""), 0)
     assert [span.name for _, span in wait_until(job.outbox_spans, "the next sidecar")] == ["mark b"]

@@ -38,7 +38,7 @@ def wait_for_polls(count):
 
 def poll(self, real=faults.FaultWatch.poll, **options):
     real(self, **options)
-    polls[0] += 1
+    polls[0] += self._markers is None  # only those that leave no marker unread
 
 polls = [0]
 override(Tracer, record=record)
@@ -82,7 +82,6 @@ def line_of(run, text):
 
 def test_a_launch_that_raises_journals_the_fault_before_the_process_aborts(run):
     body = """
-override(ticker, _SECONDS=3600)
 triton_trace.enable()
 for _ in range(2000):
     step()
@@ -133,7 +132,6 @@ finally:
 
 def test_torchs_exception_journals_the_fault_with_the_kernels_of_a_graph(run):
     body = """
-override(ticker, _SECONDS=3600)
 torch = sys.modules["torch"] = types.ModuleType("torch")
 torch.Tensor, torch.AcceleratorError = type("Tensor", (), {}), type("AcceleratorError", (RuntimeError,), {})
 triton_trace.enable()
@@ -170,6 +168,7 @@ wait_for("gpu_hang", ended=True)
 wait_for_polls(5)
 assert gpu.variable("markers_recorded").value <= 2  # an idle job is left alone
 
+gpu.occupy(3600e9)  # or a marker between the next launches could be reached
 launch(1, 100)
 gpu.variable("queue_is_full").value = 1
 wait_for("gpu_hang", ended=False)

@@ -54,9 +54,10 @@ class Gpu(Library, threading.local):
 
 def install(library):
     from triton_trace import nogpu
-    from triton_trace.hooks.launches import launch_spans
+    from triton_trace.hooks.launches import launch_spans, ticker
 
     override(launch_spans, WITHIN_NS=10**18)  # however slow the machine is
+    override(ticker, _SECONDS=3600)  # its thread would take samples and record markers at chance moments
     gpu, driver = Gpu(library), nogpu.install("cuda:90")
 
     class Launcher(driver.launcher_cls):

@@ -38,9 +38,9 @@ def step_until(replays, condition, what):
     wait_until(lambda: (replays.queue.step(), condition())[1], what)
 
 
-def is_gone(process):
+def is_gone(pid):
     try:
-        return process.status() == psutil.STATUS_ZOMBIE
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
 
@@ -136,11 +136,11 @@ while True:
     with subprocess.Popen([sys.executable, "-c", sidecar], env=os.environ | variables) as parent:
         try:
             wait_until(seen.exists, "replay to reach ptxas", 500)
-            family = psutil.Process(parent.pid).children(recursive=True)
+            family = [each.pid for each in psutil.Process(parent.pid).children(recursive=True)]
         finally:
             parent.kill()
     pid, group, session, policy, env = json.loads(seen.read_text())
-    assert pid in [each.pid for each in family]
+    assert pid in family
     assert (group != os.getpgid(0), session, policy) == (True, os.getsid(0), os.SCHED_IDLE)
     assert env["CUDA_VISIBLE_DEVICES"] == env["HIP_VISIBLE_DEVICES"] == ""
     assert env["TRITON_CACHE_DIR"].startswith(str(tmp_path))
@@ -174,7 +174,7 @@ def test_a_runaway_replay_is_stopped_marked_and_not_tried_for_ever(tmp_path, nvi
     assert result.passes[-1].ir in replays.contents
     runs = [int(pid) for pid in (tmp_path / "runs").read_text().split()]
     assert len(runs) == attempts
-    wait_until(lambda: not any(psutil.pid_exists(pid) and not is_gone(psutil.Process(pid)) for pid in runs), "ptxas")
+    wait_until(lambda: all(map(is_gone, runs)), "ptxas")
 
 
 def test_the_next_job_tries_again_what_was_killed_from_outside(tmp_path, nvidia):

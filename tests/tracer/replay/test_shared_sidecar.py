@@ -42,7 +42,7 @@ os.execv({PTXAS!r}, sys.argv)"""
     ptxas = program(job.home / "ptxas", endless)
     both = f'"$0" -c "{SOFTMAX}"; unset {" ".join(ptxas)}; "$0" -c "{ADD}"'
     neighbour = job.start([*run, "neighbour", "sh", "-c", both, sys.executable], traced=False, **ptxas)
-    wait_until(lambda: started.exists() and len(states(job)) == 2, "the neighbour's replay")
+    wait_until(lambda: started.exists() and len(job.compiles(status="ok")) == 2, "the neighbour's replay")
     neighbour.terminate()
     neighbour.communicate()
 
@@ -76,7 +76,7 @@ def test_jobs_are_replayed_after_the_environment_of_the_first_is_deleted(job):
         assert len(job.compiles()) == 1
         [sidecar] = job.sidecars()
         assert sidecar.cmdline()[0] == str(python)
-        shutil.rmtree(job.home / "first")
+        shutil.rmtree((job.home / "first").rename(job.home / "deleted"))  # or replay may add bytecode files meanwhile
 
         job.run(["-c", ADD], TRITON_TRACE_JOB="second")
         wait_until(lambda: sidecar.cmdline()[:1] == [sys.executable], "the sidecar to move to the second job's Python")
