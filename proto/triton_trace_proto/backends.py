@@ -1,22 +1,24 @@
 """Triton's backends and the stages of a compile. Standard library only, since the hooks inside the job use them."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 Language = Literal["mlir", "llvm", "ptx", "amdgcn", "sass"]
 
 
-class Stage(NamedTuple):
-    name: str  # as Triton spells it, which is also the extension of its file in Triton's cache
-    title: str  # for display
-    language: Language | None  # None for a binary
+class Stage:
+    def __init__(self, name: str, title: str, language: Language | None) -> None:
+        self.name = name  # as Triton spells it, which is also the extension of its file in Triton's cache
+        self.title = title  # for display
+        self.language = language  # None for a binary
 
 
-class Backend(NamedTuple):
-    name: str  # as in a target, such as cuda:90
-    package: str  # its folder under triton/backends
-    assembly: str  # the last stage that is text
-    binary: str
-    machine_code: str  # the text that shows the instructions which the GPU runs
+class Backend:
+    def __init__(self, name: str, package: str, *, assembly: str, binary: str, machine_code: str) -> None:
+        self.name = name  # as in a target, such as cuda:90
+        self.package = package  # its folder under triton/backends
+        self.assembly = assembly  # the last stage that is text
+        self.binary = binary
+        self.machine_code = machine_code  # the text that shows the instructions which the GPU runs
 
 
 CUDA = Backend("cuda", "nvidia", assembly="ptx", binary="cubin", machine_code="sass")

@@ -3,8 +3,6 @@
 This is imported inside the job. `urllib.parse` is slow to import, and most jobs have no endpoint, so it comes late.
 """
 
-from __future__ import annotations
-
 import os
 from typing import NamedTuple
 
@@ -18,7 +16,7 @@ class TlsFiles(NamedTuple):
     client_key: str | None = None
 
     @classmethod
-    def from_environment(cls) -> TlsFiles:
+    def from_environment(cls) -> "TlsFiles":
         files = (otel_variable(name.upper()) for name in cls._fields)
         return cls(*(file and os.path.abspath(os.path.expanduser(file)) for file in files))
 

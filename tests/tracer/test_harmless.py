@@ -76,6 +76,29 @@ def test_a_process_that_never_imports_triton_is_left_alone(job):
     assert (result.stdout, result.stderr, job.dir.exists()) == ("[]\n", "", False)
 
 
+def test_the_hooks_import_no_module_that_triton_has_not(job):
+    # They load on any thread and at any time, when an import may fail, or find a file of the job's with that name.
+    program = """
+        import importlib, pkgutil, sys
+        import triton, triton_trace
+        triton_trace.enable()
+        assert not {"triton_trace.hooks.autotune.tuning", "triton_trace.recording.requests"} & set(sys.modules)
+        before = set(sys.modules)
+
+        def import_all(package):
+            for each in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
+                if each.name != "triton_trace.hooks.interpreter":  # Triton's interpreter has imported NumPy by then
+                    module = importlib.import_module(each.name)
+                    each.ispkg and import_all(module)
+
+        for name in ("hooks", "recording", "spool", "base"):
+            import_all(sys.modules[f"triton_trace.{name}"])
+        assert "triton_trace.hooks.launches.cupti" in sys.modules
+        print([name for name in set(sys.modules) - before if not name.startswith("triton_trace")])
+    """
+    assert job.run(program, traced=False).stdout == "[]\n"
+
+
 def test_bad_variables_give_one_warning_and_the_job_is_traced(job):
     bad = {"TRITON_TRACE_PASSES": "all", "TRITON_TRACE_EXIT_WAIT": "soon", "TRITON_TRACE_ENDPOINT": "ftp://x"}
     result = job.run("import triton_trace; triton_trace.mark('warm'); print('ran')", TRITON_TRACE_JOB="j", **bad)

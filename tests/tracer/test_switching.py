@@ -1,9 +1,12 @@
 """enable(), disable() and flush() at awkward moments."""
 
 import json
+import threading
 
 from tests.support.jobs import wait_until
 from tests.support.scripted_backend import ScriptedBackend
+from triton_trace.base.settings import Settings
+from triton_trace.recording.tracer import Tracer
 
 DEAD = "127.0.0.1:1"
 
@@ -123,3 +126,19 @@ def test_the_variables_hold_as_they_were_at_the_start(job):
     """
     job.run(program, TRITON_TRACE_DIR=job.dir.relative_to(job.home))
     assert [(row.kernel, row.passes_state) for row in job.compiles()] == [("add", "off")]
+
+
+def test_threads_that_ask_for_a_shared_hook_at_once_construct_it_once(tmp_path):
+    tracer, made, found = Tracer(Settings(str(tmp_path)), recording=False, generated_job="job"), [], []
+    other = threading.Thread(target=lambda: found.append(tracer.shared(construct)))
+
+    def construct(_):
+        made.append(object())
+        if len(made) == 1:
+            other.start()
+            other.join(0.2)  # it ends here only if it constructs a second one
+        return made[-1]
+
+    found.append(tracer.shared(construct))
+    other.join()
+    assert found == made * 2

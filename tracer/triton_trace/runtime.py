@@ -9,16 +9,16 @@ import time
 from collections.abc import Callable, Mapping
 
 from triton_trace import hooks
-from triton_trace.base import clock, guard, imports
+from triton_trace.base import clock, guard, imports, values
 from triton_trace.base.guard import guarded
 from triton_trace.base.settings import PREFIX, Settings, misspelled_variables
 from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.compiles.open_compile import OpenCompile
 from triton_trace.journal import Span
-from triton_trace.recording import identity
+from triton_trace.recording import context, identity
 from triton_trace.recording.tracer import Tracer
 from triton_trace.spool.destination import otel_is_disabled
-from triton_trace_proto import folder, ids, quantities
+from triton_trace_proto import folder, ids
 from triton_trace_proto.names import common
 
 Listener = Callable[[OpenCompile], object]
@@ -50,8 +50,6 @@ def enable(**settings: object) -> None:
 
 def disable() -> None:
     """Stops tracing, and restores all that enable() replaced. What was recorded is still delivered."""
-    from triton_trace.recording import context
-
     with _State.lock:
         _State.keywords, _State.was_disabled, context.is_warm = {}, True, False
         if _recording_tracer() is not None:
@@ -64,7 +62,7 @@ def flush(timeout: float | str | None = None) -> bool:
     False if that fails or takes over `timeout`, or if this process dropped records since the last flush.
     """
     try:
-        seconds = timeout if timeout is None or isinstance(timeout, (int, float)) else quantities.seconds(str(timeout))
+        seconds = timeout if timeout is None or isinstance(timeout, (int, float)) else values.seconds(str(timeout))
     except ValueError as error:
         raise ValueError(f"timeout {error}") from None
     return bool(_flush(seconds))
@@ -209,8 +207,6 @@ def _flush(timeout: float | None) -> bool:
 def _mark(name: str) -> None:
     tracer = started_tracer()
     if name == "warm":
-        from triton_trace.recording import context
-
         context.is_warm = True
         if tracer is None and (mode := Settings.lenient({})[0].after_warm) != "record":
             guard.warn(f"{PREFIX}AFTER_WARM={mode} does nothing, since tracing is off: set {PREFIX}ENABLE=1.")

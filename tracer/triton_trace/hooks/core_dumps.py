@@ -1,4 +1,8 @@
-"""GPU_FAULTS=dump: has NVIDIA's driver write a light core dump on a fault, into a private folder."""
+"""GPU_FAULTS=dump: has NVIDIA's driver write a light core dump on a fault, into a private folder.
+
+The driver must be told before the job uses the GPU, which can be long before Triton is imported and tracing begins. So
+`enable` is called at Python's start for the variable, and by the hooks for the keyword. A second call changes nothing.
+"""
 
 import ctypes
 import os
@@ -7,7 +11,6 @@ from collections.abc import Callable
 from triton_trace.base import guard
 from triton_trace_proto import folder
 
-_FOLDER = "gpu-dumps"
 _FILE_NAME = "%h.%p.%t.nvcudmp"  # the driver fills in the host, the process id and the time
 _FILE_VARIABLE = "CUDA_COREDUMP_FILE"
 # No GPU memory goes into the dump, and the job gets its exception instead of an abort.
@@ -17,8 +20,8 @@ _ENABLE_ON_EXCEPTION, _FILE, _GENERATION_FLAGS = 1, 5, 7  # CUcoredumpSettings
 
 def enable(trace_folder: str, set_variable: Callable[[str, str], object]) -> None:
     """Makes the CUDA driver write core dumps into the trace folder. It works only before there is a context."""
-    pattern, current = os.path.join(trace_folder, _FOLDER, _FILE_NAME), os.environ.get(_FILE_VARIABLE)
-    if current and not current.endswith(os.path.join(_FOLDER, _FILE_NAME)):
+    pattern, current = os.path.join(folder.gpu_dumps(trace_folder), _FILE_NAME), os.environ.get(_FILE_VARIABLE)
+    if current and not current.endswith(os.path.join(folder.gpu_dumps(""), _FILE_NAME)):
         guard.warn(f"GPU_FAULTS=dump leaves core dumps to your own settings, since {_FILE_VARIABLE} is set.")
         return
     if "%" in trace_folder:

@@ -22,7 +22,7 @@ class NewerJournalError(Exception):
 
 @dataclass(frozen=True)
 class StoredRecord:
-    """One intact record of a segment. `records.from_fields` gives its fields their type."""
+    """One intact record of a segment. `decoding.from_fields` gives its fields their type."""
 
     fields: dict[str, Any]
     blobs: list[bytes]

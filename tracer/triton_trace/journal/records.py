@@ -1,14 +1,14 @@
 """The types of journal record. Hooks write them, and the sidecar's converter reads them.
 
 A record is stored as a JSON object with these field names, so renaming a field changes the journal's format. `t` is a
-time from clock.now_ns(). Large contents follow the JSON as blobs.
+time from clock.now_ns(). Large contents follow the JSON as blobs. gpu_records.py has the types for GPU faults.
 """
 
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypedDict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from triton_trace.journal import Attributes, Span
 
@@ -142,79 +142,6 @@ class CompileEnd(CompileRecord):
     attributes: Attributes
 
 
-class CallSiteFields(TypedDict):
-    file: str
-    line: int
-    function: str
-
-
-class RecentLaunch(TypedDict):
-    """The grid and integers are this launch's own. `call_sites` and `sample` come from other launches of its kernel."""
-
-    compile_id: str
-    kernel: str
-    stream: int
-    in_graph: bool
-    grid: Sequence[int | None]  # None where the job passed a tensor
-    integers: dict[str, int | None]
-    call_sites: list[CallSiteFields]
-    sample: dict[str, Any] | None  # grid and arguments, as in a launch span
-
-
-class GpuEventRecord(Record):
-    """The base of the records that list the latest launches."""
-
-    id: str
-    t: int
-    launches: list[RecentLaunch]  # distinct ones, the latest first
-    order: list[int]  # indices into `launches`, the oldest first
-    finished: int  # so many at the start of `order` are known to have finished
-
-
-class DriverError(TypedDict):
-    code: int
-    name: str
-    message: str
-
-
-class GpuFault(GpuEventRecord):
-    """The GPU has faulted. A process writes at most one."""
-
-    TYPE = "gpu_fault"
-    error: DriverError
-    device: int | None
-    seen_at: CallSiteFields | None  # the job's line that got the exception, unless the tracer noticed first
-
-
-class GpuHang(GpuEventRecord):
-    """Work that was queued on `streams` before `t` is unfinished `seconds` later. It replaces one with the same id."""
-
-    TYPE = "gpu_hang"
-    seconds: float
-    ended: bool  # the work finished after all, so `streams` is empty
-    streams: list[int]
-
-
-_COMPILE_RECORDS = (CompileBegin, CompileFacts, StageBegin, StageOutput, InlinePass, CompileEnd)
-_TYPES: dict[str, Callable[..., Record]] = {
-    each.TYPE: each for each in (Process, Spans, KernelUsed, GpuFault, GpuHang, *_COMPILE_RECORDS)
-}
-_NESTED_FIELDS: dict[str, Callable[[Any], object]] = {
-    "settings": lambda fields: Limits(**fields),
-    "origin": lambda fields: PythonOrigin(**fields),
-    "recipe": lambda fields: RecipeInputs(**fields),
-    "spans": lambda rows: [Span(*row) for row in rows],
-}
-
-
 def to_fields(record: Record) -> dict[str, object]:
     """Returns the JSON object that stores a record."""
     return {"type": record.TYPE, **vars(record)}
-
-
-def from_fields(fields: Mapping[str, Any]) -> Record | None:
-    """Returns the record that a JSON object stores, or None if its type was added by a later release."""
-    if fields["type"] not in _TYPES:
-        return None
-    nested = {name: decode(fields[name]) for name, decode in _NESTED_FIELDS.items() if name in fields}
-    return _TYPES[fields["type"]](**{**fields, **nested})

@@ -9,7 +9,6 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from contextvars import Context, ContextVar, Token
-from typing import NamedTuple
 
 _TEST_VARIABLE = "_TRITON_TRACE_TEST"
 _MAX_DEPTH = 64
@@ -26,9 +25,12 @@ class Block:
         self.is_void = False  # it ended out of order, so it could not be taken out of its context
 
 
-class Entry(NamedTuple):
-    block: Block
-    until_end: bool = False  # for a thread that the block started, which may go on to serve others
+class Entry:
+    __slots__ = ("block", "until_end")
+
+    def __init__(self, block: Block, *, until_end: bool = False) -> None:
+        self.block = block
+        self.until_end = until_end  # for a thread that the block started, which may go on to serve others
 
     @property
     def applies(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -43,7 +44,11 @@ class Tracer:
 
     def shared(self, kind: Callable[[Tracer], T]) -> T:
         """Returns this tracer's only instance of a class that several hooks use, and creates it at the first call."""
-        instance: T = self._shared.get(kind) or self._shared.setdefault(kind, kind(self))
+        if kind not in self._shared:
+            with self._creating:  # a constructor may patch functions, which must not happen twice
+                if kind not in self._shared:
+                    self._shared.setdefault(kind, kind(self))  # a signal handler may have made one meanwhile
+        instance: T = self._shared[kind]
         return instance
 
     def has_shared(self, kind: Callable[[Tracer], object]) -> bool:
@@ -158,6 +163,7 @@ class Tracer:
 
     def _reset_process_state(self) -> None:
         self.process_id = os.urandom(8).hex()
+        self._creating = threading.RLock()
         self._journal = JournalWriter(self.spool, self.settings.max_disk)
         self.writing = self._journal.lock  # held during each record
         self._starter = SidecarStarter(self.spool, self.destination, self.settings)

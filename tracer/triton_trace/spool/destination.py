@@ -1,7 +1,5 @@
 """Where spans go. Each destination has its own spool and sidecar, so that jobs never send each other's data."""
 
-from __future__ import annotations
-
 import os
 from typing import NamedTuple
 
@@ -22,7 +20,7 @@ class Destination(NamedTuple):
     client_key: str | None = None
 
     @classmethod
-    def of(cls, settings: Settings) -> Destination:
+    def of(cls, settings: Settings) -> "Destination":
         """Build the destination that the settings and the OTEL_* variables name."""
         backend = endpoints.otel_variable("ENDPOINT")
         if settings.endpoint:

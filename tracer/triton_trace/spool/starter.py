@@ -1,7 +1,5 @@
 """Starts the sidecar of a spool if it is not running."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -44,7 +42,7 @@ class Interpreter(NamedTuple):
     variables: Mapping[str, str] = {}  # those that it needs to start
 
     @classmethod
-    def current(cls) -> Interpreter:
+    def current(cls) -> "Interpreter":
         return cls(executable(), _import_path(), startup_variables())
 
     def command(self) -> list[str]:

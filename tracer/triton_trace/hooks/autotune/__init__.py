@@ -10,9 +10,7 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 from triton_trace.base import clock
-from triton_trace.base.errors import AfterWarmError
 from triton_trace.base.guard import guarded, hide_frames
-from triton_trace.hooks.autotune.tuning import Candidate, record_tuning
 from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.compiles import OpenCompile, compiles_of
 from triton_trace.hooks.launches import recorder_of
@@ -22,6 +20,7 @@ from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
     from triton_trace.hooks.autotune.open_tuning import OpenTuning
+    from triton_trace.hooks.autotune.tuning import Candidate
 
 
 class _Thread(threading.local):
@@ -190,11 +189,11 @@ class AutotuneHook:
         tuning.until_recorded.close()
         if not tuning.candidates or not self._tracer.settings.traces(tuning.tuner.base_fn.__name__):
             return
-        winner = tuning.conclude(None if isinstance(error, AfterWarmError) else error)  # that is no fault of a config
+        winner = tuning.conclude(error)
         if winner and isinstance(kernel, compat.compiler_module().CompiledKernel):
             winner.compile = winner.compile or compiles_of(self._tracer).ref_of(kernel)
             tuning.set_grid(winner, list(recorder_of(self._tracer).history.recent))
-        record_tuning(self._tracer, tuning.finished_spans(winner))
+        tuning.record(self._tracer, winner)
 
 
 @contextlib.contextmanager

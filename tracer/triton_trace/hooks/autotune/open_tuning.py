@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from triton_trace.base import clock
+from triton_trace.base.errors import AfterWarmError
 from triton_trace.hooks.autotune import choices
-from triton_trace.hooks.autotune.tuning import Candidate, Tuning, describe_config
+from triton_trace.hooks.autotune.tuning import Candidate, Tuning, describe_config, record_tuning
 from triton_trace.hooks.compiles import facts, failures
 from triton_trace.hooks.launches.arguments import describe_arguments
 from triton_trace.hooks.launches.history import Item
-from triton_trace.journal import Attributes, Span
+from triton_trace.journal import Attributes
+from triton_trace.recording.tracer import Tracer
 from triton_trace_proto.names import compiles, context
 from triton_trace_proto.names import launches as names
 
@@ -116,7 +118,7 @@ class OpenTuning(Tuning):
         winner = None if config is None else self.candidate_for(config)
         if winner:
             winner.pruned_by = None
-        if error is None:
+        if error is None or isinstance(error, AfterWarmError):  # that is no fault of a config
             return winner
         is_overlap = isinstance(error, TypeError) and self.check_for_overlap()
         if winner and winner.ran and not winner.failure and not is_overlap:
@@ -142,7 +144,7 @@ class OpenTuning(Tuning):
                     self._attributes[names.GRID] = list(launch[2:5])
                     return
 
-    def finished_spans(self, winner: Candidate | None) -> list[Span]:
+    def record(self, tracer: Tracer, winner: Candidate | None) -> None:
         self._attributes |= {
             names.HOOKS: self._has_config_hook or _has_hooks(self.tuner),
             names.CACHE_MISS: self._cache_miss(),
@@ -154,7 +156,7 @@ class OpenTuning(Tuning):
             self._attributes |= choices.choice_attributes(self.tuner, self.key, configs, self._has_usual_run) or {}
         key = describe_key(self.tuner.keys, self.key or ())
         root, *children = self.spans(tuner="triton", kernel=self.tuner.base_fn.__name__, key=key, winner=winner)
-        return [root._replace(attributes={**root.attributes, **self._attributes}), *children]
+        record_tuning(tracer, [root._replace(attributes={**root.attributes, **self._attributes}), *children])
 
     def _cache_miss(self) -> names.CacheMiss | None:
         """Returns why the choice was measured, and not read from disk. See `Autotuner.check_disk_cache`."""

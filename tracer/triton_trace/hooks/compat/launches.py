@@ -2,18 +2,17 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 # After the grid's three sizes, the stream, the function, two kinds of metadata and two hooks.
 FIRST_KERNEL_ARGUMENT = 9
 
 
-class Slot(NamedTuple):
+class Slot:
     """Where a CompiledKernel keeps its launcher. `read` does what Triton does for `kernel.run`."""
 
-    name: str
-    read: Callable[[Any], Any]
-    write: Callable[[Any, Any], None]
+    def __init__(self, name: str, read: Callable[[Any], Any], write: Callable[[Any, Any], None]) -> None:
+        self.name, self.read, self.write = name, read, write
 
 
 def launcher_slot(kernel_class: type) -> Slot:

@@ -9,7 +9,7 @@ from typing import Any
 
 from triton_trace.base.guard import guarded
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.hooks.compiles import cache_entries, overrides, unkeyed_values
+from triton_trace.hooks.compiles import cache_entries, unkeyed_values
 from triton_trace.hooks.compiles.cache_entries import Entry
 from triton_trace.hooks.compiles.open_compile import OpenCompile
 from triton_trace.journal import Attributes
@@ -62,6 +62,8 @@ class CacheLookup:
             attributes[names.SOURCE_REDEFINED] = _is_redefined(compile.hash, source.fn) or None
         option = compile.options.get("ir_override")
         if option or compat.compiler_module().knobs.compilation.override or "TRITON_OVERRIDE_DIR" in os.environ:
+            from triton_trace.hooks.compiles import overrides
+
             attributes |= overrides.override_attributes(source, option, stages, compile.ir)
         return attributes
 

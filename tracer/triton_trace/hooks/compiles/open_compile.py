@@ -1,7 +1,5 @@
 """One compile, from its beginning to its end. Each step is journaled before the work that could kill the process."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -30,7 +28,7 @@ class CompileRef(NamedTuple):
 class OpenCompile:
     """A compile in progress, whose methods write its journal records. Listeners get it when it has ended."""
 
-    def __init__(self, tracer: Tracer, kernel: str, on_end: Callable[[OpenCompile], object]) -> None:
+    def __init__(self, tracer: Tracer, kernel: str, on_end: Callable[["OpenCompile"], object]) -> None:
         self._tracer, self._on_end = tracer, on_end
         self.id = ids.new_trace_id()
         self.kernel = kernel

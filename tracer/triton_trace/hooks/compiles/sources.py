@@ -5,7 +5,7 @@ import os
 import sys
 import types
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from triton_trace.hooks.compat import compiler as compat
 from triton_trace_proto import ids
@@ -13,12 +13,11 @@ from triton_trace_proto import ids
 _MAX_FUNCTIONS = 200
 
 
-class Function(NamedTuple):
-    name: str
-    file: str
-    line: int  # of its `def`
-    text: str
-    jit: Any  # Triton's object for it
+class Function:
+    """A JIT function's source. `line` is that of its `def`, and `jit` is Triton's object for it."""
+
+    def __init__(self, name: str, file: str, line: int, text: str, jit: Any) -> None:
+        self.name, self.file, self.line, self.text, self.jit = name, file, line, text, jit
 
     def content(self) -> bytes:
         return self.text.encode(errors="replace")

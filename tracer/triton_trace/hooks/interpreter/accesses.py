@@ -12,6 +12,7 @@ import numpy as np
 
 from triton_trace.hooks.interpreter import places
 from triton_trace.hooks.interpreter.footprints import Footprint
+from triton_trace.recording.callers import CallSite
 
 _ORIGINS = "_triton_trace_origins"
 
@@ -45,7 +46,7 @@ class Accesses:
     def __init__(self) -> None:
         self.names: dict[int, str] = {}  # by the id of the interpreter's own view of each tensor argument
         self._footprints: list[Footprint] = []
-        self._sites: dict[tuple[places.Place, str, str | None], _AccessCounts] = {}
+        self._sites: dict[tuple[CallSite, str, str | None], _AccessCounts] = {}
 
     def tag_argument(self, argument: Any, converted: Any) -> None:
         """Tags the pointer that the interpreter made from a tensor argument with that tensor's footprint."""
@@ -94,6 +95,6 @@ class Accesses:
 
     def describe(self) -> list[dict[str, object]]:
         return [
-            {**place.describe(), "kind": kind, "tensor": tensor, **asdict(site)}
+            {**places.describe(place), "kind": kind, "tensor": tensor, **asdict(site)}
             for (place, kind, tensor), site in self._sites.items()
         ]

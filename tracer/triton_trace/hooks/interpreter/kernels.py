@@ -32,7 +32,9 @@ def functions_of(kernel: Any, constants: list[object]) -> list[sources.Function]
         is_callee = is_interpreted or issubclass(type(value), compat.jit_callable_class())
         if is_callee and value.fn not in found and not places.is_machinery(value.fn.__globals__):
             function = _read_source(value.fn)
-            found[value.fn] = function if is_interpreted or function is None else function._replace(jit=value)
+            if function is not None and not is_interpreted:
+                function = sources.Function(function.name, function.file, function.line, function.text, value)
+            found[value.fn] = function
             queue += sources.referenced_values(value.fn)
     return [function for function in found.values() if function is not None]
 

@@ -3,19 +3,15 @@
 import linecache
 import sys
 import traceback
-from typing import NamedTuple
+
+from triton_trace.recording.callers import CallSite
 
 _MACHINERY = ("triton.", "triton_trace.", "numpy.")
 _LONGEST_TEXT = 200
 
 
-class Place(NamedTuple):
-    file: str
-    line: int
-    function: str
-
-    def describe(self) -> dict[str, object]:
-        return {**self._asdict(), "text": linecache.getline(self.file, self.line).strip()[:_LONGEST_TEXT]}
+def describe(place: CallSite) -> dict[str, object]:
+    return {**place._asdict(), "text": linecache.getline(place.file, place.line).strip()[:_LONGEST_TEXT]}
 
 
 def is_machinery(module_globals: dict[str, object]) -> bool:
@@ -23,14 +19,14 @@ def is_machinery(module_globals: dict[str, object]) -> bool:
     return str(module_globals.get("__name__")).startswith(_MACHINERY)
 
 
-def current() -> Place:
+def current() -> CallSite:
     frame = sys._getframe(1)
     while frame.f_back is not None and is_machinery(frame.f_globals):
         frame = frame.f_back
-    return Place(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+    return CallSite(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
-def of_error(error: BaseException) -> Place | None:
+def of_error(error: BaseException) -> CallSite | None:
     """Returns the innermost line of the user's code in the traceback of an error's innermost cause."""
     found = None
     seen = set()
@@ -39,6 +35,6 @@ def of_error(error: BaseException) -> Place | None:
         seen.add(id(cause))
         for frame, line in traceback.walk_tb(cause.__traceback__):
             if not is_machinery(frame.f_globals):
-                found = Place(frame.f_code.co_filename, line, frame.f_code.co_name)
+                found = CallSite(frame.f_code.co_filename, line, frame.f_code.co_name)
         cause = cause.__cause__
     return found

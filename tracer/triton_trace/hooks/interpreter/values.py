@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from triton_trace.hooks.interpreter import places
+from triton_trace.recording.callers import CallSite
 
 REDUCTION, SCAN = "reduction", "scan"
 _ACROSS_LANES = (REDUCTION, SCAN, "dot")
@@ -45,7 +46,7 @@ def _handles(values: Iterable[Any]) -> Iterator[Any]:
 class NonFiniteValues:
     def __init__(self) -> None:
         self.program: tuple[int, ...] = (0, 0, 0)
-        self._findings: dict[tuple[places.Place, str], dict[str, Any]] = {}
+        self._findings: dict[tuple[CallSite, str], dict[str, Any]] = {}
 
     def check_result(self, operation: str, operands: tuple[Any, ...], results: Any) -> None:
         for result in _handles([results]):
@@ -86,4 +87,4 @@ class NonFiniteValues:
         self._findings.setdefault((places.current(), kind), {**first, "lanes": 0})["lanes"] += lanes
 
     def describe(self) -> list[dict[str, object]]:
-        return [{**place.describe(), "kind": kind, **found} for (place, kind), found in self._findings.items()]
+        return [{**places.describe(place), "kind": kind, **found} for (place, kind), found in self._findings.items()]

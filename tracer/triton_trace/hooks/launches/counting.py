@@ -10,12 +10,12 @@ from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from triton_trace.base.guard import hide_frames
-from triton_trace.hooks.launches.stats import Signature
 from triton_trace.recording.patches import Function
 
 if TYPE_CHECKING:
     from triton_trace.hooks.launches.history import Entry
     from triton_trace.hooks.launches.recorder import Recorder
+    from triton_trace.hooks.launches.stats import Signature
 
 BUILTINS = dict(vars(builtins))
 """Only counting wrappers have these `__builtins__`, which makes them cheap to recognize."""

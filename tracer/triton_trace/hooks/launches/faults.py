@@ -16,7 +16,7 @@ from triton_trace.base import clock
 from triton_trace.base.guard import guarded
 from triton_trace.hooks.launches.gpu import Gpu, GpuError
 from triton_trace.hooks.launches.history import Checkpoint, History, describe_history, source_line
-from triton_trace.journal.records import DriverError, GpuFault, GpuHang
+from triton_trace.journal.gpu_records import DriverError, GpuFault, GpuHang
 from triton_trace.recording import callers
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import ids

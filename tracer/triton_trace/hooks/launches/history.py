@@ -12,7 +12,7 @@ from typing import Any
 
 from triton_trace.base.guard import guarded
 from triton_trace.hooks.launches.stats import KernelStats, Sizes
-from triton_trace.journal.records import CallSiteFields, RecentLaunch
+from triton_trace.journal.gpu_records import CallSiteFields, RecentLaunch
 from triton_trace.recording.callers import CallSite
 
 Entry = tuple[Any, ...]

@@ -12,7 +12,7 @@ import time
 from collections import OrderedDict
 
 from triton_trace.base import clock, guard
-from triton_trace.journal import Span, records
+from triton_trace.journal import Span, decoding, gpu_records, records
 from triton_trace.journal.reader import Gap, JournalReader, NewerJournalError, StoredRecord
 from triton_trace.replay.queue import ReplayQueue
 from triton_trace.replay.task import RUNS
@@ -154,7 +154,7 @@ class Converter:
 
     def _apply(self, journal: _Journal, stored: StoredRecord) -> None:
         is_new = stored.number is None or stored.number >= journal.converted
-        match record := records.from_fields(stored.fields):
+        match record := decoding.from_fields(stored.fields):
             case records.Process():
                 journal.process = record
                 journal.key = signatures.read_or_create_key() if journal.reader.is_original(record.stamp) else None
@@ -172,9 +172,9 @@ class Converter:
                     self._outbox.add_span(journal.process.resource, span, journal.key)
             case records.KernelUsed():
                 self._used_compiles.append(record.id)
-            case records.GpuFault() if is_new:
+            case gpu_records.GpuFault() if is_new:
                 self._outbox.add_span(journal.process.resource, journal.gpu.fault(journal.process, record))
-            case records.GpuHang() if is_new:
+            case gpu_records.GpuHang() if is_new:
                 self._outbox.add_span(journal.process.resource, journal.gpu.hang(record))
             case records.CompileBegin():
                 journal.compiles[record.id] = CompileState(

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from triton_trace.journal import Span, records
+from triton_trace.journal import Span, gpu_records, records
 from triton_trace.sidecar.convert import gpu_dumps
 from triton_trace_proto import gpu_events, ids
 from triton_trace_proto.gpu_events import DriverError, GpuRecord, SourceLine, Suspect
@@ -19,7 +19,7 @@ class GpuSpans:
         self._dump_read: Path | None = None
         self._tidied: Path | None = None
 
-    def fault(self, process: records.Process, recorded: records.GpuFault) -> Span:
+    def fault(self, process: records.Process, recorded: gpu_records.GpuFault) -> Span:
         record = GpuRecord(
             kind="gpu_fault",
             error=DriverError(**recorded.error),
@@ -32,7 +32,7 @@ class GpuSpans:
             self._dump_read = dump if record.dump else None
         return _span(recorded.id, recorded.t, record)
 
-    def hang(self, recorded: records.GpuHang) -> Span:
+    def hang(self, recorded: gpu_records.GpuHang) -> Span:
         """Returns a hang's span. Each report of one hang has the same id and a later end, and replaces the last."""
         record = GpuRecord(kind="gpu_hang", seconds=recorded.seconds, ended=recorded.ended)
         launches = _unfinished(recorded)
@@ -73,12 +73,12 @@ def _span(trace_id: str, start_ns: int, record: GpuRecord) -> Span:
     )
 
 
-def _unfinished(recorded: records.GpuEventRecord) -> list[records.RecentLaunch]:
+def _unfinished(recorded: gpu_records.GpuEventRecord) -> list[gpu_records.RecentLaunch]:
     return [recorded.launches[index] for index in recorded.order[recorded.finished :]]
 
 
-def _add_suspects(record: GpuRecord, launches: list[records.RecentLaunch]) -> None:
-    last_of_each: dict[str, records.RecentLaunch] = {}
+def _add_suspects(record: GpuRecord, launches: list[gpu_records.RecentLaunch]) -> None:
+    last_of_each: dict[str, gpu_records.RecentLaunch] = {}
     for launch in reversed(launches):
         last_of_each.setdefault(launch["compile_id"], launch)
     in_order = list(last_of_each.values())[::-1]
@@ -86,7 +86,7 @@ def _add_suspects(record: GpuRecord, launches: list[records.RecentLaunch]) -> No
     record.earlier_kernels = list(dict.fromkeys(launch["kernel"] for launch in in_order[: -gpu_events.MAX_SUSPECTS]))
 
 
-def _suspect(launch: records.RecentLaunch) -> Suspect:
+def _suspect(launch: gpu_records.RecentLaunch) -> Suspect:
     arguments = launch["sample"]["arguments"] if launch["sample"] else []
     return Suspect(
         compile_id=launch["compile_id"],
@@ -105,6 +105,6 @@ def _argument_text(argument: dict[str, Any]) -> str:
     return f"{argument.get('dtype', 'pointer')}{argument.get('shape', '')}"
 
 
-def _source_line(site: records.CallSiteFields) -> SourceLine:
+def _source_line(site: gpu_records.CallSiteFields) -> SourceLine:
     # A path that is not UTF-8 has lone surrogates, which JSON cannot hold.
     return SourceLine(site["file"].encode(errors="backslashreplace").decode(), site["line"], site["function"])
