@@ -44,9 +44,18 @@ SLOW = {
     "unrolled odd": ("narrow_access", "pitch", "pad", "unrolled", "unrolled"),
     "halved bound": ("narrow_access", "n", "pad", "unrolled", "unrolled"),
     "constant stride": ("narrow_access", "STRIDE", "make_contiguous", "unrolled", "unrolled"),
+    "odd product": ("narrow_access", "H, D", "pad", "head", "heads"),
+    "odd chain": ("narrow_access", "H, D", "pad", "head", "heads"),
+    "odd factor": ("narrow_access", "D", "pad", "head", "heads"),
+    "hidden factor": ("narrow_access", "D", "specialize", "head", "heads"),
+    "even product": ("narrow_access", "H, D", "multiple_of", "head", "hinted product"),
+    "odd sum": ("narrow_access", "H", "pad", "head", "heads"),
+    "split": ("narrow_access", "D, H", "multiple_of", "head", "heads"),
+    "odd half": ("narrow_access", "WIDTH", "pad", "head", "heads"),
     "inclusive": ("narrow_access", "mask", "exclusive_bound", "copy", "copy"),
     "loaded": ("narrow_access", "tl.load", "multiple_of", "copy", "hinted"),
     "while": ("not_pipelined", "while", "for_loop", "while", "matmul"),
+    "while, one stage": ("not_pipelined", "while", "for_loop", "while", "matmul"),
     "one stage": ("not_pipelined", "num_stages", "more_stages", "for", "three stages"),
     "range": ("not_pipelined", "num_stages", "more_stages", "range", "matmul"),
     "if": ("not_pipelined", "if", "remove_branch", "if", "matmul"),
@@ -90,6 +99,7 @@ def test_one_cause_gives_one_finding_which_goes_when_its_advice_is_followed(untr
     _, found = untried
     assert_found(found[launch], launch)
     assert not found[launch][0].checked
+    assert found[launch][0].advice.endswith("No trial has checked this advice.")
     assert found[SLOW[launch][-1]] == []
 
 
@@ -122,6 +132,20 @@ def test_what_hides_a_stride_of_1_is_named_and_coalescing_is_then_not_known(untr
         }
     coalesced = {name: each.coalesced for name in accesses for each in accesses[name] if each.argument == "X"}
     assert coalesced == {"annotated": None, "hidden 1": None, "strided": False, "stored": None}
+
+
+@pytest.mark.parametrize(
+    ("launch", "cause", "advice"),
+    [
+        ("odd chain", "the stride H * D = 12012 is not a multiple of 16", "Pad the rows, so that H or D is a multiple"),
+        ("odd sum", "the stride H + 1 = 1025 is not a multiple of 16", "Also pass H + 1 as an argument"),
+        ("split", "Triton cannot tell that tl.cdiv(D, H) = 1024 is a multiple of 16", "Pass tl.cdiv(D, H) as an"),
+        ("odd half", "WIDTH // 2 = 1025 is not a multiple of 16", "so that WIDTH // 2 is a multiple of 16"),
+    ],
+)
+def test_what_the_kernel_computes_is_written_out_with_its_value(untried, launch, cause, advice):
+    (finding,) = untried[1][launch]
+    assert finding.title.endswith(f"because {cause}") and advice in finding.advice
 
 
 def test_a_multiple_of_8_is_enough_only_if_it_is_not_divided(untried):
@@ -158,7 +182,10 @@ def assert_commonest(job, target):
     assert found["matmul"] == []
     assert_found(found["odd stride"], "odd stride")
     assert_found(found["while"], "while")
-    assert found["odd stride"][0].checked
+    assert found["odd stride"][0].checked and found["while"][0].checked
+    with job.traces() as traces:  # The trial of the `while` loop gives what the real `for` loop has.
+        healthy = min(traces.compiles(), key=lambda row: row.start_us)
+    assert f"takes {healthy.shared_bytes:,} bytes of shared memory" in found["while"][0].advice
     assert "With lda a multiple of 16, this load is 16 bytes wide" in found["odd stride"][0].advice
     assert "and asynchronous" in found["odd stride"][0].advice or target.startswith("hip")
     if target.startswith("hip"):  # Its matrix cores take f32.
@@ -187,9 +214,16 @@ def test_the_commonest_causes_on_other_targets_and_versions(make_job, triton, ta
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("triton", [None, "3.6"])
-def test_every_kind_of_trial_confirms_its_advice(make_job, triton):
-    launches = ["unspecialized", "odd bound", "odd constexpr", "misaligned", "strided", "loaded", "one stage", "range"]
+@pytest.mark.parametrize("triton", [None, "3.4", "3.6"])
+@pytest.mark.parametrize(
+    "launches",
+    [
+        ["unspecialized", "odd bound", "odd constexpr", "misaligned", "strided", "loaded", "one stage", "range"],
+        ["odd chain", "even product", "odd sum", "split", "inclusive", "if", "barrier", "while, one stage"],
+    ],
+    ids=["arguments and options", "operations"],
+)
+def test_every_kind_of_trial_confirms_its_advice(make_job, triton, launches):
     for launch, findings in explain(make_job(triton=triton, replay=True), "cuda:90", launches).items():
         assert_found(findings, launch)
         assert findings[0].checked, launch
@@ -283,6 +317,26 @@ def test_damaged_ttir_raises_nothing_and_missing_ttir_is_reported(untried):
         missing = slow_code.search_for_slow_code(without_ttir, rows)
     assert any(each.findings for each in damaged)
     assert missing == ([], ["The code of 4 compiles could not be fully examined for what slows it."])
+
+
+GENERATED = """
+import torch
+from triton_trace import nogpu
+
+nogpu.install("cuda:90")
+torch._inductor.config.compile_threads = 1
+torch.compile(lambda x: x.softmax(-1))(torch.zeros(64, 1001, dtype=torch.float16))
+"""
+
+
+@pytest.mark.long
+@pytest.mark.replay
+def test_a_kernel_of_inductor_gets_advice_for_the_model_and_its_trial(job):
+    job.run(GENERATED)
+    job.flush()
+    (finding,) = (each for each in job.json("report")["findings"] if each["kind"] in KINDS)
+    assert [finding[name] for name in ("name", "severity", "remedy", "checked")] == ["1001", "info", "pad", True]
+    assert finding["advice"].startswith("Pad the model's tensors")
 
 
 TUNED = """

@@ -50,7 +50,7 @@ Remedy = Literal[
     # Loads, loops and dots
     "specialize",  # take an argument out of do_not_specialize
     "make_contiguous",  # pass a tensor whose innermost stride is 1
-    "multiple_of",  # declare a loaded offset or pointer with tl.multiple_of
+    "multiple_of",  # let Triton know that a loaded or computed offset is a multiple of 16
     "exclusive_bound",  # write a mask as `index < end`
     "for_loop",  # write a `while` loop as a `for` loop
     "more_stages",

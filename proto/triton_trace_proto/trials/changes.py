@@ -1,15 +1,17 @@
-"""The changes that a trial can make to a recipe. Each kind edits the options or the source IR.
+"""The changes that a trial can make to a recipe. Each kind edits the options, the source IR or the TTIR.
 
 To add a kind, write a subclass of `_Change` with a tag of its own, and list it in `Change`. The tags and fields are
 stored, and are part of a trial's id.
 """
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
-from triton_trace_proto.code.mlir import MlirError, Module
+from triton_trace_proto.code.mlir import MlirError, Module, Operation
+from triton_trace_proto.trials.ttir_edits import Edit, Site, site_of
 
 _KERNEL = re.compile(r"^\s*tt\.func public @[^(\n]+\((.*)", re.MULTILINE)
 _PARAMETER = re.compile(r"(?:^|, )%[\w.$-]+: ")
@@ -129,6 +131,18 @@ class UseTf32(_Change, frozen=True, tag="tf32"):
         return _changed(source, _IEEE_DOT.sub(r"\g<0>, inputPrecision = tf32", source))
 
 
+class EditOperation(_Change, frozen=True, tag="operation"):
+    """Edit an operation of the TTIR, which the replay process does once it has made that stage."""
+
+    edit: Edit
+    site: Site
+
+    @classmethod
+    def of(cls, edit: Edit, module: Module, operation: Operation) -> "EditOperation | None":
+        """Return the change for an operation of a module, or None if the operation has no line to be found by."""
+        return cls(edit, site) if (site := site_of(module, operation)) else None
+
+
 Change = (
     SetOption
     | SetParameterAttribute
@@ -138,7 +152,14 @@ Change = (
     | ReplaceInteger
     | DeclareMultiple
     | UseTf32
+    | EditOperation
 )
+
+
+def together(changes: Iterable[Change | None]) -> tuple[Change, ...]:
+    """Return each of these changes once, or none at all if one of them cannot be made."""
+    distinct = dict.fromkeys(changes)
+    return () if None in distinct else tuple(filter(None, distinct))
 
 
 def _changed(source: str, edited: str) -> str:

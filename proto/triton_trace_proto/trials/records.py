@@ -11,7 +11,7 @@ from triton_trace_proto.code.figures import CodeFigures
 from triton_trace_proto.ir import portable
 from triton_trace_proto.recipe import Recipe
 from triton_trace_proto.resources import Resources
-from triton_trace_proto.trials.changes import Change
+from triton_trace_proto.trials.changes import Change, EditOperation
 
 
 class Until(str, enum.Enum):
@@ -40,6 +40,11 @@ class Trial(msgspec.Struct, frozen=True):
             options, text = change.edit_options(options), change.edit_source(text)
         source = text.encode(errors="surrogateescape")
         return msgspec.structs.replace(recipe, options=options, source=ids.digest(source)), source
+
+    @property
+    def ttir_edits(self) -> list[EditOperation]:
+        """The changes that `derive` leaves to the replay process."""
+        return [each for each in self.changes if isinstance(each, EditOperation)]
 
 
 def encode_trials(trials: Sequence[Trial]) -> str:

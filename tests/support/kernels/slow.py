@@ -83,6 +83,28 @@ def row_sum(X, Out, row_stride, column_stride):
 
 
 @triton.jit
+def head_copy(X, Out, H, D, FORM: tl.constexpr, WIDTH: tl.constexpr = 1024, MASKED: tl.constexpr = False):
+    row, at = tl.program_id(0), tl.arange(0, 1024)
+    if FORM == "product":
+        start = row * (H * D)
+    elif FORM == "chain":
+        start = row * H * D
+    elif FORM == "sum":
+        start = row * (H + 1)
+    elif FORM == "split":
+        start = row * tl.cdiv(D, H)
+    elif FORM == "half":
+        start = WIDTH // 2
+    else:
+        start = row * tl.multiple_of(H * D, 16)
+    x = tl.load(X + start + at)  # head
+    if FORM == "chain":
+        tl.store(Out + tl.program_id(1) * H * D + at, x, at < D if MASKED else None)
+    else:
+        tl.store(Out + at, x)
+
+
+@triton.jit
 def annotated_sum(X, Out, step: int):
     tl.store(Out, tl.sum(tl.load(X + tl.arange(0, 1024) * step)))  # annotated
 
@@ -128,6 +150,10 @@ def move(x=HALF, n=1024, step=1, **options):
     return copy[(4,)](x, INDEX, HALF, n, step, **options)
 
 
+def heads(form, H=16, D=1024, unspecialized=(), **options):
+    return triton.jit(head_copy.fn, do_not_specialize=unspecialized)[(4,)](HALF, HALF, H, D, form, **options)
+
+
 def tiles():
     import torch  # A descriptor reads the size of a real dtype.
 
@@ -143,6 +169,7 @@ LAUNCHES = {
     "odd stride": lambda: multiply(lda=1025),
     "unspecialized": lambda: multiply(unspecialized=["lda"]),
     "while": lambda: multiply(FORM="while"),
+    "while, one stage": lambda: multiply(FORM="while", num_stages=1),
     "one stage": lambda: multiply(num_stages=1),
     "three stages": lambda: multiply(num_stages=3),
     "range": lambda: multiply(FORM="range"),
@@ -167,6 +194,16 @@ LAUNCHES = {
     "halved bound": lambda: unrolled_sum[(1,)](HALF, HALF, 1024, 2040),
     "constant stride": lambda: unrolled_sum[(1,)](HALF, HALF, 1024, 2048, STRIDE=48),
     "hidden 1": lambda: triton.jit(row_sum.fn, do_not_specialize=["column_stride"])[(4,)](HALF, HALF, 1024, 1),
+    "heads": lambda: heads("product"),
+    "odd product": lambda: heads("product", 12, 1001),
+    "odd chain": lambda: heads("chain", 12, 1001),
+    "odd factor": lambda: heads("chain", 12, 1001, MASKED=True),
+    "hidden factor": lambda: heads("chain", 12, unspecialized=["D"]),
+    "even product": lambda: heads("product", 12, 1004, WIDTH=0),
+    "hinted product": lambda: heads("hinted", 12, 1004),
+    "odd sum": lambda: heads("sum", 1024),
+    "split": lambda: heads("split", 4, 4096),
+    "odd half": lambda: heads("half", WIDTH=2050),
     "stored step": lambda: stored_step_sum[(1,)](HALF, INDEX, HALF),
     "descriptor": lambda: copy_tile[(1,)](tiles(), HALF),
     "small block": lambda: move(n=1001, BLOCK=64),

@@ -83,13 +83,17 @@ def _causes_of_slow_code(replayed: Replayed) -> list[Trial]:
     """Propose trials for narrow accesses, loops without pipelining and dots without tensor cores."""
     recipe, figures = replayed.recipe, replayed.figures
     target = Target(recipe.backend, str(recipe.arch))
-    # Nobody can follow advice about a kernel that Inductor wrote.
-    if not replayed.ttir or _GENERATED.search(replayed.ttir) or not needs_ttir(figures, target):
+    if not replayed.ttir or not needs_ttir(figures, target):
         return []
     try:
-        return find_symptoms(figures, Ttir(replayed.ttir), target, recipe.options.get("num_stages")).trials()
+        symptoms = find_symptoms(figures, Ttir(replayed.ttir), target, recipe.options.get("num_stages"))
     except MlirError:
         return []
+    if _GENERATED.search(
+        replayed.ttir
+    ):  # A user chooses the sizes and precision of Inductor's kernels, not their loops.
+        symptoms.loops = []
+    return symptoms.trials()
 
 
 def _has_layouts(recipe: Recipe) -> bool:

@@ -216,6 +216,7 @@ class Replayer:
             still_seconds=run.limits.still_seconds,
             memory_bytes=run.limits.memory_bytes,
             last_step=_last_step(recipe, task.trial.until) if task.trial else None,
+            ttir_edits=[(each.edit, each.site) for each in task.trial.ttir_edits] if task.trial else (),
         )
         self._process.send(request)
         self._process.idle = self._process.idle or not self.hurry

@@ -39,6 +39,7 @@ def find_symptoms(
     if ttir is None:
         return Symptoms(is_complete=not needs_ttir(figures, target))
     dots = list(find_slow_dots(ttir, figures, target))
-    loops = list(find_unpipelined_loops(ttir, figures, target, num_stages))
     accesses, is_complete = find_narrow_accesses(ttir, figures, constant_strides)
+    explained = [each.access for group in accesses for each in group.accesses]
+    loops = list(find_unpipelined_loops(ttir, figures, target, num_stages, explained))
     return Symptoms(dots, loops, accesses, is_complete and all(dot.line for dot in figures.dots))

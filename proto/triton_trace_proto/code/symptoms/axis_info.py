@@ -76,12 +76,13 @@ def analyse(ttir: Ttir, values: Sequence[Value], assumptions: Collection[Assumpt
             if value.merges:
                 if paths := [known[each] for each in (value, *used) if each in known]:
                     known[value] = _merge(paths)
-            elif value in claims:
+            elif value in claims and not (used and claims[value] is Claim.MULTIPLE):
                 known[value] = _assumed(ttir.type_of(value), claims[value])
             elif all(each in known for each in used):
                 is_current = value in known and all(before.get(each) == known[each] for each in used)
                 if not is_current:
-                    known[value] = _evaluate(ttir, value, [known[each] for each in used])
+                    found = _evaluate(ttir, value, [known[each] for each in used])
+                    known[value] = _as_multiple(found) if value in claims else found
         if known == before:
             return known
     return {}
@@ -98,6 +99,10 @@ def _assumed(type: Type, claim: Claim) -> Info:
     if claim is Claim.UNIFORM:
         return Info(tuple(Axis(constancy=min(size, MULTIPLE)) for size in shape))
     return _uniform(shape, 1, 1) if claim is Claim.ONE else _uniform(shape, MULTIPLE, None)
+
+
+def _as_multiple(info: Info) -> Info:
+    return Info(tuple(each._replace(divisibility=max(each.divisibility, MULTIPLE)) for each in info.axes))
 
 
 def _uniform(shape: Sequence[int], divisibility: int, number: int | None) -> Info:

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from triton_trace_proto.code.figures import Access, CodeFigures, Loop
@@ -11,7 +11,8 @@ from triton_trace_proto.code.mlir import Operation
 from triton_trace_proto.code.symptoms.accesses import is_too_narrow_to_pipeline
 from triton_trace_proto.code.symptoms.targets import Target
 from triton_trace_proto.code.symptoms.values import DOTS, LOADS, Ttir, constant, made_by, sources
-from triton_trace_proto.trials.changes import Change, PipelineLoops, SetOption
+from triton_trace_proto.trials.changes import Change, EditOperation, PipelineLoops, SetOption, together
+from triton_trace_proto.trials.ttir_edits import Edit
 
 SIDE_EFFECTS = {
     "gpu.barrier": "tl.debug_barrier",
@@ -33,6 +34,7 @@ class LoopObstacle(enum.Enum):
     BRANCH = enum.auto()  # its dots or their loads are inside an `if`
     SIDE_EFFECT = enum.auto()  # it holds one of SIDE_EFFECTS
     INNER_LOOP = enum.auto()
+    NARROW_LOADS = enum.auto()  # for a reason that is not known
     UNKNOWN = enum.auto()
 
 
@@ -55,8 +57,9 @@ def suspect_loops(figures: CodeFigures, target: Target) -> dict[int, Loop]:
 
 
 def find_unpipelined_loops(
-    ttir: Ttir, figures: CodeFigures, target: Target, num_stages: object
+    ttir: Ttir, figures: CodeFigures, target: Target, num_stages: object, explained: Collection[Access]
 ) -> Iterator[UnpipelinedLoop]:
+    """Yield the loops, except those that only wait for loads whose narrowness is `explained` by another symptom."""
     for index, loop in suspect_loops(figures, target).items():
         dots = [each for dot in figures.dots if dot.loop == index for each in ttir.nodes_at(dot, DOTS)]
         if not dots or (node := dots[0].loop) is None or _is_short(node):
@@ -66,16 +69,38 @@ def find_unpipelined_loops(
         loads = [each for each in tiles if feeding.intersection(ttir.nodes_at(each, LOADS))]
         obstacle, culprit = _obstacle(ttir, node, [dots, list(feeding)], num_stages)
         are_narrow = all(is_too_narrow_to_pipeline(each, figures) for each in loads)
-        if not loads or (are_narrow and obstacle is not LoopObstacle.WHILE):  # The narrow loads are the finding.
+        has_other_cause = are_narrow and any(each in explained for each in loads)
+        if not loads or (has_other_cause and obstacle is not LoopObstacle.WHILE):
             continue
+        if are_narrow and obstacle is LoopObstacle.UNKNOWN:
+            obstacle = LoopObstacle.NARROW_LOADS
         buffer_bytes = sum(math.prod(each.shape) * (each.element_bytes or 0) for each in loads)
         stages = 3 if target.is_nvidia and 3 * buffer_bytes <= _BUFFER_BYTES else 2
-        removals: dict[LoopObstacle, tuple[Change, ...]] = {
-            LoopObstacle.OPTION: (SetOption("num_stages", stages),),
-            LoopObstacle.OWN_STAGES: (PipelineLoops(stages),),
-        }
         tests_data = bool(_reads(node, _condition(ttir, culprit), earlier_iterations=True))
-        yield UnpipelinedLoop(loop, loads, obstacle, culprit.operation, tests_data, stages, removals.get(obstacle, ()))
+        work = [*dots, *feeding]
+        removals = [] if tests_data or has_other_cause else _removals(ttir, obstacle, culprit, work, stages)
+        if removals and num_stages in (0, 1) and not node.operation.integers("tt.num_stages"):
+            removals.append(SetOption("num_stages", stages))
+        yield UnpipelinedLoop(loop, loads, obstacle, culprit.operation, tests_data, stages, together(removals))
+
+
+def _removals(ttir: Ttir, obstacle: LoopObstacle, culprit: Node, work: list[Node], stages: int) -> list[Change | None]:
+    """Return the changes that take an obstacle away from a loop whose `work` is its dots and loads."""
+    match obstacle:
+        case LoopObstacle.OPTION:
+            return [SetOption("num_stages", stages)]
+        case LoopObstacle.OWN_STAGES:
+            return [PipelineLoops(stages)]
+        case LoopObstacle.WHILE:
+            return [EditOperation.of(Edit.FOR_LOOP, ttir.module, culprit.operation)]
+        case LoopObstacle.BRANCH:
+            then = {inner for each in culprit.operation.regions[0][0].operations for inner in each.walk()}
+            edit = Edit.TAKE_THEN if any(each.operation in then for each in work) else Edit.TAKE_ELSE
+            return [EditOperation.of(edit, ttir.module, culprit.operation)]
+        case LoopObstacle.SIDE_EFFECT:
+            alike = (each for each in ttir.nodes if each.loop is culprit.loop and each.name == culprit.name)
+            return [EditOperation.of(Edit.REMOVE, ttir.module, each.operation) for each in alike]
+    return []
 
 
 def _obstacle(ttir: Ttir, loop: Node, work: list[list[Node]], num_stages: object) -> tuple[LoopObstacle, Node]:

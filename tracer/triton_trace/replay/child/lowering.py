@@ -16,6 +16,7 @@ from triton_trace.replay.child.line_lowering import LineLowering
 from triton_trace.replay.child.protocol import EventWriter, ReplayEnded, Request, Unplayable
 from triton_trace_proto import skipped_passes
 from triton_trace_proto.backends import MLIR_STAGES, STAGES
+from triton_trace_proto.trials import ttir_edits
 
 if TYPE_CHECKING:
     from triton_trace_proto.recipe import Recipe
@@ -136,6 +137,10 @@ def _replay(request: Request, events: EventWriter) -> None:
             foreign.check_stage_input(stage, previous)
         return stages[stage](previous, metadata)
 
+    if request.ttir_edits:  # The stage runs again on the edited text, to simplify it as it would the user's edit.
+        edits = [(ttir_edits.Edit(edit), ttir_edits.Site(*site)) for edit, site in request.ttir_edits]
+        events.write_file(protocol.EDITED_TTIR, ttir_edits.edited(str(lower("ttir", module)), edits))
+        module = source.parse(libtriton.ir, backend, events.path(protocol.EDITED_TTIR), from_front_end=False)
     line_lowering, snapshot_stage = None, os.environ.get("USE_IR_LOC")
     if snapshot_stage and first != "source":
         module.create_location_snapshot(events.path(f"snapshot.{first}"))

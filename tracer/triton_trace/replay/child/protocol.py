@@ -6,12 +6,14 @@ each before the step that it announces, so a compiler that aborts leaves its res
 
 import json
 import os
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 # Files in a request's folder. A stage's output has the stage's name.
 EVENTS = "events"
 LOG = "log"  # all that the compiler printed on standard error
 SOURCE = "replayed.source"
+EDITED_TTIR = "edited.ttir"
 JOB_CUBIN = "job.cubin"
 JOB_MACHINE_CODE = "job.code"  # the instructions of JOB_CUBIN
 SNAPSHOT = "operations.ttgir"  # the locations of the second lowering point into this file
@@ -33,6 +35,7 @@ class Request(NamedTuple):
     memory_bytes: int
     # For a trial, which keeps no passes: the stage after which it stops, or ALLOCATION.
     last_step: str | None = None
+    ttir_edits: Sequence[tuple[str, Sequence[Any]]] = ()  # for a trial: each `Edit`, with the fields of its `Site`
 
 
 class Build(NamedTuple):

@@ -1,16 +1,19 @@
 """Words the causes of a narrow access, with the values that the kernel was launched with."""
 
+import ast
 import itertools
 import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from triton_trace_collector.analysis.report.slow_code import expressions
 from triton_trace_collector.analysis.report.slow_code.subject import Subject, listed
 from triton_trace_collector.model.remedies import Remedy
 from triton_trace_proto.code.figures import Access
-from triton_trace_proto.code.symptoms.accesses import Cause, Obstacle
 from triton_trace_proto.code.symptoms.axis_info import MULTIPLE
+from triton_trace_proto.code.symptoms.computed import Computed
+from triton_trace_proto.code.symptoms.width_search import Cause, Obstacle
 
 _FRONTENDS_WITH_JIT = (None, "jit")
 # Triton makes no constant of a 1 whose parameter is annotated with such a type.
@@ -34,10 +37,12 @@ class _Size(NamedTuple):
     """A stride, an offset or a bound that is not known to be a multiple of 16."""
 
     obstacle: Obstacle
-    names: list[str]  # of the arguments that it may be. Empty for a number in the kernel's text
+    written: str  # as the kernel may have it: `n`, `H * D`, `M or N`. Empty for a number in its text
+    names: list[str]  # of the arguments in that
     value: int | None
-    is_constant: bool
+    is_constant: bool = False
     is_divided: bool = False
+    factors: list[str] | None = None  # if the kernel computes it: the arguments of which one is enough to pad
 
 
 def word_causes(subject: Subject, causes: Sequence[Cause], access: Access) -> list[Wording]:
@@ -47,17 +52,18 @@ def word_causes(subject: Subject, causes: Sequence[Cause], access: Access) -> li
     or if the argument was specialized and the compiler lost that.
     """
     found = [_word(subject, cause, access) for cause in causes]
-    sizes = [each for each in found if isinstance(each, _Size)]
+    sizes = list({each.written or each.value: each for each in found if isinstance(each, _Size)}.values())
     # A number in the IR may be a product that the compiler folded, which changes with the constexpr in it.
     factors = [each.value for each in sizes if each.is_constant and each.names and each.value]
     sizes = [each for each in sizes if each.names or all((each.value or 0) % factor for factor in factors)]
-    others = [each for each in found if isinstance(each, Wording)]
+    others = list(dict.fromkeys(each for each in found if isinstance(each, Wording)))
     if None in found:
         return []
     if not sizes:
         return others
-    hidden = [name for each in sizes for name in each.names if subject.do_not_specialize(name)]
-    return [_with_specializing(_padding(sizes, access.element_bytes or 1), hidden), *others]
+    padded = (name for each in sizes for name in (each.names if each.factors is None else each.factors))
+    hidden = list(filter(subject.do_not_specialize, padded))
+    return [_with_specializing(_padding(subject, sizes, access.element_bytes or 1), hidden), *others]
 
 
 def _with_specializing(wording: Wording, hidden: list[str]) -> Wording:
@@ -73,6 +79,8 @@ def _word(subject: Subject, cause: Cause, access: Access) -> Wording | _Size | N
         place = subject.ttir.module.place(cause.operation) if subject.ttir else None
         if place is None:
             return None
+        if cause.computed:
+            return _computed(subject, cause, cause.computed, subject.words_on(*place))
         file = os.path.basename(place.file)
         of_file = "" if file == os.path.basename(access.file or "") else f" of {file}"
         return _operation(cause.obstacle, f"line {place.line}{of_file}")
@@ -80,7 +88,9 @@ def _word(subject: Subject, cause: Cause, access: Access) -> Wording | _Size | N
         names = [name for name, value in subject.constant_strides.items() if value == cause.constant]
         return _inner_stride(subject, " or ".join(names), [cause.constant])._replace(name=", ".join(names))
     if cause.constant is not None:
-        return _Size(cause.obstacle, _names_of(subject, cause.constant), cause.constant, is_constant=True)
+        forms = _forms_of(subject, cause.constant)
+        names = list(dict.fromkeys(name for each in forms for name in expressions.names_in(each)))
+        return _Size(cause.obstacle, " or ".join(map(ast.unparse, forms)), names, cause.constant, is_constant=True)
     if (name := subject.parameter_names.get(cause.parameter)) is None:
         return None
     attributes = next((each.attributes for each in subject.detail.inputs.arguments if each.name == name), {})
@@ -94,36 +104,72 @@ def _word(subject: Subject, cause: Cause, access: Access) -> Wording | _Size | N
     odd = next((each for each in values if each % MULTIPLE), None)
     if values and odd is None and subject.detail.frontend in _FRONTENDS_WITH_JIT:
         return _unspecialized(name, f"is {values[0]}, a multiple of 16", f"{name} a multiple of 16")
-    return _Size(cause.obstacle, [name], odd, is_constant=False, is_divided=cause.is_divided)
+    return _Size(cause.obstacle, name, [name], odd, is_divided=cause.is_divided)
 
 
-def _names_of(subject: Subject, number: int) -> list[str]:
-    """Return the constexprs that equal a number, or else the products of two that do."""
-    pairs = itertools.combinations(subject.constexprs.items(), 2)
-    products = [f"{a} * {b}" for (a, first), (b, second) in pairs if first * second == number]
-    return [name for name, value in subject.constexprs.items() if value == number] or products
+def _forms_of(subject: Subject, number: int) -> list[ast.expr]:
+    """Return the constexprs that equal a number, or else such an expression in the source, or products of two."""
+    known = subject.constexprs
+    if equal := [name for name, value in known.items() if value == number]:
+        return [ast.Name(name) for name in equal]
+    for each in subject.arithmetic:
+        if expressions.evaluate(each, known) == number and expressions.names_in(each):
+            return [each]
+    pairs = itertools.combinations(known, 2)
+    return [ast.BinOp(ast.Name(a), ast.Mult(), ast.Name(b)) for a, b in pairs if known[a] * known[b] == number]
 
 
-def _padding(sizes: list[_Size], element_bytes: int) -> Wording:
-    names = [" or ".join(each.names) or str(each.value) for each in sizes]
+def _computed(subject: Subject, cause: Cause, computed: Computed, words: list[str]) -> Wording | _Size | None:
+    """Word an expression of the kernel's arguments. `words` are those on the line that computes it."""
+    if not all(map(subject.parameter_names.get, computed.parameters)):
+        return None
+    constants = {value: name for name, value in subject.constexprs.items() if name in words and str(value) not in words}
+    expression = expressions.written(computed, subject.parameter_names, constants)
+    text, names = ast.unparse(expression), expressions.names_in(expression)
+    factors = expressions.named_factors(expression)
+    values = [value for each in subject.launches if (value := expressions.evaluate(expression, each)) is not None]
+    odd = next((each for each in values if each % MULTIPLE), None)
+    if odd is not None or not values:
+        return _Size(cause.obstacle, text, names, odd, is_divided=cause.is_divided, factors=factors)
+    assumed = f"{text} known to be a multiple of 16"
+    for name in filter(subject.do_not_specialize, factors):
+        if all(each.get(name, 1) % MULTIPLE == 0 for each in subject.launches):
+            return _unspecialized(name, f"is {subject.launches[0][name]}, a multiple of 16", assumed)
+    problem = f"Triton cannot tell that {text} = {values[0]} is a multiple of 16"
+    advice = f"Pass {text} as an argument. Or, only if it always is one, say so with tl.multiple_of({text}, 16)."
+    return Wording(", ".join(names), problem, "multiple_of", advice, assumed, needs_edit=True)
+
+
+def _padding(subject: Subject, sizes: list[_Size], element_bytes: int) -> Wording:
     shown = [
-        f"{name} = {each.value}" if each.names and each.value else name if each.names else f"the constant {name}"
-        for name, each in zip(names, sizes, strict=True)
+        f"{each.written} = {each.value}"
+        if each.written and each.value
+        else each.written or f"the constant {each.value}"
+        for each in sizes
     ]
+    padded = list(dict.fromkeys(" or ".join(each.factors or ()) or each.written or str(each.value) for each in sizes))
     role = _ROLES.get(sizes[0].obstacle, "") if len(sizes) == 1 and sizes[0].names else ""
     verb, multiple = ("is", "a multiple of 16") if len(sizes) == 1 else ("are", "multiples of 16")
     known = "" if all(each.value for each in sizes) else " known to be"
     what = "rows" if any(each.obstacle is Obstacle.STRIDE for each in sizes) else "data"
+    has_number = not all(each.names for each in sizes)
+    advice = f"Pad the {what}, so that {listed(padded)} {verb} {multiple}."
+    if subject.is_generated:  # Inductor writes the sizes of the model's tensors into the kernel.
+        advice = (
+            f"Pad the model's tensors, so that {listed(padded)} {'becomes' if verb == 'is' else 'become'} {multiple}."
+        )
+    if opaque := [each.written for each in sizes if each.factors == []]:
+        advice += f" Also pass {listed(opaque)} as an argument, so that Triton can tell."
     enough, note = MULTIPLE // element_bytes, None
     if all(each.value and not each.value % enough and not (each.is_constant or each.is_divided) for each in sizes):
         note = f"A multiple of {enough} would do, but Triton sees that only in an argument that is a tl.constexpr."
     return Wording(
-        name=", ".join(name for each in sizes for name in each.names or [str(each.value)]),
+        name=", ".join(dict.fromkeys(name for each in sizes for name in each.names or [str(each.value)])),
         problem=f"{role}{listed(shown)} {verb} not{known} {multiple}",
         remedy="pad",
-        advice=f"Pad the {what}, so that {listed(names)} {verb} {multiple}.",
-        assumed=f"{listed(names)} {'rounded up to ' * any(not each.names for each in sizes)}{multiple}",
-        needs_edit=not all(each.names for each in sizes),
+        advice=advice,
+        assumed=f"{listed(padded)} {'rounded up to ' * has_number}{multiple}",
+        needs_edit=bool(opaque) or (has_number and not subject.is_generated),
         # Padding a row of a few elements would multiply its size.
         may_be_needed=any(each.obstacle in _ROLES and 0 < (each.value or 0) < MULTIPLE for each in sizes),
         note=note,
@@ -148,7 +194,8 @@ def _pointer(subject: Subject, name: str) -> Wording:
     problem = f"{name} {'does not' if is_off else 'is not known to'} start on a 16-byte boundary"
     advice = f"Pass as {name} a tensor that starts on a 16-byte boundary. A slice may not, and its clone() does."
     hidden = [name] if subject.do_not_specialize(name) else []
-    return _with_specializing(Wording(name, problem, "align", advice, assumed), hidden)
+    # Inductor makes its own views of a model's tensors.
+    return _with_specializing(Wording(name, problem, "align", advice, assumed, subject.is_generated), hidden)
 
 
 def _inner_stride(subject: Subject, name: str, values: list[int]) -> Wording:
@@ -165,8 +212,9 @@ def _inner_stride(subject: Subject, name: str, values: list[int]) -> Wording:
     problem = f"the stride {name} is {'not known to be 1' if other is None else f'{other}, not 1'}"
     advice = f"Pass a tensor whose stride {name} is 1, or let the block run along a dimension that is contiguous."
     advice += f" Also remove {annotation}, which would hide a 1." if annotation else ""
+    needs_edit = bool(annotation) or subject.is_generated
     # With a stride of 0 the tensor is broadcast, and all threads share one element.
-    wording = Wording(name, problem, "make_contiguous", advice, assumed, bool(annotation), may_be_needed=other == 0)
+    wording = Wording(name, problem, "make_contiguous", advice, assumed, needs_edit, may_be_needed=other == 0)
     return _with_specializing(wording, hidden)
 
 

@@ -30,10 +30,8 @@ def narrow_access(subject: Subject, group: NarrowAccesses) -> Finding | None:
     if others := [each.access for each in group.accesses[1:]]:
         finding.details.append(f"Also narrow: {counted(len(others), 'access')}, at {other_places(access, others)}.")
         finding.evidence += [line for each in others for line in each.evidence[:1]]
-    if subject.is_generated:
-        return finding
-
-    finding.details += filter(None, (each.note for each in causes))
+    if not subject.is_generated:
+        finding.details += filter(None, (each.note for each in causes))
     if any(each.needs_edit for each in causes) and not subject.can_edit(access):
         return finding
     finding.remedy, finding.advice = causes[0].remedy, " ".join(each.advice for each in causes)
@@ -44,7 +42,7 @@ def narrow_access(subject: Subject, group: NarrowAccesses) -> Finding | None:
             finding.advice += f" The kernel then needs {excess}, so it also needs fewer stages or smaller blocks."
     stops_pipelining = any(is_too_narrow_to_pipeline(each.access, subject.figures) for each in group.accesses)
     may_be_needed = any(each.may_be_needed for each in causes) and not stops_pipelining
-    finding.severity = "warning" if group.is_major and not may_be_needed else "info"
+    finding.severity = "warning" if group.is_major and not (may_be_needed or subject.is_generated) else "info"
     return finding
 
 

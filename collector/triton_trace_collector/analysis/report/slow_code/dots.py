@@ -5,6 +5,8 @@ from triton_trace_collector.base.units import counted
 from triton_trace_collector.model.findings import Finding
 from triton_trace_proto.code.symptoms.dots import SMALLEST_TILE, DotObstacle, SlowDots
 
+_ASK_TRITON = 'pass input_precision="tf32" to tl.dot'
+_ASK_INDUCTOR = 'call torch.set_float32_matmul_precision("high")'
 _ROUNDING = "TF32 keeps 10 of the 23 bits of each operand's mantissa, so the results change."
 
 
@@ -24,9 +26,7 @@ def no_tensor_cores(subject: Subject, group: SlowDots) -> Finding:
         finding.evidence += [line for each in others for line in each.evidence[:1]]
     if group.obstacle is DotObstacle.IEEE and subject.detail.inputs.environment.get("TRITON_F32_DEFAULT") == "ieee":
         finding.details.append("TRITON_F32_DEFAULT=ieee is set, which decides for each dot that names no precision.")
-    if group.obstacle is DotObstacle.IEEE and subject.is_generated:
-        finding.details.append('Inductor uses TF32 after torch.set_float32_matmul_precision("high").')
-    elif group.obstacle is DotObstacle.IEEE and subject.can_edit(dot):
+    if group.obstacle is DotObstacle.IEEE and (subject.is_generated or subject.can_edit(dot)):
         _advise_tf32(finding, subject, group)
     elif group.obstacle is DotObstacle.SMALL_TILE and subject.can_edit(dot):
         finding.severity, finding.remedy = "warning", "larger_tile"
@@ -36,7 +36,7 @@ def no_tensor_cores(subject: Subject, group: SlowDots) -> Finding:
 
 def _advise_tf32(finding: Finding, subject: Subject, group: SlowDots) -> None:
     """Add the advice, unless a trial refutes it."""
-    advice = f'If less precision will do, pass input_precision="tf32" to tl.dot. {_ROUNDING}'
+    advice = f"If less precision will do, {_ASK_INDUCTOR if subject.is_generated else _ASK_TRITON}. {_ROUNDING}"
     if trial := subject.trial(group.changes):
         after = same_place(group.dots[0], trial.code.dots) if trial.code else None
         if not (after and after.unit and after.tensor_cores):
@@ -45,7 +45,8 @@ def _advise_tf32(finding: Finding, subject: Subject, group: SlowDots) -> None:
         finding.checked, advice = True, f"{advice} With tf32, this dot becomes {after.unit.value}."
         if excess := subject.shared_memory_excess(trial):
             advice += f" The kernel then needs {excess}, so it also needs fewer stages or smaller blocks."
-    finding.severity, finding.remedy, finding.advice = "warning", "use_tf32", advice
+    finding.remedy, finding.advice = "use_tf32", advice
+    finding.severity = "info" if subject.is_generated else "warning"
 
 
 def _small_sizes(subject: Subject, shape: tuple[int, ...]) -> str:

@@ -38,6 +38,9 @@ def examine(subject: Subject) -> Examined:
         *filter(None, (narrow_access(subject, each) for each in symptoms.accesses)),
         *(layout_conversion(subject, each) for each in conversions.values()),
     ]
+    for each in findings:
+        if each.advice and not each.checked:
+            each.advice += " No trial has checked this advice."
     has_texts = "ttgir" in figures.stages and not set(ASSEMBLY_STAGES).isdisjoint(figures.stages)
     has_widths = all(each.width_bytes or each.tma for each in figures.accesses)
     return Examined(findings, symptoms.is_complete and has_texts and has_widths)

@@ -1,7 +1,9 @@
 """The compile whose code is examined, with what each kind of finding needs to word it."""
 
 import ast
-from collections.abc import Sequence
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -11,7 +13,7 @@ from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.analysis.report.authors import can_edit, is_generated
 from triton_trace_collector.analysis.trials import trials_of
 from triton_trace_collector.base.units import short_place
-from triton_trace_collector.model.compiles import CompileDetail
+from triton_trace_collector.model.compiles import CompileDetail, SourceFunction
 from triton_trace_collector.model.findings import Finding, FindingKind
 from triton_trace_collector.model.launches import LaunchArgument
 from triton_trace_collector.model.reader import Reader, attachment_or_none
@@ -60,6 +62,14 @@ class Subject:
         """Return an argument as it was in each recorded launch."""
         return [each for launch in self._original.first_launches for each in launch.arguments if each.name == name]
 
+    @cached_property
+    def launches(self) -> list[dict[str, int]]:
+        """The integer arguments of each recorded launch, and the constexprs, by name."""
+        return [
+            {each.name: each.value for each in launch.arguments if isinstance(each.value, int)} | self.constexprs
+            for launch in self._original.first_launches
+        ]
+
     def do_not_specialize(self, name: str) -> str | None:
         """Return what the decorator hides of an argument: its `value` or its `alignment`."""
         return next((each.do_not_specialize for each in self._original.inputs.arguments if each.name == name), None)
@@ -83,13 +93,19 @@ class Subject:
 
     def annotation(self, name: str) -> str | None:
         """Return the type annotation of one of the kernel's parameters, as it is written."""
-        lines = [line for each in self.detail.inputs.functions[:1] for line in self._sources.lines_of(each)]
-        try:
-            nodes = ast.walk(ast.parse("\n".join(lines)))
-        except (SyntaxError, ValueError, RecursionError):
-            return None
+        nodes = self._syntax(self.detail.inputs.functions[:1])
         written = next((each.annotation for each in nodes if isinstance(each, ast.arg) and each.arg == name), None)
         return ast.unparse(written) if written else None
+
+    @cached_property
+    def arithmetic(self) -> list[ast.BinOp]:
+        """The binary operations in the source of the kernel and its callees, each before those inside it."""
+        return [each for each in self._syntax(self.detail.inputs.functions) if isinstance(each, ast.BinOp)]
+
+    def _syntax(self, functions: Sequence[SourceFunction]) -> Iterator[ast.AST]:
+        for function in functions:
+            with contextlib.suppress(SyntaxError, ValueError, RecursionError):
+                yield from ast.walk(ast.parse("\n".join(self._sources.lines_of(function))))
 
     def can_edit(self, item: Item) -> bool:
         return can_edit(self.detail, item.file)
@@ -129,6 +145,11 @@ class Subject:
             finding.details += [f"generated for {each.file}:{each.line}" for each in model]
         return finding
 
+    def words_on(self, file: str, line: int) -> list[str]:
+        """Return the names and numbers on a line of the kernel's source."""
+        found = self._sources.line([(file, line)])
+        return re.findall(r"\w+", found.text or "") if found else []
+
     def quote(self, file: str, line: int) -> str:
         """Format a place as `file:line`, followed by its source where that was recorded."""
         found = self._sources.line([(file, line)])
@@ -150,7 +171,8 @@ def other_places(first: Item, others: Sequence[Item]) -> str:
     def place(item: Item) -> str:
         return f"line {item.line}" if item.file == first.file else short_place(item.file, item.line)
 
-    places = list(dict.fromkeys(place(each) for each in others if each.line))
+    in_order = sorted(others, key=lambda each: (each.file != first.file, each.file or "", each.line or 0))
+    places = list(dict.fromkeys(place(each) for each in in_order if each.line))
     return ", ".join(places[:_OTHER_PLACES]) + (" and elsewhere" if len(places) > _OTHER_PLACES else "")
 
 
