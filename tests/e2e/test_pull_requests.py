@@ -124,6 +124,16 @@ def test_the_manuals_comparison_and_a_kernel_that_fails(repo):
     assert codes == [1, 1] and "`kernels/scale.py:10`" in comment and "y is not defined" in comment
 
 
+def test_code_quality_alone_does_not_pass_a_kernel_that_no_longer_compiles(repo, tmp_path):
+    document = json.loads(repo.baseline.read_text())
+    document["variants"][0] |= {"status": "failed", "code": None}
+    (failed := tmp_path / "failed.json").write_text(json.dumps(document))
+    alone = repo.cli("compare", repo.baseline, failed, "--fail-on", "code-quality", code=2)
+    assert "1 variant no longer compiled" in alone.stderr
+    assert not repo.cli("compare", repo.baseline, failed, "--fail-on", "code-quality,failures", code=1).stderr
+    repo.cli("compare", failed, repo.baseline, "--fail-on", "code-quality")
+
+
 @pytest.mark.long
 def test_another_checkout_writes_the_same_baseline(repo):
     checkout = repo.branch("a/deeper/folder", None)

@@ -102,7 +102,11 @@ def check(rules: list[Rule], result: Comparison) -> tuple[list[Violation], list[
     # A variant can be both paired and added, and then breaks a rule only once.
     once = (grouped(_violations(rule, result), lambda violation: violation.compile_id).values() for rule in rules)
     violations = [alike[0] for groups in once for alike in groups]
-    return violations, list(dict.fromkeys(filter(None, (_why_unchecked(rule, result) for rule in rules))))
+    unchecked = [_why_unchecked(rule, result) for rule in rules]
+    if all(rule.name != "failures" for rule in rules) and (failed := sum(map(_newly_fails, result.kernels))):
+        cause = f"{counted(failed, 'variant')} no longer compiled or loaded. `--fail-on failures` names which"
+        unchecked += [f"{rule.text}: {cause}" for rule in rules if rule.name == _CODE_QUALITY]
+    return violations, list(dict.fromkeys(filter(None, unchecked)))
 
 
 def needs_code(rules: list[Rule]) -> bool:
@@ -151,14 +155,17 @@ def _violations(rule: Rule, result: Comparison) -> Iterator[Violation]:
 
 def _describe_violation(rule: Rule, change: KernelChange) -> str | None:
     if rule.name == "failures":
-        broke = change.status_before not in _FAILED and change.status_after in _FAILED and not change.rejected
-        return f"{change.status_after}, and did not before" if broke else None
+        return f"{change.status_after}, and did not before" if _newly_fails(change) else None
     if rule.name == _CODE_QUALITY:
         found = [each.summary + (f" at {_place(each)}" if each.line else "") for each in losses(change)]
         return f"got worse: {'; '.join(found)}" if found else None
     if rule.name == "code":
         return "has different code" if change.identical_code is False else None
     return _describe_growth(rule, change.measures)
+
+
+def _newly_fails(change: KernelChange) -> bool:
+    return change.status_before not in _FAILED and change.status_after in _FAILED and not change.rejected
 
 
 def _place(change: CodeChange) -> str:
