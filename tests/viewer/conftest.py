@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium
+from tests.support.browser import chromium, ui
 
 PATIENCE_MS = 60_000
 
@@ -11,6 +11,13 @@ def browser():
     expect.set_options(timeout=PATIENCE_MS)
     with chromium() as browser:
         yield browser
+
+
+@pytest.fixture(scope="module")
+def address(browser, traced):
+    """The address of `triton-trace ui` on the module's own `traced` job."""
+    with ui(traced) as url:
+        yield url
 
 
 @pytest.fixture

@@ -3,8 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import ui
-
 pytestmark = pytest.mark.integration
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -45,12 +43,6 @@ def traced(make_job):
         job.run(script, TRITON_TRACE_JOB=name, TRITON_TRACE_AFTER_WARM="raise")
     job.flush()
     return job
-
-
-@pytest.fixture(scope="module")
-def address(browser, traced):
-    with ui(traced) as url:
-        yield url
 
 
 @pytest.fixture

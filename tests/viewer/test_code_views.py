@@ -58,12 +58,6 @@ def traced(make_job):
     return job
 
 
-@pytest.fixture(scope="module")
-def address(browser, traced):
-    with ui(traced) as url:
-        yield url
-
-
 @pytest.fixture
 def visit(page, address):
     return lambda path: page.goto(f"{address}&next=/{quote(path)}")

@@ -44,7 +44,7 @@ def test_a_count_leads_to_what_it_counted(page, collector):
     expect(kernels(page)).to_have_text(["dying"])
     page.get_by_label("Status").select_option("rejected")
     expect(kernels(page)).to_have_text(["tuned"])
-    page.goto(f"{collector.url}/job?name=mixed&status=lost&rank=7&cache=hit&label=a=b&page=3")
+    page.goto(f"{collector.url}/job?name=mixed&status=lost&rank=7&cache=hit&label=a=b")
     page.get_by_role("row", name="tuned").get_by_title("List them").click()
     expect(kernels(page)).to_have_text(["tuned", "tuned"])
     expect(page.locator(".variant")).to_have_text(["BLOCK=65", "BLOCK=64"])

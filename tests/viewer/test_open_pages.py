@@ -37,6 +37,27 @@ def test_a_finding_and_a_match_that_come_later_appear(page, collector):
     expect(page.locator(".match").first).to_contain_text("newcomer")
 
 
+def test_an_idle_page_is_not_sent_its_answers_again_and_still_follows_the_job(page, collector):
+    def never_expire(route):
+        headers = route.request.headers
+        if "if-none-match" in headers:
+            headers["if-none-match"] = re.sub(r"-\d+", f"-{2**62}", headers["if-none-match"])
+        route.continue_(headers=headers)
+
+    job = Process("idle")
+    job.compile("early")
+    send(collector, job)
+    page.route("**/api/v1/*", never_expire)
+    visit(page, collector, "/job?name=idle")
+    for query in ("report", "job_overview"):
+        page.wait_for_event("response", lambda reply, query=query: reply.status == 304 and query in reply.url)
+    expect(page.get_by_role("table", name="Kernels")).to_contain_text("early")
+    job.compile("late", status="failed", stage="llir")
+    send(collector, job)
+    expect(page.get_by_role("table", name="Kernels")).to_contain_text("late")
+    expect(page.locator(".findings")).to_contain_text("1 error")
+
+
 @pytest.mark.long
 def test_a_compile_is_stuck_only_after_a_while_and_its_finding_stays_unfolded(page, collector):
     job = Process("young")

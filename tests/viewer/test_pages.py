@@ -154,6 +154,7 @@ def test_kernels_sort_and_filter_by_address(page, collector):
     page.reload()
     expect(kernels(page)).to_have_text(["many"])
     page.get_by_placeholder("Filter kernels").fill("img")
+    expect(kernels(page)).to_have_text([MARKUP])
     kernels(page).click()
     expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
     expect(page).to_have_title(re.compile(re.escape(MARKUP)))

@@ -63,12 +63,6 @@ def traced(make_job):
 
 
 @pytest.fixture(scope="module")
-def address(browser, traced):
-    with ui(traced) as url:
-        yield url
-
-
-@pytest.fixture(scope="module")
 def gemm(traced):
     return traced.details(kernel="gemm")[-1]
 

@@ -1,5 +1,5 @@
 /** Calls the collector's queries. Their types are generated from the Python definitions. */
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Queries } from "./queries";
 import { url } from "./router";
 
@@ -24,15 +24,29 @@ export class Refusal extends Error {
 /** A launch's argument may be a 64-bit integer, whose last digits a number would lose. */
 const parse = (text: string): unknown => JSON.parse(text.replace(/"value":(-?\d{16,})(?=[,}])/g, '"value":"$1"'));
 
-async function request(address: string): Promise<unknown> {
-  const response = await fetch(address).catch(() => {
+const send = (address: string, headers: HeadersInit = {}) =>
+  fetch(address, { headers }).catch(() => {
     throw new Refusal("The collector does not answer. Check that triton-trace ui or serve still runs.", 0);
   });
+
+async function read(response: Response): Promise<unknown> {
   const json = response.headers.get("content-type")?.includes("json");
   if (response.ok) return json ? parse(await response.text()) : response.text();
   if (response.status === 401) throw new Refusal("You are signed out.", 401);
   const reason = json ? ((await response.json()) as { error?: string }).error : await response.text();
   throw new Refusal(reason || `The collector answered ${response.status}.`, response.status);
+}
+
+const request = (address: string) => send(address).then(read);
+
+/** Makes a function that asks for `address`. Once it has an answer, it asks only whether that is still current. */
+function poller(address: string): () => Promise<unknown> {
+  let last: { tag: string | null; answer: unknown } | undefined;
+  return async () => {
+    const response = await send(address, last?.tag ? { "If-None-Match": last.tag } : {});
+    if (response.status !== 304) last = { tag: response.headers.get("etag"), answer: await read(response) };
+    return last!.answer;
+  };
 }
 
 export const queryUrl = <N extends Name>(name: N, parameters: Arguments<N>) => url(`api/v1/${name}`, parameters);
@@ -84,7 +98,7 @@ export function useLoad<T>(key: string | null, load: () => Promise<T>, live?: (v
         const [lastValue, lastError] = [value, error];
         try {
           const answer = await current.current.load();
-          if (value === undefined || JSON.stringify(answer) !== JSON.stringify(value)) value = answer;
+          if (answer !== value && JSON.stringify(answer) !== JSON.stringify(value)) value = answer;
           error = undefined;
         } catch (reason) {
           error = reason as Error;
@@ -113,5 +127,7 @@ export function useQuery<N extends Name>(
   parameters: Arguments<N> | null,
   live: (value: Result<N>) => boolean = always,
 ): Loading<Result<N>> {
-  return useLoad(parameters && queryUrl(name, parameters), () => call(name, parameters!), live);
+  const address = parameters && queryUrl(name, parameters);
+  const poll = useMemo(() => poller(address!), [address]);
+  return useLoad(address, poll as () => Promise<Result<N>>, live);
 }

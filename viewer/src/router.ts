@@ -1,5 +1,5 @@
 /** The address holds a page's view, so every view can be linked to. memory.ts keeps the reader's place in it. */
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { type Arrival, nextEntry, pageOf, recall, remember } from "./memory";
 import { noteScroll, restoreScroll } from "./scrolling";
 
@@ -76,7 +76,7 @@ function decode(part: string): string {
 
 export function useAddress(): Address {
   const [, redraw] = useState(0);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const listener = () => redraw((count) => count + 1);
     listeners.add(listener);
     return () => void listeners.delete(listener);

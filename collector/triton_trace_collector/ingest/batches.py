@@ -13,7 +13,7 @@ from triton_trace_collector.ingest.facts import ChunkFacts, Process, may_have_fa
 from triton_trace_collector.store.facts.launch_records import stub_of
 from triton_trace_collector.store.otlp import terms, wire
 from triton_trace_collector.store.otlp.spans import is_id, service_of
-from triton_trace_collector.store.records import Batch, Chunk
+from triton_trace_collector.store.records import Batch, Chunk, Fact
 from triton_trace_proto import launch_record
 from triton_trace_proto.names import common
 
@@ -42,6 +42,7 @@ def remove_invalid(request: ExportTraceServiceRequest) -> int:
 def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int, *, sanitized: bool) -> Batch:
     """Convert a request to chunks and facts. `heard_us` is when the sender was last alive, by our clock."""
     batch = Batch(received_us)
+    last_traces: dict[str | None, str] = {}  # by job
     for group in request.resource_spans:
         service = service_of(group.resource)
         process = Process(**Attributes.of(group.resource.attributes).fields_of(Process))
@@ -64,6 +65,9 @@ def to_batch(request: ExportTraceServiceRequest, received_us: int, heard_us: int
             for trace_id, entries in traces.items():
                 facts = ChunkFacts(trace_id.hex(), process, heard_us)
                 _add_chunk(batch, entries, envelope, envelope_hash, service, facts)
+                last_traces[process.job] = facts.trace_id
+    received_ms = received_us // 1000
+    batch.facts += [Fact("received", job, "", received_ms, trace, b"") for job, trace in last_traces.items() if job]
     return batch
 
 

@@ -36,6 +36,36 @@ class KernelRow(msgspec.Struct, kw_only=True):
     gpu_role: GpuRole | None  # the gravest among its compiles
 
 
+class JobTotals(msgspec.Struct, kw_only=True):
+    """The sums over all kernels of a job."""
+
+    compiles: int
+    cache_hits: int
+    failed: int
+    running: int
+    lost: int
+    compile_ms: float
+    launches: int
+    launches_complete: bool
+    gpu_total_ms: float
+    all_timed: bool  # no kernel that was launched is missing from `gpu_total_ms`
+
+    @classmethod
+    def of(cls, kernels: list[KernelRow]) -> "JobTotals":
+        return cls(
+            compiles=sum(row.compiles for row in kernels),
+            cache_hits=sum(row.cache_hits for row in kernels),
+            failed=sum(row.failed for row in kernels),
+            running=sum(row.running for row in kernels),
+            lost=sum(row.lost for row in kernels),
+            compile_ms=sum(row.compile_ms for row in kernels),
+            launches=sum(row.launches or 0 for row in kernels),
+            launches_complete=all(row.launches_complete for row in kernels),
+            gpu_total_ms=sum(row.gpu_total_ms or 0.0 for row in kernels),
+            all_timed=all(row.gpu_reading is not None for row in kernels if row.launches),
+        )
+
+
 class Bar(msgspec.Struct, array_like=True, gc=False):
     """One compile, or several of a kind that lie too close to draw apart. `id` and `kernel` are of the longest."""
 
@@ -71,7 +101,8 @@ class JobOverview(msgspec.Struct, kw_only=True):
     marks: int
     gpu_events: int  # faults, and hangs that have not ended
     kernel_count: int
-    kernels: list[KernelRow]  # one page of them
+    totals: JobTotals
+    kernels: list[KernelRow]  # one page of those that fit the filter
     timeline: Timeline
 
 

@@ -126,6 +126,9 @@ class Reader(HasAttachments, Protocol):
     def jobs(self) -> list[Job]:
         """Return all jobs, oldest first."""
 
+    def received_ms(self, job: str) -> int | None:
+        """Return when a collector last received spans of this job, or None if the store does not know."""
+
     def events(self, kind: type[E], job: str | None) -> list[E]:
         """Return the events of one type in a job, or in all jobs, in any order."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import islice
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from msgspec.structs import replace
 
@@ -13,13 +13,24 @@ from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model import labels
 from triton_trace_collector.model.compiles import Compile, Status, is_alarm
+from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.model.launches import ACCURATE_READINGS
-from triton_trace_collector.model.pages import AutotunePage, CompilePage
+from triton_trace_collector.model.pages import AutotunePage, CompilePage, JobPage
 from triton_trace_collector.model.reader import CompileFilter, Reader, page_newest_first
+
+T = TypeVar("T")
 
 _LARGEST_PAGE = 1000
 _NEWEST_FIRST = "-started"
-_SORT_KEYS: dict[str, Callable[[Compile], Any]] = {
+_JOB_COLUMNS: dict[str, Callable[[Job], Any]] = {
+    "job": attrgetter("name"),
+    "status": attrgetter("failed", "running"),
+    "started": attrgetter("start_us"),
+    "ranks": attrgetter("ranks"),
+    "compiles": attrgetter("compiles"),
+    "compile_time": attrgetter("compile_ms"),
+}
+_COMPILE_COLUMNS: dict[str, Callable[[Compile], Any]] = {
     "kernel": attrgetter("kernel"),
     "status": attrgetter("status"),
     "passes": attrgetter("passes_state"),
@@ -35,6 +46,14 @@ _SORT_KEYS: dict[str, Callable[[Compile], Any]] = {
 }
 
 Outcome = Literal["ok", "failed", "crashed", "rejected", "running", "lost"]
+
+
+def job_page(reader: Reader, *, name: str = "", sort: str = _NEWEST_FIRST, page: int = 1, size: int = 25) -> JobPage:
+    """One page of jobs. `name` is a part of the name, in any case. `sort` is a column, after a minus for descending."""
+    start, end = _bounds(page, size)
+    everything, wanted = reader.jobs(), name.lower()
+    rows = _sorted([job for job in reversed(everything) if wanted in job.name.lower()], _JOB_COLUMNS, sort)
+    return JobPage(rows=rows[start:end], more=len(rows) > end, total=len(everything))
 
 
 def compile_page(
@@ -64,7 +83,7 @@ def compile_page(
     elif job is None:
         raise TraceError(f"only the compiles of one job can be sorted by {sort!r:.40}")
     else:
-        rows = _sorted(_with_outcome(reader, where, outcome, None), sort)
+        rows = _sorted(_with_outcome(reader, where, outcome, None), _COMPILE_COLUMNS, sort)
     shown = rows[start:end]
     gpu_events.add_roles(reader, shown)
     return CompilePage(rows=shown, more=len(rows) > end, variants=names_of(reader, shown))
@@ -122,10 +141,10 @@ def _with_outcome(reader: Reader, where: CompileFilter, outcome: Outcome | None,
     return sorted((*newest("failed"), *newest("crashed")), key=attrgetter("start_us", "id"), reverse=True)
 
 
-def _sorted(rows: list[Compile], sort: str) -> list[Compile]:
+def _sorted(rows: list[T], columns: dict[str, Callable[[T], Any]], sort: str) -> list[T]:
     """Sort by a column. Unknown values come last, either way."""
-    key = _SORT_KEYS.get(sort.removeprefix("-"))
+    key = columns.get(sort.removeprefix("-"))
     if key is None:
-        raise TraceError(f"compiles cannot be sorted by {sort!r:.40}; the columns are {', '.join(_SORT_KEYS)}")
+        raise TraceError(f"this list cannot be sorted by {sort!r:.40}; the columns are {', '.join(columns)}")
     known = sorted((row for row in rows if key(row) is not None), key=key, reverse=sort.startswith("-"))
     return known + [row for row in rows if key(row) is None]

@@ -63,6 +63,7 @@ class Queries:
     warm_plan = query(warm_plan)
 
     job_overview = query(viewer.job_overview)
+    job_page = query(pages.job_page)
     compile_page = query(pages.compile_page)
     autotune_page = query(pages.autotune_page, names_lines=True)
     variant_names = query(pages.variant_names)

@@ -5,7 +5,7 @@ from triton_trace_collector.analysis.ir import snapshots
 from triton_trace_collector.analysis.jobs import job_compiles, overview, perfetto
 from triton_trace_collector.analysis.jobs.scheduler_ids import job_names, read_jobs
 from triton_trace_collector.base.paging import first_page
-from triton_trace_collector.model.overview import JobOverview, KernelOrder, TextPlace
+from triton_trace_collector.model.overview import JobOverview, JobTotals, KernelOrder, TextPlace
 from triton_trace_collector.model.reader import Reader
 
 
@@ -17,13 +17,16 @@ def job_overview(
     first_rank: int | None = None,
     last_rank: int | None = None,
     *,
+    kernel: str = "",
     sort: KernelOrder | None = None,
+    reverse: bool = False,
     limit: int | None = None,
     offset: int = 0,
 ) -> JobOverview:
     """A job's kernels and its timeline. The window and the ranks narrow the timeline alone.
 
-    `sort`, `limit` and `offset` are for the kernels, which otherwise come in the order of their first compile.
+    The keywords are for the list of kernels, which without `sort` come in the order of their first compile. `kernel` is
+    a part of the name, in any case. Unknown figures come last, also with `reverse`.
     """
     job, compiles = job_compiles(reader, job, may_be_empty=True, unread=overview.UNREAD)
     gpu_events.add_roles(reader, compiles)
@@ -38,6 +41,9 @@ def job_overview(
         last = first_rank if last_rank is None else last_rank
         drawn = [each for each in drawn if each.rank is not None and first_rank <= each.rank <= last]
     kernels = overview.kernel_rows(compiles, sort)
+    listed = [row for row in kernels if kernel.lower() in row.kernel.lower()]
+    if reverse:
+        listed = sorted(listed[::-1], key=lambda row: getattr(row, sort or "kernel") is None)
     return JobOverview(
         job=job,
         start_us=start,
@@ -47,7 +53,8 @@ def job_overview(
         marks=len(marks),
         gpu_events=sum(not event.ended for event in reader.gpu_events(job_names(reader, job))),
         kernel_count=len(kernels),
-        kernels=first_page(kernels, limit, offset),
+        totals=JobTotals.of(kernels),
+        kernels=first_page(listed, limit, offset),
         timeline=overview.timeline(drawn, marks, since, until),
     )
 

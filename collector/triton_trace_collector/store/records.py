@@ -18,6 +18,7 @@ FactKind = (
         "inputs",
         "label",
         "refusing",
+        "received",
         "outcome",
         "user",
         "result",

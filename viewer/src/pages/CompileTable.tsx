@@ -2,7 +2,7 @@ import { count, duration, launches, moment, shortId, UNKNOWN } from "../format";
 import type { Compile } from "../queries";
 import { compileUrl, jobUrl } from "../router";
 import { KernelName, Labels, Variant } from "../ui/names";
-import { GpuTime, isAccurate, PassesBadge, StatusBadge } from "../ui/states";
+import { GpuTime, PassesBadge, StatusBadge } from "../ui/states";
 import { type Column, Table } from "../ui/Table";
 
 interface Props {
@@ -32,19 +32,19 @@ const JOB: Column<Compile> = {
 };
 
 const COSTS: Column<Compile>[] = [
-  { title: "Regs", numeric: true, key: (c) => c.registers, cell: (c) => count(c.registers) },
+  { title: "Regs", numeric: true, sort: "regs", cell: (c) => count(c.registers) },
   {
     title: "Spills",
     numeric: true,
-    key: (c) => c.spill_store_bytes,
+    sort: "spills",
     cell: (c) => <Spills size={c.spill_store_bytes} />,
   },
-  { title: "Launches", numeric: true, key: (c) => c.launches, cell: (c) => launches(c.launches, c.launches_complete) },
+  { title: "Launches", numeric: true, sort: "launches", cell: (c) => launches(c.launches, c.launches_complete) },
   {
     title: "Per launch",
     numeric: true,
     help: "Median GPU time",
-    key: (c) => (isAccurate(c.gpu_reading) ? c.gpu_median_us : null),
+    sort: "per_launch",
     cell: (c) => <GpuTime ms={c.gpu_median_us && c.gpu_median_us / 1000} reading={c.gpu_reading} />,
   },
 ];
@@ -54,7 +54,7 @@ export function CompileTable({ compiles, variants, sort, withJob, link = ({ id }
     {
       title: "Kernel",
       wide: true,
-      key: (c) => c.kernel,
+      sort: "kernel",
       cell: (c) => (
         <>
           <div class="named">
@@ -76,13 +76,13 @@ export function CompileTable({ compiles, variants, sort, withJob, link = ({ id }
       ),
     },
     ...(withJob ? [JOB] : []),
-    { title: "Status", key: (c) => c.status, cell: (c) => <StatusBadge compile={c} /> },
-    { title: "Passes", key: (c) => c.passes_state, cell: (c) => <PassesBadge compile={c} /> },
-    { title: "Cache", key: (c) => c.cache, cell: (c) => c.cache ?? UNKNOWN },
-    { title: "Target", key: (c) => c.target, cell: (c) => c.target ?? UNKNOWN },
-    { title: "Rank", numeric: true, key: (c) => c.rank, cell: (c) => c.rank ?? UNKNOWN },
-    { title: "Started", numeric: true, key: (c) => c.start_us, cell: (c) => moment(c.start_us) },
-    { title: "Time", numeric: true, key: (c) => c.duration_ms, cell: (c) => duration(c.duration_ms) },
+    { title: "Status", sort: "status", cell: (c) => <StatusBadge compile={c} /> },
+    { title: "Passes", sort: "passes", cell: (c) => <PassesBadge compile={c} /> },
+    { title: "Cache", sort: "cache", cell: (c) => c.cache ?? UNKNOWN },
+    { title: "Target", sort: "target", cell: (c) => c.target ?? UNKNOWN },
+    { title: "Rank", numeric: true, sort: "rank", cell: (c) => c.rank ?? UNKNOWN },
+    { title: "Started", numeric: true, sort: "started", cell: (c) => moment(c.start_us) },
+    { title: "Time", numeric: true, sort: "time", cell: (c) => duration(c.duration_ms) },
     ...(withJob ? [] : COSTS),
   ];
   return <Table label="Compiles" rows={compiles} columns={columns} sort={sort} />;

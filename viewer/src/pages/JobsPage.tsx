@@ -4,6 +4,7 @@ import { count, duration, moment } from "../format";
 import type { Job } from "../queries";
 import { jobUrl, update, url } from "../router";
 import { SearchField } from "../ui/controls";
+import { NoRows, Pager, pageNumber } from "../ui/Pager";
 import { Await, Card, Empty, Snippet, type Tone, useTitle } from "../ui/parts";
 import { Shell } from "../ui/Shell";
 import { type Column, Table } from "../ui/Table";
@@ -12,12 +13,12 @@ import { CompileTable } from "./CompileTable";
 const LATEST = 10;
 
 const columns = (link: (job: string) => string): Column<Job>[] => [
-  { title: "Job", wide: true, key: (job) => job.name, cell: (job) => <a href={link(job.name)}>{job.name}</a> },
-  { title: "Status", key: (job) => -job.failed, cell: (job) => <Troubles job={job.name} counts={job} /> },
-  { title: "Started", numeric: true, key: (job) => job.start_us, cell: (job) => moment(job.start_us) },
-  { title: "Ranks", numeric: true, key: (job) => job.ranks, cell: (job) => count(job.ranks || null) },
-  { title: "Compiles", numeric: true, key: (job) => job.compiles, cell: (job) => count(job.compiles) },
-  { title: "Compile time", numeric: true, key: (job) => job.compile_ms, cell: (job) => duration(job.compile_ms) },
+  { title: "Job", wide: true, sort: "job", cell: (job) => <a href={link(job.name)}>{job.name}</a> },
+  { title: "Status", sort: "status", descending: true, cell: (job) => <Troubles job={job.name} counts={job} /> },
+  { title: "Started", numeric: true, sort: "started", cell: (job) => moment(job.start_us) },
+  { title: "Ranks", numeric: true, sort: "ranks", cell: (job) => count(job.ranks || null) },
+  { title: "Compiles", numeric: true, sort: "compiles", cell: (job) => count(job.compiles) },
+  { title: "Compile time", numeric: true, sort: "compile_time", cell: (job) => duration(job.compile_ms) },
 ];
 
 interface TroublesProps {
@@ -71,40 +72,41 @@ interface JobListProps {
 }
 
 export function JobList({ title, query, link, without, empty, action }: JobListProps) {
-  const jobs = useQuery("jobs", {});
-  const filter = query.get("filter");
-  const field = <SearchField eager label="Filter jobs" value={filter} onValue={(filter) => update({ filter })} />;
+  const [filter, sort, page] = [query.get("filter"), query.get("sort") ?? "-started", pageNumber(query)];
+  const listed = useQuery("job_page", { name: filter ?? undefined, sort, page });
+  const total = listed.value?.total;
+  if (total !== undefined && total <= (without ? 1 : 0)) return <>{empty}</>;
+  const field = (
+    <SearchField eager label="Filter jobs" value={filter} onValue={(filter) => update({ filter, page: null })} />
+  );
   return (
-    <Await loading={jobs}>
-      {(listed) => {
-        const all = listed.filter((job) => job.name !== without);
-        if (!all.length) return empty;
-        const rows = all.filter((job) => job.name.toLowerCase().includes(filter?.toLowerCase() ?? ""));
-        return (
-          <Card
-            title={title}
-            aside={
-              <>
-                {all.length > 1 && action}
-                {field}
-              </>
-            }
-          >
-            {rows.length ? (
-              <Table
-                label="Jobs"
-                rows={rows}
-                columns={columns(link)}
-                sort={query.get("sort") ?? "-started"}
-                page={25}
-              />
-            ) : (
-              <Empty title="No job matches the filter">Clear the filter to see all {count(all.length)}.</Empty>
-            )}
-          </Card>
-        );
-      }}
-    </Await>
+    <Card
+      title={title}
+      aside={
+        <>
+          {(total ?? 0) > 1 && action}
+          {field}
+        </>
+      }
+    >
+      <Await loading={listed}>
+        {({ rows: all, more, total }) => {
+          const rows = all.filter((job) => job.name !== without);
+          return (
+            <>
+              {rows.length ? (
+                <Table label="Jobs" rows={rows} columns={columns(link)} sort={sort} />
+              ) : (
+                <NoRows page={page} title="No job matches the filter">
+                  Clear the filter to see all {count(total)}.
+                </NoRows>
+              )}
+              <Pager page={page} more={more} />
+            </>
+          );
+        }}
+      </Await>
+    </Card>
   );
 }
 

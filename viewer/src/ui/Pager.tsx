@@ -1,7 +1,14 @@
+import type { ComponentChildren } from "preact";
 import { count } from "../format";
 import { integer, urlWith } from "../router";
+import { Empty } from "./parts";
 
 export const pageNumber = (query: URLSearchParams) => Math.max(integer(query, "page") ?? 1, 1);
+
+/** Stands in for an empty page. `title` and the children say why the first page is empty. */
+export function NoRows({ page, title, children }: { page: number; title: string; children: ComponentChildren }) {
+  return page > 1 ? <Empty title="The list ends before this page" /> : <Empty title={title}>{children}</Empty>;
+}
 
 /** Leads to the other pages of a list that the collector gives one page at a time. */
 export function Pager({ page, more }: { page: number; more: boolean }) {

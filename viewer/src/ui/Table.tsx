@@ -1,5 +1,4 @@
 import type { ComponentChildren } from "preact";
-import { useMemo } from "preact/hooks";
 import { count } from "../format";
 import { useRemembered } from "../memory";
 import { update } from "../router";
@@ -7,8 +6,10 @@ import { update } from "../router";
 export interface Column<T> {
   title: string;
   cell: (row: T) => ComponentChildren;
-  /** Makes the column sortable. Unknown values come last, either way. */
-  key?: (row: T) => number | string | null;
+  /** The column's name in the address's `sort`, if the list can be sorted by it. */
+  sort?: string;
+  /** The first click sorts it from the largest down, as it does a numeric column. */
+  descending?: boolean;
   numeric?: boolean;
   /** Takes the spare width, and is the one that gets cut. */
   wide?: boolean;
@@ -19,31 +20,21 @@ interface Props<T> {
   label: string;
   rows: T[];
   columns: Column<T>[];
-  /** A column's title in lower case, after a minus for descending. It is the address's `sort`. */
+  /** The column by which the collector has sorted the rows, after a minus for descending. */
   sort?: string;
   rowClass?: (row: T) => string | undefined;
+  /** How many rows show until the user asks for more. */
   page?: number;
 }
-
-const sortName = ({ title }: { title: string }) => title.toLowerCase().replaceAll(" ", "_");
 
 export function Table<T>({ label, rows, columns, sort, rowClass, page = 100 }: Props<T>) {
   const [limit, setLimit] = useRemembered(`rows of ${label}`, page);
   const descending = sort?.startsWith("-") ?? false;
-  const sorted = columns.find((column) => sortName(column) === sort?.replace("-", ""));
-  const ordered = useMemo(() => {
-    const key = sorted?.key;
-    if (!key) return rows;
-    return rows.toSorted((first, second) => {
-      const [a, b] = [key(first), key(second)];
-      if (a === null || b === null) return Number(a === null) - Number(b === null);
-      return (a < b ? -1 : Number(a > b)) * (descending ? -1 : 1);
-    });
-  }, [rows, sort]);
+  const sorted = columns.find((column) => sort && column.sort === sort.replace("-", ""));
   const classOf = ({ numeric, wide }: Column<T>) => (numeric ? "numeric" : wide ? "wide" : undefined);
   const sortBy = (column: Column<T>) => {
-    const down = column === sorted ? !descending : column.numeric;
-    update({ sort: (down ? "-" : "") + sortName(column), page: null });
+    const down = column === sorted ? !descending : (column.descending ?? column.numeric);
+    update({ sort: (down ? "-" : "") + column.sort, page: null });
   };
   return (
     <div class="table">
@@ -56,13 +47,13 @@ export function Table<T>({ label, rows, columns, sort, rowClass, page = 100 }: P
                 title={column.help}
                 aria-sort={column === sorted ? (descending ? "descending" : "ascending") : undefined}
               >
-                {column.key && sort ? <button onClick={() => sortBy(column)}>{column.title}</button> : column.title}
+                {column.sort && sort ? <button onClick={() => sortBy(column)}>{column.title}</button> : column.title}
               </th>
             ))}
           </tr>
         </thead>
         <tbody>
-          {ordered.slice(0, limit).map((row) => (
+          {rows.slice(0, limit).map((row) => (
             <tr class={rowClass?.(row)}>
               {columns.map((column) => (
                 <td class={classOf(column)}>{column.cell(row)}</td>

@@ -46,10 +46,12 @@ export function Select({ name, label, value, options }: ChoiceProps) {
   );
 }
 
+const TYPING_PAUSE_MS = 200;
+
 interface FieldProps {
   label: string;
   value: string | null;
-  /** Applies as the user types, not on Enter. */
+  /** Also applies when the user pauses, not only on Enter. */
   eager?: boolean;
   /** The key / goes to another field of the page. */
   secondary?: boolean;
@@ -58,6 +60,12 @@ interface FieldProps {
 
 export function SearchField({ label, value, eager, secondary, onValue }: FieldProps) {
   const input = useRef<HTMLInputElement>(null);
+  const timer = useRef<number>(undefined);
+  const apply = (typed: string) => {
+    clearTimeout(timer.current);
+    onValue(typed || null);
+  };
+  useLayoutEffect(() => () => clearTimeout(timer.current), []);
   // While the user types, the field is ahead of the address, and must not be set back to it.
   useLayoutEffect(() => {
     if (input.current !== document.activeElement) input.current!.value = value ?? "";
@@ -71,10 +79,12 @@ export function SearchField({ label, value, eager, secondary, onValue }: FieldPr
       placeholder={label}
       spellcheck={false}
       onInput={({ currentTarget: { value: typed } }) => {
-        if (eager || !typed) onValue(typed || null);
+        clearTimeout(timer.current);
+        if (!typed) apply(typed);
+        else if (eager) timer.current = setTimeout(() => apply(typed), TYPING_PAUSE_MS);
       }}
       onKeyDown={({ key, currentTarget }) => {
-        if (key === "Enter") onValue(currentTarget.value || null);
+        if (key === "Enter") apply(currentTarget.value);
         if (key === "Enter" || (key === "Escape" && !currentTarget.value)) currentTarget.blur();
       }}
     />

@@ -58,7 +58,7 @@ def compare_sides(before: Side, after: Side, rules: list[gate.Rule]) -> Comparis
         triton_before=before.triton_versions,
         triton_after=after.triton_versions,
         kernels=sorted(changes, key=_largest_regression_first),
-        added=[_added(after, item, before) for item in found.added],
+        added=sorted((_added(after, item, before) for item in found.added), key=_failures_first),
         removed=[_unmatched(before, item) for item in found.removed],
         notes=[*before.notes, *after.notes],
     )
@@ -106,6 +106,10 @@ def _add_partings(result: Comparison, before: Reader, after: Reader) -> None:
 def _largest_regression_first(change: KernelChange) -> tuple[bool, bool, float, str]:
     growth = (gate.growth(measure) or 0 for metric, measure in change.measures.items() if metric != "compile-time")
     return change.status_after == change.status_before, not gate.losses(change), -max(growth), change.kernel
+
+
+def _failures_first(variant: Unmatched) -> bool:
+    return variant.rejected or variant.status not in ("failed", "crashed")
 
 
 def _added(side: Side, item: JobVariant, before: Side) -> Unmatched:

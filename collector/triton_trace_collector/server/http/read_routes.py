@@ -1,6 +1,8 @@
 """The routes that read: `/api/v1/<query>`, `/ir/<digest>` and `/healthz`."""
 
 import inspect
+import time
+from functools import partial
 from typing import Any, get_args
 
 from starlette.requests import Request
@@ -13,6 +15,7 @@ from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.queries.query import Query
 from triton_trace_collector.queries.registry import QUERIES
 from triton_trace_collector.server.concurrency import Quota, ThreadPool
+from triton_trace_collector.server.http import unchanged
 from triton_trace_collector.server.http.bodies import read_body
 from triton_trace_collector.server.http.replies import json_reply
 from triton_trace_collector.server.viewer import routes as viewer
@@ -59,6 +62,17 @@ def _query_route(collector: Collector, body_quota: Quota, threads: ThreadPool, q
             raise TooLargeError(f"a reply may list {most:,} compiles: ask for pages, with limit and offset or until_us")
         return Response(result, media_type=_BINARY) if isinstance(result, bytes) else json_reply(result)
 
+    def answer_if_changed(tag: str, arguments: dict[str, Any]) -> Response:
+        state = None if query.body else unchanged.state_of_jobs(collector.reader, arguments)
+        if state is not None and unchanged.is_current(tag, state):
+            return Response(status_code=304, headers={"ETag": tag})
+        began = time.thread_time()
+        response = answer(arguments)
+        if state is not None:
+            response.headers["ETag"] = unchanged.make_tag(state, time.thread_time() - began)
+            response.headers["Cache-Control"] = "no-store"  # or a browser would send the tag on a reload too
+        return response
+
     async def endpoint(request: Request) -> Response:
         given = request.query_params
         arguments = {name: _parse_argument(query, name, given.getlist(name)) for name in given}
@@ -69,7 +83,7 @@ def _query_route(collector: Collector, body_quota: Quota, threads: ThreadPool, q
                 if name not in arguments and parameter.default is inspect.Parameter.empty:
                     missing = "a body" if name == query.body else f"the parameter {name}"
                     raise TraceError(f"{query.name} needs {missing}")
-            return await threads.run(answer, arguments)
+            return await threads.run(partial(answer_if_changed, request.headers.get("if-none-match", "")), arguments)
 
     return Route(paths.QUERIES + query.name, endpoint, methods=["GET", "POST"] if query.body else ["GET"])
 

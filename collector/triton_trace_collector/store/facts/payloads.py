@@ -6,6 +6,7 @@ inputs    compile                                Inputs, as JSON
 outcome   recipe, trial, autotune                Replayed, Tuned
 label     NAME=VALUE         start and compile   nothing: that compile has the label
 refusing                     job                 its latest Refusal, by which a job with no compile is found
+received  job                                    nothing: its version is when the job's last spans came, in ms
 user      recipe, autotune   compile             nothing: that compile's row depends on the subject's outcome
 result    recipe, compile                        ReplayResult, as JSON
 trial     recipe             trial               TrialResult, as JSON

@@ -232,6 +232,9 @@ class StoreReader:
             for name, own in errors.items()
         ]
 
+    def received_ms(self, job: str) -> int | None:
+        return next((fact.version for fact in self._index.facts("received", [job])), None)
+
     def events(self, kind: type[E], job: str | None) -> list[E]:
         if not kind.ACROSS_JOBS:
             return self._decoded_facts(kind.STORED_AS, None if job is None else [job], kind)

@@ -1,17 +1,18 @@
 /** Two jobs side by side, as `compare` has them. */
 import { useQuery } from "../../api";
 import { plural } from "../../format";
-import { useRemembered } from "../../memory";
 import type { Comparison, KernelChange, Unmatched } from "../../queries";
 import { compileUrl, jobUrl, url } from "../../router";
 import { KernelName, Variant } from "../../ui/names";
+import { Pager, pageNumber } from "../../ui/Pager";
 import { Await, Badge, Card, Empty, Fold, Notice, Prose, useTitle } from "../../ui/parts";
 import { Shell } from "../../ui/Shell";
 import { type Column, Table } from "../../ui/Table";
 import { JobList } from "../JobsPage";
 import { CodeChanges, lastLine, Measured, METRICS, verdict } from "./CodeChanges";
 
-const FIRST = 20;
+/** Of each list: the variants that both jobs have, and those that only one has. */
+const PAGE_SIZE = 100;
 
 export const comparisonUrl = (before: string | null, after: string | null) => url("compare/jobs", { before, after });
 
@@ -22,7 +23,7 @@ export function JobComparisonPage({ query }: { query: URLSearchParams }) {
   return (
     <Shell crumbs={[...(after ? [[after, jobUrl(after)] as [string, string]] : []), ["compare"]]}>
       {before && after ? (
-        <Jobs before={before} after={after} />
+        <Jobs before={before} after={after} page={pageNumber(query)} />
       ) : (
         <JobList
           title={title}
@@ -36,8 +37,8 @@ export function JobComparisonPage({ query }: { query: URLSearchParams }) {
   );
 }
 
-function Jobs({ before, after }: { before: string; after: string }) {
-  const comparison = useQuery("compare", { before, after });
+function Jobs({ before, after, page }: { before: string; after: string; page: number }) {
+  const comparison = useQuery("compare", { before, after, limit: PAGE_SIZE, offset: (page - 1) * PAGE_SIZE });
   const side = (job: string, versions: string[] = []) => (
     <>
       <a href={jobUrl(job)}>
@@ -54,7 +55,7 @@ function Jobs({ before, after }: { before: string; after: string }) {
         </h1>
         <a href={comparisonUrl(after, before)}>Swap them</a>
       </div>
-      <Await loading={comparison}>{(value) => <Compared comparison={value} />}</Await>
+      <Await loading={comparison}>{(value) => <Compared comparison={value} page={page} />}</Await>
     </>
   );
 }
@@ -63,8 +64,9 @@ const isWorse = (change: KernelChange) => verdict(change)[0] === "bad";
 
 const hasFailed = ({ status, rejected }: Unmatched) => !rejected && (status === "failed" || status === "crashed");
 
-function Compared({ comparison: { before, after, kernels, added, removed, notes } }: { comparison: Comparison }) {
-  const [limit, setLimit] = useRemembered("changes", FIRST);
+function Compared({ comparison, page }: { comparison: Comparison; page: number }) {
+  const { before, after, kernels, added, removed, notes, omitted } = comparison;
+  const more = omitted > 0 && [kernels, added, removed].some((list) => list.length === PAGE_SIZE);
   const worse = kernels.filter(isWorse);
   const changed = [
     ...worse,
@@ -76,21 +78,24 @@ function Compared({ comparison: { before, after, kernels, added, removed, notes 
     <>
       <Card title="What changed">
         <div class="findings">
+          {omitted > 0 && (
+            <Notice>
+              These counts are of this page. Other pages have {plural(omitted, "more variant")}. Failures come first,
+              then lost code quality, then the largest growth.
+            </Notice>
+          )}
           <p>
             {kernels.length
               ? `Of ${plural(kernels.length, "variant")} that both jobs have, ${worse.length || "none"} got worse.`
-              : "These jobs have no variant in common."}
+              : page > 1
+                ? "This page has no variant that both jobs have."
+                : "These jobs have no variant in common."}
             {failed > 0 && <span class="bad-text"> {plural(failed, "new variant")} failed.</span>}
             {unexamined > 0 && ` The code of ${plural(unexamined, "variant")} could not be fully compared.`}
           </p>
-          {changed.slice(0, limit).map((change) => (
+          {changed.map((change) => (
             <Change change={change} />
           ))}
-          {changed.length > limit && (
-            <button class="more" onClick={() => setLimit(limit * 4)}>
-              Show more ({limit} of {changed.length})
-            </button>
-          )}
         </div>
         {notes.map((note) => (
           <Notice tone="warn">{note}</Notice>
@@ -103,6 +108,7 @@ function Compared({ comparison: { before, after, kernels, added, removed, notes 
           <Table label="In both jobs" rows={kernels} columns={sharedColumns(kernels)} />
         </Card>
       )}
+      <Pager page={page} more={more} />
     </>
   );
 }

@@ -237,7 +237,7 @@ function Stages({ compile }: { compile: CompileDetail }) {
 }
 
 function Autotuning({ compile: { id, job, kernel } }: { compile: Compile }) {
-  const autotunes = useQuery("autotunes", { id }).value;
+  const autotunes = useQuery("autotunes", { id, limit: AUTOTUNINGS + 1 }).value;
   if (!autotunes?.length) return null;
   return (
     <Card
@@ -245,7 +245,7 @@ function Autotuning({ compile: { id, job, kernel } }: { compile: Compile }) {
       aside={
         autotunes.length > AUTOTUNINGS && (
           <a href={job === null ? undefined : jobUrl(job, { tab: "autotuning", filter: kernel })}>
-            The last {AUTOTUNINGS} of {autotunes.length}
+            These are the last {AUTOTUNINGS}. List all
           </a>
         )
       }

@@ -1,7 +1,7 @@
 import { useQuery } from "../../api";
 import { integer, update } from "../../router";
 import { SearchField } from "../../ui/controls";
-import { Pager, pageNumber } from "../../ui/Pager";
+import { NoRows, Pager, pageNumber } from "../../ui/Pager";
 import { Await, Empty } from "../../ui/parts";
 import { AutotuneTable } from "../Autotunes";
 import { ClearFilters, labelOf, type ListProps, RankAndLabel } from "./filters";
@@ -41,9 +41,9 @@ export function Autotunings({ job, query, tabs }: ListProps) {
               </Empty>
             ) : (
               !rows.length && (
-                <Empty title={page > 1 ? "The list ends before this page" : "No autotuning fits these filters"}>
+                <NoRows page={page} title="No autotuning fits these filters">
                   <ClearFilters tab="autotuning" />
-                </Empty>
+                </NoRows>
               )
             )}
             <Pager page={page} more={more} />

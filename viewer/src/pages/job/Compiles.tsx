@@ -2,8 +2,8 @@ import { useQuery } from "../../api";
 import type { Compile, Queries } from "../../queries";
 import { integer, update } from "../../router";
 import { SearchField, Select } from "../../ui/controls";
-import { Pager, pageNumber } from "../../ui/Pager";
-import { Await, Empty } from "../../ui/parts";
+import { NoRows, Pager, pageNumber } from "../../ui/Pager";
+import { Await } from "../../ui/parts";
 import { CompileTable } from "../CompileTable";
 import { ClearFilters, labelOf, type ListProps, RankAndLabel } from "./filters";
 
@@ -54,14 +54,14 @@ export function Compiles({ job, query, tabs }: ListProps) {
             {rows.length ? (
               <CompileTable compiles={rows} variants={variants} sort={sort} />
             ) : (
-              <Empty title={page > 1 ? "The list ends before this page" : "No compile fits these filters"}>
+              <NoRows page={page} title="No compile fits these filters">
                 {kernel && (
                   <p>
                     A name must be whole; <code>*gemm*</code> finds a part.
                   </p>
                 )}
                 <ClearFilters tab="compiles" />
-              </Empty>
+              </NoRows>
             )}
             <Pager page={page} more={more} />
           </>

@@ -12,22 +12,31 @@ const GROUPS: Record<Finding["severity"], [noun: string, first: number]> = {
   info: ["finding", 0],
 };
 
+/** How many findings of each kind are asked for at first. */
+const OF_A_KIND = 10;
+
+interface ListProps {
+  report: Report;
+  onMore: () => void;
+}
+
 export function Findings({ job }: { job: string }) {
-  const report = useQuery("report", { job });
+  const [limit, setLimit] = useRemembered("findings of a kind", OF_A_KIND);
+  const report = useQuery("report", { job, limit });
   return (
     <Card title="What to fix first">
-      <Await loading={report}>{(value) => <List report={value} />}</Await>
+      <Await loading={report}>{(value) => <List report={value} onMore={() => setLimit(limit * 4)} />}</Await>
     </Card>
   );
 }
 
-function List({ report }: { report: Report }) {
+function List({ report, onMore }: ListProps) {
   const { findings, examined, notes } = report;
   return (
     <div class="findings">
       {findings.every((finding) => finding.severity === "info") && <p>No findings to act on.</p>}
       {(Object.keys(GROUPS) as Finding["severity"][]).map((severity) => (
-        <Group report={report} severity={severity} />
+        <Group report={report} severity={severity} onMore={onMore} />
       ))}
       <p class="muted">Examined: {examined.join(", ") || "no compiles or launches"}.</p>
       {notes.map((note) => (
@@ -39,14 +48,18 @@ function List({ report }: { report: Report }) {
   );
 }
 
-function Group({ report: { job, findings, omitted }, severity }: { report: Report; severity: Finding["severity"] }) {
+function Group({
+  report: { job, findings, omitted },
+  severity,
+  onMore,
+}: ListProps & { severity: Finding["severity"] }) {
   const [all, setAll] = useRemembered(`every ${severity}`, false);
   const own = findings.filter((finding) => finding.severity === severity);
   if (!own.length) return null;
   const [noun, first] = GROUPS[severity];
   const title = plural(own.length, noun) + (severity === "info" ? " with nothing to do" : "");
   const shown = all || (first > 0 && own.length <= first + 1) ? own : own.slice(0, first);
-  // The report lists ten findings of a kind. The rest rank below the last of them.
+  // The findings that the report omits rank below the last of their kind.
   const cut = Object.entries(omitted).filter(([kind]) =>
     own.includes(findings.findLast((each) => each.kind === kind)!),
   );
@@ -63,10 +76,16 @@ function Group({ report: { job, findings, omitted }, severity }: { report: Repor
         </button>
       ) : (
         cut.length > 0 && (
-          <p class="muted">
-            Left out, as they rank lower:{" "}
-            {cut.map(([kind, number]) => `${count(number)} of the kind ${kind.replaceAll("_", " ")}`).join(", ")}.
-          </p>
+          <button
+            class="more"
+            onClick={() => {
+              setAll(true);
+              onMore();
+            }}
+          >
+            Show more (left out:{" "}
+            {cut.map(([kind, number]) => `${count(number)} of the kind ${kind.replaceAll("_", " ")}`).join(", ")})
+          </button>
         )
       )}
     </section>

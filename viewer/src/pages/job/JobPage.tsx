@@ -1,7 +1,7 @@
 import { useQuery } from "../../api";
 import { Timeline } from "../../charts/Timeline";
-import { count, duration, moment, plural } from "../../format";
-import type { JobOverview, KernelRow } from "../../queries";
+import { count, duration, launches, moment, plural } from "../../format";
+import type { JobOverview } from "../../queries";
 import { integer, url, urlWith } from "../../router";
 import { Await, Card, Figures, useTitle } from "../../ui/parts";
 import { Shell } from "../../ui/Shell";
@@ -10,13 +10,15 @@ import { Autotunings } from "./Autotunings";
 import { Compiles } from "./Compiles";
 import { listUrl } from "./filters";
 import { Findings } from "./Findings";
-import { Kernels } from "./Kernels";
+import { kernelParameters, Kernels } from "./Kernels";
 import { IrSearch } from "./IrSearch";
 
 const TABS = { kernels: "Kernels", compiles: "Compiles", autotuning: "Autotuning", search: "Search IR" };
 
-const total = ({ kernels }: JobOverview, of: (row: KernelRow) => number | null) =>
-  kernels.reduce((sum, row) => sum + (of(row) ?? 0), 0);
+function tabOf(query: URLSearchParams): string {
+  const asked = query.get("tab") ?? "";
+  return Object.hasOwn(TABS, asked) ? asked : "kernels";
+}
 
 export function JobPage({ job, query }: { job: string; query: URLSearchParams }) {
   useTitle(job);
@@ -26,22 +28,21 @@ export function JobPage({ job, query }: { job: string; query: URLSearchParams })
     first_rank: integer(query, "first_rank"),
     last_rank: integer(query, "last_rank"),
   };
-  const overview = useQuery("job_overview", { job, ...window });
+  const kernels = kernelParameters(tabOf(query) === "kernels" ? query : new URLSearchParams());
+  const loading = useQuery("job_overview", { job, ...window, ...kernels });
+  // Only the parts that depend on the parameters are dimmed while the next answer loads.
   return (
     <Shell crumbs={[[job]]}>
-      <Await loading={overview}>{(value) => <Job overview={value} query={query} />}</Await>
+      <Await loading={{ ...loading, stale: false }}>
+        {(overview) => <Job overview={overview} stale={loading.stale} query={query} />}
+      </Await>
     </Shell>
   );
 }
 
-function Job({ overview, query }: { overview: JobOverview; query: URLSearchParams }) {
-  const { job } = overview;
-  const compiles = total(overview, (row) => row.compiles);
-  const [failed, running] = [total(overview, (row) => row.failed), total(overview, (row) => row.running)];
-  const launches = total(overview, (row) => row.launches);
-  const gpuMs = total(overview, (row) => row.gpu_total_ms);
-  const allTimed = overview.kernels.every((row) => !row.launches || row.gpu_reading !== null);
-  const tab = query.get("tab") ?? "kernels";
+function Job({ overview, stale, query }: { overview: JobOverview; stale: boolean; query: URLSearchParams }) {
+  const { job, totals } = overview;
+  const tab = tabOf(query);
   const tabs = (
     <nav class="tabs" aria-label="Lists">
       {Object.entries(TABS).map(([name, text]) => (
@@ -56,8 +57,7 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
       <div class="heading">
         <div>
           <h1>
-            <bdi>{job}</bdi>{" "}
-            <Troubles job={job} counts={{ failed, running, lost: total(overview, (row) => row.lost) }} />
+            <bdi>{job}</bdi> <Troubles job={job} counts={totals} />
           </h1>
           <p class="muted">
             Started {moment(overview.start_us)}
@@ -69,15 +69,12 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
         </div>
         <Figures
           of={[
-            ["Kernels", count(overview.kernels.length)],
-            ["Compiles", count(compiles)],
-            ["Cache hits", count(total(overview, (row) => row.cache_hits))],
-            ["Compile time", duration(total(overview, (row) => row.compile_ms))],
-            [
-              "Launches",
-              launches > 0 && (overview.kernels.every((row) => row.launches_complete) ? "" : "≥ ") + count(launches),
-            ],
-            ["GPU time", gpuMs > 0 && `${allTimed ? "≈" : "≥"} ${duration(gpuMs)}`],
+            ["Kernels", count(overview.kernel_count)],
+            ["Compiles", count(totals.compiles)],
+            ["Cache hits", count(totals.cache_hits)],
+            ["Compile time", duration(totals.compile_ms)],
+            ["Launches", totals.launches > 0 && launches(totals.launches, totals.launches_complete)],
+            ["GPU time", totals.gpu_total_ms > 0 && `${totals.all_timed ? "≈" : "≥"} ${duration(totals.gpu_total_ms)}`],
           ]}
         />
       </div>
@@ -93,7 +90,7 @@ function Job({ overview, query }: { overview: JobOverview; query: URLSearchParam
         ) : tab === "search" ? (
           <IrSearch job={job} query={query} tabs={tabs} />
         ) : (
-          <Kernels job={job} kernels={overview.kernels} query={query} tabs={tabs} />
+          <Kernels job={job} overview={{ value: overview, stale }} query={query} tabs={tabs} />
         )}
       </section>
     </>

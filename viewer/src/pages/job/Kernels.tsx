@@ -1,30 +1,86 @@
-import { useMemo } from "preact/hooks";
+import type { Loading } from "../../api";
 import { bytes, count, duration, launches } from "../../format";
-import type { KernelRow } from "../../queries";
+import type { JobOverview, KernelRow, Queries } from "../../queries";
 import { compileUrl, update } from "../../router";
 import { SearchField } from "../../ui/controls";
 import { KernelName } from "../../ui/names";
-import { Empty, largest, Meter } from "../../ui/parts";
+import { NoRows, Pager, pageNumber } from "../../ui/Pager";
+import { Await, Empty, largest, Meter } from "../../ui/parts";
 import { GpuRoleBadge, GpuTime } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { Spills } from "../CompileTable";
 import { Troubles } from "../JobsPage";
 import { type ListProps, listUrl } from "./filters";
 
-const LARGEST = "The largest among the kernel's compiles";
+type OverviewParameters = Queries["job_overview"]["parameters"];
 
-export function Kernels({ job, kernels, query, tabs }: ListProps & { kernels: KernelRow[] }) {
-  const filter = query.get("filter");
-  const rows = useMemo(
-    () => kernels.filter((row) => row.kernel.toLowerCase().includes(filter?.toLowerCase() ?? "")),
-    [kernels, filter],
+const LARGEST = "The largest among the kernel's compiles";
+const PAGE_SIZE = 100;
+
+/** The field behind each column's name in the address. */
+const FIELDS: Record<string, OverviewParameters["sort"]> = {
+  kernel: "kernel",
+  compiles: "compiles",
+  cache_hits: "cache_hits",
+  compile_time: "compile_ms",
+  registers: "registers",
+  spills: "spill_store_bytes",
+  shared: "shared_bytes",
+  launches: "launches",
+  gpu_time: "gpu_total_ms",
+};
+
+const sortOf = (query: URLSearchParams) => query.get("sort") ?? "-compile_time";
+
+/** The parameters of `job_overview` that choose the kernels. One more than a page tells whether another follows. */
+export function kernelParameters(query: URLSearchParams): Partial<OverviewParameters> {
+  const sort = FIELDS[sortOf(query).replace("-", "")];
+  return {
+    kernel: query.get("filter") ?? undefined,
+    sort,
+    // By itself, the collector sorts names up and figures down.
+    reverse: sortOf(query).startsWith("-") === (sort === "kernel"),
+    limit: PAGE_SIZE + 1,
+    offset: (pageNumber(query) - 1) * PAGE_SIZE,
+  };
+}
+
+export function Kernels({ job, overview, query, tabs }: ListProps & { overview: Loading<JobOverview> }) {
+  const page = pageNumber(query);
+  const onFilter = (filter: string | null) => update({ filter, page: null });
+  return (
+    <>
+      <header>
+        {tabs}
+        <SearchField eager label="Filter kernels" value={query.get("filter")} onValue={onFilter} />
+      </header>
+      <Await loading={overview}>
+        {({ kernels, kernel_count }) => (
+          <>
+            {kernels.length ? (
+              <KernelTable job={job} kernels={kernels.slice(0, PAGE_SIZE)} sort={sortOf(query)} />
+            ) : kernel_count ? (
+              <NoRows page={page} title="No kernel matches the filter">
+                Clear the filter to see all {count(kernel_count)}.
+              </NoRows>
+            ) : (
+              <Empty title="This job has compiled no kernel" />
+            )}
+            <Pager page={page} more={kernels.length > PAGE_SIZE} />
+          </>
+        )}
+      </Await>
+    </>
   );
+}
+
+function KernelTable({ job, kernels, sort }: { job: string; kernels: KernelRow[]; sort: string }) {
   const longest = largest(kernels.map((row) => row.compile_ms));
   const columns: Column<KernelRow>[] = [
     {
       title: "Kernel",
       wide: true,
-      key: (row) => row.kernel,
+      sort: "kernel",
       cell: (row) => (
         <div class="named">
           <a class="mono" href={compileUrl(row.newest)}>
@@ -38,18 +94,18 @@ export function Kernels({ job, kernels, query, tabs }: ListProps & { kernels: Ke
     {
       title: "Compiles",
       numeric: true,
-      key: (row) => row.compiles,
+      sort: "compiles",
       cell: ({ kernel, compiles }) => (
         <a href={listUrl("compiles", { kernel })} title="List them">
           {count(compiles)}
         </a>
       ),
     },
-    { title: "Cache hits", numeric: true, key: (row) => row.cache_hits, cell: (row) => count(row.cache_hits) },
+    { title: "Cache hits", numeric: true, sort: "cache_hits", cell: (row) => count(row.cache_hits) },
     {
       title: "Compile time",
       numeric: true,
-      key: (row) => row.compile_ms,
+      sort: "compile_time",
       cell: (row) => (
         <>
           {duration(row.compile_ms)} <Meter share={row.compile_ms / longest} />
@@ -60,48 +116,36 @@ export function Kernels({ job, kernels, query, tabs }: ListProps & { kernels: Ke
       title: "Registers",
       numeric: true,
       help: LARGEST,
-      key: (row) => row.registers,
+      sort: "registers",
       cell: (row) => count(row.registers),
     },
     {
       title: "Spills",
       numeric: true,
       help: `Spill stores. ${LARGEST}`,
-      key: (row) => row.spill_store_bytes,
+      sort: "spills",
       cell: (row) => <Spills size={row.spill_store_bytes} />,
     },
     {
       title: "Shared",
       numeric: true,
       help: LARGEST,
-      key: (row) => row.shared_bytes,
+      sort: "shared",
       cell: (row) => bytes(row.shared_bytes),
     },
     {
       title: "Launches",
       numeric: true,
-      key: (row) => row.launches,
+      sort: "launches",
       cell: (row) => launches(row.launches, row.launches_complete),
     },
     {
       title: "GPU time",
       numeric: true,
       help: "An estimate: the mean of the timed launches, times the count",
-      key: (row) => row.gpu_total_ms,
+      sort: "gpu_time",
       cell: (row) => <GpuTime ms={row.gpu_total_ms} reading={row.gpu_reading} />,
     },
   ];
-  return (
-    <>
-      <header>
-        {tabs}
-        <SearchField eager label="Filter kernels" value={filter} onValue={(filter) => update({ filter })} />
-      </header>
-      {rows.length ? (
-        <Table label="Kernels" rows={rows} columns={columns} sort={query.get("sort") ?? "-compile_time"} />
-      ) : (
-        <Empty title="No kernel matches the filter">Clear the filter to see all {count(kernels.length)}.</Empty>
-      )}
-    </>
-  );
+  return <Table label="Kernels" rows={kernels} columns={columns} sort={sort} />;
 }
