@@ -43,7 +43,8 @@ def job_overview(
     kernels = overview.kernel_rows(compiles, sort)
     listed = [row for row in kernels if kernel.lower() in row.kernel.lower()]
     if reverse:
-        listed = sorted(listed[::-1], key=lambda row: getattr(row, sort or "kernel") is None)
+        listed.reverse()
+        listed.sort(key=lambda row: getattr(row, sort or "kernel") is None)
     return JobOverview(
         job=job,
         start_us=start,
