@@ -56,10 +56,11 @@ def test_a_new_user_signs_in_is_told_what_to_do_and_sees_the_first_job_arrive(pa
         job.compile("add")
         send(collector, job)
         expect(page.get_by_role("table", name="Jobs")).to_contain_text("first")
+        forgive(page, "401")
+        assert not page.errors
     expect(page.get_by_text("The collector does not answer")).to_be_visible()
     page.goto("about:blank")
-    forgive(page, "401")
-    page.errors[:] = [error for error in page.errors if "ERR_CONNECTION" not in error]
+    forgive(page, "Failed to load resource")  # how depends on where the stop met a request
 
 
 def test_a_running_compile_is_live(page, collector):
@@ -173,6 +174,7 @@ def test_the_timeline_zooms_from_many_ranks_to_one_failure(page, collector):
     page.get_by_role("link", name="ranks 2–3", exact=True).click()
     expect(page.locator(".lanes > div")).to_have_text(["rank 2", "rank 3"])
     expect(page.locator(".legend span")).to_have_text(["compiled", "failed"])
+    expect(page.locator(".findings")).to_contain_text("second")  # they move the canvas when they arrive
     canvas = page.locator("canvas")
     canvas.scroll_into_view_if_needed()
     box = canvas.bounding_box()
