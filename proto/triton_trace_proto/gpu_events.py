@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from triton_trace_proto.code_line import CodeLine
 from triton_trace_proto.cuda.core_dump import CoreDump, display_name
 from triton_trace_proto.ir.locations import users_place
 from triton_trace_proto.names import common
@@ -13,13 +14,6 @@ from triton_trace_proto.names import gpu_events as names
 MAX_SUSPECTS = 5
 
 GpuEventKind = Literal["gpu_fault", "gpu_hang"]
-
-
-class SourceLine(msgspec.Struct, frozen=True):
-    file: str
-    line: int
-    function: str | None = None
-    text: str | None = None
 
 
 class DriverError(msgspec.Struct, frozen=True):
@@ -39,7 +33,7 @@ class Suspect(msgspec.Struct, kw_only=True):
     grid: list[int | None] = []  # of its last launch; None where the job passed a tensor
     integers: dict[str, int | bool | None] = {}  # of its last launch
     sampled: dict[str, str] = {}  # its other arguments in some earlier launch, such as `float32[4, 8]`
-    call_sites: list[SourceLine] = []  # from which some of its launches were made
+    call_sites: list[CodeLine] = []  # from which some of its launches were made
 
 
 class GpuRecord(msgspec.Struct, kw_only=True):
@@ -48,7 +42,7 @@ class GpuRecord(msgspec.Struct, kw_only=True):
     kind: GpuEventKind
     error: DriverError | None = None  # None if only a core dump tells of the fault
     device: int | None = None
-    seen_at: SourceLine | None = None  # the job's line that got the error
+    seen_at: CodeLine | None = None  # the job's line that got the error
     seconds: float | None = None  # for how long a hang is known to have lasted
     ended: bool = False  # the GPU did finish, so it was only a stall
     suspects: list[Suspect] = []  # in the order of their last launches

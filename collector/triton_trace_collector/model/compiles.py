@@ -11,6 +11,7 @@ from triton_trace_collector.model.gpu_events import GpuEvent, GpuRole
 from triton_trace_collector.model.jobs import GraphRecompile
 from triton_trace_collector.model.launches import Launch, LaunchSizes, LaunchTimes, Reading, Slowdown
 from triton_trace_collector.model.reasons import Reason
+from triton_trace_proto.code_line import CodeLine as CodeLine
 from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recompile_tasks import Role
@@ -169,15 +170,6 @@ class Error(msgspec.Struct, kw_only=True):
     required: Annotated[int | None, FromAttribute(names.RESOURCE_REQUIRED)] = None
     limit: Annotated[int | None, FromAttribute(names.RESOURCE_LIMIT)] = None
     advice: str | None = None  # `show` fills it in where the cause is known
-
-
-class CodeLine(msgspec.Struct, kw_only=True):
-    """A line of Python source, with its function and text where they are known."""
-
-    file: str
-    line: int
-    function: str | None = None
-    text: str | None = None
 
 
 class TorchOrigin(msgspec.Struct, kw_only=True):

@@ -4,7 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from triton_trace_proto.gpu_events import GpuRecord, SourceLine
+from triton_trace_proto.code_line import CodeLine
+from triton_trace_proto.gpu_events import GpuRecord
 
 GpuRole = Literal["faulted", "hung", "fault_suspect", "hang_suspect"]  # the gravest first
 
@@ -22,7 +23,7 @@ class GpuEvent(GpuRecord, kw_only=True):
     imported: bool = False  # it came with a bundle
     # The analysis fills in the rest.
     kernel: str | None = None  # by the dump
-    lines: list[SourceLine] = msgspec.field(default_factory=list)  # the user's line, then its callers
+    lines: list[CodeLine] = msgspec.field(default_factory=list)  # the user's line, then its callers
     title: str = ""
     details: list[str] = msgspec.field(default_factory=list)
     advice: str | None = None

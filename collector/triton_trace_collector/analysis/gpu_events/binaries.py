@@ -9,10 +9,10 @@ from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import Compile, CompileDetail, stage_digest
 from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.backends import CUDA
+from triton_trace_proto.code_line import CodeLine
 from triton_trace_proto.cuda.core_dump import CoreDump, is_cpp
 from triton_trace_proto.cuda.cubin import Cubin
 from triton_trace_proto.cuda.elf import FormatError
-from triton_trace_proto.gpu_events import SourceLine
 from triton_trace_proto.ir import locations
 from triton_trace_proto.names import compiles as names
 
@@ -49,7 +49,7 @@ class BinaryFinder:
         return None
 
 
-def source_lines(reader: Reader, dump: CoreDump, culprit: CompileDetail | None) -> list[SourceLine]:
+def source_lines(reader: Reader, dump: CoreDump, culprit: CompileDetail | None) -> list[CodeLine]:
     """The dump's lines outside Triton's own library, innermost first, with their text where it was recorded."""
     frames = dump.frames
     if culprit and frames and (in_ptx := _frames_in_ptx(reader, culprit, dump.ptx_line)):
@@ -57,8 +57,7 @@ def source_lines(reader: Reader, dump: CoreDump, culprit: CompileDetail | None) 
         frames = (in_ptx[0], *frames[1:])
     sources = Sources(reader, culprit.inputs.functions if culprit else [])
     lines = filter(None, (sources.line([frame]) for frame in frames if not locations.is_tritons_own(frame.file)))
-    found = [SourceLine(line.file, line.line, line.function, line.text) for line in lines]
-    return found or [SourceLine(*frame) for frame in frames[:1]]
+    return list(lines) or [CodeLine(file=frame.file, line=frame.line) for frame in frames[:1]]
 
 
 def _frames_in_ptx(reader: Reader, culprit: CompileDetail, line: int | None) -> locations.Frames:

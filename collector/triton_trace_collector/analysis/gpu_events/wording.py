@@ -6,8 +6,9 @@ from triton_trace_collector.base import units
 from triton_trace_collector.base.units import listed
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.gpu_events import GpuEvent
+from triton_trace_proto.code_line import CodeLine
 from triton_trace_proto.cuda.core_dump import CoreDump, is_cpp
-from triton_trace_proto.gpu_events import SourceLine, Suspect
+from triton_trace_proto.gpu_events import Suspect
 
 _CALL_SITES = 3
 _EARLIER_KERNELS = 8
@@ -135,7 +136,7 @@ def _dump_file(event: GpuEvent) -> Iterator[str]:
         yield f"The core dump was written to {where}."
 
 
-def _place(line: SourceLine) -> str:
+def _place(line: CodeLine) -> str:
     return f"{line.file}:{line.line}" + (f" in {line.function}" if line.function else "")
 
 

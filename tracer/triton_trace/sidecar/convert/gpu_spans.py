@@ -6,7 +6,8 @@ from typing import Any
 from triton_trace.journal import Span, gpu_records, records
 from triton_trace.sidecar.convert import gpu_dumps
 from triton_trace_proto import gpu_events, ids
-from triton_trace_proto.gpu_events import DriverError, GpuRecord, SourceLine, Suspect
+from triton_trace_proto.code_line import CodeLine
+from triton_trace_proto.gpu_events import DriverError, GpuRecord, Suspect
 from triton_trace_proto.names import common
 
 
@@ -105,6 +106,7 @@ def _argument_text(argument: dict[str, Any]) -> str:
     return f"{argument.get('dtype', 'pointer')}{argument.get('shape', '')}"
 
 
-def _source_line(site: gpu_records.CallSiteFields) -> SourceLine:
+def _source_line(site: gpu_records.CallSiteFields) -> CodeLine:
     # A path that is not UTF-8 has lone surrogates, which JSON cannot hold.
-    return SourceLine(site["file"].encode(errors="backslashreplace").decode(), site["line"], site["function"])
+    file = site["file"].encode(errors="backslashreplace").decode()
+    return CodeLine(file=file, line=site["line"], function=site["function"])
