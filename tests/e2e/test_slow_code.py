@@ -51,6 +51,7 @@ SLOW = {
     "even product": ("narrow_access", "H, D", "multiple_of", "head", "hinted product"),
     "odd sum": ("narrow_access", "H", "pad", "head", "heads"),
     "split": ("narrow_access", "D, H", "multiple_of", "head", "heads"),
+    "grid split": ("narrow_access", "D", "multiple_of", "head", "heads"),
     "odd half": ("narrow_access", "WIDTH", "pad", "head", "heads"),
     "inclusive": ("narrow_access", "mask", "exclusive_bound", "copy", "copy"),
     "loaded": ("narrow_access", "tl.load", "multiple_of", "copy", "hinted"),
@@ -60,11 +61,12 @@ SLOW = {
     "range": ("not_pipelined", "num_stages", "more_stages", "range", "matmul"),
     "if": ("not_pipelined", "if", "remove_branch", "if", "matmul"),
     "barrier": ("not_pipelined", "tl.debug_barrier", "remove_from_loop", "for", "matmul"),
+    "debug": ("not_pipelined", "debug", "remove_from_loop", "for", "matmul"),
     "ieee": ("no_tensor_cores", "ieee", "use_tf32", "dot", "tf32"),
     "transposed": ("layout_conversion", "tl.trans", "same_layout", "trans", "one order"),
     "two orders": ("layout_conversion", "X, Y", "same_layout", "first tile", "one order"),
 }
-MUST_BE_NARROW = ["gather", "causal", "shifted", "small block", "edge", "stored step"]
+NO_FINDING = ["gather", "causal", "shifted", "small block", "edge", "stored step", "short while"]
 COMMONEST = ["matmul", "odd stride", "while", "ieee"]
 
 
@@ -89,7 +91,7 @@ def assert_found(findings, launch):
 @pytest.fixture(scope="module")
 def untried(make_job):
     job = make_job()
-    return job, explain(job, "cuda:90", [*SLOW, *{each[-1] for each in SLOW.values()}, *MUST_BE_NARROW])
+    return job, explain(job, "cuda:90", [*SLOW, *{each[-1] for each in SLOW.values()}, *NO_FINDING])
 
 
 @pytest.mark.remedy("specialize", "make_contiguous", "exclusive_bound", "multiple_of", "for_loop", "more_stages")
@@ -103,8 +105,8 @@ def test_one_cause_gives_one_finding_which_goes_when_its_advice_is_followed(untr
     assert found[SLOW[launch][-1]] == []
 
 
-@pytest.mark.parametrize("launch", MUST_BE_NARROW)
-def test_what_must_be_narrow_is_no_finding(untried, launch):
+@pytest.mark.parametrize("launch", NO_FINDING)
+def test_what_must_be_narrow_and_a_short_loop_are_no_finding(untried, launch):
     assert untried[1][launch] == []
 
 
@@ -139,7 +141,8 @@ def test_what_hides_a_stride_of_1_is_named_and_coalescing_is_then_not_known(untr
     [
         ("odd chain", "the stride H * D = 12012 is not a multiple of 16", "Pad the rows, so that H or D is a multiple"),
         ("odd sum", "the stride H + 1 = 1025 is not a multiple of 16", "Also pass H + 1 as an argument"),
-        ("split", "Triton cannot tell that tl.cdiv(D, H) = 1024 is a multiple of 16", "Pass tl.cdiv(D, H) as an"),
+        ("split", "Triton cannot tell that tl.cdiv(D, H) = 1024 is a multiple of 16", "as an argument. No trial"),
+        ("grid split", "Triton cannot tell that D // tl.num_programs(0) = 1024 is a multiple of 16", "tl.multiple_of("),
         ("odd half", "WIDTH // 2 = 1025 is not a multiple of 16", "so that WIDTH // 2 is a multiple of 16"),
     ],
 )
@@ -219,7 +222,7 @@ def test_the_commonest_causes_on_other_targets_and_versions(make_job, triton, ta
     "launches",
     [
         ["unspecialized", "odd bound", "odd constexpr", "misaligned", "strided", "loaded", "one stage", "range"],
-        ["odd chain", "even product", "odd sum", "split", "inclusive", "if", "barrier", "while, one stage"],
+        ["odd chain", "even product", "odd sum", "split", "inclusive", "if", "barrier", "debug", "while, one stage"],
     ],
     ids=["arguments and options", "operations"],
 )

@@ -93,6 +93,8 @@ def head_copy(X, Out, H, D, FORM: tl.constexpr, WIDTH: tl.constexpr = 1024, MASK
         start = row * (H + 1)
     elif FORM == "split":
         start = row * tl.cdiv(D, H)
+    elif FORM == "grid":
+        start = row * (D // tl.num_programs(0))
     elif FORM == "half":
         start = WIDTH // 2
     else:
@@ -173,6 +175,8 @@ LAUNCHES = {
     "one stage": lambda: multiply(num_stages=1),
     "three stages": lambda: multiply(num_stages=3),
     "range": lambda: multiply(FORM="range"),
+    "short while": lambda: triton.jit(matmul.fn)[(1,)](HALF, HALF, HALF, tl.constexpr(64), 1024, "while"),
+    "debug": lambda: multiply(debug=True),
     "if": lambda: multiply(FORM="if"),
     "barrier": lambda: multiply(FORM="barrier"),
     "ieee": lambda: multiply(FLOAT, PRECISION="ieee", BM=16),
@@ -203,6 +207,7 @@ LAUNCHES = {
     "hinted product": lambda: heads("hinted", 12, 1004),
     "odd sum": lambda: heads("sum", 1024),
     "split": lambda: heads("split", 4, 4096),
+    "grid split": lambda: heads("grid", 4, 4096),
     "odd half": lambda: heads("half", WIDTH=2050),
     "stored step": lambda: stored_step_sum[(1,)](HALF, INDEX, HALF),
     "descriptor": lambda: copy_tile[(1,)](tiles(), HALF),

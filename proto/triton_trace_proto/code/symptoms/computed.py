@@ -23,11 +23,12 @@ OPERATORS = {
     **dict.fromkeys(("arith.minsi", "arith.minui"), "min"),
     **dict.fromkeys(("arith.maxsi", "arith.maxui"), "max"),
 }
+GRID_SIZE = "tt.get_num_programs"
 _MAX_OPERATIONS = 12  # A longer expression would not fit in a sentence.
 
 
 class Leaf(NamedTuple):
-    """A parameter or a number."""
+    """A parameter or a number. A size of the grid is neither."""
 
     parameter: int | None
     constant: int | None
@@ -38,7 +39,7 @@ class Leaf(NamedTuple):
 
 
 class Computed(NamedTuple):
-    """An expression of the kernel's arguments. It is the product of its factors, and may have only one."""
+    """An expression of the kernel's arguments and grid. It is the product of its factors, and may have only one."""
 
     result: Value  # the expression itself, or its product with an index, as in `row * H * D`
     factors: tuple[Value, ...]
@@ -57,7 +58,8 @@ def find_computed(ttir: Ttir, values: Sequence[Value]) -> list[Computed]:
     """Return the largest such expressions among these values, which are in the order of `sources`."""
     sizes: dict[Value, int] = {}  # of the expressions, in operations
     for value in values:
-        if (value.parameter is not None and not ttir.type_of(value).is_pointer) or constant(value) is not None:
+        is_argument = value.parameter is not None and not ttir.type_of(value).is_pointer
+        if is_argument or constant(value) is not None or made_by(value) == GRID_SIZE:
             sizes[value] = 0
         elif _is_scalar_operation(ttir, value) and all(operand(each) in sizes for each in inputs(value)):
             sizes[value] = 1 + sum(sizes[operand(each)] for each in inputs(value))

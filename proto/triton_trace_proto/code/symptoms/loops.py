@@ -9,8 +9,9 @@ from triton_trace_proto.code.figures import Access, CodeFigures, Loop
 from triton_trace_proto.code.graph import LOOPS, Node, Value
 from triton_trace_proto.code.mlir import Operation
 from triton_trace_proto.code.symptoms.accesses import is_too_narrow_to_pipeline
+from triton_trace_proto.code.symptoms.axis_info import predicate
 from triton_trace_proto.code.symptoms.targets import Target
-from triton_trace_proto.code.symptoms.values import DOTS, LOADS, Ttir, constant, made_by, sources
+from triton_trace_proto.code.symptoms.values import DOTS, LOADS, Ttir, constant, inputs, made_by, sources
 from triton_trace_proto.trials.changes import Change, EditOperation, PipelineLoops, SetOption, together
 from triton_trace_proto.trials.ttir_edits import Edit
 
@@ -62,7 +63,7 @@ def find_unpipelined_loops(
     """Yield the loops, except those that only wait for loads whose narrowness is `explained` by another symptom."""
     for index, loop in suspect_loops(figures, target).items():
         dots = [each for dot in figures.dots if dot.loop == index for each in ttir.nodes_at(dot, DOTS)]
-        if not dots or (node := dots[0].loop) is None or _is_short(node):
+        if not dots or (node := dots[0].loop) is None or _is_short(ttir, node):
             continue
         feeding = _reads(node, [value for dot in dots for value in dot.operands[:2]], earlier_iterations=False)
         tiles = (each for each in figures.accesses if each.loop == index and len(each.shape) > 1)
@@ -134,8 +135,17 @@ def _condition(ttir: Ttir, node: Node) -> list[Value]:
     return node.operands[:1] if node.name in ("scf.if", "scf.condition") else []
 
 
-def _is_short(loop: Node) -> bool:
-    match [constant(each) for each in loop.operands[:3]] if loop.name == "scf.for" else []:
+def _is_short(ttir: Ttir, loop: Node) -> bool:
+    match [constant(each) for each in (loop.operands[:3] if loop.name == "scf.for" else _range_of_while(ttir, loop))]:
         case [int(start), int(end), int(step)] if step:
             return -((start - end) // step) < _FEWEST_ITERATIONS
     return False
+
+
+def _range_of_while(ttir: Ttir, loop: Node) -> list[Value]:
+    """Return the start, end and step of a loop such as `while i < end: i += step`, or nothing for another form."""
+    match _condition(ttir, loop):
+        case [Value(Node(test, "arith.cmpi", [Value(merges=[start, stepped]) as counter, end]))]:
+            if predicate(test) == "lt" and made_by(stepped) == "arith.addi":
+                return [start, end, *(each for each in inputs(stepped) if each is not counter)]
+    return []

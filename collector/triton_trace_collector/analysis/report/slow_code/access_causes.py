@@ -45,13 +45,13 @@ class _Size(NamedTuple):
     factors: list[str] | None = None  # if the kernel computes it: the arguments of which one is enough to pad
 
 
-def word_causes(subject: Subject, causes: Sequence[Cause], access: Access) -> list[Wording]:
-    """Word the causes, with all that padding removes as one.
+def word_causes(subject: Subject, causes: Sequence[Cause], accesses: Sequence[Access]) -> list[Wording]:
+    """Word the causes of these accesses, with all that padding removes as one.
 
     The list is empty if one is a parameter that is no argument of the user's, such as a part of a tensor descriptor,
     or if the argument was specialized and the compiler lost that.
     """
-    found = [_word(subject, cause, access) for cause in causes]
+    found = [_word(subject, cause, accesses[0]) for cause in causes]
     sizes = list({each.written or each.value: each for each in found if isinstance(each, _Size)}.values())
     # A number in the IR may be a product that the compiler folded, which changes with the constexpr in it.
     factors = [each.value for each in sizes if each.is_constant and each.names and each.value]
@@ -63,7 +63,8 @@ def word_causes(subject: Subject, causes: Sequence[Cause], access: Access) -> li
         return others
     padded = (name for each in sizes for name in (each.names if each.factors is None else each.factors))
     hidden = list(filter(subject.do_not_specialize, padded))
-    return [_with_specializing(_padding(subject, sizes, access.element_bytes or 1), hidden), *others]
+    element_bytes = min(each.element_bytes or 1 for each in accesses)
+    return [_with_specializing(_padding(subject, sizes, element_bytes), hidden), *others]
 
 
 def _with_specializing(wording: Wording, hidden: list[str]) -> Wording:
@@ -136,7 +137,9 @@ def _computed(subject: Subject, cause: Cause, computed: Computed, words: list[st
         if all(each.get(name, 1) % MULTIPLE == 0 for each in subject.launches):
             return _unspecialized(name, f"is {subject.launches[0][name]}, a multiple of 16", assumed)
     problem = f"Triton cannot tell that {text} = {values[0]} is a multiple of 16"
-    advice = f"Pass {text} as an argument. Or, only if it always is one, say so with tl.multiple_of({text}, 16)."
+    advice = f"Compute {text} before the launch, and pass it as an argument."
+    if not isinstance(expression, ast.Call):  # Triton 3.4 and 3.6 lose a hint on the result of tl.cdiv.
+        advice += f" Or, only if it always is one, say so with tl.multiple_of({text}, 16)."
     return Wording(", ".join(names), problem, "multiple_of", advice, assumed, needs_edit=True)
 
 

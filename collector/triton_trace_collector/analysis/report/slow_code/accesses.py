@@ -11,7 +11,8 @@ from triton_trace_proto.code.symptoms.accesses import NarrowAccesses, is_too_nar
 def narrow_access(subject: Subject, group: NarrowAccesses) -> Finding | None:
     """Return the finding for accesses with common causes. There is none if a trial shows that they are not to blame."""
     access, possible_bytes, own_causes, _ = group.accesses[0]
-    causes, own = (word_causes(subject, each, access) for each in (group.causes, own_causes))
+    accesses = [each.access for each in group.accesses]
+    causes, own = word_causes(subject, group.causes, accesses), word_causes(subject, own_causes, [access])
     trial = subject.trial(group.changes)
     after = same_place(access, trial.code.accesses) if trial and trial.code else None
     is_wider = bool(after and (after.width_bytes or 0) > (access.width_bytes or 0))
@@ -27,7 +28,7 @@ def narrow_access(subject: Subject, group: NarrowAccesses) -> Finding | None:
         finding.details.append("It is not coalesced: neighboring threads touch addresses that lie far apart.")
     if is_too_narrow_to_pipeline(access, subject.figures):
         finding.details.append("It is too narrow to be pipelined, so each iteration waits for it.")
-    if others := [each.access for each in group.accesses[1:]]:
+    if others := accesses[1:]:
         finding.details.append(f"Also narrow: {counted(len(others), 'access')}, at {other_places(access, others)}.")
         finding.evidence += [line for each in others for line in each.evidence[:1]]
     if not subject.is_generated:
@@ -40,7 +41,7 @@ def narrow_access(subject: Subject, group: NarrowAccesses) -> Finding | None:
         finding.advice += f" With {listed([each.assumed for each in causes])}, {_outcome(access, after)}."
         if excess := trial and subject.shared_memory_excess(trial):
             finding.advice += f" The kernel then needs {excess}, so it also needs fewer stages or smaller blocks."
-    stops_pipelining = any(is_too_narrow_to_pipeline(each.access, subject.figures) for each in group.accesses)
+    stops_pipelining = any(is_too_narrow_to_pipeline(each, subject.figures) for each in accesses)
     may_be_needed = any(each.may_be_needed for each in causes) and not stops_pipelining
     finding.severity = "warning" if group.is_major and not (may_be_needed or subject.is_generated) else "info"
     return finding

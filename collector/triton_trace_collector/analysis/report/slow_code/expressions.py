@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 
 from triton_trace_proto.code.graph import Value
-from triton_trace_proto.code.symptoms.computed import OPERATORS, Computed, operand
+from triton_trace_proto.code.symptoms.computed import GRID_SIZE, OPERATORS, Computed, operand
 from triton_trace_proto.code.symptoms.values import constant, inputs, made_by
 
+GRID_SIZES = tuple(f"tl.num_programs({axis})" for axis in range(3))  # are treated as variables
 _BINARY: dict[type[ast.AST], Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -30,6 +31,8 @@ def written(computed: Computed, parameters: Mapping[int | None, str | None], con
             return ast.Name(constants[number]) if number in constants else ast.Constant(number)
         if value.parameter is not None:
             return ast.Name(parameters[value.parameter] or "")
+        if value.node and made_by(value) == GRID_SIZE:
+            return ast.Name(GRID_SIZES["xyz".index(value.node.operation.text[0])])
         name, (left, right) = OPERATORS[made_by(value)], map(operand, inputs(value))
         if name == "//" and (dividend := _rounded_up(left, right)):
             name, left = "tl.cdiv", dividend
@@ -63,20 +66,20 @@ def evaluate(expression: ast.AST, values: Mapping[str, int]) -> int | None:
 
 
 def names_in(expression: ast.AST) -> list[str]:
-    """Return the variables of an expression, from left to right."""
+    """Return the arguments in an expression, from left to right."""
     if isinstance(expression, ast.Name):
-        return [expression.id]
+        return [] if expression.id in GRID_SIZES else [expression.id]
     parts = expression.args if isinstance(expression, ast.Call) else ast.iter_child_nodes(expression)
     return list(dict.fromkeys(name for each in parts for name in names_in(each)))
 
 
 def named_factors(expression: ast.AST) -> list[str]:
-    """Return the variables that are factors of a whole expression."""
+    """Return the arguments that are factors of a whole expression."""
     match expression:
         case ast.BinOp(left, ast.Mult(), right):
             return named_factors(left) + named_factors(right)
-        case ast.Name(name):
-            return [name]
+        case ast.Name():
+            return names_in(expression)
     return []
 
 

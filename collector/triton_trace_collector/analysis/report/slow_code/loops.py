@@ -80,6 +80,11 @@ def _word(subject: Subject, found: UnpipelinedLoop) -> _Wording:
             advice = "Put the condition into the loop's bounds or into the loads' masks."
             because = f", because its work is inside the `if`{where}"
             return _Wording("if", because, "remove_branch", advice, "Without the `if`")
+        case LoopObstacle.SIDE_EFFECT if found.culprit.name == "tt.assert":
+            # Only debug mode keeps the user's assertions, and it adds its own for integer overflow.
+            because = f", because debug mode puts an assertion into it{where}"
+            advice = "Turn debug mode off: remove debug=True, and unset TRITON_DEBUG."
+            return _Wording("debug", because, "remove_from_loop", advice, "Without assertions")
         case LoopObstacle.SIDE_EFFECT:
             call = SIDE_EFFECTS[found.culprit.name]
             advice = "If the kernel does not need it there, take it out of the loop."

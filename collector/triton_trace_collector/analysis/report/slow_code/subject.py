@@ -11,6 +11,7 @@ from triton_trace_collector.analysis.code.occupancy import shared_limit
 from triton_trace_collector.analysis.code.parameters import original_of, parameter_names
 from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.analysis.report.authors import can_edit, is_generated
+from triton_trace_collector.analysis.report.slow_code.expressions import GRID_SIZES
 from triton_trace_collector.analysis.trials import trials_of
 from triton_trace_collector.base.units import short_place
 from triton_trace_collector.model.compiles import CompileDetail, SourceFunction
@@ -64,9 +65,11 @@ class Subject:
 
     @cached_property
     def launches(self) -> list[dict[str, int]]:
-        """The integer arguments of each recorded launch, and the constexprs, by name."""
+        """The integer arguments, constexprs and grid of each recorded launch, by name."""
         return [
-            {each.name: each.value for each in launch.arguments if isinstance(each.value, int)} | self.constexprs
+            {each.name: each.value for each in launch.arguments if isinstance(each.value, int)}
+            | {name: size for name, size in zip(GRID_SIZES, launch.grid or (), strict=False) if size}
+            | self.constexprs
             for launch in self._original.first_launches
         ]
 
