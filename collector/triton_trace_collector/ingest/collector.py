@@ -54,18 +54,21 @@ class Collector:
 
     def export(self, request: ExportTraceServiceRequest, heard_us: int | None = None) -> ExportTraceServiceResponse:
         """Stores spans durably, and may change `request`. `heard_us` is when they were sent, if that is not now."""
-        response, now_us = ExportTraceServiceResponse(), clock.now_us()
-        heard_us = min(heard_us or now_us, now_us)
-        try:
-            batch = batches.to_batch(request, now_us, heard_us, sanitized=False)
-        except batches.NeedsSanitizingError:
-            self._sanitize(request, response)
-            batch = batches.to_batch(request, now_us, heard_us, sanitized=True)
-        if batch.chunks:
-            changes = self.store.index.write(batch)
-            for observer in self.observers:
-                observer.spans_stored(request, batch, changes)
+        response = ExportTraceServiceResponse()
+        self._write(request, self._to_batch(request, heard_us, response))
         return response
+
+    def export_together(self, sent: Sequence[tuple[ExportTraceServiceRequest, int]]) -> None:
+        """Stores several requests, each with its `heard_us`, in one transaction."""
+        merged, whole = ExportTraceServiceRequest(), Batch(clock.now_us())
+        for request, heard_us in sent:
+            batch = self._to_batch(request, heard_us, ExportTraceServiceResponse())
+            merged.MergeFrom(request)
+            whole.chunks += batch.chunks
+            whole.facts += batch.facts
+            whole.operations |= batch.operations
+            whole.spans += batch.spans
+        self._write(merged, whole)
 
     def put(self, attachments: Sequence[Attachment]) -> PutResponse:
         result = self.attachments.put(attachments)
@@ -97,6 +100,23 @@ class Collector:
         for observer in self.observers:
             observer.close()
         self.store.close()
+
+    def _to_batch(
+        self, request: ExportTraceServiceRequest, heard_us: int | None, response: ExportTraceServiceResponse
+    ) -> Batch:
+        now_us = clock.now_us()
+        heard_us = min(heard_us or now_us, now_us)
+        try:
+            return batches.to_batch(request, now_us, heard_us, sanitized=False)
+        except batches.NeedsSanitizingError:
+            self._sanitize(request, response)
+            return batches.to_batch(request, now_us, heard_us, sanitized=True)
+
+    def _write(self, request: ExportTraceServiceRequest, batch: Batch) -> None:
+        if batch.chunks:
+            changes = self.store.index.write(batch)
+            for observer in self.observers:
+                observer.spans_stored(request, batch, changes)
 
     def _sanitize(self, request: ExportTraceServiceRequest, response: ExportTraceServiceResponse) -> None:
         """Remove spans with invalid ids, and move large inline IR into attachments."""

@@ -79,22 +79,21 @@ class TraceFolder:
             if not self._waiting():
                 return 0
             with self._lock("outboxes.lock"):  # one process at a time, so that a delta is never stored before its base
-                waiting, is_needed_elsewhere = self._waiting(), self._has_another_exporter()
-                for message, is_ours in waiting:
-                    if disk.free_bytes(self.store_path) < disk.LOW_BYTES + outboxes.room_needed(message):
+                is_ours, is_needed_elsewhere = dict(self._waiting()), self._has_another_exporter()
+                for group in outboxes.in_groups(is_ours, self._spare_bytes()):
+                    if self._spare_bytes() < sum(map(outboxes.room_needed, group)):
                         raise DiskFullError(self.store_path)
-                    is_whole = outboxes.take_in(collector, message)
-                    if is_needed_elsewhere:
-                        continue
-                    if not is_ours:
-                        (self._store_folder / "taken").touch(0o600)
-                        with open(self._store_folder / "taken", "a") as taken:
-                            taken.write(f"{message.path.name}\n")
-                    elif is_whole:
-                        message.remove()
-                    else:
-                        outboxes.set_aside(message)
-                return len(waiting)
+                    damaged = outboxes.take_in(collector, group)
+                    for message in () if is_needed_elsewhere else group:
+                        if not is_ours[message]:
+                            (self._store_folder / "taken").touch(0o600)
+                            with open(self._store_folder / "taken", "a") as taken:
+                                taken.write(f"{message.path.name}\n")
+                        elif message in damaged:
+                            outboxes.set_aside(message)
+                        else:
+                            message.remove()
+                return len(is_ours)
 
     @contextlib.contextmanager
     def exporting(self) -> Iterator[None]:
@@ -175,6 +174,9 @@ class TraceFolder:
             messages = [message for message in messages if message.path.name not in taken]
         extra = Outbox(self._extra_outbox).messages() if self._extra_outbox else []
         return [(message, not self.is_mirrored) for message in messages] + [(message, True) for message in extra]
+
+    def _spare_bytes(self) -> int:
+        return disk.free_bytes(self.store_path) - disk.LOW_BYTES
 
     def _has_another_exporter(self) -> bool:
         try:
