@@ -105,6 +105,14 @@ def test_a_page_of_a_comparison_counts_the_rest(traces):
     assert (page.kernels, page.omitted, whole.omitted) == (whole.kernels[1:3], 4, 0)
 
 
+@pytest.mark.parametrize(("query", "lists"), [("warm_plan", ["entries", "not_warmed"]), ("job_summary", ["variants"])])
+def test_the_lists_of_a_plan_and_of_a_summary_are_paged(traces, query, lists):
+    whole, page = getattr(traces, query)("train"), getattr(traces, query)("train", limit=1, offset=1)
+    for name in lists:
+        assert len(getattr(whole, name)) > 2
+        assert getattr(page, name) == getattr(whole, name)[1:2]
+
+
 def test_unread_fields_change_nothing_else_in_a_row(server):
     with open_traces(server.folder) as traces:
         reader = traces.transport.current_reader()

@@ -11,6 +11,7 @@ from triton_trace_collector.analysis.compare.sides import Side, Stored
 from triton_trace_collector.analysis.compare.variants import JobVariant, choices_of, labelled
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.recompiles.variants import OPTION_VARIABLES, Variant, chosen_options
+from triton_trace_collector.base.paging import first_page
 from triton_trace_collector.model.baseline import JobSummary, Observed, VariantSummary
 from triton_trace_collector.model.compare import Metric, SideKind
 from triton_trace_collector.model.compiles import Compile, Inputs, is_alarm
@@ -19,15 +20,17 @@ from triton_trace_collector.model.reader import Reader
 _FOLDER_OR_ADDRESS = re.compile(r"""(?<![^\s"'=:,(\[])/(?:[^\s"':,/]+/)+| at 0x[0-9a-f]+""")
 
 
-def job_summary(reader: Reader, job: str | None = None) -> JobSummary:
+def job_summary(reader: Reader, job: str | None = None, *, limit: int | None = None, offset: int = 0) -> JobSummary:
     """A job's variants with their inputs, resources and code figures: all that `compare` needs, without the IR."""
-    return summarize(sides.stored_job(reader, job))
+    return summarize(sides.stored_job(reader, job), limit, offset)
 
 
-def summarize(stored: Stored) -> JobSummary:
+def summarize(stored: Stored, limit: int | None = None, offset: int = 0) -> JobSummary:
+    """Summarize a page of the variants. Only their code is read."""
     (side,) = sides.read_sides(stored)
-    variants = [_summarize_variant(side, item) for kernel in side.kernels.values() for item in kernel]
-    return JobSummary(job=side.name, variants=sorted(variants, key=_stable_order))
+    items = [(item, _portable_inputs(item.variant.inputs)) for kernel in side.kernels.values() for item in kernel]
+    page = first_page(sorted(items, key=lambda pair: _stable_order(pair[0].variant.compile, pair[1])), limit, offset)
+    return JobSummary(job=side.name, variants=[_summarize_variant(side, *pair) for pair in page])
 
 
 def side_of(summary: JobSummary, kind: SideKind) -> Side:
@@ -54,7 +57,7 @@ def side_of(summary: JobSummary, kind: SideKind) -> Side:
     )
 
 
-def _summarize_variant(side: Side, item: JobVariant) -> VariantSummary:
+def _summarize_variant(side: Side, item: JobVariant, inputs: Inputs) -> VariantSummary:
     def count(metric: Metric) -> int | None:
         return None if (value := measures.measured(item, metric)) is None else int(value)
 
@@ -73,7 +76,7 @@ def _summarize_variant(side: Side, item: JobVariant) -> VariantSummary:
         registers=count("registers"),
         spill_store_bytes=count("spills"),
         shared_bytes=count("shared-memory"),
-        inputs=_portable_inputs(item.variant.inputs),
+        inputs=inputs,
         code=side.code(row.id),
         observed=Observed(
             compile_id=row.id,
@@ -111,10 +114,9 @@ def _scrub(value: Any) -> Any:
     return _FOLDER_OR_ADDRESS.sub("", value) if isinstance(value, str) else value
 
 
-def _stable_order(each: VariantSummary) -> tuple[str, str, bytes]:
-    inputs = each.inputs
+def _stable_order(row: Compile, inputs: Inputs) -> tuple[str, str, bytes]:
     chosen = inputs.arguments, inputs.options, inputs.environment, inputs.globals
-    return each.kernel, each.target or "", msgspec.json.encode([chosen, [one.digest for one in inputs.functions]])
+    return row.kernel, row.target or "", msgspec.json.encode([chosen, [one.digest for one in inputs.functions]])
 
 
 def _row(each: VariantSummary, compile_id: str, process: str) -> Compile:

@@ -4,15 +4,19 @@ import math
 from collections.abc import Hashable
 
 from triton_trace_collector.analysis.jobs import configs, grouped
-from triton_trace_collector.analysis.recompiles.variants import Variant, gave_code
+from triton_trace_collector.analysis.recompiles.variants import Variant, gave_code, read_variants
 from triton_trace_collector.base.units import counted
+from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import Autotune
+from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.warm import Cause, NotWarmed, PlannedChoice, WarmPlan
 
 
-def add_choices(plan: WarmPlan, variants: list[Variant], autotunes: list[Autotune], altered: set[str | None]) -> None:
+def add_choices(
+    plan: WarmPlan, reader: Reader, rows: list[Compile], autotunes: list[Autotune], altered: set[str | None]
+) -> None:
     """Add the choices to the plan. `altered` are the hashes of compiles whose code was not that of their source."""
-    compiled = _Compiled(variants)
+    compiled = _Compiled(reader, rows)
 
     def leave_out(autotune: Autotune, cause: Cause, reason: str) -> None:
         plan.not_warmed.append(
@@ -34,15 +38,11 @@ def add_choices(plan: WarmPlan, variants: list[Variant], autotunes: list[Autotun
             leave_out(last, "overridden", "It measured code that was overridden, or compiled with passes left out.")
         else:
             by_winner = grouped(fit, lambda each: repr((won := configs.winner(each)) and won.config)).values()
-            launched = set().union(*(compiled.launched_with(each[0]) for each in by_winner))
-            # Only a process's own winner was compiled for the arguments that came after its tuning.
-            best = min(
-                by_winner, key=lambda same: (len(launched - compiled.built_for(same[0])), -len(same), _best_time(same))
-            )
+            best, lacking = compiled.settle(list(by_winner))
             chosen, winner = best[-1], compiled.winner_of(best[-1])
-            plan.choices.append(PlannedChoice(id=chosen.id, winner_hash=winner.compile.hash if winner else None))
+            plan.choices.append(PlannedChoice(id=chosen.id, winner_hash=winner.hash if winner else None))
             plan.disagreements += len(by_winner) > 1
-            if len(by_winner) > 1 and (lacking := launched - compiled.built_for(chosen)):
+            if lacking:
                 reason = (
                     f"Its processes chose different configs, and the one that all get was never compiled for "
                     f"{counted(len(lacking), 'specialization')} that others launched. Trace a run with this cache, "
@@ -58,32 +58,42 @@ def _best_time(autotunes: list[Autotune]) -> float:
 class _Compiled:
     """The specializations, such as alignments, for which each config of a kernel was compiled and launched."""
 
-    def __init__(self, variants: list[Variant]) -> None:
-        self._by_id = {each.compile.id: each for each in variants}
-        self._by_kernel = grouped(variants, lambda each: each.compile.kernel)
-        self._by_config: dict[str, dict[Hashable, list[Variant]]] = {}
+    def __init__(self, reader: Reader, rows: list[Compile]) -> None:
+        self._reader = reader
+        self._by_id = {row.id: row for row in rows}
+        self._by_kernel = grouped(rows, lambda row: row.kernel)
+        self._with_same_config: dict[str, list[Variant]] = {}  # by compile; read only for a kernel that needs it
 
     def hashes_of(self, autotune: Autotune) -> set[str | None]:
         found = (self._by_id.get(config.compile_id or "") for config in autotune.configs)
-        return {variant.compile.hash for variant in found if variant}
+        return {row.hash for row in found if row}
 
-    def winner_of(self, autotune: Autotune) -> Variant | None:
+    def winner_of(self, autotune: Autotune) -> Compile | None:
         winner = configs.winner(autotune)
         return self._by_id.get(winner.compile_id or "") if winner else None
 
-    def built_for(self, autotune: Autotune) -> set[str]:
+    def settle(self, by_winner: list[list[Autotune]]) -> tuple[list[Autotune], set[str]]:
+        """Return the autotunings whose winner all get, and the launched specializations that it lacks."""
+        if len(by_winner) == 1:
+            return by_winner[0], set()
+        # Only a process's own winner was compiled for the arguments that came after its tuning.
+        launched = set().union(*(self._launched_with(same[0]) for same in by_winner))
+        best = min(by_winner, key=lambda same: (len(launched - self._built_for(same[0])), -len(same), _best_time(same)))
+        return best, launched - self._built_for(best[-1])
+
+    def _built_for(self, autotune: Autotune) -> set[str]:
         return {_specialization(each) for each in self._like_winner(autotune) if gave_code(each.compile)}
 
-    def launched_with(self, autotune: Autotune) -> set[str]:
+    def _launched_with(self, autotune: Autotune) -> set[str]:
         return {_specialization(each) for each in self._like_winner(autotune) if each.compile.launches != 0}
 
     def _like_winner(self, autotune: Autotune) -> list[Variant]:
         if (winner := self.winner_of(autotune)) is None:
             return []
-        kernel = winner.compile.kernel
-        if kernel not in self._by_config:
-            self._by_config[kernel] = grouped(self._by_kernel[kernel], _config_of)
-        return self._by_config[kernel][_config_of(winner)]
+        if rows := self._by_kernel.pop(winner.kernel, None):
+            for alike in grouped(read_variants(self._reader, rows), _config_of).values():
+                self._with_same_config |= {each.compile.id: alike for each in alike}
+        return self._with_same_config.get(winner.id, [])
 
 
 def _config_of(variant: Variant) -> Hashable:

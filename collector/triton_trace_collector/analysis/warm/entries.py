@@ -1,24 +1,28 @@
 """Selects one compile for each entry of Triton's cache, and none whose code is not that of its source."""
 
+from collections.abc import Iterator
+
 from triton_trace_collector.analysis.cache import read_builders
 from triton_trace_collector.analysis.cache.stale import stale_problems
 from triton_trace_collector.analysis.jobs import configs, grouped
-from triton_trace_collector.analysis.recompiles.variants import Variant, gave_code
+from triton_trace_collector.analysis.recompiles.variants import Variant, gave_code, read_variants
 from triton_trace_collector.model.cache import OverrideEvent
+from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import Autotune
 from triton_trace_collector.model.reader import Reader
 from triton_trace_collector.model.warm import Cause, NotWarmed, PlannedEntry, WarmPlan
 from triton_trace_proto import skipped_passes
 
 Flaw = tuple[Cause, str]
+_INPUTS_AT_ONCE = 500
 
 
-def add_entries(plan: WarmPlan, reader: Reader, variants: list[Variant], autotunes: list[Autotune]) -> set[str | None]:
+def add_entries(plan: WarmPlan, reader: Reader, rows: list[Compile], autotunes: list[Autotune]) -> set[str | None]:
     """Add the entries to the plan. Return the hashes whose code was altered, and so says nothing about a config."""
     overridden = {event.hash for event in reader.events(OverrideEvent, None)}
     losers = configs.losing_compiles(autotunes)
     altered: set[str | None] = set()
-    for hash, alike in grouped(variants, lambda each: each.compile.hash or each.compile.id).items():
+    for hash, alike in _variants_by_hash(reader, rows):
         source, flaw = _select(reader, alike, may_be_overridden=hash in overridden)
         row = source.compile
         used = [each for each in alike if each.compile.status == "ok" and _was_used(each, losers)]
@@ -37,6 +41,20 @@ def add_entries(plan: WarmPlan, reader: Reader, variants: list[Variant], autotun
     return altered
 
 
+def _variants_by_hash(reader: Reader, rows: list[Compile]) -> Iterator[tuple[str, list[Variant]]]:
+    """Yield each hash with its compiles. Their inputs are read a batch at a time, since all would fill the memory."""
+    groups, batch = list(grouped(rows, _hash_of).values()), []
+    for alike in groups:
+        batch += alike
+        if len(batch) >= _INPUTS_AT_ONCE or alike is groups[-1]:
+            yield from grouped(read_variants(reader, batch), lambda each: _hash_of(each.compile)).items()
+            batch = []
+
+
+def _hash_of(row: Compile) -> str:
+    return row.hash or row.id
+
+
 def _was_used(variant: Variant, losers: set[str]) -> bool:
     return bool(variant.compile.launches) or variant.compile.id not in losers
 
@@ -49,6 +67,8 @@ def _select(reader: Reader, alike: list[Variant], *, may_be_overridden: bool) ->
         if row.status in ("running", "lost"):
             return alike[-1], ("failed", "It has not ended.")
         return alike[-1], ("failed", "It failed to compile, and Triton does not cache failures.")
+    if len(built) == 1:
+        return built[0], _flaw_of(reader, built[0], may_be_overridden=may_be_overridden)
     described = [each for each in built if each.inputs.cache_entry]  # the others have no values recorded
     for other in described[1:]:
         first = described[0]
