@@ -19,6 +19,7 @@ from triton_trace_collector.model.compiles import is_alarm
 
 # If a kernel's variant key changes from run to run, running again would never end.
 _MOST_UNTOUCHED = 20
+_NAMED_KERNELS = 5
 
 
 def bisect(
@@ -43,9 +44,7 @@ def bisect(
     ):
         runner = Runner(command, settings._replace(job=job), Path(scratch), target, timeout, on_run)
         first = runner.run_first()
-        sequence = (
-            StepSequence.of_job(traces, job) if any(each.name == job for each in traces.jobs()) else StepSequence()
-        )
+        sequence = StepSequence.of_job(traces, job) if traces.compiles(job=job, limit=1) else StepSequence()
         verdict = _decide(first, sequence, runner, repeat)
         result = Bisection(
             outcome=verdict.outcome,
@@ -112,7 +111,7 @@ def _summary(verdict: Verdict, sequence: StepSequence, runner: Runner) -> str:
             reason = last.error.message.partition("\n")[0] if last.error else last.status
             return f"With optional passes left out, {last.kernel} does not get past {last.stage} ({reason})."
     if sequence.not_examined:
-        names = ", ".join(sorted(set(sequence.not_examined))[:5])
+        names = units.listed(sorted(set(sequence.not_examined)), _NAMED_KERNELS)
         return f"The check fails whichever passes are left out, but none could be left out of {names}."
     return "The command failed without compiling a kernel that was recorded."
 

@@ -62,7 +62,7 @@ class Runner:
         settings = self.settings._replace(dir=str(self.scratch / "traces"), endpoint=None, job=job, passes="off")
         code = self._run(settings, plan, {"OTEL_TRACES_EXPORTER": "none"})
         with open_traces(settings.dir, create=True) as traces:
-            failed = (traces.show(row.id) for row in traces.compiles() if row.job == job and row.status != "ok")
+            failed = (traces.show(row.id) for row in traces.compiles(job=job) if row.status != "ok")
             broken = [each for each in failed if _fails_because_of_plan(each, first)]
         self.not_compiled = broken or self.not_compiled
         return self._add_to_history(

@@ -1,18 +1,19 @@
 """Lists the optional passes of a run's kernels in one sequence, and plans a run that stops at a place in it."""
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.jobs.configs import losing_compiles
 from triton_trace_collector.client.traces import Traces
 from triton_trace_collector.model.compiles import CompileDetail, Pass
+from triton_trace_proto.code.mlir import MlirError, Module
+from triton_trace_proto.code.symptoms.values import DOTS
 from triton_trace_proto.skipped_passes import OPTIONAL, optional_from
 
 # NVIDIA cannot lower a scaled dot, or one whose operands are narrower than its result, without this pass. The search
 # would find that out by compiling, but at the cost of several runs for each such kernel.
 _LOWERS_MIXED_DOTS = "tritongpu-accelerate-matmul"
-_DOT_TYPES = re.compile(rb"tt\.dot .*?: tensor<[\dx]+(\w+).*-> tensor<[\dx]+(\w+)")
 
 
 class Step(NamedTuple):
@@ -46,16 +47,22 @@ class StepSequence:
     @classmethod
     def of_job(cls, traces: Traces, job: str) -> "StepSequence":
         sequence, losers = cls(), losing_compiles(traces.autotunes(job=job))
-        for compile in (traces.show(row.id) for row in traces.compiles(job=job)):
-            if compile.variant_key is None:
-                sequence.not_examined += [compile.kernel] * (compile.stage != "options")
-            elif compile.variant_key not in sequence.compiles:
-                sequence.compiles[compile.variant_key] = compile
-                if compile.id in losers and not compile.launches:
-                    sequence.losers.add(compile.variant_key)
-                else:
-                    sequence._add_steps(traces, compile)
+        for alike in grouped(traces.compiles(job=job), lambda row: row.hash or row.id).values():
+            has_lost = all(row.id in losers and not row.launches for row in alike)
+            # Other processes only repeat these. One process can give a hash several keys, by spelling out a default.
+            for row in (row for row in alike if row.process == alike[0].process):
+                sequence._add_compile(traces, traces.show(row.id), has_lost=has_lost)
         return sequence
+
+    def _add_compile(self, traces: Traces, compile: CompileDetail, *, has_lost: bool) -> None:
+        if compile.variant_key is None:
+            self.not_examined += [compile.kernel] * (compile.stage != "options")
+        elif compile.variant_key not in self.compiles:
+            self.compiles[compile.variant_key] = compile
+            if has_lost:
+                self.losers.add(compile.variant_key)
+            else:
+                self._add_steps(traces, compile)
 
     def _add_steps(self, traces: Traces, compile: CompileDetail) -> None:
         for each in compile.passes:
@@ -103,4 +110,12 @@ class StepSequence:
 
 
 def _has_mixed_dot(ir: bytes) -> bool:
-    return b"tt.dot_scaled " in ir or any(operand != result for operand, result in _DOT_TYPES.findall(ir))
+    try:
+        operations = [each for top in Module(ir.decode(errors="replace")).operations for each in top.walk()]
+    except MlirError:
+        return False  # the search finds out whether the pass is needed
+    return any(
+        each.name == "tt.dot_scaled" or len({type.element for type in (*each.types[:1], *each.result_types)}) > 1
+        for each in operations
+        if each.name in DOTS
+    )
