@@ -52,12 +52,22 @@ def test_a_whole_field_wins_over_a_part_of_it_and_a_map_may_lack_a_name(sweep):
     assert (len(row["options"]) > 1, row["constexprs"]) == (True, {"OTHER": None})
 
 
+def test_fields_can_be_repeated_and_can_hold_a_dot(sweep):
+    shown = sweep.json("show", "add", "--fields", "kernel,", "--fields", "inputs.arguments.attributes.tt.divisibility")
+
+    assert (shown["kernel"], shown["inputs"]["arguments"][0]) == ("add", {"attributes": {"tt.divisibility": 16}})
+
+
 @pytest.mark.parametrize(
     ("command", "code", "kind", "words"),
     [
         ("ls --fields kernal", 2, "usage", "no field 'kernal'. Use id,"),
         ("show add --fields stages.nam", 2, "usage", "no field 'nam'"),
         ("show add --fields kernel.name", 2, "usage", "has no field 'name'"),
+        ("ls --fields ,", 2, "usage", "names no field"),
+        ("ls --fields=id --what", 2, "usage", "--what"),
+        ("bisect --fields pass,history.resul -- no-such-program", 2, "usage", "no field 'resul'"),
+        ("recompile nothing --job new --fields kernels.error.line.x", 2, "usage", "has no field 'x'"),
         ("ls --json --what", 2, "usage", "--what"),
         ("report nothing --json --fail-on error", 2, "not_found", "nothing"),
         ("compare a b --json", 2, "not_found", "'a'"),

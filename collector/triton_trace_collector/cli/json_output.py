@@ -1,7 +1,7 @@
-"""Prints a command's result or error as JSON, with only the fields that --fields names."""
+"""Encodes a command's result or error as JSON, with only the fields that --fields names."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,6 @@ import typer
 
 from triton_trace_collector.base.plain_text import clean_json
 
-_Tree = dict[str, "_Tree"]  # field names, each with those chosen inside it; empty means all
-
 
 @dataclass
 class Request:
@@ -19,14 +17,19 @@ class Request:
 
     wanted: bool = False
     fields: Sequence[str] = ()
-    is_printed: bool = False
+    is_answered: bool = False
 
 
 request = Request()
 
 
-def print_result(value: Any) -> None:
-    _print(_select(value, _tree(request.fields), is_record=True))
+def result(value: Any) -> bytes:
+    return _answer(_select(value, request.fields, is_record=True))
+
+
+def error(kind: str, message: str) -> bytes:
+    """Return an error's JSON, or nothing if none was asked for or stdout already holds a result."""
+    return _answer({"error": {"type": kind, "message": message}}) if request.wanted and not request.is_answered else b""
 
 
 def merged(record: msgspec.Struct, **more: Any) -> dict[str, Any]:
@@ -34,39 +37,54 @@ def merged(record: msgspec.Struct, **more: Any) -> dict[str, Any]:
     return dict(zip(record.__struct_encode_fields__, msgspec.structs.astuple(record), strict=True), **more)
 
 
-def print_error(kind: str, message: str) -> None:
-    """Print an error if JSON was asked for, unless stdout already holds a result."""
-    if request.wanted and not request.is_printed:
-        _print({"error": {"type": kind, "message": message}})
+def check_fields(kind: type[msgspec.Struct]) -> None:
+    """Refuse an unknown field before an action runs, since its result would be lost afterwards."""
+    from msgspec import inspect
+
+    def check(info: inspect.Type, fields: Sequence[str]) -> None:
+        match info:
+            case inspect.UnionType(types=[inner, inspect.NoneType()]) | inspect.CollectionType(item_type=inner):
+                check(inner, fields)
+            case inspect.StructType():
+                types = {each.encode_name: each.type for each in info.fields}
+                for name, inside in _by_name(fields, types, is_record=True).items():
+                    check(types[name], inside)
+            case inspect.StrType() | inspect.IntType() | inspect.FloatType() | inspect.BoolType() if fields:
+                raise _no_field("a plain value", fields[0])
+
+    check(inspect.type_info(kind), request.fields)
 
 
-def _print(value: Any) -> None:
+def _answer(value: Any) -> bytes:
     encoded = clean_json(msgspec.json.encode(value))
-    request.is_printed = True
-    sys.stdout.flush()
-    sys.stdout.buffer.write((msgspec.json.format(encoded, indent=2) if sys.stdout.isatty() else encoded) + b"\n")
-    sys.stdout.buffer.flush()
+    request.is_answered = True
+    return (msgspec.json.format(encoded, indent=2) if sys.stdout.isatty() else encoded) + b"\n"
 
 
-def _tree(fields: Sequence[str]) -> _Tree:
-    """Turn `["id", "error.type"]` into `{"id": {}, "error": {"type": {}}}`."""
-    inner: dict[str, list[str]] = {}
-    for field in fields:
-        name, _, rest = field.partition(".")
-        inner.setdefault(name, []).append(rest)
-    return {name: {} if "" in rests else _tree(rests) for name, rests in inner.items()}
-
-
-def _select(value: Any, tree: _Tree, *, is_record: bool = False) -> Any:
-    """Keep the chosen fields, of each element in a list. A record has fixed fields, unlike a map such as `options`."""
-    if not tree or value is None:
+def _select(value: Any, fields: Sequence[str], *, is_record: bool = False) -> Any:
+    """Keep these fields, of each element in a list. A record has fixed fields, unlike a map such as `options`."""
+    if not fields or value is None:
         return value
     if isinstance(value, (list, tuple)):
-        return [_select(each, tree, is_record=is_record) for each in value]
+        return [_select(each, fields, is_record=is_record) for each in value]
     if isinstance(value, msgspec.Struct):
         value, is_record = merged(value), True
     if not isinstance(value, Mapping):
-        raise typer.BadParameter(f"{value!r:.40} has no field {next(iter(tree))!r}", param_hint="--fields")
-    if is_record and (unknown := [name for name in tree if name not in value]):
-        raise typer.BadParameter(f"there is no field {unknown[0]!r}. Use {', '.join(value)}", param_hint="--fields")
-    return {name: _select(value.get(name), inner) for name, inner in tree.items()}
+        raise _no_field(f"{value!r:.40}", fields[0])
+    chosen = _by_name(fields, value, is_record=is_record)
+    return {name: _select(value.get(name), inside) for name, inside in chosen.items()}
+
+
+def _by_name(fields: Sequence[str], known: Collection[str], *, is_record: bool) -> dict[str, list[str]]:
+    """Turn `["id", "error.type"]` into `{"id": [], "error": ["type"]}`. A known name may have a dot of its own."""
+    inside: dict[str, list[str]] = {}
+    for field in fields:
+        name, _, rest = (field, "", "") if field in known else field.partition(".")
+        if is_record and name not in known:
+            raise typer.BadParameter(f"there is no field {name!r}. Use {', '.join(known)}", param_hint="--fields")
+        inside.setdefault(name, []).append(rest)
+    return {name: [] if "" in rests else rests for name, rests in inside.items()}
+
+
+def _no_field(what: str, field: str) -> typer.BadParameter:
+    return typer.BadParameter(f"{what} has no field {field!r}", param_hint="--fields")

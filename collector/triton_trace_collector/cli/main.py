@@ -76,9 +76,11 @@ def _add_fields(function: Callable[..., None]) -> Callable[..., None]:
         return function
 
     @functools.wraps(function)
-    def command(*arguments: Any, fields: str | None, json: bool, **values: Any) -> None:
-        names = [name.strip() for name in fields.split(",")] if fields is not None else []
-        json_output.request = json_output.Request(wanted=json or bool(names), fields=names)
+    def command(*arguments: Any, fields: list[str] | None, json: bool, **values: Any) -> None:
+        names = [name for each in fields or () for name in map(str.strip, each.split(",")) if name]
+        json_output.request = json_output.Request(wanted=json or bool(fields), fields=names)
+        if fields and not names:
+            raise typer.BadParameter("it names no field", param_hint="--fields")
         function(*arguments, json=json_output.request.wanted, **values)
 
     option = inspect.Parameter("fields", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=Fields)
@@ -107,7 +109,9 @@ def main() -> NoReturn:
     arguments = sys.argv[1:] or ["--help"]
     # For an error in the command line itself. What follows `--` belongs to another program.
     own = itertools.takewhile(lambda word: word != "--", () if arguments[0] == "run" else arguments)
-    json_output.request = json_output.Request(wanted="--json" in own)
+    json_output.request = json_output.Request(
+        wanted=any(word.partition("=")[0] in ("--json", "--fields") for word in own)
+    )
     try:
         _require_matching_click()
         status = build_app(arguments[0])(arguments, prog_name=PROGRAM, standalone_mode=False)

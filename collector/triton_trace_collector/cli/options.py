@@ -47,7 +47,7 @@ Token = Annotated[
 ]
 Json = Annotated[bool, option("--json", "Print JSON, and nothing else on stdout.")]
 Fields = Annotated[
-    str | None, option("--fields A,B", "Print JSON with only these fields, such as `id,options.num_warps`.")
+    list[str] | None, option("--fields A,B", "Print JSON with only these fields, such as `id,options.num_warps`.")
 ]
 Page = Annotated[int, option("--page N", "The Nth page of that size.", min=1)]
 Job = Annotated[str | None, option("--job JOB", "Only this job.")]

@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 # In a pipe nothing is wrapped or cut, so that grep finds whole lines.
 _PIPE_WIDTH = 1_000_000
 
-print_json = json_output.print_result
-
 
 def width() -> int:
     """Return the terminal's width, or a very large number if stdout is not a terminal."""
@@ -43,6 +41,10 @@ def print_bytes(content: bytes) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(content)
     sys.stdout.buffer.flush()
+
+
+def print_json(value: Any) -> None:
+    print_bytes(json_output.result(value))
 
 
 def show(*parts: RenderableType | None, page: bool = True) -> None:
@@ -94,7 +96,8 @@ def print_error(error: TraceError | OSError) -> None:
         error = TraceError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
     message = " ".join(str(error).splitlines())
     note(f"triton-trace: {message}", "red")
-    json_output.print_error(error.kind, message)
+    if encoded := json_output.error(error.kind, message):
+        print_bytes(encoded)
 
 
 @contextlib.contextmanager

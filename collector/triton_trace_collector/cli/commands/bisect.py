@@ -6,7 +6,7 @@ import typer
 from triton_trace_collector.actions import bisect as action
 from triton_trace_collector.actions.targets import checked_target
 from triton_trace_collector.base import units
-from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli import json_output, options, output
 from triton_trace_collector.cli.options import Location, argument, option
 from triton_trace_collector.cli.views import diff as diff_view
 from triton_trace_collector.model.bisection import Bisection, BisectRun
@@ -30,6 +30,7 @@ def bisect(
 
     Exits with 0 if it found a pass, 1 if none is to blame, and 2 if it cannot tell.
     """
+    json_output.check_fields(Bisection)
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the command, which has its own session, is stopped too
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)

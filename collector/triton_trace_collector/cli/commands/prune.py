@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from triton_trace_collector.base import units
-from triton_trace_collector.cli import options, output, store_options
+from triton_trace_collector.cli import json_output, options, output, store_options
 from triton_trace_collector.cli.options import Location, option
 from triton_trace_collector.errors import DiskFullError, NotFoundError, TraceError
 
@@ -36,6 +36,7 @@ def prune(
     from triton_trace_collector.store import retention
     from triton_trace_collector.store.settings import Policy
 
+    json_output.check_fields(retention.Pruned)
     changes = store_options.limit_changes(max_age, max_size)
     if remember and not changes:
         raise typer.BadParameter("--remember needs --max-age or --max-size")

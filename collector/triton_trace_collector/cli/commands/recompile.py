@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli import json_output, options, output
 from triton_trace_collector.cli.options import Location, argument, option
 from triton_trace_proto import quantities
 
@@ -43,7 +43,9 @@ def recompile(
     from triton_trace_collector.actions import recompile as action
     from triton_trace_collector.actions.recompile.changes import parse_changes
     from triton_trace_collector.cli.views.recompile import render
+    from triton_trace_collector.model.recompile import Recompilation
 
+    json_output.check_fields(Recompilation)
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workers and caches are removed
     try:
         with output.exiting_on_error(_REFUSED):

@@ -3,9 +3,10 @@ from typing import Annotated
 import typer
 
 from triton_trace_collector.actions import warm as action
-from triton_trace_collector.cli import options, output
+from triton_trace_collector.cli import json_output, options, output
 from triton_trace_collector.cli.options import Location, argument, option
 from triton_trace_collector.cli.views.warm import render
+from triton_trace_collector.model.warm import WarmResult
 
 
 def warm(
@@ -25,6 +26,7 @@ def warm(
 
     It needs no GPU and compiles nothing. It lists what it could not warm. The exit code is 1 if that is everything.
     """
+    json_output.check_fields(WarmResult)
     with where.open() as traces:
         result = action.warm(traces, job, cache, used_at=used_at, python=python, trust=trust)
     if json:
