@@ -50,7 +50,8 @@ def notebook(job):
     pytest.importorskip("ipykernel", reason="ipykernel is not installed; .ci/setup.d/frontends.sh installs it")
     from jupyter_client import BlockingKernelClient, write_connection_file
 
-    path, _ = write_connection_file(str(job.home / "kernel.json"), ip="127.0.0.1", key=b"test")
+    ports = {f"{channel}_port": free_port() for channel in ("shell", "iopub", "stdin", "hb", "control")}
+    path, _ = write_connection_file(str(job.home / "kernel.json"), ip="127.0.0.1", key=b"test", **ports)
     kernel = job.start(["-m", "ipykernel_launcher", "-f", path], traced=False, IPYTHONDIR=job.home / "ipython")
     client = BlockingKernelClient(connection_file=path)
     client.load_connection_file()
@@ -114,6 +115,9 @@ triton_trace.enable(job="<script>alert(1)</script>[bold]")""")
     calls = "why(k) report() jobs() explain(k) lines(k) search('st.') show(k).passes ir(k,'cubin')"
     for shown in (notebook.display(f"k = 'fill'; traces.{call}") for call in calls.split()):
         assert len(shown["text/plain"]) < 4000 and "<script" not in shown["text/html"], shown["text/plain"]
+    notebook.run("triton.knobs.runtime.launch_enter_hook.add(lambda _: 1 / 0)")
+    assert "ZeroDivisionError" in notebook.run("fill[(1,)](Tensor(), BLOCK=1024)")  # it compiles nothing
+    assert "Cell In[18]" in notebook.run("triton_trace.flush(); print(traces.show('fill').launch_errors[0].file)")
     assert notebook.display("[1, 2]") == {"text/plain": "[1, 2]"}
 
 

@@ -18,9 +18,13 @@ _CELL_FILE = re.compile(rb"/(?:ipykernel_\d+/|ipython-input-)\d+\.py")
 def with_cell_names(reader: Reader, result: R, kind: type[R], id: str | None) -> R:
     """`id` is the compile that the query was about, if any."""
     encoded = msgspec.json.encode(result)
-    if not _CELL_FILE.search(encoded):
+    if not (files := {each.decode() for each in _CELL_FILE.findall(encoded)}):
         return result
-    cells = [cell for cell in reader.events(Cell, None) if msgspec.json.encode(cell.file)[1:-1] in encoded]
+    cells = [
+        cell
+        for cell in reader.events(Cell, None)
+        if cell.file.endswith(tuple(files)) and msgspec.json.encode(cell.file)[1:-1] in encoded
+    ]
     own_jobs = {job for job in {cell.job for cell in cells} if job and msgspec.json.encode(job) in encoded}
     with contextlib.suppress(TraceError):
         if id and (job := reader.detail(reader.resolve(id)).job):
@@ -30,7 +34,6 @@ def with_cell_names(reader: Reader, result: R, kind: type[R], id: str | None) ->
     names = {
         msgspec.json.encode(spelling)[1:-1]: msgspec.json.encode(name)[1:-1]
         for path, name in by_path.items()
-        if _CELL_FILE.search(path.encode())
         for spelling in (path, os.path.basename(path))
     }
     if not names:
