@@ -24,6 +24,7 @@ def value_text(value: str) -> str:
 
 
 def _shortened(text: str, most: int) -> str:
+    text = text.strip()
     if not text.isprintable():
         text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
     if len(text) <= most:

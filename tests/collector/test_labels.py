@@ -43,6 +43,7 @@ def test_the_filter_on_every_engine(open_index, tmp_path, monkeypatch, common):
 
         starts = [row.start_us for row in records.compiles(collector.reader)]
         assert found("model=llama") == found({"model": "llama"}, job="served") == list(range(12))
+        assert found(" model = llama\r") == list(range(12))
         assert found({"model": "llama", "parity": 1}, limit=2) == found("parity=1", job="served", limit=2) == [9, 11]
         assert found(["parity=1", f"request={ODD}"]) == found("parity=1", kernel="k5") == [5]
         assert found("parity=0", since_us=starts[2], until_us=starts[6]) == [2, 4, 6]
