@@ -1,5 +1,6 @@
 """Will my kernels compile and fit on that GPU, or after that upgrade? `recompile` answers from the record alone."""
 
+import contextlib
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from tests.support.environments import bare_python, lend_triton
 from tests.support.jobs import wait_until
 from tests.support.programs import ROOT, TRITON_VERSIONS, triton_path
 from tests.support.terminal import Cli
+from triton_trace_collector.actions.recompile.changes import parse_changes
 
 TUNED = """
 import triton
@@ -159,6 +161,9 @@ def test_a_failure_is_a_result_at_the_users_line(job):
         (["train", "--target", "h100"], "unknown target 'h100'"),
         (["train", "--set", "BLOCK"], "must be NAME=VALUE"),
         (["train", "--set", "BLOCK=1+"], "is not a number"),
+        (["train", "--set", "SCALE=0,5"], "has a comma"),
+        (["train", "--set", "BLOCK=64", "--set", "BLOCK=256"], "two values"),
+        pytest.param(["train", "--set", "SCALE=no"], "has 5.0 there", marks=pytest.mark.long),
         (["train", "--set", "arch=sm80"], "use --target"),
         (["train", "--python", "/nowhere/python"], "is not a program"),
         (["train", "--python", "/bin/true"], "does not answer as a Python"),
@@ -178,6 +183,41 @@ def test_bad_input_is_refused_before_anything_is_recorded(job, arguments, messag
     name = [] if "--job" in arguments else ["--job", "refused"]
     assert message in Cli(job).refusal("recompile", *arguments, *name, code=2)
     assert not job.compiles(job="refused")
+
+
+@pytest.mark.parametrize(
+    ("typed", "code"),
+    [
+        ("(tl.float16, true)", "(triton.language.float16, True)"),
+        ("'true, tl.x'", "'true, tl.x'"),
+        ("non-true", "'non-true'"),
+        (" 1e-5\r", "1e-05"),
+    ],
+)
+def test_values_as_they_are_typed(typed, code):
+    changes = parse_changes(target=None, python=None, values=[f"A ={typed}"], ir=None, skipped_passes=[])
+    assert changes.values["A"].code == code
+
+
+def test_an_ir_file_that_windows_saved(tmp_path):
+    (file := tmp_path / "K.PTX").write_bytes(b"\xef\xbb\xbf.version 8.7\r\n")
+    assert parse_changes(target=None, python=None, values=[], ir=file, skipped_passes=[]).ir.text == ".version 8.7\n"
+
+
+@pytest.mark.parametrize("is_remote", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_of_two_commands_that_make_one_job_only_one_records(job, make_job, tmp_path, is_remote):
+    with contextlib.ExitStack() as stack:
+        if is_remote:
+            job = make_job(TRITON_TRACE_ENDPOINT=stack.enter_context(Collector(tmp_path)).url)
+            record(job, {"train": "cuda:90"}).flush()
+        original = job.json("ls", "--job", "train", "--kernel", "staged")[0]["id"]
+        command = ["-m", "triton_trace_collector", "recompile", original, "--job", "same", "--set"]
+        processes = {count: job.start([*command, f"num_warps={count}"], traced=False) for count in (1, 8)}
+        errors = {count: process.communicate()[1] for count, process in processes.items()}
+        [compile] = job.json("ls", "--job", "same")
+    assert processes.pop(compile["options"]["num_warps"]).returncode == 0
+    [(count, refused)] = processes.items()
+    assert refused.returncode == 2 and "a job named 'same' already" in errors[count]
 
 
 def test_an_imported_compile_needs_trust(job, make_job):
@@ -247,7 +287,7 @@ def test_an_edited_ir_and_a_skipped_pass(job):
     assert "tritongpu-coalesce" not in [each.name for each in skipped.passes]
     assert skipped.instructions != original.instructions
     for arguments, message in [
-        ([original.id, "--ir", job.script(text.replace("tt.load", "tt.lode"), "bad.ttgir")], "tt.lode"),
+        ([original.id, "--ir", job.script(text.replace("tt.load", "tt.lode"), "bad.ttgir")], "--ir: line "),
         ([job.compiles(job="train", kernel="mixed")[0].id, "--ir", edited], "does not define the kernel mixed"),
         ([original.id, "--ir", edited, "--target", "cuda:80"], "is for cuda:90"),
         (["train", "--ir", edited], "give an id"),

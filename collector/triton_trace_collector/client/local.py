@@ -58,6 +58,9 @@ class LocalTransport:
             return refusals(self.collector.put(message.attachments))
         return refusals(self.collector.export(message))
 
+    def lease(self, subject: str, holder: str, seconds: int) -> bool:
+        return bool(self.collector.claim([subject], holder, seconds).granted)
+
     def close(self) -> None:
         for part in (self._collector, self._copy, self.journals):
             if part:
@@ -87,7 +90,7 @@ class _StoreCopy:
         if self._scratch:
             self.collector = Collector(TraceFolder(self._scratch.name).open_store())
             for message in messages:
-                outboxes.take_in(self.collector, message)
+                outboxes.take_in(self.collector, [message])
 
     def close(self) -> None:
         if self._scratch and self.collector:

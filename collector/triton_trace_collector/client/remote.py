@@ -2,11 +2,11 @@
 
 import itertools
 import time
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
@@ -21,8 +21,9 @@ from triton_trace_collector.queries.query import Query, refusals
 from triton_trace_proto import endpoints
 from triton_trace_proto.otlp.connection import Connection, ReadTimeoutError, Response
 from triton_trace_proto.otlp.failures import Failure, SendError
-from triton_trace_proto.v1.attachments_pb2 import PutRequest, PutResponse
+from triton_trace_proto.v1.attachments_pb2 import ClaimRecipeRequest, ClaimRecipeResponse, PutRequest, PutResponse
 
+M = TypeVar("M", bound=Message)
 _PAGE_SIZE = 25_000
 _ATTEMPTS = 3
 _MAX_PAUSE_SECONDS = 2
@@ -71,11 +72,17 @@ class RemoteTransport:
             raise self._not_a_collector(error) from None
 
     def send(self, message: ExportTraceServiceRequest | PutRequest) -> list[str]:
-        is_put = isinstance(message, PutRequest)
-        path = f"/{paths.ATTACHMENT_SERVICE}/Put" if is_put else paths.SPANS
-        answer = self._request(path, {}, message.SerializeToString(), paths.PROTOBUF)
+        if isinstance(message, PutRequest):
+            return refusals(self._post(f"/{paths.ATTACHMENT_SERVICE}/Put", message, PutResponse))
+        return refusals(self._post(paths.SPANS, message, ExportTraceServiceResponse))
+
+    def lease(self, subject: str, holder: str, seconds: int) -> bool:
+        request = ClaimRecipeRequest(recipe_ids=[subject], worker=holder, lease_seconds=seconds)
+        return bool(self._post(f"/{paths.ATTACHMENT_SERVICE}/ClaimRecipe", request, ClaimRecipeResponse).granted)
+
+    def _post(self, path: str, message: Message, kind: type[M]) -> M:
         try:
-            return refusals(PutResponse.FromString(answer) if is_put else ExportTraceServiceResponse.FromString(answer))
+            return kind.FromString(self._request(path, {}, message.SerializeToString(), paths.PROTOBUF))
         except DecodeError as error:
             raise self._not_a_collector(error) from None
 

@@ -82,6 +82,9 @@ class Transport(Protocol):
     def send(self, message: ExportTraceServiceRequest | PutRequest) -> list[str]:
         """Stores spans or attachments, and returns why any were refused."""
 
+    def lease(self, subject: str, holder: str, seconds: int) -> bool:
+        """Takes the store's lease on a digest, or sets when it ends. Returns False if another holder has it."""
+
     def close(self) -> None: ...
 
 

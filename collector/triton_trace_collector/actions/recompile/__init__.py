@@ -9,7 +9,7 @@ from triton_trace.base.settings import Settings
 from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.programs.launcher import require_folder
 from triton_trace_collector.actions.progress import progress_bar
-from triton_trace_collector.actions.recompile import checks, results
+from triton_trace_collector.actions.recompile import checks, job_name, results
 from triton_trace_collector.actions.recompile.changes import Changes
 from triton_trace_collector.actions.recompile.originals import Original, combined_role, find_originals
 from triton_trace_collector.actions.recompile.results import Attempt
@@ -17,7 +17,7 @@ from triton_trace_collector.actions.recompile.tasks import Planner
 from triton_trace_collector.actions.recompile.workers import Workers
 from triton_trace_collector.actions.trust import TrustedRecord, read_records
 from triton_trace_collector.bundle.script.values import UnrepeatableError
-from triton_trace_collector.client.traces import Traces, open_traces
+from triton_trace_collector.client.traces import open_traces
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.recompile import Recompilation
 from triton_trace_proto import ids
@@ -37,18 +37,19 @@ def recompile(
 ) -> Recompilation:
     """Compile a job's variants, or one compile, into the new job `job`. Nothing is recorded if a change is refused."""
     count = len(os.sched_getaffinity(0)) if workers is None else workers
-    if count < 1 or not 0 < timeout < 1e8:
-        raise TraceError(
-            "--workers must be at least 1" if count < 1 else "--timeout must be above 0, and below 3 years"
-        )
+    if count < 1:
+        raise TraceError("--workers must be at least 1")
+    if not 0 < timeout < 1e8:
+        raise TraceError("--timeout must be above 0, and below 3 years")
     if os.path.isfile(settings.dir) and not settings.endpoint:
         raise TraceError("a bundle cannot hold the new job: `triton-trace import` it first")
-    settings = settings._replace(job=job.strip(), kernels=(), timing="off", gpu_faults="off", exit_wait=0)
+    job = job.strip()
+    settings = settings._replace(job=job, kernels=(), timing="off", gpu_faults="off", exit_wait=0)
     with (
         open_traces(settings.location, token=settings.token) as traces,
         tempfile.TemporaryDirectory(prefix="triton-trace-") as scratch,
     ):
-        _require_new_job(traces, job.strip())
+        job_name.require_new(traces, job)
         original_job, originals = find_originals(traces, reference)
         if changes.ir and len(originals) > 1:
             raise TraceError(f"--ir is for one compile, but {reference!r} has {len(originals)} variants: give an id")
@@ -59,28 +60,23 @@ def recompile(
         triton = pool.probe(checks.probe_request(changes, originals))
         notes = checks.check_passes(traces, changes.skipped_passes, triton, originals)
         attempts = _plan(Planner(traces, changes, triton), originals, records, changes, triton)
-        _run(pool, attempts, count, timeout)
-        has_hung = any(each.ending and each.ending.timed_out for each in attempts)  # then so would its replay
-        if not (delivered := delivery.finish(settings, replay=replay, timeout=timeout if has_hung else None)).done:
+        with job_name.reserved(traces, job):
+            _run(pool, attempts, count, timeout)
+            has_hung = any(each.ending and each.ending.timed_out for each in attempts)  # then so would its replay
+            delivered = delivery.finish(settings, replay=replay, timeout=timeout if has_hung else None)
+        if not delivered.done:
             notes.append(
                 f"Not all is replayed and delivered: {delivery.unfinished(delivered)}. `triton-trace flush` goes on."
             )
-        kernels = results.kernels(traces, job.strip(), attempts, timeout)
+        kernels = results.kernels(traces, job, attempts, timeout)
     return Recompilation(
-        job=job.strip(),
+        job=job,
         original_job=original_job,
         triton_version=triton.triton_version,
         ok=all(each.status in ("ok", "rejected") for each in kernels),
         kernels=kernels,
         notes=[*results.target_notes(attempts), *notes],
     )
-
-
-def _require_new_job(traces: Traces, job: str) -> None:
-    if not (job and job.isprintable()):
-        raise TraceError("--job must be a printable name for the new job")
-    if traces.compiles(job=job, limit=1):
-        raise TraceError(f"there is a job named {job!r} already; give --job a new name, so that the two are not mixed")
 
 
 def _plan(

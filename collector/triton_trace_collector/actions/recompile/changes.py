@@ -17,6 +17,8 @@ from triton_trace_proto.recompile_tasks import IrFile
 
 _EDITABLE_STAGES = [stage for stage in backends.TEXT_STAGES if stage != "source"]
 _WORD = re.compile(r"[A-Za-z_][\w-]*")
+_STRING_OR_WORD = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![\w.-])(?:tl\.|[A-Za-z_][\w-]*)""")
+_AS_PYTHON = {"true": "True", "false": "False", "none": "None", "tl.": "triton.language."}
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def parse_changes(
     return Changes(
         target=target,
         python=None if python is None else find_python(python),
-        values=dict(map(_parse_assignment, _as_list(values))),
+        values=_parse_assignments(_as_list(values)),
         ir=None if ir is None else _read_ir(Path(ir)),
         skipped_passes=list(dict.fromkeys(passes)),
     )
@@ -64,13 +66,24 @@ def _as_list(texts: Sequence[str]) -> Sequence[str]:
     return [texts] if isinstance(texts, str) else texts
 
 
+def _parse_assignments(assignments: Sequence[str]) -> dict[str, Value]:
+    values: dict[str, Value] = {}
+    for name, value in map(_parse_assignment, assignments):
+        if values.setdefault(name, value).code != value.code:
+            raise TraceError(f"--set gives {name} two values: run recompile once for each")
+    return values
+
+
 def _parse_assignment(assignment: str) -> tuple[str, Value]:
     name, _, text = (part.strip() for part in assignment.partition("="))
     if not (name and text):
         raise TraceError(f"--set {assignment!r} must be NAME=VALUE, as in num_warps=8 or BLOCK=64")
-    text = {"true": "True", "false": "False", "none": "None"}.get(
-        text.lower(), re.sub(r"^tl\.", "triton.language.", text)
-    )
+    if "," in text and not (text.endswith((")", "]")) or _STRING_OR_WORD.fullmatch(text)):
+        raise TraceError(
+            f"--set {name}: {text!r:.60} has a comma. Write a number as 1024 or 0.5 and a tuple as (1, 2), "
+            "and repeat --set for each name"
+        )
+    text = _STRING_OR_WORD.sub(lambda word: _AS_PYTHON.get(word[0].lower(), word[0]), text)
     try:
         code = rebuilt(text, _refuse_function)
     except UnrepeatableError:
@@ -91,11 +104,11 @@ def _refuse_function(module: str, name: str) -> Code:
 
 def _read_ir(path: Path) -> IrFile:
     try:
-        text = path.read_bytes().decode()
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise TraceError(f"--ir {path} cannot be read: {error.strerror}") from None
     except UnicodeError:
-        raise TraceError(f"--ir {path} is not text: give a stage such as ttgir or ptx, not a binary") from None
-    if path.suffix[1:] not in _EDITABLE_STAGES:
+        raise TraceError(f"--ir {path} is not text in UTF-8: save it as that, and give no binary stage") from None
+    if (stage := path.suffix[1:].lower()) not in _EDITABLE_STAGES:
         raise TraceError(f"--ir {path} must be named after its stage, and end in .{', .'.join(_EDITABLE_STAGES)}")
-    return IrFile(path.suffix[1:], text)
+    return IrFile(stage, text)

@@ -22,7 +22,6 @@ from triton_trace_collector.bundle.script.modules import write_modules
 from triton_trace_collector.bundle.script.settings import compiler_variables
 from triton_trace_collector.bundle.script.values import UnrepeatableError, literal
 from triton_trace_collector.errors import NotFoundError, TraceError
-from triton_trace_collector.model.compiles import Argument
 from triton_trace_collector.queries.registry import Queries
 from triton_trace_proto import backends
 from triton_trace_proto.names import common
@@ -30,6 +29,7 @@ from triton_trace_proto.names import compiles as names
 from triton_trace_proto.recompile_tasks import IrFile, ProbeAnswer, Source, Task
 
 _CALL_SITE = (names.CALL_FILE, names.CALL_LINE, names.CALL_FUNCTION)
+_NUMBER_BOOLEAN_OR_TYPE = re.compile(r"-?[\d.e+-]+|True|False|triton\.language\.\w+")
 _OPTIONS_IN_IR = {"num_warps": r'"ttg\.num-warps" = (\d+)', "num_ctas": r'"ttg\.num-ctas" = (\d+)'}
 
 
@@ -106,10 +106,12 @@ class Planner:
         replaced = {name: value.code for name, value in self._changes.values.items()}
         is_inductors = known.text(names.FRONTEND) == "inductor"
         modules = write_modules(functions, inputs.functions, is_inductors=is_inductors, replaced=replaced)
-        self.constexprs |= {
-            name for each in functions.entries for name, to in each.names.items() if to[:1] == ["constexpr"]
-        }
-        arguments = source_arguments(functions, inputs.arguments, known, self._new_constexprs(plan, inputs.arguments))
+        declared = {each.name: each.value or "" for each in inputs.arguments if each.declared_constexpr}
+        self._check_values(plan, declared)
+        for entry in functions.entries:
+            self._check_values(plan, {name: str(to[-1]) for name, to in entry.names.items() if to[:1] == ["constexpr"]})
+        new_arguments = {name: code for name, code in replaced.items() if name in declared}
+        arguments = source_arguments(functions, inputs.arguments, known, new_arguments)
         self._specialize(record, arguments, given, plan)
         parts = ", ".join(map(literal, (arguments.signature, arguments.constexprs, arguments.attributes)))
         expression = f"{arguments.source_class}({functions.names[0]}, {parts})"
@@ -122,18 +124,14 @@ class Planner:
             is_launch=given.specialized is not None,
         )
 
-    def _new_constexprs(self, plan: Plan, arguments: list[Argument]) -> dict[str, values.Code]:
-        declared = {each.name: each for each in arguments if each.declared_constexpr}
-        self.constexprs |= declared.keys()
-        chosen = {name: value for name, value in self._changes.values.items() if name in declared}
-        for name, value in chosen.items():
-            if value.is_word and re.fullmatch(
-                r"-?[\d.e+-]+|True|False|triton\.language\.\w+", declared[name].value or ""
-            ):
+    def _check_values(self, plan: Plan, constexprs: dict[str, str]) -> None:
+        """Notes these constexprs, and refuses a word such as `no` for one whose recorded value is not a string."""
+        self.constexprs |= constexprs.keys()
+        for name, value in self._changes.values.items():
+            if value.is_word and _NUMBER_BOOLEAN_OR_TYPE.fullmatch(constexprs.get(name, "")):
                 raise TraceError(
-                    f"--set {name} is {value.plain!r}, but {plan.task.kernel} has {declared[name].value} there"
+                    f"--set {name} is {value.plain!r}, but {plan.task.kernel} has {constexprs[name]} there"
                 )
-        return {name: value.code for name, value in chosen.items()}
 
     def _specialize(self, record: TrustedRecord, source: SourceArguments, given: GivenOptions, plan: Plan) -> None:
         """Gives the arguments the attributes that a launch on the new target would give them."""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import re
 import selectors
 import signal
 import subprocess
@@ -30,6 +31,7 @@ from triton_trace_proto.recompile_tasks import Answer, Probe, ProbeAnswer, Reque
 T = TypeVar("T")
 _START_SECONDS = 120.0  # for Python and Triton to load, on a slow file system
 _GRACE_SECONDS = 3.0
+_PLACE_IN_COPY = re.compile(r'^loc\("[^"]*":(\d+):(\d+)\): error')  # MLIR names the worker's copy of the file of --ir
 
 
 @dataclass
@@ -126,7 +128,8 @@ class Workers:
                 while selector.select(_START_SECONDS):
                     if answer := worker.receive(ProbeAnswer):
                         if answer.problem:
-                            raise TraceError(": ".join(filter(None, (answer.problem, worker.last_output(first=True)))))
+                            cause = _PLACE_IN_COPY.sub(r"line \1, column \2", worker.last_output(first=True))
+                            raise TraceError(": ".join(filter(None, (answer.problem, cause))))
                         return answer
             cause = worker.last_output() or "it does not answer as a Python would"
             hint = "; name an environment that has Triton with --python" * (self._python == sys.executable)
