@@ -108,11 +108,11 @@ def main():
             for name, filters in CASES.items():
                 where = CompileFilter(**filters)
                 found, ms = (
-                    len(index.compiles.matching(where)),
-                    cpu_ms(lambda where=where: index.compiles.matching(where)),
+                    len(list(index.compiles.scan(where))),
+                    cpu_ms(lambda where=where: list(index.compiles.scan(where))),
                 )
                 print(f"{name}: {found} rows in {ms:.1f} CPU-ms")
-            rows = index.compiles.matching(CompileFilter(job="job-0"))
+            rows = list(index.compiles.scan(CompileFilter(job="job-0")))
     bare = [msgspec.structs.replace(row, labels={}, constexprs={}, options={}) for row in rows]
     for name, listed in (("with the three objects", rows), ("with them empty", bare)):
         stored = list(map(encode_compile, listed))

@@ -45,7 +45,7 @@ def write(index, request, received_us=1):
 
 
 def rows(index, **filters):
-    return index.compiles.matching(CompileFilter(**filters))
+    return list(index.compiles.scan(CompileFilter(**filters)))
 
 
 def around(monkeypatch, index, method, wrapper):

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 from tests.support.collector import Collector
 from tests.support.spans import MS, START_NS, Process
 from triton_trace_collector import TraceError
-from triton_trace_collector.analysis.jobs.overview import UNREAD
+from triton_trace_collector.analysis.overview import UNREAD
 from triton_trace_collector.client.traces import open_traces
 from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.queries.registry import QUERIES

@@ -5,9 +5,11 @@ import json
 from collections import defaultdict
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.spans import MS, PASSES, STAGES, Process, eventful_job
-from triton_trace_collector.analysis.jobs import overview
+from triton_trace_collector.analysis.overview.kernel_totals import KernelTotals
+from triton_trace_collector.analysis.overview.timeline import MOST_LANES
 from triton_trace_collector.client.traces import open_traces
 
 
@@ -38,6 +40,25 @@ def test_kernels_are_summed_over_ranks(traces):
     ]
 
 
+def test_a_kernels_figures_leave_out_rejected_configs_and_keep_the_gravest_role(traces):
+    store(traces, *eventful_job())
+    like, totals = traces.compiles(kernel="gemm")[0], KernelTotals()
+    rejected = {"status": "failed", "rejected": True, "registers": 255, "launches": None, "gpu_reading": None}
+    for id, fields in {
+        "a": rejected,
+        "b": {"registers": 64, "gpu_reading": "held", "gpu_total_ms": 2.0, "gpu_role": "hung"},
+        "c": {"registers": None, "gpu_reading": "exact", "gpu_total_ms": 1.0, "gpu_role": "fault_suspect"},
+        "d": rejected,
+        "e": rejected | {"kernel": "never"},
+        "f": rejected | {"kernel": "never"},
+    }.items():
+        totals.add(replace(like, id=id, **fields))
+    assert [
+        (row.newest, row.failed, row.registers, row.gpu_total_ms, row.gpu_reading, row.gpu_role)
+        for row in totals.rows(None)
+    ] == [("c", 0, 64, 3.0, "held", "hung"), ("f", 0, None, None, None, None)]
+
+
 def test_a_large_timeline_is_small_and_loses_no_compile(traces):
     ranks = [Process("wide", rank, with_ir=False) for rank in [*range(100), None]]
     for process in ranks:
@@ -46,7 +67,7 @@ def test_a_large_timeline_is_small_and_loses_no_compile(traces):
     failed = ranks[77].compile("add", status="crashed", stage="ttir")
     traces.take_in(spans=[each.request() for each in ranks])
     lanes = traces.job_overview("wide").timeline.lanes
-    assert len(lanes) <= overview.MOST_LANES + 1 and lanes[-1].first_rank is None
+    assert len(lanes) <= MOST_LANES + 1 and lanes[-1].first_rank is None
     bars = [(lane, bar) for lane in lanes for bar in lane.bars]
     assert sum(bar.count for _, bar in bars) == 506 and len(bars) == len(lanes) + 1
     [(lane, bar)] = [(lane, bar) for lane, bar in bars if bar.kind == "failed"]

@@ -64,6 +64,9 @@ class MemoryReader:
         ]
         return sorted(rows, key=lambda row: row.start_us)[-(where.limit or len(rows)) :]
 
+    def scan(self, where):
+        return iter(self.compiles(where))
+
     def resolve(self, reference):
         return reference
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from msgspec.structs import replace
 
-from triton_trace_collector.analysis import gpu_events
+from triton_trace_collector.analysis import gpu_events, overview
 from triton_trace_collector.analysis.compare.variant_names import names_of
 from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles, read_jobs
 from triton_trace_collector.errors import TraceError
@@ -44,6 +44,7 @@ _COMPILE_COLUMNS: dict[str, Callable[[Compile], Any]] = {
     "launches": attrgetter("launches"),
     "per_launch": lambda row: row.gpu_median_us if row.gpu_reading in ACCURATE_READINGS else None,
 }
+_NO_COLUMN = tuple(field for field in overview.UNREAD if field != "target")
 
 Outcome = Literal["ok", "failed", "crashed", "rejected", "running", "lost"]
 
@@ -83,7 +84,12 @@ def compile_page(
     elif job is None:
         raise TraceError(f"only the compiles of one job can be sorted by {sort!r:.40}")
     else:
-        rows = _sorted(_with_outcome(reader, where, outcome, None), _COMPILE_COLUMNS, sort)
+        partial = _sorted(
+            _with_outcome(reader, replace(where, unread=_NO_COLUMN), outcome, None), _COMPILE_COLUMNS, sort
+        )
+        ids = [row.id for row in partial[start : end + 1]]
+        whole = reader.rows(ids)
+        rows, start, end = [whole[id] for id in ids if id in whole], 0, size
     shown = rows[start:end]
     gpu_events.add_roles(reader, shown)
     return CompilePage(rows=shown, more=len(rows) > end, variants=names_of(reader, shown))

@@ -12,6 +12,7 @@ from triton_trace_collector.analysis.gpu_events.imported_dumps import place_dump
 from triton_trace_collector.analysis.interpreted import interpreted
 from triton_trace_collector.analysis.ir.search import introduced, search
 from triton_trace_collector.analysis.lines.mapping import line_map, lines
+from triton_trace_collector.analysis.overview import job_overview
 from triton_trace_collector.analysis.recompiles.why import why
 from triton_trace_collector.analysis.report import report
 from triton_trace_collector.analysis.shared_memory import shared_memory
@@ -62,7 +63,7 @@ class Queries:
     attachments = query(attachments)
     warm_plan = query(warm_plan)
 
-    job_overview = query(viewer.job_overview)
+    job_overview = query(job_overview)
     job_page = query(pages.job_page)
     compile_page = query(pages.compile_page)
     autotune_page = query(pages.autotune_page, names_lines=True)

@@ -28,8 +28,8 @@ T = TypeVar("T")
 class CompileTable(Protocol):
     """The part of an index that has one row for each compile."""
 
-    def matching(self, where: CompileFilter) -> list[Compile]:
-        """Return the rows as they were stored, so never `lost`, by `(start_us, id)`. Both time bounds are inclusive.
+    def scan(self, where: CompileFilter) -> Iterator[Compile]:
+        """Yield the matching rows as they were stored, so never `lost`, by `(start_us, id)`. Time bounds are inclusive.
 
         `kernel` matches an equal name, or as a case-sensitive glob with `*`, `?` and `[...]`.
         """
@@ -41,6 +41,9 @@ class CompileTable(Protocol):
 
     def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
         """Return the most urgent row of each recipe that waits for replay and has no live lease, most urgent first."""
+
+    def ranks(self, job: str) -> list[int | None]:
+        """Return the distinct ranks of a job's rows, in any order."""
 
     def jobs(self) -> list[Job]:
         """Return each job's totals, by `(start_us, name)`.

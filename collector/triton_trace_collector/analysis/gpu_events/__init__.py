@@ -5,7 +5,7 @@ This is worked out at each read and never stored in a compile's row, so a hang t
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from triton_trace_collector.analysis.gpu_events import binaries, wording
 from triton_trace_collector.analysis.jobs import grouped
@@ -40,17 +40,34 @@ def describe(reader: Reader, event: GpuEvent) -> None:
 
 def add_roles(reader: Reader, rows: Sequence[Compile]) -> list[GpuEvent]:
     """Sets each row's `gpu_role`, and returns the events that any of the rows has a role in."""
-    events = [event for event in reader.gpu_events({row.job or "" for row in rows}) if not event.ended]
+    events = _open_events(reader, {row.job or "" for row in rows})
     by_id = {row.id: row for row in rows} if events else {}
     involved = []
-    # The gravest role is set last.
-    for event in sorted(with_culprits(reader, events), key=lambda e: (e.compile_id is not None, e.kind == "gpu_fault")):
+    for event in events:
         own = [(by_id[id], role) for id, role in _roles(event).items() if id in by_id and by_id[id].job == event.job]
         for row, role in own:
             row.gpu_role = role
         if own:
             involved.append(event)
     return involved[::-1]
+
+
+def with_roles(reader: Reader, job: str, rows: Iterator[Compile]) -> Iterator[Compile]:
+    """Set the `gpu_role` of a job's rows as they are read."""
+    events = _open_events(reader, job_names(reader, job))
+    roles = {(event.job, id): role for event in events for id, role in _roles(event).items()}
+
+    def with_role(row: Compile) -> Compile:
+        row.gpu_role = roles.get((row.job, row.id))
+        return row
+
+    return map(with_role, rows) if roles else rows
+
+
+def _open_events(reader: Reader, jobs: Collection[str]) -> list[GpuEvent]:
+    """Return the jobs' faults and the hangs that have not ended, with their culprits, the gravest last."""
+    events = with_culprits(reader, [event for event in reader.gpu_events(jobs) if not event.ended])
+    return sorted(events, key=lambda event: (event.compile_id is not None, event.kind == "gpu_fault"))
 
 
 def add_events(reader: Reader, detail: CompileDetail) -> None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from triton_trace_collector.analysis.ir import machine_code, snapshots
-from triton_trace_collector.analysis.jobs import job_compiles
-from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles
+from triton_trace_collector.analysis.jobs import find_job
+from triton_trace_collector.analysis.jobs.scheduler_ids import scan_job
 from triton_trace_collector.base.paging import check_page
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
 from triton_trace_collector.model.compiles import Compile, CompileDetail
@@ -18,6 +18,7 @@ from triton_trace_proto.backends import MLIR_STAGES, SASS
 
 MAX_TEXT = 1000
 MAX_BYTES = 2 << 30  # of IR in one search, which holds a thread of the collector
+_UNREAD = (*SELDOM_READ, "autotune", "labels", "target", "host", "process", "frontend", "triton_version", "job")
 _SHOWN_LINES = 3
 _SHOWN_WIDTH = 400
 
@@ -85,12 +86,14 @@ def search(
     """
     check_page(limit, offset)
     searcher = _TextSearcher(text, ignore_case)
-    if not (kernel and job and reader.compiles(CompileFilter(job=job, limit=1))):
-        job, rows = job_compiles(reader, job)
-    if kernel and not (rows := matching_compiles(reader, CompileFilter(job=job, kernel=kernel, unread=SELDOM_READ))):
+    job = find_job(reader, job)
+    copies = Counter[tuple[str | None, ...]]()
+    distinct: dict[tuple[str | None, ...], Compile] = {}
+    for row in scan_job(reader, job, CompileFilter(kernel=kernel or None, unread=_UNREAD)):
+        copies[key := _ir_identity(row)] += 1
+        distinct.setdefault(key, row)
+    if not distinct:
         raise NotFoundError(f"job {job} compiled no kernel named {kernel}; `triton-trace ls` lists what it did")
-    copies = Counter(map(_ir_identity, rows))
-    distinct = {_ir_identity(row): row for row in reversed(rows)}
     matches: list[Match] = []
     stages: dict[str, None] = {}
     matched, complete = 0, True

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles
+from triton_trace_collector.analysis.jobs.scheduler_ids import job_names, matching_compiles
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reader import SELDOM_READ, CompileFilter, Reader
@@ -17,17 +17,19 @@ _LISTED = 5
 _PROBE = re.compile(r"doctor-\d{8}-\d{6}-[0-9a-f]{4}")  # the job that `triton-trace doctor` sends
 
 
-def job_compiles(
-    reader: Reader, reference: str | None, *, may_be_empty: bool = False, unread: tuple[str, ...] = SELDOM_READ
-) -> tuple[str, list[Compile]]:
-    """Return the name and compiles, oldest first, of the job with this name, scheduler id or unique prefix.
+def job_compiles(reader: Reader, reference: str | None, *, may_be_empty: bool = False) -> tuple[str, list[Compile]]:
+    """Return the name that `find_job` gives, and the job's compiles, oldest first, without their seldom read fields."""
+    job = find_job(reader, reference, may_be_empty=may_be_empty)
+    return job, matching_compiles(reader, CompileFilter(job=job, unread=SELDOM_READ))
 
-    With None, it is the newest job. One that ended before its first compile is refused, unless `may_be_empty`. The rows
-    lack the `unread` fields.
+
+def find_job(reader: Reader, reference: str | None, *, may_be_empty: bool = False) -> str:
+    """Return the name of the job with this name, scheduler id or unique prefix. An id of several jobs stays as it is.
+
+    With None, it is the newest job. One that ended before its first compile is refused, unless `may_be_empty`.
     """
-    if reference and (rows := matching_compiles(reader, CompileFilter(job=reference, unread=unread))):
-        is_one_job = rows[0].job == reference or all(row.job == rows[0].job for row in rows)
-        return (is_one_job and rows[0].job) or reference, rows
+    if reference and (parts := [name for name in job_names(reader, reference) if _has_compiles(reader, name)]):
+        return parts[0] if len(parts) == 1 else reference
     jobs = sorted(reader.jobs(), key=lambda job: job.end_us)
     # An imported job is never the newest, and never makes a prefix ambiguous, where one of the user's own fits.
     own = [job for job in jobs if not job.imported]
@@ -44,10 +46,13 @@ def job_compiles(
         raise NotFoundError(f"No job is named {reference!r}. The newest are {_listed(names)}.")
     if len(matches) > 1:
         raise TraceError(f"Several jobs start with {reference!r}, such as {_listed(matches)}. Give a longer name.")
-    rows = reader.compiles(CompileFilter(job=matches[0], unread=unread))
-    if not rows and not may_be_empty:
+    if not (may_be_empty or _has_compiles(reader, matches[0])):
         raise NotFoundError(f"The job {matches[0]!r} has no compile. `triton-trace report` says why.")
-    return matches[0], rows
+    return matches[0]
+
+
+def end_us(compile: Compile) -> int:
+    return compile.start_us + int(compile.duration_ms * 1000)
 
 
 def is_probe(job: str | None) -> bool:
@@ -60,6 +65,10 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
+
+
+def _has_compiles(reader: Reader, job: str) -> bool:
+    return bool(reader.compiles(CompileFilter(job=job, limit=1)))
 
 
 def _listed(names: list[str]) -> str:

@@ -11,8 +11,7 @@ from typing import Any
 
 import msgspec
 
-from triton_trace_collector.analysis.jobs import configs
-from triton_trace_collector.analysis.jobs.overview import end_us
+from triton_trace_collector.analysis.jobs import configs, end_us
 from triton_trace_collector.analysis.jobs.scheduler_ids import read_jobs
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.launches import Autotune

@@ -4,8 +4,10 @@ Such an id does not name one run, so the tracer names the job `ID[.PART][:CLUSTE
 command of the batch script.
 """
 
+import heapq
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -45,3 +47,9 @@ def matching_compiles(reader: Reader, where: CompileFilter) -> list[Compile]:
         return reader.compiles(replace(where, job=names[0]))
     rows = [row for name in names for row in reader.compiles(replace(where.from_the_newest(), job=name))]
     return newest_page(sorted(rows, key=lambda row: (row.start_us, row.id)), where.limit, where.offset)
+
+
+def scan_job(reader: Reader, reference: str, where: CompileFilter) -> Iterator[Compile]:
+    """As `Reader.scan`, for the jobs that a name or a scheduler's id means."""
+    scans = [reader.scan(replace(where, job=name)) for name in job_names(reader, reference)]
+    return scans[0] if len(scans) == 1 else heapq.merge(*scans, key=attrgetter("start_us", "id"))

@@ -1,6 +1,6 @@
 """A view of a store that hides what began before a moment, such as the earlier runs under a job's name."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -20,9 +20,10 @@ class _Since:
         return getattr(self._reader, name)
 
     def compiles(self, where: CompileFilter) -> list[Compile]:
-        # Only a job's own list is cut: the causes of a stale cache entry, say, lie in the past.
-        since_us = where.since_us if where.job is None else max(where.since_us or 0, self._since_us)
-        return self._reader.compiles(replace(where, since_us=since_us))
+        return self._reader.compiles(self._narrowed(where))
+
+    def scan(self, where: CompileFilter) -> Iterator[Compile]:
+        return self._reader.scan(self._narrowed(where))
 
     def autotunes(self, *, job: str | None = None, id: str | None = None) -> list[Autotune]:
         return [each for each in self._reader.autotunes(job=job, id=id) if id or each.start_us >= self._since_us]
@@ -36,6 +37,10 @@ class _Since:
 
     def marks(self, job: str) -> list[Mark]:
         return [each for each in self._reader.marks(job) if each.time_us >= self._since_us]
+
+    def _narrowed(self, where: CompileFilter) -> CompileFilter:
+        # Only a job's own list is cut: the causes of a stale cache entry, say, lie in the past.
+        return where if where.job is None else replace(where, since_us=max(where.since_us or 0, self._since_us))
 
 
 def since(reader: Reader, since_us: int | None) -> Reader:

@@ -1,7 +1,6 @@
 """The rows of compiles: by id, by job, and in lists by time."""
 
 import itertools
-import operator
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -70,11 +69,11 @@ class CompileRows:
         )
         return list(map(decode_compile, rows))
 
-    def matching(self, where: CompileFilter) -> list[Compile]:
+    def scan(self, where: CompileFilter) -> Iterator[Compile]:
         if where.job == "" or (where.limit is not None and where.limit <= 0):
-            return []
+            return iter(())
         if where.offset:
-            return newest_page(self.matching(where.from_the_newest()), where.limit, where.offset)
+            return iter(newest_page(list(self.scan(where.from_the_newest())), where.limit, where.offset))
         if (
             where.job is not None
             and where.hash is None
@@ -82,7 +81,7 @@ class CompileRows:
             and (where.limit or _LONG_LIST) >= _LONG_LIST
         ):
             return self._of_job(where)
-        return list(itertools.islice(self._newest(where), where.limit and min(where.limit, 2**62)))[::-1]
+        return reversed(list(itertools.islice(self._newest(where), where.limit and min(where.limit, 2**62))))
 
     def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
         self._database.catch_up(CLAIMS)
@@ -102,6 +101,10 @@ class CompileRows:
         )
         found = self.by_id(chosen)
         return [found[compile_id] for compile_id in chosen if compile_id in found]
+
+    def ranks(self, job: str) -> list[int | None]:
+        sql = f"SELECT DISTINCT rank FROM job_compiles FINAL WHERE job = {literal(job)} AND NOT moved"
+        return list(self._database.column(sql))
 
     def jobs(self) -> list[Job]:
         return self._jobs.read()
@@ -133,17 +136,13 @@ class CompileRows:
         # The table that tells what is stored comes last, so that a repeat completes a write that failed in between.
         self._database.insert(COMPILES, by_id)
 
-    def _of_job(self, where: CompileFilter) -> list[Compile]:
+    def _of_job(self, where: CompileFilter) -> Iterator[Compile]:
         conditions = " AND ".join(["NOT moved", *filters.conditions(where)])
         newest = f" ORDER BY minus_start_us LIMIT {literal(where.limit)} WITH TIES" if where.limit else ""
-        sql = f"SELECT minus_start_us, data FROM job_compiles FINAL WHERE {conditions}{newest}"
-        minus_starts, data = self._database.columns(sql) or ([], [])
-        # Decoded in about their order, rows lie so in memory, which makes every later walk a third quicker.
-        order = sorted(range(len(data)), key=minus_starts.__getitem__, reverse=True)
-        rows = sorted(
-            map(decoder_without(where.unread), map(data.__getitem__, order)), key=operator.attrgetter("start_us", "id")
-        )
-        return rows[-(where.limit or len(rows)) :]
+        sql = f"SELECT -minus_start_us, id, data FROM job_compiles FINAL WHERE {conditions}{newest}"
+        rows = sorted(zip(*self._database.columns(sql), strict=True))[-(where.limit or 0) :]
+        decode = decoder_without(where.unread)
+        return (decode(data) for _, _, data in rows)
 
     def _newest(self, where: CompileFilter) -> Iterator[Compile]:
         """Yield matching rows, newest first. A list's entry may be out of date, so each is checked against its row."""

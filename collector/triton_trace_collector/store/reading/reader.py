@@ -5,7 +5,7 @@ import functools
 import glob
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -48,17 +48,20 @@ class StoreReader:
         self._attachments = attachments
 
     def compiles(self, where: CompileFilter) -> list[Compile]:
+        return list(self.scan(where))
+
+    def scan(self, where: CompileFilter) -> Iterator[Compile]:
         if where.status not in ("running", "lost"):
-            return _aged(self._index.compiles.matching(where))
+            return _aged(self._index.compiles.scan(where))
         still_open = msgspec.structs.replace(where, status="running", limit=None, offset=0)
-        rows = [row for row in _aged(self._index.compiles.matching(still_open)) if row.status == where.status]
-        return newest_page(rows, where.limit, where.offset)
+        rows = [row for row in _aged(self._index.compiles.scan(still_open)) if row.status == where.status]
+        return iter(newest_page(rows, where.limit, where.offset))
 
     def newest_first(self, where: CompileFilter, page_size: int = 256) -> Iterator[Compile]:
         """Yield the matching rows as they were stored, newest first, reading a page at a time."""
 
         def fetch(until_us: int | None, limit: int) -> list[Compile]:
-            return self._index.compiles.matching(msgspec.structs.replace(where, until_us=until_us, limit=limit))
+            return list(self._index.compiles.scan(msgspec.structs.replace(where, until_us=until_us, limit=limit)))
 
         return page_newest_first(fetch, where.until_us, page_size)
 
@@ -83,7 +86,7 @@ class StoreReader:
         return self.rows([compile_id]).get(compile_id) if is_id(compile_id, 32) else None
 
     def rows(self, compile_ids: Collection[str]) -> dict[str, Compile]:
-        return {row.id: row for row in _aged(list(self._index.compiles.by_id(compile_ids).values()))}
+        return {row.id: row for row in _aged(self._index.compiles.by_id(compile_ids).values())}
 
     def detail(self, compile_id: str) -> CompileDetail:
         row = self._row_or_raise(compile_id)
@@ -215,7 +218,7 @@ class StoreReader:
         for job in jobs:
             job.running = running[job.name]
             if job.compiles == 1 and IMPORT_SEPARATOR in job.name:  # no other job is worth the query
-                job.imported = any(row.imported for row in self._index.compiles.matching(CompileFilter(job=job.name)))
+                job.imported = any(row.imported for row in self.compiles(CompileFilter(job=job.name)))
         return sorted(jobs + self._jobs_without_compiles({job.name for job in jobs}), key=lambda job: job.start_us)
 
     def _jobs_without_compiles(self, with_compiles: set[str]) -> list[Job]:
@@ -231,6 +234,9 @@ class StoreReader:
             Job(name, own[0].time_us, own[-1].time_us, 0, len({error.rank for error in own} - {None}), 0, 0, 0.0)
             for name, own in errors.items()
         ]
+
+    def ranks(self, job: str) -> list[int | None]:
+        return self._index.compiles.ranks(job)
 
     def received_ms(self, job: str) -> int | None:
         return next((fact.version for fact in self._index.facts("received", [job])), None)
@@ -320,7 +326,7 @@ def _origin_subjects(row: Compile) -> list[str]:
     return [row.id if row.imported else row.hash or ""]
 
 
-def _aged(rows: list[Compile]) -> list[Compile]:
+def _aged(rows: Iterable[Compile]) -> Iterator[Compile]:
     """Update running compiles in place: extend their duration to now, or mark them lost after missed heartbeats."""
     now_us = clock.now_us()
     for row in rows:
@@ -330,7 +336,7 @@ def _aged(rows: list[Compile]) -> list[Compile]:
                 row.status = "lost"
             else:
                 row.duration_ms += silence_ms
-    return rows
+        yield row
 
 
 def _keep_only(scope: ScopeSpans, compile_id: str, kind: str | None) -> None:

@@ -1,7 +1,8 @@
 """The `compiles` table: one row for each compile."""
 
+import contextlib
 import sqlite3
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -65,7 +66,7 @@ class SqliteCompiles:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def matching(self, where: CompileFilter) -> list[Compile]:
+    def scan(self, where: CompileFilter) -> Iterator[Compile]:
         where, by_glob = self._in_period(where), is_glob(where.kernel or "")
         values = {f"{column} = ?": getattr(where, column) for column in (*EQUALITY_FILTERS, "hash")}
         values |= {"start_us >= ?": where.since_us, "start_us <= ?": where.until_us}
@@ -100,7 +101,8 @@ class SqliteCompiles:
         if where.limit is None and not where.offset:
             return self._select(f"{sql} ORDER BY {', '.join(order)}", parameters, decode)
         parameters += [-1 if where.limit is None else where.limit, where.offset]
-        return self._select(f"{sql} ORDER BY {' DESC, '.join(order)} DESC LIMIT ? OFFSET ?", parameters, decode)[::-1]
+        page = self._select(f"{sql} ORDER BY {' DESC, '.join(order)} DESC LIMIT ? OFFSET ?", parameters, decode)
+        return reversed(list(page))
 
     def _in_period(self, where: CompileFilter) -> CompileFilter:
         """Narrow a filter that no index serves whole to the time in which its job, rank or kernels compiled."""
@@ -128,7 +130,7 @@ class SqliteCompiles:
 
     def by_prefix(self, prefix: str, limit: int) -> list[Compile]:
         sql = "SELECT data FROM compiles WHERE id >= ? AND id < ? ORDER BY id LIMIT ?"
-        return self._select(sql, [prefix, prefix + "g", limit])
+        return list(self._select(sql, [prefix, prefix + "g", limit]))
 
     def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
         # The state of a compile with inline passes does not tell whether its recipe has been replayed.
@@ -141,7 +143,11 @@ class SqliteCompiles:
                     AND build = ifnull(?, build) AND recipe NOT IN (SELECT recipe FROM leases WHERE until_us > ?)
                 GROUP BY recipe ORDER BY 2, 3 LIMIT ?
             ) AS best JOIN compiles ON compiles.rowid = chosen ORDER BY best.urgency, best.start_us"""
-        return self._select(sql, [build, now_us, limit])
+        return list(self._select(sql, [build, now_us, limit]))
+
+    def ranks(self, job: str) -> list[int | None]:
+        sql = "SELECT nullif(rank, -1) FROM job_ranks WHERE job = ? AND compiles > 0"
+        return [rank for (rank,) in self._database.query(sql, [job])]
 
     def jobs(self) -> list[Job]:
         sql = """
@@ -152,9 +158,10 @@ class SqliteCompiles:
 
     def _select(
         self, sql: str, parameters: list[Any], decode: Callable[[bytes], Compile] = decode_compile
-    ) -> list[Compile]:
-        with self._database.reading() as connection:
-            return [decode(data) for (data,) in connection.execute(sql, parameters)]
+    ) -> Iterator[Compile]:
+        with self._database.reading() as connection, contextlib.closing(connection.execute(sql, parameters)) as rows:
+            for (data,) in rows:
+                yield decode(data)
 
 
 def _name_and_glob(kernel: str) -> list[str]:
