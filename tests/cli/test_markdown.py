@@ -110,6 +110,10 @@ def test_a_word_in_a_code_span_keeps_its_own_brackets_and_quotes():
     assert Page().text('(a_b), f(x_y="z") or p_q="r".') == '(`a_b`), `f(x_y="z")` or `p_q="r"`.'
 
 
+def test_a_product_stays_plain_text():
+    assert parsed(Page().text("* H * D *"))[1] == "* H * D *"
+
+
 def test_paths_start_at_the_checkout(tmp_path, monkeypatch):
     (tmp_path / "repo/ops").mkdir(parents=True)
     for name in (".git", "ops/k.py"):

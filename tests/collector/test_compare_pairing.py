@@ -4,10 +4,13 @@ import pytest
 
 from tests.support.memory import MemoryReader
 from triton_trace_collector.analysis.compare import compare
+from triton_trace_collector.analysis.compare.code_changes import code_changes
 from triton_trace_collector.analysis.compare.last_good import last_edit
 from triton_trace_collector.analysis.compare.pairing import Placed, pair
 from triton_trace_collector.errors import NotFoundError
+from triton_trace_collector.model.baseline import Code
 from triton_trace_collector.model.compiles import Argument, Inputs, SourceFunction
+from triton_trace_proto.code.figures import Access, AccessKind, CodeFigures, Dot, DotUnit
 
 
 def add(reader, text="a", block=64, attributes=None, options=None, extra=(), line=1, **fields):
@@ -86,3 +89,24 @@ def test_lines_are_paired_by_their_text_and_then_by_their_subject():
     assert paired([x, y], [("b = tl.load(y+i)  # why", "y")]) == [(1, 0)]
     assert paired([x, y], [("values = fetch(rows)", "y"), ("a = tl.load(renamed + i)", "renamed")]) == [(1, 0), (0, 1)]
     assert paired([x], [("indices = fetch(table)", "table")]) == []
+
+
+def load(argument="x", width=16, **fields):
+    tile = {"parameter": 0, "element": "f16", "element_bytes": 2, "shape": (1024,), "elements_per_thread": 8}
+    return {"accesses": (Access(kind=AccessKind.LOAD, argument=argument, width_bytes=width, **tile | fields),)}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "worse"),
+    [
+        (load(), load("renamed", 2), ["access_width"]),
+        (load(), load("indices", 4, element="i32"), []),
+        (load(width=None, tma=True), load(width=2), ["access_width"]),
+        (load(width=None, tma=True), load(), ["tma"]),
+        ({"dots": (Dot(unit=DotUnit.WGMMA, tensor_cores=True),)}, {}, ["tensor_cores"]),
+        ({"dots": (Dot(unit=DotUnit.FMA, tensor_cores=False),)}, {}, []),
+    ],
+)
+def test_a_loss_is_found_when_its_line_was_rewritten(before, after, worse):
+    old, new = (Code(assembly="", figures=CodeFigures(**figures)) for figures in (before, after))
+    assert [each.kind for each in code_changes(old, new, same_target=True) if each.effect == "worse"] == worse

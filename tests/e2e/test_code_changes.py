@@ -83,7 +83,8 @@ def test_what_got_worse_is_named_at_its_line_after_the_edit(run):
     }
     result = run.traces.compare("before", "after", "code-quality")
     assert (changes(result, "worse"), changes(result, "better")) == (expected, set())
-    assert (sorted(each.kernel for each in result.violations), result.unchecked) == (["copy", "looped"], [])
+    assert sorted(each.kernel for each in result.violations) == ["copy", "looped"]
+    assert [each.partition(" or ")[0] for each in result.unchecked] == ["code-quality: 1 variant no longer compiled"]
     undone = run.traces.compare("after", "before", "code-quality")
     assert (changes(undone, "better"), undone.violations) == ({(k, c, b, a) for k, c, a, b in expected}, [])
 

@@ -7,10 +7,12 @@ from triton_trace_collector.analysis.compare.pairing import Pairing, Placed, pai
 from triton_trace_collector.model.baseline import Code
 from triton_trace_collector.model.compare import EFFECTS, CodeChange, CodeChangeKind, Effect
 from triton_trace_proto.code.figures import Access, CodeFigures, Conversion, Dot, DotUnit, Item, Loop
+from triton_trace_proto.code.symptoms.accesses import has_room
 
 ItemT = TypeVar("ItemT", bound=Item)
 
 _SLOWEST_FIRST = (DotUnit.MMA_SYNC, DotUnit.WGMMA, DotUnit.TCGEN05)
+_NOWHERE: Placed[Any] = Placed(None, None, None, None)
 _NOW = {"worse": "no longer", "better": "now"}
 
 
@@ -24,7 +26,13 @@ def code_changes(old: Code, new: Code, same_target: bool) -> list[CodeChange]:
     ) -> Pairing[ItemT]:
         return pair(*(_placed(code, items(code.figures), kind, subject) for code in (old, new)))
 
-    accesses = paired(lambda all: all.accesses, lambda each: (each.kind, not each.shape), lambda each: each.argument)
+    kept = set.intersection(*({each.argument for each in code.figures.accesses} for code in (old, new)))
+
+    def tensor(access: Access) -> Hashable:
+        """Return what an access reads or writes. An argument that was renamed is known by its place and its tile."""
+        return access.argument if access.argument in kept else (access.parameter, access.element, access.shape)
+
+    accesses = paired(lambda all: all.accesses, lambda each: (each.kind, not each.shape), tensor)
     loops = paired(lambda all: all.loops, lambda each: None, lambda each: "outer" if each.loop is None else "inner")
     dots = paired(lambda all: all.dots, lambda each: None, lambda each: "dot")
     conversions = paired(
@@ -36,6 +44,7 @@ def code_changes(old: Code, new: Code, same_target: bool) -> list[CodeChange]:
         *(change for each in accesses.pairs for change in _access_changes(*each, explained)),
         *(change for each in loops.pairs for change in _loop_changes(*each)),
         *(change for each in dots.pairs for change in _dot_changes(*each, same_target)),
+        *_lost_dots(dots),
         *_conversion_changes(conversions),
     ]
 
@@ -100,6 +109,10 @@ def _access_changes(old: Placed[Access], new: Placed[Access], explained: set[int
         how = "narrower" if effect == "worse" else "wider"
         summary = f"{name} got {how}, from {a.width_bytes} to {b.width_bytes} bytes"
         yield _change(old, new, "access_width", effect, summary, a.width_bytes, b.width_bytes)
+    if a.tma and b.width_bytes and has_room(b):
+        summary = f"{name} got narrower, from TMA to {b.width_bytes} bytes"
+        yield _change(old, new, "access_width", "worse", summary, "tma", b.width_bytes)
+        return
     if effect := _flipped(a.coalesced, b.coalesced):
         yield _change(old, new, "coalescing", effect, f"{name} is {_NOW[effect]} coalesced", a.coalesced, b.coalesced)
     if effect := _flipped(a.tma, b.tma):
@@ -143,10 +156,18 @@ def _dot_changes(old: Placed[Dot], new: Placed[Dot], same_target: bool) -> Itera
     yield _change(old, new, "dot_instruction", effect or "neutral", f"the dot went {units}", a.unit.value, b.unit.value)
 
 
+def _lost_dots(found: Pairing[Dot]) -> Iterator[CodeChange]:
+    """Yield a change if a kernel that used tensor cores has no dot left, and so no line to name."""
+    units = [each.figure.unit for each in found.removed if each.figure.tensor_cores and each.figure.unit]
+    if units and not (found.pairs or found.added):
+        summary = "it no longer uses tensor cores: it has no dot left"
+        yield _change(None, _NOWHERE, "tensor_cores", "worse", summary, units[0].value, "none")
+
+
 def _conversion_changes(found: Pairing[Conversion]) -> Iterator[CodeChange]:
     """Yield a change if loops have more or fewer conversions. One that is only put down to another line is none."""
     before, after = len(found.pairs) + len(found.removed), len(found.pairs) + len(found.added)
     if effect := _flipped(*_which_is_larger(after, before)):
         summary = f"layout conversions through shared memory in loops went from {before} to {after}"
-        for new in found.added if effect == "worse" else [Placed(None, None, None, None)]:
+        for new in found.added if effect == "worse" else [_NOWHERE]:
             yield _change(None, new, "layout_conversion", effect, summary, before, after)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from triton_trace_collector.analysis.compare.gate import format_metric, growth
+from triton_trace_collector.analysis.compare.gate import format_metric, growth, losses
 from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.base.units import counted
 from triton_trace_collector.cli.markdown.page import Page, code, joined
@@ -71,8 +71,10 @@ def _is_examined(change: KernelChange) -> bool:
 
 
 def _code_changes(page: Page, change: KernelChange, effect: Effect) -> Iterator[Item]:
+    # Barriers and fences change with the pipelining or the dots that a kernel lost, and would distract from that.
+    left_out = ("barriers", "fences") if losses(change) else ()
     for each in change.code_changes:
-        if each.effect == effect:
+        if each.effect == effect and each.kind not in left_out:
             yield page.place(each.file, each.line), page.text(each.summary), code(each.text)
 
 

@@ -88,6 +88,8 @@ def _span(text: str) -> str:
 def _escape_word(match: re.Match[str]) -> str:
     if match[2]:  # Our own messages mark code with backticks.
         return match[1] + _span(match[2]) + match[3]
+    if match[0] == "*":  # as in `H * D`
+        return r"\*"
     parts = _PUNCTUATED.fullmatch(match[0])
     assert parts
     opening, word, closing = parts.groups()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from triton_trace_collector.base.units import short_place
+from triton_trace_collector.base.units import counted, short_place
 from triton_trace_collector.model.compare import CodeChange, InstructionCount, KernelChange, LineChange
 from triton_trace_collector.model.compiles import Error
 
@@ -30,7 +30,7 @@ def describe(change: KernelChange) -> Iterator[Line]:
     for line in change.lines[:_MAX_LINES]:
         yield f"  {_line_name(line)}: {line.before:,} → {line.after:,} ({_classes(line)})", "dim"
     if len(change.lines) > _MAX_LINES:
-        yield f"  --json has the other {len(change.lines) - _MAX_LINES:,} lines", "dim"
+        yield f"  --json has {counted(len(change.lines) - _MAX_LINES, 'more line')}", "dim"
     yield from ((note, "yellow") for note in change.not_examined)
 
 
