@@ -135,6 +135,17 @@ def test_old_records_are_rolled_up_and_counts_stay_exact(collector, tmp_path, la
     assert collector.store.index.facts("launches", None) == []
 
 
+def test_no_window_of_one_process_hides_that_of_a_process_with_the_same_compile(collector):
+    parent, relayed, twin = Process(), Process(name="relayed"), Process(name="twin")
+    kernel = parent.compile("gemm")
+    own = windows_of(parent, [kernel], 40)
+    send(collector, parent)
+    collector.export(packed(*own, *windows_of(twin, [kernel], 40)))  # at the very same moments
+    for window in (*windows_of(relayed, [kernel], 10), *own[:10]):  # as spans, in minutes that are rolled up
+        collector.export(encode(window))
+    assert sum(each.count for each in collector.reader.launch_windows(kernel.id)) == rows(collector)[0].launches == 900
+
+
 def test_a_malformed_or_imported_record_is_kept_as_a_span_and_counts_nothing(collector):
     job = Process()
     (window,) = windows_of(job, [job.compile("gemm")], 1)

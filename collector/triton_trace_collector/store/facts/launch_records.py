@@ -29,6 +29,7 @@ class Window(NamedTuple):
     """One compile's part of a stored record. If it is `rolled_up`, it also covers the records that this replaced."""
 
     trace_id: str
+    process: str
     record: LaunchRecord  # with one summary
     rolled_up: bool
 
@@ -68,7 +69,7 @@ def windows(facts: Iterable[Fact], compile_id: str, compiled_ns: int) -> Iterato
         if rolled_up := summary.total - (earlier.total if earlier else 0) > summary.count:
             start_ns = min(previous.end_ns if previous else compiled_ns, record.start_ns)
             record = replace(record, start_ns=start_ns, summaries=[_since(earlier, summary)])
-        yield Window(fact.trace_id, record, rolled_up)
+        yield Window(fact.trace_id, fact.subject, record, rolled_up)
 
 
 def _since(earlier: Summary | None, summary: Summary) -> Summary:
