@@ -211,6 +211,29 @@ gpu.variable("fault").value = 700
     assert (kernels(fault), fault["finished"]) == (["touch", "lookup"], 0)
 
 
+def test_the_largest_launches_are_found_among_sizes_that_never_repeat(run):
+    body = """
+triton_trace.enable()
+
+@triton.jit(do_not_specialize=["stride", "seed"])
+def clear(out, stride, seed):
+    tl.store(out + tl.program_id(0) * stride, seed)
+
+class Size(Tensor):
+    __index__ = lambda self: 3
+
+special = {1500: (20_000, 128_256), 2500: (0, 1 << 30), 3500: (2, -900_000), 4500: (Size(1), 1)}
+held = weakref.ref(special[4500][0])
+for seed in range(4600):
+    rows, stride = special.pop(seed, (1024, 128_256))
+    clear[(rows,)](x, stride, seed)
+assert held() is None
+"""
+    launches = run(body)["largest_launches"][-1]["launches"]
+    largest = {(each["grid"][0], *each["integers"].values()) for each in launches}
+    assert largest == {(20_000, 128_256, 1500), (2, -900_000, 3500), (1024, 128_256, 4599)}
+
+
 def test_off_journals_no_fault_but_still_the_largest_launches_however_late(run):
     body = """
 import numpy

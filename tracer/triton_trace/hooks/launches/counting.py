@@ -42,7 +42,11 @@ def launch({all}, /, *more):
             if permitted:  # otherwise a size could not be compared, and the launcher will probably refuse it too
                 raise
         try:
-            entry = _traced_lookup(entry := (_traced_stats, {sizes})) or _traced_admit(entry)
+            entry = (_traced_stats, {sizes})
+            if (limit := _traced_stats.unranked_limit) and len(_traced_unranked) < limit and {needs_no_admitting}:
+                _traced_unranked.append(entry)
+            else:
+                entry = _traced_lookup(entry) or _traced_admit(entry)
         except (TypeError, LookupError):
             entry = None
         if entry is not None:
@@ -80,6 +84,7 @@ def counting(
         _traced_lookup=recorder.history.lookup,
         _traced_stats=stats,
         _traced_admit=recorder.history.admit,
+        _traced_unranked=recorder.history.unranked,
         _traced_slow=_slow_path(run, recorder, signature),
         _traced_failed=recorder.failed,
         _traced_hide_frames=hide_frames,
@@ -108,6 +113,9 @@ def _wrapper_code(count: int, sizes: Sequence[str]) -> CodeType:
         sizes=", ".join(sizes),
         last_sizes=", ".join(map(last_size, range(len(sizes)))),
         same_sizes=" and ".join(f"{size} == {last_size(index)}" for index, size in enumerate(sizes)),
+        # Plain integers, the stream of the last launch, and a grid that is not empty.
+        needs_no_admitting="".join(f"type({size}) is " for size in sizes)
+        + f"int and a3 == {last_size(0)} and a0 and a1 and a2",
     )
     made: dict[str, FunctionType] = {}
     exec(compile(text, f"{__file__}:wrapper", "exec"), {}, made)

@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -43,27 +43,35 @@ Item = Entry | Replay | Checkpoint
 
 
 class History:
-    """The latest launches. The fast path adds one by `remember(lookup(launch) or admit(launch))`, mostly in C."""
+    """The latest launches. The fast path adds one by `remember(lookup(launch) or admit(launch))`, mostly in C.
+
+    If an argument such as a seed is new in every launch, `admit` gives the kernel an `unranked_limit`. Up to that
+    length, the fast path then appends to `unranked` itself.
+    """
 
     def __init__(self, on_new_stream: Callable[[int], object]) -> None:
         self.recent: deque[Item] = deque(maxlen=_LENGTH)
         self._known: dict[Entry, Entry] = {}
+        self._known_counts: dict[KernelStats, int] = {}
+        self.unranked: list[Entry] = []  # not yet compared with their kernels' largest launches
         self.remember, self.lookup = self.recent.append, self._known.get
         self._on_new_stream = on_new_stream
         self.reset()
 
     def reset(self) -> None:
-        """Clears the history in place, since launchers hold `remember` and `lookup`."""
+        """Clears the history in place, since launchers hold `remember`, `lookup` and `unranked`."""
         self.recent.clear()
         self.forget_sizes()
         self._streams: set[int] = set()
-        self._unranked: list[Entry] = []
+        self.unranked.clear()
         self._grown: set[KernelStats] = set()
         self.lock = threading.RLock()  # a signal handler or a finalizer may launch in the middle of our work
 
     def forget_sizes(self) -> None:
         self._known.clear()
-        self._known_counts: dict[KernelStats, int] = {}
+        counts, self._known_counts = self._known_counts, {}
+        for stats in list(counts):
+            stats.unranked_limit = 0
 
     @guarded
     def admit(self, entry: Entry) -> Entry | None:
@@ -79,9 +87,11 @@ class History:
             self._on_new_stream(entry[1])
         if (count := self._known_counts.get(entry[0], 0)) < _MAX_KNOWN_PER_KERNEL:
             self._known_counts[entry[0]], self._known[entry] = count + 1, entry
-        elif len(self._unranked) >= _MAX_UNRANKED:  # an argument such as a seed is new in every launch
-            self._rank()
-        self._unranked.append(entry)
+        else:
+            entry[0].unranked_limit = _MAX_UNRANKED
+            if len(self.unranked) >= _MAX_UNRANKED:
+                self._rank()
+        self.unranked.append(entry)
         return entry
 
     def withdraw(self, entry: Entry) -> None:
@@ -91,8 +101,8 @@ class History:
                 if self.recent[-back] is entry:
                     del self.recent[-back]
                     break
-            if entry not in list(self.recent) and entry in self._unranked:
-                self._unranked.remove(entry)
+            if entry not in list(self.recent) and entry in self.unranked:
+                self.unranked.remove(entry)
                 self._known.pop(entry, None)
 
     def checkpoint(self) -> Checkpoint | None:
@@ -113,13 +123,13 @@ class History:
 
     def _rank(self) -> None:
         with self.lock:
-            new: dict[KernelStats, list[Sizes]] = {}
-            entries = self._unranked[:]
-            del self._unranked[: len(entries)]  # another thread may have added more
+            new = defaultdict[KernelStats, list[Entry]](list)
+            entries = self.unranked[:]
+            del self.unranked[: len(entries)]  # another thread may have added more
             for entry in entries:
-                new.setdefault(entry[0], []).append(entry[2:])
+                new[entry[0]].append(entry)
             for stats, launches in new.items():
-                if stats.ref.id and (largest := _largest([*stats.largest, *launches])) != stats.largest:
+                if stats.ref.id and (largest := _largest([*stats.largest, *_candidates(launches)])) != stats.largest:
                     stats.largest = largest
                     self._grown.add(stats)
 
@@ -166,6 +176,20 @@ def source_line(site: CallSite) -> CallSiteFields:
 def _integer(value: Any) -> int | None:
     """None for what is no integer, and for a tensor: reading it would wait for the GPU."""
     return operator.index(value) if hasattr(value, "__index__") and not hasattr(value, "data_ptr") else None
+
+
+def _candidates(launches: list[Entry]) -> list[Sizes]:
+    """Returns the sizes of one kernel's launches, or only those of one that no other exceeds in any size."""
+    _, _, *columns = zip(*launches, strict=False)
+    changing = [column for column in columns if column.count(column[0]) < len(column)]
+    if not changing:
+        return [launches[0][2:]]
+    if min(map(min, changing)) >= 0:
+        highest = list(map(max, changing))
+        place = changing[-1].index(highest[-1])
+        if [column[place] for column in changing] == highest:
+            return [launches[place][2:]]
+    return [entry[2:] for entry in launches]
 
 
 def _largest(launches: list[Sizes]) -> list[Sizes]:

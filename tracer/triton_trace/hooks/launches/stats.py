@@ -59,6 +59,7 @@ class KernelStats:
         "slowdowns",
         "spans",
         "symbol",
+        "unranked_limit",
         "window_readings",
     )
 
@@ -88,6 +89,7 @@ class KernelStats:
         self.holds = 0
         self.missed_holds = 0  # those that ended before the host had queued the launch
         self.largest: list[Sizes] = []
+        self.unranked_limit = 0  # above 0 while its sizes keep changing: see History
         # Too costly for every launch, so these two come from first launches and samples.
         self.call_sites: dict[CallSite, None] = {}
         self.sample: dict[str, object] | None = None
