@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.programs import ROOT, TOOLS
+
 pytestmark = pytest.mark.versions
 
 HEAD = """
@@ -63,6 +65,7 @@ def asynchronously():
     with ThreadPoolExecutor(1) as pool, triton.AsyncCompileMode(pool):
         attempt("async", lambda: add.warmup(x, x, x, 1024, BLOCK=512, grid=(1,)))
 
+add.warmup(x, x, x, 1024, BLOCK=16, grid=(1,))  # compiled, but not on the GPU yet
 files = sum(len(names) for _, _, names in os.walk(os.environ["TRITON_CACHE_DIR"]))
 triton_trace.mark("warm")
 before = launches["add"]
@@ -86,8 +89,8 @@ for _ in range(100):
     attempt("flood", lambda: softmax[(1,)](x, x, 64, BLOCK=64))
 assert launches["add"] == before and not forgiving.cache and len(tuned.cache) == 1
 assert files == sum(len(names) for _, _, names in os.walk(os.environ["TRITON_CACHE_DIR"]))
-plain(4096), tune(1024)
-assert launches["add"] == before + 2
+plain(4096), tune(1024), plain(BLOCK=16)
+assert launches["add"] == before + 3
 triton_trace.enable(after_warm="record")
 tune(2048), add.run(x, x, x, 1024, BLOCK=512, grid=(1,), warmup=False)  # what was refused left nothing behind
 assert len(tuned.cache) == 2
@@ -266,3 +269,60 @@ in_child(lambda: (plain(1023), tune(2048)))
     program = HEAD.replace("\nplain()", "\ntriton_trace.mark('warm')\nplain()")
     assert job.run(program, check=False, TRITON_TRACE_JOB="cold", TRITON_TRACE_AFTER_WARM="raise").returncode == 1
     assert "this process has no variant of it yet" in job.cli("report", "cold").stdout
+
+
+# Helion's own searches need times, which the no-GPU driver does not have. This one launches each config.
+HELION = """
+import json, helion, helion.language as hl, torch, triton_trace
+from helion.autotuner import LocalAutotuneCache
+from helion.autotuner.base_cache import BoundKernelInMemoryCacheKey
+from helion.autotuner.base_search import BaseSearch
+from triton_trace.nogpu.driver import launches
+
+class Cache(LocalAutotuneCache):
+    def _generate_key(self):  # Helion's own asks for the GPU's name
+        return BoundKernelInMemoryCacheKey((self.args[0].numel(),), ())
+
+class Search(BaseSearch):
+    def _autotune(self):
+        for size in (16, 64):
+            self.kernel.compile_config(config := helion.Config(block_sizes=[size]))(*self.args)
+        return config
+
+def double(x):
+    out = torch.empty_like(x)
+    for tile in hl.tile(x.size(0)):
+        out[tile] = x[tile] * 2
+    return out
+
+searching, cached, cached_too = (
+    helion.kernel(double, autotuner_fn=each) for each in (Search, *[Cache[Search]] * 2)
+)
+small, large = torch.ones(4096, device="cuda"), torch.ones(8192, device="cuda")
+cached(small)
+triton_trace.mark("warm")
+before = launches["_helion_double"]
+for kernel, x in ((searching, large), (cached, large), (cached_too, small)):
+    try:
+        kernel(x)
+    except triton_trace.AfterWarmError as error:
+        print(json.dumps([error.work, error.kernel, error.file == __file__]))
+cached(small)
+assert launches["_helion_double"] == before + 1
+triton_trace.enable(after_warm="warn")
+cached(large)
+assert launches["_helion_double"] > before + 1
+"""
+
+
+@pytest.mark.long
+def test_helions_search_and_its_choice_from_disk_are_refused(make_job):
+    if not (TOOLS / "helion").is_dir():
+        pytest.skip("Helion is not installed; tests/install-long.sh installs it")
+    job = make_job(triton=None, PYTHONPATH=f"{TOOLS / 'helion'}:{ROOT}", TRITON_TRACE_TARGET="cuda:90")
+    result = job.run(HELION, TRITON_TRACE_AFTER_WARM="raise", HELION_CACHE_DIR=job.home / "helion")
+    assert list(map(json.loads, result.stdout.splitlines())) == [["autotuning", "_helion_double", True]] * 3
+    tuning, compile = [line for line in result.stderr.splitlines() if line.startswith("triton_trace:")]
+    assert "waiting for an autotuning of _helion_double" in tuning
+    assert "Helion asked for it" in compile  # it compiles its choice once more
+    assert {row.status for row in job.compiles()} == {"ok"}

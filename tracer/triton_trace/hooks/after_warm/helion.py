@@ -1,4 +1,4 @@
-"""Acts before Helion's search, which would take a refused compile for a bad config."""
+"""Acts before Helion reads its choice from disk, and before its search, which takes any error for a bad config."""
 
 from typing import Any
 
@@ -11,7 +11,8 @@ from triton_trace.recording.tracer import Tracer
 def install(tracer: Tracer) -> None:
     def guard_search(original: Function) -> Function:
         def autotune(search: Any, *args: Any, **kwargs: Any) -> Any:
-            name = getattr(getattr(search.kernel, "kernel", None), "name", None)
+            # A function that `helion.autotuner.external` tunes has no name here.
+            name = getattr(getattr(getattr(search, "kernel", None), "kernel", None), "name", "external")
             cause = Cause("Helion has no config for these arguments")
             tracer.shared(AfterWarm).check("autotuning", f"_helion_{name}", lambda: cause)
             with context.allowed():
@@ -19,6 +20,11 @@ def install(tracer: Tracer) -> None:
 
         return autotune
 
-    tracer.patches.when_imported(
-        "helion.autotuner.base_search", lambda module: tracer.patches.wrap(module.BaseSearch, "autotune", guard_search)
-    )
+    def guard(module: str, owner: str) -> None:
+        tracer.patches.when_imported(
+            f"helion.autotuner.{module}",
+            lambda loaded: tracer.patches.wrap(getattr(loaded, owner), "autotune", guard_search),
+        )
+
+    guard("base_search", "BaseSearch")
+    guard("base_cache", "AutotuneCacheBase")

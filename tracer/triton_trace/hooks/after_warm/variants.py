@@ -28,8 +28,8 @@ def cause(tracer: Tracer, source: Any, options: Mapping[str, object]) -> Cause:
     function = getattr(source, "fn", None)
     if function is None:
         return Cause("triton.compile was called on a file")
-    if facts.frontend_of(source) == "inductor":
-        return asked_by("Inductor", source)
+    if facts.frontend_of(source) == "inductor":  # Helion loads its kernels through Inductor's code cache
+        return asked_by("Helion" if source.name.startswith("_helion_") else "Inductor", source)
     others = compiles_of(tracer).kernels()
     kernels = _variants_of(function, others)
     if not kernels:
