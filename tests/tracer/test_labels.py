@@ -57,6 +57,17 @@ async def both():
     await asyncio.gather(request("x", 109), request("y", 111))
 asyncio.run(both())
 
+model = label(model="m")
+async def within_model(block, turns):
+    with model:
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        use(block)
+    use(block + 1)
+async def overlapping():
+    await asyncio.gather(within_model(118, 1), within_model(120, 3))
+asyncio.run(overlapping())
+
 def stream(name):
     with label(**{name: 1}):
         yield
@@ -116,6 +127,10 @@ def labelled(make_job):
         113: {"q": "1"},
         114: {},
         117: {},
+        118: {"model": "m"},
+        119: {},
+        120: {"model": "m"},
+        121: {},
         16: {"request": "async"},
     }.items(),
 )

@@ -68,7 +68,7 @@ class Labelled(contextlib.ContextDecorator):
 
     def __init__(self, labels: Mapping[str, str | None]) -> None:
         self._labels = labels
-        self._open: list[tuple[Block, Token[Chain]]] = []
+        self._open: dict[Block, Token[Chain]] = {}  # several threads or tasks may be inside at once
 
     def _recreate_cm(self) -> Labelled:  # for each call of a decorated function
         return Labelled(self._labels)
@@ -78,12 +78,14 @@ class Labelled(contextlib.ContextDecorator):
         if len(outer) >= _MAX_DEPTH:  # as with a task that keeps starting its successor
             winners = {name: entry for entry in outer for name in entry.block.labels}.values()
             outer = [entry for entry in outer if entry in winners][-_MAX_DEPTH // 2 :]
-        self._open.append((block, entries.set((*outer, Entry(block)))))
+        self._open[block] = entries.set((*outer, Entry(block)))
 
     def __exit__(self, *_: object) -> None:
         # A generator can leave its block late, or from another task or thread.
-        block, token = self._open.pop()
-        innermost = next((entry.block for entry in reversed(current_chain()) if entry.applies), None)
+        chain = current_chain()
+        own = next((entry.block for entry in reversed(chain) if entry.block in self._open), None)
+        block, token = (own, token) if own and (token := self._open.pop(own, None)) else self._open.popitem()
+        innermost = next((entry.block for entry in reversed(chain) if entry.applies), None)
         block.has_ended = True
         if innermost is block:
             with contextlib.suppress(ValueError):
