@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from triton_trace import hooks
-from triton_trace.base import clock, guard, imports, values
+from triton_trace.base import clock, guard, imports
 from triton_trace.base.guard import guarded
 from triton_trace.base.settings import PREFIX, Settings, misspelled_variables
 from triton_trace.hooks.compiles import compiles_of
@@ -18,7 +18,7 @@ from triton_trace.journal import Span
 from triton_trace.recording import context, identity
 from triton_trace.recording.tracer import Tracer
 from triton_trace.spool.destination import otel_is_disabled
-from triton_trace_proto import folder, ids
+from triton_trace_proto import folder, ids, quantities
 from triton_trace_proto.names import common
 
 Listener = Callable[[OpenCompile], object]
@@ -62,7 +62,7 @@ def flush(timeout: float | str | None = None) -> bool:
     False if that fails or takes over `timeout`, or if this process dropped records since the last flush.
     """
     try:
-        seconds = timeout if timeout is None or isinstance(timeout, (int, float)) else values.seconds(str(timeout))
+        seconds = timeout if timeout is None or isinstance(timeout, (int, float)) else quantities.seconds(str(timeout))
     except ValueError as error:
         raise ValueError(f"timeout {error}") from None
     return bool(_flush(seconds))

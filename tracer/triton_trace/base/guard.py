@@ -162,7 +162,8 @@ def hide_frames(error: BaseException) -> None:
         outer.tb_next = inner
     BaseException.with_traceback(error, kept[0] if kept else None)  # a frozen dataclass refuses an assignment
     if sys.version_info < (3, 11) and sys.exc_info()[1] is error:
-        _set_exc_info(error)
+        with contextlib.suppress(ImportError):  # Python is shutting down
+            _set_exc_info(error)
 
 
 def is_ours(filename: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from triton_trace.base import values
-from triton_trace_proto import endpoints, folder
+from triton_trace_proto import endpoints, folder, quantities
 
 PREFIX = "TRITON_TRACE_"
 # Read at interpreter start or by the CLI, or tritonparse's.
@@ -27,9 +27,9 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "gpu_faults": lambda text: values.choice(text, "launches", "dump", "off"),
     "after_warm": lambda text: values.one_of(text, "record", "warn", "raise"),
     "kernels": values.globs,
-    "inline_ir": values.size,
-    "exit_wait": values.seconds,
-    "max_disk": values.size,
+    "inline_ir": quantities.size,
+    "exit_wait": quantities.seconds,
+    "max_disk": quantities.size,
     "command_values": values.switch,
     "debug": values.switch,
     "replay_processes": values.count,

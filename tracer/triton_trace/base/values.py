@@ -36,18 +36,6 @@ def count(text: str) -> int:
     return int(text)
 
 
-def seconds(text: str) -> float:
-    from triton_trace_proto import quantities  # most jobs set no duration or size
-
-    return quantities.seconds(text)
-
-
-def size(text: str) -> int:
-    from triton_trace_proto import quantities
-
-    return quantities.size(text)
-
-
 def path(text: str) -> str:
     return os.path.abspath(os.path.expanduser(text))
 
