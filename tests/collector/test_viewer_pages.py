@@ -80,10 +80,15 @@ def test_an_answer_is_repeated_only_if_its_job_changed_or_its_tag_expired(server
     for tag in (tag_until(clock.now_us(), job="Train"), "*", train.replace("-", "-x")):
         assert status(tag, job="Train") == 200
     assert "etag" not in server.http.get("/api/v1/report?job=Tra").headers, "another job may come to fit a prefix"
+    compile_id = server.http.get("/api/v1/compiles?job=serve").json()[0]["id"]
+    shown = tag_until(later_us, "show", id=compile_id)
+    assert status(shown, "show", id=compile_id) == 304
+    assert "etag" not in server.http.get("/api/v1/show?id=b").headers, "any job may compile a newer b"
     rank = Process("serve", 1)
     rank.mark("warm")
     server.send(spans=[rank.request()])
     assert (status(train, job="Train"), status(serve, job="serve"), status(both, **pair)) == (304, 200, 200)
+    assert status(shown, "show", id=compile_id) == 200
 
 
 def test_a_job_has_a_state_only_while_it_is_quiet(open_index, monkeypatch):

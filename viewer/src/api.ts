@@ -1,6 +1,6 @@
 /** Calls the collector's queries. Their types are generated from the Python definitions. */
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Queries } from "./queries";
+import type { CompileDetail, Queries } from "./queries";
 import { url } from "./router";
 
 type Name = keyof Queries;
@@ -75,8 +75,6 @@ export interface Loading<T> {
   stale: boolean;
 }
 
-export const always = () => true;
-
 /**
  * Loads when `key` changes, and again every few seconds after an error and while `live` says so. A null key loads
  * nothing. An answer that equals the last one stays the same object, so that nothing is drawn anew.
@@ -125,9 +123,17 @@ export function useLoad<T>(key: string | null, load: () => Promise<T>, live?: (v
 export function useQuery<N extends Name>(
   name: N,
   parameters: Arguments<N> | null,
-  live: (value: Result<N>) => boolean = always,
+  live: (value: Result<N>) => boolean = () => true,
 ): Loading<Result<N>> {
   const address = parameters && queryUrl(name, parameters);
   const poll = useMemo(() => poller(address!), [address]);
   return useLoad(address, poll as () => Promise<Result<N>>, live);
+}
+
+/** Follows one compile. A kernel's name means its newest at first, and never turns into another while it is read. */
+export function useCompile(reference: string | null): Loading<CompileDetail> {
+  const [id, setId] = useState(reference);
+  const loading = useQuery("show", id ? { id } : null);
+  useLayoutEffect(() => setId(loading.value?.id ?? id), [loading.value]);
+  return { ...loading, stale: false };
 }

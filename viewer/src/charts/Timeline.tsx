@@ -2,9 +2,10 @@ import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { duration, plural } from "../format";
 import type { Lane, Timeline as Data } from "../queries";
 import { compileUrl, go, urlWith } from "../router";
+import { useVariants, Variant } from "../ui/names";
 import { Empty } from "../ui/parts";
-import { AXIS, type Box, boxAt, KINDS, layOut, paint, timeAt } from "./lanes";
 import { useWidth } from "../ui/width";
+import { AXIS, type Box, boxAt, KINDS, layOut, paint, timeAt } from "./lanes";
 
 const LABELS = 104;
 const SHORTEST_DRAG = 6;
@@ -116,11 +117,12 @@ export function Timeline({ timeline, origin }: { timeline: Data; origin: number 
 }
 
 function Pointer({ box: { bar, lane, x, y, width, height }, flip }: { box: Box; flip: boolean }) {
-  const [kind, start, end, count, , kernel] = bar;
+  const [kind, start, end, count, id, kernel] = bar;
+  const variant = useVariants(count > 1 ? [] : [id])[id];
   return (
     <div class="pointer" style={{ left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` }}>
       <div class={flip ? "tip flip" : "tip"} role="status">
-        <b class="mono">{count > 1 ? plural(count, "compile") : kernel}</b>
+        <b class="mono">{count > 1 ? plural(count, "compile") : kernel}</b> <Variant name={variant} />
         <div>{[KINDS[kind], duration((end - start) / 1000), laneName(lane)].join(" · ")}</div>
         {count > 1 && <div class="muted">The longest is {kernel}. Click to zoom.</div>}
       </div>

@@ -7,10 +7,10 @@ export const AXIS = 22;
 const NARROWEST = 3;
 const MOST_ROWS = 12;
 
-/** From the bottom up, so that what is rare and alarming lies on top. */
+/** From the bottom up, so that what is costly or alarming lies on top. */
 export const KINDS: Record<Bar[0], string> = {
-  miss: "compiled",
   hit: "cache hit",
+  miss: "compiled",
   rejected: "rejected by the autotuner",
   running: "running",
   lost: "lost",
@@ -88,7 +88,7 @@ export function paint(canvas: HTMLCanvasElement, timeline: Timeline, layout: Lay
   for (const [seconds, label] of timeTicks(
     (timeline.start_us - origin) / 1e6,
     (timeline.end_us - origin) / 1e6,
-    width / 110,
+    Math.max(width / 110, 3),
   )) {
     const x = Math.round(xOf(origin + seconds * 1e6));
     use("line");

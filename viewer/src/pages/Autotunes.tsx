@@ -54,6 +54,7 @@ export function AutotuneTable({ autotune, current }: { autotune: Autotune; curre
           {autotune.after_warm && " · after warm-up"}
           {cached ? " · read from a cache" : ` · took ${duration(autotune.duration_ms)}`}
           {margin !== null && ` · won by ${(margin * 100).toFixed(1)}%`}
+          {autotune.no_gpu && " · chosen without a GPU, so not by speed"}
           {autotune.overlapped && " · another thread called the autotuner meanwhile"}
         </span>
       </p>

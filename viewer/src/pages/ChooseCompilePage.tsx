@@ -1,4 +1,4 @@
-import { useQuery } from "../api";
+import { useCompile, useQuery } from "../api";
 import { shortId } from "../format";
 import type { Compile } from "../queries";
 import { update, url } from "../router";
@@ -6,18 +6,17 @@ import { SearchField } from "../ui/controls";
 import { useVariants } from "../ui/names";
 import { Pager, pageNumber } from "../ui/Pager";
 import { Await, Card, Empty } from "../ui/parts";
-import { Shell } from "../ui/Shell";
+import { crumbsOf, Shell } from "../ui/Shell";
 import { isInterpreted } from "../ui/states";
-import { crumbsOf } from "./compile/CompilePage";
 import { CompileTable } from "./CompileTable";
 
 /** Lists the compiles that `id` can be compared with. With no id, the one that is chosen becomes it. */
 export function ChooseCompilePage({ id, query }: { id: string | null; query: URLSearchParams }) {
-  const own = useQuery("show", id ? { id } : null);
+  const own = useCompile(id);
   const variant = useVariants(own.value ? [own.value.id] : [])[own.value?.id ?? ""];
   const [kernel, page] = [query.get("kernel") ?? own.value?.kernel ?? null, pageNumber(query)];
   const others = useQuery("compile_page", id && !own.value ? null : { kernel, page });
-  const link = (other: Compile) => url("compare", id ? { a: other.id, b: id } : { b: other.id });
+  const link = (other: Compile) => url("compare", id ? { a: other.id, b: own.value?.id ?? id } : { b: other.id });
   const name = id && `${own.value?.kernel ?? ""} ${variant ? `(${variant})` : shortId(id)}`;
   return (
     <Shell crumbs={[...(own.value ? crumbsOf(own.value) : []), ["compare"]]}>

@@ -2,7 +2,7 @@ import { count, duration, launches, moment, shortId, UNKNOWN } from "../format";
 import type { Compile } from "../queries";
 import { compileUrl, jobUrl } from "../router";
 import { KernelName, Labels, Variant } from "../ui/names";
-import { GpuTime, PassesBadge, StatusBadge } from "../ui/states";
+import { GpuTime, PassesBadge, Spills, StatusBadge } from "../ui/states";
 import { type Column, Table } from "../ui/Table";
 
 interface Props {
@@ -13,10 +13,6 @@ interface Props {
   withJob?: boolean;
   /** Where a row leads; by default to its compile. */
   link?: (compile: Compile) => string;
-}
-
-export function Spills({ size }: { size: number | null }) {
-  return <span class={size ? "warn-text" : undefined}>{size === null ? UNKNOWN : `${count(size)} B`}</span>;
 }
 
 const JOB: Column<Compile> = {

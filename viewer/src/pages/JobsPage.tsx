@@ -5,38 +5,38 @@ import type { Job } from "../queries";
 import { jobUrl, update, url } from "../router";
 import { SearchField } from "../ui/controls";
 import { NoRows, Pager, pageNumber } from "../ui/Pager";
-import { Await, Card, Empty, Snippet, type Tone, useTitle } from "../ui/parts";
+import { Await, Badge, Card, Empty, Snippet, useTitle } from "../ui/parts";
 import { Shell } from "../ui/Shell";
+import { Troubles } from "../ui/states";
 import { type Column, Table } from "../ui/Table";
 import { CompileTable } from "./CompileTable";
 
 const LATEST = 10;
 
 const columns = (link: (job: string) => string): Column<Job>[] => [
-  { title: "Job", wide: true, sort: "job", cell: (job) => <a href={link(job.name)}>{job.name}</a> },
-  { title: "Status", sort: "status", descending: true, cell: (job) => <Troubles job={job.name} counts={job} /> },
+  {
+    title: "Job",
+    wide: true,
+    sort: "job",
+    cell: (job) => (
+      <div class="named">
+        <a href={link(job.name)}>{job.name}</a>
+        {job.imported && <Badge>imported</Badge>}
+      </div>
+    ),
+  },
+  {
+    title: "Failed or running",
+    sort: "status",
+    descending: true,
+    help: "These count compiles. A job's page has its other findings",
+    cell: (job) => <Troubles job={job.name} counts={job} />,
+  },
   { title: "Started", numeric: true, sort: "started", cell: (job) => moment(job.start_us) },
   { title: "Ranks", numeric: true, sort: "ranks", cell: (job) => count(job.ranks || null) },
   { title: "Compiles", numeric: true, sort: "compiles", cell: (job) => count(job.compiles) },
   { title: "Compile time", numeric: true, sort: "compile_time", cell: (job) => duration(job.compile_ms) },
 ];
-
-interface TroublesProps {
-  job: string;
-  kernel?: string;
-  counts: { failed: number; running: number; lost?: number };
-}
-
-/** The counts of compiles that have not ended well. Each leads to the list of just those. */
-export function Troubles({ job, kernel, counts: { failed, running, lost = 0 } }: TroublesProps) {
-  const badge = (status: string, number: number, tone: Tone) =>
-    number > 0 && (
-      <a class={`badge ${tone}`} href={jobUrl(job, { tab: "compiles", kernel, status })}>
-        {count(number)} {status}
-      </a>
-    );
-  return <>{[badge("failed", failed, "bad"), badge("running", running, "busy"), badge("lost", lost, "warn")]}</>;
-}
 
 export function JobsPage({ query }: { query: URLSearchParams }) {
   useTitle("Jobs");

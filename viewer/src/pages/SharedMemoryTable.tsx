@@ -1,6 +1,6 @@
-import { bytes, count, fileName, UNKNOWN } from "../format";
+import { bytes, count, UNKNOWN } from "../format";
 import type { Buffer, SharedMemory } from "../queries";
-import { compileUrl } from "../router";
+import { SourceLink } from "../ui/names";
 import { Meter } from "../ui/parts";
 import { type Column, Table } from "../ui/Table";
 
@@ -19,10 +19,7 @@ export function SharedMemoryTable({ memory }: { memory: SharedMemory }) {
       cell: ({ source }) =>
         source && (
           <>
-            <a href={compileUrl(id, "source", { file: source.file, line: source.line })}>
-              {fileName(source.file)}:{source.line}
-            </a>{" "}
-            <code class="muted">{source.text}</code>
+            <SourceLink id={id} file={source.file} line={source.line} /> <code class="muted">{source.text}</code>
           </>
         ),
     },

@@ -7,8 +7,7 @@ import type { TextPlace } from "../queries";
 import { compileUrl, integer, textUrl, update } from "../router";
 import { Switch } from "../ui/controls";
 import { Await, Empty, useTitle } from "../ui/parts";
-import { Shell } from "../ui/Shell";
-import { crumbsOf } from "./compile/CompilePage";
+import { crumbsOf, Shell } from "../ui/Shell";
 
 function describe({
   id,

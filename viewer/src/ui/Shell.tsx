@@ -1,7 +1,9 @@
 import type { ComponentChildren } from "preact";
 import { useRef } from "preact/hooks";
+import { shortId, shortName } from "../format";
 import { useKeys } from "../keys";
-import { url } from "../router";
+import type { Compile } from "../queries";
+import { compileUrl, jobUrl, url } from "../router";
 import { toggleTheme } from "./theme";
 
 const KEYS: [keys: string[], does: string][] = [
@@ -19,7 +21,16 @@ const KEYS: [keys: string[], does: string][] = [
 
 const isSignedIn = document.getElementById("app")?.hasAttribute("data-signed-in");
 
-export type Crumb = [text: string, href?: string];
+type Crumb = [text: string, href?: string];
+
+const CRUMB_LENGTH = 28;
+
+export function crumbsOf({ job, kernel, id }: Pick<Compile, "job" | "kernel" | "id">): Crumb[] {
+  const own: Crumb = [shortId(id), compileUrl(id)];
+  return job === null
+    ? [own]
+    : [[job, jobUrl(job)], [shortName(kernel, CRUMB_LENGTH), jobUrl(job, { tab: "compiles", kernel })], own];
+}
 
 interface Props {
   crumbs: Crumb[];

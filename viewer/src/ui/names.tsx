@@ -1,6 +1,6 @@
-/** The names of kernels, variants and labels, written the same way everywhere. */
+/** The names of kernels, variants, labels and source lines, written the same way everywhere. */
 import { useQuery } from "../api";
-import { KEPT_END, shortId } from "../format";
+import { fileName, KEPT_END, shortId } from "../format";
 import { compileUrl, jobUrl } from "../router";
 
 /** A name that is cut in the middle when it lacks room, since Inductor's long names differ at their end. */
@@ -58,5 +58,21 @@ export function Labels({ labels, job, tab = "compiles" }: LabelsProps) {
         </a>
       ))}
     </span>
+  ) : null;
+}
+
+interface SourceLinkProps {
+  id: string;
+  file: string | null;
+  line: number | null;
+  title?: string;
+}
+
+/** Links to a line of a compile's Python source, if the line is known. */
+export function SourceLink({ id, file, line, title }: SourceLinkProps) {
+  return file !== null && line !== null ? (
+    <a href={compileUrl(id, "source", { file, line })} title={title ?? file}>
+      {fileName(file)}:{line}
+    </a>
   ) : null;
 }

@@ -1,6 +1,7 @@
 /** What a compile's status, its passes' state and its kind of timing mean, in the same words everywhere. */
-import { duration, UNKNOWN } from "../format";
+import { count, duration, UNKNOWN } from "../format";
 import type { Compile, CompileDetail } from "../queries";
+import { jobUrl } from "../router";
 import { Badge, type Tone } from "./parts";
 
 const STATUSES: Record<Compile["status"], [Tone, string]> = {
@@ -93,4 +94,25 @@ export function PassesBadge({ compile }: { compile: Compile | CompileDetail }) {
 export function GpuTime({ ms, reading }: { ms: number | null; reading: Compile["gpu_reading"] }) {
   if (ms === null || reading === null) return <>{UNKNOWN}</>;
   return <span title={READINGS[reading]}>{(isAccurate(reading) ? "" : "< ") + duration(ms)}</span>;
+}
+
+export function Spills({ size }: { size: number | null }) {
+  return <span class={size ? "warn-text" : undefined}>{size === null ? UNKNOWN : `${count(size)} B`}</span>;
+}
+
+interface TroublesProps {
+  job: string;
+  kernel?: string;
+  counts: { failed: number; running: number; lost?: number };
+}
+
+/** The counts of compiles that have not ended well. Each leads to the list of just those. */
+export function Troubles({ job, kernel, counts: { failed, running, lost = 0 } }: TroublesProps) {
+  const badge = (status: string, number: number, tone: Tone) =>
+    number > 0 && (
+      <a class={`badge ${tone}`} href={jobUrl(job, { tab: "compiles", kernel, status })}>
+        {count(number)} {status}
+      </a>
+    );
+  return <>{[badge("failed", failed, "bad"), badge("running", running, "busy"), badge("lost", lost, "warn")]}</>;
 }

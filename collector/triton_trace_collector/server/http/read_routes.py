@@ -63,7 +63,11 @@ def _query_route(collector: Collector, body_quota: Quota, threads: ThreadPool, q
         return Response(result, media_type=_BINARY) if isinstance(result, bytes) else json_reply(result)
 
     def answer_if_changed(tag: str, arguments: dict[str, Any]) -> Response:
-        state = None if query.body else unchanged.state_of_jobs(collector.reader, arguments)
+        state = (
+            None
+            if query.body or query.types["return"] is bytes
+            else unchanged.state_of_jobs(collector.reader, arguments)
+        )
         if state is not None and unchanged.is_current(tag, state):
             return Response(status_code=304, headers={"ETag": tag})
         began = time.thread_time()

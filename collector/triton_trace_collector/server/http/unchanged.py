@@ -1,4 +1,4 @@
-"""Lets an open page learn cheaply that an answer about a job is still current, by `ETag` and `If-None-Match`.
+"""Lets an open page learn cheaply that an answer about a job or compile is current, by `ETag` and `If-None-Match`.
 
 A tag holds the time of the job's last records, so any collector of a fleet can check it. It also expires, since an
 answer can change in rare ways that the job has no part in, such as retention.
@@ -16,8 +16,13 @@ _LIFETIME_FACTOR = 100  # times the answer's CPU time, so that an idle page take
 
 
 def state_of_jobs(reader: Reader, arguments: dict[str, Any]) -> str | None:
-    """Return a text that changes when the query's jobs do. It is None if it names none, or one is changing now."""
-    times = [_quiet_since_ms(reader, arguments[name]) for name in _JOB_PARAMETERS if arguments.get(name)]
+    """Return a text that changes when the query's jobs do. It is None if it has none, or one is changing now.
+
+    A query has the jobs that it names, and that of a compile that it names by its full id.
+    """
+    row = reader.row(arguments.get("id") or "")
+    jobs = [row and row.job, *map(arguments.get, _JOB_PARAMETERS)]
+    times = [_quiet_since_ms(reader, job) for job in jobs if job]
     return ".".join(map(str, times)) if times and None not in times else None
 
 

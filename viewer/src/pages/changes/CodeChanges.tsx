@@ -1,7 +1,7 @@
 /** What changed in one variant's code between two compiles: its figures, its instructions, and the passes behind that. */
-import { bytes, count, duration, fileName, microseconds, UNKNOWN } from "../../format";
+import { bytes, count, duration, microseconds, UNKNOWN } from "../../format";
 import type { CodeChange, InstructionCount, KernelChange, LineChange, Measure, Reason } from "../../queries";
-import { compileUrl } from "../../router";
+import { SourceLink } from "../../ui/names";
 import { Badge, Facts, Fold, Prose, type Tone } from "../../ui/parts";
 import { type Column, Table } from "../../ui/Table";
 
@@ -57,14 +57,6 @@ export const lastLine = (message: string) => message.trim().split("\n").at(-1);
 const counts = (all: InstructionCount[]) =>
   all.map(({ kind, before, after }) => `${kind.replaceAll("_", " ")} ${count(before)} → ${count(after)}`).join(", ");
 
-function Place({ id, file, line }: { id: string; file: string | null; line: number | null }) {
-  return file !== null && line !== null ? (
-    <a href={compileUrl(id, "source", { file, line })} title={file}>
-      {fileName(file)}:{line}
-    </a>
-  ) : null;
-}
-
 export function CodeChanges({ change, causes }: { change: KernelChange; causes: Reason[] }) {
   const { after: id, error, instructions, parting } = change;
   return (
@@ -76,12 +68,12 @@ export function CodeChanges({ change, causes }: { change: KernelChange; causes: 
       ))}
       {error && (
         <p>
-          <Badge tone="bad">{error.type}</Badge> <Place id={id} {...error} /> {lastLine(error.message)}
+          <Badge tone="bad">{error.type}</Badge> <SourceLink id={id} {...error} /> {lastLine(error.message)}
         </p>
       )}
       {change.code_changes.map((each) => (
         <p class="code-change">
-          <Badge tone={EFFECTS[each.effect][0]}>{EFFECTS[each.effect][1]}</Badge> <Place id={id} {...each} />{" "}
+          <Badge tone={EFFECTS[each.effect][0]}>{EFFECTS[each.effect][1]}</Badge> <SourceLink id={id} {...each} />{" "}
           <Prose text={each.summary} />
           {each.text && <code class="block muted cut">{each.text}</code>}
         </p>
@@ -113,7 +105,7 @@ function ByLine({ change: { before, after, lines } }: { change: KernelChange }) 
       title: "Line",
       cell: ({ file, line, line_before }) => (
         <>
-          <Place id={line === null ? before : after} file={file} line={line ?? line_before} />
+          <SourceLink id={line === null ? before : after} file={file} line={line ?? line_before} />
           {line === null ? (line_before === null ? UNKNOWN : " (gone)") : line_before === null && " (new)"}
         </>
       ),

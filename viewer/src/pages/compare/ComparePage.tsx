@@ -1,5 +1,5 @@
-import { useMemo, useRef } from "preact/hooks";
-import { always, call, useLoad } from "../../api";
+import { useMemo } from "preact/hooks";
+import { call, type Loading, useCompile, useLoad } from "../../api";
 import { DiffView } from "../../diff/DiffView";
 import { withTexts } from "../../diff/load";
 import { DiffControls, diffOptions, DiffSize } from "../../diff/options";
@@ -8,9 +8,8 @@ import type { CompileDetail, Parting } from "../../queries";
 import { compileUrl, url } from "../../router";
 import { KernelName, useVariants } from "../../ui/names";
 import { Await, Badge, Empty, Facts, Notice, useTitle } from "../../ui/parts";
-import { Shell } from "../../ui/Shell";
+import { crumbsOf, Shell } from "../../ui/Shell";
 import { PassesBadge, StatusBadge } from "../../ui/states";
-import { crumbsOf } from "../compile/CompilePage";
 import { summary } from "../compile/Siblings";
 import { StepList } from "../compile/StepList";
 import { findStep, isSass, type Step, stepName } from "../compile/steps";
@@ -23,14 +22,12 @@ const stateOf = ({ id, status, passes_state, missing_ir }: CompileDetail) =>
 /** Two compiles, opened where their IR parts. */
 export function ComparePage({ a, b, query }: { a: string; b: string; query: URLSearchParams }) {
   useTitle("Compare");
-  // A kernel's name means its newest compile, and the page must not turn to another one while it is read.
-  const ids = useRef<[string, string]>([a, b]);
-  const both = useLoad(
-    "pair",
-    () => Promise.all([call("show", { id: ids.current[0] }), call("show", { id: ids.current[1] })]),
-    always,
-  );
-  if (both.value) ids.current = [both.value[0].id, both.value[1].id];
+  const [first, second] = [useCompile(a), useCompile(b)];
+  const both: Loading<[CompileDetail, CompileDetail]> = {
+    value: first.value && second.value && [first.value, second.value],
+    error: first.error ?? second.error,
+    stale: false,
+  };
   const variants = useVariants(both.value?.map((each) => each.id) ?? []);
   return (
     <Shell crumbs={[...(both.value ? crumbsOf(both.value[1]) : []), ["compare"]]} full>
@@ -44,7 +41,7 @@ export function ComparePage({ a, b, query }: { a: string; b: string; query: URLS
               </a>
               <Side compile={b} variant={variants[b.id]} />
             </div>
-            <Parted key={stateOf(a) + stateOf(b)} {...{ a, b, query }} />
+            <Parted key={stateOf(a) + stateOf(b)} {...{ a, b, variants, query }} />
           </>
         )}
       </Await>
@@ -55,6 +52,7 @@ export function ComparePage({ a, b, query }: { a: string; b: string; query: URLS
 interface Props {
   a: CompileDetail;
   b: CompileDetail;
+  variants: Record<string, string>;
   query: URLSearchParams;
 }
 
@@ -63,7 +61,7 @@ function Parted(props: Props) {
   return <Await loading={parting}>{(value) => <Compared {...props} parting={value} />}</Await>;
 }
 
-function Compared({ a, b, parting, query }: Props & { parting: Parting }) {
+function Compared({ a, b, variants, parting, query }: Props & { parting: Parting }) {
   const { view, exact, everything } = diffOptions(query);
   const shared = useMemo(() => sharedSteps(a, b, parting), [parting]);
   const { steps, parted } = shared;
@@ -78,6 +76,7 @@ function Compared({ a, b, parting, query }: Props & { parting: Parting }) {
   if (!current) return <Empty title="These compiles have no IR in common">{parting.summary}</Empty>;
 
   const equal = earlier.stale ? undefined : earlier.value;
+  const title = ({ kernel, id }: CompileDetail) => [kernel, variants[id], shortId(id)].filter(Boolean).join(" · ");
   const differing = differingFacts(a, b);
   // The passes of a diverged replay do not show where the compiles first differ.
   const trusted = (step: Step) => !step.pass || ![a.passes_state, b.passes_state].includes("diverged");
@@ -117,7 +116,7 @@ function Compared({ a, b, parting, query }: Props & { parting: Parting }) {
             ) : (
               <DiffView
                 {...{ loaded, everything }}
-                titles={[a, b].map((each) => `${each.kernel} ${shortId(each.id)}`) as [string, string]}
+                titles={[title(a), title(b)]}
                 unified={view === "unified"}
                 needle={null}
               />

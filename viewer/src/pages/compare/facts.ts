@@ -2,7 +2,7 @@
 import { bytes, count, microseconds, UNKNOWN, valueText } from "../../format";
 import type { CompileDetail } from "../../queries";
 import { isAccurate } from "../../ui/states";
-import { argumentText, isTuned } from "../compile/Overview";
+import { argumentText, isTuned } from "../compile/inputs";
 
 type Fact = [name: string, value: string | null];
 

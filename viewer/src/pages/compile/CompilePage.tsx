@@ -1,12 +1,9 @@
-import { useRef } from "preact/hooks";
-import { always, call, useLoad } from "../../api";
-import { shortId, shortName } from "../../format";
+import { useCompile } from "../../api";
 import { useKeys } from "../../keys";
-import type { Compile } from "../../queries";
-import { asLeft, compileUrl, go, jobUrl, url } from "../../router";
+import { asLeft, compileUrl, go, url } from "../../router";
 import { KernelName } from "../../ui/names";
 import { Await, useTitle } from "../../ui/parts";
-import { type Crumb, Shell } from "../../ui/Shell";
+import { crumbsOf, Shell } from "../../ui/Shell";
 import { isInterpreted, PassesBadge, StatusBadge } from "../../ui/states";
 import { LastEdit } from "../changes/LastEdit";
 import { Lines } from "./Lines";
@@ -14,8 +11,6 @@ import { Overview } from "./Overview";
 import { Passes } from "./Passes";
 import { Siblings } from "./Siblings";
 import { Source } from "./Source";
-
-const CRUMB = 28;
 
 const TABS = [
   { name: undefined, label: "Overview", View: Overview },
@@ -25,24 +20,15 @@ const TABS = [
   { name: "edit", label: "Last edit", View: LastEdit },
 ];
 
-export function crumbsOf({ job, kernel, id }: Pick<Compile, "job" | "kernel" | "id">): Crumb[] {
-  const own: Crumb = [shortId(id), compileUrl(id)];
-  return job === null
-    ? [own]
-    : [[job, jobUrl(job)], [shortName(kernel, CRUMB), jobUrl(job, { tab: "compiles", kernel })], own];
-}
-
 export function CompilePage({ id, tab, query }: { id: string; tab?: string; query: URLSearchParams }) {
-  // A kernel's name means its newest compile, and the page must not turn into another one while it is read.
-  const shown = useRef(id);
-  const loading = useLoad(id, () => call("show", { id: shown.current }), always);
+  const loading = useCompile(id);
   const compile = loading.value;
-  shown.current = compile?.id ?? id;
   const compiled = !compile || !isInterpreted(compile);
   const tabs = TABS.filter(({ name }) => compiled || name === undefined || name === "source");
   const current = tabs.find(({ name }) => name === tab) ?? tabs[0]!;
   useTitle(`${compile?.kernel ?? id} · ${current.label}`);
-  const tabUrl = (name?: string) => (name === current.name ? location.href : asLeft(compileUrl(shown.current, name)));
+  const tabUrl = (name?: string) =>
+    name === current.name ? location.href : asLeft(compileUrl(compile?.id ?? id, name));
   useKeys(
     Object.fromEntries(tabs.map(({ name }, index) => [index + 1, () => go(tabUrl(name), { arrival: "resume" })])),
   );

@@ -1,13 +1,10 @@
-import { useLoad } from "../../api";
-import { Highlighted } from "../../code/Highlighted";
-import { count, fileName } from "../../format";
+import { count } from "../../format";
 import type { CompileDetail, Error, LaunchError } from "../../queries";
 import { compileUrl, textUrl } from "../../router";
-import { Advice, Card, Snippet, type Tone } from "../../ui/parts";
+import { Labels } from "../../ui/names";
+import { Advice, Card, Snippet } from "../../ui/parts";
 import { DownloadInput } from "./Download";
-import { functionAt, loadFunctions } from "./Source";
-
-const AROUND = 2;
+import { Excerpt } from "./Excerpt";
 
 export function ErrorCard({ compile, error }: { compile: CompileDetail; error: Error }) {
   const { id, rejected, status, missing_ir } = compile;
@@ -48,34 +45,8 @@ export function LaunchErrorCard({ error }: { error: LaunchError }) {
         <b>{error.type}</b>: {error.message}
       </pre>
       {error.file && <p class="mono">{`${error.file}:${error.line}`}</p>}
+      <Labels labels={error.labels} job={null} />
       <Advice text={error.advice} />
     </Card>
-  );
-}
-
-interface ExcerptProps {
-  compile: CompileDetail;
-  file: string;
-  line: number;
-  tone?: Tone;
-}
-
-export function Excerpt({ compile, file, line, tone = "bad" }: ExcerptProps) {
-  const functions = useLoad(compile.id, () => loadFunctions(compile)).value;
-  const found = functions && functionAt(functions, file, line);
-  if (!found) return <p class="mono">{`${file}:${line}`}</p>;
-  const first = Math.max(line - AROUND, found.line);
-  return (
-    <div class="excerpt">
-      <a href={compileUrl(compile.id, "source", { file, line })} title={file}>
-        {fileName(file)}:{line} in {found.name}
-      </a>
-      {found.lines.slice(first - found.line, line + AROUND + 1 - found.line).map((text, index) => (
-        <div class={first + index === line ? `code-line marked ${tone}` : "code-line"}>
-          <span class="number">{first + index}</span>
-          <Highlighted text={text} language="python" />
-        </div>
-      ))}
-    </div>
   );
 }

@@ -1,6 +1,6 @@
 import type { CompileDetail, GpuEvent } from "../../queries";
-import { Advice, Card } from "../../ui/parts";
-import { Excerpt } from "./ErrorCard";
+import { Advice, Card, Prose } from "../../ui/parts";
+import { Excerpt } from "./Excerpt";
 
 export function GpuEventCard({ compile, event }: { compile: CompileDetail; event: GpuEvent }) {
   const line = event.compile_id === compile.id ? event.lines[0] : undefined;
@@ -10,7 +10,9 @@ export function GpuEventCard({ compile, event }: { compile: CompileDetail; event
       {event.details
         .filter((detail) => detail !== line?.text)
         .map((detail) => (
-          <p class="wrap">{detail}</p>
+          <p class="wrap">
+            <Prose text={detail} />
+          </p>
         ))}
       <Advice text={event.advice} />
     </Card>

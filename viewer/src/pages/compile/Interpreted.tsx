@@ -1,7 +1,7 @@
 import { useQuery } from "../../api";
-import { count, fileName, UNKNOWN } from "../../format";
+import { count, UNKNOWN } from "../../format";
 import type { Access, CompileDetail, ValueFinding } from "../../queries";
-import { compileUrl } from "../../router";
+import { SourceLink } from "../../ui/names";
 import { Await, Card, Facts, Notice } from "../../ui/parts";
 import { type Column, Table } from "../../ui/Table";
 import { launchArgumentText } from "./Launches";
@@ -21,10 +21,7 @@ export function Interpreted({ compile: { id } }: { compile: CompileDetail }) {
     wide: true,
     cell: ({ file, line, text }) => (
       <>
-        <a href={compileUrl(id, "source", { file, line })}>
-          {fileName(file)}:{line}
-        </a>{" "}
-        <code title={text ?? undefined}>{text}</code>
+        <SourceLink {...{ id, file, line }} /> <code title={text ?? undefined}>{text}</code>
       </>
     ),
   };

@@ -49,8 +49,7 @@ function SlowdownNotice({ slowdown: { number, start_us, end_us, usual_us, slow_u
 
 export function Launches({ compile }: { compile: CompileDetail }) {
   const { id, launch_times: times, first_launches: first } = compile;
-  const all =
-    useQuery("launch_windows", compile.launches ? { id } : null, () => !compile.launches_complete).value ?? [];
+  const all = useQuery("launch_windows", compile.launches ? { id } : null).value ?? [];
   const timed = all.filter((window) => window.median_us !== null && window.reading === times?.reading);
   const busy = all.filter((window) => window.count > 0);
   const time = (us?: number) => times && <GpuTime ms={us! / 1000} reading={times.reading} />;

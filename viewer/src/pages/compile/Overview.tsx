@@ -1,30 +1,24 @@
 import { useQuery } from "../../api";
-import { isBinaryStage } from "../../code/languages";
-import { bytes, count, duration, fileName, moment, shortId, valueText } from "../../format";
-import type { Argument, CodeLine, Compile, CompileDetail, Explanation, Stage } from "../../queries";
-import { compileUrl, jobUrl, url } from "../../router";
-import { Labels } from "../../ui/names";
-import { Advice, Await, Card, Facts, Figures, Fold, largest, Meter, Notice, Snippet } from "../../ui/parts";
+import { duration, valueText } from "../../format";
+import type { Compile } from "../../queries";
+import { jobUrl } from "../../router";
+import { Card, Facts, Fold, Notice } from "../../ui/parts";
 import { isInterpreted, whyIrIsMissing } from "../../ui/states";
-import { type Column, Table } from "../../ui/Table";
 import { AutotuneTable } from "../Autotunes";
-import { Spills } from "../CompileTable";
 import { CodeFigures } from "../explain/CodeFigures";
-import { BandwidthLine, CodeFindings, OccupancyLine } from "../explain/Explain";
-import { SharedMemoryTable } from "../SharedMemoryTable";
-import { isSass, stepsOf } from "./steps";
-import type { TabProps } from "./tab";
+import { CodeFindings } from "../explain/Explain";
 import { ErrorCard, LaunchErrorCard } from "./ErrorCard";
 import { GpuEventCard } from "./GpuEventCard";
+import { argumentText, isTuned } from "./inputs";
 import { Interpreted } from "./Interpreted";
 import { Launches } from "./Launches";
-import { Download } from "./Download";
+import { Origin } from "./Origin";
+import { Resources } from "./Resources";
+import { Stages } from "./Stages";
+import type { TabProps } from "./tab";
+import { Why, WrongCode } from "./Why";
 
 const AUTOTUNINGS = 5;
-
-const hasIr = ({ stage }: Compile) => stage !== "options" && stage !== "source";
-
-export const isTuned = ([name]: [string, unknown]) => /^(?:num_|maxnreg|waves_per_eu|matrix_instr|kpack)/.test(name);
 
 export function Overview({ compile }: TabProps) {
   const { error, status, inputs } = compile;
@@ -32,6 +26,7 @@ export function Overview({ compile }: TabProps) {
     .filter(([, value]) => value !== null)
     .map(([name, value]): [string, string] => [name, valueText(value)]);
   const explained = useQuery("explain", isInterpreted(compile) ? null : { id: compile.id });
+  const why = useQuery("why", isInterpreted(compile) ? null : { id: compile.id });
   const variables = Object.entries({ ...inputs.globals, ...inputs.environment });
   return (
     <div class="columns">
@@ -56,6 +51,7 @@ export function Overview({ compile }: TabProps) {
         {compile.launch_errors.map((each) => (
           <LaunchErrorCard error={each} />
         ))}
+        {why.value && <WrongCode compile={compile} why={why.value} />}
         {isInterpreted(compile) ? (
           <Interpreted compile={compile} />
         ) : (
@@ -63,7 +59,7 @@ export function Overview({ compile }: TabProps) {
             <CodeFindings compile={compile} explained={explained} />
             <Resources compile={compile} figures={explained.value?.figures} />
             {explained.value && <CodeFigures explanation={explained.value} />}
-            <Why compile={compile} />
+            <Why compile={compile} why={why} />
             <Stages compile={compile} />
             <Launches compile={compile} />
             <Autotuning compile={compile} />
@@ -96,146 +92,6 @@ export function Overview({ compile }: TabProps) {
   );
 }
 
-export function argumentText({ type, value, attributes }: Argument): string {
-  const notes = Object.entries(attributes).map(([name, each]) => `${name.replace("tt.", "")} ${valueText(each)}`);
-  return value === null ? [type, ...notes].join(", ") : `= ${value}`;
-}
-
-function Why({ compile }: { compile: CompileDetail }) {
-  const why = useQuery("why", { id: compile.id });
-  return (
-    <Card title={compile.cache === "hit" ? "Why it was loaded" : "Why it was compiled"}>
-      <Await loading={why}>
-        {({ summary, reasons, variant_reasons, earlier, seconds_lost, identical_code }) => {
-          const changes = [...reasons, ...variant_reasons].filter((reason) => reason.before !== null);
-          const advice = new Set([...reasons, ...variant_reasons].flatMap((reason) => reason.advice ?? []));
-          return (
-            <>
-              <p>{summary}</p>
-              {changes.length > 1 && (
-                <Facts
-                  code
-                  of={changes.map(({ kind, name, before, after }) => [name ?? kind, `${before} → ${after}`])}
-                />
-              )}
-              {[...advice].map((text) => (
-                <Advice text={text} />
-              ))}
-              {earlier && (
-                <p class="row">
-                  {[earlier, compile].every(hasIr) ? (
-                    <a href={url("compare", { a: earlier.id, b: compile.id })}>Compare with the earlier compile</a>
-                  ) : (
-                    <a href={compileUrl(earlier.id)}>The earlier compile</a>
-                  )}
-                  <span class="muted">
-                    {shortId(earlier.id)}
-                    {identical_code && " · identical code"}
-                    {seconds_lost > 0 && ` · ${duration(seconds_lost * 1000)} lost`}
-                  </span>
-                </p>
-              )}
-            </>
-          );
-        }}
-      </Await>
-    </Card>
-  );
-}
-
-/** A label and a text for a figure, such as "Stack" and "96 B" for `stack_bytes`. */
-function figure(name: string, value: number): [string, string] {
-  const label = name.replace(/_bytes$/, "").replaceAll("_", " ");
-  return [label.charAt(0).toUpperCase() + label.slice(1), name.endsWith("_bytes") ? bytes(value) : count(value)];
-}
-
-function Resources({ compile, figures }: { compile: CompileDetail; figures?: Explanation["figures"] }) {
-  const { id, resources, error, passes_state, target } = compile;
-  const { registers, spill_store_bytes, spill_load_bytes, shared_bytes, warnings, ...others } = resources;
-  const memory = useQuery("shared_memory", shared_bytes || error?.required ? { id } : null).value;
-  if (registers === null && shared_bytes === null && !warnings.length && !memory) return null;
-  return (
-    <Card
-      title="Resources"
-      aside={passes_state === "pending" && <span class="muted">Spills are known after replay</span>}
-    >
-      <Figures
-        of={[
-          ["Registers", count(registers)],
-          ["Spill stores", <Spills size={spill_store_bytes} />],
-          ["Spill loads", <Spills size={spill_load_bytes} />],
-          ["Shared memory", bytes(shared_bytes)],
-          ...Object.entries<number | null>(others).flatMap(([name, value]) =>
-            value === null ? [] : [figure(name, value)],
-          ),
-        ]}
-      />
-      {figures?.occupancy && <OccupancyLine occupancy={figures.occupancy} target={target} />}
-      {figures?.bandwidth && <BandwidthLine bandwidth={figures.bandwidth} />}
-      {warnings.map((warning) => (
-        <Notice tone="warn">
-          <code class="wrap">{warning}</code>
-        </Notice>
-      ))}
-      {memory && <SharedMemoryTable memory={memory} />}
-      <Advice text={memory?.advice} />
-    </Card>
-  );
-}
-
-function Stages({ compile }: { compile: CompileDetail }) {
-  const { id, stages, passes, missing_ir } = compile;
-  if (!stages.length) return null;
-  const longest = largest(stages.map((stage) => stage.duration_ms));
-  const slowest = (stage: Stage) =>
-    passes.filter((pass) => pass.stage === stage.name).sort((a, b) => b.duration_ms - a.duration_ms)[0];
-  const columns: Column<Stage>[] = [
-    {
-      title: "Stage",
-      cell: ({ name, ir }) =>
-        missing_ir.includes(name) ? (
-          name
-        ) : ir && isBinaryStage(name) ? (
-          <Download compile={compile} step={{ stage: name }} label={`${name} ↓`} />
-        ) : (
-          <a href={ir ? compileUrl(id, "passes", { stage: name }) : undefined}>{name}</a>
-        ),
-    },
-    {
-      title: "Slowest pass",
-      wide: true,
-      cell: (stage) => {
-        const pass = slowest(stage);
-        return (
-          pass && (
-            <>
-              <a class="mono" href={compileUrl(id, "passes", { pass: pass.index })}>
-                {pass.name}
-              </a>{" "}
-              <span class="muted">{duration(pass.duration_ms)}</span>
-            </>
-          )
-        );
-      },
-    },
-    {
-      title: "Output",
-      numeric: true,
-      cell: ({ name, size }) => (missing_ir.includes(name) ? "not in this store" : bytes(size)),
-    },
-    { title: "Time", numeric: true, cell: (stage) => duration(stage.duration_ms) },
-    { title: "", cell: ({ duration_ms }) => duration_ms !== null && <Meter share={duration_ms / longest} /> },
-  ];
-  return (
-    <Card
-      title="Stages"
-      aside={stepsOf(compile).some(isSass) && <a href={compileUrl(id, "passes", { stage: "sass" })}>Read the SASS</a>}
-    >
-      <Table label="Stages" rows={stages} columns={columns} />
-    </Card>
-  );
-}
-
 function Autotuning({ compile: { id, job, kernel } }: { compile: Compile }) {
   const autotunes = useQuery("autotunes", { id, limit: AUTOTUNINGS + 1 }).value;
   if (!autotunes?.length) return null;
@@ -253,47 +109,6 @@ function Autotuning({ compile: { id, job, kernel } }: { compile: Compile }) {
       {autotunes.slice(-AUTOTUNINGS).map((autotune) => (
         <AutotuneTable autotune={autotune} current={id} />
       ))}
-    </Card>
-  );
-}
-
-function Place({ at }: { at: CodeLine }) {
-  return (
-    <div title={at.file}>
-      {fileName(at.file)}:{at.line}
-      {at.function && <span class="muted"> in {at.function}</span>}
-      {at.text && <code class="block">{at.text}</code>}
-    </div>
-  );
-}
-
-function Origin({ compile }: { compile: CompileDetail }) {
-  const { call_site, torch, command, versions } = compile;
-  return (
-    <Card title="Origin">
-      <Facts
-        of={[
-          ["Started", moment(compile.start_us) + (compile.after_warm ? ", after warm-up" : "")],
-          ["Labels", Object.keys(compile.labels).length > 0 && <Labels labels={compile.labels} job={compile.job} />],
-          ["Request", compile.request_trace_id && <code>{compile.request_trace_id}</code>],
-          ["Called at", call_site && <Place at={call_site} />],
-          ["Model", !!torch?.model_lines.length && torch.model_lines.map((line) => <Place at={line} />)],
-          ["Graph", torch && [torch.compile_id, torch.direction].filter(Boolean).join(", ")],
-          ["Front end", compile.frontend],
-          ["Host", compile.host],
-          ["GPU", compile.gpu],
-          ["Command", command.length > 0 && <code>{command.join(" ")}</code>],
-          ["Overridden", compile.overridden.join(", ")],
-          [
-            "Versions",
-            Object.entries(versions)
-              .map((pair) => pair.join(" "))
-              .join(", "),
-          ],
-          ["Hash", compile.hash && <code>{compile.hash}</code>],
-        ]}
-      />
-      <Snippet text={`triton-trace bundle ${shortId(compile.id)}`} />
     </Card>
   );
 }

@@ -1,10 +1,11 @@
 /** What the compiler made of each load, store, loop and dot, with its Python line and its line of IR. */
-import { bytes, count, fileName, UNKNOWN } from "../../format";
+import { titleOfStage } from "../../code/languages";
+import { bytes, count, UNKNOWN } from "../../format";
 import type { CodeAccess, CodeConversion, CodeDot, CodeLoop, Explanation, Figures } from "../../queries";
-import { compileUrl } from "../../router";
+import { SourceLink } from "../../ui/names";
 import { Card, Facts } from "../../ui/parts";
 import { type Column, Table } from "../../ui/Table";
-import { Evidence, stageTitle } from "../findings/Evidence";
+import { Evidence } from "../findings/Evidence";
 
 type Item = CodeAccess | CodeLoop | CodeDot | CodeConversion;
 
@@ -66,19 +67,16 @@ export function CodeFigures({ explanation: { id, figures } }: { explanation: Exp
     file === null ? (
       UNKNOWN
     ) : (
-      <a
-        href={compileUrl(id, "source", { file, line })}
+      <SourceLink
+        {...{ id, file, line }}
         title={[{ file, line }, ...callers].map((at) => `${at.file}:${at.line}`).join(", called at ")}
-      >
-        {fileName(file)}:{line}
-      </a>
+      />
     );
   const loopOf = ({ loop }: Item) => loop !== null && `line ${figures.loops[loop]?.line ?? UNKNOWN}`;
   const section = <T extends Item>(title: string, rows: T[], own: Column<T>[]) => {
     const columns: Column<T>[] = [
       { title: "Line", cell: place },
-      ...own,
-      ...(rows.some(loopOf) ? [{ title: "In the loop at", cell: loopOf }] : []),
+      ...[...own, { title: "In the loop at", cell: loopOf }].filter((column) => rows.some(column.cell)),
       { title: "IR", numeric: true, cell: (item) => <Evidence id={id} lines={item.evidence.slice(0, 1)} /> },
     ];
     return (
@@ -112,7 +110,7 @@ function Instructions({ figures: { instructions, stages } }: { figures: Figures 
   const inLoops = instructions.filter((line) => line.in_loop);
   return (
     <>
-      <h3>{stageTitle(stages.at(-1) ?? "")} instructions</h3>
+      <h3>{titleOfStage(stages.at(-1) ?? "")} instructions</h3>
       <Facts
         of={[
           ["In all", summary(instructions)],

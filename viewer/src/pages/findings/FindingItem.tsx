@@ -4,7 +4,7 @@ import type { CompileDetail, Finding } from "../../queries";
 import { compileUrl } from "../../router";
 import { CompileLinks, Labels } from "../../ui/names";
 import { Badge, Fold, Prose, Snippet } from "../../ui/parts";
-import { Excerpt } from "../compile/ErrorCard";
+import { Excerpt } from "../compile/Excerpt";
 import { SharedMemoryTable } from "../SharedMemoryTable";
 import { Evidence } from "./Evidence";
 import { kindText, TONES } from "./kinds";

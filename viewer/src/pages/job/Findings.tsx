@@ -65,7 +65,12 @@ function Group({
   );
   return (
     <section aria-label={title}>
-      {shown.length > 0 && <h3>{title}</h3>}
+      {shown.length > 0 && (
+        <h3>
+          {title}
+          {cut.length > 0 && ", and more findings that rank lower"}
+        </h3>
+      )}
       {shown.map((finding) => (
         <FindingItem finding={finding} among={findings} job={job} />
       ))}

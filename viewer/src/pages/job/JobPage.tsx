@@ -5,7 +5,7 @@ import type { JobOverview } from "../../queries";
 import { integer, url, urlWith } from "../../router";
 import { Await, Card, Figures, useTitle } from "../../ui/parts";
 import { Shell } from "../../ui/Shell";
-import { Troubles } from "../JobsPage";
+import { Troubles } from "../../ui/states";
 import { Autotunings } from "./Autotunings";
 import { Compiles } from "./Compiles";
 import { listUrl } from "./filters";

@@ -6,10 +6,8 @@ import { SearchField } from "../../ui/controls";
 import { KernelName } from "../../ui/names";
 import { NoRows, Pager, pageNumber } from "../../ui/Pager";
 import { Await, Empty, largest, Meter } from "../../ui/parts";
-import { GpuRoleBadge, GpuTime } from "../../ui/states";
+import { GpuRoleBadge, GpuTime, Spills, Troubles } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
-import { Spills } from "../CompileTable";
-import { Troubles } from "../JobsPage";
 import { type ListProps, listUrl } from "./filters";
 
 type OverviewParameters = Queries["job_overview"]["parameters"];

@@ -1,0 +1,113 @@
+"""What a page must say, since a reader would otherwise believe something false."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import spans
+from tests.support.browser import ui
+from tests.support.collector import Collector
+from tests.support.spans import Process, pairs
+from triton_trace_proto.names import common, launches, rebuilding
+
+pytestmark = [pytest.mark.integration, pytest.mark.long]
+
+READS_A_SETTING = """
+    import settings
+    import triton
+    import triton.language as tl
+    from tests.support.kernels import Tensor
+    from triton_trace import nogpu
+
+    @triton.jit
+    def scale(data):
+        tl.store(data, tl.load(data) * settings.SCALE)
+
+    nogpu.install("cuda:90")
+    scale[(1,)](Tensor())
+"""
+
+
+@pytest.fixture(scope="module")
+def collector(browser, tmp_path_factory):
+    with Collector(tmp_path_factory.mktemp("collector")) as collector:
+        yield collector
+
+
+def test_a_hit_on_stale_code_opens_on_that(page, job):
+    script = job.script(READS_A_SETTING, "model.py")
+    for value in (2, 30):
+        job.script(f"import triton.language as tl\nSCALE = tl.constexpr({value})\n", "settings.py")
+        job.run(script, TRITON_TRACE_JOB="stale")
+    with ui(job) as address:
+        page.goto(f"{address}&next=/job?name=stale")
+        page.locator(".findings summary", has_text="stale cache").get_by_role("link").click()
+        expect(page.locator(".card h2").first).to_have_text("The cache gave it wrong code")
+        expect(page.locator(".card.bad")).to_contain_text("built with 2 for settings.SCALE, which is now 30")
+        page.goto("about:blank")
+
+
+def test_bandwidth_is_drawn_as_an_estimate(page, collector, monkeypatch):
+    from tests.support.kernels import sources
+    from tests.support.overflow.examine import to_ttir
+
+    size = 1 << 26
+    ttir = to_ttir(sources.add, {"n": size, "BLOCK": 1024}).text.encode()
+    monkeypatch.setattr(spans, "ir_text", lambda kernel, variant, step, folder: ttir + b"\n" * len(folder))
+    job = Process("timed", **{common.GPU_PEAK_BYTES_PER_SECOND: 4 * 10**12, common.GPU_L2_BYTES: 50 << 20})
+    compiled = job.compile("add")
+    tensors = [{"name": name, "dtype": "float32", "shape": [size], "strides": [1]} for name in ("x", "y", "out")]
+    launch = {
+        common.COMPILE_ID: compiled.id,
+        launches.INDEX: 0,
+        launches.GRID: [size // 1024, 1, 1],
+        launches.ARGUMENTS: json.dumps([*tensors, {"name": "n", "value": size}]),
+        launches.GPU_TIME_NS: 400_000,
+        launches.READING: "held",
+    }
+    job.span("launch add", common.KIND_LAUNCH, compiled.id, ("launch",), launch)
+    collector.send(spans=[job.request()], attachments=[job.attachments()])
+    page.goto(f"{collector.url}/compiles/{compiled.id}")
+    expect(page.locator("p", has_text="Bandwidth")).to_have_text(
+        "Bandwidth about 2,013 GB/s: 50% of the peak of 4,000 GB/s. "
+        "An estimate: 512 MiB read and 256 MiB written in 400 µs."
+    )
+
+
+def test_a_compile_that_no_job_ran_here_says_where_it_is_from(page, collector):
+    job, sent = Process("again"), Process("sent", **{common.IMPORTED_WITH: "a" * 32})
+    original = job.compile("gemm")
+    again, imported = job.compile("gemm", attributes={rebuilding.RECOMPILE_OF: original.id}), sent.compile()
+    collector.send(spans=[job.request(), sent.request()], attachments=[job.attachments(), sent.attachments()])
+    page.goto(f"{collector.url}/compiles/{imported.id}")
+    expect(page.get_by_text("from a bundle, as its sender recorded it")).to_be_visible()
+    page.goto(f"{collector.url}/compiles/{again.id}")
+    page.get_by_role("link", name="with no GPU").click()
+    expect(page).to_have_url(f"{collector.url}/compiles/{original.id}")
+
+
+def test_a_choice_without_a_gpu_is_not_called_the_quickest(page, collector):
+    job = Process("untimed")
+    job.autotune("b" * 32, [job.compile("tuned", variant) for variant in (0, 1)])
+    next(span for span in job.spans if span.name == "autotune tuned").attributes.extend(pairs({launches.NO_GPU: True}))
+    collector.send(spans=[job.request()], attachments=[job.attachments()])
+    page.goto(f"{collector.url}/job?name=untimed&tab=autotuning")
+    expect(page.locator(".autotune")).to_contain_text("chosen without a GPU")
+    page.locator("canvas").press("ArrowRight")
+    expect(page.locator(".tip .variant")).to_have_text("BLOCK=64")
+
+
+def test_cache_hits_do_not_hide_a_compile_in_their_lane(page, collector):
+    ranks = [Process("mostly-warm", rank, with_ir=False) for rank in range(64)]
+    for rank, process in enumerate(ranks):
+        process.compile(cache="hit" if rank else "miss")
+    collector.send(spans=[each.request() for each in ranks])
+    page.goto(f"{collector.url}/job?name=mostly-warm")
+    expect(page.locator(".legend span")).to_have_count(2)
+    first_lane, second_lane, compiled = page.locator("canvas").evaluate("""canvas => {
+        const { data, width } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        const colour = (x, y) => data.slice(4 * (y * width + x)).slice(0, 4).join();
+        return [colour(5, 28), colour(5, 40), colour(width >> 1, 28)];
+    }""")
+    assert first_lane == compiled != second_lane
