@@ -33,7 +33,8 @@ class Notebook:
             content = message["content"]
             shown.append(content.get("text") or "\n".join(content.get("traceback", ())))
 
-        self.client.execute_interactive(cell, output_hook=collect, timeout=300)
+        # With stop_on_error, the kernel also aborts a cell that arrives just after one has raised.
+        self.client.execute_interactive(cell, output_hook=collect, timeout=300, stop_on_error=False)
         return "".join(shown)
 
     def display(self, cell):
