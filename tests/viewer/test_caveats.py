@@ -29,6 +29,16 @@ READS_A_SETTING = """
 """
 
 
+def use_real_ir(monkeypatch, size, file="sources.py"):
+    """Gives synthetic compiles the real TTIR of `add` for every stage."""
+    from tests.support.kernels import sources
+    from tests.support.overflow.examine import to_ttir
+
+    ttir = to_ttir(sources.add, {"n": size, "BLOCK": 1024}).text.replace("sources.py", file).encode()
+    # A text must differ from the one without paths, against which it is stored.
+    monkeypatch.setattr(spans, "ir_text", lambda kernel, variant, step, folder: ttir + b"\n" * len(folder))
+
+
 @pytest.fixture(scope="module")
 def collector(browser, tmp_path_factory):
     with Collector(tmp_path_factory.mktemp("collector")) as collector:
@@ -49,12 +59,8 @@ def test_a_hit_on_stale_code_opens_on_that(page, job):
 
 
 def test_bandwidth_is_drawn_as_an_estimate(page, collector, monkeypatch):
-    from tests.support.kernels import sources
-    from tests.support.overflow.examine import to_ttir
-
     size = 1 << 26
-    ttir = to_ttir(sources.add, {"n": size, "BLOCK": 1024}).text.encode()
-    monkeypatch.setattr(spans, "ir_text", lambda kernel, variant, step, folder: ttir + b"\n" * len(folder))
+    use_real_ir(monkeypatch, size)
     job = Process("timed", **{common.GPU_PEAK_BYTES_PER_SECOND: 4 * 10**12, common.GPU_L2_BYTES: 50 << 20})
     compiled = job.compile("add")
     tensors = [{"name": name, "dtype": "float32", "shape": [size], "strides": [1]} for name in ("x", "y", "out")]
@@ -73,6 +79,19 @@ def test_bandwidth_is_drawn_as_an_estimate(page, collector, monkeypatch):
         "Bandwidth about 2,013 GB/s: 50% of the peak of 4,000 GB/s. "
         "An estimate: 512 MiB read and 256 MiB written in 400 µs."
     )
+
+
+def test_a_long_file_name_leaves_room_for_the_evidence(page, collector, monkeypatch):
+    use_real_ir(monkeypatch, 1024, f"{'c' * 120}.py")
+    job = Process("generated", **{common.GPU: "NVIDIA H200"})
+    compiled = job.compile("generated")
+    job.summary(compiled, 50)
+    collector.send(spans=[job.request()], attachments=[job.attachments()])
+    page.goto(f"{collector.url}/compiles/{compiled.id}")
+    table = page.get_by_role("table", name="Loads and stores")
+    expect(table.get_by_role("link").first).to_contain_text("…ccccccc.py:")
+    assert table.evaluate("table => table.offsetWidth <= table.parentElement.clientWidth")
+    expect(page.get_by_text("No launch has a GPU time. Inside a CUDA graph")).to_be_visible()
 
 
 def test_a_compile_that_no_job_ran_here_says_where_it_is_from(page, collector):

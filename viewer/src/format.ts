@@ -19,7 +19,13 @@ export function shortName(name: string, room: number): string {
   return name.length <= room ? name : `${name.slice(0, room - end - 1)}…${name.slice(name.length - end)}`;
 }
 
+const FILE_NAME_LENGTH = 32;
+
 export const fileName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
+/** A line's file and number. Inductor names its files by a long hash, which is cut. */
+export const place = (file: string, line: number) => `${shortName(fileName(file), FILE_NAME_LENGTH)}:${line}`;
+export const sentence = (text: string) =>
+  text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
 export const valueText = (value: unknown): string =>
   typeof value === "string"
     ? value

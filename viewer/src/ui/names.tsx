@@ -1,6 +1,6 @@
 /** The names of kernels, variants, labels and source lines, written the same way everywhere. */
 import { useQuery } from "../api";
-import { fileName, KEPT_END, shortId } from "../format";
+import { KEPT_END, place, shortId } from "../format";
 import { compileUrl, jobUrl } from "../router";
 
 /** A name that is cut in the middle when it lacks room, since Inductor's long names differ at their end. */
@@ -72,7 +72,7 @@ interface SourceLinkProps {
 export function SourceLink({ id, file, line, title }: SourceLinkProps) {
   return file !== null && line !== null ? (
     <a href={compileUrl(id, "source", { file, line })} title={title ?? file}>
-      {fileName(file)}:{line}
+      {place(file, line)}
     </a>
   ) : null;
 }

@@ -1,6 +1,6 @@
 import { useLoad } from "../../api";
 import { Highlighted } from "../../code/Highlighted";
-import { fileName } from "../../format";
+import { place } from "../../format";
 import type { CompileDetail } from "../../queries";
 import { compileUrl } from "../../router";
 import type { Tone } from "../../ui/parts";
@@ -24,7 +24,7 @@ export function Excerpt({ compile, file, line, tone = "bad" }: ExcerptProps) {
   return (
     <div class="excerpt">
       <a href={compileUrl(compile.id, "source", { file, line })} title={file}>
-        {fileName(file)}:{line} in {found.name}
+        {place(file, line)} in {found.name}
       </a>
       {found.lines.slice(first - found.line, line + AROUND + 1 - found.line).map((text, index) => (
         <div class={first + index === line ? `code-line marked ${tone}` : "code-line"}>

@@ -30,10 +30,12 @@ const COLUMNS: Column<Launch>[] = [
 
 const rate = ({ count, start_us, end_us }: LaunchWindow) => count / (Math.max(end_us - start_us, 1) / 1e6);
 
-function whyUntimed({ launches, launches_complete }: CompileDetail): string {
+function whyUntimed({ launches, launches_complete, gpu }: CompileDetail): string {
   if (launches === null) return "Its launches were not counted: the tracer does not see them, or timing was off.";
   if (launches === 0) return launches_complete ? "It was never launched." : "No launch has been reported yet.";
-  return "No launch has an accurate time. That needs a GPU, and a launch outside CUDA graphs or TRITON_TRACE_TIMING=exact.";
+  return gpu === null
+    ? "No launch has a GPU time, and no GPU was recorded."
+    : "No launch has a GPU time. Inside a CUDA graph, only TRITON_TRACE_TIMING=exact takes one.";
 }
 
 function SlowdownNotice({ slowdown: { number, start_us, end_us, usual_us, slow_us } }: { slowdown: Slowdown }) {

@@ -6,7 +6,7 @@ import { Highlighted } from "../../code/Highlighted";
 import { languageOfStage, titleOfStage } from "../../code/languages";
 import { withoutLocations } from "../../code/locations";
 import { textOf } from "../../diff/load";
-import { count, fileName, plural } from "../../format";
+import { count, place, plural } from "../../format";
 import type { LineMap, Pane } from "../../queries";
 import { integer, update } from "../../router";
 import { Switch } from "../../ui/controls";
@@ -95,7 +95,7 @@ function Trail({ map, origin }: { map: LineMap; origin: Origin | null }) {
       </span>
     );
   }
-  const placeOf = (number: number) => `${fileName(map.sources[number - 1]!.file)}:${map.sources[number - 1]!.line}`;
+  const placeOf = (number: number) => place(map.sources[number - 1]!.file, map.sources[number - 1]!.line);
   const made = [
     counts.ptx > 0 && `${count(counts.ptx)} PTX`,
     counts.machine !== null && `${count(counts.machine)} ${titleOfStage(map.machine_stage ?? "machine")}`,
@@ -135,16 +135,16 @@ function PaneView({ map, pane, functions, origin, line, wrap }: PaneProps) {
   const [visit, setVisit] = useState({ of: lit, run: 0 });
   const run = visit.of === lit ? visit.run : 0;
   const step = (by: number) => setVisit({ of: lit, run: (run + by + runs.length) % runs.length });
-  const place = functions.indexOf(pane);
+  const position = functions.indexOf(pane);
   const title = titleOfStage(pane.stage);
   return (
     <section class="pane" aria-label={title}>
       <header>
         <h2>{title}</h2>
-        {place >= 0 && functions.length > 1 && (
+        {position >= 0 && functions.length > 1 && (
           <select
             aria-label="Function"
-            value={place}
+            value={position}
             onChange={(event) => update({ function: event.currentTarget.value, pane: null, line: null })}
           >
             {functions.map((each, index) => (
@@ -175,7 +175,7 @@ function PaneView({ map, pane, functions, origin, line, wrap }: PaneProps) {
             name={pane.function ?? title}
             firstLine={pane.first_line}
             reveal={visit.of === lit ? runs[run] : undefined}
-            onLine={(line) => update({ pane: pane.stage, line, function: place > 0 ? place : null })}
+            onLine={(line) => update({ pane: pane.stage, line, function: position > 0 ? position : null })}
             hideLocations
             extension={heat}
           />

@@ -1,4 +1,4 @@
-import { fileName, moment, shortId } from "../../format";
+import { moment, place, shortId } from "../../format";
 import type { CodeLine, CompileDetail } from "../../queries";
 import { compileUrl } from "../../router";
 import { Labels } from "../../ui/names";
@@ -7,7 +7,7 @@ import { Card, Facts, Snippet } from "../../ui/parts";
 function Place({ at }: { at: CodeLine }) {
   return (
     <div title={at.file}>
-      {fileName(at.file)}:{at.line}
+      {place(at.file, at.line)}
       {at.function && <span class="muted"> in {at.function}</span>}
       {at.text && <code class="block">{at.text}</code>}
     </div>

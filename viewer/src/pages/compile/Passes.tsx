@@ -5,7 +5,7 @@ import { INLINE_LOCATION } from "../../code/locations";
 import { DiffView } from "../../diff/DiffView";
 import { type LoadedDiff, textOf, withTexts } from "../../diff/load";
 import { DiffControls, diffOptions, DiffSize } from "../../diff/options";
-import { count, duration, plural } from "../../format";
+import { count, duration, plural, sentence } from "../../format";
 import { useKeys } from "../../keys";
 import type { CompileDetail, Introduction, Turn } from "../../queries";
 import { update, urlWith } from "../../router";
@@ -136,9 +136,9 @@ function Answer({ loading: { value, error, stale }, steps }: { loading: Loading<
   );
 }
 
-export function PassesNotice({ compile }: { compile: CompileDetail }) {
+function PassesNotice({ compile }: { compile: CompileDetail }) {
   const [tone, , meaning] = PASSES_STATES[compile.passes_state];
-  return tone === "good" ? null : <Notice tone={tone}>{compile.passes_note ?? meaning}</Notice>;
+  return tone === "good" ? null : <Notice tone={tone}>{sentence(compile.passes_note ?? meaning)}</Notice>;
 }
 
 async function load(compile: CompileDetail, step: Step, asText: boolean, exact: boolean): Promise<Shown> {
