@@ -79,7 +79,7 @@ def test_a_process_that_never_imports_triton_is_left_alone(job):
 def test_the_hooks_import_no_module_that_triton_has_not(job):
     # They load on any thread and at any time, when an import may fail, or find a file of the job's with that name.
     program = """
-        import importlib, pkgutil, sys
+        import ctypes, importlib, pkgutil, sys  # only newer Tritons import ctypes
         import triton, triton_trace
         triton_trace.enable()
         assert not {"triton_trace.hooks.autotune.tuning", "triton_trace.recording.requests"} & set(sys.modules)

@@ -55,7 +55,7 @@ def install(tracer: Tracer) -> None:
     def install_graphs(module: Any) -> None:
         from triton_trace.hooks.launches import graphs
 
-        graphs.install(tracer, recorder_of(tracer), module.CUDAGraph)
+        graphs.install(tracer, lambda: recorder_of(tracer), module.CUDAGraph)
 
     tracer.patches.when_imported("torch.cuda.graphs", install_graphs)
     if tracer.settings.timing == "exact":
