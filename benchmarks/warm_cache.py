@@ -79,7 +79,7 @@ def main():
     print(f"{len(rows)} compiles took {seconds:.1f} s, and {written} were written")
     for name, (wall, cpu) in zip(("first read of the folder", "empty cache", "full cache"), runs, strict=True):
         print(f"warm, {name:26}{wall:6.2f} s, {cpu:.2f} s of CPU: 1/{seconds / wall:.0f} of the compile time")
-    return 0 if written == len(rows) and runs[1][0] <= seconds * TARGET_SHARE else 1
+    return 0 if written == len(rows) and runs[0][0] <= seconds * TARGET_SHARE else 1
 
 
 if __name__ == "__main__":
