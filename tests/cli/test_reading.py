@@ -88,6 +88,7 @@ def test_ls_filters_and_pages(cli, ids):
 def test_ls_takes_other_spellings_or_says_what_it_needs(cli, ids):
     assert len(cli.json("ls", "--target", "SM_90")) == len(ids)
     assert "--job takes a whole name, such as earlier." in cli("ls", "--job", "earl").stderr
+    assert "--label takes one name and its whole value" in cli("ls", "--label", "a=1,b=2").stderr
     assert "--hash takes a whole hash" in cli("ls", "--hash", cli.json("show", "gemm")["hash"][:8]).stderr
 
 

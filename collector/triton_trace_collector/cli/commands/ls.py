@@ -76,7 +76,7 @@ def ls(
             if older:
                 output.note(f"There are older compiles: add --page {page + 1}, or a larger --limit.", "dim")
         elif filters or page > 1:
-            output.note(f"No compile fits. {_hint_for_no_match(traces.jobs() if job else [], job, hash)}")
+            output.note(f"No compile fits. {_hint_for_no_match(traces.jobs() if job else [], job, hash, label)}")
         elif traces.jobs(limit=1):
             output.note(
                 "No compiles: Triton's driver could not start, or all were refused. `triton-trace report` says why.",
@@ -114,10 +114,12 @@ def _normal_target(text: str) -> str:
     return known_target(text) or text
 
 
-def _hint_for_no_match(jobs: list[Job], job: str | None, hash: str | None) -> str:
+def _hint_for_no_match(jobs: list[Job], job: str | None, hash: str | None, label: list[str] | None) -> str:
     alike = [each.name for each in jobs if job and each.name.startswith(job)]
     if alike and job not in alike:
         return f"--job takes a whole name, such as {alike[-1]}."
     if hash and len(hash) < _HASH_DIGITS:
         return "--hash takes a whole hash, as `triton-trace show --full` gives it."
+    if label:
+        return "--label takes one name and its whole value. `triton-trace ls --fields labels` lists them."
     return "`triton-trace ls --jobs` lists the jobs."
