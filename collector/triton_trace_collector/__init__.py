@@ -23,11 +23,10 @@ def open(dir_or_url: str | os.PathLike[str] | None = None, *, token: str | None 
     from triton_trace_collector.client.traces import open_traces  # the CLI imports this package, and must start quickly
 
     traces = open_traces(dir_or_url, token=token)
-    if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
-        from triton_trace_collector import notebook
+    if _prepare_notebook():
+        from triton_trace_collector.notebook import NotebookTraces
 
-        notebook.register(shell)
-        return notebook.NotebookTraces(traces.transport)
+        return NotebookTraces(traces.transport)
     return traces
 
 
@@ -51,6 +50,7 @@ def recompile(
     from triton_trace_collector.actions import location, recompile
     from triton_trace_collector.actions.recompile.changes import parse_changes
 
+    _prepare_notebook()
     changes = parse_changes(target=target, python=python, values=set, ir=ir, skipped_passes=skip_pass)
     settings = location.settings_for(where, token)
     return recompile.recompile(
@@ -88,6 +88,7 @@ def bisect(
     """Finds the pass that makes a command fail, as `triton-trace bisect` does. `where` is a folder or a collector."""
     from triton_trace_collector.actions import bisect, location
 
+    _prepare_notebook()
     settings = location.settings_for(where, token)
     return bisect.bisect(command, settings, target=target, timeout=timeout, repeat=repeat, output=output)
 
@@ -98,3 +99,12 @@ def to_pandas(results: Iterable[object]) -> Any:
     import pandas
 
     return pandas.json_normalize(msgspec.to_builtins(list(results)))
+
+
+def _prepare_notebook() -> bool:
+    """Makes IPython display our results. Returns False outside IPython."""
+    if shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+        from triton_trace_collector import notebook
+
+        notebook.register(shell)
+    return bool(shell)

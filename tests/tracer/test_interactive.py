@@ -119,6 +119,8 @@ triton_trace.enable(job="<script>alert(1)</script>[bold]")""")
     notebook.run("triton.knobs.runtime.launch_enter_hook.add(lambda _: 1 / 0)")
     assert "ZeroDivisionError" in notebook.run("fill[(1,)](Tensor(), BLOCK=1024)")  # it compiles nothing
     assert "Cell In[18]" in notebook.run("triton_trace.flush(); print(traces.show('fill').launch_errors[0].file)")
+    bisected = notebook.display("triton_trace_collector.bisect(['sh', '-c', 'echo \"<b>\"; false'])")
+    assert "The first run printed" in bisected["text/plain"] and "&lt;b&gt;" in bisected["text/html"]
     assert notebook.display("[1, 2]") == {"text/plain": "[1, 2]"}
 
 

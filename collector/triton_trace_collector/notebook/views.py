@@ -13,6 +13,7 @@ from rich.text import Text
 from triton_trace_collector.base import units
 from triton_trace_collector.cli import output
 from triton_trace_collector.cli.views import (
+    bisect,
     compare,
     compiles,
     diff,
@@ -20,20 +21,25 @@ from triton_trace_collector.cli.views import (
     explain,
     interpreted,
     lines,
+    recompile,
     report,
     shared_memory,
     show,
+    warm,
     why,
 )
+from triton_trace_collector.model.bisection import Bisection
 from triton_trace_collector.model.compare import Comparison, Edit
 from triton_trace_collector.model.compiles import Compile, CompileDetail
 from triton_trace_collector.model.explanation import Explanation
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.interpreted import Interpreted
 from triton_trace_collector.model.lines import LineMap
+from triton_trace_collector.model.recompile import Recompilation
 from triton_trace_collector.model.report import Report
 from triton_trace_collector.model.shared_memory import SharedMemory
 from triton_trace_collector.model.texts import Diff
+from triton_trace_collector.model.warm import WarmResult
 from triton_trace_collector.model.why import Why
 
 _MOST_ROWS = 20
@@ -89,6 +95,12 @@ def render(value: Any) -> Iterable[RenderableType]:
             return lines.render(value, everything=False)
         case Interpreted():
             return interpreted.render(value)
+        case Recompilation():
+            return recompile.render(value, "")
+        case WarmResult():
+            return warm.render(value)
+        case Bisection():
+            return bisect.render(value, "")
         case list():
             return _list(value)
     return _fields(value)

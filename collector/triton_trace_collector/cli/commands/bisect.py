@@ -5,16 +5,14 @@ import typer
 
 from triton_trace_collector.actions import bisect as action
 from triton_trace_collector.actions.targets import checked_target
-from triton_trace_collector.base import units
 from triton_trace_collector.cli import json_output, options, output
 from triton_trace_collector.cli.options import Location, argument, option
-from triton_trace_collector.cli.views import diff as diff_view
+from triton_trace_collector.cli.views.bisect import render
 from triton_trace_collector.model.bisection import Bisection, BisectRun
 from triton_trace_proto import quantities
 
 _EXIT_CODES = {"found": 0, "no_pass": 1}
 _CANNOT_TELL = 2
-_MOST_DIFF_LINES = 80
 
 
 def bisect(
@@ -47,32 +45,10 @@ def bisect(
     if json:
         output.print_json(result)
     else:
-        _print_result(result, where.flags)
+        output.show("", *render(result, where.flags), page=False)
     raise typer.Exit(_EXIT_CODES.get(result.outcome, _CANNOT_TELL))
 
 
 def _print_run(run: BisectRun) -> None:
     result = "timed out" if run.exit_code is None and run.result == "failed" else run.result.replace("_", " ")
     output.note(f"{result:12}  left out: {run.left_out}", "dim")
-
-
-def _print_result(result: Bisection, flags: str) -> None:
-    output.show(
-        "",
-        output.styled(result.summary, "bold"),
-        *output.section("Not tested, since the kernel does not compile without them", *result.kept),
-        *([] if result.compile_id else output.section("The first run printed", result.output.strip())),
-        "",
-        page=False,
-    )
-    if result.diff and result.diff.changes:
-        lines = diff_view.render(result.diff, locations=False).splitlines()
-        shown = lines if len(lines) <= _MOST_DIFF_LINES else [*lines[: _MOST_DIFF_LINES - 2], "…", lines[-1]]
-        output.print_bytes("\n".join([*shown, "", ""]).encode())
-    short_id = units.short_id(result.compile_id or "")
-    rows = [
-        ("runs", str(result.runs)),
-        ("diff", f"triton-trace diff {short_id} --pass {result.pass_index}{flags}" if result.diff else None),
-        ("bundle", result.bundle),
-    ]
-    output.show(output.fields(rows), page=False)
