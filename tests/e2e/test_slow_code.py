@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 
 import pytest
 from msgspec.structs import replace
@@ -227,6 +228,7 @@ def test_the_commonest_causes_on_other_targets_and_versions(make_job, triton, ta
     ids=["arguments and options", "operations"],
 )
 def test_every_kind_of_trial_confirms_its_advice(make_job, triton, launches):
+    launches = [each for each in launches if each != "debug" or not triton]  # Older ones pipeline with assertions.
     for launch, findings in explain(make_job(triton=triton, replay=True), "cuda:90", launches).items():
         assert_found(findings, launch)
         assert findings[0].checked, launch
@@ -324,22 +326,22 @@ def test_damaged_ttir_raises_nothing_and_missing_ttir_is_reported(untried):
 
 GENERATED = """
 import torch
-from triton_trace import nogpu
 
-nogpu.install("cuda:90")
-torch._inductor.config.compile_threads = 1
 torch.compile(lambda x: x.softmax(-1))(torch.zeros(64, 1001, dtype=torch.float16))
+torch.compile(lambda x: x.sin(), dynamic=True)(torch.zeros(999, 1001, dtype=torch.float16))
 """
 
 
 @pytest.mark.long
 @pytest.mark.replay
 def test_a_kernel_of_inductor_gets_advice_for_the_model_and_its_trial(job):
-    job.run(GENERATED)
-    job.flush()
-    (finding,) = (each for each in job.json("report")["findings"] if each["kind"] in KINDS)
-    assert [finding[name] for name in ("name", "severity", "remedy", "checked")] == ["1001", "info", "pad", True]
-    assert finding["advice"].startswith("Pad the model's tensors")
+    job.cli("run", "--target", "cuda:90", "--", sys.executable, job.script(GENERATED), TORCHINDUCTOR_COMPILE_THREADS=1)
+    found = {each["name"]: each for each in job.json("report")["findings"] if each["kind"] in KINDS}
+    assert {name: (each["severity"], each["remedy"], each["checked"]) for name, each in found.items()} == {
+        "1001": ("info", "pad", True),
+        "xnumel": ("info", None, False),  # Padding tells Triton nothing about a dynamic size.
+    }
+    assert found["1001"]["advice"].startswith("Pad the model's tensors")
 
 
 TUNED = """

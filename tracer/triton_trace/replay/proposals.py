@@ -11,7 +11,7 @@ from typing import NamedTuple
 from triton_trace.base import guard
 from triton_trace_proto.code.figures import CodeFigures
 from triton_trace_proto.code.mlir import MlirError
-from triton_trace_proto.code.symptoms import find_symptoms, needs_ttir
+from triton_trace_proto.code.symptoms import Symptoms, find_symptoms, needs_ttir
 from triton_trace_proto.code.symptoms.targets import Target
 from triton_trace_proto.code.symptoms.values import Ttir
 from triton_trace_proto.recipe import Recipe
@@ -89,10 +89,9 @@ def _causes_of_slow_code(replayed: Replayed) -> list[Trial]:
         symptoms = find_symptoms(figures, Ttir(replayed.ttir), target, recipe.options.get("num_stages"))
     except MlirError:
         return []
-    if _GENERATED.search(
-        replayed.ttir
-    ):  # A user chooses the sizes and precision of Inductor's kernels, not their loops.
-        symptoms.loops = []
+    if _GENERATED.search(replayed.ttir):  # Of Inductor's kernels, a user chooses only static sizes and the precision.
+        static = [each for each in symptoms.accesses if all(cause.constant for cause in each.causes)]
+        symptoms = Symptoms(dots=symptoms.dots, accesses=static)
     return symptoms.trials()
 
 

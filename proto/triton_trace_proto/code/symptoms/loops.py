@@ -15,9 +15,9 @@ from triton_trace_proto.code.symptoms.values import DOTS, LOADS, Ttir, constant,
 from triton_trace_proto.trials.changes import Change, EditOperation, PipelineLoops, SetOption, together
 from triton_trace_proto.trials.ttir_edits import Edit
 
+_BARRIERS = ("gpu.barrier", "ttg.barrier")
 SIDE_EFFECTS = {
-    "gpu.barrier": "tl.debug_barrier",
-    "ttg.barrier": "tl.debug_barrier",
+    **dict.fromkeys(_BARRIERS, "tl.debug_barrier"),
     "tt.assert": "tl.device_assert",
     "tt.print": "tl.device_print",
 }
@@ -115,11 +115,14 @@ def _obstacle(ttir: Ttir, loop: Node, work: list[list[Node]], num_stages: object
         held = set(branch.operation.walk())
         if any(all(each.operation in held for each in nodes) for nodes in work):
             return LoopObstacle.BRANCH, branch
-    if effect := next((each for each in inside if each.name in SIDE_EFFECTS), None):
-        return LoopObstacle.SIDE_EFFECT, effect
-    if own := loop.operation.integers("tt.num_stages"):
-        return LoopObstacle.OWN_STAGES if own[0] < 2 else LoopObstacle.UNKNOWN, loop
-    return LoopObstacle.OPTION if num_stages in (0, 1) else LoopObstacle.UNKNOWN, loop
+    if barrier := next((each for each in inside if each.name in _BARRIERS), None):
+        return LoopObstacle.SIDE_EFFECT, barrier
+    own = loop.operation.integers("tt.num_stages")
+    if own[0] < 2 if own else num_stages in (0, 1):
+        return LoopObstacle.OWN_STAGES if own else LoopObstacle.OPTION, loop
+    # Assertions and prints come last, since Triton 3.6 pipelines a loop in spite of them.
+    effect = next((each for each in inside if each.name in SIDE_EFFECTS), None)
+    return (LoopObstacle.SIDE_EFFECT, effect) if effect else (LoopObstacle.UNKNOWN, loop)
 
 
 def _reads(loop: Node, values: list[Value], *, earlier_iterations: bool) -> set[Node]:

@@ -172,7 +172,8 @@ def _padding(subject: Subject, sizes: list[_Size], element_bytes: int) -> Wordin
         remedy="pad",
         advice=advice,
         assumed=f"{listed(padded)} {'rounded up to ' * has_number}{multiple}",
-        needs_edit=bool(opaque) or (has_number and not subject.is_generated),
+        # A size that Inductor passes as an argument is dynamic, and padding would not tell Triton anything about it.
+        needs_edit=any(each.names for each in sizes) if subject.is_generated else bool(opaque) or has_number,
         # Padding a row of a few elements would multiply its size.
         may_be_needed=any(each.obstacle in _ROLES and 0 < (each.value or 0) < MULTIPLE for each in sizes),
         note=note,
