@@ -4,6 +4,7 @@
 
 The texts are a real gemm's; the job is synthetic, on 1,024 ranks. Times are wall times on the page's own clock, up to
 the frame after the content is there. Filling the folder takes most of the run; `--keep` lets a later run use it again.
+The last rows are the collector's CPU time while a page is left open.
 """
 
 import argparse
@@ -12,6 +13,8 @@ import statistics
 import sys
 import tempfile
 from pathlib import Path
+
+import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -22,6 +25,7 @@ from triton_trace_collector.client.traces import open_traces
 
 RANKS = 1024
 LARGE = 5_000_000
+IDLE_SECONDS = 30
 GEMM = """
     from tests.support import kernels
     kernels.compile_ahead("gemm", BLOCK_M=128, BLOCK_N=128, BLOCK_K=64, num_stages=4)
@@ -79,15 +83,27 @@ def measure(job: Job) -> list[tuple[str, list[float], str]]:
                 times.append(page.evaluate(UNTIL, [STEP_SHOWN, "ArrowDown"]))
             return times
 
+        def idle() -> list[float]:
+            (server,) = (each for each in psutil.Process().children() if "ui" in each.cmdline())
+            before = sum(server.cpu_times()[:2])
+            page.wait_for_timeout(IDLE_SECONDS * 1000)
+            return [(sum(server.cpu_times()[:2]) - before) * 1000 / IDLE_SECONDS]
+
         texts = [opened(f"ir/{largest.ir}", ".cm-line .tok-comment")[0] for _ in range(3)]
         hurried, reading = steps(0), steps(700)
         jobs = [opened("job?name=large", "table[aria-label=Kernels] td", ".findings") for _ in range(3)]
+        idle_job = idle()
+        with job.traces() as traces:
+            opened(f"compiles/{traces.compiles(job='large', limit=1)[0].id}", ".compile-bar select")
+        idle_compile = idle()
     return [
         (f"open a text of {largest.size / 1e6:.1f} MB", texts, "1000"),
         ("next pass, 0.7 s after the last", reading, "150"),
         ("next pass, at once", hurried, "150"),
         ("job: timeline and kernels", [times[0] for times in jobs], "1000"),
         ("job: findings too", [times[1] for times in jobs], ""),
+        ("idle job page, CPU a second", idle_job, ""),
+        ("idle compile page, CPU a second", idle_compile, ""),
     ]
 
 
