@@ -77,8 +77,8 @@ class JobView:
 
     @cached_property
     def trial_outcomes(self) -> Counter[str]:
-        """How many trials of the job's recipes have each outcome. Recipes that still wait for replay are left out."""
-        recipes = {row.recipe for row in self.rows if row.passes_state != "pending" and row.recipe}
+        """How many trials of the job's recipes have each outcome."""
+        recipes = {row.recipe for row in self.rows if row.recipe}
         return Counter(each.outcome for results in self.reader.trials(recipes).values() for each in results)
 
     @cached_property
