@@ -66,6 +66,7 @@ def states(traces):
     return [each.passes_state for each in traces.compiles()]
 
 
+@pytest.mark.long
 def test_a_folder_is_finished_as_far_as_this_triton_can_and_the_other_build_is_named(make_job, left_undone):
     job = make_job(triton=None)
     job.dir.mkdir()
@@ -132,6 +133,7 @@ def test_a_recipe_that_cannot_be_read_is_left_with_a_line(make_job, left_undone)
     assert "1 recipe left: it cannot be read" in done.stderr
 
 
+@pytest.mark.long
 def test_a_standing_worker_takes_recipes_as_they_arrive_and_outlives_the_collector(make_job, left_undone, tmp_path):
     job = make_job(triton=None, TMPDIR=tmp_path)
     with Collector(tmp_path / "collector", token="secret") as collector:

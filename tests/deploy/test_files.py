@@ -117,6 +117,7 @@ def test_the_manifests_run_commands_that_exist(tmp_path):
     assert parsed(job["spec"]["template"]["spec"]["containers"][0]["command"][1:])
 
 
+@pytest.mark.long
 def test_a_real_api_server_accepts_the_manifests(tmp_path):
     apiserver, etcd, kubectl = map(program, ("kube-apiserver", "etcd", "kubectl"))
     client, peer, api = services.free_addresses(3)

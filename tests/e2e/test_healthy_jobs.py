@@ -102,6 +102,7 @@ def test_a_tuned_kernel_two_types_and_a_flag(job):
 
 
 @pytest.mark.replay
+@pytest.mark.long
 def test_ligers_operations_which_are_called_at_the_users_lines(job):
     reports(job, LIGER)
     sites = {(each.kernel, each.call_site.file, each.call_site.line) for each in job.details(job="cold")}

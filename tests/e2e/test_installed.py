@@ -164,6 +164,7 @@ def test_the_demo_with_the_oldest_dependencies(job, wheel):
         assert (result.returncode, bool(result.stdout)) == (0, True), result.stderr
 
 
+@pytest.mark.long
 def test_with_the_oldest_dependencies_that_it_allows(job, wheel):
     python, program = install_with_oldest_dependencies(job, wheel)
     trace_a_job_to_a_collector(job, python, program)

@@ -49,6 +49,7 @@ def two_hosts(options, block):
     return f"{torchrun} --node-rank 1 rank.py {block} & {torchrun} --node-rank 0 rank.py {block}; wait $!\n"
 
 
+@pytest.mark.long
 def test_two_torchrun_runs_on_one_master(job):
     job.script(RANK, "rank.py")
     isolated(job, "".join(two_hosts("--master-addr 127.0.0.1", block) for block in (32, 64)), traced=False)

@@ -180,6 +180,7 @@ def test_inductors_caches_hold_nothing_of_ours(runs):
         assert [path for path in files if b"triton_trace." in path.read_bytes()] == []
 
 
+@pytest.mark.long
 def test_a_graph_break_a_subgraph_choice_a_kernel_for_cpp_and_a_failure_in_a_worker(job):
     job.variables |= VARIABLES | {"TORCHINDUCTOR_COMPILE_THREADS": 2}
     seen = job.run(

@@ -154,6 +154,7 @@ class Debugger:
         return self.receive(command)
 
 
+@pytest.mark.long
 def test_under_debugpy_breakpoints_work_and_the_sidecar_is_not_debugged(job):
     pytest.importorskip("debugpy", reason="debugpy is not installed; .ci/setup.d/frontends.sh installs it")
     script = job.script(

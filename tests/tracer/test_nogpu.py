@@ -105,6 +105,7 @@ def test_activation_imports_nothing_heavy_and_a_job_keeps_its_own_driver(job):
 
 
 @pytest.mark.integration
+@pytest.mark.long
 def test_a_script_that_says_cuda_and_unmodified_liger(job):
     pytest.importorskip("liger_kernel")
     result = job.run(
