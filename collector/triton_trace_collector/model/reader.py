@@ -82,7 +82,7 @@ class Reader(HasAttachments, Protocol):
         """Return the matching compiles, oldest first."""
 
     def scan(self, where: CompileFilter) -> Iterator[Compile]:
-        """Yield what `compiles` returns, one at a time. For a large job, not keeping the rows is twice as quick."""
+        """Yield what `compiles` returns, one at a time. The caller need not hold all rows of a large job."""
 
     def resolve(self, reference: str) -> str:
         """Return the id that an id, a unique prefix or a kernel's name means. Raises TraceError if none or several."""

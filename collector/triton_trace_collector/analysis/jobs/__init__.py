@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from triton_trace_collector.analysis.jobs.scheduler_ids import job_names, matching_compiles
+from triton_trace_collector.analysis.jobs.scheduler_ids import has_compiles, job_names, matching_compiles
 from triton_trace_collector.errors import NotFoundError, TraceError
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.reader import SELDOM_READ, CompileFilter, Reader
@@ -28,7 +28,7 @@ def find_job(reader: Reader, reference: str | None, *, may_be_empty: bool = Fals
 
     With None, it is the newest job. One that ended before its first compile is refused, unless `may_be_empty`.
     """
-    if reference and (parts := [name for name in job_names(reader, reference) if _has_compiles(reader, name)]):
+    if reference and (parts := [name for name in job_names(reader, reference) if has_compiles(reader, name)]):
         return parts[0] if len(parts) == 1 else reference
     jobs = sorted(reader.jobs(), key=lambda job: job.end_us)
     # An imported job is never the newest, and never makes a prefix ambiguous, where one of the user's own fits.
@@ -46,7 +46,7 @@ def find_job(reader: Reader, reference: str | None, *, may_be_empty: bool = Fals
         raise NotFoundError(f"No job is named {reference!r}. The newest are {_listed(names)}.")
     if len(matches) > 1:
         raise TraceError(f"Several jobs start with {reference!r}, such as {_listed(matches)}. Give a longer name.")
-    if not (may_be_empty or _has_compiles(reader, matches[0])):
+    if not (may_be_empty or has_compiles(reader, matches[0])):
         raise NotFoundError(f"The job {matches[0]!r} has no compile. `triton-trace report` says why.")
     return matches[0]
 
@@ -65,10 +65,6 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
-
-
-def _has_compiles(reader: Reader, job: str) -> bool:
-    return bool(reader.compiles(CompileFilter(job=job, limit=1)))
 
 
 def _listed(names: list[str]) -> str:

@@ -21,9 +21,13 @@ T = TypeVar("T")
 _ID = re.compile(r"\d+(\.\d+)?|[0-9a-f]{8}")  # a Slurm job or step, or a Ray job
 
 
+def has_compiles(reader: Reader, job: str) -> bool:
+    return bool(reader.compiles(CompileFilter(job=job, limit=1)))
+
+
 def job_names(reader: Reader, reference: str) -> list[str]:
     """Return the jobs with this scheduler id on the cluster that used it last. Any other name is returned as is."""
-    if not _ID.fullmatch(reference) or reader.compiles(CompileFilter(job=reference, limit=1)):
+    if not _ID.fullmatch(reference) or has_compiles(reader, reference):
         return [reference]
     pattern = re.compile(re.escape(reference) + r"(?:\.[^:@]+)?(?P<cluster>:[^@]+)?")
     found = [(job, match["cluster"]) for job in reader.jobs() if (match := pattern.fullmatch(job.name))]

@@ -1,4 +1,4 @@
-"""A job at a glance, from one pass through its compiles. Keeping the rows of a large job would double the time."""
+"""A job at a glance, from one pass through its compiles. It keeps no row, which saves memory and time."""
 
 import itertools
 import math

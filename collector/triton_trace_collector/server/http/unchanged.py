@@ -7,6 +7,7 @@ answer can change in rare ways that the job has no part in, such as retention.
 import contextlib
 from typing import Any
 
+from triton_trace_collector.analysis.jobs.scheduler_ids import has_compiles
 from triton_trace_collector.base import clock
 from triton_trace_collector.model.reader import CompileFilter, Reader
 
@@ -42,7 +43,7 @@ def _quiet_since_ms(reader: Reader, job: str) -> int | None:
     received_ms = reader.received_ms(job)
     if received_ms is None:
         # Either version 0.1 stored the job, or this is a prefix or a scheduler's id, whose job may yet change.
-        if not reader.compiles(CompileFilter(job=job, limit=1)):
+        if not has_compiles(reader, job):
             return None
         received_ms = 0
     is_settled = clock.now_us() // 1000 - received_ms >= _SETTLE_MS
