@@ -42,8 +42,11 @@ def test_an_idle_page_is_not_sent_its_answers_again_and_still_follows_the_job(pa
         headers = route.request.headers
         if "if-none-match" in headers:
             headers["if-none-match"] = re.sub(r"-\d+", f"-{2**62}", headers["if-none-match"])
+        elif "job_overview" in route.request.url:
+            unconditional.append(route.request.url)
         route.continue_(headers=headers)
 
+    unconditional = []
     job = Process("idle")
     job.compile("early")
     send(collector, job)
@@ -52,6 +55,7 @@ def test_an_idle_page_is_not_sent_its_answers_again_and_still_follows_the_job(pa
     for query in ("report", "job_overview"):
         page.wait_for_event("response", lambda reply, query=query: reply.status == 304 and query in reply.url)
     expect(page.get_by_role("table", name="Kernels")).to_contain_text("early")
+    assert len(unconditional) == 1, "the page must take over the request that early.ts sent"
     job.compile("late", status="failed", stage="llir")
     send(collector, job)
     expect(page.get_by_role("table", name="Kernels")).to_contain_text("late")

@@ -24,10 +24,18 @@ export class Refusal extends Error {
 /** A launch's argument may be a 64-bit integer, whose last digits a number would lose. */
 const parse = (text: string): unknown => JSON.parse(text.replace(/"value":(-?\d{16,})(?=[,}])/g, '"value":"$1"'));
 
-const send = (address: string, headers: HeadersInit = {}) =>
-  fetch(address, { headers }).catch(() => {
+const sentEarly = new Map<string, Promise<Response>>();
+
+/** Starts a request that the first page is about to make. */
+export const sendEarly = (address: string) => void sentEarly.set(address, fetch(address));
+
+function send(address: string, headers: HeadersInit = {}): Promise<Response> {
+  const response = sentEarly.get(address) ?? fetch(address, { headers });
+  sentEarly.delete(address);
+  return response.catch(() => {
     throw new Refusal("The collector does not answer. Check that triton-trace ui or serve still runs.", 0);
   });
+}
 
 async function read(response: Response): Promise<unknown> {
   const json = response.headers.get("content-type")?.includes("json");
@@ -68,6 +76,8 @@ export function callOnce<N extends Name>(name: N, parameters: Arguments<N>): Pro
   return answer as Promise<Result<N>>;
 }
 
+const isEqual = (a: unknown, b: unknown) => a === b || JSON.stringify(a) === JSON.stringify(b);
+
 export interface Loading<T> {
   /** While `stale`, this is the answer to an earlier key. */
   value?: T;
@@ -96,7 +106,7 @@ export function useLoad<T>(key: string | null, load: () => Promise<T>, live?: (v
         const [lastValue, lastError] = [value, error];
         try {
           const answer = await current.current.load();
-          if (answer !== value && JSON.stringify(answer) !== JSON.stringify(value)) value = answer;
+          if (value === undefined || !isEqual(answer, value)) value = answer;
           error = undefined;
         } catch (reason) {
           error = reason as Error;

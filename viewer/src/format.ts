@@ -6,7 +6,9 @@ export const UNKNOWN = "–";
 
 const digits = (value: number) => value.toFixed(value >= 99.95 || value === 0 ? 0 : value >= 9.995 ? 1 : 2);
 
-export const count = (value: Maybe) => (value == null ? UNKNOWN : value.toLocaleString("en-US"));
+const COUNT = new Intl.NumberFormat("en-US");
+
+export const count = (value: Maybe) => (value == null ? UNKNOWN : COUNT.format(value));
 export const plural = (value: number, noun: string, many = `${noun}s`) =>
   `${count(value)} ${value === 1 ? noun : many}`;
 export const shortId = (id: string) => id.slice(0, 12);

@@ -1,3 +1,4 @@
+import "./early";
 import { render } from "preact";
 import { JobComparisonPage } from "./pages/changes/JobComparisonPage";
 import { ChooseCompilePage } from "./pages/ChooseCompilePage";

@@ -66,12 +66,19 @@ export function integer(query: URLSearchParams, name: string): number | null {
   return /^-?\d+$/.test(text) ? Number(text) : null;
 }
 
+export const pageNumber = (query: URLSearchParams) => Math.max(integer(query, "page") ?? 1, 1);
+
 function decode(part: string): string {
   try {
     return decodeURIComponent(part);
   } catch {
     return part;
   }
+}
+
+export function currentAddress(): Address {
+  const path = location.pathname.slice(root.pathname.length).split("/").filter(Boolean).map(decode);
+  return { path, query: new URLSearchParams(location.search) };
 }
 
 export function useAddress(): Address {
@@ -81,8 +88,7 @@ export function useAddress(): Address {
     listeners.add(listener);
     return () => void listeners.delete(listener);
   }, []);
-  const path = location.pathname.slice(root.pathname.length).split("/").filter(Boolean).map(decode);
-  return { path, query: new URLSearchParams(location.search) };
+  return currentAddress();
 }
 
 restoreScroll();

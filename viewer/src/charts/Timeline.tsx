@@ -22,10 +22,25 @@ function open({ bar: [, since, until, count, id], lane }: Box): void {
   go(count > 1 && zoomed !== urlWith({}) ? zoomed : compileUrl(id));
 }
 
-export function Timeline({ timeline, origin }: { timeline: Data; origin: number }) {
+interface Props {
+  timeline: Data;
+  /** The time from which the axis counts. */
+  origin: number;
+}
+
+export function Timeline(props: Props) {
   const frame = useRef<HTMLDivElement>(null);
+  const width = useWidth(frame);
+  return (
+    <div class="timeline" ref={frame}>
+      {width > 0 && <Plot {...props} frameWidth={width} />}
+    </div>
+  );
+}
+
+function Plot({ timeline, origin, frameWidth }: Props & { frameWidth: number }) {
   const canvas = useRef<HTMLCanvasElement>(null);
-  const width = Math.max(useWidth(frame) - LABELS, 100);
+  const width = Math.max(frameWidth - LABELS, 100);
   const layout = useMemo(() => layOut(timeline, width), [timeline, width]);
   const [pointed, point] = useState<string | undefined>(undefined);
   const [drag, setDrag] = useState<[from: number, to: number] | null>(null);
@@ -70,7 +85,7 @@ export function Timeline({ timeline, origin }: { timeline: Data; origin: number 
 
   const present = new Set<string>(layout.boxes.map(({ bar }) => bar[0]));
   return (
-    <div class="timeline" ref={frame}>
+    <>
       <div class="lanes" style={{ width: `${LABELS}px`, paddingTop: `${AXIS}px` }}>
         {layout.lanes.map(({ lane, height }) => (
           <div style={{ height: `${height}px` }}>
@@ -112,7 +127,7 @@ export function Timeline({ timeline, origin }: { timeline: Data; origin: number 
       <p class="legend">
         {Object.entries(KINDS).map(([kind, label]) => present.has(kind) && <span class={kind}>{label}</span>)}
       </p>
-    </div>
+    </>
   );
 }
 

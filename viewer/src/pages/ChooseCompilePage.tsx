@@ -1,10 +1,10 @@
 import { useCompile, useQuery } from "../api";
 import { shortId } from "../format";
 import type { Compile } from "../queries";
-import { update, url } from "../router";
+import { pageNumber, update, url } from "../router";
 import { SearchField } from "../ui/controls";
 import { useVariants } from "../ui/names";
-import { Pager, pageNumber } from "../ui/Pager";
+import { Pager } from "../ui/Pager";
 import { Await, Card, Empty } from "../ui/parts";
 import { crumbsOf, Shell } from "../ui/Shell";
 import { isInterpreted } from "../ui/states";

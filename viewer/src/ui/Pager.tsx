@@ -1,9 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { count } from "../format";
-import { integer, urlWith } from "../router";
+import { urlWith } from "../router";
 import { Empty } from "./parts";
-
-export const pageNumber = (query: URLSearchParams) => Math.max(integer(query, "page") ?? 1, 1);
 
 /** Stands in for an empty page. `title` and the children say why the first page is empty. */
 export function NoRows({ page, title, children }: { page: number; title: string; children: ComponentChildren }) {

@@ -19,6 +19,7 @@ const KEYS: [keys: string[], does: string][] = [
   [["?"], "This list"],
 ];
 
+const icon = document.querySelector<HTMLLinkElement>("link[rel=icon]")!.href;
 const isSignedIn = document.getElementById("app")?.hasAttribute("data-signed-in");
 
 type Crumb = [text: string, href?: string];
@@ -48,7 +49,7 @@ export function Shell({ crumbs, full, children }: Props) {
       <header class="top">
         <nav aria-label="Breadcrumbs">
           <a class="brand" href={url("")}>
-            <img src={url("assets/icon.svg")} alt="" width={20} height={20} />
+            <img src={icon} alt="" width={20} height={20} />
             triton-trace
           </a>
           {crumbs.map(([text, href]) => (href ? <a href={href}>{text}</a> : <span>{text}</span>))}

@@ -2,9 +2,9 @@
 import { useQuery } from "../../api";
 import { plural } from "../../format";
 import type { Comparison, KernelChange, Unmatched } from "../../queries";
-import { compileUrl, jobUrl, url } from "../../router";
+import { compileUrl, jobUrl, pageNumber, url } from "../../router";
 import { KernelName, Variant } from "../../ui/names";
-import { Pager, pageNumber } from "../../ui/Pager";
+import { Pager } from "../../ui/Pager";
 import { Await, Badge, Card, Empty, Fold, Notice, Prose, useTitle } from "../../ui/parts";
 import { Shell } from "../../ui/Shell";
 import { type Column, Table } from "../../ui/Table";

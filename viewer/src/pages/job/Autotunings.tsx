@@ -1,7 +1,7 @@
 import { useQuery } from "../../api";
-import { integer, update } from "../../router";
+import { integer, pageNumber, update } from "../../router";
 import { SearchField } from "../../ui/controls";
-import { NoRows, Pager, pageNumber } from "../../ui/Pager";
+import { NoRows, Pager } from "../../ui/Pager";
 import { Await, Empty } from "../../ui/parts";
 import { AutotuneTable } from "../Autotunes";
 import { ClearFilters, labelOf, type ListProps, RankAndLabel } from "./filters";

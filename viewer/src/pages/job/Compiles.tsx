@@ -1,8 +1,8 @@
 import { useQuery } from "../../api";
 import type { Compile, Queries } from "../../queries";
-import { integer, update } from "../../router";
+import { integer, pageNumber, update } from "../../router";
 import { SearchField, Select } from "../../ui/controls";
-import { NoRows, Pager, pageNumber } from "../../ui/Pager";
+import { NoRows, Pager } from "../../ui/Pager";
 import { Await } from "../../ui/parts";
 import { CompileTable } from "../CompileTable";
 import { ClearFilters, labelOf, type ListProps, RankAndLabel } from "./filters";

@@ -2,7 +2,7 @@ import { useQuery } from "../../api";
 import { Timeline } from "../../charts/Timeline";
 import { count, duration, launches, moment, plural } from "../../format";
 import type { JobOverview } from "../../queries";
-import { integer, url, urlWith } from "../../router";
+import { url, urlWith } from "../../router";
 import { Await, Card, Figures, useTitle } from "../../ui/parts";
 import { Shell } from "../../ui/Shell";
 import { Troubles } from "../../ui/states";
@@ -10,29 +10,23 @@ import { Autotunings } from "./Autotunings";
 import { Compiles } from "./Compiles";
 import { listUrl } from "./filters";
 import { Findings } from "./Findings";
-import { kernelParameters, Kernels } from "./Kernels";
 import { IrSearch } from "./IrSearch";
-
-const TABS = { kernels: "Kernels", compiles: "Compiles", autotuning: "Autotuning", search: "Search IR" };
-
-function tabOf(query: URLSearchParams): string {
-  const asked = query.get("tab") ?? "";
-  return Object.hasOwn(TABS, asked) ? asked : "kernels";
-}
+import { Kernels } from "./Kernels";
+import { overviewParameters, tabOf, TABS } from "./overview";
 
 export function JobPage({ job, query }: { job: string; query: URLSearchParams }) {
   useTitle(job);
-  const window = {
-    since_us: integer(query, "since"),
-    until_us: integer(query, "until"),
-    first_rank: integer(query, "first_rank"),
-    last_rank: integer(query, "last_rank"),
-  };
-  const kernels = kernelParameters(tabOf(query) === "kernels" ? query : new URLSearchParams());
-  const loading = useQuery("job_overview", { job, ...window, ...kernels });
+  const loading = useQuery("job_overview", overviewParameters(job, query));
   // Only the parts that depend on the parameters are dimmed while the next answer loads.
   return (
     <Shell crumbs={[[job]]}>
+      {!loading.value && (
+        <div class="heading">
+          <h1>
+            <bdi>{job}</bdi>
+          </h1>
+        </div>
+      )}
       <Await loading={{ ...loading, stale: false }}>
         {(overview) => <Job overview={overview} stale={loading.stale} query={query} />}
       </Await>
@@ -78,6 +72,7 @@ function Job({ overview, stale, query }: { overview: JobOverview; stale: boolean
           ]}
         />
       </div>
+      {/* Asked for only now, since the collector would work on both at once and the overview would come later. */}
       <Findings job={job} />
       <Card title="Timeline" aside={<Zoom query={query} />}>
         <Timeline timeline={overview.timeline} origin={overview.start_us} />

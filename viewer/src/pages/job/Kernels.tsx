@@ -1,47 +1,17 @@
 import type { Loading } from "../../api";
 import { bytes, count, duration, launches } from "../../format";
-import type { JobOverview, KernelRow, Queries } from "../../queries";
-import { compileUrl, update } from "../../router";
+import type { JobOverview, KernelRow } from "../../queries";
+import { compileUrl, pageNumber, update } from "../../router";
 import { SearchField } from "../../ui/controls";
 import { KernelName } from "../../ui/names";
-import { NoRows, Pager, pageNumber } from "../../ui/Pager";
+import { NoRows, Pager } from "../../ui/Pager";
 import { Await, Empty, largest, Meter } from "../../ui/parts";
 import { GpuRoleBadge, GpuTime, Spills, Troubles } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { type ListProps, listUrl } from "./filters";
-
-type OverviewParameters = Queries["job_overview"]["parameters"];
+import { PAGE_SIZE, sortOf } from "./overview";
 
 const LARGEST = "The largest among the kernel's compiles";
-const PAGE_SIZE = 100;
-
-/** The field behind each column's name in the address. */
-const FIELDS: Record<string, OverviewParameters["sort"]> = {
-  kernel: "kernel",
-  compiles: "compiles",
-  cache_hits: "cache_hits",
-  compile_time: "compile_ms",
-  registers: "registers",
-  spills: "spill_store_bytes",
-  shared: "shared_bytes",
-  launches: "launches",
-  gpu_time: "gpu_total_ms",
-};
-
-const sortOf = (query: URLSearchParams) => query.get("sort") ?? "-compile_time";
-
-/** The parameters of `job_overview` that choose the kernels. One more than a page tells whether another follows. */
-export function kernelParameters(query: URLSearchParams): Partial<OverviewParameters> {
-  const sort = FIELDS[sortOf(query).replace("-", "")];
-  return {
-    kernel: query.get("filter") ?? undefined,
-    sort,
-    // By itself, the collector sorts names up and figures down.
-    reverse: sortOf(query).startsWith("-") === (sort === "kernel"),
-    limit: PAGE_SIZE + 1,
-    offset: (pageNumber(query) - 1) * PAGE_SIZE,
-  };
-}
 
 export function Kernels({ job, overview, query, tabs }: ListProps & { overview: Loading<JobOverview> }) {
   const page = pageNumber(query);
