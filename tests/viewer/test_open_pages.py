@@ -37,16 +37,21 @@ def test_a_finding_and_a_match_that_come_later_appear(page, collector):
     expect(page.locator(".match").first).to_contain_text("newcomer")
 
 
+def test_a_job_is_named_while_it_loads_and_its_early_request_is_not_repeated(page, collector):
+    page.add_init_script("window.asked = []; window.fetch = (address) => new Promise(() => asked.push(address))")
+    visit(page, collector, "/job?name=unanswered&sort=kernel&first_rank=3")
+    expect(page.get_by_role("heading", level=1)).to_have_text("unanswered")
+    (asked,) = page.evaluate("asked")
+    assert "job_overview" in asked
+
+
 def test_an_idle_page_is_not_sent_its_answers_again_and_still_follows_the_job(page, collector):
     def never_expire(route):
         headers = route.request.headers
         if "if-none-match" in headers:
             headers["if-none-match"] = re.sub(r"-\d+", f"-{2**62}", headers["if-none-match"])
-        elif "job_overview" in route.request.url:
-            unconditional.append(route.request.url)
         route.continue_(headers=headers)
 
-    unconditional = []
     job = Process("idle")
     job.compile("early")
     send(collector, job)
@@ -55,7 +60,6 @@ def test_an_idle_page_is_not_sent_its_answers_again_and_still_follows_the_job(pa
     for query in ("report", "job_overview"):
         page.wait_for_event("response", lambda reply, query=query: reply.status == 304 and query in reply.url)
     expect(page.get_by_role("table", name="Kernels")).to_contain_text("early")
-    assert len(unconditional) == 1, "the page must take over the request that early.ts sent"
     job.compile("late", status="failed", stage="llir")
     send(collector, job)
     expect(page.get_by_role("table", name="Kernels")).to_contain_text("late")
