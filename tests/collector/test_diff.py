@@ -109,12 +109,26 @@ def test_sibling_regions_and_functions_may_use_a_name_again():
     assert changed(text(1, 1), text(2, 3)) == []
 
 
+@pytest.mark.parametrize(
+    ("language", "text", "part", "other_part", "register", "other_register"),
+    [
+        ("sass", "LDG.E R2, [R4.64] ;\nHADD2.F32 R3, -RZ, R2.H0_H0 ;\n", "H0_H0", "H1_H1", "R2", "R9"),
+        ("amdgcn", "global_load_b32 v2, v4, off\nv_cvt_f32_f16_e32 v3, v2.l\n", "v2.l", "v2.h", "v2", "v9"),
+        ("ptx", "ld.global.b32 %r2, [%rd4];\nvadd.u32.u32.u32 %r3, %r2.b0, %r1;\n", ".b0", ".b1", "%r2", "%r9"),
+    ],
+)
+def test_a_part_of_a_register_is_not_another_register(language, text, part, other_part, register, other_register):
+    assert [line[0] for line in changed(text, text.replace(part, other_part), language)] == ["-", "+"]
+    assert changed(text, text.replace(register, other_register), language) == []
+    assert changed(text, text.replace(register, other_register, 1), language) != []
+
+
 def test_context_and_empty_texts():
     assert changed("a\nb\nc\nd\ne\nf\ng\n", "a\nB\nc\nd\ne\nf\nG\n", None, context=1) == [
         *(" a", "-b", "+B", " c"),
         *(" f", "-g", "+G"),
     ]
-    for language in ("mlir", "llvm", "ptx", "amdgcn", None):
+    for language in ("mlir", "llvm", "ptx", "amdgcn", "sass", None):
         assert changed("", "", language) == []
         assert changed("", "a\n", language) == ["+a"]
         assert changed("a\nb", "", language) == ["-a", "-b"]
@@ -129,7 +143,7 @@ JUMBLES = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
 
 
 @settings(max_examples=300, deadline=None, derandomize=True, database=None)
-@given(JUMBLES, JUMBLES, JUMBLES, st.sampled_from(["mlir", "llvm", "ptx", "amdgcn", None]))
+@given(JUMBLES, JUMBLES, JUMBLES, st.sampled_from(["mlir", "llvm", "ptx", "amdgcn", "sass", None]))
 def test_any_text_can_be_compared(start, old, new, language):
     assert changed(start + old, start + old, language) == []
     found = compare(start + old, start + new, language)

@@ -14,7 +14,10 @@ from triton_trace_proto import backends
 
 HOLE = b"\0"  # stands for a name in a line's shape
 LOCATION = b"\7"  # stands for a location, until it is dropped with the space before it
-NAME = re.compile(rb"%([#^]?[\w$.-]+)")
+_PERCENT = b"\1"  # stands for a `%` that starts no name
+
+_VALUE = re.compile(rb"%([#^]?[\w$.-]+)")
+_REGISTER = re.compile(rb"%(\.?[\w$]+)")  # or a label. What follows a dot is not its name: `R2.H0_H0`, `v2.l`
 
 _STRING = re.compile(rb'("[^"\n]*")')
 # Inside a string these characters start no name and no comment. Valid text holds none of their stand-ins.
@@ -28,6 +31,7 @@ class Dialect:
     # Keeps the number of lines, empties those that are noise, and leaves a `%` before each name and nowhere else.
     # A name that starts with `#` is visible in the whole text, any other only in its function.
     prepare: Callable[[bytes], bytes]
+    name: re.Pattern[bytes]  # matches a name in the prepared text
     function: re.Pattern[bytes]  # matches the shape that opens a function
     # Matches the holes that define a name. None where names are registers, which are written many times.
     definitions: re.Pattern[bytes] | None
@@ -112,7 +116,7 @@ _PTX_REGISTER_COUNT = re.compile(rb"<\d+>;")
 def _prepare_ptx(text: bytes) -> bytes:
     text = _PTX_DEBUG_SECTION.sub(_empty_lines, _LINE_DIRECTIVE.sub(b"\n", text))
     text = _without_mangling(text, _PTX_CALLEE)
-    text = _PTX_SPECIAL_REGISTER.sub(b"\1", _MLIR_COMMENT.sub(b"", _protect_strings(text)))
+    text = _PTX_SPECIAL_REGISTER.sub(_PERCENT, _MLIR_COMMENT.sub(b"", _protect_strings(text)))
     return _PTX_REGISTER_COUNT.sub(b";", text).replace(b"$L__BB", b"%$L__BB")
 
 
@@ -135,7 +139,7 @@ def _expand_registers(match: re.Match[bytes]) -> bytes:
 def _prepare_amdgcn(text: bytes) -> bytes:
     text = _AMDGCN_DEBUG_SECTION.sub(_empty_lines, _LINE_DIRECTIVE.sub(b"\n", text))
     text = _without_mangling(text, _AMDGCN_FUNCTION)
-    text = _LLVM_COMMENT.sub(b"", _protect_strings(text)).replace(b"%", b"\1")
+    text = _LLVM_COMMENT.sub(b"", _protect_strings(text)).replace(b"%", _PERCENT)
     return _AMDGCN_REGISTERS.sub(_expand_registers, text).replace(b".LBB", b"%.LBB")
 
 
@@ -144,7 +148,7 @@ _SASS_NAME = re.compile(rb"\b(U?[RP]|B)(?=\d{1,3}\b)|(\.L_x_)")
 
 
 def _prepare_sass(text: bytes) -> bytes:
-    text = _SASS_ADDRESS.sub(b"", text).replace(b"%", b"\1")
+    text = _SASS_ADDRESS.sub(b"", text).replace(b"%", _PERCENT)
     return _SASS_NAME.sub(rb"\1%\1\2", text)
 
 
@@ -153,18 +157,20 @@ _NEVER = re.compile(rb"(?!)")
 DIALECTS: dict[Language, Dialect] = {
     "mlir": Dialect(
         _prepare_mlir,
+        _VALUE,
         re.compile(rb"\w+\.func "),
         # Results, loop variables, arguments, and the label of a block.
         re.compile(rb"\0(?:(?<=^\0)(?:(?:(?::\d+)?, \0)*(?::\d+)? = |\()| = |:(?: |$))"),
     ),
     "llvm": Dialect(
         _prepare_llvm,
+        _VALUE,
         re.compile(rb"define "),
         re.compile(rb"\A(?:\0|attributes \0|define [^\n]*\))"),
     ),
-    "ptx": Dialect(_prepare_ptx, re.compile(rb"(?:\.\w+ )?\.(?:entry|func) "), None),
-    "amdgcn": Dialect(_prepare_amdgcn, _NEVER, None),
-    "sass": Dialect(_prepare_sass, _NEVER, None),
+    "ptx": Dialect(_prepare_ptx, _REGISTER, re.compile(rb"(?:\.\w+ )?\.(?:entry|func) "), None),
+    "amdgcn": Dialect(_prepare_amdgcn, _REGISTER, _NEVER, None),
+    "sass": Dialect(_prepare_sass, _REGISTER, _NEVER, None),
 }
 
 

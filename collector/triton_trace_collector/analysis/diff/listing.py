@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import accumulate, chain, compress, pairwise, repeat
 from operator import sub
 
-from triton_trace_collector.analysis.diff.dialects import DIALECTS, HOLE, LOCATION, NAME, Dialect
+from triton_trace_collector.analysis.diff.dialects import DIALECTS, HOLE, LOCATION, Dialect
 from triton_trace_collector.model.texts import Language
 from triton_trace_proto import ids
 
@@ -32,7 +32,7 @@ class Listing:
             self.defined_at: list[int] = []
             return
         dialect = DIALECTS[language]
-        parts = NAME.split(dialect.prepare(b"\n" + text.replace(HOLE, b"\x08")))
+        parts = dialect.name.split(dialect.prepare(b"\n" + text.replace(HOLE, b"\x08")))
         self.names = parts[1::2]
         lines = list(map(bytes.strip, HOLE.join(parts[::2]).split(b"\n")))
         self.total = len(lines) - 1 if text else 0
