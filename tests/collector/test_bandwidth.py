@@ -36,6 +36,13 @@ def copy(X, Index, Y, HOW: tl.constexpr):
     i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
     if HOW == "gather":
         values = tl.load(X + tl.load(Index + i))
+    elif HOW == "gather within a block":
+        values = tl.load(X + tl.program_id(0) * 1024 + tl.load(Index + i))
+    elif HOW == "again and again":
+        values, left = tl.zeros([1024], tl.float32), tl.num_programs(0)
+        while left > 1:
+            values += tl.load(X + i, volatile=True)
+            left //= 2
     elif HOW == "first half twice":
         values = tl.load(X + i // 2)
     elif HOW == "where the data says":
@@ -88,7 +95,9 @@ def test_half_of_each_row_read_twice_is_not_the_whole_tensor():
     assert moved(normalize, [ROWS], X=x, W=tensor(COLUMNS), Y=y, pitch=2 * COLUMNS, columns=COLUMNS, BLOCK=1024) is None
 
 
-@pytest.mark.parametrize("how", ["plain", "gather", "first half twice", "where the data says"])
+@pytest.mark.parametrize(
+    "how", ["plain", "gather", "gather within a block", "again and again", "first half twice", "where the data says"]
+)
 def test_only_a_plain_copy_has_known_traffic(how):
     found = moved(copy, [N // 1024], {"Index": "*i32"}, X=tensor(N), Index=tensor(N), Y=tensor(N), HOW=how)
     assert found == ((4 * N, 4 * N) if how == "plain" else None)

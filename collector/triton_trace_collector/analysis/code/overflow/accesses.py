@@ -113,7 +113,7 @@ class _Walker:
     ) -> None:
         self._module, self._budget, self._widened, self._all_offsets = module, budget, widened, all_offsets
         self._build = Builder(budget)
-        self._values = Values(self._build, grid, widened)
+        self._values = Values(self._build, grid, widened, whole_offsets=all_offsets)
         self._descriptors: dict[Expression, _Descriptor] = {}
         self._may_have_ended = False
         self.found = Accesses([], self._values.program_ids, {}, [])
@@ -296,7 +296,7 @@ class _Walker:
         count = loops.while_trip_count(self._build, conditions[0], counters, changing) if conditions else None
         if count is not None and count.is_known:
             self._iterate(loop, scope, body, count, lambda times: self._carried(loop, types, starts, increments, times))
-        else:
+        elif not self._all_offsets:  # One iteration can prove a wrap, but does not say what the loop touches.
             self._iterate(loop, scope, body, self._build.constant(1), lambda _: starts)
 
     def _increments(

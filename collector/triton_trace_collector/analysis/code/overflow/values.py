@@ -41,11 +41,14 @@ _MAX_TERMS = 64
 class Values:
     """Makes the expressions for the results of operations, in one launch.
 
-    `widened` holds operations to compute in 64 bits, as a cast in the source would make them.
+    `widened` holds operations to compute in 64 bits, as a cast in the source would make them. With `whole_offsets`, a
+    pointer is unknown once anything unknown is added to it.
     """
 
-    def __init__(self, build: Builder, grid: Sequence[int], widened: Collection[Operation]) -> None:
-        self._build, self._grid, self._widened = build, grid, widened
+    def __init__(
+        self, build: Builder, grid: Sequence[int], widened: Collection[Operation], whole_offsets: bool
+    ) -> None:
+        self._build, self._grid, self._widened, self._whole_offsets = build, grid, widened, whole_offsets
         self.program_ids = [build.variable((0, size - 1), 32) for size in grid]
         self._lanes: dict[tuple[int, int], Expression] = {}
         self._quotients = quotients.Quotients(build)
@@ -66,6 +69,8 @@ class Values:
 
     def offset(self, pointer: Expression, offset: Expression) -> Expression:
         """Return a pointer's offset after adding the known terms of `offset` to it."""
+        if self._whole_offsets:
+            return self._build.apply(Kind.ADD, WIDE, pointer, offset)
         total = pointer if pointer.is_known else self._zero
         terms = [offset]
         for _ in range(_MAX_TERMS):
