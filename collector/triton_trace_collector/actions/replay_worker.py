@@ -183,7 +183,7 @@ class Worker:
             self._taken.clear()
             self._queue.unplayable.clear()
             self._forgot_at = self._looked_at
-        if self._build is None and not (self._traces.pending_recipes(limit=1) or self._pending_trials(1, None)):
+        if self._build is None and not (self._traces.pending_recipes(limit=1) or self._traces.pending_trials(limit=1)):
             return  # without importing Triton
         if isinstance(build := self._own_build, str):
             return
@@ -193,18 +193,13 @@ class Worker:
                 self._queue_recipe(each)
                 self._taken.add(each.recipe_id)
         if not self._queue.pending() and self._looked_at - self._looked_for_trials_at > _LOOK_FOR_TRIALS_SECONDS:
-            trials = {each.trial_id: each for each in self._pending_trials(_MAX_LISTED, build.digest)}
+            pending = self._traces.pending_trials(limit=_MAX_LISTED, triton_build=build.digest)
+            trials = {each.trial_id: each for each in pending}
             for trial_id in [each for each in trials if each not in self._taken]:
                 self._queue_recipe(trials[trial_id])
                 self._taken.add(trial_id)
             if not self._queue.pending():
                 self._looked_for_trials_at = self._looked_at
-
-    def _pending_trials(self, limit: int, build: str | None) -> list[PendingTrial]:
-        try:
-            return self._traces.pending_trials(limit=limit, triton_build=build)
-        except NotFoundError:  # The collector is of a release without trials.
-            return []
 
     def _cubin(self, pending: PendingRecipe) -> bytes:
         try:
