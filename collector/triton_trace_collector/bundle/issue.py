@@ -1,10 +1,10 @@
 """Writes REPORT.md, to paste into an issue. Recorded text is put in code spans and blocks, without terminal escapes."""
 
-import re
 import shlex
 
 from triton_trace_collector.analysis.recompiles.arguments import describe_argument
 from triton_trace_collector.analysis.recompiles.variants import chosen_options
+from triton_trace_collector.base.markdown import code_span, fence
 from triton_trace_collector.base.plain_text import clean_document
 from triton_trace_collector.base.units import duration, short_place
 from triton_trace_collector.bundle.record import Record
@@ -97,19 +97,12 @@ def _buffers(memory: SharedMemory) -> str:
     return "\n".join(lines)
 
 
-def _ticks(text: str, least: int) -> str:
-    """Return a run of backticks longer than any in `text`, so that the text cannot end its span or block."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def _code_span(text: str) -> str:
-    text = clean_document(text)
-    ticks, line = _ticks(text, 1), " ".join(text.split())
-    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+    return code_span(" ".join(clean_document(text).split()))
 
 
 def _code_block(text: str, language: str = "text", limit: int = _MAX_BLOCK) -> str:
     text = clean_document(text)
     if len(text) > limit:
         text = f"{text[:limit]}\n[cut here; the bundle has all of it]"
-    return f"{_ticks(text, 3)}{language}\n{text.strip(chr(10))}\n{_ticks(text, 3)}"
+    return f"{fence(text, 3)}{language}\n{text.strip(chr(10))}\n{fence(text, 3)}"

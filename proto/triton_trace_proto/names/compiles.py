@@ -39,9 +39,7 @@ IR_DIGESTS = "triton.ir.digests"
 IR_SIZES = "triton.ir.sizes"
 PATHS = "triton.paths"  # string[]: the path table (see portable.py)
 CODE_FINGERPRINT = "triton.code.fingerprint"  # portable.fingerprint of the PTX or AMDGCN: what replay must reach
-INSTRUCTIONS_FINGERPRINT = (
-    "triton.instructions.fingerprint"  # the same without line numbers: equal code, wherever it is
-)
+INSTRUCTIONS_FINGERPRINT = "triton.instructions.fingerprint"  # the same without line numbers, so code may move
 RECIPE_ID = "triton.recipe.id"  # absent when there is nothing to replay
 RECIPE_SOURCE_DIGEST = "triton.recipe.source.digest"  # the IR that the recipe starts from, so that retention keeps it
 PASSES_MODE = "triton.passes"  # replay, inline or off

@@ -77,7 +77,7 @@ class _Warmer:
     def run(self) -> WarmResult:
         """Write the compiles before the choices, so that a running job never gets a choice that it must compile."""
         planned, result = self._plan.entries, self._result
-        with progress_bar("warming") as update:
+        with progress_bar("Warming") as update:
             for start in range(0, len(planned), _ENTRIES_AT_ONCE):
                 update(start, len(planned))
                 self._write_compiles(planned[start : start + _ENTRIES_AT_ONCE])

@@ -8,6 +8,7 @@ from triton_trace_collector.analysis.ir import machine_code
 from triton_trace_collector.analysis.lines import profiles, texts
 from triton_trace_collector.analysis.lines.python_lines import NOWHERE, Origin, PythonLines
 from triton_trace_collector.analysis.lines.texts import Text
+from triton_trace_collector.base.units import short_id
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_collector.model.lines import CallSite, InlinedCode, LineMap, OperationLine, Pane, ProfileCounts
@@ -29,7 +30,7 @@ def lines(reader: Reader, id: str, ncu: bytes | None = None) -> list[OperationLi
     """The TTGIR operations of a compile, each with its Python line and the instructions that it produced."""
     found, problem = _build_map(reader, id, ncu)
     if problem:
-        raise TraceError(f"compile {found.id[:12]} of {found.kernel} has no lines by TTGIR operation: {problem}")
+        raise TraceError(f"compile {short_id(found.id)} of {found.kernel} has no lines by TTGIR operation: {problem}")
     return found.operations
 
 
@@ -177,7 +178,7 @@ def _pane(text: Text, origins: list[Origin]) -> Pane:
 
 def _samples(reader: Reader, detail: CompileDetail, loaded: texts.Texts, ncu: bytes) -> list[ProfileCounts]:
     """Return the profile's counts for each SASS instruction."""
-    name = f"compile {detail.id[:12]} of {detail.kernel}"
+    name = f"compile {short_id(detail.id)} of {detail.kernel}"
     if (sass := loaded.by_stage.get("sass")) is None:
         why = machine_code.why_no_sass(reader, detail) or "its text was dropped, or has not arrived"
         raise TraceError(f"{name} has no SASS to match a profile with: {why}")

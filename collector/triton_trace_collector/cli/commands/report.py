@@ -1,3 +1,4 @@
+import contextlib
 import gc
 from typing import TYPE_CHECKING, Annotated, get_args
 
@@ -5,7 +6,6 @@ import typer
 
 from triton_trace_collector.cli import formats, options, output
 from triton_trace_collector.cli.options import Location, argument, option
-from triton_trace_collector.errors import TraceError
 
 if TYPE_CHECKING:
     from triton_trace_collector.model.findings import Finding
@@ -48,14 +48,9 @@ def report(
         raise typer.BadParameter("it would miss the findings of the first page", param_hint="--fail-on with --page")
     as_markdown = formats.wants_markdown(format, json)
     gc.disable()  # a large job makes many objects and no cycles, and the process ends soon
-    try:
-        with where.open() as traces:
-            result = traces.report(job, options.parse_time("--since", since), limit=limit, offset=limit * (page - 1))
-    except (TraceError, OSError) as error:
-        if not rules:
-            raise
-        output.print_error(error)  # a gate must tell a finding from a collector that is down
-        raise typer.Exit(_CANNOT_REPORT) from None
+    # A gate must tell a finding from a collector that is down.
+    with output.exiting_on_error(_CANNOT_REPORT) if rules else contextlib.nullcontext(), where.open() as traces:
+        result = traces.report(job, options.parse_time("--since", since), limit=limit, offset=limit * (page - 1))
     gc.freeze()  # so that the exit does not look for cycles either
     failing = [finding for finding in result.findings if any(_matches(finding, rule) for rule in rules)]
     shown = [each for each in result.findings if show_all or each.severity != "info" or each in failing]

@@ -7,6 +7,7 @@ page has lists and no tables, so that a `|` needs no escape.
 import re
 from collections.abc import Sequence
 
+from triton_trace_collector.base.markdown import code_span
 from triton_trace_collector.base.plain_text import clean_document
 from triton_trace_collector.cli.output import shortened
 from triton_trace_collector.client.checkouts import RepositoryPaths
@@ -38,7 +39,7 @@ class Page:
 
     def place(self, file: str | None, line: int | None) -> str:
         """Return `file:line` from the root of the checkout, or nothing if the place is not known."""
-        return _span(f"{_one_line(self._paths.relative(file), _MAX_TEXT)}:{line}") if file and line else ""
+        return code_span(f"{_one_line(self._paths.relative(file), _MAX_TEXT)}:{line}") if file and line else ""
 
     def heading(self, markdown: str) -> None:
         self.paragraph(f"### {markdown}")
@@ -67,7 +68,7 @@ class Page:
 
 def code(text: str | None) -> str:
     """Return a name or a line of source as a code span, or nothing for an empty one."""
-    return _span(_one_line(text or "", _MAX_CODE))
+    return code_span(_one_line(text or "", _MAX_CODE))
 
 
 def joined(*markdown: str) -> str:
@@ -79,18 +80,12 @@ def _one_line(text: str, room: int) -> str:
     return shortened(" ".join(clean_document(text[: 4 * room]).split()), room)
 
 
-def _span(text: str) -> str:
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " * (len(fence) > 1)
-    return f"{fence}{padding}{text}{padding}{fence}" if text else ""
-
-
 def _escape_word(match: re.Match[str]) -> str:
     if match[2]:  # Our own messages mark code with backticks.
-        return match[1] + _span(match[2]) + match[3]
+        return match[1] + code_span(match[2]) + match[3]
     if match[0] == "*":  # as in `H * D`
         return r"\*"
     parts = _PUNCTUATED.fullmatch(match[0])
     assert parts
     opening, word, closing = parts.groups()
-    return match[0] if _PLAIN.fullmatch(word) and not _LINKED.search(word) else opening + _span(word) + closing
+    return match[0] if _PLAIN.fullmatch(word) and not _LINKED.search(word) else opening + code_span(word) + closing
