@@ -23,9 +23,8 @@ from triton_trace_proto.names import common
 from triton_trace_proto.names import compiles as names
 
 pytest.importorskip("clickhouse_connect")
-pytest.importorskip("obstore")
 
-from triton_trace_collector.store import clickhouse, s3
+from triton_trace_collector.store import clickhouse
 from triton_trace_collector.store.clickhouse import claims, compiles, schema
 from triton_trace_collector.store.clickhouse import index as index_module
 from triton_trace_collector.store.clickhouse.batcher import Batcher
@@ -357,32 +356,17 @@ def test_addresses(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("check", "url", "said"),
+    ("url", "said"),
     [
-        (clickhouse.parse_address, "postgres://me:hunter2@db", "must have the form"),
-        (clickhouse.parse_address, "clickhouse://me:hunter2@db:port", "must have the form"),
-        (clickhouse.parse_address, "clickhouse://db?clustre=a", "must have the form"),
-        (clickhouse.parse_address, "clickhouse://db:9000", "give its HTTP port"),
-        (clickhouse.parse_address, "clickhouse://db/a`b", "the database in --index"),
-        (clickhouse.parse_address, "clickhouse://db?cluster=a'b", "the cluster in --index"),
-        (s3.parse_address, "gs://bucket", "must have the form"),
-        (s3.parse_address, "s3://bucket?endpiont=x", "must have the form"),
-        (s3.parse_address, "s3://key:hunter2@bucket", "takes no credentials"),
-        (s3.parse_address, "s3://bucket?endpoint=minio:9000", "must start with https://"),
-        (s3.parse_address, "s3://bucket?endpoint=http://key:hunter2@minio", "HOST[:PORT]"),
-        (s3.parse_address, "s3://bucket?endpoint=http://", "HOST[:PORT]"),
-        (s3.parse_address, "s3://my bucket", "must have the form"),
-        (s3.parse_address, "s3://bucket/a//b", "has an empty part"),
-        (s3.parse_address, "s3://bucket?region=us east", "the region"),
+        ("postgres://me:hunter2@db", "must have the form"),
+        ("clickhouse://me:hunter2@db:port", "must have the form"),
+        ("clickhouse://db?clustre=a", "must have the form"),
+        ("clickhouse://db:9000", "give its HTTP port"),
+        ("clickhouse://db/a`b", "the database in --index"),
+        ("clickhouse://db?cluster=a'b", "the cluster in --index"),
     ],
 )
-def test_a_bad_address_is_one_line_without_its_password(check, url, said):
+def test_a_bad_address_is_one_line_without_its_password(url, said):
     with pytest.raises(TraceError) as refusal:
-        check(url)
+        clickhouse.parse_address(url)
     assert said in str(refusal.value) and "hunter2" not in str(refusal.value)
-
-
-def test_a_key_with_the_line_break_of_its_file_is_one_line(monkeypatch):
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "key\n")
-    with pytest.raises(TraceError, match="AWS_ACCESS_KEY_ID has a space, a line break"):
-        s3.open_blobs("not even an address")

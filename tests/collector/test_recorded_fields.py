@@ -7,14 +7,13 @@ import msgspec
 import pytest
 
 from tests.support.spans import Process
+from tests.support.stored import *  # noqa: F403
 from triton_trace_collector.analysis.report import report
 from triton_trace_collector.base.attributes import Attributes, FromAttribute
 from triton_trace_collector.ingest.batches import to_batch
-from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.model.compiles import CodeLine
 from triton_trace_collector.model.jobs import EVENT_TYPES
 from triton_trace_collector.store import sqlite
-from triton_trace_collector.store.interfaces import Store
 from triton_trace_proto import ids
 from triton_trace_proto.resources import FIGURE_NAMES
 
@@ -31,13 +30,6 @@ class Record(msgspec.Struct):
     colour: Annotated[Colour | None, FromAttribute("k")] = None
     place: Annotated[CodeLine | None, FromAttribute("k")] = None
     names: Annotated[list[str], FromAttribute("k")] = []
-
-
-@pytest.fixture
-def collector(tmp_path):
-    collector = Collector(Store(sqlite.open_index(str(tmp_path)), sqlite.open_blobs(str(tmp_path))))
-    yield collector
-    collector.close()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The store that --blobs names is the one that is used, whatever AWS's variables say."""
+"""The store that --blobs names is the one that is used, whatever AWS's variables say. A bad address is refused."""
 
 import contextlib
 
@@ -29,6 +29,28 @@ def test_no_variable_beats_the_url(s3_url, s3_endpoint, monkeypatch):
             assert (list(named.keys()), named.get("new")) == (["new"], name.encode())
 
 
-def test_an_empty_endpoint_does_not_fall_back_to_another_store():
-    with pytest.raises(TraceError, match="endpoint= in --blobs is empty"):
-        s3.parse_address("s3://bucket?endpoint=")
+@pytest.mark.parametrize(
+    ("url", "said"),
+    [
+        ("gs://bucket", "must have the form"),
+        ("s3://bucket?endpiont=x", "must have the form"),
+        ("s3://key:hunter2@bucket", "takes no credentials"),
+        ("s3://bucket?endpoint=minio:9000", "must start with https://"),
+        ("s3://bucket?endpoint=http://key:hunter2@minio", "HOST[:PORT]"),
+        ("s3://bucket?endpoint=http://", "HOST[:PORT]"),
+        ("s3://my bucket", "must have the form"),
+        ("s3://bucket/a//b", "has an empty part"),
+        ("s3://bucket?region=us east", "the region"),
+        ("s3://bucket?endpoint=", "endpoint= in --blobs is empty"),  # or it would fall back to another store
+    ],
+)
+def test_a_bad_address_is_one_line_without_its_password(url, said):
+    with pytest.raises(TraceError) as refusal:
+        s3.parse_address(url)
+    assert said in str(refusal.value) and "hunter2" not in str(refusal.value)
+
+
+def test_a_key_with_the_line_break_of_its_file_is_one_line(monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "key\n")
+    with pytest.raises(TraceError, match="AWS_ACCESS_KEY_ID has a space, a line break"):
+        s3.open_blobs("not even an address")

@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from tests.support import services
+from tests.support.browser import chromium
 from tests.support.collector import Collector
 from tests.support.programs import program
 
@@ -18,8 +19,6 @@ JOB = """
     for _ in range(3):
         kernels.launch("gemm")
 """
-# Jaeger's page asks a CDN for its icon font.
-LOOPBACK_ONLY = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-background-networking"]
 
 
 @pytest.fixture(scope="module")
@@ -76,14 +75,11 @@ def test_our_replies_are_jaegers_for_a_real_job(collector, jaeger):
 
 @pytest.mark.parametrize("job", [pytest.param("first", marks=pytest.mark.long), "second"])
 def test_the_link_of_a_pass_opens_its_ir_in_a_browser(collector, jaeger, job):
-    playwright = pytest.importorskip("playwright.sync_api")
-    executable = program("chromium", "chromium-browser", "google-chrome")
     with collector.traces() as traces:
         detail = traces.show(traces.compiles(job=job)[0].id)
         step = next(step for step in detail.passes if step.name == "tritongpu-coalesce")
         text = traces.ir(detail.id, pass_index=step.index).decode()
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=executable, args=LOOPBACK_ONLY)
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 1000})
         page.context.set_default_timeout(120_000)
         search = httpx.QueryParams(service="triton", operation="compile gemm", tags=json.dumps({"triton.job": job}))
@@ -98,4 +94,3 @@ def test_the_link_of_a_pass_opens_its_ir_in_a_browser(collector, jaeger, job):
         layout = re.search(r"#blocked = .*", text)[0]
         viewer.get_by_text(layout).first.wait_for()
         assert collector.http.get(f"/ir/{step.ir}").text == text
-        browser.close()
