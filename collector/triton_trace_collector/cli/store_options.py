@@ -16,8 +16,8 @@ T = TypeVar("T")
 _PANEL = "Store"
 _NO_LIMIT = ("off", "none", "never")
 
-Index = Annotated[str | None, option("--index URL", "Keep the index in ClickHouse: `clickhouse://…`.", panel=_PANEL)]
-Blobs = Annotated[str | None, option("--blobs URL", "Keep attachments in S3: `s3://bucket/prefix`.", panel=_PANEL)]
+Index = Annotated[str | None, option("--index URL", "The index is in ClickHouse: `clickhouse://…`.", panel=_PANEL)]
+Blobs = Annotated[str | None, option("--blobs URL", "Attachments are in S3: `s3://bucket/prefix`.", panel=_PANEL)]
 MaxAge = Annotated[
     str | None,
     option(

@@ -23,7 +23,7 @@ def compare(
             " `code` (it differs), `added` and `removed`. Repeat it, or use commas.",
         ),
     ] = None,
-    limit: Annotated[int | None, option("--limit -n N", "List so many variants. Rules check all.", min=1)] = None,
+    limit: Annotated[int | None, option("--limit -n N", "List N variants. Rules check all.", min=1)] = None,
     page: options.Page = 1,
     format: formats.Option = formats.Format.TEXT,
     json: options.Json = False,

@@ -15,7 +15,7 @@ def flush(
     where: Location,
     replay: options.Replay = True,
     timeout: Annotated[
-        float | None, option("--timeout SECONDS", "Keep trying this long. Default: until work is stuck.", min=0)
+        float | None, option("--timeout SECONDS", "Keep trying this long. Default: until it is done or stuck.", min=0)
     ] = None,
     redirect: Annotated[
         str | None, option("--redirect URL", "Deliver what waits for this address to --endpoint, or to the folder.")

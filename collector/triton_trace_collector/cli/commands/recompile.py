@@ -29,7 +29,7 @@ def recompile(
     skip_pass: Annotated[
         list[str] | None, option("--skip-pass P", "Leave out the pass of this name. Repeat it.")
     ] = None,
-    workers: Annotated[int | None, option("--workers N", "Compile so many at once. Default: one for each CPU.")] = None,
+    workers: Annotated[int | None, option("--workers N", "Compile N at once. Default: one for each CPU.")] = None,
     timeout: Annotated[str, option("--timeout TIME", "Stop a compile that takes longer.")] = "10m",
     replay: options.Replay = True,
     trust: Annotated[bool, option("--trust", "Also run records that you did not write on this host.")] = False,

@@ -30,7 +30,7 @@ def report(
     since: Annotated[
         str | None, option("--since WHEN", "Only what began after this: an age (10m, 2d) or an ISO time.")
     ] = None,
-    limit: Annotated[int, option("--limit -n N", "So many findings of each kind.", min=1)] = 10,
+    limit: Annotated[int, option("--limit -n N", "List N findings of each kind.", min=1)] = 10,
     page: options.Page = 1,
     format: formats.Option = formats.Format.TEXT,
     json: options.Json = False,

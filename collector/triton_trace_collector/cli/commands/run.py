@@ -19,7 +19,10 @@ def run(
     where: Location,
     command: Annotated[list[str], argument("-- COMMAND...", "The command and its arguments.")],
     target: options.Target = None,
-    job: Annotated[str | None, option("--job JOB", "The job's name. Default: the scheduler's, or a new one.")] = None,
+    job: Annotated[
+        str | None,
+        option("--job JOB", "The job's name. Default: TRITON_TRACE_JOB, else the scheduler's, else a new one."),
+    ] = None,
     replay: options.Replay = True,
 ) -> None:
     """Trace a command, and deliver its records after it has ended or died.
