@@ -85,7 +85,7 @@ def test_a_steady_job_reports_seldom_and_a_slowdown_within_two_minutes(job, tmp_
             "the counts of 30 minutes",
         )
         minutes = [round((each.end_us - each.start_us) / MINUTE_US, 1) for each in rank.windows()]
-        assert minutes == [0.1, 0.2, 0.7, 1, 2, 4, 7, 15]
+        assert minutes == [0.1, 0.2, 0.7, 1, 2, 4, 22]
         assert metric(collector, "slowdowns_total") == 0  # neither outliers nor a kernel with two sizes are one
 
         began_us = rank.now_us
@@ -110,6 +110,8 @@ def test_a_steady_job_reports_seldom_and_a_slowdown_within_two_minutes(job, tmp_
         with collector.traces() as traces:
             (finding,) = [each for each in traces.report("train").findings if each.kind == "slowdown"]
         assert finding.severity == "info" and finding.title.endswith("and recovered")
+        # At most three each for the slowdown and the recovery, and one when the job fell idle.
+        assert len(rank.windows()) <= len(minutes) + 7
 
         rank.do("run(6 * 60)")
         rank.process.kill()

@@ -8,8 +8,10 @@ from triton_trace.base import clock
 _SECOND = 10**9
 MINUTE_NS = 60 * _SECOND
 _SHORTEST_NS = 15 * _SECOND  # of a window that a change cuts short, since all kernels of a fleet may change at once
-_ENDS_NS = [seconds * _SECOND for seconds in (5, 20, 60, 120, 240, 480)]  # after a change
-_LONGEST_NS = 15 * MINUTE_NS
+# The number of windows decides what a fleet costs its collectors: see docs/benchmarks/fleet.md.
+_SECONDS_AFTER_START = (5, 20, 60, 120, 240, 480)
+_SECONDS_AFTER_CHANGE = (20, 120)
+_LONGEST_NS = 30 * MINUTE_NS
 
 
 class Schedule:
@@ -17,7 +19,8 @@ class Schedule:
 
     def __init__(self, *, backs_off: bool) -> None:
         self._backs_off = backs_off
-        self._changed_ns = self._launched_ns = clock.now_ns()
+        self._launched_ns = clock.now_ns()
+        self._early_ends_ns = _from_now(_SECONDS_AFTER_START)
         self.begin_window()
 
     @property
@@ -28,7 +31,7 @@ class Schedule:
         self._start_ns = now = clock.now_ns()
         # The ranks of a host end their long windows together, and so share a request. Hosts take turns.
         phase = zlib.crc32(os.fsencode(os.uname().nodename)) * _LONGEST_NS >> 32
-        ends = (self._changed_ns + end for end in _ENDS_NS if self._changed_ns + end > now)
+        ends = (end for end in self._early_ends_ns if end > now)
         self._end_ns = next(ends, now + _LONGEST_NS - (now - phase) % _LONGEST_NS)
         if not self._backs_off or now - self._launched_ns >= MINUTE_NS:
             self.end_within_a_minute()
@@ -41,6 +44,11 @@ class Schedule:
         self._end_ns = min(self._end_ns, clock.now_ns() + MINUTE_NS)
 
     def start_over(self) -> None:
-        """Ends this window as soon as it may, and makes the next ones short again."""
-        self._changed_ns = clock.now_ns()
+        """Ends this window as soon as it may, and makes the next two short."""
+        self._early_ends_ns = _from_now(_SECONDS_AFTER_CHANGE)
         self._end_ns = min(self._end_ns, self._start_ns + _SHORTEST_NS)
+
+
+def _from_now(seconds: tuple[int, ...]) -> list[int]:
+    now = clock.now_ns()
+    return [now + each * _SECOND for each in seconds]
