@@ -80,6 +80,15 @@ def test_each_compile_counts_once_whatever_the_order_and_repeats(collector, orde
     assert {key: figures.get(key) for key in expected} == expected
 
 
+def test_gpu_seconds_follow_a_kernel_that_slows_down(collector):
+    job = Process()
+    gemm = job.compile("gemm")
+    for sequence, times_us in enumerate([[100] * 9, [100] * 9 + [1000]]):
+        job.summary(gemm, 1000 * len(times_us), sequence=sequence, final=False, held=times_us)
+        collector.export(job.request())
+        assert scrape(collector)["kernel_gpu_seconds_total", "gemm"] == pytest.approx(sum(times_us) / 1000, rel=0.02)
+
+
 def test_no_sender_can_add_series_without_bound(collector):
     def flood(wave):
         job = Process(job=f"job {wave}", rank=wave, with_ir=False)

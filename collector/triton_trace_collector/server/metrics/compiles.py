@@ -112,11 +112,9 @@ class CompileCounts:
         launches, earlier = after.launches or 0, (before and before.launches) or 0
         if launches > earlier:
             self._kernels.add(after.kernel, "launches", launches - earlier)
-        if launches and after.gpu_total_ms and after.gpu_median_us and _has_accurate_timing(after):
-            uncounted = launches - earlier if before and _has_accurate_timing(before) else launches
-            if uncounted > 0:
-                self._kernels.add(after.kernel, "gpu_seconds", after.gpu_total_ms / 1000 * uncounted / launches)
-                self._kernels.set(after.kernel, "gpu_median_seconds", after.gpu_median_us / 1e6)
+        if after.gpu_median_us and (seconds := _gpu_seconds(after) - _gpu_seconds(before)) > 0:
+            self._kernels.add(after.kernel, "gpu_seconds", seconds)
+            self._kernels.set(after.kernel, "gpu_median_seconds", after.gpu_median_us / 1e6)
 
 
 def _slowdowns(row: Compile | None) -> int:
@@ -132,8 +130,9 @@ def _counts_as_failure(row: Compile) -> bool:
     return row.status == "crashed" or (row.status == "failed" and not row.rejected and row.autotune is None)
 
 
-def _has_accurate_timing(row: Compile) -> bool:
-    return row.gpu_reading in ACCURATE_READINGS and bool(row.gpu_total_ms)
+def _gpu_seconds(row: Compile | None) -> float:
+    """Return the estimated GPU time of all the compile's launches so far, or 0 if it has no accurate reading."""
+    return (row.gpu_total_ms or 0) / 1000 if row and row.gpu_reading in ACCURATE_READINGS else 0
 
 
 def _exemplar(row: Compile) -> dict[str, str] | None:
