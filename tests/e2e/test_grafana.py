@@ -14,6 +14,7 @@ from tests.support.jobs import wait_until
 from tests.support.programs import program
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.spans import MS, Process
+from triton_trace_proto.names import common
 
 TOKEN = "secret"
 JOB = """
@@ -46,6 +47,11 @@ def what_needs_a_gpu_or_time():
     job.spans[-1].end_time_unix_nano += 2000 * MS
     job.compile("stuck", status="running", stage="llir")
     job.spans[-1].end_time_unix_nano += 690_000 * MS
+    big = job.compile("big")
+    job.load(big, fails=True)
+    job.summary(big, 0, sequence=1)
+    raised = job.compile("raised")
+    job.span("failed launch raised", common.KIND_LAUNCH_ERROR, raised.id, ("raised",), error="the grid is too large")
     gpu_events.fault(job)
     gpu_events.hang(job)
     job.dropped("pass IR", "the disk is full", 1)
@@ -114,32 +120,40 @@ def test_the_panels_show_what_the_job_did(prometheus):
     shown = {
         title: values(prometheus, target["expr"], time=scraped) for title, target in dashboards.targets("prometheus")
     }
-    assert (shown["Compiles"], shown["After warm-up"], shown["Failures"]) == ({"": 5}, {"": 2}, {"": 1})
-    assert shown["Cache hits"] == {"": pytest.approx(1 / 5)}
+    assert (shown["Compiles"], shown["After warm-up"], shown["Failures"]) == ({"": 7}, {"": 2}, {"": 2})
+    assert shown["Cache hits"] == {"": pytest.approx(1 / 7)}
     assert shown["Most compiles after warm-up"] == {"softmax": 1, "broken": 1}
     assert shown["GPU faults and hangs"] == {"fault": 1, "hang": 1}
     assert shown["Kernels that slowed down"] == {"gemm": 1}
-    assert shown["Most failures"] == {"broken": 1}
+    assert shown["Most failures"] == {"broken": 1, "big": 1}
     assert shown["Largest spills"].keys() == {"softmax"} and shown["Most compiles that spill"] == {"softmax": 1}
     assert shown["Most GPU time"] == {"gemm": pytest.approx(0.12, rel=0.03)}, "nothing was timed without a GPU"
+    assert shown["Launches"]["gemm"] == pytest.approx(1000 / 3600), "they all came in the series' first value"
+    # Prometheus looks back 5 minutes, so by then the series have ended, as when their collector is replaced.
+    [failures] = [target["expr"] for title, target in dashboards.targets("prometheus") if title == "Most failures"]
+    assert values(prometheus, failures, time=scraped + 3600) == shown["Most failures"]
 
 
 def test_panels_and_links_lead_to_traces_and_ir(stack, prometheus):
     collector, _ = stack
     listed = {title: search(collector, target) for title, target in dashboards.targets("jaeger")}
-    assert listed["Latest failures"] == ["compile broken"] and "compile slow" in listed["Latest slow compiles"]
+    assert listed["Latest failed compiles"] == ["compile broken"] and "compile slow" in listed["Latest slow compiles"]
+    assert (listed["Latest failed loads"], listed["Latest failed launches"]) == (["compile big"], ["compile raised"])
     assert (listed["Latest GPU faults"], listed["Latest GPU hangs"]) == (["GPU fault"], ["GPU hang"])
-    query = {"query": "triton_trace_compile_failures_total", "start": 0, "end": time.time() + 60}
+    query = {"query": 'triton_trace_compile_failures_total{stage="source"}', "start": 0, "end": time.time() + 60}
     [series] = prometheus.get("/query_exemplars", params=query).json()["data"]
     trace_id = series["exemplars"][0]["labels"]["trace_id"]
     assert (
         collector.http.get(f"/api/traces/{trace_id}").json()["data"][0]["spans"][0]["operationName"] == "compile broken"
     )
-    row = {"__data.fields.kernel": "broken", "__data.fields.traceID": trace_id, "__from": "1", "__to": "2"}
+    # Of this kernel, only the load failed.
+    row = {"__data.fields.kernel": "big", "__data.fields.traceID": trace_id, "__from": "1", "__to": "2"}
     for link in (filled(link, viewer=collector.url, **row) for link in dashboards.links()):
         if link.startswith("/explore"):
             [pane] = json.loads(parse_qs(urlsplit(link).query)["panes"][0]).values()
-            assert search(collector, pane["queries"][0]) == ["compile broken"]
+            assert set(search(collector, pane["queries"][0])) in ({"compile big"}, {"launches big"})
         else:
             assert collector.http.get(link, headers={"accept": "text/html"}).status_code == 200
-            assert collector.http.get("/api/v1/show", params={"id": link.rpartition("/")[2]}).json()["id"] == trace_id
+            named = link.rpartition("/")[2]
+            shown = collector.http.get("/api/v1/show", params={"id": named}).json()
+            assert named in (shown["id"], shown["kernel"])

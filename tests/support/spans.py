@@ -242,7 +242,7 @@ class Process:
         return result
 
     def load(self, compiled, *, fails=False):
-        known = {common.COMPILE_ID: compiled.id, names.SHARED_BYTES: 1024}
+        known = {common.COMPILE_ID: compiled.id, common.KERNEL_NAME: compiled.kernel, names.SHARED_BYTES: 1024}
         if fails:
             known |= {names.ERROR_TYPE: "OutOfResources", names.ERROR_MESSAGE: "out of shared memory"}
             known |= {names.RESOURCE_NAME: "shared memory", names.RESOURCE_REQUIRED: 1024, names.RESOURCE_LIMIT: 512}
