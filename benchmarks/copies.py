@@ -12,7 +12,8 @@ import sqlite3
 
 from msgspec.structs import replace
 
-from triton_trace_collector.store.records import Row, decode_compile
+from triton_trace_collector.store.records import Row
+from triton_trace_collector.store.row_formats import decode_compile
 from triton_trace_collector.store.sqlite import compiles
 
 _ID = re.compile(rb"\b[0-9a-f]{32}\b")
@@ -63,4 +64,5 @@ class Copier:
 def index_of(folder):
     with contextlib.closing(sqlite3.connect(folder / "store/index.db")) as connection, connection:
         connection.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -1000000")
+        compiles.add_functions(connection)
         yield connection

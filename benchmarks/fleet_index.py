@@ -64,7 +64,7 @@ def seed(start_us):
             if not fails:
                 process.load(compiled)
                 process.launch(compiled, gpu_us=20)
-                process.summary(compiled, 1000, busy=[20, 21])
+                process.summary(compiled, 1000, held=[20, 21])
             if rank == 0:
                 process.replay(compiled, passes=PASSES)
         yield process.request()

@@ -43,7 +43,7 @@ def further_ranks(count):
             process.load(compiled)
             for index in range(4):
                 process.launch(compiled, index, gpu_us=20 + index)
-            process.summary(compiled, 100, final=False, busy=[20, 21, 22, 23])
+            process.summary(compiled, 100, final=False, held=[20, 21, 22, 23])
             if rank == 0:
                 process.replay(compiled)
             if len(process.spans) >= BATCH or number == KERNELS - 1:
@@ -79,7 +79,7 @@ def summaries(count, ranks):
     for minute in range(1, sys.maxsize):
         for process, compiled in known:
             for one in compiled:
-                process.summary(one, 100 * minute, sequence=minute, final=False, count=100, busy=range(20, 28))
+                process.summary(one, 100 * minute, sequence=minute, final=False, count=100, held=range(20, 28))
             yield process.request()
             count -= KERNELS
             if count <= 0:

@@ -18,7 +18,8 @@ import triton_trace
 from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store import sqlite
 from triton_trace_collector.store.facts import payloads
-from triton_trace_collector.store.records import Batch, Fact, decode_compile, encode_compile
+from triton_trace_collector.store.records import Batch, Fact
+from triton_trace_collector.store.row_formats import decode_compile, encode_compile
 from triton_trace_proto import ids
 
 JOB, BATCH = 100_000, 20_000
@@ -42,35 +43,24 @@ CASES = {
 def facts_of(number):
     id, labels = ids.digest(str(number).encode())[:32], {"model": "llama", "request": f"r{number}"}
     head = payloads.Head(
-        *(
-            f"kernel_{number % 200}",
-            id * 2,
-            "ok",
-            "hit",
-            "cuda:90",
-            f"job-{number // JOB}",
-            number % 250,
-            "host",
-            id[:16],
-        ),
-        *(
-            "3.9.0",
-            "build",
-            10**15 + number,
-            2.0,
-            "jit",
-            None,
-            None,
-            id * 2,
-            id * 2,
-            None,
-            0,
-            True,
-            True,
-            False,
-            False,
-            None,
-        ),
+        kernel=f"kernel_{number % 200}",
+        status="ok",
+        cache="hit",
+        target="cuda:90",
+        job=f"job-{number // JOB}",
+        rank=number % 250,
+        host="host",
+        process=id[:16],
+        triton_version="3.9.0",
+        build="build",
+        start_us=10**15 + number,
+        duration_ms=2.0,
+        frontend="jit",
+        shared_bytes=0,
+        **dict.fromkeys(("hash", "code", "instructions"), id * 2),
+        **dict.fromkeys(("stage", "recipe", "autotune", "heard_us")),
+        **dict.fromkeys(("passes_off", "counted"), True),
+        **dict.fromkeys(("interpreted", "interrupted"), False),
         labels=labels,
         constexprs=CONSTEXPRS,
         options=OPTIONS,

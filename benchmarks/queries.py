@@ -50,7 +50,7 @@ def fill(folder, count, ranks=range(RANKS)):
                 if not fails:
                     process.load(compiled)
                     process.launch(compiled, gpu_us=20)
-                    process.summary(compiled, 1000, busy=[20, 21])
+                    process.summary(compiled, 1000, held=[20, 21])
                 if rank == 0 and job < 3:
                     process.replay(compiled, passes=PASSES)
             traces.take_in(spans=[process.request()], attachments=[process.attachments()] if number == 0 else [])

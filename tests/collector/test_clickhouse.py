@@ -299,7 +299,7 @@ def test_a_failed_group_fails_each_of_its_writers_and_no_later_one():
 
 def test_a_newer_database_is_refused(opened):
     opened()._database.insert(schema.FORMATS, [(99, 0)])
-    with pytest.raises(TraceError, match=r"has format 99, and this release reads up to 1: upgrade triton-trace"):
+    with pytest.raises(TraceError, match=r"has format 99, and this release reads up to 2: upgrade triton-trace"):
         opened()
 
 

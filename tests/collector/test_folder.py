@@ -177,7 +177,7 @@ def test_an_older_store_migrates_and_a_newer_one_is_refused(tmp_path, monkeypatc
         schema.MIGRATIONS[-1].pop()  # had the failed attempt left its table, this one would fail too
         assert kernels(tmp_path) == kernels(tmp_path) == ["add"]
     before = index.read_bytes()
-    with pytest.raises(TraceError, match="has format 2, and this release reads up to 1: upgrade triton-trace"):
+    with pytest.raises(TraceError, match="has format 3, and this release reads up to 2: upgrade triton-trace"):
         kernels(tmp_path)
     assert index.read_bytes() == before
     index.write_bytes(b"not a database" * 500)

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.spans import Process
 from triton_trace_collector import TraceError
+from triton_trace_collector.analysis.compare import variant_names
 from triton_trace_collector.client.traces import open_traces
 from triton_trace_proto.names import compiles as names
 
@@ -39,6 +40,18 @@ def test_a_variant_is_named_alike_on_any_page_and_alone(traces):
     assert traces.variant_names(page.rows[0].id) == page.variants
     assert list(traces.compile_page(job="paged", kernel="k1").variants.values()) == [""]
     assert list(traces.compile_page(kernel="reads_a_global").variants.values()) == ["DEBUG=False", "DEBUG=True"]
+
+
+def test_a_variant_is_named_where_the_newest_compiles_of_many_ranks_are_all_of_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(variant_names, "_SIBLINGS", 4)
+    monkeypatch.setattr(variant_names, "_FEWEST_SIBLINGS", 4)
+    ranks = [Process("wide", rank, with_ir=False) for rank in range(5)]
+    for process in ranks:
+        process.compile("k", 0)
+        process.compile("k", 1)
+    with open_traces(tmp_path, create=True) as traces:
+        traces.take_in(spans=[process.request() for process in ranks])
+        assert list(traces.compile_page(job="wide", size=1).variants.values()) == ["BLOCK=65"]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,11 @@
 """Every list that grows with a job or a fleet can be read a page at a time, from a folder and from a collector."""
 
 import pytest
-from msgspec.structs import asdict
 
 from tests.support.collector import Collector
 from tests.support.spans import MS, START_NS, Process
 from triton_trace_collector import TraceError
-from triton_trace_collector.analysis.overview import UNREAD
 from triton_trace_collector.client.traces import open_traces
-from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.queries.registry import QUERIES
 from triton_trace_proto.names.compiles import AUTOTUNE_ID
 
@@ -111,11 +108,3 @@ def test_the_lists_of_a_plan_and_of_a_summary_are_paged(traces, query, lists):
     for name in lists:
         assert len(getattr(whole, name)) > 2
         assert getattr(page, name) == getattr(whole, name)[1:2]
-
-
-def test_unread_fields_change_nothing_else_in_a_row(server):
-    with open_traces(server.folder) as traces:
-        reader = traces.transport.current_reader()
-        whole, partial = (reader.compiles(CompileFilter(job="train", unread=names)) for names in ((), UNREAD))
-    assert all(row.options and row.hash for row in whole)
-    assert list(map(asdict, partial)) == [asdict(row) | dict.fromkeys(UNREAD) for row in whole] != []

@@ -120,6 +120,7 @@ def test_lists_filters_names_and_jobs(collector):
 
     summed = [(job.name, job.compiles, job.ranks, job.failed, job.compile_ms) for job in collector.reader.jobs()]
     assert summed == [("early", 2, 1, 0, 124.0), ("late's \\ 任务", 2, 1, 1, 44.0)]
+    assert [collector.reader.jobs(newest) for newest in (0, 1)] == [[], collector.reader.jobs()[1:]]
     assert collector.reader.jobs()[0].end_us == early.now_ns // 1000
     assert [collector.reader.ranks(job) for job in ("early", "late's \\ 任务", "other")] == [[None], [3], []]
 

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.spans import MS, PASSES, STAGES, Process, eventful_job
-from triton_trace_collector.analysis.overview.kernel_totals import KernelTotals
+from triton_trace_collector.analysis.overview.kernel_totals import KernelTotals, kernel_rows
 from triton_trace_collector.analysis.overview.timeline import MOST_LANES
 from triton_trace_collector.client.traces import open_traces
 
@@ -42,7 +42,7 @@ def test_kernels_are_summed_over_ranks(traces):
 
 def test_a_kernels_figures_leave_out_rejected_configs_and_keep_the_gravest_role(traces):
     store(traces, *eventful_job())
-    like, totals = traces.compiles(kernel="gemm")[0], KernelTotals()
+    like, totals = traces.compiles(kernel="gemm")[0], {kernel: KernelTotals(kernel) for kernel in ("gemm", "never")}
     rejected = {"status": "failed", "rejected": True, "registers": 255, "launches": None, "gpu_reading": None}
     for id, fields in {
         "a": rejected,
@@ -52,10 +52,10 @@ def test_a_kernels_figures_leave_out_rejected_configs_and_keep_the_gravest_role(
         "e": rejected | {"kernel": "never"},
         "f": rejected | {"kernel": "never"},
     }.items():
-        totals.add(replace(like, id=id, **fields))
+        totals[fields.get("kernel", "gemm")].add(replace(like, id=id, **fields))
     assert [
         (row.newest, row.failed, row.registers, row.gpu_total_ms, row.gpu_reading, row.gpu_role)
-        for row in totals.rows(None)
+        for row in kernel_rows(totals.values(), None)
     ] == [("c", 0, 64, 3.0, "held", "hung"), ("f", 0, None, None, None, None)]
 
 

@@ -64,7 +64,7 @@ class MemoryReader:
         ]
         return sorted(rows, key=lambda row: row.start_us)[-(where.limit or len(rows)) :]
 
-    def scan(self, where):
+    def skim(self, where, kind):
         return iter(self.compiles(where))
 
     def resolve(self, reference):

@@ -1,6 +1,6 @@
 """A compile, as a row of a list and in full."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -21,23 +21,40 @@ Status = Literal["ok", "failed", "crashed", "running", "lost"]
 PassesState = Literal["verified", "diverged", "unverified", "inline", "pending", "failed", "off"]
 
 
-class Compile(msgspec.Struct, kw_only=True, gc=False):
-    """A compile as one row of a list. It is small, so that a job of 100,000 compiles is cheap to list."""
+class Brief(msgspec.Struct, kw_only=True, gc=False):
+    """The fields of a compile that a job's page sums, draws and sorts by. They are far quicker to read than the rest.
+
+    The store also keeps a row's fields by position, so a new one goes at the end of `Compile`, with a default.
+    """
 
     id: str
-    trace_id: str
     kernel: str
-    hash: str | None
     status: Status
     cache: Literal["miss", "hit"] | None  # None for an interpreted launch, and until it is known
     target: str | None
-    job: str | None
     rank: int | None
+    start_us: int  # microseconds since 1970, which JavaScript can hold exactly
     duration_ms: float  # so far, while it runs
     launches: int | None
     launches_complete: bool | None
     passes_state: PassesState
-    start_us: int  # microseconds since 1970, which JavaScript can hold exactly
+    rejected: bool = False  # it failed, and its autotuner went on without it: no alarm
+    registers: int | None = None
+    spill_store_bytes: int | None = None
+    shared_bytes: int | None = None
+    gpu_median_us: float | None = None  # from the best kind of reading; None when nothing was timed
+    gpu_total_ms: float | None = None  # an estimate from those readings
+    gpu_reading: Reading | None = None
+    gpu_role: GpuRole | None = None  # in a GPU fault or hang. Queries fill it in; it is not stored.
+    heard_us: int | None = None  # while it is open: its last heartbeat, by the receiver's clock
+
+
+class Compile(Brief, kw_only=True):
+    """A compile as one row of a list. It is small, so that a job of 100,000 compiles is cheap to list."""
+
+    trace_id: str
+    hash: str | None
+    job: str | None
     host: str | None = None
     process: str | None = None
     frontend: str | None = None
@@ -46,20 +63,11 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     instructions: str | None = None  # equal for compiles that made identical code
     triton_version: str | None = None
     autotune: str | None = None  # the autotuning that asked for it
-    rejected: bool = False  # it failed, and its autotuner went on without it: no alarm
-    registers: int | None = None
-    spill_store_bytes: int | None = None
-    shared_bytes: int | None = None
     warnings: int = 0  # how many the compiler and the assembler printed
     benchmark_launches: int = 0
     failed_launches: int = 0  # those that raised, which `launches` does not count
-    gpu_median_us: float | None = None  # from the best kind of reading; None when nothing was timed
-    gpu_total_ms: float | None = None  # an estimate from those readings
-    gpu_reading: Reading | None = None
-    heard_us: int | None = None  # while it is open: its last heartbeat, by the receiver's clock
     replay_state: PassesState | None = None  # beside inline passes: the state that replay alone would give
     imported: bool = False  # it came from a bundle, so all of it is its sender's word
-    gpu_role: GpuRole | None = None  # in a GPU fault or hang. Queries fill it in; it is not stored.
     launch_size: int | None = None  # of its largest launch: the programs times the largest integer argument
     slowdown: Slowdown | None = None  # the latest
     labels: dict[str, str] = {}
@@ -71,7 +79,10 @@ class Compile(msgspec.Struct, kw_only=True, gc=False):
     recompile_role: Role | None = None  # and what became of that one in its job
 
 
-def is_alarm(row: Compile) -> bool:
+B = TypeVar("B", bound=Brief)
+
+
+def is_alarm(row: Brief) -> bool:
     """Return whether the compile failed or crashed, unless it was only a config that the autotuner rejected."""
     return row.status in ("failed", "crashed") and not row.rejected
 

@@ -10,7 +10,7 @@ from triton_trace_collector.model.launches import Autotune
 class JobPage(msgspec.Struct, kw_only=True):
     rows: list[Job]
     more: bool  # another page follows
-    total: int  # in the store, whatever the filter
+    total: int  # in the store, whatever the filter. The plain list of the newest counts only up to the next page.
 
 
 class CompilePage(msgspec.Struct, kw_only=True):

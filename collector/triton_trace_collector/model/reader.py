@@ -8,6 +8,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from triton_trace_collector.errors import NotFoundError
 from triton_trace_collector.model.compiles import (
+    B,
     Compile,
     CompileDetail,
     Inputs,
@@ -40,8 +41,6 @@ class CompileFilter(msgspec.Struct, kw_only=True, frozen=True):
     until_us: int | None = None
     limit: int | None = None  # keeps the newest
     offset: int = 0  # skips so many of the newest first
-    # Fields that may be left None, whatever their type, to save time. A query must not return such rows.
-    unread: tuple[str, ...] = ()
 
     def from_the_newest(self) -> "CompileFilter":
         """Return the filter for this page together with all newer ones."""
@@ -49,7 +48,6 @@ class CompileFilter(msgspec.Struct, kw_only=True, frozen=True):
         return msgspec.structs.replace(self, limit=limit, offset=0)
 
 
-SELDOM_READ = ("trace_id", "constexprs", "options")  # `configuration.add_where_missing` fills in the last two
 EQUALITY_FILTERS = ("job", "rank", "status", "cache", "target", "passes_state")  # `hash` is indexed apart
 
 
@@ -81,8 +79,12 @@ class Reader(HasAttachments, Protocol):
     def compiles(self, where: CompileFilter) -> list[Compile]:
         """Return the matching compiles, oldest first."""
 
-    def scan(self, where: CompileFilter) -> Iterator[Compile]:
-        """Yield what `compiles` returns, one at a time. The caller need not hold all rows of a large job."""
+    def skim(self, where: CompileFilter, kind: type[B]) -> Iterator[B]:
+        """Yield what `compiles` returns, each as a `Brief` or a `Compile`. It is the quick way through a whole job.
+
+        A query must not return these rows: a `Compile` may have None for `trace_id`, `constexprs` and `options`.
+        `configuration.add_where_missing` fills in the last two.
+        """
 
     def resolve(self, reference: str) -> str:
         """Return the id that an id, a unique prefix or a kernel's name means. Raises TraceError if none or several."""
@@ -129,8 +131,8 @@ class Reader(HasAttachments, Protocol):
     def pending_trials(self, limit: int, triton_build: str | None = None) -> list[PendingTrial]:
         """Return the trials that were queued and have no result."""
 
-    def jobs(self) -> list[Job]:
-        """Return all jobs, oldest first."""
+    def jobs(self, newest: int | None = None) -> list[Job]:
+        """Return all jobs, or so many of those that started last, oldest first."""
 
     def ranks(self, job: str) -> list[int | None]:
         """Return the ranks that have compiles in a job, in any order. None stands for processes without a rank."""

@@ -1,24 +1,25 @@
 """Queries for the viewer's long lists, which it asks for one page at a time."""
 
-from collections.abc import Callable, Iterator
+import heapq
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from operator import attrgetter
 from typing import Any, Literal, TypeVar
 
 from msgspec.structs import replace
 
-from triton_trace_collector.analysis import gpu_events, overview
+from triton_trace_collector.analysis import gpu_events
 from triton_trace_collector.analysis.compare.variant_names import names_of
-from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles, read_jobs
+from triton_trace_collector.analysis.jobs.scheduler_ids import matching_compiles, read_jobs, skim_job
 from triton_trace_collector.errors import TraceError
 from triton_trace_collector.model import labels
-from triton_trace_collector.model.compiles import Compile, Status, is_alarm
+from triton_trace_collector.model.compiles import Brief, Compile, Status, is_alarm
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.model.launches import ACCURATE_READINGS
 from triton_trace_collector.model.pages import AutotunePage, CompilePage, JobPage
 from triton_trace_collector.model.reader import CompileFilter, Reader, page_newest_first
 
-T = TypeVar("T")
+T = TypeVar("T", Job, Brief)
 
 _LARGEST_PAGE = 1000
 _NEWEST_FIRST = "-started"
@@ -30,7 +31,7 @@ _JOB_COLUMNS: dict[str, Callable[[Job], Any]] = {
     "compiles": attrgetter("compiles"),
     "compile_time": attrgetter("compile_ms"),
 }
-_COMPILE_COLUMNS: dict[str, Callable[[Compile], Any]] = {
+_COMPILE_COLUMNS: dict[str, Callable[[Brief], Any]] = {
     "kernel": attrgetter("kernel"),
     "status": attrgetter("status"),
     "passes": attrgetter("passes_state"),
@@ -44,7 +45,6 @@ _COMPILE_COLUMNS: dict[str, Callable[[Compile], Any]] = {
     "launches": attrgetter("launches"),
     "per_launch": lambda row: row.gpu_median_us if row.gpu_reading in ACCURATE_READINGS else None,
 }
-_NO_COLUMN = tuple(field for field in overview.UNREAD if field != "target")
 
 Outcome = Literal["ok", "failed", "crashed", "rejected", "running", "lost"]
 
@@ -52,9 +52,9 @@ Outcome = Literal["ok", "failed", "crashed", "rejected", "running", "lost"]
 def job_page(reader: Reader, *, name: str = "", sort: str = _NEWEST_FIRST, page: int = 1, size: int = 25) -> JobPage:
     """One page of jobs. `name` is a part of the name, in any case. `sort` is a column, after a minus for descending."""
     start, end = _bounds(page, size)
-    everything, wanted = reader.jobs(), name.lower()
-    rows = _sorted([job for job in reversed(everything) if wanted in job.name.lower()], _JOB_COLUMNS, sort)
-    return JobPage(rows=rows[start:end], more=len(rows) > end, total=len(everything))
+    jobs, wanted = reader.jobs(end + 1 if sort == _NEWEST_FIRST and not name else None), name.lower()
+    rows = _first_sorted((job for job in reversed(jobs) if wanted in job.name.lower()), _JOB_COLUMNS, sort, end + 1)
+    return JobPage(rows=rows[start:end], more=len(rows) > end, total=len(jobs))
 
 
 def compile_page(
@@ -84,10 +84,8 @@ def compile_page(
     elif job is None:
         raise TraceError(f"only the compiles of one job can be sorted by {sort!r:.40}")
     else:
-        partial = _sorted(
-            _with_outcome(reader, replace(where, unread=_NO_COLUMN), outcome, None), _COMPILE_COLUMNS, sort
-        )
-        ids = [row.id for row in partial[start : end + 1]]
+        briefs = _first_sorted(_briefs(reader, job, where, outcome), _COMPILE_COLUMNS, sort, end + 1)
+        ids = [row.id for row in briefs[start:]]
         whole = reader.rows(ids)
         rows, start, end = [whole[id] for id in ids if id in whole], 0, size
     shown = rows[start:end]
@@ -147,10 +145,17 @@ def _with_outcome(reader: Reader, where: CompileFilter, outcome: Outcome | None,
     return sorted((*newest("failed"), *newest("crashed")), key=attrgetter("start_us", "id"), reverse=True)
 
 
-def _sorted(rows: list[T], columns: dict[str, Callable[[T], Any]], sort: str) -> list[T]:
-    """Sort by a column. Unknown values come last, either way."""
-    key = columns.get(sort.removeprefix("-"))
-    if key is None:
+def _briefs(reader: Reader, job: str, where: CompileFilter, outcome: Outcome | None) -> Iterable[Brief]:
+    if outcome == "failed" or outcome == "rejected":
+        return _with_outcome(reader, where, outcome, None)
+    return skim_job(reader, job, replace(where, status=outcome), Brief)
+
+
+def _first_sorted(rows: Iterable[T], columns: dict[str, Callable[[T], Any]], sort: str, count: int) -> list[T]:
+    """Return the first rows in a column's order. Unknown values come last, and of equal ones the newest leads."""
+    column = columns.get(sort.removeprefix("-"))
+    if column is None:
         raise TraceError(f"this list cannot be sorted by {sort!r:.40}; the columns are {', '.join(columns)}")
-    known = sorted((row for row in rows if key(row) is not None), key=key, reverse=sort.startswith("-"))
-    return known + [row for row in rows if key(row) is None]
+    if sort.startswith("-"):
+        return heapq.nlargest(count, rows, key=lambda row: ((value := column(row)) is not None, value, row.start_us))
+    return heapq.nsmallest(count, rows, key=lambda row: ((value := column(row)) is None, value, -row.start_us))

@@ -108,7 +108,8 @@ def attachment(reader: Reader, digest: str, id: str | None = None) -> bytes:
 
 def jobs(reader: Reader, *, limit: int | None = None, offset: int = 0) -> list[Job]:
     """Jobs, oldest first."""
-    return newest_page(reader.jobs(), limit, offset)
+    check_page(limit, offset)
+    return newest_page(reader.jobs(None if limit is None else min(limit + offset, 2**62)), limit, offset)
 
 
 def autotunes(

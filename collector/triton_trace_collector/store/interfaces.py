@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from triton_trace_collector.errors import TraceError
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import B, Compile
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store.records import (
@@ -34,6 +34,9 @@ class CompileTable(Protocol):
         `kernel` matches an equal name, or as a case-sensitive glob with `*`, `?` and `[...]`.
         """
 
+    def skim(self, where: CompileFilter, kind: type[B]) -> Iterator[B]:
+        """As `scan`, but rows need have only the fields that `Reader.skim` promises."""
+
     def by_id(self, compile_ids: Collection[str]) -> dict[str, Compile]: ...
 
     def by_prefix(self, prefix: str, limit: int) -> list[Compile]:
@@ -45,8 +48,11 @@ class CompileTable(Protocol):
     def ranks(self, job: str) -> list[int | None]:
         """Return the distinct ranks of a job's rows, in any order."""
 
-    def jobs(self) -> list[Job]:
-        """Return each job's totals, by `(start_us, name)`.
+    def with_rows(self, jobs: Collection[str]) -> set[str]:
+        """Return those of the jobs that have a row."""
+
+    def jobs(self, newest: int | None = None) -> list[Job]:
+        """Return the totals of each job, or of so many of the last, by `(start_us, name)`.
 
         `ranks` counts distinct ranks, and is at least 1. `failed` leaves out rejected compiles. `running` is left at 0.
         """

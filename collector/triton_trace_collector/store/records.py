@@ -1,9 +1,7 @@
 """What an index holds. No record depends on what came before it, so writes may repeat and come in any order."""
 
-import functools
 import math
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -31,25 +29,6 @@ FactKind = (
     ]
     | EventKind
 )
-
-
-class _StoredCompile(Compile, omit_defaults=True):
-    """A row as it is stored. Fields at their default are left out, so a default of `Compile` must never change."""
-
-
-decode_compile = msgspec.msgpack.Decoder(Compile).decode
-
-
-def encode_compile(row: Compile) -> bytes:
-    return msgspec.msgpack.encode(_StoredCompile(**msgspec.structs.asdict(row)))
-
-
-@functools.cache
-def decoder_without(unread: tuple[str, ...]) -> Callable[[bytes], Compile]:
-    """Return a decoder that skips these fields, by looking for them under names that no stored row has."""
-    fields = [(name, None, msgspec.field(default=None, name=f"unread {name}")) for name in unread]
-    kind: Any = msgspec.defstruct("PartialCompile", fields, bases=(Compile,), kw_only=True) if unread else Compile
-    return msgspec.msgpack.Decoder(kind).decode
 
 
 class Chunk(msgspec.Struct, gc=False):

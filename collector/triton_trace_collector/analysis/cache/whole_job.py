@@ -26,6 +26,8 @@ def search_cache(reader: Reader, job: str, rows: list[Compile]) -> CacheProblems
     """Examine the compiles for which the job recorded something about the cache, and hits on overridden code."""
     listed = {event.compile_id for event in reader.events(CacheEvent, job)}
     overridden = {event.hash for event in reader.events(OverrideEvent, None)}
+    if not listed and not overridden:
+        return CacheProblems([], set(), 0, 0)
     variants = read_variants(reader, (row for row in rows if row.id in listed or row.hash in overridden))
     found = [
         (problem, each) for each in variants if each.compile.cache != "hit" for problem in cache_problems(reader, each)

@@ -12,9 +12,9 @@ from triton_trace_collector.analysis.jobs import grouped
 from triton_trace_collector.analysis.jobs.scheduler_ids import job_names
 from triton_trace_collector.base.paging import newest_page
 from triton_trace_collector.errors import NotFoundError
-from triton_trace_collector.model.compiles import Compile, CompileDetail
+from triton_trace_collector.model.compiles import Brief, Compile, CompileDetail
 from triton_trace_collector.model.gpu_events import GpuEvent, GpuRole
-from triton_trace_collector.model.reader import SELDOM_READ, CompileFilter, Reader
+from triton_trace_collector.model.reader import CompileFilter, Reader
 from triton_trace_proto import backends
 from triton_trace_proto.cuda.core_dump import display_name
 
@@ -40,7 +40,7 @@ def describe(reader: Reader, event: GpuEvent) -> None:
 
 def add_roles(reader: Reader, rows: Sequence[Compile]) -> list[GpuEvent]:
     """Sets each row's `gpu_role`, and returns the events that any of the rows has a role in."""
-    events = _open_events(reader, {row.job or "" for row in rows})
+    events = open_events(reader, {row.job or "" for row in rows})
     by_id = {row.id: row for row in rows} if events else {}
     involved = []
     for event in events:
@@ -52,19 +52,18 @@ def add_roles(reader: Reader, rows: Sequence[Compile]) -> list[GpuEvent]:
     return involved[::-1]
 
 
-def with_roles(reader: Reader, job: str, rows: Iterator[Compile]) -> Iterator[Compile]:
-    """Set the `gpu_role` of a job's rows as they are read."""
-    events = _open_events(reader, job_names(reader, job))
-    roles = {(event.job, id): role for event in events for id, role in _roles(event).items()}
+def with_roles(events: list[GpuEvent], rows: Iterator[Brief]) -> Iterator[Brief]:
+    """Set the `gpu_role` of a job's rows as they are read, from its `open_events`."""
+    roles = {id: role for event in events for id, role in _roles(event).items()}
 
-    def with_role(row: Compile) -> Compile:
-        row.gpu_role = roles.get((row.job, row.id))
+    def with_role(row: Brief) -> Brief:
+        row.gpu_role = roles.get(row.id)
         return row
 
     return map(with_role, rows) if roles else rows
 
 
-def _open_events(reader: Reader, jobs: Collection[str]) -> list[GpuEvent]:
+def open_events(reader: Reader, jobs: Collection[str]) -> list[GpuEvent]:
     """Return the jobs' faults and the hangs that have not ended, with their culprits, the gravest last."""
     events = with_culprits(reader, [event for event in reader.gpu_events(jobs) if not event.ended])
     return sorted(events, key=lambda event: (event.compile_id is not None, event.kind == "gpu_fault"))
@@ -119,7 +118,7 @@ class _JobCompiles:
     """A job's compiles, read once for the dumps of all its ranks."""
 
     def __init__(self, reader: Reader, job: str) -> None:
-        self._by_id = {row.id: row for row in reader.compiles(CompileFilter(job=job, unread=SELDOM_READ))}
+        self._by_id = {row.id: row for row in reader.skim(CompileFilter(job=job), Compile)}
         self._by_rank = grouped(self._by_id.values(), lambda row: row.rank)
 
     def candidates(self, event: GpuEvent, symbol: str) -> Iterator[Compile]:

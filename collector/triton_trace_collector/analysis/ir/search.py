@@ -8,17 +8,16 @@ from msgspec.structs import replace
 
 from triton_trace_collector.analysis.ir import machine_code, snapshots
 from triton_trace_collector.analysis.jobs import find_job
-from triton_trace_collector.analysis.jobs.scheduler_ids import scan_job
+from triton_trace_collector.analysis.jobs.scheduler_ids import skim_job
 from triton_trace_collector.base.paging import check_page
 from triton_trace_collector.errors import NotFoundError, TooLargeError, TraceError
 from triton_trace_collector.model.compiles import Compile, CompileDetail
-from triton_trace_collector.model.reader import SELDOM_READ, CompileFilter, Reader
+from triton_trace_collector.model.reader import CompileFilter, Reader
 from triton_trace_collector.model.texts import Introduction, Match, NotSearched, Search, Turn, Version
 from triton_trace_proto.backends import MLIR_STAGES, SASS
 
 MAX_TEXT = 1000
 MAX_BYTES = 2 << 30  # of IR in one search, which holds a thread of the collector
-_UNREAD = (*SELDOM_READ, "autotune", "labels", "target", "host", "process", "frontend", "triton_version", "job")
 _SHOWN_LINES = 3
 _SHOWN_WIDTH = 400
 
@@ -89,7 +88,7 @@ def search(
     job = find_job(reader, job)
     copies = Counter[tuple[str | None, ...]]()
     distinct: dict[tuple[str | None, ...], Compile] = {}
-    for row in scan_job(reader, job, CompileFilter(kernel=kernel or None, unread=_UNREAD)):
+    for row in skim_job(reader, job, CompileFilter(kernel=kernel or None), Compile):
         copies[key := _ir_identity(row)] += 1
         distinct.setdefault(key, row)
     if not distinct:

@@ -13,7 +13,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from triton_trace_collector.base.paging import newest_page
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import B, Compile
 from triton_trace_collector.model.reader import CompileFilter, Reader
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def matching_compiles(reader: Reader, where: CompileFilter) -> list[Compile]:
     return newest_page(sorted(rows, key=lambda row: (row.start_us, row.id)), where.limit, where.offset)
 
 
-def scan_job(reader: Reader, reference: str, where: CompileFilter) -> Iterator[Compile]:
-    """As `Reader.scan`, for the jobs that a name or a scheduler's id means."""
-    scans = [reader.scan(replace(where, job=name)) for name in job_names(reader, reference)]
-    return scans[0] if len(scans) == 1 else heapq.merge(*scans, key=attrgetter("start_us", "id"))
+def skim_job(reader: Reader, reference: str, where: CompileFilter, kind: type[B]) -> Iterator[B]:
+    """As `Reader.skim`, for the jobs that a name or a scheduler's id means."""
+    parts = [reader.skim(replace(where, job=name), kind) for name in job_names(reader, reference)]
+    return parts[0] if len(parts) == 1 else heapq.merge(*parts, key=attrgetter("start_us", "id"))

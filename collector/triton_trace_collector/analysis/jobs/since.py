@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from triton_trace_collector.model.compiles import Compile
+from triton_trace_collector.model.compiles import B, Compile
 from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import Mark
 from triton_trace_collector.model.launches import Autotune
@@ -22,8 +22,8 @@ class _Since:
     def compiles(self, where: CompileFilter) -> list[Compile]:
         return self._reader.compiles(self._narrowed(where))
 
-    def scan(self, where: CompileFilter) -> Iterator[Compile]:
-        return self._reader.scan(self._narrowed(where))
+    def skim(self, where: CompileFilter, kind: type[B]) -> Iterator[B]:
+        return self._reader.skim(self._narrowed(where), kind)
 
     def autotunes(self, *, job: str | None = None, id: str | None = None) -> list[Autotune]:
         return [each for each in self._reader.autotunes(job=job, id=id) if id or each.start_us >= self._since_us]

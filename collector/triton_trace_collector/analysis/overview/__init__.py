@@ -1,23 +1,18 @@
 """A job at a glance, from one pass through its compiles. It keeps no row, which saves memory and time."""
 
 import itertools
-import math
 
 from triton_trace_collector.analysis import gpu_events
 from triton_trace_collector.analysis.jobs import end_us, find_job
-from triton_trace_collector.analysis.jobs.scheduler_ids import job_names, matching_compiles, read_jobs, scan_job
-from triton_trace_collector.analysis.overview.kernel_totals import KernelTotals
+from triton_trace_collector.analysis.jobs.scheduler_ids import job_names, matching_compiles, read_jobs, skim_job
+from triton_trace_collector.analysis.overview.kernel_totals import KernelTotals, kernel_rows
 from triton_trace_collector.analysis.overview.timeline import Lanes, first_and_last
 from triton_trace_collector.base.paging import first_page
+from triton_trace_collector.model.compiles import Brief
 from triton_trace_collector.model.overview import JobOverview, JobTotals, KernelOrder, Timeline
-from triton_trace_collector.model.reader import SELDOM_READ, CompileFilter, Reader
+from triton_trace_collector.model.reader import CompileFilter, Reader
 
-# An overview needs none of these fields, which take over half of the time to decode a row.
-UNREAD = (
-    *SELDOM_READ,
-    *("hash", "recipe", "instructions", "autotune", "labels"),
-    *("target", "host", "process", "frontend", "triton_version"),
-)
+_FOREVER_US = 2**63
 
 
 def job_overview(
@@ -42,24 +37,29 @@ def job_overview(
     job = find_job(reader, job, may_be_empty=True)
     marks, ranks = read_jobs(reader, job, reader.marks), set(read_jobs(reader, job, reader.ranks))
     newest = matching_compiles(reader, CompileFilter(job=job, limit=1))
-    compiles = gpu_events.with_roles(reader, job, scan_job(reader, job, CompileFilter(unread=UNREAD)))
+    events = gpu_events.open_events(reader, job_names(reader, job))
+    compiles = gpu_events.with_roles(events, skim_job(reader, job, CompileFilter(), Brief))
     oldest = list(itertools.islice(compiles, 1))
     start = oldest[0].start_us if oldest else next(each.start_us for each in reader.jobs() if each.name == job)
     end = max([start, *map(end_us, newest), *(mark.time_us for mark in marks)])
-    since, until = start if since_us is None else since_us, math.inf if until_us is None else until_us
+    since, until = start if since_us is None else since_us, _FOREVER_US if until_us is None else until_us
     drawn = ranks
     if first_rank is not None:
         last = first_rank if last_rank is None else last_rank
         drawn = {rank for rank in ranks if rank is not None and first_rank <= rank <= last}
-    totals, lanes, pending = KernelTotals(), Lanes(drawn, (end if until_us is None else until_us) - since), 0
+    lanes = Lanes(drawn, (end if until_us is None else until_us) - since)
+    totals, pending = dict[str, KernelTotals](), 0
     for each in itertools.chain(oldest, compiles):
-        totals.add(each)
-        pending += each.passes_state == "pending"
+        if (own := totals.get(each.kernel)) is None:
+            own = totals[each.kernel] = KernelTotals(each.kernel)
+        own.add(each)
+        if each.passes_state == "pending":
+            pending += 1
         if (own_end := end_us(each)) > end:
             end = own_end
         if each.start_us <= until and own_end >= since:
             lanes.add(each, own_end)
-    kernels = totals.rows(sort)
+    kernels = kernel_rows(totals.values(), sort)
     listed = [row for row in kernels if kernel.lower() in row.kernel.lower()]
     if reverse:
         listed.reverse()
@@ -71,7 +71,7 @@ def job_overview(
         ranks=len(ranks - {None}),
         pending=pending,
         marks=len(marks),
-        gpu_events=sum(not event.ended for event in reader.gpu_events(job_names(reader, job))),
+        gpu_events=len(events),
         kernel_count=len(kernels),
         totals=JobTotals.of(kernels),
         kernels=first_page(listed, limit, offset),

@@ -45,7 +45,7 @@ def report(
         compiles=len(view.rows),
         cache_hits=len(view.rows) - len(view.misses),
         kernels=len(view.by_kernel),
-        ranks=len(view.by_rank.keys() - {None}) or 1,
+        ranks=len(view.ms_by_rank.keys() - {None}) or 1,
         compile_seconds=total_seconds(view.rows),
         findings=listed,
         omitted={kind: count - last for kind, count in seen.items() if count > last},

@@ -43,7 +43,6 @@ def find_refusals(view: JobView) -> Iterator[Finding]:
 def find_autotunings(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel that was benchmarked, or whose choice was read from disk, after the mark."""
     late = [autotune for autotune in view.autotunes if was_tuned_after_warm_up(autotune)]
-    compiles = grouped(view.rows, lambda row: row.autotune) if late else {}
     for kernel, group in grouped(late, lambda autotune: autotune.kernel).items():
         finding = Finding(
             kind="after_warm",
@@ -56,12 +55,12 @@ def find_autotunings(view: JobView) -> Iterator[Finding]:
             details=first_few(f"for the new key ({each.key})" for each in group if each.key),
             advice='Run these keys before mark("warm").' + _FROM_TRACE * (group[0].cache_key is not None),
             remedy="warm_up",
-            compiles=example_ids([row for each in group for row in compiles.get(each.id, ())]),
+            compiles=example_ids([row for each in group for row in view.by_autotune.get(each.id, ())]),
         )
         if cached := sum(each.cached for each in group):
             finding.details.append(f"{cached:,} of them came from the tuning cache")
         for autotune in group:
-            add_time(view, finding, autotune, compiles.get(autotune.id, []))
+            add_time(view, finding, autotune)
         yield add_callers(finding, group)
 
 

@@ -8,7 +8,6 @@ from triton_trace_collector.analysis.jobs import configs, grouped
 from triton_trace_collector.analysis.jobs.warm_up import was_tuned_after_warm_up
 from triton_trace_collector.analysis.report.job_view import JobView, first_few, format_ranks, total_seconds
 from triton_trace_collector.base.units import counted, duration
-from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.findings import Finding, FindingKind, Severity
 from triton_trace_collector.model.launches import Autotune, AutotuneConfig
 from triton_trace_collector.model.remedies import Remedy
@@ -97,7 +96,7 @@ def find_failed_autotunings(view: JobView) -> Iterator[Finding]:
         rows = [row for autotune in group for row in failed_compiles.get(autotune.id, [])]
         finding.seconds_lost = total_seconds(rows)
         yield view.charge(finding, rows)
-    explained = {*failed_compiles, *(row.autotune for row in view.rows if row.failed_launches)}
+    explained = {*failed_compiles, *(row.autotune for row in view.rows if row.failed_launches)} if failed else ()
     for group in _by_autotuner(
         each for each in failed if not _has_no_working_config(each) and each.id not in explained
     ):
@@ -130,7 +129,6 @@ def _for_key(autotune: Autotune) -> str:
 
 def find_autotuning_costs(view: JobView) -> Iterator[Finding]:
     """Yield what each autotuner cost. It is a warning only if a choice was measured again, which can be avoided."""
-    compiles = grouped(view.rows, lambda row: row.autotune)
     for group in _by_autotuner(autotune for autotune in view.autotunes if not autotune.cached):
         keys, declared = len({autotune.key for autotune in group}), max(len(autotune.configs) for autotune in group)
         title = f"Autotuning {group[0].kernel}: {counted(declared, 'config')} for {counted(keys, 'key')}"
@@ -147,7 +145,7 @@ def find_autotuning_costs(view: JobView) -> Iterator[Finding]:
             _add_cache_advice(view, finding, measured)
         for autotune in group:
             if not was_tuned_after_warm_up(autotune):  # its time is counted in after_warm.py
-                add_time(view, finding, autotune, compiles.get(autotune.id, []))
+                add_time(view, finding, autotune)
         yield finding
 
 
@@ -191,8 +189,9 @@ def _add_cache_advice(view: JobView, finding: Finding, measured: list[Autotune])
         finding.severity = "warning"
 
 
-def add_time(view: JobView, finding: Finding, autotune: Autotune, compiles: list[Compile]) -> None:
+def add_time(view: JobView, finding: Finding, autotune: Autotune) -> None:
     """Add an autotuning's time to the finding, with that of its compiles before it began: Inductor compiles ahead."""
+    compiles = view.by_autotune.get(autotune.id, [])
     ahead = [row for row in compiles if row.start_us < autotune.start_us and row.cache != "hit"]
     within = [row for row in compiles if 0 <= row.start_us - autotune.start_us < autotune.duration_ms * 1000]
     finding.seconds_lost = (finding.seconds_lost or 0) + autotune.duration_ms / 1000 + total_seconds(ahead)

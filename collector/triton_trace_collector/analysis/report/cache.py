@@ -1,6 +1,6 @@
 """Findings about Triton's cache: damaged, moved or stale entries, overrides, and kernels that are loaded again."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 
 from triton_trace_collector.analysis.cache.problems import Problem
@@ -45,8 +45,10 @@ def _finding_key(found: tuple[Problem, Variant]) -> object:
 
 def find_reloads(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel of which one process read the same variant from Triton's cache again."""
-    reads = Counter((row.process, row.hash) for row in view.rows if row.cache == "hit")
-    read_again = {hash for (_, hash), count in reads.items() if hash and count > 1}
+    read_by, read_again = defaultdict[str | None, set[str]](set), set[str]()
+    for row in view.rows:
+        if row.cache == "hit" and row.hash:
+            (read_again if row.hash in (read := read_by[row.process]) else read).add(row.hash)
     if not read_again:
         return
     suspects = {row.kernel for row in view.rows if row.hash in read_again}

@@ -1,7 +1,7 @@
 """A job's compiles, read once and grouped in the ways that findings need, and helpers to word findings."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from operator import attrgetter
@@ -32,7 +32,9 @@ class JobView:
         self.not_ok = [row for row in everything if row.status != "ok"]
         self.misses = [row for row in self.rows if row.cache != "hit"]
         self.by_kernel = grouped(self.rows, attrgetter("kernel"))
-        self.by_rank = grouped(self.rows, attrgetter("rank"))
+        self.ms_by_rank = defaultdict[int | None, float](float)
+        for row in self.rows:
+            self.ms_by_rank[row.rank] += row.duration_ms
         self.misses_by_hash = grouped(self.misses, attrgetter("hash"))
         self.misses_by_hash.pop(None, None)
         self.autotunes = [] if only else reader.autotunes(job=self.job)
@@ -44,6 +46,14 @@ class JobView:
         """Return the finding, and note that its time lost includes these compiles, so that no second counts twice."""
         self.charges.append(Charge(finding, rows, each_ms))
         return finding
+
+    @cached_property
+    def by_rank(self) -> dict[int | None, list[Compile]]:
+        return grouped(self.rows, attrgetter("rank"))
+
+    @cached_property
+    def by_autotune(self) -> dict[str | None, list[Compile]]:
+        return grouped(self.rows, attrgetter("autotune"))
 
     @cached_property
     def recompiles(self) -> JobRecompiles:

@@ -69,7 +69,7 @@ def _is_inductors_own_race(rows: list[Compile]) -> bool:
 
 def find_stragglers(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each rank that spent much longer compiling than the median rank."""
-    totals = {rank: total_seconds(rows) for rank, rows in view.by_rank.items() if rank is not None}
+    totals = {rank: ms / 1000 for rank, ms in view.ms_by_rank.items() if rank is not None}
     if len(totals) < 2:
         return
     typical = statistics.median_low(totals.values())

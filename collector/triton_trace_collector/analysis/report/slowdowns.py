@@ -19,7 +19,7 @@ def find_slowdowns(view: JobView) -> Iterator[Finding]:
     alike = grouped(places, lambda kernel: frozenset(row.rank for row in places[kernel]))
     ranks = {kernel: among for among, kernels in alike.items() for kernel in kernels}  # one object compares at once
     for (among, lasts), pairs in grouped(slowed, lambda pair: (ranks[pair[0].kernel], not pair[1].end_us)).items():
-        yield _finding(pairs, lasts=lasts, has_other_ranks=len(among) < len(view.by_rank))
+        yield _finding(pairs, lasts=lasts, has_other_ranks=len(among) < len(view.ms_by_rank))
 
 
 def _finding(slowed: list[tuple[Compile, Slowdown]], *, lasts: bool, has_other_ranks: bool) -> Finding:

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
 from triton_trace_collector.base.paging import newest_page
-from triton_trace_collector.model.compiles import Compile, is_alarm
+from triton_trace_collector.model.compiles import B, Compile, is_alarm
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.model.reader import CompileFilter
 from triton_trace_collector.store.clickhouse import filters
@@ -16,7 +16,8 @@ from triton_trace_collector.store.clickhouse.database import SMALL_BLOCKS, Datab
 from triton_trace_collector.store.clickhouse.jobs import JobSums
 from triton_trace_collector.store.clickhouse.schema import CLAIMS, COMPILES, FACTS, JOB_COMPILES, LISTS
 from triton_trace_collector.store.facts import fold
-from triton_trace_collector.store.records import Change, Fact, Row, decode_compile, decoder_without, encode_compile
+from triton_trace_collector.store.records import Change, Fact, Row
+from triton_trace_collector.store.row_formats import decode_compile, encode_compile, skimmer
 
 _LARGEST_PAGE = 50_000
 _LONG_LIST = 10_000  # for so many, reading all of a job is quicker than looking each up
@@ -74,14 +75,14 @@ class CompileRows:
             return iter(())
         if where.offset:
             return iter(newest_page(list(self.scan(where.from_the_newest())), where.limit, where.offset))
-        if (
-            where.job is not None
-            and where.hash is None
-            and not where.labels
-            and (where.limit or _LONG_LIST) >= _LONG_LIST
-        ):
-            return self._of_job(where)
+        if _reads_much_of_a_job(where):
+            return map(decode_compile, self._of_job(where))
         return reversed(list(itertools.islice(self._newest(where), where.limit and min(where.limit, 2**62))))
+
+    def skim(self, where: CompileFilter, kind: type[B]) -> Iterator[B]:
+        if _reads_much_of_a_job(where) and not where.offset:
+            return map(skimmer(kind, packed=False), self._of_job(where))
+        return cast(Iterator[B], self.scan(where))
 
     def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
         self._database.catch_up(CLAIMS)
@@ -106,8 +107,11 @@ class CompileRows:
         sql = f"SELECT DISTINCT rank FROM job_compiles FINAL WHERE job = {literal(job)} AND NOT moved"
         return list(self._database.column(sql))
 
-    def jobs(self) -> list[Job]:
-        return self._jobs.read()
+    def with_rows(self, jobs: Collection[str]) -> set[str]:
+        return {job.name for job in self._jobs.read() if job.name in jobs} if jobs else set()
+
+    def jobs(self, newest: int | None = None) -> list[Job]:
+        return newest_page(self._jobs.read(), newest, 0)
 
     def _fold(self, written: Collection[Fact]) -> list[Row]:
         self._database.catch_up(FACTS)
@@ -136,13 +140,12 @@ class CompileRows:
         # The table that tells what is stored comes last, so that a repeat completes a write that failed in between.
         self._database.insert(COMPILES, by_id)
 
-    def _of_job(self, where: CompileFilter) -> Iterator[Compile]:
+    def _of_job(self, where: CompileFilter) -> list[bytes]:
         conditions = " AND ".join(["NOT moved", *filters.conditions(where)])
         newest = f" ORDER BY minus_start_us LIMIT {literal(where.limit)} WITH TIES" if where.limit else ""
         sql = f"SELECT -minus_start_us, id, data FROM job_compiles FINAL WHERE {conditions}{newest}"
         rows = sorted(zip(*self._database.columns(sql), strict=True))[-(where.limit or 0) :]
-        decode = decoder_without(where.unread)
-        return (decode(data) for _, _, data in rows)
+        return [data for _, _, data in rows]
 
     def _newest(self, where: CompileFilter) -> Iterator[Compile]:
         """Yield matching rows, newest first. A list's entry may be out of date, so each is checked against its row."""
@@ -193,6 +196,11 @@ class CompileRows:
     def _stored(self, compile_ids: Collection[str]) -> dict[str, tuple[int, Compile]]:
         rows = self._database.latest(COMPILES, among("id", compile_ids))
         return {compile_id: (version, decode_compile(data)) for compile_id, version, data in rows}
+
+
+def _reads_much_of_a_job(where: CompileFilter) -> bool:
+    is_long = where.limit is None or where.limit >= _LONG_LIST
+    return is_long and bool(where.job) and where.hash is None and not where.labels
 
 
 def _job_key(row: Compile) -> _JobKey:

@@ -121,6 +121,8 @@ FORMATS = Table("formats", {"version": "UInt32", "applied_us": "Int64"}, key="ve
 SETTINGS = Table("settings", {"name": "String", "data": "String", "version": "Int64"}, key="name", version="version")
 # The tables that hold traces and attachments.
 TABLES = (CHUNKS, TRACES, FACTS, COMPILES, JOB_COMPILES, LISTS, JOBS, OPERATIONS, ATTACHMENTS, MEMBERS, CLAIMS)
+# The tables that each format adds. Format 2 has none, but facts and rows that format 1's readers cannot decode.
+_MIGRATIONS = [TABLES, ()]
 
 
 def prepare(database: Database) -> None:
@@ -134,7 +136,7 @@ def prepare(database: Database) -> None:
     if FORMATS.name in existing:
         database.catch_up(FORMATS)
         found = database.number("SELECT max(version) FROM formats")
-    pending = pending_migrations(f"the database {address.database} at {address.place}", found, [TABLES])
+    pending = pending_migrations(f"the database {address.database} at {address.place}", found, _MIGRATIONS)
     for table in (FORMATS, SETTINGS, *TABLES):
         if table.name not in existing:
             database.create(create_statement(table, address))

@@ -5,7 +5,7 @@ import functools
 import glob
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,7 +15,15 @@ from triton_trace_collector.base import clock, limits, units
 from triton_trace_collector.base.attributes import Attributes, from_json
 from triton_trace_collector.base.paging import newest_page
 from triton_trace_collector.errors import NotFoundError, TraceError
-from triton_trace_collector.model.compiles import CodeLine, Compile, CompileDetail, Inputs, PendingRecipe, TorchOrigin
+from triton_trace_collector.model.compiles import (
+    B,
+    CodeLine,
+    Compile,
+    CompileDetail,
+    Inputs,
+    PendingRecipe,
+    TorchOrigin,
+)
 from triton_trace_collector.model.configuration import add_where_missing
 from triton_trace_collector.model.gpu_events import GpuEvent
 from triton_trace_collector.model.jobs import IMPORT_SEPARATOR, Drop, Job, Mark, Refusal, SetupError
@@ -48,14 +56,10 @@ class StoreReader:
         self._attachments = attachments
 
     def compiles(self, where: CompileFilter) -> list[Compile]:
-        return list(self.scan(where))
+        return list(_read_aged(self._index.compiles.scan, where))
 
-    def scan(self, where: CompileFilter) -> Iterator[Compile]:
-        if where.status not in ("running", "lost"):
-            return _aged(self._index.compiles.scan(where))
-        still_open = msgspec.structs.replace(where, status="running", limit=None, offset=0)
-        rows = [row for row in _aged(self._index.compiles.scan(still_open)) if row.status == where.status]
-        return iter(newest_page(rows, where.limit, where.offset))
+    def skim(self, where: CompileFilter, kind: type[B]) -> Iterator[B]:
+        return _read_aged(functools.partial(self._index.compiles.skim, kind=kind), where)
 
     def newest_first(self, where: CompileFilter, page_size: int = 256) -> Iterator[Compile]:
         """Yield the matching rows as they were stored, newest first, reading a page at a time."""
@@ -212,27 +216,29 @@ class StoreReader:
                         imported = imported or found
         return imported
 
-    def jobs(self) -> list[Job]:
-        jobs = self._index.compiles.jobs()
+    def jobs(self, newest: int | None = None) -> list[Job]:
+        jobs = self._index.compiles.jobs(newest)
         running = Counter(row.job for row in self.compiles(CompileFilter(status="running")))
         for job in jobs:
             job.running = running[job.name]
             if job.compiles == 1 and IMPORT_SEPARATOR in job.name:  # no other job is worth the query
                 job.imported = any(row.imported for row in self.compiles(CompileFilter(job=job.name)))
-        return sorted(jobs + self._jobs_without_compiles({job.name for job in jobs}), key=lambda job: job.start_us)
+        return newest_page(sorted(jobs + self._jobs_without_compiles(), key=lambda job: job.start_us), newest, 0)
 
-    def _jobs_without_compiles(self, with_compiles: set[str]) -> list[Job]:
+    def _jobs_without_compiles(self) -> list[Job]:
         errors: dict[str, list[SetupError | Refusal]] = {}
         events: list[SetupError | Refusal] = [
             *self.events(SetupError, None),
             *self._decoded_facts("refusing", [""], Refusal),
         ]
         for error in sorted(events, key=lambda error: error.time_us):
-            if error.job and error.job not in with_compiles:
+            if error.job:
                 errors.setdefault(error.job, []).append(error)
+        with_compiles = self._index.compiles.with_rows(errors)
         return [
             Job(name, own[0].time_us, own[-1].time_us, 0, len({error.rank for error in own} - {None}), 0, 0, 0.0)
             for name, own in errors.items()
+            if name not in with_compiles
         ]
 
     def ranks(self, job: str) -> list[int | None]:
@@ -326,7 +332,16 @@ def _origin_subjects(row: Compile) -> list[str]:
     return [row.id if row.imported else row.hash or ""]
 
 
-def _aged(rows: Iterable[Compile]) -> Iterator[Compile]:
+def _read_aged(read: Callable[[CompileFilter], Iterator[B]], where: CompileFilter) -> Iterator[B]:
+    """Read rows as they are now. A lost compile is stored as running."""
+    if where.status not in ("running", "lost"):
+        return _aged(read(where))
+    still_open = msgspec.structs.replace(where, status="running", limit=None, offset=0)
+    rows = [row for row in _aged(read(still_open)) if row.status == where.status]
+    return iter(newest_page(rows, where.limit, where.offset))
+
+
+def _aged(rows: Iterable[B]) -> Iterator[B]:
     """Update running compiles in place: extend their duration to now, or mark them lost after missed heartbeats."""
     now_us = clock.now_us()
     for row in rows:

@@ -1,17 +1,20 @@
 """The `compiles` table: one row for each compile."""
 
 import contextlib
+import itertools
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
-from triton_trace_collector.model.compiles import Compile, is_alarm
+from triton_trace_collector.model.compiles import B, Compile, is_alarm
 from triton_trace_collector.model.jobs import Job
 from triton_trace_collector.model.reader import EQUALITY_FILTERS, CompileFilter, is_glob
 from triton_trace_collector.store.facts.payloads import label_slot
-from triton_trace_collector.store.records import Change, Row, decode_compile, decoder_without, encode_compile
+from triton_trace_collector.store.records import Change, Row
+from triton_trace_collector.store.row_formats import decode_compile, encode_compile, pack, skimmer
+from triton_trace_collector.store.sqlite import schema
 from triton_trace_collector.store.sqlite.database import Database, select_in
 
 _COLUMNS = (
@@ -36,6 +39,10 @@ _PERIOD_OF_KERNELS = f"""
         min(CASE WHEN name = ?1 OR name GLOB ?2 THEN (SELECT min(start_us) FROM compiles WHERE kernel = name) END),
         max(CASE WHEN name = ?1 OR name GLOB ?2 THEN (SELECT max(start_us) FROM compiles WHERE kernel = name) END)
     FROM names"""
+
+
+def add_functions(connection: sqlite3.Connection) -> None:
+    connection.create_function("pack", 1, pack, deterministic=True)
 
 
 def write(connection: sqlite3.Connection, rows: list[Row]) -> list[Change]:
@@ -67,6 +74,16 @@ class SqliteCompiles:
         self._database = database
 
     def scan(self, where: CompileFilter) -> Iterator[Compile]:
+        return map(decode_compile, self._whole_rows(where))
+
+    def skim(self, where: CompileFilter, kind: type[B]) -> Iterator[B]:
+        is_of_one_job = where.job is not None and where == CompileFilter(job=where.job, since_us=where.since_us)
+        if not is_of_one_job or self._database.format < schema.PACKED_SINCE:
+            return map(skimmer(kind, packed=False), self._whole_rows(where))
+        sql = "SELECT data FROM job_compiles WHERE job = ? AND start_us >= ? ORDER BY start_us, id"
+        return map(skimmer(kind, packed=True), self._select(sql, [where.job, where.since_us or 0]))
+
+    def _whole_rows(self, where: CompileFilter) -> Iterator[bytes]:
         where, by_glob = self._in_period(where), is_glob(where.kernel or "")
         values = {f"{column} = ?": getattr(where, column) for column in (*EQUALITY_FILTERS, "hash")}
         values |= {"start_us >= ?": where.since_us, "start_us <= ?": where.until_us}
@@ -97,11 +114,10 @@ class SqliteCompiles:
         conditions += [_HAS_LABEL] * len(labels)
         parameters += [label for _, label in labels]
         sql = f"SELECT compiles.data FROM {source} WHERE {' AND '.join(conditions)}"
-        decode = decoder_without(where.unread)
         if where.limit is None and not where.offset:
-            return self._select(f"{sql} ORDER BY {', '.join(order)}", parameters, decode)
+            return self._select(f"{sql} ORDER BY {', '.join(order)}", parameters)
         parameters += [-1 if where.limit is None else where.limit, where.offset]
-        page = self._select(f"{sql} ORDER BY {' DESC, '.join(order)} DESC LIMIT ? OFFSET ?", parameters, decode)
+        page = self._select(f"{sql} ORDER BY {' DESC, '.join(order)} DESC LIMIT ? OFFSET ?", parameters)
         return reversed(list(page))
 
     def _in_period(self, where: CompileFilter) -> CompileFilter:
@@ -130,7 +146,7 @@ class SqliteCompiles:
 
     def by_prefix(self, prefix: str, limit: int) -> list[Compile]:
         sql = "SELECT data FROM compiles WHERE id >= ? AND id < ? ORDER BY id LIMIT ?"
-        return list(self._select(sql, [prefix, prefix + "g", limit]))
+        return list(map(decode_compile, self._select(sql, [prefix, prefix + "g", limit])))
 
     def pending_recipes(self, limit: int, build: str | None, now_us: int) -> list[Compile]:
         # The state of a compile with inline passes does not tell whether its recipe has been replayed.
@@ -143,25 +159,32 @@ class SqliteCompiles:
                     AND build = ifnull(?, build) AND recipe NOT IN (SELECT recipe FROM leases WHERE until_us > ?)
                 GROUP BY recipe ORDER BY 2, 3 LIMIT ?
             ) AS best JOIN compiles ON compiles.rowid = chosen ORDER BY best.urgency, best.start_us"""
-        return list(self._select(sql, [build, now_us, limit]))
+        return list(map(decode_compile, self._select(sql, [build, now_us, limit])))
 
     def ranks(self, job: str) -> list[int | None]:
         sql = "SELECT nullif(rank, -1) FROM job_ranks WHERE job = ? AND compiles > 0"
         return [rank for (rank,) in self._database.query(sql, [job])]
 
-    def jobs(self) -> list[Job]:
-        sql = """
+    def with_rows(self, jobs: Collection[str]) -> set[str]:
+        sql = "SELECT DISTINCT job FROM job_ranks WHERE job IN ({}) AND compiles > 0"
+        with self._database.reading() as connection:
+            return {job for (job,) in select_in(connection, sql, jobs)}
+
+    def jobs(self, newest: int | None = None) -> list[Job]:
+        groups, parameters = "FROM job_ranks WHERE compiles > 0", []
+        if newest is not None:  # choosing them first is twice as quick as summing all
+            groups += f" AND job IN (SELECT job {groups} GROUP BY job ORDER BY min(start_us) DESC, job DESC LIMIT ?)"
+            parameters.append(newest)
+        sql = f"""
             SELECT job, min(start_us), max(end_us), sum(compiles), max(sum(rank >= 0), 1), sum(failed),
                 0 AS running, total(duration_us) / 1000
-            FROM job_ranks WHERE compiles > 0 GROUP BY job ORDER BY 2, 1"""
-        return [Job(*row) for row in self._database.query(sql)]
+            {groups} GROUP BY job ORDER BY 2, 1"""
+        return [Job(*row) for row in self._database.query(sql, parameters)]
 
-    def _select(
-        self, sql: str, parameters: list[Any], decode: Callable[[bytes], Compile] = decode_compile
-    ) -> Iterator[Compile]:
+    def _select(self, sql: str, parameters: list[Any]) -> Iterator[bytes]:
+        """Yield the values of a statement's only column."""
         with self._database.reading() as connection, contextlib.closing(connection.execute(sql, parameters)) as rows:
-            for (data,) in rows:
-                yield decode(data)
+            yield from itertools.chain.from_iterable(rows)
 
 
 def _name_and_glob(kernel: str) -> list[str]:

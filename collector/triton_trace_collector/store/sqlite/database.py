@@ -5,6 +5,7 @@ for that, each operation locks the database for this process alone, and SQLite k
 """
 
 import contextlib
+import logging
 import os
 import signal
 import sqlite3
@@ -20,6 +21,7 @@ from triton_trace_proto import disk
 from triton_trace_proto.folder import make_private
 
 Migration = Sequence[str]
+_log = logging.getLogger("triton_trace_collector")
 _BUSY_SECONDS = 60
 _MAX_IDLE_READERS = 4
 _MAX_PARAMETERS = 900  # older builds of SQLite allow 999
@@ -29,6 +31,7 @@ _CHECKPOINT_PAGES = 8000
 _RECLAIM_PAGES = 2000
 _LOG_BYTES_PER_MOVED_PAGE = 16 << 10
 _SMALLEST_STEP = 16
+_SLOW_MIGRATION_BYTES = 500 << 20
 _NEARLY_FULL_BYTES = 256 << 20
 # Debian's SQLite overwrites deleted content by default, so its log would need as much room as a deletion frees.
 _WRITER_PRAGMAS = f"""PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -{_WRITER_CACHE_KIB};
@@ -51,6 +54,7 @@ class Database:
         self._write_lock, self._mode_lock = threading.Lock(), threading.Lock()
         self._writer: sqlite3.Connection | None = None
         self._readers: list[sqlite3.Connection] = []
+        self.format = 0
         self._operations = 0  # that are under way
         self._is_exclusive = self._closed = False
         with self._as_unavailable_errors(), contextlib.ExitStack() as on_failure:
@@ -214,16 +218,23 @@ class Database:
 
     def _migrate(self, migrations: Sequence[Migration]) -> None:
         with self._logged() as connection:
-            (found,) = connection.execute("PRAGMA user_version").fetchone()
-            pending = pending_migrations(f"the store {self.path}", found, migrations)
-            if found == 0:
+            (self.format,) = connection.execute("PRAGMA user_version").fetchone()
+            pending = pending_migrations(f"the store {self.path}", self.format, migrations)
+            is_new = self.format == 0
+            if is_new:
                 connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.executescript("PRAGMA journal_mode = WAL")
         for number, statements in pending:
+            # Filling the disk would harm the jobs that write to it. Without room, a later opening migrates.
+            if not is_new and not disk.has_room(self._folder, self.used_bytes()):
+                return
+            if self.used_bytes() > _SLOW_MIGRATION_BYTES:
+                _log.warning("Upgrading the store %s to format %d. This may take a minute.", self.path, number)
             with self.writing() as connection:
                 for statement in statements:
                     connection.execute(statement)
                 connection.execute(f"PRAGMA user_version = {number}")
+            self.format = number
 
     @contextlib.contextmanager
     def _as_unavailable_errors(self) -> Iterator[None]:

@@ -24,7 +24,7 @@ _FOREVER_US = 2**63 - 1
 
 class SqliteIndex:
     def __init__(self, path: str, for_pruning: bool = False) -> None:
-        self._database = Database(path, schema.MIGRATIONS, chunks.add_functions, for_pruning)
+        self._database = Database(path, schema.MIGRATIONS, _add_functions, for_pruning)
         self.compiles: CompileTable = compiles.SqliteCompiles(self._database)
         self.attachments: AttachmentTable = SqliteAttachments(self._database)
 
@@ -137,6 +137,11 @@ class SqliteAttachments:
         sql = "UPDATE attachments SET touched_us = max(touched_us, ?) WHERE digest IN ({})"
         with self._database.writing() as connection:
             select_in(connection, sql, [bytes.fromhex(digest) for digest in digests], now_us)
+
+
+def _add_functions(connection: sqlite3.Connection) -> None:
+    chunks.add_functions(connection)
+    compiles.add_functions(connection)
 
 
 def _facts(connection: sqlite3.Connection, kind: FactKind, subjects: Collection[str] | None) -> list[Fact]:

@@ -1,4 +1,7 @@
-"""The index's tables. A release that changes them appends a migration, and never edits an earlier one."""
+"""The index's tables. A release that changes them appends a migration, and never edits an earlier one.
+
+On a nearly full disk a migration has to wait, so the index must also work in each earlier format.
+"""
 
 LISTED_KINDS = "kind IN ('autotune', 'mark', 'drop')"  # a query must repeat this for SQLite to use the index
 
@@ -58,4 +61,20 @@ _FORMAT_1 = [
         PRIMARY KEY (digest, parent)) WITHOUT ROWID""",
 ]
 
-MIGRATIONS = [_FORMAT_1]
+_ADD_PACKED = "INSERT INTO job_compiles SELECT new.job, new.start_us, new.id, pack(new.data) WHERE new.job IS NOT NULL;"
+_REMOVE_PACKED = "DELETE FROM job_compiles WHERE job = old.job AND start_us = old.start_us AND id = old.id;"
+
+# Format 1's writers lack `pack`, so one that is still running fails instead of leaving rows out.
+_FORMAT_2 = [
+    # A packed copy of each row, in the order in which a job is read.
+    """CREATE TABLE job_compiles (
+        job TEXT, start_us INTEGER, id TEXT, data BLOB NOT NULL, PRIMARY KEY (job, start_us, id)) WITHOUT ROWID""",
+    """INSERT INTO job_compiles SELECT job, start_us, id, pack(data) FROM compiles INDEXED BY compiles_by_job
+        WHERE job IS NOT NULL""",
+    f"CREATE TRIGGER packed_added AFTER INSERT ON compiles BEGIN {_ADD_PACKED} END",
+    f"CREATE TRIGGER packed_removed AFTER DELETE ON compiles BEGIN {_REMOVE_PACKED} END",
+    f"CREATE TRIGGER packed_changed AFTER UPDATE ON compiles BEGIN {_REMOVE_PACKED} {_ADD_PACKED} END",
+]
+
+MIGRATIONS = [_FORMAT_1, _FORMAT_2]
+PACKED_SINCE = MIGRATIONS.index(_FORMAT_2) + 1
