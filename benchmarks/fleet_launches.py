@@ -24,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support import spans
 from tests.support.collector import PROTOBUF, Collector
 from triton_trace.base import clock
-from triton_trace.hooks.compiles import CompileRef
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.hooks.launches.log import LaunchLog
 from triton_trace.hooks.launches.summaries import SummaryWindow
 from triton_trace.sidecar.convert.launch_records import packed

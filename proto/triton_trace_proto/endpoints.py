@@ -4,20 +4,20 @@ This is imported inside the job. `urllib.parse` is slow to import, and most jobs
 """
 
 import os
-from typing import NamedTuple
 
 _OTLP_HTTP_PORT = 4318
 TRACES_PATH = "/v1/traces"
 
 
-class TlsFiles(NamedTuple):
-    certificate: str | None = None  # of the authority to trust
-    client_certificate: str | None = None
-    client_key: str | None = None
+class TlsFiles:
+    def __init__(self, certificate: str | None, client_certificate: str | None, client_key: str | None) -> None:
+        self.certificate = certificate  # of the authority to trust
+        self.client_certificate = client_certificate
+        self.client_key = client_key
 
     @classmethod
     def from_environment(cls) -> "TlsFiles":
-        files = (otel_variable(name.upper()) for name in cls._fields)
+        files = map(otel_variable, ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"))
         return cls(*(file and os.path.abspath(os.path.expanduser(file)) for file in files))
 
 

@@ -11,7 +11,7 @@ from tests.support.stored import *  # noqa: F403
 from tests.support.stored import HOUR, everything, opened, rows, send, spans_in
 from tests.support.stores import *  # noqa: F403
 from triton_trace.base import clock as job_clock
-from triton_trace.hooks.compiles import CompileRef
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.hooks.launches.slowdowns import SlowdownDetector
 from triton_trace.hooks.launches.stats import KernelStats
 from triton_trace.hooks.launches.summaries import SummaryWindow

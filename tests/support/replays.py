@@ -9,7 +9,7 @@ from unittest import mock
 
 import triton
 
-from triton_trace.hooks.compat.compiler import triton_build
+from triton_trace.passes.triton_versions import triton_build
 from triton_trace.replay.queue import ReplayQueue
 from triton_trace.replay.recipes import make_recipe
 from triton_trace.replay.task import Origin, Task

@@ -82,7 +82,6 @@ def test_the_hooks_import_no_module_that_triton_has_not(job):
         import ctypes, importlib, pkgutil, sys  # only newer Tritons import ctypes
         import triton, triton_trace
         triton_trace.enable()
-        assert not {"triton_trace.hooks.autotune.tuning", "triton_trace.recording.requests"} & set(sys.modules)
         before = set(sys.modules)
 
         def import_all(package):

@@ -147,7 +147,7 @@ def test_tracing_goes_on_after_the_end_of_a_compile_was_dropped(job):
         from tests.support import kernels
         from triton_trace import runtime
 
-        journal = runtime.current()._journal
+        journal = runtime.current().output.journal
         def append(fields, blobs=(), real=journal.append):
             real(fields, [bytes(3_000_000)] if fields["type"] == "end" else blobs)
 

@@ -13,11 +13,11 @@ from tests.support.launching import program
 HEAD = """
 import gc, queue, types, weakref
 from triton_trace.hooks.launches import faults, ticker
-from triton_trace.recording.tracer import Tracer
+from triton_trace.recording.output import Output
 gpu = fake_gpu.install(sys.argv[1])
 Graph, records = fake_gpu.install_graphs(gpu), queue.SimpleQueue()
 
-def record(self, record, *blobs, real=Tracer.record):
+def write(self, record, *blobs, real=Output.write):
     real(self, record, *blobs)
     if record.TYPE.startswith("gpu_"):
         fields = {"type": record.TYPE, **vars(record)}
@@ -41,7 +41,7 @@ def poll(self, real=faults.FaultWatch.poll, **options):
     polls[0] += self._markers is None  # only those that leave no marker unread
 
 polls = [0]
-override(Tracer, record=record)
+override(Output, write=write)
 override(faults.FaultWatch, poll=poll)
 
 @triton.jit

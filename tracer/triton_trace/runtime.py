@@ -1,5 +1,7 @@
 """Turns tracing on and off in this process."""
 
+from __future__ import annotations
+
 import atexit
 import importlib.util
 import os
@@ -7,21 +9,22 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from triton_trace import hooks
-from triton_trace.base import clock, guard, imports
+from triton_trace.base import guard, imports
 from triton_trace.base.guard import guarded
 from triton_trace.base.settings import PREFIX, Settings, misspelled_variables
 from triton_trace.hooks.compiles import compiles_of
-from triton_trace.hooks.compiles.open_compile import OpenCompile
-from triton_trace.journal import Span
 from triton_trace.recording import context, identity
 from triton_trace.recording.tracer import Tracer
 from triton_trace.spool.destination import otel_is_disabled
-from triton_trace_proto import folder, ids, quantities
-from triton_trace_proto.names import common
+from triton_trace_proto import folder, quantities
 
-Listener = Callable[[OpenCompile], object]
+if TYPE_CHECKING:
+    from triton_trace.hooks.compiles.open_compile import OpenCompile
+
+    Listener = Callable[[OpenCompile], object]
 
 
 class _State:
@@ -117,7 +120,8 @@ def at_exit() -> None:
         _State.has_run_at_exit = True
         for tracer in list(_State.by_spool.values()):
             tracer.end()
-            tracer.wait_for_delivery()
+            if tracer.has_journaled:
+                tracer.output.wait_at_exit()
 
 
 def _recording_tracer() -> Tracer | None:
@@ -174,7 +178,8 @@ def _replace_tracer(settings: Settings | None) -> None:
         if not _is_enabled_by_variable() and not _State.by_spool:
             atexit.register(at_exit)
         if earlier := _State.by_spool.get(tracer.spool.path):
-            tracer.has_journaled = earlier.has_journaled
+            if earlier.has_journaled:
+                tracer.output.has_journaled = True
             compiles_of(tracer).continue_from(compiles_of(earlier))
         _State.by_spool[tracer.spool.path] = tracer
     hooks.install(tracer)
@@ -211,9 +216,7 @@ def _mark(name: str) -> None:
         if tracer is None and (mode := Settings.lenient({})[0].after_warm) != "record":
             guard.warn(f"{PREFIX}AFTER_WARM={mode} does nothing, since tracing is off: set {PREFIX}ENABLE=1.")
     if tracer is not None:
-        trace, now = ids.new_trace_id(), clock.now_ns()
-        attributes = {common.KIND: common.KIND_MARK, common.MARK_NAME: str(name)}
-        tracer.record_spans([Span(f"mark {name}", trace, ids.span_id(trace), None, now, now, attributes)])
+        tracer.output.write_mark(str(name))
 
 
 @guarded

@@ -1,8 +1,8 @@
 """The hooks: one module or package for each thing that is hooked, with a function `install(tracer)`.
 
-They run inside the job, so they use only the standard library. enable() imports them, so they avoid what is slow to
-define: dataclasses, enums, compiled patterns, and named tuples where a plain class does as well. What most jobs never
-need is imported where it is used, in guarded code.
+They run inside the job, so they use only the standard library. Many processes import Triton and never compile, so the
+modules that enable() imports only patch. What records is imported at its first use, in guarded code. Both avoid what is
+slow to define: dataclasses, enums, compiled patterns, and named tuples where a plain class does as well.
 """
 
 from __future__ import annotations

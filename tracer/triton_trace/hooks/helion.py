@@ -8,7 +8,6 @@ from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.launches import recorder_of
 from triton_trace.recording.patches import Call, Steps
 from triton_trace.recording.tracer import Tracer
-from triton_trace_proto.names import compiles as names
 
 
 def install(tracer: Tracer) -> None:
@@ -16,7 +15,7 @@ def install(tracer: Tracer) -> None:
 
     def search(call: Call) -> Steps:
         tuning, start_ns = Tuning(), clock.now_ns()
-        with recorder.benchmarking(), compiles_of(tracer).with_attributes({names.AUTOTUNE_ID: tuning.id}):
+        with recorder.benchmarking(), compiles_of(tracer).with_attributes(tuning.compile_attributes):
             yield
         name = getattr(getattr(call.args[0].kernel, "kernel", None), "name", None)
         if call.error is None and name is not None and tracer.settings.traces(kernel := f"_helion_{name}"):

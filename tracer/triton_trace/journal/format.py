@@ -22,7 +22,7 @@ import struct
 import zlib
 from collections.abc import Mapping, Sequence
 
-from triton_trace.journal.records import Fields
+from triton_trace.journal import records
 
 FORMAT = 1
 MAGIC = b"\xf5TTJ"  # \xf5 occurs in no UTF-8 text
@@ -34,9 +34,13 @@ ALIVE_BYTES = 128
 STAMP = "stamp"
 SEGMENT_SUFFIX = ".segment"
 
-_encode_json = json.JSONEncoder(
-    separators=(",", ":"), default=lambda value: vars(value) if issubclass(type(value), Fields) else repr(value)
-).encode
+
+def _as_json_value(value: object) -> object:
+    # Not isinstance: after a test has restored sys.modules, there can be two copies of records.py.
+    return vars(value) if type(value).__module__ == records.__name__ else repr(value)
+
+
+_encode_json = json.JSONEncoder(separators=(",", ":"), default=_as_json_value).encode
 
 
 def encode(fields: Mapping[str, object], blobs: Sequence[bytes] = ()) -> list[bytes]:

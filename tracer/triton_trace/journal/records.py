@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 else:
 
     class Fields(types.SimpleNamespace):
-        """A keyword-only dataclass to the type checker. Defining real dataclasses would add a tenth to enable()."""
+        """A keyword-only dataclass to the type checker. Defining real dataclasses would slow the first compile."""
 
 
 class Record(Fields):

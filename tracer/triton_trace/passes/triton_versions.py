@@ -1,5 +1,6 @@
 """Handles the differences between Triton's versions that matter when a pipeline is split or replayed."""
 
+import functools
 import hashlib
 import re
 import sys
@@ -12,6 +13,7 @@ def triton_key() -> str:
     return str((key or sys.modules["triton.compiler.compiler"].triton_key)())
 
 
+@functools.cache
 def triton_build() -> str:
     """Return the digest of Triton's own key for its build."""
     return hashlib.sha256(triton_key().encode()).hexdigest()

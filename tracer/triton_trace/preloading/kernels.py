@@ -39,7 +39,7 @@ def put_kernel(recorded: ManifestKernel, key: str, encoded: Any, function: Any) 
 def _changes(recorded: ManifestKernel, source: Any, backend: Any, options: Any, given: dict[str, Any]) -> Iterator[str]:
     """Yields what differs from the recorded compile. That includes values which Triton's own key leaves out."""
     knobs = sys.modules["triton"].knobs
-    if compat.triton_build() != recorded.triton_build:
+    if triton_versions.triton_build() != recorded.triton_build:
         yield "It was compiled by another build of Triton."
     functions = sources.functions_of(source.fn, source.constants.values())
     if [function.describe()["digest"] for function in functions] != recorded.source_digests:

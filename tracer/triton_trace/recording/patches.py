@@ -1,5 +1,7 @@
 """Patches other packages' attributes, functions and environment variables, and undoes that on disable()."""
 
+from __future__ import annotations
+
 import functools
 import os
 import types

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from triton_trace.base import guard
 from triton_trace.base.settings import Settings
-from triton_trace_proto import endpoints, folder, ids
+from triton_trace_proto import endpoints, folder
 
 
 class Destination(NamedTuple):
@@ -42,7 +42,8 @@ class Destination(NamedTuple):
         else:
             return cls()
         tls = endpoints.TlsFiles.from_environment()
-        return cls(url, bool(settings.endpoint), grpc, tuple(sorted(headers.items())), *tls)
+        files = tls.certificate, tls.client_certificate, tls.client_key
+        return cls(url, bool(settings.endpoint), grpc, tuple(sorted(headers.items())), *files)
 
     @property
     def tls(self) -> endpoints.TlsFiles:
@@ -53,6 +54,8 @@ class Destination(NamedTuple):
         """A hash of the address and credentials, which names the spool. The trusted certificate is no part of it."""
         if self.url is None:
             return folder.LOCAL
+        from triton_trace_proto import ids
+
         return ids.derived_trace_id(self.url, self.is_collector, self.grpc, self.headers, self.client_certificate)[:16]
 
     @property

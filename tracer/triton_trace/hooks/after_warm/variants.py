@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from triton_trace.hooks.after_warm import Cause
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.hooks.compiles import compiles_of, facts, options_from_metadata
+from triton_trace.hooks.compiles import compiles_of, facts
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto.names import compiles as names
 
@@ -120,7 +120,7 @@ def _specialization(key: str, old: _Argument, new: _Argument) -> str:
 
 
 def _option_changes(kernel: Any, wanted: Mapping[str, object]) -> Iterator[Cause]:
-    had = options_from_metadata(kernel.metadata._asdict(), kernel.metadata.target, kernel.asm)
+    had = facts.options_from_metadata(kernel.metadata._asdict(), kernel.metadata.target, kernel.asm)
     for name, value in wanted.items():
         if name in had and name not in _DERIVED_OPTIONS and facts.as_json(had[name]) != facts.as_json(value):
             yield Cause(f"{name} changed from {had[name]} to {value}", name)

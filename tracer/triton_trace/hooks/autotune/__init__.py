@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 from triton_trace.base import clock
 from triton_trace.base.guard import guarded, hide_frames
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.hooks.compiles import OpenCompile, compiles_of
+from triton_trace.hooks.compiles import compiles_of
 from triton_trace.hooks.launches import recorder_of
 from triton_trace.recording.patches import Call, Function, Steps
 from triton_trace.recording.tracer import Tracer
-from triton_trace_proto.names import compiles as names
 
 if TYPE_CHECKING:
     from triton_trace.hooks.autotune.open_tuning import OpenTuning
     from triton_trace.hooks.autotune.tuning import Candidate
+    from triton_trace.hooks.compiles.open_compile import OpenCompile
 
 
 class _Thread(threading.local):
@@ -90,7 +90,7 @@ class AutotuneHook:
 
         with (
             recorder_of(self._tracer).benchmarking() as benchmark,
-            compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id}),
+            compiles_of(self._tracer).with_attributes(tuning.compile_attributes),
             _replacing(tuner, "post_hook", record_error),
         ):
             self._thread.candidate = candidate
@@ -152,7 +152,7 @@ class AutotuneHook:
 
     def _attribute_final_compile(self, tuning: OpenTuning) -> None:
         """Ties the compile of a choice that was not benchmarked to its autotuning."""
-        attributes = compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id})
+        attributes = compiles_of(self._tracer).with_attributes(tuning.compile_attributes)
         tuning.until_recorded.enter_context(attributes)
 
     @guarded

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from triton_trace.base import clock
-from triton_trace.hooks.compiles import CompileRef, facts, failures
+from triton_trace.hooks.compiles import facts, failures
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.journal import Attributes, Span
 from triton_trace.recording import callers, requests
 from triton_trace.recording.tracer import Tracer
@@ -43,6 +44,7 @@ class Candidate:
 class Tuning:
     def __init__(self) -> None:
         self.id = ids.new_trace_id()
+        self.compile_attributes: Attributes = {compiles.AUTOTUNE_ID: self.id}  # for the compiles that it asks for
         self.candidates: list[Candidate] = []
         self.cached = False
         self.caller = callers.caller()

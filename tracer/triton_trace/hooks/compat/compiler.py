@@ -1,13 +1,12 @@
 """Hides the differences between the compilers and JITs of Triton 3.4 to 3.9."""
 
-import functools
+from __future__ import annotations
+
 import inspect
 import linecache
 import sys
 import types
 from typing import Any
-
-from triton_trace.passes import triton_versions
 
 
 def compiler_module() -> Any:
@@ -59,9 +58,6 @@ def async_mode_class() -> Any:
 def has_pack_args() -> bool:
     """Returns whether JITFunction has `_pack_args`, which checks a launch's options from 3.5 on."""
     return hasattr(jit_function_class(), "_pack_args")
-
-
-triton_build = functools.cache(triton_versions.triton_build)  # cheap once a kernel has been compiled
 
 
 def pipeline_key() -> str:

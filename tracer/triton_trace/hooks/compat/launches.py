@@ -1,5 +1,7 @@
 """Hides the differences between the launchers and drivers of Triton 3.4 to 3.9."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,37 +1,33 @@
 """Hooks Triton's compiler, and keeps track of this process's compiles for all hooks.
 
-The hooks are triton_compile, refused_options, async_compile and inline_passes. The other modules describe a compile.
+The hooks are triton_compile, refused_options, async_compile and inline_passes. The other modules describe a compile,
+and are imported at the first one.
 """
 
 from __future__ import annotations
 
 import contextlib
-import re
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from triton_trace.base.guard import call, guarded
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.hooks.compiles import facts
-from triton_trace.hooks.compiles.open_compile import CompileRef, OpenCompile
-from triton_trace.journal import Attributes, Value
-from triton_trace.recording import callers
 from triton_trace.recording.tracer import Tracer
-from triton_trace_proto import backends
-from triton_trace_proto.names import compiles as names
 
-__all__ = ["CompileRef", "Compiles", "OpenCompile", "compiles_of", "options_from_metadata", "stage_outputs", "untraced"]
+if TYPE_CHECKING:
+    from triton_trace.hooks.compiles.open_compile import CompileRef, OpenCompile
+    from triton_trace.journal import Attributes, Value
+    from triton_trace.recording.callers import Caller
 
 _GONE_AT_ONCE = 256
-_WARPS = r'"ttg\.num-warps" = (\d+)'
 
 
 class _Thread(threading.local):
     current: OpenCompile | None = None
-    caller: callers.Caller | None = None
+    caller: Caller | None = None
     attributes: Mapping[str, Value] = {}
     untraced = False
 
@@ -78,19 +74,15 @@ class Compiles:
         self, kernel: str, *, function: Any = None, source: Any = None, attributes: Attributes | None = None
     ) -> OpenCompile | None:
         """Begins a compile of the JITFunction `function` from the ASTSource `source`. None if it is not traced."""
+        from triton_trace.hooks.compiles.open_compile import OpenCompile
+
         compile = OpenCompile(self._tracer, kernel, on_end=self._on_end)
         if _thread.untraced or not (compile.recorded or self.listeners):
             return None
-        settings = self._tracer.settings
-        fixed: Attributes = {
-            names.PASSES_MODE: settings.passes,
-            names.LAUNCHES_COUNTED: False if settings.timing == "off" else None,
-            **(attributes or {}),
-            **_thread.attributes,
-        }
+        fixed = {**(attributes or {}), **_thread.attributes}
         try:
             self._tracer.open_compiles.add(compile.id)
-            compile.begin(self.caller() or callers.Caller({}, []), fixed, function, source)
+            compile.begin(self.caller(), fixed, function, source)
         except BaseException as error:  # Ctrl-C, or the job's signal handler
             compile.finish(error)
             raise
@@ -109,12 +101,14 @@ class Compiles:
         return _set_for_thread("attributes", {**_thread.attributes, **attributes})
 
     @guarded
-    def caller(self) -> callers.Caller:
+    def caller(self) -> Caller:
         """Returns the code that is asking for a compile, with this thread's attributes, for `on_behalf_of`."""
+        from triton_trace.recording import callers
+
         found = _thread.caller or callers.caller()
         return callers.Caller({**found.attributes, **_thread.attributes}, found.links)
 
-    def on_behalf_of(self, caller: callers.Caller | None) -> contextlib.AbstractContextManager[None]:
+    def on_behalf_of(self, caller: Caller | None) -> contextlib.AbstractContextManager[None]:
         """Attributes the compiles inside the block to a caller on another thread or in another process."""
         return _set_for_thread("caller", caller)
 
@@ -161,7 +155,7 @@ class Compiles:
             self._by_kernel[kernel] = None
             return
         self._by_kernel[kernel] = ref = compile.ref
-        if compile.attributes.get(names.FRONTEND) != "inductor":  # which drops the kernel, and launches its binary
+        if compile.frontend != "inductor":  # which drops the kernel, and launches its binary
             self._watched[weakref.ref(kernel, self._collected.append)] = ref
 
     @guarded
@@ -192,10 +186,12 @@ class Compiles:
         `metadata` is Triton's for the kernel, and `ir` its files by stage. `default_tools` are the variables that its
         front end sets when it compiles.
         """
+        from triton_trace.hooks.compiles import facts
+
         function = function or getattr(source, "fn", None)
         if getattr(function, "fn", None) is None:
             function = None  # Inductor strips kernels that it pickles
-        fixed: Attributes = {names.FRONTEND: facts.frontend_of(source), names.CACHE_LAYER: layer, **(attributes or {})}
+        fixed = {**facts.cached_attributes(source, layer), **(attributes or {})}
         name = getattr(source, "name", None) or metadata["name"]
         compile = self.begin(name.lstrip("@"), function=function, source=source, attributes=fixed)
         if compile is None:
@@ -203,11 +199,11 @@ class Compiles:
         target = metadata["target"]
         if isinstance(target, Mapping):
             target = compat.compiler_module().GPUTarget(**target)
-        outputs = stage_outputs(ir)
+        outputs = facts.stage_outputs(ir)
         compile.record_recipe(
             hash=hash,
             target=target,
-            options=options_from_metadata(metadata, target, outputs),
+            options=facts.options_from_metadata(metadata, target, outputs),
             keyed_variables={key: value for key, value in metadata.items() if key.isupper() and isinstance(value, str)},
             source_stage=next(iter(outputs), "source"),
             gluon=compat.is_gluon(source) or "glir" in outputs or ("ttgir" in outputs and "ttir" not in outputs),
@@ -228,21 +224,3 @@ class Compiles:
 
 def compiles_of(tracer: Tracer) -> Compiles:
     return tracer.shared(Compiles)
-
-
-def stage_outputs(ir: Mapping[str, str | bytes]) -> dict[str, str | bytes]:
-    """Returns a kernel's files in the order of its stages, without those derived later, such as SASS."""
-    others = [stage for stage in ir if stage not in (*backends.STAGES, backends.SASS.name, "json")]
-    return {stage: ir[stage] for stage in (*backends.STAGES, *others) if stage in ir}
-
-
-def options_from_metadata(
-    metadata: Mapping[str, Any], target: Any, outputs: Mapping[str, str | bytes]
-) -> dict[str, Any]:
-    """Returns the options with which a kernel was compiled."""
-    defaults = vars(compat.compiler_module().make_backend(target).parse_options({}))
-    options = {name: metadata[name] for name in defaults if name in metadata}
-    # Warp specialization overwrites num_warps in the metadata with the total.
-    if isinstance(ttgir := outputs.get("ttgir"), str) and (warps := re.search(_WARPS, ttgir)):
-        options["num_warps"] = int(warps[1])
-    return options

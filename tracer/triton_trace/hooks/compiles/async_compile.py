@@ -1,13 +1,17 @@
 """Carries the caller over to the executor thread on which triton.AsyncCompileMode compiles."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from triton_trace.base.guard import guarded, transparent
 from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.compiles import compiles_of
-from triton_trace.recording.callers import Caller
 from triton_trace.recording.patches import Function
 from triton_trace.recording.tracer import Tracer
+
+if TYPE_CHECKING:
+    from triton_trace.recording.callers import Caller
 
 
 def install(tracer: Tracer) -> None:

@@ -1,4 +1,4 @@
-"""Follows one compile's use of Triton's cache. It is imported at the first compile, to keep enable() quick."""
+"""Follows one compile's use of Triton's cache."""
 
 from __future__ import annotations
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from triton_trace.hooks.compat import compiler as compat
 from triton_trace.journal import Attributes
-from triton_trace_proto import ids
+from triton_trace_proto import backends, ids
 from triton_trace_proto.names import compiles as names
 
 _MAX_VALUE_CHARACTERS = 1000
+_WARPS = r'"ttg\.num-warps" = (\d+)'
 
 
 def text_of(value: object) -> str:
@@ -106,6 +107,22 @@ def option_attributes(options: Mapping[str, object]) -> Attributes:
     }
 
 
+def refused_launch_attributes(function: Any, target: Any, keywords: Mapping[str, Any]) -> Attributes:
+    """Describes a launch of a JITFunction whose keywords Triton refused."""
+    # An unknown keyword may hold anything, a tensor included.
+    plain = {name: value for name, value in keywords.items() if isinstance(value, (int, float, str))}
+    return {
+        names.FRONTEND: "gluon" if getattr(function, "is_gluon", bool)() else "jit",
+        names.TARGET: target_name(target),
+        **option_attributes({name: value for name, value in plain.items() if name not in function.arg_names}),
+    }
+
+
+def cached_attributes(source: Any, layer: str) -> Attributes:
+    """Describes a kernel that came from the cache `layer`, without a call of triton.compile."""
+    return {names.FRONTEND: frontend_of(source), names.CACHE_LAYER: layer}
+
+
 def frontend_of(source: Any) -> str:
     """Returns the front end that a compile's source comes from: jit, gluon, inductor or file."""
     kernel = getattr(source, "fn", None)
@@ -114,3 +131,21 @@ def frontend_of(source: Any) -> str:
     if str(getattr(kernel, "__module__", "")).startswith("torch._inductor."):
         return "inductor"
     return "gluon" if compat.is_gluon(source) else "jit"
+
+
+def stage_outputs(ir: Mapping[str, str | bytes]) -> dict[str, str | bytes]:
+    """Returns a kernel's files in the order of its stages, without those derived later, such as SASS."""
+    others = [stage for stage in ir if stage not in (*backends.STAGES, backends.SASS.name, "json")]
+    return {stage: ir[stage] for stage in (*backends.STAGES, *others) if stage in ir}
+
+
+def options_from_metadata(
+    metadata: Mapping[str, Any], target: Any, outputs: Mapping[str, str | bytes]
+) -> dict[str, Any]:
+    """Returns the options with which a kernel was compiled."""
+    defaults = vars(compat.compiler_module().make_backend(target).parse_options({}))
+    options = {name: metadata[name] for name in defaults if name in metadata}
+    # Warp specialization overwrites num_warps in the metadata with the total.
+    if isinstance(ttgir := outputs.get("ttgir"), str) and (warps := re.search(_WARPS, ttgir)):
+        options["num_warps"] = int(warps[1])
+    return options

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from triton_trace.base import clock, guard
 from triton_trace.base.guard import guarded
-from triton_trace.hooks.compat import compiler as compat
 from triton_trace.hooks.compiles import facts, failures, source_facts, sources, variables
-from triton_trace.journal import Attributes, Span, records
+from triton_trace.journal import Attributes, Span, Value, records
+from triton_trace.passes import triton_versions
 from triton_trace.recording.callers import Caller
 from triton_trace.recording.tracer import Tracer
 from triton_trace_proto import ids
@@ -48,11 +48,23 @@ class OpenCompile:
     def ref(self) -> CompileRef:
         return CompileRef(self.id, self.kernel, self.hash)
 
+    @property
+    def frontend(self) -> Value:
+        return self.attributes.get(names.FRONTEND)
+
     @guarded
-    def begin(self, caller: Caller, attributes: Attributes, function: Any = None, source: Any = None) -> None:
+    def begin(self, caller: Caller | None, attributes: Attributes, function: Any = None, source: Any = None) -> None:
         """Records the start of the compile, with the Python source of `function` and the arguments in `source`."""
+        caller = caller or Caller({}, [])
         described = self._source_attributes(function, source) or {}
-        self.attributes = {common.KERNEL_NAME: self.kernel, **described, **caller.attributes, **attributes}
+        self.attributes = {
+            common.KERNEL_NAME: self.kernel,
+            **described,
+            **caller.attributes,
+            names.PASSES_MODE: self._tracer.settings.passes,
+            names.LAUNCHES_COUNTED: False if self._tracer.settings.timing == "off" else None,
+            **attributes,
+        }
         if self.recorded:
             self._tracer.describe_process()
             record = records.CompileBegin(t=self.start_ns, attributes=self.attributes, links=caller.links, id=self.id)
@@ -87,7 +99,7 @@ class OpenCompile:
         }
         self.attributes |= found
         if self.recorded:
-            self._tracer.describe_process({common.TRITON_BUILD: compat.triton_build()})
+            self._tracer.describe_process({common.TRITON_BUILD: triton_versions.triton_build()})
             recipe = records.RecipeInputs(
                 source_stage=source_stage,
                 language="gluon" if gluon else "triton",

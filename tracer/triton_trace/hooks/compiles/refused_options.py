@@ -1,16 +1,16 @@
 """Records a launch whose options Triton refuses. That happens before triton.compile is called."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Mapping
 from typing import Any
 
 from triton_trace.base.guard import guarded
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.hooks.compiles import compiles_of, facts
-from triton_trace.journal import Attributes
+from triton_trace.hooks.compiles import compiles_of
 from triton_trace.recording.patches import Call, Function, Steps
 from triton_trace.recording.tracer import Tracer
-from triton_trace_proto.names import compiles as names
 
 
 def install(tracer: Tracer) -> None:
@@ -43,12 +43,8 @@ def install(tracer: Tracer) -> None:
 def _record_failure(
     tracer: Tracer, function: Any, backend: Any, keywords: Mapping[str, Any], error: BaseException
 ) -> None:
-    # An unknown keyword may hold anything, a tensor included.
-    plain = {name: value for name, value in keywords.items() if isinstance(value, (int, float, str))}
-    attributes: Attributes = {
-        names.FRONTEND: "gluon" if getattr(function, "is_gluon", bool)() else "jit",
-        names.TARGET: facts.target_name(backend.target),
-        **facts.option_attributes({name: value for name, value in plain.items() if name not in function.arg_names}),
-    }
+    from triton_trace.hooks.compiles import facts
+
+    attributes = facts.refused_launch_attributes(function, backend.target, keywords)
     if compile := compiles_of(tracer).begin(function.__name__, function=function, attributes=attributes):
         compile.finish(error)

@@ -4,6 +4,8 @@ Inductor compiles in worker processes, restores kernels from caches of its own a
 driver, so Triton's hooks see few of them. Nothing of ours is put on an object that Inductor pickles.
 """
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable
 from typing import Any

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from triton_trace.base import clock
 from triton_trace.base.guard import guarded, transparent
-from triton_trace.hooks import loads
-from triton_trace.hooks.compiles import CompileRef, compiles_of
+from triton_trace.hooks import load_spans
+from triton_trace.hooks.compiles import compiles_of
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.hooks.inductor import restored
 from triton_trace.hooks.launches import recorder_of
 from triton_trace.hooks.launches.counting import counting, disguise, last_size, original_of
@@ -109,7 +110,7 @@ class Launchers:
         if call.error is None:
             self._count(call.result, kernel)
         if not is_loaded and (ref := self.ref_of(kernel)) is not None:
-            loads.record_load(self._tracer, ref, start_ns, kernel, call.error)
+            load_spans.record_load(self._tracer, ref, start_ns, clock.now_ns(), kernel, call.error)
 
     def _make_fast(self, call: Call) -> Steps:
         yield

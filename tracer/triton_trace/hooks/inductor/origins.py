@@ -8,7 +8,8 @@ import threading
 from typing import Any, NamedTuple
 
 from triton_trace.base import clock
-from triton_trace.hooks.compiles import CompileRef, facts
+from triton_trace.hooks.compiles import facts
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.journal import Attributes, Span
 from triton_trace.recording.patches import Call, Steps
 from triton_trace.recording.tracer import Tracer

@@ -10,7 +10,8 @@ from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from triton_trace.hooks.compat import compiler as compat
-from triton_trace.hooks.compiles import CompileRef, compiles_of, facts
+from triton_trace.hooks.compiles import compiles_of, facts
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.hooks.inductor import restored_source
 from triton_trace.journal import Attributes
 from triton_trace.recording.tracer import Tracer

@@ -10,7 +10,6 @@ from triton_trace.hooks.launches import recorder_of
 from triton_trace.recording.context import allowed
 from triton_trace.recording.patches import Call, Steps
 from triton_trace.recording.tracer import Tracer
-from triton_trace_proto.names import compiles as names
 
 
 class Templates:
@@ -29,14 +28,14 @@ class Templates:
         tuning = Tuning()
         for choice in call.argument(1, "choices"):
             self._tunings[choice] = tuning
-        with compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id}):
+        with compiles_of(self._tracer).with_attributes(tuning.compile_attributes):
             yield
 
     def _precompile(self, call: Call) -> Steps:
         tuning, candidate = self._tuning_and_candidate(call.args[0])
         compiles = compiles_of(self._tracer)
         # It runs on a thread of Inductor's pool.
-        with compiles.with_attributes({names.AUTOTUNE_ID: tuning.id}), compiles.on_behalf_of(tuning.caller), allowed():
+        with compiles.with_attributes(tuning.compile_attributes), compiles.on_behalf_of(tuning.caller), allowed():
             yield
         if call.error is not None:
             candidate.set_error(call.error)
@@ -46,7 +45,7 @@ class Templates:
         candidate.start_ns = clock.now_ns()
         with (
             self._recorder.benchmarking() as benchmark,
-            compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id}),
+            compiles_of(self._tracer).with_attributes(tuning.compile_attributes),
         ):
             yield
         candidate.end_ns, candidate.compile = clock.now_ns(), benchmark.launched

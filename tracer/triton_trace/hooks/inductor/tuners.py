@@ -15,7 +15,6 @@ from triton_trace.hooks.launches import recorder_of
 from triton_trace.recording import callers
 from triton_trace.recording.patches import Call, Steps
 from triton_trace.recording.tracer import Tracer
-from triton_trace_proto.names import compiles as names
 
 _GENERATED_MODULES = "torch._inductor.runtime.compile_tasks."
 
@@ -77,7 +76,7 @@ class Tuners:
             return
         tuning = self._tuning(tuner)
         candidate = tuning.candidate(describe_config(call.argument(1, "cfg")))
-        with compiles_of(self._tracer).with_attributes({names.AUTOTUNE_ID: tuning.id}):
+        with compiles_of(self._tracer).with_attributes(tuning.compile_attributes):
             yield
         candidate.end_ns = clock.now_ns()
         if call.error is None:

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 from triton_trace.base.guard import guarded
 from triton_trace.hooks.autotune.tuning import Tuning
-from triton_trace.hooks.compiles import CompileRef, compiles_of
+from triton_trace.hooks.compiles import compiles_of
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.hooks.inductor.tuners import Tuners
 from triton_trace.journal import Attributes
 from triton_trace.recording import identity, process, requests

@@ -8,7 +8,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from triton_trace.base import clock
-from triton_trace.hooks.compiles import CompileRef, failures
+from triton_trace.hooks.compiles import failures
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.journal import Attributes, Span
 from triton_trace.recording import callers
 from triton_trace.recording.tracer import Tracer

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from triton_trace import journal
-from triton_trace.hooks.compiles import CompileRef
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.hooks.launches.stats import KernelStats, Reading
 from triton_trace_proto import ids
 from triton_trace_proto.names import common, launches

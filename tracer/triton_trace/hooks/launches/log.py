@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from triton_trace.base import clock, guard
-from triton_trace.hooks.compiles import CompileRef, compiles_of
+from triton_trace.hooks.compiles import compiles_of
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.hooks.launches.launch_spans import LaunchSpan, Timing
 from triton_trace.hooks.launches.schedule import MINUTE_NS, Schedule
 from triton_trace.hooks.launches.slowdowns import SlowdownDetector

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from triton_trace.base import clock
 from triton_trace.base.guard import call, guarded, is_from_signal_handler
-from triton_trace.hooks.compiles import CompileRef
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.hooks.launches import gpu, launch_spans
 from triton_trace.hooks.launches.arguments import describe_arguments, sizes
 from triton_trace.hooks.launches.captures import Capture, Captures
@@ -345,14 +345,15 @@ class Recorder:
 
     def _write(self) -> None:
         with self.lock:
+            writing = self._tracer.output.journal.lock
             # A signal handler that has interrupted a record may launch, and so wait for the lock that we hold.
-            if self._closed or not self._tracer.writing.acquire(timeout=_JOURNAL_TIMEOUT_SECONDS):
+            if self._closed or not writing.acquire(timeout=_JOURNAL_TIMEOUT_SECONDS):
                 return
             try:
                 self._collect()
                 self.log.checkpoint()
             finally:
-                self._tracer.writing.release()
+                writing.release()
 
 
 def _describe(signature: Signature, args: Sequence[Any], start_ns: int) -> LaunchSpan:

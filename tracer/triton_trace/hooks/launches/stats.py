@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from triton_trace.hooks.compiles import CompileRef
+from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.recording.callers import CallSite
 from triton_trace_proto import histogram
 
