@@ -76,6 +76,9 @@ export function callOnce<N extends Name>(name: N, parameters: Arguments<N>): Pro
   return answer as Promise<Result<N>>;
 }
 
+/** By digest, so that one pass's output is already here as the next one's input. A pass's text needs its compile's id. */
+export const textOf = (digest: string, id?: string) => callOnce("attachment", id ? { digest, id } : { digest });
+
 const isEqual = (a: unknown, b: unknown) => a === b || JSON.stringify(a) === JSON.stringify(b);
 
 export interface Loading<T> {

@@ -26,6 +26,8 @@ const FILE_NAME_LENGTH = 32;
 export const fileName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
 /** A line's file and number. Inductor names its files by a long hash, which is cut. */
 export const place = (file: string, line: number) => `${shortName(fileName(file), FILE_NAME_LENGTH)}:${line}`;
+/** A name such as `global_load`, as words. */
+export const spaced = (name: string) => name.replaceAll("_", " ");
 export const sentence = (text: string) =>
   text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
 export const valueText = (value: unknown): string =>
@@ -58,4 +60,10 @@ export const moment = (us: number) => MOMENT.format(us / 1000);
 /** A count that is only a lower bound says so. */
 export function launches(value: Maybe, complete: boolean | null): string {
   return complete !== false ? count(value) : value ? `≥ ${count(value)}` : UNKNOWN;
+}
+
+/** The line of an error that states its cause. An assembler's lies amid its log, and the front end's comes last. */
+export function causeLine(message: string) {
+  const lines = message.trim().split("\n");
+  return lines.slice(1).find((line) => /\b(error|fatal) *:/.test(line)) ?? lines.at(-1);
 }

@@ -1,7 +1,7 @@
 import "./early";
 import { render } from "preact";
 import { JobComparisonPage } from "./pages/changes/JobComparisonPage";
-import { ChooseCompilePage } from "./pages/ChooseCompilePage";
+import { ChooseCompilePage } from "./pages/compare/ChooseCompilePage";
 import { ComparePage } from "./pages/compare/ComparePage";
 import { CompilePage } from "./pages/compile/CompilePage";
 import { JobPage } from "./pages/job/JobPage";

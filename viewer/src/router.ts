@@ -32,6 +32,10 @@ export const jobUrl = (name: string, parameters?: Parameters) => url("job", { na
 export const textUrl = (digest: string, parameters?: Parameters) => url(`ir/${encodeURIComponent(digest)}`, parameters);
 export const compileUrl = (id: string, tab?: string, parameters?: Parameters) =>
   url(`compiles/${encodeURIComponent(id)}${tab ? `/${tab}` : ""}`, parameters);
+/** In these two, null is a side that the user has yet to choose. */
+export const compareUrl = (a: string | null, b: string, parameters?: Parameters) =>
+  url("compare", { a, b, ...parameters });
+export const compareJobsUrl = (before: string | null, after: string | null) => url("compare/jobs", { before, after });
 
 /** The current address with some parameters changed; null removes one. */
 export function urlWith(changes: Parameters): string {

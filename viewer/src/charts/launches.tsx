@@ -2,9 +2,8 @@ import type { ComponentChildren } from "preact";
 import { useRef } from "preact/hooks";
 import { count, microseconds, moment, plural } from "../format";
 import type { LaunchTimes, LaunchWindow } from "../queries";
-import { largest } from "../ui/parts";
 import { useWidth } from "../ui/width";
-import { ticks, timeTicks } from "./scales";
+import { largest, ticks, timeTicks } from "./scales";
 
 const [LEFT, RIGHT, TOP, BOTTOM, HEIGHT] = [58, 24, 18, 148, 170];
 

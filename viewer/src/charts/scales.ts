@@ -30,3 +30,6 @@ export function timeTicks(low: number, high: number, wanted: number): [seconds: 
     return [seconds, `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`];
   });
 }
+
+/** The value that fills a bar. It is 1 if none is above 0, so that it can divide. */
+export const largest = (values: (number | null)[]) => values.reduce<number>((a, b) => Math.max(a, b ?? 0), 0) || 1;

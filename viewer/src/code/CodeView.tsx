@@ -6,7 +6,7 @@ import { recall, remember } from "../memory";
 import { hidingLocations, marking, reading, scrollToLine, searching, topLine, wrapping } from "./editor";
 import { useReadingKeys } from "./keys";
 import type { LanguageName } from "./languages";
-import { type Lights, lighting, setLights } from "./lights";
+import { lighting, type Lights, setLights } from "./lights";
 
 interface Props {
   text: string;

@@ -8,7 +8,7 @@ import { recall, remember, useRemembered } from "../memory";
 import { Matches, stepMatch } from "../search/Matches";
 import { holds, useNeedle } from "../search/needle";
 import { useWidth } from "../ui/width";
-import { FindField } from "./find";
+import { FindField } from "./FindField";
 import { keepLevel } from "./level";
 import type { LoadedDiff } from "./load";
 import { type Cell, isChange, lineText, paneStates, splitCells, type Texts, unifiedCells } from "./panes";

@@ -1,4 +1,4 @@
-import { callOnce } from "../api";
+import { textOf } from "../api";
 import type { Diff } from "../queries";
 
 export interface LoadedDiff {
@@ -7,9 +7,6 @@ export interface LoadedDiff {
   after: string;
   exact: boolean;
 }
-
-/** By digest, so that one pass's output is already here as the next one's input. A pass's text needs its compile's id. */
-export const textOf = (digest: string, id?: string) => callOnce("attachment", id ? { digest, id } : { digest });
 
 export async function withTexts(diff: Diff, exact: boolean): Promise<LoadedDiff> {
   const [before, after] = await Promise.all([

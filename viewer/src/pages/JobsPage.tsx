@@ -1,54 +1,22 @@
-import type { ComponentChildren } from "preact";
 import { useQuery } from "../api";
-import { count, duration, moment } from "../format";
-import type { Job } from "../queries";
-import { jobUrl, pageNumber, update, url } from "../router";
-import { SearchField } from "../ui/controls";
-import { NoRows, Pager } from "../ui/Pager";
-import { Await, Badge, Card, Empty, Snippet, useTitle } from "../ui/parts";
+import { compareJobsUrl, jobUrl } from "../router";
+import { Card, Empty, Snippet } from "../ui/parts";
 import { Shell } from "../ui/Shell";
-import { Troubles } from "../ui/states";
-import { type Column, Table } from "../ui/Table";
-import { CompileTable } from "./CompileTable";
+import { CompileTable } from "./tables/CompileTable";
+import { JobList } from "./tables/JobList";
 
 const LATEST = 10;
 
-const columns = (link: (job: string) => string): Column<Job>[] => [
-  {
-    title: "Job",
-    wide: true,
-    sort: "job",
-    cell: (job) => (
-      <div class="named">
-        <a href={link(job.name)}>{job.name}</a>
-        {job.imported && <Badge>imported</Badge>}
-      </div>
-    ),
-  },
-  {
-    title: "Failed or running",
-    sort: "status",
-    descending: true,
-    help: "These count compiles. A job's page has its other findings",
-    cell: (job) => <Troubles job={job.name} counts={job} />,
-  },
-  { title: "Started", numeric: true, sort: "started", cell: (job) => moment(job.start_us) },
-  { title: "Ranks", numeric: true, sort: "ranks", cell: (job) => count(job.ranks || null) },
-  { title: "Compiles", numeric: true, sort: "compiles", cell: (job) => count(job.compiles) },
-  { title: "Compile time", numeric: true, sort: "compile_time", cell: (job) => duration(job.compile_ms) },
-];
-
 export function JobsPage({ query }: { query: URLSearchParams }) {
-  useTitle("Jobs");
   const latest = useQuery("compile_page", { size: LATEST }).value;
   return (
-    <Shell crumbs={[]}>
+    <Shell title="Jobs" crumbs={[]}>
       <JobList
         title="Jobs"
         query={query}
         link={jobUrl}
         empty={latest?.rows.length === 0 && <Welcome />}
-        action={<a href={url("compare/jobs")}>Compare two jobs…</a>}
+        action={<a href={compareJobsUrl(null, null)}>Compare two jobs…</a>}
       />
       {!!latest?.rows.length && (
         <Card title="Latest compiles">
@@ -56,57 +24,6 @@ export function JobsPage({ query }: { query: URLSearchParams }) {
         </Card>
       )}
     </Shell>
-  );
-}
-
-interface JobListProps {
-  title: string;
-  query: URLSearchParams;
-  link: (job: string) => string;
-  /** A job to leave out. */
-  without?: string | null;
-  /** Stands in the list's place if there is no job. */
-  empty: ComponentChildren;
-  /** Offered if there are two jobs or more. */
-  action?: ComponentChildren;
-}
-
-export function JobList({ title, query, link, without, empty, action }: JobListProps) {
-  const [filter, sort, page] = [query.get("filter"), query.get("sort") ?? "-started", pageNumber(query)];
-  const listed = useQuery("job_page", { name: filter ?? undefined, sort, page });
-  const total = listed.value?.total;
-  if (total !== undefined && total <= (without ? 1 : 0)) return <>{empty}</>;
-  const field = (
-    <SearchField eager label="Filter jobs" value={filter} onValue={(filter) => update({ filter, page: null })} />
-  );
-  return (
-    <Card
-      title={title}
-      aside={
-        <>
-          {(total ?? 0) > 1 && action}
-          {field}
-        </>
-      }
-    >
-      <Await loading={listed}>
-        {({ rows: all, more, total }) => {
-          const rows = all.filter((job) => job.name !== without);
-          return (
-            <>
-              {rows.length ? (
-                <Table label="Jobs" rows={rows} columns={columns(link)} sort={sort} />
-              ) : (
-                <NoRows page={page} title="No job matches the filter">
-                  Clear the filter to see all {count(total)}.
-                </NoRows>
-              )}
-              <Pager page={page} more={more} />
-            </>
-          );
-        }}
-      </Await>
-    </Card>
   );
 }
 

@@ -1,12 +1,12 @@
-import { useLoad, useQuery } from "../api";
+import { textOf, useLoad, useQuery } from "../api";
 import { CodeView } from "../code/CodeView";
 import { guessLanguage } from "../code/languages";
-import { textOf } from "../diff/load";
 import { shortId } from "../format";
 import type { TextPlace } from "../queries";
 import { compileUrl, integer, textUrl, update } from "../router";
+import { Await } from "../ui/Await";
 import { Switch } from "../ui/controls";
-import { Await, Empty, useTitle } from "../ui/parts";
+import { Empty } from "../ui/parts";
 import { crumbsOf, Shell } from "../ui/Shell";
 
 function describe({
@@ -33,10 +33,9 @@ export function TextPage({ digest, query }: { digest: string; query: URLSearchPa
   const place = useQuery("text_place", { digest }, () => false).value;
   const [title, link, href] = place ? describe(place) : [shortId(digest)];
   const [hide, wrap] = [query.has("bare"), query.has("wrap")];
-  useTitle(title);
   const raw = textUrl(digest, { raw: 1 });
   return (
-    <Shell crumbs={place ? crumbsOf(place) : []} full>
+    <Shell title={title} crumbs={place ? crumbsOf(place) : []} full>
       <div class="stage">
         <div class="toolbar">
           <h1 class="mono">{title}</h1>

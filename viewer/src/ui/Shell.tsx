@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useRef } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import { shortId, shortName } from "../format";
 import { useKeys } from "../keys";
 import type { Compile } from "../queries";
@@ -34,13 +34,16 @@ export function crumbsOf({ job, kernel, id }: Pick<Compile, "job" | "kernel" | "
 }
 
 interface Props {
+  /** For the browser's tab and history. */
+  title: string;
   crumbs: Crumb[];
   /** Fills the window and scrolls inside, as editors do. */
   full?: boolean;
   children: ComponentChildren;
 }
 
-export function Shell({ crumbs, full, children }: Props) {
+export function Shell({ title, crumbs, full, children }: Props) {
+  useEffect(() => void (document.title = `${title} · triton-trace`), [title]);
   const help = useRef<HTMLDialogElement>(null);
   const showHelp = () => help.current?.showModal();
   useKeys({ t: toggleTheme, "?": showHelp });

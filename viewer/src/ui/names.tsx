@@ -1,6 +1,7 @@
 /** The names of kernels, variants, labels and source lines, written the same way everywhere. */
 import { useQuery } from "../api";
-import { KEPT_END, place, shortId } from "../format";
+import { duration, KEPT_END, place, shortId } from "../format";
+import type { Compile } from "../queries";
 import { compileUrl, jobUrl } from "../router";
 
 /** A name that is cut in the middle when it lacks room, since Inductor's long names differ at their end. */
@@ -75,4 +76,16 @@ export function SourceLink({ id, file, line, title }: SourceLinkProps) {
       {place(file, line)}
     </a>
   ) : null;
+}
+
+/** Tells a compile from its kernel's others: first by its variant, then by where and how it ran. */
+export function describeCompile({ target, cache, rank, duration_ms }: Compile, variant?: string): string {
+  const parts = [
+    variant,
+    !variant?.includes(target ?? "") && target,
+    cache && `cache ${cache}`,
+    rank !== null && `rank ${rank}`,
+    duration(duration_ms),
+  ];
+  return parts.filter(Boolean).join(" · ");
 }

@@ -1,18 +1,11 @@
 /** The small pieces that pages are made of. */
 import type { ComponentChildren } from "preact";
-import { useEffect } from "preact/hooks";
-import { type Loading, Refusal } from "../api";
 import { Highlighted } from "../code/Highlighted";
 import type { LanguageName } from "../code/languages";
 import { useRemembered } from "../memory";
-import { url } from "../router";
 import { CopyButton } from "./controls";
 
 export type Tone = "good" | "bad" | "warn" | "busy" | "plain";
-
-export function useTitle(title: string): void {
-  useEffect(() => void (document.title = `${title} · triton-trace`), [title]);
-}
 
 export function Badge({
   tone = "plain",
@@ -99,47 +92,6 @@ export function Fold({ name, open = false, body, children }: FoldProps) {
   );
 }
 
-/** The collector answers a reload with its sign-in form, which leads back to this address. */
-function SignIn({ error }: { error: Error }) {
-  const signedOut = error instanceof Refusal && error.status === 401;
-  return signedOut ? <button onClick={() => location.reload()}>Sign in</button> : null;
-}
-
-function Problem({ error }: { error: Error }) {
-  return (
-    <div class="empty" role="alert">
-      <h3>
-        <Prose text={error.message} />
-      </h3>
-      <p class="muted">This page keeps trying.</p>
-      <p class="row">
-        <SignIn error={error} />
-        <a href={url("")}>All jobs</a>
-      </p>
-    </div>
-  );
-}
-
-interface AwaitProps<T> {
-  loading: Loading<T>;
-  children: (value: T) => ComponentChildren;
-}
-
-/** An earlier answer stays in place, dimmed, until the next is here. */
-export function Await<T>({ loading: { value, error, stale }, children }: AwaitProps<T>) {
-  if (value === undefined) return error ? <Problem error={error} /> : <div class="waiting" aria-busy="true" />;
-  return (
-    <div class="loaded" aria-busy={stale}>
-      {error && (
-        <Notice tone="warn">
-          This may be out of date. <Prose text={error.message} /> <SignIn error={error} />
-        </Notice>
-      )}
-      {children(value)}
-    </div>
-  );
-}
-
 type Pair = [name: string, value: ComponentChildren];
 
 const known = ([, value]: Pair) => value !== null && value !== undefined && value !== false && value !== "";
@@ -188,5 +140,3 @@ export function Meter({ share, kind = "" }: { share: number; kind?: string }) {
     </span>
   );
 }
-
-export const largest = (values: (number | null)[]) => values.reduce<number>((a, b) => Math.max(a, b ?? 0), 0) || 1;

@@ -100,14 +100,14 @@ export function Spills({ size }: { size: number | null }) {
   return <span class={size ? "warn-text" : undefined}>{size === null ? UNKNOWN : `${count(size)} B`}</span>;
 }
 
-interface TroublesProps {
+interface StatusCountsProps {
   job: string;
   kernel?: string;
   counts: { failed: number; running: number; lost?: number };
 }
 
 /** The counts of compiles that have not ended well. Each leads to the list of just those. */
-export function Troubles({ job, kernel, counts: { failed, running, lost = 0 } }: TroublesProps) {
+export function StatusCounts({ job, kernel, counts: { failed, running, lost = 0 } }: StatusCountsProps) {
   const badge = (status: string, number: number, tone: Tone) =>
     number > 0 && (
       <a class={`badge ${tone}`} href={jobUrl(job, { tab: "compiles", kernel, status })}>

@@ -1,5 +1,5 @@
 /** What changed in one variant's code between two compiles: its figures, its instructions, and the passes behind that. */
-import { bytes, count, duration, microseconds, UNKNOWN } from "../../format";
+import { bytes, causeLine, count, duration, microseconds, spaced, UNKNOWN } from "../../format";
 import type { CodeChange, InstructionCount, KernelChange, LineChange, Measure, Reason } from "../../queries";
 import { SourceLink } from "../../ui/names";
 import { Badge, Facts, Fold, Prose, type Tone } from "../../ui/parts";
@@ -51,11 +51,8 @@ export function verdict(change: KernelChange): [Tone, string] {
   return ["plain", identical_code ? "identical" : "differs"];
 }
 
-/** The line of an error that states its cause. Triton puts an excerpt of the source before it. */
-export const lastLine = (message: string) => message.trim().split("\n").at(-1);
-
 const counts = (all: InstructionCount[]) =>
-  all.map(({ kind, before, after }) => `${kind.replaceAll("_", " ")} ${count(before)} → ${count(after)}`).join(", ");
+  all.map(({ kind, before, after }) => `${spaced(kind)} ${count(before)} → ${count(after)}`).join(", ");
 
 export function CodeChanges({ change, causes }: { change: KernelChange; causes: Reason[] }) {
   const { after: id, error, instructions, parting } = change;
@@ -68,7 +65,7 @@ export function CodeChanges({ change, causes }: { change: KernelChange; causes: 
       ))}
       {error && (
         <p>
-          <Badge tone="bad">{error.type}</Badge> <SourceLink id={id} {...error} /> {lastLine(error.message)}
+          <Badge tone="bad">{error.type}</Badge> <SourceLink id={id} {...error} /> {causeLine(error.message)}
         </p>
       )}
       {change.code_changes.map((each) => (

@@ -1,27 +1,25 @@
 /** Two jobs side by side, as `compare` has them. */
 import { useQuery } from "../../api";
-import { plural } from "../../format";
+import { causeLine, plural } from "../../format";
 import type { Comparison, KernelChange, Unmatched } from "../../queries";
-import { compileUrl, jobUrl, pageNumber, url } from "../../router";
+import { compareJobsUrl, compareUrl, compileUrl, jobUrl, pageNumber } from "../../router";
+import { Await } from "../../ui/Await";
 import { KernelName, Variant } from "../../ui/names";
 import { Pager } from "../../ui/Pager";
-import { Await, Badge, Card, Empty, Fold, Notice, Prose, useTitle } from "../../ui/parts";
+import { Badge, Card, Empty, Fold, Notice, Prose } from "../../ui/parts";
 import { Shell } from "../../ui/Shell";
 import { type Column, Table } from "../../ui/Table";
-import { JobList } from "../JobsPage";
-import { CodeChanges, lastLine, Measured, METRICS, verdict } from "./CodeChanges";
+import { JobList } from "../tables/JobList";
+import { CodeChanges, Measured, METRICS, verdict } from "./CodeChanges";
 
 /** Of each list: the variants that both jobs have, and those that only one has. */
 const PAGE_SIZE = 100;
 
-export const comparisonUrl = (before: string | null, after: string | null) => url("compare/jobs", { before, after });
-
 export function JobComparisonPage({ query }: { query: URLSearchParams }) {
-  useTitle("Compare jobs");
   const [before, after] = [query.get("before"), query.get("after")];
   const title = after ? `Compare ${after} with…` : before ? `Compare ${before} with…` : "Choose the earlier job";
   return (
-    <Shell crumbs={[...(after ? [[after, jobUrl(after)] as [string, string]] : []), ["compare"]]}>
+    <Shell title="Compare jobs" crumbs={[...(after ? [[after, jobUrl(after)] as [string, string]] : []), ["compare"]]}>
       {before && after ? (
         <Jobs before={before} after={after} page={pageNumber(query)} />
       ) : (
@@ -30,7 +28,7 @@ export function JobComparisonPage({ query }: { query: URLSearchParams }) {
           query={query}
           empty={<Empty title="There is no other job to compare with" />}
           without={before ?? after}
-          link={(job) => (before ? comparisonUrl(before, job) : comparisonUrl(job, after))}
+          link={(job) => (before ? compareJobsUrl(before, job) : compareJobsUrl(job, after))}
         />
       )}
     </Shell>
@@ -53,7 +51,7 @@ function Jobs({ before, after, page }: { before: string; after: string; page: nu
         <h1>
           {side(before, comparison.value?.triton_before)} → {side(after, comparison.value?.triton_after)}
         </h1>
-        <a href={comparisonUrl(after, before)}>Swap them</a>
+        <a href={compareJobsUrl(after, before)}>Swap them</a>
       </div>
       <Await loading={comparison}>{(value) => <Compared comparison={value} page={page} />}</Await>
     </>
@@ -132,7 +130,7 @@ function Change({ change }: { change: KernelChange }) {
       <p class="row">
         <a href={compileUrl(change.before)}>The earlier compile</a>
         <a href={compileUrl(change.after)}>The later compile</a>
-        {change.parting && <a href={url("compare", { a: change.before, b: change.after })}>Compare their IR</a>}
+        {change.parting && <a href={compareUrl(change.before, change.after)}>Compare their IR</a>}
       </p>
     </div>
   );
@@ -181,7 +179,7 @@ function OnlyIn({ job, variants }: { job: string; variants: Unmatched[] }) {
           <Name of={each} href={compileUrl(each.compile_id)} />
           {each.error && (
             <div class="muted wrap">
-              {each.error.type}: {lastLine(each.error.message)}
+              {each.error.type}: {causeLine(each.error.message)}
             </div>
           )}
         </>
@@ -197,7 +195,7 @@ function OnlyIn({ job, variants }: { job: string; variants: Unmatched[] }) {
     {
       title: "",
       cell: ({ baseline, compile_id }) =>
-        baseline && <a href={url("compare", { a: baseline, b: compile_id })}>Compare with the most similar</a>,
+        baseline && <a href={compareUrl(baseline, compile_id)}>Compare with the most similar</a>,
     },
   ];
   return (

@@ -3,8 +3,9 @@ import { call, Refusal, useLoad } from "../../api";
 import { Highlighted } from "../../code/Highlighted";
 import { moment, shortId } from "../../format";
 import type { Edit, FunctionEdit } from "../../queries";
-import { compileUrl, jobUrl, url } from "../../router";
-import { Await, Badge, Card, Empty, Figures, Prose } from "../../ui/parts";
+import { compareUrl, compileUrl, jobUrl } from "../../router";
+import { Await } from "../../ui/Await";
+import { Badge, Card, Empty, Figures, Prose } from "../../ui/parts";
 import type { TabProps } from "../compile/tab";
 import { CodeChanges, Measured, METRICS, verdict } from "./CodeChanges";
 
@@ -29,7 +30,7 @@ export function LastEdit({ compile }: TabProps) {
               <p>
                 <Prose text={edit} />
               </p>
-              <a href={url("compare", { b: compile.id })}>Choose a compile to compare it with</a>
+              <a href={compareUrl(null, compile.id)}>Choose a compile to compare it with</a>
             </Empty>
           ) : (
             <Edited edit={edit} />
@@ -63,7 +64,7 @@ function Edited({ edit: { before, after, job_before, start_us_before, functions,
             What that did to the code <Badge tone={tone}>{word}</Badge>
           </>
         }
-        aside={change.parting && <a href={url("compare", { a: before, b: after })}>Compare their IR</a>}
+        aside={change.parting && <a href={compareUrl(before, after)}>Compare their IR</a>}
       >
         <Figures
           of={resources.map(([metric, { title }]) => [

@@ -5,23 +5,22 @@ import { withTexts } from "../../diff/load";
 import { DiffControls, diffOptions, DiffSize } from "../../diff/options";
 import { shortId } from "../../format";
 import type { CompileDetail, Parting } from "../../queries";
-import { compileUrl, url } from "../../router";
-import { KernelName, useVariants } from "../../ui/names";
-import { Await, Badge, Empty, Facts, Notice, useTitle } from "../../ui/parts";
+import { compareUrl, compileUrl } from "../../router";
+import { Await } from "../../ui/Await";
+import { describeCompile, KernelName, useVariants } from "../../ui/names";
+import { Badge, Empty, Facts, Notice } from "../../ui/parts";
 import { crumbsOf, Shell } from "../../ui/Shell";
 import { PassesBadge, StatusBadge } from "../../ui/states";
-import { summary } from "../compile/Siblings";
-import { StepList } from "../compile/StepList";
-import { findStep, isSass, type Step, stepName } from "../compile/steps";
+import { StepList } from "../passes/StepList";
+import { findStep, isSass, type Step, stepName } from "../passes/steps";
 import { differingFacts } from "./facts";
-import { diffAt, findEqualSteps, sharedSteps } from "./shared";
+import { diffAt, findEqualSteps, sharedSteps } from "./sharedSteps";
 
 const stateOf = ({ id, status, passes_state, missing_ir }: CompileDetail) =>
   [id, status, passes_state, missing_ir].join();
 
 /** Two compiles, opened where their IR parts. */
 export function ComparePage({ a, b, query }: { a: string; b: string; query: URLSearchParams }) {
-  useTitle("Compare");
   const [first, second] = [useCompile(a), useCompile(b)];
   const both: Loading<[CompileDetail, CompileDetail]> = {
     value: first.value && second.value && [first.value, second.value],
@@ -30,13 +29,13 @@ export function ComparePage({ a, b, query }: { a: string; b: string; query: URLS
   };
   const variants = useVariants(both.value?.map((each) => each.id) ?? []);
   return (
-    <Shell crumbs={[...(both.value ? crumbsOf(both.value[1]) : []), ["compare"]]} full>
+    <Shell title="Compare" crumbs={[...(both.value ? crumbsOf(both.value[1]) : []), ["compare"]]} full>
       <Await loading={both}>
         {([a, b]) => (
           <>
             <div class="compile-bar">
               <Side compile={a} variant={variants[a.id]} />
-              <a href={url("compare", { a: b.id, b: a.id })} title="Swap them" aria-label="Swap them">
+              <a href={compareUrl(b.id, a.id)} title="Swap them" aria-label="Swap them">
                 ⇄
               </a>
               <Side compile={b} variant={variants[b.id]} />
@@ -138,7 +137,7 @@ function Side({ compile, variant }: { compile: CompileDetail; variant?: string }
       </h2>
       <StatusBadge compile={compile} />
       <PassesBadge compile={compile} />
-      <span class="muted cut">{summary(compile, variant)}</span>
+      <span class="muted cut">{describeCompile(compile, variant)}</span>
     </div>
   );
 }

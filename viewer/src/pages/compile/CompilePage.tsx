@@ -1,14 +1,14 @@
 import { useCompile } from "../../api";
 import { useKeys } from "../../keys";
-import { asLeft, compileUrl, go, url } from "../../router";
+import { asLeft, compareUrl, compileUrl, go } from "../../router";
+import { Await } from "../../ui/Await";
 import { KernelName } from "../../ui/names";
-import { Await, useTitle } from "../../ui/parts";
 import { crumbsOf, Shell } from "../../ui/Shell";
 import { isInterpreted, PassesBadge, StatusBadge } from "../../ui/states";
 import { LastEdit } from "../changes/LastEdit";
-import { Lines } from "./Lines";
+import { Lines } from "../lines/Lines";
+import { Passes } from "../passes/Passes";
 import { Overview } from "./Overview";
-import { Passes } from "./Passes";
 import { Siblings } from "./Siblings";
 import { Source } from "./Source";
 
@@ -26,14 +26,17 @@ export function CompilePage({ id, tab, query }: { id: string; tab?: string; quer
   const compiled = !compile || !isInterpreted(compile);
   const tabs = TABS.filter(({ name }) => compiled || name === undefined || name === "source");
   const current = tabs.find(({ name }) => name === tab) ?? tabs[0]!;
-  useTitle(`${compile?.kernel ?? id} · ${current.label}`);
   const tabUrl = (name?: string) =>
     name === current.name ? location.href : asLeft(compileUrl(compile?.id ?? id, name));
   useKeys(
     Object.fromEntries(tabs.map(({ name }, index) => [index + 1, () => go(tabUrl(name), { arrival: "resume" })])),
   );
   return (
-    <Shell crumbs={compile ? crumbsOf(compile) : []} full={current.name !== undefined && current.name !== "edit"}>
+    <Shell
+      title={`${compile?.kernel ?? id} · ${current.label}`}
+      crumbs={compile ? crumbsOf(compile) : []}
+      full={current.name !== undefined && current.name !== "edit"}
+    >
       <Await loading={loading}>
         {(compile) => (
           <>
@@ -50,7 +53,7 @@ export function CompilePage({ id, tab, query }: { id: string; tab?: string; quer
                     {each.label}
                   </a>
                 ))}
-                {compiled && <a href={url("compare", { b: compile.id })}>Compare…</a>}
+                {compiled && <a href={compareUrl(null, compile.id)}>Compare…</a>}
               </nav>
             </div>
             {/* What a tab has loaded about a compile is out of date once that ends, or its replay does. */}

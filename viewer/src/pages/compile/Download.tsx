@@ -1,6 +1,6 @@
 import { queryUrl } from "../../api";
 import type { CompileDetail, Pass } from "../../queries";
-import { inputOf, type Step } from "./steps";
+import { inputOf, type Step } from "../passes/steps";
 
 type Place = Pick<Step, "stage" | "pass">;
 

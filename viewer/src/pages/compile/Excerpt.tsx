@@ -4,7 +4,7 @@ import { place } from "../../format";
 import type { CompileDetail } from "../../queries";
 import { compileUrl } from "../../router";
 import type { Tone } from "../../ui/parts";
-import { functionAt, loadFunctions } from "./Source";
+import { functionAt, loadFunctions } from "./functions";
 
 const AROUND = 2;
 

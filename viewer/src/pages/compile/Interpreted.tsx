@@ -1,8 +1,9 @@
 import { useQuery } from "../../api";
 import { count, UNKNOWN } from "../../format";
 import type { Access, CompileDetail, ValueFinding } from "../../queries";
+import { Await } from "../../ui/Await";
 import { SourceLink } from "../../ui/names";
-import { Await, Card, Facts, Notice } from "../../ui/parts";
+import { Card, Facts, Notice } from "../../ui/parts";
 import { type Column, Table } from "../../ui/Table";
 import { launchArgumentText } from "./Launches";
 

@@ -1,10 +1,10 @@
 /** What a compile's code takes of the GPU. */
 import { useQuery } from "../../api";
-import { bytes, count, microseconds, plural } from "../../format";
+import { bytes, count, microseconds, plural, spaced } from "../../format";
 import type { Bandwidth, CompileDetail, Explanation, Occupancy } from "../../queries";
 import { Advice, Card, Figures, Notice } from "../../ui/parts";
 import { Spills } from "../../ui/states";
-import { SharedMemoryTable } from "../SharedMemoryTable";
+import { SharedMemoryTable } from "../tables/SharedMemoryTable";
 
 const LIMITS: Record<Occupancy["limited_by"][number], string> = {
   warps: "warps",
@@ -18,7 +18,7 @@ const percent = (fraction: number) => `${Math.round(fraction * 100)}%`;
 
 /** A label and a text for a figure, such as "Stack" and "96 B" for `stack_bytes`. */
 function figure(name: string, value: number): [string, string] {
-  const label = name.replace(/_bytes$/, "").replaceAll("_", " ");
+  const label = spaced(name.replace(/_bytes$/, ""));
   return [label.charAt(0).toUpperCase() + label.slice(1), name.endsWith("_bytes") ? bytes(value) : count(value)];
 }
 

@@ -1,22 +1,22 @@
-import { useQuery } from "../../api";
-import { duration } from "../../format";
-import type { Compile, CompileDetail } from "../../queries";
-import { go, jobUrl } from "../../router";
-import { useVariants } from "../../ui/names";
-import { goToSibling } from "./sibling";
+import { call, useQuery } from "../../api";
+import type { CompileDetail } from "../../queries";
+import { compileUrl, go, jobUrl } from "../../router";
+import { describeCompile, useVariants } from "../../ui/names";
+import { sameStep, stepsOf } from "../passes/steps";
 
 const MOST_SIBLINGS = 50;
 
-/** Tells a compile from its kernel's others: first by its variant, then by where and how it ran. */
-export function summary({ target, cache, rank, duration_ms }: Compile, variant?: string): string {
-  const parts = [
-    variant,
-    !variant?.includes(target ?? "") && target,
-    cache && `cache ${cache}`,
-    rank !== null && `rank ${rank}`,
-    duration(duration_ms),
-  ];
-  return parts.filter(Boolean).join(" · ");
+/** Goes to another compile of the kernel, and keeps as much of the view as means the same there. */
+async function goToSibling(compile: CompileDetail, id: string, tab?: string): Promise<void> {
+  const query = new URLSearchParams(location.search);
+  let changes = {};
+  if (tab === "passes") {
+    // An error shows on the other compile's page.
+    changes = sameStep(query, stepsOf(compile), await call("show", { id }).then(stepsOf, () => []));
+  } else if (tab === "lines" && query.get("pane") !== "python") {
+    changes = { pane: null, line: null };
+  }
+  go(compileUrl(id, tab, { ...Object.fromEntries(query), ...changes }), { arrival: "alike" });
 }
 
 /** The kernel's other compiles in the job, one choice away. */
@@ -26,14 +26,14 @@ export function Siblings({ compile, tab }: { compile: CompileDetail; tab?: strin
   const found = listed?.rows.filter((each) => each.kernel === kernel).reverse() ?? []; // a name may also read as a glob
   const isListed = !listed || id in listed.variants;
   const variants = { ...useVariants(isListed ? [] : [id]), ...listed?.variants };
-  if (found.length < 2) return <span class="muted">{summary(compile, variants[id])}</span>;
+  if (found.length < 2) return <span class="muted">{describeCompile(compile, variants[id])}</span>;
   const choose = (chosen: string) =>
     chosen ? goToSibling(compile, chosen, tab) : go(jobUrl(job!, { tab: "compiles", kernel }));
   return (
     <select aria-label="This kernel's compiles" value={id} onChange={(event) => choose(event.currentTarget.value)}>
       {(isListed ? found : [compile, ...found]).map((each) => (
         <option value={each.id}>
-          {summary(each.id === id ? compile : each, variants[each.id])}
+          {describeCompile(each.id === id ? compile : each, variants[each.id])}
           {each.id !== id && each.status !== "ok" && ` · ${each.rejected ? "rejected" : each.status}`}
         </option>
       ))}

@@ -1,42 +1,17 @@
 import { useMemo } from "preact/hooks";
 import { useLoad, useQuery } from "../../api";
 import { CodeView } from "../../code/CodeView";
-import { textOf } from "../../diff/load";
-import { splitLines } from "../../diff/rows";
-import { fileName } from "../../format";
-import type { CompileDetail, Explanation, SourceFunction } from "../../queries";
+import { causeLine, fileName } from "../../format";
+import type { Explanation } from "../../queries";
 import { integer, update, urlWith } from "../../router";
+import { Await } from "../../ui/Await";
 import { CopyButton } from "../../ui/controls";
-import { Await, Badge, Empty, Notice, Prose } from "../../ui/parts";
+import { Badge, Empty, Notice, Prose } from "../../ui/parts";
 import { isInterpreted } from "../../ui/states";
 import { Evidence } from "../findings/Evidence";
 import { aboutTheCode, TONES } from "../findings/kinds";
+import { functionAt, type LoadedFunction, loadFunctions } from "./functions";
 import type { TabProps } from "./tab";
-
-export interface LoadedFunction extends SourceFunction {
-  text: string;
-  lines: string[];
-}
-
-/** An assembler's complaint lies amid its log, and the front end's ends its message. */
-function gist(message: string) {
-  const lines = message.trim().split("\n");
-  return lines.slice(1).find((line) => /\b(error|fatal) *:/.test(line)) ?? lines.at(-1);
-}
-
-export function loadFunctions(compile: CompileDetail): Promise<LoadedFunction[]> {
-  const load = async (source: SourceFunction) => {
-    const text = await textOf(source.digest);
-    return { ...source, text, lines: splitLines(text) };
-  };
-  return Promise.all(compile.inputs.functions.map(load));
-}
-
-/** The same file may be named with another rank's folder, so its name alone is the second choice. */
-export function functionAt(functions: LoadedFunction[], file: string, line: number): LoadedFunction | undefined {
-  const holding = functions.filter((each) => line >= each.line && line < each.line + each.lines.length);
-  return holding.find((each) => each.file === file) ?? holding.find((each) => fileName(each.file) === fileName(file));
-}
 
 /** The findings to act on whose line lies in this function. */
 const findingsIn = (shown: LoadedFunction, functions: LoadedFunction[], explanation?: Explanation) =>
@@ -91,7 +66,7 @@ function Functions({ compile, query, functions }: TabProps & { functions: Loaded
         </div>
         {faulty && (
           <Notice tone="bad">
-            Line {error.line}: {error.type}: {gist(error.message)}
+            Line {error.line}: {error.type}: {causeLine(error.message)}
           </Notice>
         )}
         {findings.length > 0 && (

@@ -1,11 +1,12 @@
+import { largest } from "../../charts/scales";
 import { isBinaryStage } from "../../code/languages";
 import { bytes, duration } from "../../format";
 import type { CompileDetail, Stage } from "../../queries";
 import { compileUrl } from "../../router";
-import { Card, largest, Meter } from "../../ui/parts";
+import { Card, Meter } from "../../ui/parts";
 import { type Column, Table } from "../../ui/Table";
+import { isSass, stepsOf } from "../passes/steps";
 import { Download } from "./Download";
-import { isSass, stepsOf } from "./steps";
 
 export function Stages({ compile }: { compile: CompileDetail }) {
   const { id, stages, passes, missing_ir } = compile;

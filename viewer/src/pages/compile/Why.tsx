@@ -2,9 +2,10 @@
 import type { Loading } from "../../api";
 import { duration, shortId } from "../../format";
 import type { Compile, CompileDetail, Why as Answer } from "../../queries";
-import { compileUrl, url } from "../../router";
+import { compareUrl, compileUrl } from "../../router";
+import { Await } from "../../ui/Await";
 import { useVariants } from "../../ui/names";
-import { Advice, Await, Card, Facts, Prose } from "../../ui/parts";
+import { Advice, Card, Facts, Prose } from "../../ui/parts";
 import { FindingItem } from "../findings/FindingItem";
 
 const hasIr = ({ stage }: Compile) => stage !== "options" && stage !== "source";
@@ -48,7 +49,7 @@ export function Why({ compile, why }: { compile: CompileDetail; why: Loading<Ans
               {earlier && (
                 <p class="row">
                   {[earlier, compile].every(hasIr) ? (
-                    <a href={url("compare", { a: earlier.id, b: compile.id })}>Compare with the earlier compile</a>
+                    <a href={compareUrl(earlier.id, compile.id)}>Compare with the earlier compile</a>
                   ) : (
                     <a href={compileUrl(earlier.id)}>The earlier compile</a>
                   )}

@@ -1,6 +1,6 @@
 /** What the compiler made of each load, store, loop and dot, with its Python line and its line of IR. */
 import { titleOfStage } from "../../code/languages";
-import { bytes, count, UNKNOWN } from "../../format";
+import { bytes, count, spaced, UNKNOWN } from "../../format";
 import type { CodeAccess, CodeConversion, CodeDot, CodeLoop, Explanation, Figures } from "../../queries";
 import { SourceLink } from "../../ui/names";
 import { Card, Facts } from "../../ui/parts";
@@ -105,7 +105,7 @@ function Instructions({ figures: { instructions, stages } }: { figures: Figures 
       totals.set(kind, (totals.get(kind) ?? 0) + number);
     const classes = [...totals].sort((a, b) => b[1] - a[1]);
     const all = classes.reduce((sum, [, number]) => sum + number, 0);
-    return `${count(all)}: ${classes.map(([kind, number]) => `${count(number)} ${kind.replaceAll("_", " ")}`).join(", ")}`;
+    return `${count(all)}: ${classes.map(([kind, number]) => `${count(number)} ${spaced(kind)}`).join(", ")}`;
   };
   const inLoops = instructions.filter((line) => line.in_loop);
   return (

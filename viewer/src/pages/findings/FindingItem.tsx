@@ -5,7 +5,7 @@ import { compileUrl } from "../../router";
 import { CompileLinks, Labels } from "../../ui/names";
 import { Badge, Fold, Prose, Snippet } from "../../ui/parts";
 import { Excerpt } from "../compile/Excerpt";
-import { SharedMemoryTable } from "../SharedMemoryTable";
+import { SharedMemoryTable } from "../tables/SharedMemoryTable";
 import { Evidence } from "./Evidence";
 import { kindText, TONES } from "./kinds";
 

@@ -1,4 +1,5 @@
 /** How each severity and kind of finding is shown. */
+import { spaced } from "../../format";
 import type { Finding } from "../../queries";
 import type { Tone } from "../../ui/parts";
 
@@ -14,7 +15,7 @@ const KINDS: Partial<Record<Finding["kind"], string>> = {
   warning: "compiler warning",
 };
 
-export const kindText = ({ kind }: Finding) => KINDS[kind] ?? kind.replaceAll("_", " ");
+export const kindText = ({ kind }: Finding) => KINDS[kind] ?? spaced(kind);
 
 /** Leaves out a compile's error and its launches' errors, which its page shows in cards of their own. */
 export const aboutTheCode = (findings: Finding[]) =>

@@ -1,9 +1,10 @@
 import { useQuery } from "../../api";
 import { integer, pageNumber, update } from "../../router";
+import { Await } from "../../ui/Await";
 import { SearchField } from "../../ui/controls";
 import { NoRows, Pager } from "../../ui/Pager";
-import { Await, Empty } from "../../ui/parts";
-import { AutotuneTable } from "../Autotunes";
+import { Empty } from "../../ui/parts";
+import { AutotuneTable } from "../tables/AutotuneTable";
 import { ClearFilters, labelOf, type ListProps, RankAndLabel } from "./filters";
 
 export function Autotunings({ job, query, tabs }: ListProps) {

@@ -1,10 +1,10 @@
 import { useQuery } from "../../api";
 import type { Compile, Queries } from "../../queries";
 import { integer, pageNumber, update } from "../../router";
+import { Await } from "../../ui/Await";
 import { SearchField, Select } from "../../ui/controls";
 import { NoRows, Pager } from "../../ui/Pager";
-import { Await } from "../../ui/parts";
-import { CompileTable } from "../CompileTable";
+import { CompileTable } from "../tables/CompileTable";
 import { ClearFilters, labelOf, type ListProps, RankAndLabel } from "./filters";
 
 type Outcome = Queries["compile_page"]["parameters"]["outcome"];

@@ -1,8 +1,9 @@
 import { useQuery } from "../../api";
-import { count, plural } from "../../format";
+import { count, plural, spaced } from "../../format";
 import { useRemembered } from "../../memory";
 import type { Finding, Report } from "../../queries";
-import { Await, Card, Prose } from "../../ui/parts";
+import { Await } from "../../ui/Await";
+import { Card, Prose } from "../../ui/parts";
 import { FindingItem } from "../findings/FindingItem";
 
 /** Each severity's heading, and how many of its findings show at first. */
@@ -89,7 +90,7 @@ function Group({
             }}
           >
             Show more (left out:{" "}
-            {cut.map(([kind, number]) => `${count(number)} of the kind ${kind.replaceAll("_", " ")}`).join(", ")})
+            {cut.map(([kind, number]) => `${count(number)} of the kind ${spaced(kind)}`).join(", ")})
           </button>
         )
       )}

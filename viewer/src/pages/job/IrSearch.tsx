@@ -1,4 +1,3 @@
-import type { ComponentChild } from "preact";
 import { useQuery } from "../../api";
 import { Highlighted } from "../../code/Highlighted";
 import { languageOfStage } from "../../code/languages";
@@ -7,16 +6,18 @@ import { useRemembered } from "../../memory";
 import type { Match } from "../../queries";
 import { compileUrl, update } from "../../router";
 import { NotSearched } from "../../search/NotSearched";
+import { Await } from "../../ui/Await";
 import { SearchField, Switch } from "../../ui/controls";
 import { KernelName, useVariants, Variant } from "../../ui/names";
-import { Await, Empty } from "../../ui/parts";
+import { Empty } from "../../ui/parts";
+import type { ListProps } from "./filters";
 
 /** Distinct compiles with a match. */
 const PAGE = 25;
 /** Their ids go into one address. */
 const MOST_NAMED = 100;
 
-export function IrSearch({ job, query, tabs }: { job: string; query: URLSearchParams; tabs: ComponentChild }) {
+export function IrSearch({ job, query, tabs }: ListProps) {
   const text = query.get("text");
   const [passes, anyCase] = [query.has("passes"), query.has("any_case")];
   const [limit, setLimit] = useRemembered(`matches of ${text}`, PAGE);

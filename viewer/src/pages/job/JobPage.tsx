@@ -2,10 +2,11 @@ import { useQuery } from "../../api";
 import { Timeline } from "../../charts/Timeline";
 import { count, duration, launches, moment, plural } from "../../format";
 import type { JobOverview } from "../../queries";
-import { url, urlWith } from "../../router";
-import { Await, Card, Figures, useTitle } from "../../ui/parts";
+import { compareJobsUrl, urlWith } from "../../router";
+import { Await } from "../../ui/Await";
+import { Card, Figures } from "../../ui/parts";
 import { Shell } from "../../ui/Shell";
-import { Troubles } from "../../ui/states";
+import { StatusCounts } from "../../ui/states";
 import { Autotunings } from "./Autotunings";
 import { Compiles } from "./Compiles";
 import { listUrl } from "./filters";
@@ -15,11 +16,10 @@ import { Kernels } from "./Kernels";
 import { overviewParameters, tabOf, TABS } from "./overview";
 
 export function JobPage({ job, query }: { job: string; query: URLSearchParams }) {
-  useTitle(job);
   const loading = useQuery("job_overview", overviewParameters(job, query));
   // Only the parts that depend on the parameters are dimmed while the next answer loads.
   return (
-    <Shell crumbs={[[job]]}>
+    <Shell title={job} crumbs={[[job]]}>
       {!loading.value && (
         <div class="heading">
           <h1>
@@ -51,14 +51,14 @@ function Job({ overview, stale, query }: { overview: JobOverview; stale: boolean
       <div class="heading">
         <div>
           <h1>
-            <bdi>{job}</bdi> <Troubles job={job} counts={totals} />
+            <bdi>{job}</bdi> <StatusCounts job={job} counts={totals} />
           </h1>
           <p class="muted">
             Started {moment(overview.start_us)}
             {overview.ranks > 0 && ` · ${plural(overview.ranks, "rank")}`}
             {overview.pending > 0 && ` · ${plural(overview.pending, "compile")} waiting for replay`}
             {" · "}
-            <a href={url("compare/jobs", { after: job })}>Compare with an earlier job…</a>
+            <a href={compareJobsUrl(null, job)}>Compare with an earlier job…</a>
           </p>
         </div>
         <Figures

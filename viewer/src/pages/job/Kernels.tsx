@@ -1,12 +1,14 @@
 import type { Loading } from "../../api";
+import { largest } from "../../charts/scales";
 import { bytes, count, duration, launches } from "../../format";
 import type { JobOverview, KernelRow } from "../../queries";
 import { compileUrl, pageNumber, update } from "../../router";
+import { Await } from "../../ui/Await";
 import { SearchField } from "../../ui/controls";
 import { KernelName } from "../../ui/names";
 import { NoRows, Pager } from "../../ui/Pager";
-import { Await, Empty, largest, Meter } from "../../ui/parts";
-import { GpuRoleBadge, GpuTime, Spills, Troubles } from "../../ui/states";
+import { Empty, Meter } from "../../ui/parts";
+import { GpuRoleBadge, GpuTime, Spills, StatusCounts } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { type ListProps, listUrl } from "./filters";
 import { PAGE_SIZE, sortOf } from "./overview";
@@ -54,7 +56,7 @@ function KernelTable({ job, kernels, sort }: { job: string; kernels: KernelRow[]
           <a class="mono" href={compileUrl(row.newest)}>
             <KernelName name={row.kernel} />
           </a>
-          <Troubles job={job} kernel={row.kernel} counts={row} />
+          <StatusCounts job={job} kernel={row.kernel} counts={row} />
           {row.gpu_role && <GpuRoleBadge role={row.gpu_role} />}
         </div>
       ),

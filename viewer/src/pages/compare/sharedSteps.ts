@@ -1,7 +1,7 @@
 /** The steps at which two compiles can be compared, and their diffs. */
 import { callOnce } from "../../api";
 import type { CompileDetail, Diff, Parting } from "../../queries";
-import { findStep, type Step, stepKeys, stepsOf } from "../compile/steps";
+import { findStep, type Step, stepKeys, stepsOf } from "../passes/steps";
 
 export interface SharedSteps {
   steps: Step[];

@@ -1,14 +1,15 @@
-import { useCompile, useQuery } from "../api";
-import { shortId } from "../format";
-import type { Compile } from "../queries";
-import { pageNumber, update, url } from "../router";
-import { SearchField } from "../ui/controls";
-import { useVariants } from "../ui/names";
-import { Pager } from "../ui/Pager";
-import { Await, Card, Empty } from "../ui/parts";
-import { crumbsOf, Shell } from "../ui/Shell";
-import { isInterpreted } from "../ui/states";
-import { CompileTable } from "./CompileTable";
+import { useCompile, useQuery } from "../../api";
+import { shortId } from "../../format";
+import type { Compile } from "../../queries";
+import { compareUrl, pageNumber, update } from "../../router";
+import { Await } from "../../ui/Await";
+import { SearchField } from "../../ui/controls";
+import { useVariants } from "../../ui/names";
+import { Pager } from "../../ui/Pager";
+import { Card, Empty } from "../../ui/parts";
+import { crumbsOf, Shell } from "../../ui/Shell";
+import { isInterpreted } from "../../ui/states";
+import { CompileTable } from "../tables/CompileTable";
 
 /** Lists the compiles that `id` can be compared with. With no id, the one that is chosen becomes it. */
 export function ChooseCompilePage({ id, query }: { id: string | null; query: URLSearchParams }) {
@@ -16,10 +17,10 @@ export function ChooseCompilePage({ id, query }: { id: string | null; query: URL
   const variant = useVariants(own.value ? [own.value.id] : [])[own.value?.id ?? ""];
   const [kernel, page] = [query.get("kernel") ?? own.value?.kernel ?? null, pageNumber(query)];
   const others = useQuery("compile_page", id && !own.value ? null : { kernel, page });
-  const link = (other: Compile) => url("compare", id ? { a: other.id, b: own.value?.id ?? id } : { b: other.id });
+  const link = (other: Compile) => (id ? compareUrl(other.id, own.value?.id ?? id) : compareUrl(null, other.id));
   const name = id && `${own.value?.kernel ?? ""} ${variant ? `(${variant})` : shortId(id)}`;
   return (
-    <Shell crumbs={[...(own.value ? crumbsOf(own.value) : []), ["compare"]]}>
+    <Shell title="Compare" crumbs={[...(own.value ? crumbsOf(own.value) : []), ["compare"]]}>
       <Card
         title={name ? `Compare ${name} with…` : "Choose the first of two compiles"}
         aside={

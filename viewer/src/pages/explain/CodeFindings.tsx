@@ -1,7 +1,8 @@
 /** The findings of `explain` about a compile's code. */
 import type { Loading } from "../../api";
 import type { CompileDetail, Explanation } from "../../queries";
-import { Await, Card, Notice, Prose } from "../../ui/parts";
+import { Await } from "../../ui/Await";
+import { Card, Notice, Prose } from "../../ui/parts";
 import { FindingItem } from "../findings/FindingItem";
 import { aboutTheCode } from "../findings/kinds";
 

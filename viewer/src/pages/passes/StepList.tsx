@@ -1,10 +1,11 @@
 import type { ComponentChild } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { largest } from "../../charts/scales";
 import { bytes, duration, plural } from "../../format";
 import { useKeys } from "../../keys";
 import type { CompileDetail } from "../../queries";
 import { update, urlWith } from "../../router";
-import { largest, Meter } from "../../ui/parts";
+import { Meter } from "../../ui/parts";
 import { changedNothing, type Step, stepName, stepParameters } from "./steps";
 
 interface Props {

@@ -1,8 +1,8 @@
-import { bytes, count, UNKNOWN } from "../format";
-import type { Buffer, SharedMemory } from "../queries";
-import { SourceLink } from "../ui/names";
-import { Meter } from "../ui/parts";
-import { type Column, Table } from "../ui/Table";
+import { bytes, count, UNKNOWN } from "../../format";
+import type { Buffer, SharedMemory } from "../../queries";
+import { SourceLink } from "../../ui/names";
+import { Meter } from "../../ui/parts";
+import { type Column, Table } from "../../ui/Table";
 
 function shape({ shape, dtype, copies }: Buffer): string {
   return shape.length ? `${copies > 1 ? `${copies} × ` : ""}[${shape.join(", ")}] ${dtype ?? ""}` : UNKNOWN;

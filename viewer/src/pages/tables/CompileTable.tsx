@@ -1,9 +1,9 @@
-import { count, duration, launches, moment, shortId, UNKNOWN } from "../format";
-import type { Compile } from "../queries";
-import { compileUrl, jobUrl } from "../router";
-import { KernelName, Labels, Variant } from "../ui/names";
-import { GpuTime, PassesBadge, Spills, StatusBadge } from "../ui/states";
-import { type Column, Table } from "../ui/Table";
+import { count, duration, launches, moment, shortId, UNKNOWN } from "../../format";
+import type { Compile } from "../../queries";
+import { compileUrl, jobUrl } from "../../router";
+import { KernelName, Labels, Variant } from "../../ui/names";
+import { GpuTime, PassesBadge, Spills, StatusBadge } from "../../ui/states";
+import { type Column, Table } from "../../ui/Table";
 
 interface Props {
   compiles: Compile[];

@@ -1,9 +1,10 @@
-import { duration, UNKNOWN, valueText } from "../format";
-import type { Autotune, AutotuneConfig } from "../queries";
-import { compileUrl } from "../router";
-import { Labels } from "../ui/names";
-import { Badge, largest, Meter } from "../ui/parts";
-import { type Column, Table } from "../ui/Table";
+import { largest } from "../../charts/scales";
+import { duration, UNKNOWN, valueText } from "../../format";
+import type { Autotune, AutotuneConfig } from "../../queries";
+import { compileUrl } from "../../router";
+import { Labels } from "../../ui/names";
+import { Badge, Meter } from "../../ui/parts";
+import { type Column, Table } from "../../ui/Table";
 
 function configText({ config }: AutotuneConfig): string {
   const { kwargs, ...options } = config;

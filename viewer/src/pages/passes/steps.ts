@@ -69,6 +69,14 @@ export function stepKeys(steps: Step[]): string[] {
   return names.map((name, at) => `${name} ${names.slice(0, at).filter((each) => each === name).length}`);
 }
 
+/** The parameters that name among `others` the step that `query` names among `own`; else its stage's output; else none. */
+export function sameStep(query: URLSearchParams, own: Step[], others: Step[]) {
+  const step = findStep(own, query.get("pass"), query.get("stage"));
+  const key = step && stepKeys(own)[own.indexOf(step)];
+  const same = step && (others[stepKeys(others).indexOf(key!)] ?? findStep(others, null, step.stage));
+  return same ? stepParameters(same) : { pass: null, stage: null, line: null };
+}
+
 export const changedNothing = ({ pass }: Step) => pass !== undefined && !pass.changed && pass.ir !== null;
 export const stepName = ({ pass, stage }: Step) =>
   pass?.name ?? { source: "front end output", sass: "SASS" }[stage] ?? `${stage} output`;
