@@ -133,12 +133,13 @@ def _are_powers_of_two(reason: Reason) -> bool:
 def _advise_on_keeping_specialization(reason: Reason, name: str, loss: Loss) -> Reason:
     """Advise calls that all get the specialized variant, since the other one's code is worse."""
     words = loss.words
+    otherwise = f"Otherwise the code has {words}."
     match reason.cause:
         case "divisibility":
-            advice = f"Pad the rows or the data, so that {name} is always a multiple of 16. The other code has {words}."
+            advice = f"Pad the rows or the data, so that {name} is always a multiple of 16. {otherwise}"
             return _add(reason, "pad", advice, checked=loss.is_certain)
         case "alignment":
-            advice = f"Pass a tensor that starts on a 16-byte boundary, as a clone() does. The other code has {words}."
+            advice = f"Pass a tensor that starts on a 16-byte boundary, as a clone() does. {otherwise}"
             return _add(reason, "align", advice, checked=loss.is_certain)
         case "equal_to_1":
             advice = f"Keep both variants, or if {name} is a stride, pass contiguous tensors: one for all has {words}."
