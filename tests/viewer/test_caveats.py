@@ -9,7 +9,7 @@ from tests.support import spans
 from tests.support.browser import ui
 from tests.support.collector import Collector
 from tests.support.spans import Process, pairs
-from triton_trace_proto.names import common, launches, rebuilding
+from triton_trace_proto.names import common, compiles, launches, rebuilding
 
 pytestmark = [pytest.mark.integration, pytest.mark.long]
 
@@ -130,3 +130,45 @@ def test_cache_hits_do_not_hide_a_compile_in_their_lane(page, collector):
         return [colour(5, 28), colour(5, 40), colour(width >> 1, 28)];
     }""")
     assert first_lane == compiled != second_lane
+
+
+def test_a_variant_that_failed_in_both_jobs_did_not_get_worse(page, collector):
+    jobs = [Process(name) for name in ("broken", "still-broken")]
+    for job, stage in zip(jobs, (None, "llir"), strict=True):
+        job.compile("hopeless", status="failed", stage="llir")
+        job.compile("regressed", status="failed" if stage else "ok", stage=stage)
+    collector.send(spans=[each.request() for each in jobs], attachments=[each.attachments() for each in jobs])
+    page.goto(f"{collector.url}/compare/jobs?before=broken&after=still-broken")
+    expect(page.locator(".findings > p")).to_contain_text("both jobs have, 1 got worse. 1 failed in both.")
+
+
+def test_why_says_where_the_earlier_compile_ran_and_why_the_process_needed_the_variant(page, collector):
+    ranks = [Process("twice", rank, start_ns=spans.START_NS + rank * 1000 * spans.MS) for rank in (0, 1)]
+    ranks[0].compile("doubled", 1)
+    *_, again = (ranks[1].compile("doubled", variant) for variant in (0, 1))
+    collector.send(spans=[each.request() for each in ranks], attachments=[each.attachments() for each in ranks])
+    page.goto(f"{collector.url}/compiles/{again.id}")
+    why = page.locator(".card", has_text="Why it was compiled")
+    expect(why.locator(".row")).to_contain_text("on rank 0")
+    expect(why).to_contain_text("Its process needed this variant because BLOCK changed from 64 to 65.")
+
+
+def test_an_error_is_not_repeated_as_its_diagnostics(page, collector):
+    job = Process("terse")
+    diagnostics = {compiles.ERROR_DIAGNOSTICS: "RuntimeError: it went wrong\n"}
+    failed = job.compile("terse", status="failed", stage="llir", attributes=diagnostics)
+    collector.send(spans=[job.request()], attachments=[job.attachments()])
+    page.goto(f"{collector.url}/compiles/{failed.id}")
+    expect(page.locator(".card.bad pre")).to_have_text(["RuntimeError: it went wrong"])
+
+
+def test_what_sets_two_variants_apart_is_not_cut(page, collector):
+    job = Process("wordy")
+    for end in "ab":
+        argument = {"name": "MODE", "type": "constexpr", "value": "a long " * 9 + end, "declared_constexpr": True}
+        job.compile("wordy", ord(end), attributes={compiles.ARGUMENTS: json.dumps([argument])})
+    collector.send(spans=[job.request()], attachments=[job.attachments()])
+    page.goto(f"{collector.url}/job?name=wordy&tab=compiles")
+    variant = page.locator("td .variant").first
+    expect(variant).to_contain_text("MODE=")
+    assert variant.evaluate("each => each.scrollWidth <= each.clientWidth")

@@ -55,8 +55,6 @@ def test_a_label_filters_the_list_and_a_long_name_keeps_its_end(page, collector)
     page.get_by_role("link", name="test=a b&c=d").click()
     expect(kernels(page)).to_have_text([LONG])
     expect(page.get_by_label("Label")).to_have_value("test=a b&c=d")
-    expect(page.locator(".findings")).to_contain_text("dying")  # they move the list when they arrive
-    kernels(page).scroll_into_view_if_needed()
     expect(page.get_by_text(LONG[-10:], exact=True)).to_be_in_viewport(ratio=0.95)
     kernels(page).click()
     expect(page.locator("h1").get_by_text(LONG[-10:], exact=True)).to_be_in_viewport(ratio=0.95)

@@ -63,6 +63,13 @@ export function call<N extends Name>(name: N, parameters: Arguments<N>): Promise
   return request(queryUrl(name, parameters)) as Promise<Result<N>>;
 }
 
+/** The answer, or the collector's words for why there is none. */
+export const callOrWhyNot = <N extends Name>(name: N, parameters: Arguments<N>): Promise<Result<N> | string> =>
+  call(name, parameters).catch((error: Error) => {
+    if (error instanceof Refusal && error.status === 404) return error.message;
+    throw error;
+  });
+
 const kept = new Map<string, Promise<unknown>>();
 
 /** For answers that never change, such as a text by its digest. The most recently used are kept. */

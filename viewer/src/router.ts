@@ -32,9 +32,13 @@ export const jobUrl = (name: string, parameters?: Parameters) => url("job", { na
 export const textUrl = (digest: string, parameters?: Parameters) => url(`ir/${encodeURIComponent(digest)}`, parameters);
 export const compileUrl = (id: string, tab?: string, parameters?: Parameters) =>
   url(`compiles/${encodeURIComponent(id)}${tab ? `/${tab}` : ""}`, parameters);
+/** Ends an address that is to open at its page's list, which can lie below the first screen. */
+export const AT_LIST = "#list";
+export const jobListUrl = (name: string, tab: string, filters: Parameters) =>
+  jobUrl(name, { tab, ...filters }) + AT_LIST;
+
 /** In these two, null is a side that the user has yet to choose. */
-export const compareUrl = (a: string | null, b: string, parameters?: Parameters) =>
-  url("compare", { a, b, ...parameters });
+export const compareUrl = (a: string | null, b: string) => url("compare", { a, b });
 export const compareJobsUrl = (before: string | null, after: string | null) => url("compare/jobs", { before, after });
 
 /** The current address with some parameters changed; null removes one. */
@@ -57,6 +61,7 @@ export function go(address: string, { replace = false, arrival = "anew" as Arriv
   const isSamePage = pageOf(address) === pageOf(location.href);
   if (replace) history.replaceState(history.state, "", address);
   else history.pushState(nextEntry(address, isSamePage ? "resume" : arrival), "", address);
+  if (location.hash) remember("scroll", undefined);
   show();
 }
 

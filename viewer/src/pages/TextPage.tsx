@@ -30,7 +30,7 @@ function describe({
 /** Where an IR link from Jaeger or Grafana lands. */
 export function TextPage({ digest, query }: { digest: string; query: URLSearchParams }) {
   const loading = useLoad(digest, () => textOf(digest));
-  const place = useQuery("text_place", { digest }, () => false).value;
+  const place = useQuery("text_place", { digest }, (place) => place === null).value;
   const [title, link, href] = place ? describe(place) : [shortId(digest)];
   const [hide, wrap] = [query.has("bare"), query.has("wrap")];
   const raw = textUrl(digest, { raw: 1 });

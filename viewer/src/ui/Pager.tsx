@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { count } from "../format";
-import { urlWith } from "../router";
+import { AT_LIST, urlWith } from "../router";
 import { Empty } from "./parts";
 
 /** Stands in for an empty page. `title` and the children say why the first page is empty. */
@@ -12,7 +12,7 @@ export function NoRows({ page, title, children }: { page: number; title: string;
 export function Pager({ page, more }: { page: number; more: boolean }) {
   if (page === 1 && !more) return null;
   const link = (to: number, text: string, exists: boolean) =>
-    exists ? <a href={urlWith({ page: to > 1 ? to : null })}>{text}</a> : <span class="muted">{text}</span>;
+    exists ? <a href={urlWith({ page: to > 1 ? to : null }) + AT_LIST}>{text}</a> : <span class="muted">{text}</span>;
   return (
     <nav class="row pager" aria-label="Pages">
       {link(1, "First", page > 1)}

@@ -3,7 +3,7 @@ import { useEffect, useRef } from "preact/hooks";
 import { shortId, shortName } from "../format";
 import { useKeys } from "../keys";
 import type { Compile } from "../queries";
-import { compileUrl, jobUrl, url } from "../router";
+import { compileUrl, jobListUrl, jobUrl, url } from "../router";
 import { toggleTheme } from "./theme";
 
 const KEYS: [keys: string[], does: string][] = [
@@ -30,7 +30,7 @@ export function crumbsOf({ job, kernel, id }: Pick<Compile, "job" | "kernel" | "
   const own: Crumb = [shortId(id), compileUrl(id)];
   return job === null
     ? [own]
-    : [[job, jobUrl(job)], [shortName(kernel, CRUMB_LENGTH), jobUrl(job, { tab: "compiles", kernel })], own];
+    : [[job, jobUrl(job)], [shortName(kernel, CRUMB_LENGTH), jobListUrl(job, "compiles", { kernel })], own];
 }
 
 interface Props {

@@ -2,7 +2,7 @@
 import { useQuery } from "../api";
 import { duration, KEPT_END, place, shortId } from "../format";
 import type { Compile } from "../queries";
-import { compileUrl, jobUrl } from "../router";
+import { compileUrl, jobListUrl } from "../router";
 
 /** A name that is cut in the middle when it lacks room, since Inductor's long names differ at their end. */
 export function KernelName({ name }: { name: string }) {
@@ -54,7 +54,7 @@ export function Labels({ labels, job, tab = "compiles" }: LabelsProps) {
   return terms.length ? (
     <span class="labels">
       {terms.map((label) => (
-        <a href={job === null ? undefined : jobUrl(job, { tab, label })} title={label}>
+        <a href={job === null ? undefined : jobListUrl(job, tab, { label })} title={label}>
           {label}
         </a>
       ))}

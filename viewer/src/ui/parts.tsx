@@ -47,10 +47,17 @@ export function Prose({ text }: { text: string }) {
   return <>{text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? <code>{part}</code> : part))}</>;
 }
 
-export function Advice({ text }: { text?: string | null }) {
+const CHECKED = "A trial, or two recorded compiles, showed that it does this to the code. Nothing was timed.";
+
+export function Advice({ text, checked }: { text?: string | null; checked?: boolean }) {
   return text ? (
     <p class="advice">
-      <Prose text={text} />
+      <Prose text={text} />{" "}
+      {checked && (
+        <Badge tone="good" title={CHECKED}>
+          ✓ checked
+        </Badge>
+      )}
     </p>
   ) : null;
 }

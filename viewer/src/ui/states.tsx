@@ -1,7 +1,7 @@
 /** What a compile's status, its passes' state and its kind of timing mean, in the same words everywhere. */
 import { count, duration, UNKNOWN } from "../format";
 import type { Compile, CompileDetail } from "../queries";
-import { jobUrl } from "../router";
+import { jobListUrl } from "../router";
 import { Badge, type Tone } from "./parts";
 
 const STATUSES: Record<Compile["status"], [Tone, string]> = {
@@ -36,6 +36,8 @@ export const READINGS: Record<NonNullable<Compile["gpu_reading"]>, string> = {
 
 /** The other readings are upper bounds, which are never ranked, summed or compared. */
 export const isAccurate = (reading: Compile["gpu_reading"]) => reading === "exact" || reading === "held";
+
+export const isFailure = (status: string) => status === "failed" || status === "crashed";
 
 export const isInterpreted = (compile: Compile) => compile.frontend === "interpreter";
 
@@ -110,7 +112,7 @@ interface StatusCountsProps {
 export function StatusCounts({ job, kernel, counts: { failed, running, lost = 0 } }: StatusCountsProps) {
   const badge = (status: string, number: number, tone: Tone) =>
     number > 0 && (
-      <a class={`badge ${tone}`} href={jobUrl(job, { tab: "compiles", kernel, status })}>
+      <a class={`badge ${tone}`} href={jobListUrl(job, "compiles", { kernel, status })}>
         {count(number)} {status}
       </a>
     );

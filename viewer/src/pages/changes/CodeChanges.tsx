@@ -3,6 +3,7 @@ import { bytes, causeLine, count, duration, microseconds, spaced, UNKNOWN } from
 import type { CodeChange, InstructionCount, KernelChange, LineChange, Measure, Reason } from "../../queries";
 import { SourceLink } from "../../ui/names";
 import { Badge, Facts, Fold, Prose, type Tone } from "../../ui/parts";
+import { isFailure } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 
 const EFFECTS: Record<CodeChange["effect"], [Tone, string]> = {
@@ -39,10 +40,7 @@ export function verdict(change: KernelChange): [Tone, string] {
   const { status_before: before, code_changes, identical_code } = change;
   const after = change.rejected ? "rejected" : change.status_after;
   if (before !== "ok" || after !== "ok")
-    return [
-      after === "failed" || after === "crashed" ? "bad" : "plain",
-      before === after ? `still ${after}` : `${before} → ${after}`,
-    ];
+    return [isFailure(after) ? "bad" : "plain", before === after ? `still ${after}` : `${before} → ${after}`];
   const spills = change.measures["spills"];
   const spillsMore = spills?.before != null && spills.after !== null && spills.after > spills.before;
   if (spillsMore || code_changes.some(({ effect }) => effect === "worse")) return EFFECTS.worse;
@@ -79,7 +77,7 @@ export function CodeChanges({ change, causes }: { change: KernelChange; causes: 
         <Facts
           of={[
             ["Instructions in loops", counts(instructions.filter((each) => each.in_loop))],
-            ["Outside loops", counts(instructions.filter((each) => !each.in_loop))],
+            ["Instructions outside loops", counts(instructions.filter((each) => !each.in_loop))],
           ]}
         />
       )}

@@ -1,6 +1,6 @@
 /** Two jobs side by side, as `compare` has them. */
 import { useQuery } from "../../api";
-import { causeLine, plural } from "../../format";
+import { causeLine, count, plural } from "../../format";
 import type { Comparison, KernelChange, Unmatched } from "../../queries";
 import { compareJobsUrl, compareUrl, compileUrl, jobUrl, pageNumber } from "../../router";
 import { Await } from "../../ui/Await";
@@ -8,6 +8,7 @@ import { KernelName, Variant } from "../../ui/names";
 import { Pager } from "../../ui/Pager";
 import { Badge, Card, Empty, Fold, Notice, Prose } from "../../ui/parts";
 import { Shell } from "../../ui/Shell";
+import { isFailure } from "../../ui/states";
 import { type Column, Table } from "../../ui/Table";
 import { JobList } from "../tables/JobList";
 import { CodeChanges, Measured, METRICS, verdict } from "./CodeChanges";
@@ -58,9 +59,9 @@ function Jobs({ before, after, page }: { before: string; after: string; page: nu
   );
 }
 
-const isWorse = (change: KernelChange) => verdict(change)[0] === "bad";
-
-const hasFailed = ({ status, rejected }: Unmatched) => !rejected && (status === "failed" || status === "crashed");
+const isBad = (change: KernelChange) => verdict(change)[0] === "bad";
+const isWorse = (change: KernelChange) => isBad(change) && !isFailure(change.status_before);
+const hasFailed = ({ status, rejected }: Unmatched) => !rejected && isFailure(status);
 
 function Compared({ comparison, page }: { comparison: Comparison; page: number }) {
   const { before, after, kernels, added, removed, notes, omitted } = comparison;
@@ -71,7 +72,8 @@ function Compared({ comparison, page }: { comparison: Comparison; page: number }
     ...kernels.filter((each) => !isWorse(each) && !each.identical_code && !each.same_assembly),
   ];
   const failed = added.filter(hasFailed).length;
-  const unexamined = changed.filter((each) => !isWorse(each) && !each.code_examined).length;
+  const failedTwice = kernels.filter(isBad).length - worse.length;
+  const unexamined = changed.filter((each) => !isBad(each) && !each.code_examined).length;
   return (
     <>
       <Card title="What changed">
@@ -88,6 +90,7 @@ function Compared({ comparison, page }: { comparison: Comparison; page: number }
               : page > 1
                 ? "This page has no variant that both jobs have."
                 : "These jobs have no variant in common."}
+            {failedTwice > 0 && ` ${count(failedTwice)} failed in both.`}
             {failed > 0 && <span class="bad-text"> {plural(failed, "new variant")} failed.</span>}
             {unexamined > 0 && ` The code of ${plural(unexamined, "variant")} could not be fully compared.`}
           </p>
@@ -135,7 +138,7 @@ function Change({ change }: { change: KernelChange }) {
     </div>
   );
   return (
-    <Fold name={`${change.kernel} ${change.variant}`} open={isWorse(change)} body={body}>
+    <Fold name={`${change.kernel} ${change.variant}`} open={isBad(change)} body={body}>
       <summary>
         <span class="kind">
           <Badge tone={tone}>{word}</Badge>

@@ -1,5 +1,5 @@
 /** A compile's tab for `diff ID`: the edit since its variant's last good compile, and what that did to the code. */
-import { call, Refusal, useLoad } from "../../api";
+import { callOrWhyNot, useLoad } from "../../api";
 import { Highlighted } from "../../code/Highlighted";
 import { moment, shortId } from "../../format";
 import type { Edit, FunctionEdit } from "../../queries";
@@ -12,15 +12,13 @@ import { CodeChanges, Measured, METRICS, verdict } from "./CodeChanges";
 const STATES = { edited: "", added: ", which is now called", removed: ", which is no longer called" };
 const SIGNS: Record<string, string> = { "+": "added", "-": "removed" };
 
-/** The edit, or the collector's words for why there is none. */
-const load = (id: string) =>
-  call("last_edit", { id }).catch((error: Error) => {
-    if (error instanceof Refusal && error.status === 404) return error.message;
-    throw error;
-  });
-
 export function LastEdit({ compile }: TabProps) {
-  const loading = useLoad(compile.id, () => load(compile.id));
+  const loading = useLoad(
+    compile.id,
+    () => callOrWhyNot("last_edit", { id: compile.id }),
+    // The earlier compile's replay may still be to come.
+    (edit) => typeof edit !== "string" && edit.change.not_examined.length > 0,
+  );
   return (
     <div class="sheet">
       <Await loading={loading}>

@@ -1,23 +1,26 @@
 import { useMemo } from "preact/hooks";
-import { call, type Loading, useCompile, useLoad } from "../../api";
+import { call, callOrWhyNot, type Loading, useCompile, useLoad } from "../../api";
 import { DiffView } from "../../diff/DiffView";
 import { withTexts } from "../../diff/load";
 import { DiffControls, diffOptions, DiffSize } from "../../diff/options";
 import { shortId } from "../../format";
 import type { CompileDetail, Parting } from "../../queries";
-import { compareUrl, compileUrl } from "../../router";
+import { compileUrl, urlWith } from "../../router";
 import { Await } from "../../ui/Await";
 import { describeCompile, KernelName, useVariants } from "../../ui/names";
 import { Badge, Empty, Facts, Notice } from "../../ui/parts";
 import { crumbsOf, Shell } from "../../ui/Shell";
 import { PassesBadge, StatusBadge } from "../../ui/states";
 import { StepList } from "../passes/StepList";
-import { findStep, isSass, type Step, stepName } from "../passes/steps";
+import { findStep, isSass, sameStep, type Step, stepName, stepsOf } from "../passes/steps";
 import { differingFacts } from "./facts";
 import { diffAt, findEqualSteps, sharedSteps } from "./sharedSteps";
 
 const stateOf = ({ id, status, passes_state, missing_ir }: CompileDetail) =>
   [id, status, passes_state, missing_ir].join();
+
+const swappedUrl = (a: CompileDetail, b: CompileDetail, query: URLSearchParams) =>
+  urlWith({ a: b.id, b: a.id, ...sameStep(query, stepsOf(a), stepsOf(b)) });
 
 /** Two compiles, opened where their IR parts. */
 export function ComparePage({ a, b, query }: { a: string; b: string; query: URLSearchParams }) {
@@ -35,7 +38,7 @@ export function ComparePage({ a, b, query }: { a: string; b: string; query: URLS
           <>
             <div class="compile-bar">
               <Side compile={a} variant={variants[a.id]} />
-              <a href={compareUrl(b.id, a.id)} title="Swap them" aria-label="Swap them">
+              <a href={swappedUrl(a, b, query)} title="Swap them" aria-label="Swap them">
                 ⇄
               </a>
               <Side compile={b} variant={variants[b.id]} />
@@ -56,8 +59,23 @@ interface Props {
 }
 
 function Parted(props: Props) {
-  const parting = useLoad("parting", () => call("parting", { before: props.a.id, after: props.b.id }));
-  return <Await loading={parting}>{(value) => <Compared {...props} parting={value} />}</Await>;
+  const parting = useLoad("parting", () => callOrWhyNot("parting", { before: props.a.id, after: props.b.id }));
+  return (
+    <Await loading={parting}>
+      {(value) =>
+        typeof value === "string" ? <NoSharedIr {...props} why={value} /> : <Compared {...props} parting={value} />
+      }
+    </Await>
+  );
+}
+
+function NoSharedIr({ a, b, why }: Pick<Props, "a" | "b"> & { why: string }) {
+  return (
+    <Empty title="These compiles have no IR in common">
+      <p>{why}</p>
+      <Facts code of={differingFacts(a, b)} />
+    </Empty>
+  );
 }
 
 function Compared({ a, b, variants, parting, query }: Props & { parting: Parting }) {
@@ -72,7 +90,7 @@ function Compared({ a, b, variants, parting, query }: Props & { parting: Parting
     return withTexts(diff!, exact);
   });
   const earlier = useLoad(String(exact), () => findEqualSteps(parting, shared, exact));
-  if (!current) return <Empty title="These compiles have no IR in common">{parting.summary}</Empty>;
+  if (!current) return <NoSharedIr a={a} b={b} why={parting.summary} />;
 
   const equal = earlier.stale ? undefined : earlier.value;
   const title = ({ kernel, id }: CompileDetail) => [kernel, variants[id], shortId(id)].filter(Boolean).join(" · ");
@@ -137,7 +155,7 @@ function Side({ compile, variant }: { compile: CompileDetail; variant?: string }
       </h2>
       <StatusBadge compile={compile} />
       <PassesBadge compile={compile} />
-      <span class="muted cut">{describeCompile(compile, variant)}</span>
+      <span class="muted">{describeCompile(compile, variant)}</span>
     </div>
   );
 }

@@ -1,4 +1,5 @@
-import { useCompile } from "../../api";
+import { useLayoutEffect } from "preact/hooks";
+import { useQuery } from "../../api";
 import { useKeys } from "../../keys";
 import { asLeft, compareUrl, compileUrl, go } from "../../router";
 import { Await } from "../../ui/Await";
@@ -21,13 +22,18 @@ const TABS = [
 ];
 
 export function CompilePage({ id, tab, query }: { id: string; tab?: string; query: URLSearchParams }) {
-  const loading = useCompile(id);
+  const found = useQuery("show", { id });
+  // A prefix or a kernel's name gives way to the whole id, under which the tabs keep their places.
+  const wholeId = found.value?.id ?? id;
+  useLayoutEffect(() => {
+    if (wholeId !== id) go(compileUrl(wholeId, tab) + location.search, { replace: true });
+  }, [wholeId]);
+  const loading = wholeId === id ? found : { stale: true };
   const compile = loading.value;
   const compiled = !compile || !isInterpreted(compile);
   const tabs = TABS.filter(({ name }) => compiled || name === undefined || name === "source");
   const current = tabs.find(({ name }) => name === tab) ?? tabs[0]!;
-  const tabUrl = (name?: string) =>
-    name === current.name ? location.href : asLeft(compileUrl(compile?.id ?? id, name));
+  const tabUrl = (name?: string) => (name === current.name ? location.href : asLeft(compileUrl(id, name)));
   useKeys(
     Object.fromEntries(tabs.map(({ name }, index) => [index + 1, () => go(tabUrl(name), { arrival: "resume" })])),
   );

@@ -11,6 +11,7 @@ export function ErrorCard({ compile, error }: { compile: CompileDetail; error: E
   const failedPass = !missing_ir.includes("passes") && compile.passes.find((pass) => pass.ir === null);
   const lastStage = compile.stages.find((stage) => stage.ir === error.last_ir);
   const hasLastIr = !missing_ir.includes(lastStage?.name ?? "passes");
+  const diagnostics = error.diagnostics?.trimEnd() ?? "";
   const where = error.pass ? `${error.pass}, in ${error.stage}` : error.stage;
   const verb = rejected ? "The autotuner rejected it: it failed" : status === "crashed" ? "Crashed" : "Failed";
   return (
@@ -19,7 +20,7 @@ export function ErrorCard({ compile, error }: { compile: CompileDetail; error: E
         <b>{error.type}</b>: {error.message}
       </pre>
       {error.file && error.line !== null && <Excerpt compile={compile} file={error.file} line={error.line} />}
-      {error.diagnostics && error.diagnostics !== error.message && <Snippet text={error.diagnostics} />}
+      {!`${error.type}: ${error.message}`.includes(diagnostics) && <Snippet text={diagnostics} />}
       <Advice text={error.advice} />
       {failedPass ? (
         <p class="row">

@@ -58,6 +58,7 @@ export function Interpreted({ compile: { id } }: { compile: CompileDetail }) {
               of={[
                 ["Grid", value.grid.join(" × ")],
                 ["Programs begun", count(value.programs)],
+                ["Failed in program", value.failed_program && `(${value.failed_program.join(", ")})`],
                 [
                   "Arguments",
                   value.arguments.map((argument) => <code class="block">{launchArgumentText(argument)}</code>),

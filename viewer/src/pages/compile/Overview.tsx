@@ -1,7 +1,7 @@
 import { useQuery } from "../../api";
 import { duration, valueText } from "../../format";
 import type { Compile } from "../../queries";
-import { jobUrl } from "../../router";
+import { jobListUrl } from "../../router";
 import { Card, Facts, Fold, Notice } from "../../ui/parts";
 import { isInterpreted, whyIrIsMissing } from "../../ui/states";
 import { CodeFigures } from "../explain/CodeFigures";
@@ -100,7 +100,7 @@ function Autotuning({ compile: { id, job, kernel } }: { compile: Compile }) {
       title="Autotuning"
       aside={
         autotunes.length > AUTOTUNINGS && (
-          <a href={job === null ? undefined : jobUrl(job, { tab: "autotuning", filter: kernel })}>
+          <a href={job === null ? undefined : jobListUrl(job, "autotuning", { filter: kernel })}>
             These are the last {AUTOTUNINGS}. List all
           </a>
         )

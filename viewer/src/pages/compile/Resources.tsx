@@ -52,7 +52,7 @@ export function Resources({ compile, figures }: { compile: CompileDetail; figure
       ))}
       {(!!memory?.buffers.length || !!memory?.note) && <h3>Shared memory</h3>}
       {memory && <SharedMemoryTable memory={memory} />}
-      <Advice text={memory?.advice} />
+      <Advice text={memory?.advice} checked={memory?.checked} />
     </Card>
   );
 }

@@ -1,6 +1,6 @@
 import { call, useQuery } from "../../api";
 import type { CompileDetail } from "../../queries";
-import { compileUrl, go, jobUrl } from "../../router";
+import { compileUrl, go, jobListUrl } from "../../router";
 import { describeCompile, useVariants } from "../../ui/names";
 import { sameStep, stepsOf } from "../passes/steps";
 
@@ -28,7 +28,7 @@ export function Siblings({ compile, tab }: { compile: CompileDetail; tab?: strin
   const variants = { ...useVariants(isListed ? [] : [id]), ...listed?.variants };
   if (found.length < 2) return <span class="muted">{describeCompile(compile, variants[id])}</span>;
   const choose = (chosen: string) =>
-    chosen ? goToSibling(compile, chosen, tab) : go(jobUrl(job!, { tab: "compiles", kernel }));
+    chosen ? goToSibling(compile, chosen, tab) : go(jobListUrl(job!, "compiles", { kernel }));
   return (
     <select aria-label="This kernel's compiles" value={id} onChange={(event) => choose(event.currentTarget.value)}>
       {(isListed ? found : [compile, ...found]).map((each) => (

@@ -6,6 +6,7 @@ import type { Explanation } from "../../queries";
 import { integer, update, urlWith } from "../../router";
 import { Await } from "../../ui/Await";
 import { CopyButton } from "../../ui/controls";
+import { KernelName } from "../../ui/names";
 import { Badge, Empty, Notice, Prose } from "../../ui/parts";
 import { isInterpreted } from "../../ui/states";
 import { Evidence } from "../findings/Evidence";
@@ -51,7 +52,9 @@ function Functions({ compile, query, functions }: TabProps & { functions: Loaded
               aria-current={each === shown}
               data-replace
             >
-              <span class="name">{each.name}</span>
+              <span class="name">
+                <KernelName name={each.name} />
+              </span>
               {findingsIn(each, functions, explanation).length > 0 && <Badge tone="warn">findings</Badge>}
               <span class="muted">{fileName(each.file)}</span>
             </a>

@@ -1,7 +1,7 @@
 /** What `why` says of a compile. */
 import type { Loading } from "../../api";
 import { duration, shortId } from "../../format";
-import type { Compile, CompileDetail, Why as Answer } from "../../queries";
+import type { Compile, CompileDetail, Reason, Why as Answer } from "../../queries";
 import { compareUrl, compileUrl } from "../../router";
 import { Await } from "../../ui/Await";
 import { useVariants } from "../../ui/names";
@@ -25,46 +25,62 @@ export function WrongCode({ compile, why }: { compile: CompileDetail; why: Answe
 }
 
 export function Why({ compile, why }: { compile: CompileDetail; why: Loading<Answer> }) {
-  const variants = useVariants(why.value?.earlier ? [why.value.earlier.id] : []);
   return (
     <Card title={compile.cache === "hit" ? "Why it was loaded" : "Why it was compiled"}>
       <Await loading={why}>
-        {({ summary, reasons, variant_reasons, earlier, seconds_lost, identical_code }) => {
-          const changes = [...reasons, ...variant_reasons].filter((reason) => reason.before !== null);
-          const advice = new Set([...reasons, ...variant_reasons].flatMap((reason) => reason.advice ?? []));
-          return (
-            <>
-              <p>
-                <Prose text={summary} />
-              </p>
-              {changes.length > 1 && (
-                <Facts
-                  code
-                  of={changes.map(({ kind, name, before, after }) => [name ?? kind, `${before} → ${after}`])}
-                />
-              )}
-              {[...advice].map((text) => (
-                <Advice text={text} />
-              ))}
-              {earlier && (
-                <p class="row">
-                  {[earlier, compile].every(hasIr) ? (
-                    <a href={compareUrl(earlier.id, compile.id)}>Compare with the earlier compile</a>
-                  ) : (
-                    <a href={compileUrl(earlier.id)}>The earlier compile</a>
-                  )}
-                  <span class="muted">
-                    {variants[earlier.id] && `${variants[earlier.id]} · `}
-                    {shortId(earlier.id)}
-                    {identical_code && " · identical code"}
-                    {seconds_lost > 0 && ` · ${duration(seconds_lost * 1000)} lost`}
-                  </span>
-                </p>
-              )}
-            </>
-          );
-        }}
+        {(answer) => (
+          <>
+            <Reasons summary={answer.summary} reasons={answer.reasons} />
+            {answer.earlier && <Earlier compile={compile} earlier={answer.earlier} answer={answer} />}
+            {answer.variant_reasons.length > 0 && (
+              <Reasons
+                summary={`Its process needed this variant because ${answer.variant_reasons.map((each) => each.summary).join(", and ")}.`}
+                reasons={answer.variant_reasons}
+              />
+            )}
+          </>
+        )}
       </Await>
     </Card>
+  );
+}
+
+function Reasons({ summary, reasons }: { summary: string; reasons: Reason[] }) {
+  const changes = reasons.filter((reason) => reason.before !== null);
+  const advice = new Map(reasons.map((reason) => [reason.advice, reason.checked]));
+  return (
+    <>
+      <p>
+        <Prose text={summary} />
+      </p>
+      {changes.length > 1 && (
+        <Facts code of={changes.map(({ kind, name, before, after }) => [name ?? kind, `${before} → ${after}`])} />
+      )}
+      {[...advice].map(([text, checked]) => (
+        <Advice text={text} checked={checked} />
+      ))}
+    </>
+  );
+}
+
+function Earlier({ compile, earlier, answer }: { compile: Compile; earlier: Compile; answer: Answer }) {
+  const notes = [
+    useVariants([earlier.id])[earlier.id],
+    shortId(earlier.id),
+    earlier.job !== compile.job
+      ? `in the job ${earlier.job}`
+      : earlier.rank !== null && earlier.rank !== compile.rank && `on rank ${earlier.rank}`,
+    answer.identical_code && "identical code",
+    answer.seconds_lost > 0 && `${duration(answer.seconds_lost * 1000)} lost`,
+  ];
+  return (
+    <p class="row">
+      {[earlier, compile].every(hasIr) ? (
+        <a href={compareUrl(earlier.id, compile.id)}>Compare with the earlier compile</a>
+      ) : (
+        <a href={compileUrl(earlier.id)}>The earlier compile</a>
+      )}
+      <span class="muted">{notes.filter(Boolean).join(" · ")}</span>
+    </p>
   );
 }

@@ -3,13 +3,11 @@ import { duration } from "../../format";
 import type { CompileDetail, Finding } from "../../queries";
 import { compileUrl } from "../../router";
 import { CompileLinks, Labels } from "../../ui/names";
-import { Badge, Fold, Prose, Snippet } from "../../ui/parts";
+import { Advice, Badge, Fold, Prose, Snippet } from "../../ui/parts";
 import { Excerpt } from "../compile/Excerpt";
 import { SharedMemoryTable } from "../tables/SharedMemoryTable";
 import { Evidence } from "./Evidence";
 import { kindText, TONES } from "./kinds";
-
-const CHECKED = "A trial, or two recorded compiles, showed that it does this to the code. Nothing was timed.";
 
 /** What tells a finding from the others while the job runs. Its title does not, since it holds counts and times. */
 function identityOf(finding: Finding, all: Finding[]): string {
@@ -83,16 +81,7 @@ function Body({ finding, job, compile }: Props) {
         </p>
       ))}
       {finding.shared_memory && !compile && <SharedMemoryTable memory={finding.shared_memory} />}
-      {advice && (
-        <p class="advice">
-          <Prose text={advice} />{" "}
-          {finding.checked && (
-            <Badge tone="good" title={CHECKED}>
-              ✓ checked
-            </Badge>
-          )}
-        </p>
-      )}
+      <Advice text={advice} checked={finding.checked} />
       {finding.snippet && <Snippet text={finding.snippet} language="python" />}
       {id && evidence.length > 0 && (
         <p>

@@ -77,7 +77,7 @@ function Job({ overview, stale, query }: { overview: JobOverview; stale: boolean
       <Card title="Timeline" aside={<Zoom query={query} />}>
         <Timeline timeline={overview.timeline} origin={overview.start_us} />
       </Card>
-      <section class="card">
+      <section class="card" id="list">
         {tab === "compiles" ? (
           <Compiles job={job} query={query} tabs={tabs} />
         ) : tab === "autotuning" ? (

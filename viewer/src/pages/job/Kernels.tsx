@@ -2,7 +2,7 @@ import type { Loading } from "../../api";
 import { largest } from "../../charts/scales";
 import { bytes, count, duration, launches } from "../../format";
 import type { JobOverview, KernelRow } from "../../queries";
-import { compileUrl, pageNumber, update } from "../../router";
+import { AT_LIST, compileUrl, pageNumber, update } from "../../router";
 import { Await } from "../../ui/Await";
 import { SearchField } from "../../ui/controls";
 import { KernelName } from "../../ui/names";
@@ -66,7 +66,7 @@ function KernelTable({ job, kernels, sort }: { job: string; kernels: KernelRow[]
       numeric: true,
       sort: "compiles",
       cell: ({ kernel, compiles }) => (
-        <a href={listUrl("compiles", { kernel })} title="List them">
+        <a href={listUrl("compiles", { kernel }) + AT_LIST} title="List them">
           {count(compiles)}
         </a>
       ),

@@ -17,7 +17,7 @@ export function Lines({ compile, query }: TabProps) {
   return (
     <Await loading={map}>
       {(value) =>
-        value.panes.length ? (
+        value.panes.some((pane) => pane.stage !== "python") ? (
           <Panes map={value} query={query} />
         ) : (
           <Empty title="This compile has no line map">

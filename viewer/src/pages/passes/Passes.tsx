@@ -2,6 +2,7 @@ import { useMemo } from "preact/hooks";
 import { call, useLoad } from "../../api";
 import { count } from "../../format";
 import { useKeys } from "../../keys";
+import { recall, remember } from "../../memory";
 import type { CompileDetail } from "../../queries";
 import { update, urlWith } from "../../router";
 import { SearchField, Switch } from "../../ui/controls";
@@ -26,11 +27,14 @@ export function Passes({ compile, query }: TabProps) {
   const found = find && !introduction.stale ? introduction.value : undefined;
   const stored = steps.filter((step) => !step.missing);
   const asked = query.has("pass") || query.has("stage");
+  // A search leaves the address without a step. Until it has a match, the reader stays at this one.
+  const origin = find ? recall<ReturnType<typeof stepParameters>>("searched from") : undefined;
   const current = asked
     ? (findStep(steps, query.get("pass"), query.get("stage")) ??
       // A cache may have kept no text of a stage. Its last pass has the same.
       steps.findLast((step) => step.stage === query.get("stage") && step.digest))
     : ((found?.first && stepOfTurn(steps, found.first)) ??
+      (origin && findStep(steps, origin.pass, origin.stage)) ??
       stored.find((step) => step.digest === null) ??
       stored.find((step) => step.pass?.changed) ??
       stored[0] ??
@@ -44,6 +48,10 @@ export function Passes({ compile, query }: TabProps) {
   const visible = steps.filter(
     (step) => unfolded || step === current || !changedNothing(step) || step.pass!.duration_ms > slow,
   );
+  const search = (find: string | null) => {
+    remember("searched from", stepParameters(current));
+    update(find ? { find, pass: null, stage: null, line: null } : { find, ...stepParameters(current) });
+  };
   const tag = (step: Step) => {
     const turn = found?.turns.find((each) => stepOfTurn(steps, each) === step);
     const by = turn ? turn.count - turn.count_before : 0;
@@ -53,13 +61,7 @@ export function Passes({ compile, query }: TabProps) {
     <div class="workbench">
       <nav class="steps" aria-label="Passes">
         <div class="tools">
-          <SearchField
-            label="Which pass introduced this text?"
-            value={find}
-            onValue={(find) =>
-              update(find ? { find, pass: null, stage: null, line: null } : { find, ...stepParameters(current) })
-            }
-          />
+          <SearchField label="Which pass introduced this text?" value={find} onValue={search} />
           {find && <Switch name="any_case" on={anyCase} label="Any case" />}
           {find && <Introduced loading={introduction} steps={steps} />}
           <div class="captions">

@@ -6,6 +6,7 @@ import { useKeys } from "../../keys";
 import type { CompileDetail } from "../../queries";
 import { update, urlWith } from "../../router";
 import { Meter } from "../../ui/parts";
+import { useWidth } from "../../ui/width";
 import { changedNothing, type Step, stepName, stepParameters } from "./steps";
 
 interface Props {
@@ -28,11 +29,12 @@ export function StepList({ compile, steps, visible, current, note, tag }: Props)
   };
   const [previous, next] = [move(-1), move(1)];
   useKeys({ ArrowUp: previous, ArrowLeft: previous, k: previous, ArrowDown: next, ArrowRight: next, j: next });
+  const width = useWidth(list);
   useLayoutEffect(() => {
     const link = list.current!.querySelector<HTMLElement>("[aria-current=true]");
     link?.scrollIntoView({ block: "nearest" });
     if (list.current!.contains(document.activeElement)) link?.focus();
-  }, [current.stage, current.pass?.index]);
+  }, [current.stage, current.pass?.index, width]);
 
   const slowest = largest(compile.passes.map((pass) => pass.duration_ms));
   // By stage: beside LLVM's texts, those of earlier stages would have no bars at all.

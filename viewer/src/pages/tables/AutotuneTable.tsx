@@ -14,10 +14,11 @@ function configText({ config }: AutotuneConfig): string {
     .join(", ");
 }
 
-/** One autotuning: its configs from the quickest, with that of the compile `current` marked. */
+/** One autotuning: its winner, then its other configs from the quickest. That of the compile `current` is marked. */
 export function AutotuneTable({ autotune, current }: { autotune: Autotune; current?: string }) {
   const { kernel, key, rank, cached, margin, winner, configs } = autotune;
   const slowest = largest(configs.map((config) => config.time_ms));
+  const order = ({ index, time_ms }: AutotuneConfig) => (index === winner ? -1 : (time_ms ?? Number.MAX_VALUE));
   const columns: Column<AutotuneConfig>[] = [
     {
       title: "Config",
@@ -67,7 +68,7 @@ export function AutotuneTable({ autotune, current }: { autotune: Autotune; curre
       )}
       <Table
         label="Configs"
-        rows={configs.toSorted((a, b) => (a.time_ms ?? Number.MAX_VALUE) - (b.time_ms ?? Number.MAX_VALUE))}
+        rows={configs.toSorted((a, b) => order(a) - order(b))}
         columns={columns}
         rowClass={(config) => (current && config.compile_id === current ? "current" : undefined)}
         page={12}
