@@ -26,6 +26,7 @@ from tests.support.collector import PROTOBUF, Collector
 from triton_trace.base import clock
 from triton_trace.hooks.compiles.open_compile import CompileRef
 from triton_trace.hooks.launches.log import LaunchLog
+from triton_trace.hooks.launches.schedule import _LONGEST_NS
 from triton_trace.hooks.launches.summaries import SummaryWindow
 from triton_trace.sidecar.convert.launch_records import packed
 from triton_trace.sidecar.outbox.encoding import encode
@@ -117,7 +118,7 @@ def copied(window, process, compile_ids):
 
 
 def requests_of(days, ranks):
-    """The compiles, and then the windows in order of time. Only windows of 15 minutes end together on several ranks."""
+    """The compiles, and then the windows in order of time. Only the longest windows end together on several ranks."""
     compiles, timed = [], []
     for day, windows in enumerate(days):
         known = []
@@ -130,7 +131,7 @@ def requests_of(days, ranks):
             compiles.append(process.request())
         for window in windows:
             copies = [copied(window, *each) for each in known]
-            is_long = window[0].end_ns - window[0].start_ns > 890 * 10**9
+            is_long = window[0].end_ns - window[0].start_ns > _LONGEST_NS - 10 * 10**9
             for group in [copies] if is_long else ([each] for each in copies):
                 timed.append((window[0].end_ns, encode(pair for each in group for pair in each)))
     return compiles, [request for _, request in sorted(timed, key=lambda pair: pair[0])]
