@@ -44,7 +44,6 @@ def test_a_variant_is_named_alike_on_any_page_and_alone(traces):
 
 def test_a_variant_is_named_where_the_newest_compiles_of_many_ranks_are_all_of_it(tmp_path, monkeypatch):
     monkeypatch.setattr(variant_names, "_SIBLINGS", 4)
-    monkeypatch.setattr(variant_names, "_FEWEST_SIBLINGS", 4)
     ranks = [Process("wide", rank, with_ir=False) for rank in range(5)]
     for process in ranks:
         process.compile("k", 0)

@@ -52,6 +52,9 @@ class MemoryReader:
             Mark(name=name, time_us=next(self._clock), job="job", rank=rank, process=process or f"p{rank}")
         )
 
+    def for_group(self, compile_ids):
+        return self
+
     def compiles(self, where):
         rows = [
             row

@@ -76,6 +76,12 @@ def stage_output(reader: HasAttachments, detail: CompileDetail, *stages: str) ->
 class Reader(HasAttachments, Protocol):
     """Reads compiles, jobs, events and attachments from a store."""
 
+    def for_group(self, compile_ids: Collection[str]) -> "Reader":
+        """Return a reader for one analysis that examines these compiles in turn. They should be at most some hundreds.
+
+        It gives the same answers, but reads ahead for the whole group, since each query to ClickHouse takes long.
+        """
+
     def compiles(self, where: CompileFilter) -> list[Compile]:
         """Return the matching compiles, oldest first."""
 

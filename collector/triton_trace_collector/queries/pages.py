@@ -121,7 +121,8 @@ def variant_names(reader: Reader, ids: list[str] | str) -> dict[str, str]:
     ids = [ids] if isinstance(ids, str) else ids
     if len(ids) > _LARGEST_PAGE:
         raise TraceError(f"at most {_LARGEST_PAGE} compiles can be named at once, not {len(ids)}")
-    return names_of(reader, [reader.detail(reader.resolve(id)) for id in ids])
+    rows = reader.rows(ids)
+    return names_of(reader, [rows.get(id) or reader.detail(reader.resolve(id)) for id in ids])
 
 
 def _bounds(page: int, size: int) -> tuple[int, int]:

@@ -89,9 +89,10 @@ class Attachments:
         result.stored, result.stored_bytes = len(blobs), sum(map(len, blobs.values()))
         return result
 
-    def read(self, digest: str) -> bytes:
-        """Return an attachment's content, checked against its digest."""
-        return self._read(digest, self.row)
+    def read(self, digest: str, find: Callable[[list[str]], dict[str, AttachmentRow]] | None = None) -> bytes:
+        """Return an attachment's content, checked against its digest. `find` looks up rows in the index's place."""
+        find = find or self._store.index.attachments.find
+        return self._read(digest, lambda each: find([each]).get(each) if is_id(each, 64) else None)
 
     def read_each(self, digests: Sequence[str]) -> Iterator[bytes | None]:
         """Yield each attachment's content, or None if it is missing or damaged. The index is asked only twice."""

@@ -35,7 +35,7 @@ def search_cache(reader: Reader, job: str, rows: list[Compile]) -> CacheProblems
     found += _manager_problems(variants, {variant.compile.id for problem, variant in found if problem.kind == "cache"})
     explained = {variant.compile.id for problem, variant in found if problem.kind == "cache"}
     hits = list(grouped((each for each in variants if each.compile.cache == "hit"), _what_a_hit_shows).values())
-    unproven = 0
+    reader, unproven = reader.for_group([alike[0].compile.id for alike in hits[:_MAX_HITS]]), 0
     for place, alike in enumerate(hits):
         hit = alike[0]
         builders = read_builders(reader, hit) if place < _MAX_HITS else None

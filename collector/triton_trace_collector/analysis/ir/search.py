@@ -1,7 +1,7 @@
 """Searches a job's IR and machine code for a text, and finds the pass that introduced it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from triton_trace_proto.backends import MLIR_STAGES, SASS
 
 MAX_TEXT = 1000
 MAX_BYTES = 2 << 30  # of IR in one search, which holds a thread of the collector
+_GROUP = 50
 _SHOWN_LINES = 3
 _SHOWN_WIDTH = 400
 
@@ -97,14 +98,14 @@ def search(
     stages: dict[str, None] = {}
     matched, complete = 0, True
     gaps: dict[tuple[str, str], NotSearched] = {}
-    for key, compiles in copies.items():
+    for group_reader, row in _in_groups(reader, list(distinct.values())):
         if matched >= offset + limit or searcher.bytes >= MAX_BYTES:
             complete = False
             break
-        row, earlier, introduced_here = distinct[key], len(matches), False
-        detail = reader.detail(row.id)
-        read = snapshots.own_text_reader(reader, detail)
-        versions, lacking = _texts(reader, detail, passes, stage)
+        compiles, earlier, introduced_here = copies[_ir_identity(row)], len(matches), False
+        detail = group_reader.detail(row.id)
+        read = snapshots.own_text_reader(group_reader, detail)
+        versions, lacking = _texts(group_reader, detail, passes, stage)
         for gap in lacking:
             gaps.setdefault((gap.what, gap.why), replace(gap, compiles=0)).compiles += compiles
         for version in versions:
@@ -137,7 +138,8 @@ def search(
 def introduced(reader: Reader, id: str, text: str, ignore_case: bool = False) -> Introduction:
     """The steps of a compile that changed how many lines hold `text`. The first of them introduced it."""
     searcher = _TextSearcher(text, ignore_case)
-    detail = reader.detail(reader.resolve(id))
+    reader = reader.for_group([id := reader.resolve(id)])
+    detail = reader.detail(id)
     history, lacking = _texts(reader, detail)
     if not history:
         raise NotFoundError(f"{snapshots.label(detail)} has no IR")
@@ -170,6 +172,14 @@ def introduced(reader: Reader, id: str, text: str, ignore_case: bool = False) ->
     return Introduction(
         id=detail.id, kernel=detail.kernel, first=first, turns=turns, passes_known=passes_known, not_searched=lacking
     )
+
+
+def _in_groups(reader: Reader, rows: list[Compile]) -> Iterator[tuple[Reader, Compile]]:
+    """Yield each compile with a reader that reads ahead for it and the next few."""
+    for start in range(0, len(rows), _GROUP):
+        group = rows[start : start + _GROUP]
+        group_reader = reader.for_group([row.id for row in group])
+        yield from ((group_reader, row) for row in group)
 
 
 def _texts(

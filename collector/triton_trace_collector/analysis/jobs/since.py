@@ -19,6 +19,9 @@ class _Since:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._reader, name)
 
+    def for_group(self, compile_ids: Collection[str]) -> Reader:
+        return since(self._reader.for_group(compile_ids), self._since_us)
+
     def compiles(self, where: CompileFilter) -> list[Compile]:
         return self._reader.compiles(self._narrowed(where))
 

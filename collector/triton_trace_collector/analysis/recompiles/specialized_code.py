@@ -17,7 +17,7 @@ from triton_trace_proto.backends import ASSEMBLY_STAGES
 from triton_trace_proto.code.figures import AccessKind, CodeFigures
 from triton_trace_proto.trials.changes import SetParameterAttribute
 
-_MAX_PAIRS = 4
+MAX_PAIRS = 4
 _HARMLESS_GROWTH, _HARMLESS_INSTRUCTIONS = 1.25, 32
 _PTX_ACCESS = re.compile(r"\b(ld|st)\.global\S*?(?:\.v(\d))?\.[a-z]+(\d{1,3})\s")
 _PTX_ASYNC_COPY = re.compile(r"\bcp\.async\.c[ag]\.shared\S*\s[^,\n]*,[^,\n]*, (0x[0-9a-f]{1,2}|\d{1,2})\b")
@@ -48,7 +48,7 @@ def losses_without_specialization(reader: Reader, pairs: Iterable[tuple[Variant,
     Of several answers for one argument the worst counts, since do_not_specialize changes every variant.
     """
     losses: dict[str, Loss] = {}
-    budget, unexamined = _MAX_PAIRS, set()
+    budget, unexamined = MAX_PAIRS, set()
     for pair in pairs:
         reasons = differences(*pair)
         names = {str(reason.name) for reason in reasons if reason.kind == "specialization"}

@@ -64,7 +64,7 @@ def not_examined(view: JobView) -> Iterator[str]:
             "This job was recompiled, so nothing was launched or timed. The code of the kernels that the original job "
             "used was examined. For recompiles, autotuning, launches and index overflow, see the original's report."
         )
-    elif uncounted := sum(row.status == "ok" and row.launches is None for row in view.rows):
+    elif uncounted := sum(row.status == "ok" for row in view.rows if row.launches is None):
         yield f"No launches were recorded for {counted(uncounted, 'compile')}."
     if any(row.launches for row in view.rows) and not any(row.gpu_reading in ACCURATE_READINGS for row in view.rows):
         yield "No launch was timed accurately on a GPU, so nothing is known about how fast the kernels run."

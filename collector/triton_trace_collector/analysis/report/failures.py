@@ -13,6 +13,7 @@ from triton_trace_collector.model.compiles import Compile, Error, is_alarm
 from triton_trace_collector.model.failures import LaunchError
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.jobs import SetupError
+from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.backends import BINARY_STAGES
 
 _STUCK_AFTER_MS = 5000
@@ -28,8 +29,10 @@ def find_failed_compiles(view: JobView) -> Iterator[Finding]:
     rows = (row for row in view.not_ok if is_alarm(row) and row.stage != "cache")  # those are in cache.py
     errors = grouped(view.setup_errors, lambda error: error.process)
     rows = (row for row in rows if not _is_setup_error(view, row, errors.get(row.process, [])))
-    groups = grouped(rows, lambda row: (row.kernel, row.status, row.stage)).values()
-    for place, group in enumerate(sorted(groups, key=total_seconds, reverse=True)):
+    groups = list(grouped(rows, lambda row: (row.kernel, row.status, row.stage)).values())
+    groups.sort(key=total_seconds, reverse=True)
+    reader = view.reader.for_group([row.id for group in groups[:_EXPLAINED] for row in (group[0], *_others(group))])
+    for place, group in enumerate(groups):
         first = group[0]
         finding = Finding(
             kind="failure",
@@ -42,8 +45,8 @@ def find_failed_compiles(view: JobView) -> Iterator[Finding]:
             compiles=example_ids(group),
         )
         if place < _EXPLAINED:
-            _add_error(view, first, finding)
-            finding.details += _other_errors(view, group, finding.details[:1])
+            _add_error(reader, first, finding)
+            finding.details += _other_errors(reader, group, finding.details[:1])
         yield view.charge(finding, group)
 
 
@@ -71,7 +74,8 @@ def find_stuck_compiles(view: JobView) -> Iterator[Finding]:
 def find_launch_errors(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel, line and kind of exception."""
     variants = grouped((row for row in view.rows if row.failed_launches), lambda row: row.kernel).values()
-    details = (view.reader.detail(row.id) for rows in variants for row in rows[:_LAUNCH_ERRORS_READ])
+    of_kernels = ([row.id for row in rows[:_LAUNCH_ERRORS_READ]] for rows in variants)
+    details = (detail for ids in of_kernels for detail in map(view.reader.for_group(ids).detail, ids))
     pairs = ((detail, error) for detail in details for error in detail.launch_errors)
     for group in grouped(pairs, lambda p: (p[0].kernel, p[1].type, p[1].cause, p[1].file, p[1].line)).values():
         (first, error), rows = group[0], list({detail.id: detail for detail, _ in group}.values())
@@ -141,11 +145,16 @@ def _stage_and_ranks(group: list[Compile]) -> str:
     )
 
 
-def _other_errors(view: JobView, group: list[Compile], known: list[str]) -> list[str]:
-    """Return the different errors of a few more variants in the group."""
+def _others(group: list[Compile]) -> list[Compile]:
+    """Return a compile of each of a few variants in the group, other than the first."""
     # Compiles without a hash cannot be matched across processes, so only one process's are taken.
     variants = {row.hash or row.id: row for row in group if row.hash or row.process == group[0].process}
-    errors = (view.reader.detail(row.id).error for row in list(variants.values())[1:_OTHER_VARIANTS])
+    return list(variants.values())[1:_OTHER_VARIANTS]
+
+
+def _other_errors(reader: Reader, group: list[Compile], known: list[str]) -> list[str]:
+    """Return the different errors of a few more variants in the group."""
+    errors = (reader.detail(row.id).error for row in _others(group))
     lines = dict.fromkeys(_headline(error) for error in errors if error)
     return [f"also {line}" for line in lines if line not in known]
 
@@ -154,9 +163,9 @@ def _headline(error: Error) -> str:
     return f"{error.type}: {error.message.strip()}".partition("\n")[0]
 
 
-def _add_error(view: JobView, row: Compile, finding: Finding) -> None:
+def _add_error(reader: Reader, row: Compile, finding: Finding) -> None:
     """Add the compile's error message, pass and source line to the finding."""
-    detail = view.reader.detail(row.id)
+    detail = reader.detail(row.id)
     if error := detail.error:
         _, *rest = error.message.strip().split("\n")
         finding.details.append(_headline(error))
@@ -173,4 +182,4 @@ def _add_error(view: JobView, row: Compile, finding: Finding) -> None:
         finding.details += _place(error)
         _advise(finding, compile_advice(detail))
         if is_out_of_shared_memory(detail):
-            add_breakdown(finding, view.reader, detail)
+            add_breakdown(finding, reader, detail)

@@ -24,6 +24,7 @@ def search_for_overflows(reader: Reader, rows: list[Compile]) -> Overflows:
     variants = _most_suspect_first([row for row in rows if row.launch_size])
     findings: dict[object, Finding] = {}
     unexamined, steps = sum(map(len, variants)), _STEPS_PER_JOB
+    reader = reader.for_group([alike[0].id for alike in variants[:_MAX_VARIANTS]])
     for alike in variants[:_MAX_VARIANTS]:
         if steps < STEPS:
             break

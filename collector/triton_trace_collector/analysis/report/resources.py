@@ -16,6 +16,7 @@ from triton_trace_collector.base.units import counted, duration
 from triton_trace_collector.model.compiles import Compile, SourceFunction
 from triton_trace_collector.model.findings import Finding
 from triton_trace_collector.model.launches import ACCURATE_READINGS
+from triton_trace_collector.model.reader import Reader
 
 _HARMLESS_SPILL_BYTES = 64  # 16 registers, which Inductor's autotuner also accepts
 _HARMLESS_LIBRARY_SPILL_BYTES = 1024  # tuned attention kernels spill a few hundred bytes
@@ -29,10 +30,12 @@ _SHARED_KERNELS = 3
 def find_spills(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel that the job uses and that spills registers, about its worst variant."""
     kernels = _busiest_kernels_first(row for row in view.rows if row.spill_store_bytes and view.is_used(row))
-    for place, rows in enumerate(kernels):
+    for rows in kernels:
         rows.sort(key=lambda row: row.spill_store_bytes or 0, reverse=True)
+    reader = view.reader.for_group([rows[0].id for rows in kernels[:_VARIANTS_READ]])
+    for place, rows in enumerate(kernels):
         worst = rows[0]
-        definition = _definition(view, worst)
+        definition = _definition(reader, worst)
         is_editable = can_edit(worst, definition.file if definition else None)
         harmless = _HARMLESS_SPILL_BYTES if is_editable else _HARMLESS_LIBRARY_SPILL_BYTES
         finding = Finding(
@@ -50,20 +53,22 @@ def find_spills(view: JobView) -> Iterator[Finding]:
             compiles=example_ids(rows),
         )
         if definition and place < _KERNELS_WITH_SPILL_LINES:
-            spills.add_spilling_line(finding, view, worst)
+            spills.add_spilling_line(finding, reader, worst)
         if is_editable:
-            spills.add_advice(finding, view, worst)
+            spills.add_advice(finding, reader, worst)
         yield finding
 
 
 def find_compiler_warnings(view: JobView) -> Iterator[Finding]:
     budget = _VARIANTS_READ
-    for rows in _busiest_kernels_first(row for row in view.rows if row.warnings and view.is_used(row)):
+    kernels = _busiest_kernels_first(row for row in view.rows if row.warnings and view.is_used(row))
+    reader = view.reader.for_group([rows[0].id for rows in kernels[:_VARIANTS_READ]])
+    for rows in kernels:
         recipes = list(dict.fromkeys(row.recipe for row in rows if row.recipe))[: min(budget, 5)]
         budget -= len(recipes)
-        results = list(filter(None, map(view.reader.replays(recipes).get, recipes)))
+        results = list(filter(None, map(reader.replays(recipes).get, recipes)))
         warnings = [warning for result in results for warning in result.warnings]
-        definition = _definition(view, rows[0])
+        definition = _definition(reader, rows[0])
         only_remarks = bool(warnings) and all(map(_PTXAS_REMARK.match, warnings))  # about speed, not results
         is_editable = can_edit(rows[0], definition.file if definition else None)
         yield Finding(
@@ -92,9 +97,9 @@ def find_large_shared_memory(view: JobView) -> Iterator[Finding]:
         yield finding
 
 
-def _definition(view: JobView, row: Compile) -> SourceFunction | None:
+def _definition(reader: Reader, row: Compile) -> SourceFunction | None:
     """Return the kernel's function, unless it is in a file that Inductor generated."""
-    inputs = None if is_generated(row) else view.reader.inputs([row.id]).get(row.id)
+    inputs = None if is_generated(row) else reader.inputs([row.id]).get(row.id)
     return inputs.functions[0] if inputs and inputs.functions else None
 
 

@@ -18,9 +18,11 @@ _WARNING_MS = 1000  # healthy attention and matmul kernels have passes of a few 
 def find_slow_passes(view: JobView) -> Iterator[Finding]:
     """Yield a finding for each kernel and pass that took 100 ms and a fifth of the compile."""
     found: dict[tuple[str, str], Finding] = {}
-    for rows in heapq.nlargest(_SLOWEST_VARIANTS, view.misses_by_hash.values(), key=_estimated_total_ms):
-        first = next((row for row in rows if row.passes_state in ("verified", "inline", "unverified")), None)
-        result = view.reader.replay_of(first.id) if first and first.duration_ms >= _SLOW_MS else None
+    slowest = heapq.nlargest(_SLOWEST_VARIANTS, view.misses_by_hash.values(), key=_estimated_total_ms)
+    firsts = [next(filter(_has_own_passes, rows), None) for rows in slowest]
+    reader = view.reader.for_group([first.id for first in firsts if first])
+    for rows, first in zip(slowest, firsts, strict=True):
+        result = reader.replay_of(first.id) if first and first.duration_ms >= _SLOW_MS else None
         if first is None or result is None:
             continue
         times: dict[str, float] = {}
@@ -42,6 +44,10 @@ def find_slow_passes(view: JobView) -> Iterator[Finding]:
                 finding.severity = "warning"
             view.charge(finding, rows, each_ms=milliseconds)
     yield from found.values()
+
+
+def _has_own_passes(row: Compile) -> bool:
+    return row.passes_state in ("verified", "inline", "unverified")
 
 
 def _estimated_total_ms(rows: list[Compile]) -> float:

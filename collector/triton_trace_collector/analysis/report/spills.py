@@ -5,12 +5,11 @@ from collections import Counter
 
 from triton_trace_collector.analysis.code.occupancy import occupancy
 from triton_trace_collector.analysis.lines.mapping import line_map
-from triton_trace_collector.analysis.report.job_view import JobView
 from triton_trace_collector.analysis.trials import trials_of
 from triton_trace_collector.base.units import short_place
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.findings import Finding
-from triton_trace_collector.model.reader import attachment_or_none
+from triton_trace_collector.model.reader import Reader, attachment_or_none
 from triton_trace_proto import backends
 from triton_trace_proto.trials.changes import SetOption
 from triton_trace_proto.trials.records import TrialResult
@@ -20,11 +19,11 @@ _SPILL_STORE = re.compile(r"\bSTL\b|; \d+-byte Folded Spill")
 _WORTHWHILE_FACTOR = 4  # by which more warps must cut the spills that they do not remove
 
 
-def add_spilling_line(finding: Finding, view: JobView, row: Compile) -> None:
+def add_spilling_line(finding: Finding, reader: Reader, row: Compile) -> None:
     """Move the finding to the Python line with the most spill stores, if the machine code shows one."""
-    found = line_map(view.reader, row.id)
+    found = line_map(reader, row.id)
     pane = next((pane for pane in found.panes if pane.stage == found.machine_stage), None)
-    text = pane and attachment_or_none(view.reader, pane.digest)
+    text = pane and attachment_or_none(reader, pane.digest)
     if not (pane and text):
         return
     code = text.decode(errors="replace").split("\n")
@@ -36,16 +35,16 @@ def add_spilling_line(finding: Finding, view: JobView, row: Compile) -> None:
         finding.details.append(f"{count:,} of the {stores.total():,} stores to local memory are at {place}")
 
 
-def add_advice(finding: Finding, view: JobView, row: Compile) -> None:
+def add_advice(finding: Finding, reader: Reader, row: Compile) -> None:
     """Advise more warps if a trial showed that they help, smaller blocks if it showed that they do not."""
-    tried = _by_warps(trials_of(view.reader, row))
+    tried = _by_warps(trials_of(reader, row))
     usable = {warps: result for warps, result in tried.items() if _can_run(result, row)}
     best = min(usable, key=lambda warps: (usable[warps].spill_store_bytes, warps), default=None)
     spills = usable[best].spill_store_bytes or 0 if best else None
     if best is not None and spills is not None and spills * _WORTHWHILE_FACTOR <= (row.spill_store_bytes or 0):
         amount = f"only {spills:,} bytes" if spills else "nothing"
         fact = f"num_warps={best} spills {amount}, at {usable[best].registers} registers."
-        if _lost_autotuning(view, row, best):
+        if _lost_autotuning(reader, row, best):
             finding.details.append(f"{fact} The autotuner tried that config too, and chose this one.")
         else:
             finding.advice = fact + " Add it to the autotuner's configs." * bool(row.autotune)
@@ -86,11 +85,11 @@ def _refutation(warps: int, result: TrialResult, row: Compile) -> str:
     return f"with {warps} it spills {result.spill_store_bytes:,} bytes"
 
 
-def _lost_autotuning(view: JobView, row: Compile, warps: int) -> bool:
+def _lost_autotuning(reader: Reader, row: Compile, warps: int) -> bool:
     """Whether the autotuning that chose this compile also had its config with that many warps."""
-    tunings = view.reader.autotunes(id=row.autotune) if row.autotune else []
+    tunings = reader.autotunes(id=row.autotune) if row.autotune else []
     rivals = {config.compile_id for tuning in tunings for config in tuning.configs if config.compile_id}
-    inputs = view.reader.inputs({row.id, *rivals}) if rivals else {}
+    inputs = reader.inputs({row.id, *rivals}) if rivals else {}
     own = inputs.get(row.id)
     return own is not None and any(
         each.arguments == own.arguments and each.options == own.options | {"num_warps": warps}

@@ -10,7 +10,7 @@ from triton_trace_collector.model.compiles import CompileDetail, stage_digest
 from triton_trace_collector.model.reader import Reader
 from triton_trace_proto.code.mlir import MlirError, Module
 
-_MAX_COMPILES = 400
+MAX_COMPILES = 400
 _MAX_BYTES = 8 << 20
 
 
@@ -48,7 +48,7 @@ class CodeReader:
 
     def code(self, compile_id: str) -> KernelCode | None:
         """Return a compile's parsed TTIR, or None if it is missing, unreadable, overridden or beyond the limit."""
-        if compile_id not in self._read and len(self._read) < _MAX_COMPILES and self._bytes < _MAX_BYTES:
+        if compile_id not in self._read and len(self._read) < MAX_COMPILES and self._bytes < _MAX_BYTES:
             try:
                 self._read[compile_id] = self._parse(self._reader.detail(compile_id))
             except (NotFoundError, MlirError):

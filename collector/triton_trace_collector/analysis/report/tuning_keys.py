@@ -52,9 +52,11 @@ def find_short_keys(view: JobView) -> Iterator[Finding]:
     rows = [row for row in view.rows if row.launches and (row.process, row.kernel) in choices]
     # Ranks that launch the same code at the same sizes need to be read only once.
     distinct = {(row.hash, row.launch_size, row.launches): row for row in rows}.values()
-    code, reuses = CodeReader(view.reader), list[_Reuse]()
-    for row in sorted(distinct, key=lambda row: row.launch_size or 0, reverse=True)[:_MAX_COMPILES]:
-        reuses += _Launches(view.reader.detail(row.id), code).far_from(choices[row.process, row.kernel])
+    examined = sorted(distinct, key=lambda row: row.launch_size or 0, reverse=True)[:_MAX_COMPILES]
+    reader = view.reader.for_group([row.id for row in examined])
+    code, reuses = CodeReader(reader), list[_Reuse]()
+    for row in examined:
+        reuses += _Launches(reader.detail(row.id), code).far_from(choices[row.process, row.kernel])
     reuses.sort(key=lambda reuse: reuse.factor, reverse=True)
     for group in grouped(reuses, lambda reuse: (reuse.choice.tuning.kernel, reuse.choice.tuning.file)).values():
         yield _describe(group[0])

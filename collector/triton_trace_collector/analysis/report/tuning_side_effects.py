@@ -8,7 +8,7 @@ from triton_trace_collector.analysis.code.dataflow import Dataflow, Element
 from triton_trace_collector.analysis.code.side_effects import Change, SideEffect, SideEffects, find_side_effects
 from triton_trace_collector.analysis.ir.sources import Sources
 from triton_trace_collector.analysis.jobs import configs
-from triton_trace_collector.analysis.report.tuning_code import CodeReader, KernelCode
+from triton_trace_collector.analysis.report.tuning_code import MAX_COMPILES, CodeReader, KernelCode
 from triton_trace_collector.base.units import listed, short_place
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.model.findings import Finding
@@ -31,10 +31,12 @@ class TuningSideEffects(NamedTuple):
 
 def search_for_side_effects(reader: Reader, rows: list[Compile], autotunes: list[Autotune]) -> TuningSideEffects:
     """Return a finding for each kernel and argument that autotuning's benchmarks changed and nothing put back."""
+    benchmarks = list(_distinct_benchmarks(rows, autotunes))
+    reader = reader.for_group([config.compile_id for _, config in benchmarks[:MAX_COMPILES] if config.compile_id])
     code_reader, findings = CodeReader(reader), dict[object, Finding]()
     unexamined = {each.kernel for each in autotunes if each.tuner == "triton" and not each.cached and not each.file}
     left_to_hooks: set[str] = set()
-    for tuning, config in _distinct_benchmarks(rows, autotunes):
+    for tuning, config in benchmarks:
         code = code_reader.code(config.compile_id) if config.compile_id else None
         tensors = {name: group[0] for group in tuning.aliases for name in group}
         effects, is_complete = _examine(code, tuning, config, tensors) if code else ({}, False)

@@ -38,6 +38,7 @@ from triton_trace_collector.store.interfaces import Index
 from triton_trace_collector.store.otlp.spans import is_id, kind_of, load_traces
 from triton_trace_collector.store.reading.details import CompileTrace, describe, missing_ir
 from triton_trace_collector.store.reading.launch_history import LaunchHistory
+from triton_trace_collector.store.reading.lookups import GroupLookups, Lookups
 from triton_trace_collector.store.records import ChunkQuery, FactKind, TooSlowError
 from triton_trace_proto import ids
 from triton_trace_proto.names import common
@@ -51,9 +52,13 @@ _NAMED_PAGE = 4
 
 
 class StoreReader:
-    def __init__(self, index: Index, attachments: Attachments) -> None:
+    def __init__(self, index: Index, attachments: Attachments, lookups: Lookups | None = None) -> None:
         self._index = index
         self._attachments = attachments
+        self._lookups = lookups or Lookups(index)
+
+    def for_group(self, compile_ids: Collection[str]) -> "StoreReader":
+        return StoreReader(self._index, self._attachments, GroupLookups(self._index, compile_ids))
 
     def compiles(self, where: CompileFilter) -> list[Compile]:
         return list(_read_aged(self._index.compiles.scan, where))
@@ -90,7 +95,7 @@ class StoreReader:
         return self.rows([compile_id]).get(compile_id) if is_id(compile_id, 32) else None
 
     def rows(self, compile_ids: Collection[str]) -> dict[str, Compile]:
-        return {row.id: row for row in _aged(self._index.compiles.by_id(compile_ids).values())}
+        return {row.id: row for row in _aged(self._lookups.rows(compile_ids).values())}
 
     def detail(self, compile_id: str) -> CompileDetail:
         row = self._row_or_raise(compile_id)
@@ -98,25 +103,25 @@ class StoreReader:
             {subject for subject in (passes_subject(row), row.replay_state and row.recipe) if subject}
         )
         detail = describe(row, CompileTrace(self.trace(compile_id)), results)
-        detail.missing_ir = missing_ir(detail, self._index.attachments.find)
+        detail.missing_ir = missing_ir(detail, self._lookups.attachments)
         detail.inputs = self.inputs([compile_id]).get(compile_id) or Inputs()
         add_where_missing(self, [detail])
         if row.gpu_reading or row.launch_size:
-            parts = fold.Parts(self._index.facts("compile", [compile_id]))
+            parts = fold.Parts(self._lookups.facts("compile", [compile_id]))
             detail.launch_times = launch_times(parts.totals, parts.first_launches.values()) if row.gpu_reading else None
             for largest in sorted({process.largest for process in parts.totals}):
                 detail.largest_launches += from_json(largest, list[LaunchSizes]) or []
         origin = detail.torch or TorchOrigin()
         if row.hash and (detail.torch or row.frontend == "inductor") and not origin.model_lines:
-            for lines in self._decoded_facts("origin", _origin_subjects(row), list[CodeLine]):
-                origin.model_lines, detail.torch = lines, origin
+            for fact in self._lookups.facts("origin", _origin_subjects(row)):
+                origin.model_lines, detail.torch = msgspec.json.decode(fact.data, type=list[CodeLine]), origin
         return detail
 
     def attributes(self, compile_id: str) -> dict[str, Any]:
         return dict(CompileTrace(self.trace(self._row_or_raise(compile_id).id)).attributes)
 
     def trace(self, trace_id: str) -> TracesData:
-        return load_traces(self._index, [trace_id] if is_id(trace_id, 32) else []).get(trace_id) or TracesData()
+        return (self._lookups.trace(trace_id) if is_id(trace_id, 32) else None) or TracesData()
 
     def spans(self, compile_id: str) -> TracesData:
         row, facts = self._row_or_raise(compile_id), self._index.facts
@@ -137,15 +142,15 @@ class StoreReader:
 
     def inputs(self, compile_ids: Collection[str]) -> dict[str, Inputs]:
         decode = functools.cache(lambda data: from_json(data, Inputs) or Inputs())
-        return {fact.subject: decode(fact.data) for fact in self._index.facts("inputs", compile_ids)}
+        return {fact.subject: decode(fact.data) for fact in self._lookups.facts("inputs", compile_ids)}
 
     def replays(self, recipe_ids: Collection[str]) -> dict[str, ReplayResult]:
-        facts = self._index.facts("result", recipe_ids)
+        facts = self._lookups.facts("result", recipe_ids)
         return {fact.subject: result for fact in facts if (result := from_json(fact.data, ReplayResult))}
 
     def trials(self, recipe_ids: Collection[str]) -> dict[str, list[TrialResult]]:
         found: dict[str, list[TrialResult]] = {}
-        for fact in sorted(self._index.facts("trial", recipe_ids), key=lambda fact: fact.slot):
+        for fact in sorted(self._lookups.facts("trial", recipe_ids), key=lambda fact: fact.slot):
             if result := from_json(fact.data, TrialResult):
                 found.setdefault(fact.subject, []).append(result)
         return found
@@ -193,7 +198,7 @@ class StoreReader:
         }
 
     def attachment(self, digest: str) -> bytes:
-        return self._attachments.read(digest)
+        return self._attachments.read(digest, self._lookups.attachments)
 
     def attachments(self, digests: list[str]) -> Iterator[bytes | None]:
         return self._attachments.read_each(digests)

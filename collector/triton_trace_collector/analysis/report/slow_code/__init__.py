@@ -4,6 +4,7 @@ Reading code takes time, so the variants with the most GPU time are examined fir
 """
 
 import heapq
+from collections import defaultdict
 from typing import NamedTuple
 
 from triton_trace_collector.analysis.code.figures import figures_of
@@ -31,6 +32,7 @@ class SlowCode(NamedTuple):
 def search_for_slow_code(reader: Reader, used: list[Compile]) -> SlowCode:
     """Examine the code of the compiles that a job uses. A kernel has one finding for each line and cause."""
     variants = _busiest_first(used)
+    reader = reader.for_group([alike[0].id for alike in variants])
     merged: dict[object, tuple[Finding, list[Compile]]] = {}
     left_out, incomplete, text_bytes = len(used), 0, 0
     for alike in variants:
@@ -59,12 +61,12 @@ def search_for_slow_code(reader: Reader, used: list[Compile]) -> SlowCode:
 
 def _busiest_first(rows: list[Compile]) -> list[list[Compile]]:
     """Return the compiles of each variant to examine. Without GPU times, each kernel's first goes before any second."""
-    kernels = {row.hash or row.id: row.kernel for row in rows}
-    launches, gpu_ms = dict.fromkeys(kernels, 0), dict.fromkeys(kernels, 0.0)
-    for row in (row for row in rows if row.launches):
-        launches[row.hash or row.id] += row.launches or 0
-        if row.gpu_reading in ACCURATE_READINGS:
-            gpu_ms[row.hash or row.id] += row.gpu_total_ms or 0
+    kernels, launches, gpu_ms = dict[str, str](), defaultdict[str, int](int), defaultdict[str, float](float)
+    for row in rows:
+        kernels[key := row.hash or row.id] = row.kernel
+        launches[key] += row.launches or 0
+        if row.launches and row.gpu_reading in ACCURATE_READINGS:
+            gpu_ms[key] += row.gpu_total_ms or 0
     by_kernel = grouped(sorted(kernels, key=launches.__getitem__, reverse=True), kernels.__getitem__).values()
     ranked = ((-gpu_ms[key], rank, place, key) for place, own in enumerate(by_kernel) for rank, key in enumerate(own))
     chosen: dict[str, list[Compile]] = {key: [] for *_, key in heapq.nsmallest(_MAX_VARIANTS, ranked)}
