@@ -1,4 +1,4 @@
-"""What tracing adds to a compile and to a cache hit on the job's thread, and what enable() takes.
+"""What tracing adds to a compile and to a cache hit on the job's thread, and what it costs a process once.
 
     python benchmarks/compile_overhead.py
 
@@ -14,7 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))
 
 ENABLE = """
 import time, triton
@@ -22,6 +23,25 @@ start = time.perf_counter()
 import triton_trace
 triton_trace.enable()
 print(time.perf_counter() - start)
+"""
+# Prints what the first traced cache hit, and the first launch with its load, take beyond the second.
+FIRST_USE = """
+import time, triton, triton_trace
+from tests.support.kernels import case
+
+def steps(num_warps):
+    kernel, grid, args, meta = case("add")
+    start = time.perf_counter()
+    kernel.warmup(*args, **meta, num_warps=num_warps, grid=grid)
+    compiled = time.perf_counter()
+    kernel[grid](*args, **meta, num_warps=num_warps)
+    return compiled - start, time.perf_counter() - compiled
+
+triton_trace.nogpu.install("cuda:90")
+steps(1)  # what Triton itself does only once
+triton_trace.enable(passes="off")
+print(*(first - second for first, second in zip(steps(2), steps(4))))
+triton_trace.flush()
 """
 
 
@@ -56,9 +76,12 @@ def compare(name, *, hit, rounds, block):
     return statistics.median(untraced), added
 
 
-def enable_ms(rounds):
-    runs = (subprocess.run([sys.executable, "-c", ENABLE], capture_output=True, check=True) for _ in range(rounds))
-    return [float(run.stdout) * 1e3 for run in runs]
+def process_ms(program, rounds):
+    """Runs a program in new processes, and returns the median of each time that it prints."""
+    command = [sys.executable, "-c", program]
+    runs = [subprocess.run(command, capture_output=True, check=True, cwd=ROOT) for _ in range(rounds + 1)]
+    rows = [map(float, run.stdout.split()) for run in runs[1:]]  # the first run fills the caches
+    return [statistics.median(column) * 1e3 for column in zip(*rows, strict=True)]
 
 
 def main():
@@ -69,8 +92,8 @@ def main():
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ |= {"TRITON_TRACE_DIR": f"{scratch}/trace", "TRITON_CACHE_DIR": f"{scratch}/cache"}
         os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"
-        times = enable_ms(rounds + 2)
-        print(f"enable() after import triton: median {statistics.median(times):.1f} ms, least {min(times):.1f} ms\n")
+        once = [*process_ms(ENABLE, 3 * rounds), *process_ms(FIRST_USE, 3 * rounds)]
+        print("once per process: enable() {:.1f} ms, first compile {:.1f} ms, first launch {:.1f} ms\n".format(*once))
         print(f"{'':22}{'untraced':>11}{'added':>10}{'range':>18}{'ratio':>8}{'allowed':>10}")
         for hit, names in ((True, ("add", "softmax", "gemm", "attention")), (False, ("add", "softmax", "gemm"))):
             for name in names:
