@@ -24,18 +24,18 @@ import triton_trace
 triton_trace.enable()
 print(time.perf_counter() - start)
 """
-# Prints what the first traced cache hit, and the first launch with its load, take beyond the second.
+# Prints the CPU time that the first traced cache hit, and the first launch with its load, take beyond the second.
 FIRST_USE = """
 import time, triton, triton_trace
 from tests.support.kernels import case
 
 def steps(num_warps):
     kernel, grid, args, meta = case("add")
-    start = time.perf_counter()
+    start = time.thread_time()
     kernel.warmup(*args, **meta, num_warps=num_warps, grid=grid)
-    compiled = time.perf_counter()
+    compiled = time.thread_time()
     kernel[grid](*args, **meta, num_warps=num_warps)
-    return compiled - start, time.perf_counter() - compiled
+    return compiled - start, time.thread_time() - compiled
 
 triton_trace.nogpu.install("cuda:90")
 steps(1)  # what Triton itself does only once

@@ -21,6 +21,10 @@ class TlsFiles:
         return cls(*(file and os.path.abspath(os.path.expanduser(file)) for file in files))
 
 
+def otel_is_disabled() -> bool:
+    return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+
+
 def otel_variable(name: str) -> str | None:
     """Read OTEL_EXPORTER_OTLP_TRACES_<name>, or else OTEL_EXPORTER_OTLP_<name>."""
     specific, general = (os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}{name}", "").strip() for signal in ("TRACES_", ""))

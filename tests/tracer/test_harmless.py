@@ -91,7 +91,7 @@ def test_the_hooks_import_no_module_that_triton_has_not(job):
                     each.ispkg and import_all(module)
 
         for name in ("hooks", "recording", "spool", "base"):
-            import_all(sys.modules[f"triton_trace.{name}"])
+            import_all(importlib.import_module(f"triton_trace.{name}"))
         assert "triton_trace.hooks.launches.cupti" in sys.modules
         print([name for name in set(sys.modules) - before if not name.startswith("triton_trace")])
     """

@@ -6,7 +6,7 @@ import pytest
 
 pytestmark = pytest.mark.versions
 
-# Each adds about 2% to the time of enable(): see docs/benchmarks/tracer.md.
+# Each adds about 3% to the time of enable(): see docs/benchmarks/tracer.md.
 IMPORTED_BY_ENABLE = {
     "triton_trace": "runtime",
     "triton_trace.base": "clock guard imports settings values",
@@ -15,7 +15,6 @@ IMPORTED_BY_ENABLE = {
     "triton_trace.hooks.compiles": "async_compile refused_options triton_compile",
     "triton_trace.hooks.launches": "counting kernels",
     "triton_trace.recording": "context identity patches tracer",
-    "triton_trace.spool": "destination",
     "triton_trace_proto": "endpoints folder quantities",
 }
 

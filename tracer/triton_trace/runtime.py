@@ -18,8 +18,7 @@ from triton_trace.base.settings import PREFIX, Settings, misspelled_variables
 from triton_trace.hooks.compiles import compiles_of
 from triton_trace.recording import context, identity
 from triton_trace.recording.tracer import Tracer
-from triton_trace.spool.destination import otel_is_disabled
-from triton_trace_proto import folder, quantities
+from triton_trace_proto import endpoints, folder, quantities
 
 if TYPE_CHECKING:
     from triton_trace.hooks.compiles.open_compile import OpenCompile
@@ -135,7 +134,7 @@ def _is_enabled_by_variable() -> bool:
 @guarded
 def _enable(settings: Settings, problems: list[str]) -> None:
     tracer = _recording_tracer()
-    if otel_is_disabled() or (tracer is not None and tracer.settings == settings):
+    if endpoints.otel_is_disabled() or (tracer is not None and tracer.settings == settings):
         return
     if problems := problems + misspelled_variables():
         guard.warn("; ".join(problems) + ". Tracing goes on with the default.")

@@ -24,7 +24,7 @@ class Output:
     def __init__(
         self,
         settings: Settings,
-        destination: Destination,
+        destination: Destination | None,
         spool: folder.Spool,
         *,
         process_id: str,
@@ -36,7 +36,7 @@ class Output:
         self._process_id, self._generated_job = process_id, generated_job
         self._extra_resource, self._on_exit = extra_resource, on_exit
         self._resource: Attributes | None = None  # the part that can change; None until the first record
-        self._starter = SidecarStarter(spool, destination, settings)
+        self._starter = SidecarStarter(spool, destination or Destination(), settings)
         self.journal = JournalWriter(spool, settings.max_disk)
         self.has_journaled = False
 
@@ -91,13 +91,13 @@ class Output:
 
     def deliver(self, timeout: float) -> bool:
         """Waits until an endpoint has all records. It does not wait for replay."""
-        if self._destination.url is None or not os.path.isdir(self._spool.path):
+        if self._destination is None or not os.path.isdir(self._spool.path):
             return True
         return waiting.wait(self._starter, "deliver", timeout=timeout, until_stuck=True).done
 
     def wait_at_exit(self) -> None:
         """Makes sure that a sidecar runs, and waits up to EXIT_WAIT if it sends to an endpoint."""
-        if self._destination.url is None:
+        if self._destination is None:
             self._starter.start()
         else:
             waiting.wait_at_exit(self._starter, self._settings.exit_wait)

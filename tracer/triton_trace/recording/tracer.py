@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from triton_trace.base import guard
 from triton_trace.base.settings import Settings
 from triton_trace.recording.patches import Patches
-from triton_trace.spool.destination import Destination
+from triton_trace_proto import endpoints, folder
 
 if TYPE_CHECKING:
     from triton_trace.journal import Attributes, Span, records
     from triton_trace.recording.output import Output
+    from triton_trace.spool.destination import Destination
 
 T = TypeVar("T")
 
@@ -29,8 +30,8 @@ class Tracer:
         self.recording = recording
         self.closed = False
         self.patches = Patches()
-        self.destination = Destination.of(settings)
-        self.spool = self.destination.spool(settings.dir)
+        self.destination = _destination_of(settings)
+        self.spool = folder.Spool.of_this_host(settings.dir, self.destination.key if self.destination else folder.LOCAL)
         self.generated_job = generated_job
         self._shared: dict[object, Any] = {}
         self._extra_resource: Attributes = {}
@@ -142,6 +143,16 @@ class Tracer:
             extra_resource=self._extra_resource,
             on_exit=self.end,
         )
+
+
+def _destination_of(settings: Settings) -> Destination | None:
+    """Returns where spans are sent, or None if they stay in the folder."""
+    if not (settings.endpoint or endpoints.otel_variable("ENDPOINT")):
+        return None
+    from triton_trace.spool.destination import Destination
+
+    destination = Destination.of(settings)
+    return destination if destination.url else None
 
 
 def _call_all(callbacks: Sequence[Callable[[], object]]) -> None:

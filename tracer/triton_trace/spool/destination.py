@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from triton_trace.base import guard
 from triton_trace.base.settings import Settings
-from triton_trace_proto import endpoints, folder
+from triton_trace_proto import endpoints, folder, ids
 
 
 class Destination(NamedTuple):
@@ -54,8 +54,6 @@ class Destination(NamedTuple):
         """A hash of the address and credentials, which names the spool. The trusted certificate is no part of it."""
         if self.url is None:
             return folder.LOCAL
-        from triton_trace_proto import ids
-
         return ids.derived_trace_id(self.url, self.is_collector, self.grpc, self.headers, self.client_certificate)[:16]
 
     @property
@@ -72,10 +70,6 @@ class Destination(NamedTuple):
 
     def __repr__(self) -> str:
         return f"Destination({self.shown_url!r})"
-
-
-def otel_is_disabled() -> bool:
-    return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
 
 
 def _otlp_exporters() -> set[str]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from triton_trace.base.settings import Settings, misspelled_variables
-from triton_trace.spool.destination import Destination, otel_is_disabled
+from triton_trace.spool.destination import Destination
 from triton_trace_collector.actions import delivery
 from triton_trace_collector.actions.doctor import checks
 from triton_trace_collector.actions.doctor.checks import Check, open_with_timeout
@@ -18,6 +18,7 @@ from triton_trace_collector.base import units
 from triton_trace_collector.errors import ForbiddenError, TraceError
 from triton_trace_collector.model.compiles import CompileDetail
 from triton_trace_proto import endpoints, ids
+from triton_trace_proto.endpoints import otel_is_disabled
 from triton_trace_proto.v1.attachments_pb2 import PutRequest
 
 _LOW_SPACE = 256 << 20

@@ -57,7 +57,7 @@ class LaunchLog:
 
     def mark_changed(self, stats: KernelStats) -> None:
         self._window = self._window or SummaryWindow()
-        self._schedule = self._schedule or Schedule(backs_off=self._tracer.destination.url is not None)
+        self._schedule = self._schedule or Schedule(backs_off=self._tracer.destination is not None)
         self._active[stats] = None
 
     def grant_permits(self, stats: KernelStats) -> None:
