@@ -170,3 +170,34 @@ def test_the_docs_example_compiles_with_and_without_inductors_workers(job, threa
     examples.assert_shows(job.cli("ls").stdout, "no-gpu.md")
     compiles = job.compiles()
     assert {(each.status, each.target, each.gpu_median_us) for each in compiles} == {("ok", "cuda:90", None)}
+
+
+@pytest.mark.integration
+@pytest.mark.long
+def test_torch_follows_a_second_target_and_takes_more_ways_to_say_cuda(job):
+    program = """
+    import torch
+    from triton_trace import nogpu
+
+    nogpu.activate("cuda:90")
+    assert torch.version.hip is None
+    with torch.cuda.Stream():
+        assert torch.hann_window(4, device="cuda").is_cuda
+    assert torch.ones(2, 3, 4, 4).cuda(memory_format=torch.channels_last).stride() == (48, 1, 12, 3)
+    """
+    job.run(program, traced=False, TRITON_TRACE_TARGET="hip:gfx942")
+
+
+@pytest.mark.long
+def test_inductors_cache_keeps_targets_apart_whatever_tag_the_job_gives(job):
+    program = """
+    import torch
+    from triton_trace import nogpu
+
+    for target in ("cuda:90", "cuda:80"):
+        nogpu.activate(target)
+        torch.compiler.reset()
+        torch.compile(lambda a: a.sin() + 1)(torch.ones(16, device="cuda"))
+    """
+    job.run(program, TORCH_COMPILE_CACHE_KEY_TAG="mine", TORCHINDUCTOR_COMPILE_THREADS="1")
+    assert {each.target for each in job.compiles()} == {"cuda:90", "cuda:80"}

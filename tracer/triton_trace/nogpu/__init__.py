@@ -37,6 +37,7 @@ def activate(target: str = "cuda:90") -> None:
         when_imported("torch", _adapt_torch)
         for module, adapt in inductor.ADAPTERS.items():
             when_imported(module, adapt)
+    when_imported("torch", _set_rocm_version)
 
 
 def _install_driver(triton: object) -> None:
@@ -50,3 +51,9 @@ def _adapt_torch(torch: object) -> None:
 
     torch_cuda.install()
     torch_tensors.install()
+
+
+def _set_rocm_version(torch: object) -> None:
+    from triton_trace.nogpu import torch_cuda
+
+    torch_cuda.set_rocm_version()

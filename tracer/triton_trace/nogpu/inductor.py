@@ -29,9 +29,20 @@ def _configure(config: Any) -> None:
     _set_default(config, "benchmark_epilogue_fusion", False)
 
 
-def _add_target_to_cache_keys(config: Any) -> None:
-    # Inductor's cache keys name the tensors' device, which is the CPU for every target.
-    _set_default(config, "cache_key_tag", f"no GPU, {current()}")
+def _tag_caches(config: Any) -> None:
+    # This also keeps our winners from a real GPU if the job turns the autotuning caches on again.
+    _set_default(config, "cache_key_tag", "no GPU")
+
+
+def _add_target_to_graph_keys(codecache: Any) -> None:
+    """Adds the target to a graph's cache key, which otherwise names the tensors' device: the CPU for every target."""
+    original = codecache.FxGraphHashDetails.__init__
+
+    def initialize(details: Any, *args: Any, **kwargs: Any) -> None:
+        original(details, *args, **kwargs)
+        details.no_gpu_target = str(current())  # not in the tag, which the job may set itself
+
+    codecache.FxGraphHashDetails.__init__ = initialize
 
 
 def _report_triton_available(module: Any) -> None:
@@ -177,11 +188,12 @@ def _replace_launchers(torch: Any) -> None:
 
 ADAPTERS: dict[str, Callable[[Any], None]] = {
     "torch": _replace_launchers,
-    "torch.compiler.config": _add_target_to_cache_keys,
+    "torch.compiler.config": _tag_caches,
     "torch.utils._triton": _report_triton_available,
     "torch._dynamo.device_interface": _answer_device_queries,
     "torch.nn.attention.flex_attention": _allow_flex_training,
     "torch._inductor.choices": _choose_flex_configs_of_gpu,
+    "torch._inductor.codecache": _add_target_to_graph_keys,
     "torch._inductor.kernel.flex.flex_attention": _lower_flex_to_triton,
     "torch._inductor.config": _configure,
     "torch._inductor.cpu_vec_isa": _skip_cpu_probes,

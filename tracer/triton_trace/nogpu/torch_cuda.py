@@ -13,6 +13,7 @@ from triton_trace.nogpu.targets import MAX_THREADS, Target, current
 
 # Libraries parse this, and take any value as "this is ROCm".
 _ROCM_VERSION = "6.4.0"
+_BUILT_FOR_ROCM = torch.version.hip
 
 
 def is_called_by_torch() -> bool:
@@ -22,6 +23,12 @@ def is_called_by_torch() -> bool:
 
 class _Stream(timing.Waitable):
     cuda_stream = 0
+
+    def __enter__(self) -> "_Stream":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
 
     def wait_stream(self, stream: object) -> None:
         pass
@@ -78,8 +85,10 @@ def install() -> None:
     _replace_instances("device", contextlib.nullcontext)
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, lambda *_: None)
-    if current().backend == "hip" and torch.version.hip is None:
-        torch.version.hip = _ROCM_VERSION
+
+
+def set_rocm_version() -> None:
+    torch.version.hip = _BUILT_FOR_ROCM or (_ROCM_VERSION if current().backend == "hip" else None)
 
 
 def _replace_query(name: str, answer: Callable[[], object]) -> None:

@@ -16,6 +16,7 @@ _FACTORIES = (
     *("arange", "as_tensor", "asarray", "empty", "empty_strided", "eye", "full", "linspace", "logspace", "normal"),
     *("ones", "rand", "randint", "randn", "randperm", "scalar_tensor", "tensor", "tril_indices", "triu_indices"),
     *("zeros", "empty_like", "full_like", "ones_like", "rand_like", "randint_like", "randn_like", "zeros_like"),
+    *("bartlett_window", "blackman_window", "empty_permuted", "hamming_window", "hann_window", "kaiser_window"),
 )
 _METHODS = ("new_empty", "new_empty_strided", "new_full", "new_ones", "new_tensor", "new_zeros")
 _BEFORE_CUDAS_LOADER = 19
@@ -57,7 +58,7 @@ def install() -> None:
     for name in _METHODS:
         setattr(torch.Tensor, name, _redirected(getattr(torch.Tensor, name)))
     torch.Tensor.to = _redirected(torch.Tensor.to, position=1)
-    torch.Tensor.cuda = lambda tensor, *_, **__: tensor.to("cpu")
+    torch.Tensor.cuda = _to_cpu
     torch.Tensor.pin_memory = lambda tensor, *_, **__: tensor
     torch.set_default_device = _redirected(torch.set_default_device, position=0)
     context = torch.utils._device.DeviceContext
@@ -65,6 +66,10 @@ def install() -> None:
     torch.serialization.register_package(_BEFORE_CUDAS_LOADER, lambda storage: None, _load_on_cpu)
     _claim_to_be_cuda()
     _autocast_on_cpu()
+
+
+def _to_cpu(tensor: Any, *_: Any, memory_format: Any = torch.preserve_format, **__: Any) -> Any:
+    return tensor.to("cpu", memory_format=memory_format)
 
 
 def _load_on_cpu(storage: Any, location: str) -> Any:
