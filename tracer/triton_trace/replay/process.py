@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import triton_trace_proto
 from triton_trace.base import guard
-from triton_trace.base.interpreter import startup_variables
+from triton_trace.base.interpreter import WITHOUT_GPUS, startup_variables
 from triton_trace.replay.child import inputs, limits, protocol
 from triton_trace.replay.task import Origin
 from triton_trace_proto.folder import make_private
@@ -31,7 +31,6 @@ main(*sys.argv[3:])
 """
 # What an interpreter needs to start. Nothing else is passed on: no debugging variable, folder or secret.
 _INHERITED = ("PATH", "PYTHONPYCACHEPREFIX", "HOME", "LANG")
-_HIDDEN_GPUS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
 class Installation(NamedTuple):
@@ -76,7 +75,7 @@ class ReplayProcess:
         # Relative names in the IR are looked up in the working folder, so that stays empty.
         make_private(str(scratch / "empty"))
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        env |= dict.fromkeys(_HIDDEN_GPUS, "") | dict(installation.variables)
+        env |= WITHOUT_GPUS | dict(installation.variables)
         env |= dict.fromkeys(("TRITON_HOME", "TRITON_CACHE_DIR", "TRITON_DUMP_DIR", "TMPDIR"), str(scratch))
         env |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1", "PYTHONWARNINGS": "ignore"}
         arguments = [

@@ -97,11 +97,12 @@ class ReplayQueue:
         The job's `cubin` is disassembled if ptxas does not make the same instructions twice.
         """
         saved = SavedTask(task, recipe, zstandard.compress(source), zstandard.compress(cubin))
-        if task.trial is None:
-            self._plan.remember(saved, is_new_use=True)
+        if task.trial is not None:
+            self._enqueue(saved)
+            return
+        self._plan.remember(saved, is_new_use=True)
         is_waiting = self._enqueue(saved)
-        if task.trial is None:
-            self.propose(task.recipe_id, () if is_waiting else decode_trials(self._files.proposed(task.recipe_id)))
+        self.propose(task.recipe_id, () if is_waiting else decode_trials(self._files.proposed(task.recipe_id)))
 
     def promote(self, recipe_id: str, urgency: int) -> None:
         """Raise the urgency of a recipe, which may make its trials due. A lower number is more urgent."""
@@ -163,7 +164,7 @@ class ReplayQueue:
         if task.id in self._entries:
             self._raise_urgency(task.id, task.urgency)
             self._add_origin(task)
-        elif self._claims is None and self._files.is_done(task):
+        elif self._is_done(task):
             return False
         else:
             self._files.save(saved)
@@ -174,9 +175,13 @@ class ReplayQueue:
     def _enqueue_trial(self, saved: SavedTask) -> None:
         """Queue a trial and tell the store, so that `triton-trace replay` can finish it if this process is killed."""
         assert saved.task.trial is not None
-        if saved.task.id not in self._entries and (self._claims is not None or not self._files.is_done(saved.task)):
+        if saved.task.id not in self._entries and not self._is_done(saved.task):
             self._output.publish_trial(saved, TrialResult(trial=saved.task.trial, outcome="waiting"))
         self._enqueue(saved)
+
+    def _is_done(self, task: Task) -> bool:
+        """Whether the folder has the task's result. With a collector, only the answer to a claim says that."""
+        return self._claims is None and self._files.is_done(task)
 
     def _index(self, task: Task, queued_ns: int) -> None:
         self._entries[task.id] = _Entry(task.urgency, queued_ns // 1000, task.job if task.trial else None)
@@ -267,7 +272,7 @@ class ReplayQueue:
                 return True
         if (saved := self._files.load(granted)) is None:
             self._finish(granted)
-        elif self._claims is None and self._files.is_done(saved.task):
+        elif self._is_done(saved.task):
             self._finish(granted, self._files.proposed(granted))
         else:
             slot.replayer.start(saved.task, saved.recipe, *saved.decompressed(), limits)
@@ -316,7 +321,7 @@ class ReplayQueue:
         if result.may_retry and task.attempts + 1 < MAX_ATTEMPTS:
             task.attempts += 1
             self._files.save(saved)
-            self._entries[task.id] = self._entries.pop(task.id)
+            self._entries[task.id] = self._entries.pop(task.id)  # behind the others of its urgency
             return
         self._plan.budget(task.job).replay_seconds += result.cpu_ms / 1000
         if self._output.publish(task, result, ended.attachments) and self._claims is None:

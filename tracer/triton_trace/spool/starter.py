@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from triton_trace.base import guard
 from triton_trace.base.guard import guarded
-from triton_trace.base.interpreter import executable, startup_variables
+from triton_trace.base.interpreter import WITHOUT_GPUS, executable, startup_variables
 from triton_trace.base.settings import PREFIX, Settings
 from triton_trace.spool import locks
 from triton_trace.spool.destination import Destination
@@ -152,7 +152,7 @@ def _inherited_environment() -> dict[str, str]:
         for name, value in os.environ.items()
         if name in _KEPT_PYTHON_VARIABLES or not name.startswith(("PYTHON", *_DROPPED_VARIABLES))
     }
-    return kept | dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"), "")
+    return kept | WITHOUT_GPUS
 
 
 def _import_path() -> list[str]:

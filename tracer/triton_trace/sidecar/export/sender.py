@@ -103,7 +103,7 @@ class OutboxSender:
         if not self.status.answering:
             return None
         try:
-            return self._collector.claim(queued_us, int(lease_seconds), self._worker)
+            return self._collector.claim(queued_us, lease_seconds, self._worker)
         except SendError as error:
             self._events.put(error)
             return None
