@@ -38,6 +38,7 @@ class Brief(msgspec.Struct, kw_only=True, gc=False):
     launches: int | None
     launches_complete: bool | None
     passes_state: PassesState
+    frontend: str | None = None
     rejected: bool = False  # it failed, and its autotuner went on without it: no alarm
     registers: int | None = None
     spill_store_bytes: int | None = None
@@ -57,7 +58,6 @@ class Compile(Brief, kw_only=True):
     job: str | None
     host: str | None = None
     process: str | None = None
-    frontend: str | None = None
     stage: str | None = None  # where it runs, or where it failed
     recipe: str | None = None
     instructions: str | None = None  # equal for compiles that made identical code

@@ -21,6 +21,7 @@ class KernelRow(msgspec.Struct, kw_only=True):
     kernel: str
     newest: str  # the id of its newest compile that the autotuner did not reject, if it has one
     compiles: int
+    interpreted: int  # launches, which are listed among the compiles but not counted or timed as such
     cache_hits: int
     failed: int  # crashes included, rejected configs apart
     running: int
@@ -40,6 +41,7 @@ class JobTotals(msgspec.Struct, kw_only=True):
     """The sums over all kernels of a job."""
 
     compiles: int
+    interpreted: int
     cache_hits: int
     failed: int
     running: int
@@ -54,6 +56,7 @@ class JobTotals(msgspec.Struct, kw_only=True):
     def of(cls, kernels: list[KernelRow]) -> "JobTotals":
         return cls(
             compiles=sum(row.compiles for row in kernels),
+            interpreted=sum(row.interpreted for row in kernels),
             cache_hits=sum(row.cache_hits for row in kernels),
             failed=sum(row.failed for row in kernels),
             running=sum(row.running for row in kernels),

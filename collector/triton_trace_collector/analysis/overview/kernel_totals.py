@@ -20,6 +20,7 @@ class KernelTotals:
     kernel: str
     newest: str = ""
     compiles: int = 0
+    interpreted: int = 0
     cache_hits: int = 0
     failed: int = 0
     running: int = 0
@@ -36,8 +37,11 @@ class KernelTotals:
     only_rejected: bool = True  # the autotuner has rejected every compile so far
 
     def add(self, each: Brief) -> None:
-        self.compiles += 1
-        self.compile_ms += each.duration_ms
+        if each.frontend == "interpreter":
+            self.interpreted += 1
+        else:
+            self.compiles += 1
+            self.compile_ms += each.duration_ms
         if each.cache == "hit":
             self.cache_hits += 1
         if each.launches is not None:

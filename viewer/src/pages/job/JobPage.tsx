@@ -65,6 +65,7 @@ function Job({ overview, stale, query }: { overview: JobOverview; stale: boolean
           of={[
             ["Kernels", count(overview.kernel_count)],
             ["Compiles", count(totals.compiles)],
+            ["Interpreted launches", totals.interpreted > 0 && count(totals.interpreted)],
             ["Cache hits", count(totals.cache_hits)],
             ["Compile time", duration(totals.compile_ms)],
             ["Launches", totals.launches > 0 && launches(totals.launches, totals.launches_complete)],

@@ -65,9 +65,10 @@ function KernelTable({ job, kernels, sort }: { job: string; kernels: KernelRow[]
       title: "Compiles",
       numeric: true,
       sort: "compiles",
-      cell: ({ kernel, compiles }) => (
+      cell: ({ kernel, compiles, interpreted }) => (
         <a href={listUrl("compiles", { kernel }) + AT_LIST} title="List them">
           {count(compiles)}
+          {interpreted > 0 && ` + ${count(interpreted)} interpreted`}
         </a>
       ),
     },
@@ -78,7 +79,7 @@ function KernelTable({ job, kernels, sort }: { job: string; kernels: KernelRow[]
       sort: "compile_time",
       cell: (row) => (
         <>
-          {duration(row.compile_ms)} <Meter share={row.compile_ms / longest} />
+          {duration(row.compile_ms)} <Meter share={row.compile_ms && row.compile_ms / longest} />
         </>
       ),
     },
