@@ -11,6 +11,7 @@ VIEWER = ROOT / "viewer" / "src"
 # A folder or file of the viewer imports only those after it.
 VIEWER_LAYERS = (
     "main",
+    "early",
     "pages",
     "charts",
     "diff",
