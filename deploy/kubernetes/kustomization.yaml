@@ -10,8 +10,8 @@ resources:
   - prune.yaml
 
 images:
-  - { name: triton-trace, newName: registry.example.com/triton-trace, newTag: 0.1.0 }
-  - { name: triton-trace-replay, newName: registry.example.com/triton-trace-replay, newTag: 0.1.0 }
+  - { name: triton-trace, newName: registry.example.com/triton-trace, newTag: 0.2.0 }
+  - { name: triton-trace-replay, newName: registry.example.com/triton-trace-replay, newTag: 0.2.0 }
 
 configMapGenerator:
   - name: triton-trace

@@ -1,3 +1,3 @@
 """Small modules that every other folder may import. They run in the job, so they use only the standard library."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
