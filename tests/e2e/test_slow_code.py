@@ -264,8 +264,11 @@ class Altered:
     def __getattr__(self, name):
         return getattr(self._reader, name)
 
-    def compiles(self, where):
-        return list(map(self._row, self._reader.compiles(where)))
+    def for_group(self, compile_ids):
+        return Altered(self._reader.for_group(compile_ids), self._row, self._content)
+
+    def skim(self, where, kind):
+        return map(self._row, self._reader.skim(where, kind))
 
     def attachment(self, digest):
         return self._content(self._reader.attachment(digest))

@@ -79,6 +79,7 @@ def test_kernels_that_are_gone_are_forgotten_and_keep_their_counts(job):
     body = """
         import gc
         from triton_trace.hooks import compiles
+        from triton_trace.hooks.compiles.open_compile import CompileRef
         from triton_trace.hooks.launches.stats import KernelStats
         override(compiles, _GONE_AT_ONCE=4)
         nogpu.install("cuda:90")
@@ -88,7 +89,7 @@ def test_kernels_that_are_gone_are_forgotten_and_keep_their_counts(job):
         launch(2, 1024)  # the history of launches is this long
         triton_trace.flush(timeout=0)
         gc.collect()
-        for kind in (KernelStats, compiles.CompileRef):
+        for kind in (KernelStats, CompileRef):
             print(len({each for each in gc.get_objects() if type(each) is kind}))
     """
     assert max(map(int, job.run(program(body)).stdout.split())) <= 5
