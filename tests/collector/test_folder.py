@@ -166,14 +166,14 @@ def test_a_mirror_that_was_written_to_outlasts_a_change_of_its_folder(tmp_path, 
     assert kernels(caplog.messages[0].rpartition("--dir ")[2]) == ["imported"]
 
 
-def test_an_older_store_migrates_and_a_newer_one_is_refused(tmp_path, monkeypatch):
+def test_an_older_store_migrates_and_a_newer_one_is_refused(tmp_path, monkeypatch, caplog):
     put(tmp_path, "add")
     assert kernels(tmp_path) == ["add"]
     index = tmp_path / "store" / "index.db"
     with monkeypatch.context() as later_release:
         later_release.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, ["CREATE TABLE added (x)", "NONSENSE"]])
-        with pytest.raises(TraceError):
-            kernels(tmp_path)
+        assert kernels(tmp_path) == ["add"]
+        assert 'stays in format 2: upgrading failed (near "NONSENSE"' in caplog.text
         schema.MIGRATIONS[-1].pop()  # had the failed attempt left its table, this one would fail too
         assert kernels(tmp_path) == kernels(tmp_path) == ["add"]
     before = index.read_bytes()

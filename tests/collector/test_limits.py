@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.collector import Collector
 from tests.support.jobs import wait_until
+from tests.support.programs import ROOT
 from tests.support.spans import Process
 from tests.support.stored import *  # noqa: F403
 from tests.support.stored import HOUR, opened, rows
@@ -22,6 +23,7 @@ from triton_trace_collector.ingest.trace_folder import TraceFolder
 from triton_trace_collector.store import retention, sqlite
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.settings import Policy
+from triton_trace_collector.store.sqlite import schema
 from triton_trace_proto import attachments
 from triton_trace_proto import folder as layout
 from triton_trace_proto.outbox import Outbox
@@ -145,6 +147,25 @@ def test_the_default_size_limit_spares_a_store_that_was_already_larger(job, late
     listed(job)
     run_job(job.dir, "new", 1)
     assert [kernel for kernel in listed(job) if kernel != "tiny"] == kept
+
+
+@pytest.mark.parametrize(
+    ("left_by_its_retention", "keeps_limit"), [("pruned", True), ("retention.json", True), ("", False)]
+)
+def test_a_full_store_of_the_first_release_keeps_its_limit_though_migrating_enlarges_it(
+    tmp_path, monkeypatch, left_by_its_retention, keeps_limit
+):
+    shutil.unpack_archive(ROOT / "tests/data/format-1.folder.tar.xz", tmp_path)
+    folder = tmp_path / "trace"
+    (folder / "store/pruned").unlink(missing_ok=True)
+    if left_by_its_retention:
+        (folder / "store" / left_by_its_retention).write_text('{"max_age_seconds":2592000,"max_bytes":21474836480}')
+    with mock.patch.object(schema, "MIGRATIONS", schema.MIGRATIONS[:1]), opened(folder) as collector:
+        full = collector.store.index.usage().total_bytes
+    monkeypatch.setattr(trace_folder, "DEFAULT_MAX_BYTES", full)
+    with opened(folder) as collector:
+        assert collector.store.index.usage().total_bytes > full
+        assert TraceFolder(str(folder)).limits(collector.store) == Policy(None, full if keeps_limit else None)
 
 
 def test_what_the_size_limit_deletes_is_logged_and_counted(job, later):

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import signal
 import sqlite3
 
 import pytest
@@ -16,9 +17,10 @@ from tests.support.stores import *  # noqa: F403
 from triton_trace_collector.ingest.collector import Collector
 from triton_trace_collector.model.compiles import Brief, Compile
 from triton_trace_collector.model.reader import CompileFilter
-from triton_trace_collector.store import retention, sqlite
+from triton_trace_collector.store import retention, row_formats, sqlite
 from triton_trace_collector.store.interfaces import Store
 from triton_trace_collector.store.settings import Policy
+from triton_trace_collector.store.sqlite import database
 from triton_trace_proto import disk
 
 
@@ -69,6 +71,24 @@ def test_a_store_of_the_first_format_is_read_alike_before_and_after_there_is_roo
             assert first_release.execute("PRAGMA user_version").fetchone() == (expected_format,)
         with pytest.raises(sqlite3.OperationalError, match="no such function"):  # it would leave the packed row behind
             first_release.execute("UPDATE compiles SET data = data")
+
+
+def test_a_store_of_the_first_format_opens_under_a_quota_that_free_space_does_not_show(tmp_path, monkeypatch, caplog):
+    shutil.unpack_archive(ROOT / "tests/data/format-1.folder.tar.xz", tmp_path)
+    monkeypatch.setattr(database, "_WRITER_PRAGMAS", "PRAGMA max_page_count = 1")  # it may not grow
+    with opened(tmp_path / "trace") as collector:
+        assert skimmed_alike(collector, job="stored") == 1
+        assert (tmp_path / "trace/store/index.db-wal").stat().st_size == 0
+    assert "stays in format 1" in caplog.text
+
+
+def test_ctrl_c_ends_a_migration_and_the_next_opening_repeats_it(tmp_path, monkeypatch):
+    shutil.unpack_archive(ROOT / "tests/data/format-1.folder.tar.xz", tmp_path)
+    with monkeypatch.context() as interrupted, pytest.raises(KeyboardInterrupt):
+        interrupted.setattr(row_formats, "decode_compile", lambda _: signal.default_int_handler(signal.SIGINT, None))
+        sqlite.open_index(str(tmp_path / "trace/store"))
+    with opened(tmp_path / "trace") as collector:
+        assert skimmed_alike(collector, job="stored") == 1
 
 
 def test_fields_keep_the_places_at_which_stores_hold_them():

@@ -26,6 +26,7 @@ from triton_trace_proto import folder as layout
 from triton_trace_proto.outbox import Message, Outbox
 
 DEFAULT_MAX_BYTES = 20 << 30  # of the embedded store
+_MIGRATION_GROWTH = 1.2  # a generous bound: a store of only cache hits grows by about 6%
 _LARGEST_COPY_BYTES = 1 << 30
 
 
@@ -161,8 +162,10 @@ class TraceFolder:
         max_age_seconds = None if earlier.max_age_seconds == defaults.max_age_seconds else earlier.max_age_seconds
         if earlier.max_bytes != defaults.max_bytes:
             return Policy(max_age_seconds, earlier.max_bytes)
-        # A store that is already larger than the default was meant to be.
-        fits = store.index.usage().total_bytes <= DEFAULT_MAX_BYTES
+        # A store that is already larger than the default was meant to be. But one that release 0.1 kept at the default
+        # is a little larger now, since migrating added to it.
+        was_limited = any((self._store_folder / name).exists() for name in ("retention.json", "pruned"))
+        fits = store.index.usage().total_bytes <= DEFAULT_MAX_BYTES * (_MIGRATION_GROWTH if was_limited else 1)
         return Policy(max_age_seconds, DEFAULT_MAX_BYTES if fits else None)
 
     def _waiting(self) -> list[tuple[Message, bool]]:

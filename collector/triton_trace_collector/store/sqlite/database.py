@@ -20,7 +20,7 @@ from triton_trace_collector.store.interfaces import pending_migrations
 from triton_trace_proto import disk
 from triton_trace_proto.folder import make_private
 
-Migration = Sequence[str]
+Migration = Sequence[str | Callable[[sqlite3.Connection], None]]
 _log = logging.getLogger("triton_trace_collector")
 _BUSY_SECONDS = 60
 _MAX_IDLE_READERS = 4
@@ -224,17 +224,32 @@ class Database:
             if is_new:
                 connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.executescript("PRAGMA journal_mode = WAL")
-        for number, statements in pending:
+        for number, steps in pending:
             # Filling the disk would harm the jobs that write to it. Without room, a later opening migrates.
             if not is_new and not disk.has_room(self._folder, self.used_bytes()):
                 return
             if self.used_bytes() > _SLOW_MIGRATION_BYTES:
                 _log.warning("Upgrading the store %s to format %d. This may take a minute.", self.path, number)
-            with self.writing() as connection:
-                for statement in statements:
-                    connection.execute(statement)
-                connection.execute(f"PRAGMA user_version = {number}")
-            self.format = number
+            try:
+                self._apply(number, steps)
+            except UnavailableError as error:  # such as a quota, which free space does not show
+                if is_new:
+                    raise
+                with self._logged() as connection:
+                    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()  # frees what the attempt wrote
+                reason = error.__cause__
+                _log.warning("The store %s stays in format %d: upgrading failed (%s).", self.path, self.format, reason)
+                return
+
+    def _apply(self, number: int, steps: Migration) -> None:
+        with self.writing() as connection:
+            for step in steps:
+                if isinstance(step, str):
+                    connection.execute(step)
+                else:
+                    step(connection)
+            connection.execute(f"PRAGMA user_version = {number}")
+        self.format = number
 
     @contextlib.contextmanager
     def _as_unavailable_errors(self) -> Iterator[None]:

@@ -3,6 +3,12 @@
 On a nearly full disk a migration has to wait, so the index must also work in each earlier format.
 """
 
+import contextlib
+import sqlite3
+
+from triton_trace_collector.store.row_formats import pack
+from triton_trace_collector.store.sqlite.database import Migration
+
 LISTED_KINDS = "kind IN ('autotune', 'mark', 'drop')"  # a query must repeat this for SQLite to use the index
 
 # The spans of nearly every chunk start close together. The others are indexed apart, so that a search for an earlier
@@ -64,17 +70,25 @@ _FORMAT_1 = [
 _ADD_PACKED = "INSERT INTO job_compiles SELECT new.job, new.start_us, new.id, pack(new.data) WHERE new.job IS NOT NULL;"
 _REMOVE_PACKED = "DELETE FROM job_compiles WHERE job = old.job AND start_us = old.start_us AND id = old.id;"
 
+
+def _pack_stored_rows(connection: sqlite3.Connection) -> None:
+    # Not in one statement: SQLite would turn Ctrl-C during `pack` into an error of its own.
+    sql = "SELECT job, start_us, id, data FROM compiles INDEXED BY compiles_by_job WHERE job IS NOT NULL"
+    with contextlib.closing(connection.execute(sql)) as rows:
+        packed = ((*key, pack(data)) for *key, data in rows)
+        connection.executemany("INSERT INTO job_compiles VALUES (?, ?, ?, ?)", packed)
+
+
 # Format 1's writers lack `pack`, so one that is still running fails instead of leaving rows out.
-_FORMAT_2 = [
+_FORMAT_2: Migration = [
     # A packed copy of each row, in the order in which a job is read.
     """CREATE TABLE job_compiles (
         job TEXT, start_us INTEGER, id TEXT, data BLOB NOT NULL, PRIMARY KEY (job, start_us, id)) WITHOUT ROWID""",
-    """INSERT INTO job_compiles SELECT job, start_us, id, pack(data) FROM compiles INDEXED BY compiles_by_job
-        WHERE job IS NOT NULL""",
+    _pack_stored_rows,
     f"CREATE TRIGGER packed_added AFTER INSERT ON compiles BEGIN {_ADD_PACKED} END",
     f"CREATE TRIGGER packed_removed AFTER DELETE ON compiles BEGIN {_REMOVE_PACKED} END",
     f"CREATE TRIGGER packed_changed AFTER UPDATE ON compiles BEGIN {_REMOVE_PACKED} {_ADD_PACKED} END",
 ]
 
-MIGRATIONS = [_FORMAT_1, _FORMAT_2]
+MIGRATIONS: list[Migration] = [_FORMAT_1, _FORMAT_2]
 PACKED_SINCE = MIGRATIONS.index(_FORMAT_2) + 1
