@@ -60,3 +60,12 @@ def test_more_variants_take_no_more_queries(collector, monkeypatch):
         for job in ("few", "many"):
             analyse(collector.reader, job)
         assert 0 < queries["few"] <= queries["many"] <= queries["few"] + 10 * each_variant
+
+
+def test_a_malformed_id_or_digest_does_not_harm_the_rest_of_the_group(collector):
+    process = Process()
+    good, odd = process.compile("good"), process.compile("odd")
+    process.replay(odd, extras={"log": "not a digest"})
+    send(collector, process)
+    for ids in ([good.id, odd.id], [good.id, "not an id"]):
+        assert collector.reader.for_group(ids).detail(good.id) == collector.reader.detail(good.id)

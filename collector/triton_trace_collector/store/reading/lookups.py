@@ -10,7 +10,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from triton_trace_collector.base.attributes import from_json
 from triton_trace_collector.model.compiles import Compile
 from triton_trace_collector.store.interfaces import Index
-from triton_trace_collector.store.otlp.spans import load_traces
+from triton_trace_collector.store.otlp.spans import is_id, load_traces
 from triton_trace_collector.store.records import AttachmentRow, Fact, FactKind
 from triton_trace_proto.recipe import ReplayResult
 
@@ -41,7 +41,7 @@ class GroupLookups(Lookups):
 
     def __init__(self, index: Index, compile_ids: Collection[str]) -> None:
         super().__init__(index)
-        self._ids = set(compile_ids)
+        self._ids = {id for id in compile_ids if is_id(id, 32)}
         self._facts: dict[FactKind, dict[str, list[Fact]]] = {}
         self._attachments: dict[str, AttachmentRow | None] = {}
 
@@ -90,7 +90,8 @@ class GroupLookups(Lookups):
         usual, of_passes = set(map(bytes.decode, _DIGEST.findall(spans))), set[str]()
         results = (from_json(fact.data, ReplayResult) for fact in self.facts("result", self._subjects))
         for result in filter(None, results):
-            texts = [step.ir for step in result.passes if step.ir]
-            usual.update(result.extras.values(), texts[-1:])  # a detail tells by the last whether all are stored
+            texts = [step.ir for step in result.passes if is_id(step.ir, 64)]
+            extras = (digest for digest in result.extras.values() if is_id(digest, 64))
+            usual.update(extras, texts[-1:])  # a detail tells by the last whether all are stored
             of_passes.update(texts)
         return usual, of_passes - usual
