@@ -3,7 +3,7 @@
     python benchmarks/queries.py [--compiles 100000] [--keep FOLDER] [--copies]
 
 `--compiles 1000000` takes about half an hour and 11 GB to fill; `--keep` lets a later run use that store again.
-With `--copies` it takes two minutes and 2 GB: only three ranks of each job have spans, and Jaeger's API is left out.
+With `--copies` it takes a few minutes and 2 GB: only three ranks of each job have spans, and Jaeger's API is left out.
 """
 
 import argparse
