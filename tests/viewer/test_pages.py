@@ -203,6 +203,10 @@ def test_launch_times_autotuning_and_drops(page, collector):
     kernels(page).filter(has_text="gemm").click()
     expect(page.get_by_role("img", name="by GPU time").locator(".bar")).to_have_count(2)
     expect(page.get_by_role("img", name="over time").locator(".level")).to_have_count(2)
+    # The second chart comes later, and takes half of the first one's room.
+    page.wait_for_function(
+        "() => [...document.querySelectorAll('.chart')].every((chart) => chart.scrollWidth <= chart.clientWidth)"
+    )
     expect(page.get_by_text("with held events")).to_be_visible()
 
 
