@@ -261,6 +261,7 @@ def test_markup_in_source_and_ir_stays_text(page):
 
 def test_an_interpreted_launch_counts_as_no_compile_and_shows_its_stray_lanes(page):
     expect(page.get_by_role("row").filter(has_text="past_the_end")).to_contain_text("0 + 1 interpreted")
+    expect(page.locator(".legend")).to_contain_text("interpreted launch")
     click(page.get_by_role("table", name="Kernels"), "past_the_end")
     expect(page.get_by_role("table", name="Loads and stores").locator(".bad-text")).to_have_text("3")
     page.get_by_role("table", name="Loads and stores").get_by_role("link").click()

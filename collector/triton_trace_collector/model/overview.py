@@ -8,7 +8,7 @@ from triton_trace_collector.model.gpu_events import GpuRole
 from triton_trace_collector.model.jobs import Mark
 from triton_trace_collector.model.launches import Reading
 
-BarKind = Literal["hit", "miss", "rejected", "running", "lost", "failed"]
+BarKind = Literal["hit", "miss", "interpreted", "rejected", "running", "lost", "failed"]
 KernelOrder = Literal[
     "kernel", "compiles", "cache_hits", "failed", "compile_ms", "registers", "spill_store_bytes", "shared_bytes",
     "launches", "gpu_total_ms",

@@ -137,7 +137,8 @@ function Pointer({ box: { bar, lane, x, y, width, height }, flip }: { box: Box; 
   return (
     <div class="pointer" style={{ left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` }}>
       <div class={flip ? "tip flip" : "tip"} role="status">
-        <b class="mono">{count > 1 ? plural(count, "compile") : kernel}</b> <Variant name={variant} />
+        <b class="mono">{count > 1 ? plural(count, kind === "interpreted" ? "run" : "compile") : kernel}</b>{" "}
+        <Variant name={variant} />
         <div>{[KINDS[kind], duration((end - start) / 1000), laneName(lane)].join(" · ")}</div>
         {count > 1 && <div class="muted">The longest is {kernel}. Click to zoom.</div>}
       </div>

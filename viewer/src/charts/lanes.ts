@@ -11,6 +11,7 @@ const MOST_ROWS = 12;
 export const KINDS: Record<Bar[0], string> = {
   hit: "cache hit",
   miss: "compiled",
+  interpreted: "interpreted launch",
   rejected: "rejected by the autotuner",
   running: "running",
   lost: "lost",

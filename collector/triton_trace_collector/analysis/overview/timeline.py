@@ -56,7 +56,7 @@ class Lanes:
         lane = self._lane_of.get(each.rank)
         if lane is None:
             return
-        kind = (each.cache or "miss") if each.status == "ok" else _kind_if_not_ok(each)
+        kind = each.cache if each.cache and each.status == "ok" else _rarer_kind(each)
         if self._room >= 0:
             self._room -= 1
             lane.separate.append(_Run(kind, each.start_us, end_us, each))
@@ -85,7 +85,9 @@ class Lanes:
         ]
 
 
-def _kind_if_not_ok(each: Brief) -> BarKind:
+def _rarer_kind(each: Brief) -> BarKind:
+    if each.status == "ok":
+        return "interpreted" if each.frontend == "interpreter" else "miss"
     if each.rejected:
         return "rejected"
     return each.status if each.status in ("running", "lost") else "failed"
