@@ -23,6 +23,7 @@ from triton_trace_proto.v1.attachments_pb2 import ENCODING_DELTA, ENCODING_PACK,
 BLOB_PERIOD_US = 600_000_000
 UPLOAD_TIMEOUT_US = 3 * BLOB_PERIOD_US  # retention spares a blob that has no row yet for twice as long
 _CACHED_PACKS = 4
+_Find = Callable[[list[str]], dict[str, AttachmentRow]]
 
 
 class DamagedError(TraceError):
@@ -89,10 +90,9 @@ class Attachments:
         result.stored, result.stored_bytes = len(blobs), sum(map(len, blobs.values()))
         return result
 
-    def read(self, digest: str, find: Callable[[list[str]], dict[str, AttachmentRow]] | None = None) -> bytes:
+    def read(self, digest: str, find: _Find | None = None) -> bytes:
         """Return an attachment's content, checked against its digest. `find` looks up rows in the index's place."""
-        find = find or self._store.index.attachments.find
-        return self._read(digest, lambda each: find([each]).get(each) if is_id(each, 64) else None)
+        return self._read(digest, lambda each: self.row(each, find))
 
     def read_each(self, digests: Sequence[str]) -> Iterator[bytes | None]:
         """Yield each attachment's content, or None if it is missing or damaged. The index is asked only twice."""
@@ -123,8 +123,9 @@ class Attachments:
         except (AttachmentError, PackError, DecodeError) as error:
             raise DamagedError(f"the stored attachment {digest[:12]} is damaged: {error}") from None
 
-    def row(self, digest: str) -> AttachmentRow | None:
-        return self._store.index.attachments.find([digest]).get(digest) if is_id(digest, 64) else None
+    def row(self, digest: str, find: _Find | None = None) -> AttachmentRow | None:
+        find = find or self._store.index.attachments.find
+        return find([digest]).get(digest) if is_id(digest, 64) else None
 
     def _find_and_touch(self, digests: Collection[str]) -> dict[str, AttachmentRow]:
         """Return the rows of the stored attachments, and mark them as used so that retention keeps them."""
